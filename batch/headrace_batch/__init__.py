@@ -1,0 +1,1 @@
+"""Offline work: import, export and the refit."""

@@ -1,0 +1,1 @@
+"""What an event is, and how records and files become batches of them."""

@@ -1,0 +1,1 @@
+"""The engine. It does no I/O and is handed its clock."""

@@ -1,0 +1,7 @@
+"""How a site's records are read as events."""
+
+from headrace.settings.section import Section
+
+
+class EventSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""How Kafka is reached."""
+
+from headrace.settings.section import Section
+
+
+class KafkaSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""How the worker batches and publishes."""
+
+from headrace.settings.section import Section
+
+
+class WorkerSettings(Section):
+    pass

@@ -1,0 +1,1 @@
+"""Online work: event sources, the worker and its metrics."""
