@@ -1,7 +1,59 @@
 """How Kafka is reached."""
 
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, SecretStr, model_validator
+
 from headrace.settings.section import Section
+
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
 
 class KafkaSettings(Section):
-    pass
+    kafka_bootstrap: str = Field("127.0.0.1:9092", min_length=1)
+    """Brokers to ask first, as `host:port`, separated by commas."""
+    kafka_topic: TopicName = "events"
+    """The topic that events arrive on."""
+    kafka_group: str = Field("headrace", min_length=1)
+    """The consumer group in which workers share the topic's partitions."""
+    kafka_list_topic: TopicName | None = None
+    """A compacted topic, keyed by user, that also gets every list."""
+    kafka_partitions: int = Field(6, ge=1)
+    """The number of partitions of a topic that Headrace creates."""
+    kafka_compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
+    """The codec of the records that Headrace sends. It reads all of them."""
+    kafka_session_timeout: float = Field(10, ge=1)
+    """Seconds of silence after which a worker's partitions go to the others."""
+    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    """Whether the brokers expect TLS, a login, or both."""
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    """How the password is checked."""
+    kafka_sasl_username: str | None = None
+    """The name to log in with."""
+    kafka_sasl_password: SecretStr | None = None
+    """The password to log in with."""
+    kafka_ca_file: Path | None = None
+    """The authority that signed the brokers' certificates, as PEM, if the system lacks it."""
+    kafka_cert_file: Path | None = None
+    """A client certificate, as PEM, for brokers that ask for one."""
+    kafka_key_file: Path | None = None
+    """The client certificate's private key, unless the certificate's file holds it."""
+    kafka_key_password: SecretStr | None = None
+    """The password of that private key."""
+
+    @model_validator(mode="after")
+    def _check_kafka(self) -> Self:
+        protocol = self.kafka_security_protocol
+        login = (self.kafka_sasl_username, self.kafka_sasl_password)
+        if protocol.startswith("SASL") and not all(login):
+            raise ValueError(f"{protocol} needs kafka_sasl_username and kafka_sasl_password")
+        if not protocol.startswith("SASL") and any(login):
+            raise ValueError(f"{protocol} uses no login; set kafka_security_protocol to SASL_SSL")
+        if not protocol.endswith("SSL") and (self.kafka_ca_file or self.kafka_cert_file):
+            raise ValueError(
+                f"{protocol} uses no certificate; set kafka_security_protocol to SSL or SASL_SSL"
+            )
+        if self.kafka_list_topic == self.kafka_topic:
+            raise ValueError("kafka_list_topic must differ from kafka_topic")
+        return self
