@@ -154,6 +154,23 @@ def total(builder: Any, vector: Any) -> Any:
     return _call(builder, name, zero.type, zero, vector, fastmath=("reassoc", "nsz"))
 
 
+@_operation(types.void, None, types.intp)
+def transpose(builder: Any, memory: Any, offset: Any) -> None:
+    """Transposes, in place, the 16 x 16 matrix in memory[offset : offset + 256]."""
+    first, half = _vector_address(builder, memory, offset), LANES // 2
+    addresses = [builder.gep(first, [_INT(row)]) for row in range(LANES)]
+    rows = [builder.load(address, align=4) for address in addresses]
+    zips = [
+        ir.VectorType(_INT, LANES)([start + lane // 2 + lane % 2 * LANES for lane in range(LANES)])
+        for start in (0, half)
+    ]
+    for _ in range(4):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [builder.shuffle_vector(a, b, lanes) for a, b in pairs for lanes in zips]
+    for row, address in zip(rows, addresses, strict=True):
+        builder.store(row, address, align=4)
+
+
 @_operation(types.int64, _vector, _vector)
 def greater(builder: Any, a: Any, b: Any) -> Any:
     """An integer whose bit i says whether a[i] > b[i]."""

@@ -1,0 +1,104 @@
+"""The public face of ALS: its settings, `fit` and `loss`."""
+
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from headrace.arrays import Array, Floats
+from headrace.errors import HeadraceError
+from headrace.model.als.objective import boosts_of, observed_loss, ridges_of
+from headrace.model.als.sides import Side
+
+_START_LENGTH = 0.1
+
+
+@dataclass(eq=False)
+class ALS:
+    """Matrix factorisation for implicit feedback (Hu, Koren and Volinsky, 2008).
+
+    It minimises, over every user u and item i,
+
+        sum of c (p - x_u · y_i)²  +  sum of ridge_u |x_u|²  +  sum of ridge_i |y_i|²
+
+    where p is 1 if the matrix's value is positive and else 0, c = 1 + alpha * value, and a user's
+    or item's ridge is regularization * (the sum of its c) ** regularization_exponent.
+
+    For the iALS of Rendle, Krichene, Zhang and Koren (2022) with unobserved weight a, ridge λ and
+    exponent v, fit a matrix of ones with alpha = 1 / a, regularization_exponent = v and
+    regularization = λ (1 + a) a ** (v - 1). Scores are then theirs times 1 + a.
+
+    >>> from scipy.sparse import csr_array
+    >>> clicks = csr_array([[1, 1, 0], [0, 0, 1]])
+    >>> als = ALS(factors=2, regularization=0.1).fit(clicks)
+    >>> (als.user_factors @ als.item_factors.T > 0.5).tolist()
+    [[True, True, False], [False, False, True]]
+    """
+
+    factors: int = 64
+    alpha: float = 20
+    regularization: float = 40
+    regularization_exponent: float = 0
+    iterations: int = 15
+    seed: int = 0
+    user_factors: Floats = field(init=False, repr=False)
+    item_factors: Floats = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, least in ("factors", 1), ("iterations", 1), ("seed", 0):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or int(value) < least:
+                raise HeadraceError(f"{name} must be a whole number from {least} up, not {value!r}")
+        for name in "alpha", "regularization", "regularization_exponent":
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+                raise HeadraceError(f"{name} must be a finite number from 0 up, not {value!r}")
+
+    def fit(
+        self, matrix: Any, *, item_factors: Array | None = None, user_factors: Array | None = None
+    ) -> Self:
+        """Fits a scipy.sparse matrix of users by items, from scratch or from the given factors.
+
+        The result depends on the seed but not on the number of threads.
+        """
+        boosts = boosts_of(matrix, self.alpha)
+        if item_factors is None:
+            if user_factors is not None:
+                raise HeadraceError("user_factors alone are no start; pass item_factors too")
+            shape = (boosts.shape[1], self.factors)
+            item_factors = np.random.default_rng(self.seed).standard_normal(shape, np.float32)
+            item_factors *= _START_LENGTH / np.sqrt(self.factors)
+        users = self._side(boosts, "user_factors", user_factors)
+        items = self._side(boosts.T.tocsr(), "item_factors", item_factors)
+        # Idle BLAS threads spin on the cores that the kernels need.
+        with threadpool_limits(1, "blas"):
+            items.gram = items.result().T @ items.result()
+            for _ in range(self.iterations):
+                users.improve(items)
+                items.improve(users)
+        self.user_factors, self.item_factors = users.result(), items.result()
+        return self
+
+    def loss(self, matrix: Any) -> float:
+        """The sum above, for the fitted factors."""
+        if not hasattr(self, "user_factors"):
+            raise HeadraceError("this ALS has no factors yet; call fit before loss")
+        boosts, sides = boosts_of(matrix, self.alpha), (self.user_factors, self.item_factors)
+        if boosts.shape != (fitted := tuple(map(len, sides))):
+            raise HeadraceError(f"the matrix has shape {boosts.shape}, but ALS fitted {fitted}")
+        users, items = (side.astype(np.float64) for side in sides)
+        loss = observed_loss(boosts.indptr, boosts.indices, boosts.data, *sides)
+        loss += np.vdot(users.T @ users, items.T @ items)
+        for rows, factors in (boosts, users), (boosts.T, items):
+            ridges = ridges_of(rows, self.regularization, self.regularization_exponent)
+            loss += ridges @ np.einsum("ij,ij->i", factors, factors)
+        return float(loss)
+
+    def _side(self, boosts: Any, name: str, start: Array | None) -> Side:
+        shape = (boosts.shape[0], self.factors)
+        if start is not None and (np.shape(start) != shape or not np.isfinite(start).all()):
+            raise HeadraceError(f"{name} must be finite numbers in an array of shape {shape}")
+        ridges = ridges_of(boosts, self.regularization, self.regularization_exponent)
+        return Side(boosts, ridges, self.factors, start)

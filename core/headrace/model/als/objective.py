@@ -1,0 +1,62 @@
+"""What ALS minimises: the matrix's confidences, its ridge terms and the loss."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from headrace.arrays import Array, Doubles, Floats
+from headrace.errors import HeadraceError
+from headrace.kernels import kernel
+
+
+def boosts_of(matrix: Any, alpha: float) -> csr_array:
+    """A new float32 matrix of alpha * value, with one entry for each positive cell."""
+    if not issparse(matrix) or matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise HeadraceError(
+            "ALS needs a scipy.sparse matrix of real numbers with a row per user and a column per "
+            f"item, not this {type(matrix).__name__}; make one with scipy.sparse.csr_array"
+        )
+    # Entries are converted before they are summed, since small integer types would overflow.
+    entries = matrix if matrix.format in ("csr", "csc") else matrix.tocoo()
+    with np.errstate(over="ignore"):
+        values = entries.data.astype(np.float32)
+    if not 0 <= values.min(initial=0) <= values.max(initial=0) < np.inf:
+        raise HeadraceError(
+            "the matrix has a negative, NaN or infinite value; ALS reads each value as a strength "
+            "of interest, so drop those entries or make them 0"
+        )
+    if entries.format == "coo":
+        boosts = csr_array((values, entries.coords), entries.shape)
+    else:
+        parts = (values, entries.indices.copy(), entries.indptr.copy())
+        boosts = csr_array(type(entries)(parts, entries.shape))
+    boosts.sum_duplicates()
+    boosts.eliminate_zeros()
+    with np.errstate(over="ignore"):
+        boosts.data *= np.float32(alpha)
+    return boosts
+
+
+def ridges_of(boosts: Any, regularization: float, exponent: float) -> Doubles:
+    """For each row, regularization * (the sum of its confidences) ** exponent."""
+    rows, columns = boosts.shape
+    if exponent == 0:
+        return np.full(rows, float(regularization))
+    confidence: Doubles = columns + boosts @ np.ones(columns)
+    return regularization * confidence**exponent
+
+
+@kernel
+def observed_loss(
+    starts: Array, columns: Array, boosts: Floats, users: Floats, items: Floats
+) -> float:
+    """The sum over entries of (1 + b)(1 - score)² - score²: what they add to an all-zero matrix."""
+    loss = 0.0
+    for user in range(len(users)):
+        for entry in range(starts[user], starts[user + 1]):
+            item, score = columns[entry], 0.0
+            for factor in range(users.shape[1]):
+                score += users[user, factor] * items[item, factor]
+            loss += (1.0 + boosts[entry]) * (1.0 - score) ** 2 - score**2
+    return loss
