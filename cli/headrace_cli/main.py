@@ -1,0 +1,33 @@
+"""The `headrace` command."""
+
+import sys
+
+import typer
+
+from headrace.errors import HeadraceError
+from headrace_cli.commands import streaming
+from headrace_cli.text import printable
+
+app = typer.Typer(
+    help="A streaming recommender: clicks on Kafka in, fresh top-k lists in Redis out.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,  # They can show local variables, and so secrets.
+)
+for group in (streaming,):
+    app.add_typer(group.app)
+
+
+@app.callback()
+def start() -> None:
+    from headrace_cli.terminal import configure_logs
+
+    configure_logs()
+
+
+def main() -> None:
+    try:
+        app(prog_name="headrace")
+    except HeadraceError as error:
+        sys.exit(f"headrace: {printable(str(error))}")

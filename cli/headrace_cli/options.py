@@ -1,0 +1,71 @@
+"""The flags by which every command takes settings."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from headrace.errors import HeadraceError
+
+Command = Callable[..., None]
+
+# Settings common enough for a flag of their own, with its help.
+REDIS = {"redis_url": "Where Redis is."}
+KAFKA = {"kafka_bootstrap": "Kafka's brokers, as host:port.", "kafka_topic": "The events' topic."}
+COLUMNS = {
+    "user_column": "The column or field with the user.",
+    "item_column": "The one with the item.",
+    "timestamp_column": "The one with the time.",
+    "event_column": "The one with the event's type.",
+}
+
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="The settings file; headrace.toml by default."),
+]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any setting; repeatable.")
+]
+
+
+def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
+    """Gives a command the groups' flags, `--set` and `--config`, in place of its first parameter.
+
+    That parameter receives the loaded settings.
+    """
+    named = {name: text for group in groups for name, text in group.items()}
+    options: dict[str, object] = {
+        name: Annotated[str | None, typer.Option(metavar="TEXT", help=text)]
+        for name, text in named.items()
+    }
+    options |= {"assignments": Assignments, "config": Config}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command, assigned=("__name__", "__doc__"))
+        def run(config: Path | None, assignments: list[str] | None, **arguments: Any) -> None:
+            from headrace.settings.loading import load_settings
+
+            flags = dict(map(_split, assignments or []))
+            flags |= {name: text for name in named if (text := arguments.pop(name)) is not None}
+            command(load_settings(config, flags), **arguments)
+
+        _, *own = inspect.signature(command).parameters.values()
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+            for name, option in options.items()
+        ]
+        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in (*own, *added)}
+        return run
+
+    return decorate
+
+
+def _split(assignment: str) -> tuple[str, str]:
+    name, equals, value = assignment.partition("=")
+    if not equals:
+        raise HeadraceError("--set takes NAME=VALUE, as in --set list_size=50")
+    return name.strip().replace("-", "_"), value

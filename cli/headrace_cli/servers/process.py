@@ -1,0 +1,127 @@
+"""A server process that cannot outlive the process that started it."""
+
+import random
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self
+
+from headrace.errors import HeadraceError
+
+HOST = "127.0.0.1"
+START_SECONDS = 120
+STOP_SECONDS = 60
+
+# Reading ends when the owner's end of the pipe closes, which even `kill -9` brings about.
+# `kill 0` is the watchdog's own process group: itself and the server.
+WATCHDOG = 'trap "" HUP; read -r _; rm -rf "$0"; kill -KILL 0'
+
+_ports_given: set[int] = set()
+
+
+def free_port() -> int:
+    """A port below the ephemeral range, so that no client takes it while its server is down."""
+    while True:
+        port = random.SystemRandom().randrange(15_000, 32_000)
+        with socket.socket() as probe:
+            try:
+                probe.bind((HOST, port))
+            except OSError:
+                continue
+        if port not in _ports_given:
+            _ports_given.add(port)
+            return port
+
+
+class Server(ABC):
+    """`with` starts it and, at the end, removes it and its data.
+
+    In between, `stop` or `kill` and then `start` bring it back on the same port and data.
+    """
+
+    name: str
+    ready_line: str
+    """What its log says once it serves. An open port proves less: it may be someone else's."""
+    environment: Mapping[str, str] | None = None
+
+    def __init__(self) -> None:
+        self.port = free_port()
+        self.directory = Path(tempfile.mkdtemp(prefix=f"headrace-{self.name.lower()}-"))
+        self.log = self.directory / "server.log"
+        self._process: subprocess.Popen[bytes] | None = None
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", WATCHDOG, self.directory], stdin=subprocess.PIPE, process_group=0
+        )
+
+    @abstractmethod
+    def command(self) -> Sequence[str | Path]:
+        """Prepares the directory and gives the command line."""
+
+    def start(self) -> None:
+        """Returns when the server serves. Does nothing if it runs already."""
+        if self.running:
+            return
+        command = self.command()
+        with self.log.open("wb") as log:
+            self._process = subprocess.Popen(
+                command,
+                cwd=self.directory,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                process_group=self._watchdog.pid,
+            )
+        deadline = time.monotonic() + START_SECONDS
+        while not self.ready():
+            if not self.running or time.monotonic() > deadline:
+                self.kill()
+                raise HeadraceError(f"the local {self.name} did not start:\n{self.log_tail()}")
+            time.sleep(0.02)
+
+    def ready(self) -> bool:
+        return self.ready_line.encode() in self.log.read_bytes()
+
+    def log_tail(self) -> str:
+        return "\n".join(self.log.read_text(errors="replace").splitlines()[-20:])
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def send_signal(self, number: signal.Signals) -> None:
+        if self._process is not None:
+            self._process.send_signal(number)
+
+    def stop(self) -> None:
+        """A clean shutdown."""
+        self._end(signal.SIGTERM)
+
+    def kill(self) -> None:
+        """A crash."""
+        self._end(signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self._watchdog.communicate(b"\n")
+
+    def _end(self, number: signal.Signals) -> None:
+        if self._process is not None:
+            self._process.send_signal(number)
+            self._process.wait(STOP_SECONDS)
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

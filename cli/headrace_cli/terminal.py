@@ -1,0 +1,86 @@
+"""Results go to stdout; logs and progress go to stderr. Neither reads text as markup."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import structlog
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+from rich.table import Table
+from structlog.typing import EventDict, Processor
+
+from headrace_cli.text import printable
+
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    out.print(printable(text), style=style, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    err.print(printable(text), style="yellow", soft_wrap=True)
+
+
+def show_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
+    table = Table(*header, box=None, show_header=bool(header), pad_edge=False)
+    for row in rows:
+        table.add_row(*(printable(str(cell)) for cell in row))
+    for column in table.columns:
+        column.overflow = "fold"
+    out.print(table)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with (done, total). Shows nothing unless stderr is a terminal."""
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=err,
+        transient=True,
+        redirect_stdout=False,
+        disable=not err.is_terminal,
+    ) as bar:
+        task = bar.add_task(printable(label), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def configure_logs(level: int = logging.INFO) -> None:
+    """Lines for people on a terminal, JSON Lines otherwise; libraries' warnings likewise."""
+    stamp: list[Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+    ]
+    render: list[Processor] = (
+        [_escape, structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
+        if sys.stderr.isatty()
+        else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
+    )
+    structlog.configure(
+        processors=[*stamp, *render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        # Looked up at each line: a progress bar replaces stderr while it shows.
+        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+    )
+    formatter = structlog.stdlib.ProcessorFormatter
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        formatter(foreign_pre_chain=stamp, processors=[formatter.remove_processors_meta, *render])
+    )
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
+
+
+def _escape(_logger: object, _level: str, line: EventDict) -> EventDict:
+    return {key: printable(part) if isinstance(part, str) else part for key, part in line.items()}

@@ -1,0 +1,31 @@
+"""Real servers, started once for the whole run and only if a test asks for them."""
+
+import uuid
+
+import pytest
+
+from headrace.settings import Settings
+from headrace_cli.servers import LocalKafka, LocalRedis
+
+
+@pytest.fixture(scope="session")
+def redis_url():
+    with LocalRedis() as server:
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    with LocalKafka() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kafka_bootstrap(kafka):
+    return kafka.bootstrap
+
+
+@pytest.fixture
+def settings(redis_url):
+    """The shared Redis, under a key prefix that no other test has."""
+    return Settings(redis_url=redis_url, key_prefix=f"test-{uuid.uuid4().hex[:12]}")
