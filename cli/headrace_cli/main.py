@@ -5,7 +5,7 @@ import sys
 import typer
 
 from headrace.errors import HeadraceError
-from headrace_cli.commands import streaming
+from headrace_cli.commands import demo, generations, histories, lists, streaming
 from headrace_cli.text import printable
 
 app = typer.Typer(
@@ -15,15 +15,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They can show local variables, and so secrets.
 )
-for group in (streaming,):
+for group in (demo, histories, generations, streaming, lists):
     app.add_typer(group.app)
-
-
-@app.callback()
-def start() -> None:
-    from headrace_cli.terminal import configure_logs
-
-    configure_logs()
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The flags by which every command takes settings."""
+"""What commands share, above all the flags by which they take settings."""
 
 import functools
 import inspect
@@ -12,6 +12,10 @@ from headrace.errors import HeadraceError
 
 Command = Callable[..., None]
 
+FILE_HELP = "CSV, JSON Lines or Parquet, gzipped or not."
+ROWS_REFUSED = 3
+"""The exit status when a file's good rows were taken and its bad ones were not."""
+
 # Settings common enough for a flag of their own, with its help.
 REDIS = {"redis_url": "Where Redis is."}
 KAFKA = {"kafka_bootstrap": "Kafka's brokers, as host:port.", "kafka_topic": "The events' topic."}
@@ -22,6 +26,7 @@ COLUMNS = {
     "event_column": "The one with the event's type.",
 }
 
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Config = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="The settings file; headrace.toml by default."),
@@ -47,7 +52,9 @@ def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
         @functools.wraps(command, assigned=("__name__", "__doc__"))
         def run(config: Path | None, assignments: list[str] | None, **arguments: Any) -> None:
             from headrace.settings.loading import load_settings
+            from headrace_cli.terminal import configure_logs
 
+            configure_logs()
             flags = dict(map(_split, assignments or []))
             flags |= {name: text for name in named if (text := arguments.pop(name)) is not None}
             command(load_settings(config, flags), **arguments)

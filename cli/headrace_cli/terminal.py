@@ -1,10 +1,12 @@
 """Results go to stdout; logs and progress go to stderr. Neither reads text as markup."""
 
+import json
 import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+import msgspec
 import structlog
 from rich.console import Console
 from rich.progress import (
@@ -29,6 +31,10 @@ def say(text: str = "", style: str | None = None) -> None:
 
 def warn(text: str) -> None:
     err.print(printable(text), style="yellow", soft_wrap=True)
+
+
+def show_json(value: object) -> None:
+    print(json.dumps(msgspec.to_builtins(value)))
 
 
 def show_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:

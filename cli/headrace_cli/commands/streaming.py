@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace_cli.options import COLUMNS, KAFKA, REDIS, with_settings
+from headrace_cli.options import COLUMNS, FILE_HELP, KAFKA, REDIS, ROWS_REFUSED, with_settings
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
@@ -28,9 +28,31 @@ def worker(
         run_worker(settings)
         return
 
-    from headrace_cli.terminal import progress_bar, say
     from headrace_stream.replay import run_file
+
+    from headrace_cli.reports import warn_of_unknown_types
+    from headrace_cli.terminal import progress_bar, say
 
     with progress_bar(file.name) as progress:
         tally = run_file(file, settings, progress)
-    say(f"{tally.stored:,} events stored")
+    say(
+        f"{file}: {tally.stored:,} events stored, {tally.duplicates:,} duplicates, "
+        f"{tally.dead_letters:,} dead letters, {tally.lists:,} lists published"
+    )
+    warn_of_unknown_types(tally.unknown_types)
+
+
+@app.command()
+@with_settings(KAFKA, COLUMNS)
+def produce(settings: "Settings", file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
+    """Send a file's events to the Kafka topic, in time order."""
+    from headrace_cli.reports import warn_of_refusals
+    from headrace_cli.terminal import progress_bar, say
+    from headrace_stream.produce import produce_file
+
+    with progress_bar(file.name) as progress:
+        produced = produce_file(file, settings, progress)
+    say(f"{file}: {produced.sent:,} events sent to {settings.kafka_topic}")
+    warn_of_refusals(file, produced.refused, produced.refusals)
+    if produced.refused:
+        raise typer.Exit(ROWS_REFUSED)

@@ -1,0 +1,70 @@
+"""`refit`, `rollback` and `status`."""
+
+import signal
+import threading
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace_cli.options import REDIS, AsJson, with_settings
+
+if TYPE_CHECKING:
+    from headrace.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+@with_settings(REDIS)
+def refit(
+    settings: "Settings",
+    nightly: Annotated[
+        bool, typer.Option("--nightly", help="Stay, and refit every day at refit_at.")
+    ] = False,
+) -> None:
+    """Fit a new generation to all histories and promote it."""
+    from headrace.store.store import Store
+
+    from headrace_batch import refit as job
+    from headrace_cli.reports import describe
+    from headrace_cli.terminal import say
+
+    with Store.open(settings) as store:
+        if nightly:
+            stop = threading.Event()
+            signal.signal(signal.SIGTERM, lambda *_: stop.set())
+            job.refit_nightly(store, settings, stop)
+        else:
+            say(f"Promoted {describe(job.refit(store, settings))}")
+
+
+@app.command()
+@with_settings(REDIS)
+def rollback(settings: "Settings") -> None:
+    """Serve the generation before the current one."""
+    from headrace.store.store import Store
+
+    from headrace_batch import rollback as job
+    from headrace_cli.reports import describe
+    from headrace_cli.terminal import say
+
+    with Store.open(settings) as store:
+        say(f"Rolled back to {describe(job.rollback(store, settings))}")
+
+
+@app.command()
+@with_settings(REDIS)
+def status(settings: "Settings", as_json: AsJson = False) -> None:
+    """Show the generations, the last refit and what the store holds."""
+    from headrace.store.store import Store
+
+    from headrace_batch import status as job
+    from headrace_cli.reports import status_rows
+    from headrace_cli.terminal import show_json, show_table
+
+    with Store.open(settings) as store:
+        found = job.status(store)
+    if as_json:
+        show_json(found)
+    else:
+        show_table(status_rows(found))

@@ -1,0 +1,55 @@
+"""`import` and `export`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace_cli.options import COLUMNS, FILE_HELP, REDIS, ROWS_REFUSED, with_settings
+
+if TYPE_CHECKING:
+    from headrace.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command("import")
+@with_settings(REDIS, COLUMNS)
+def import_files(
+    settings: "Settings",
+    files: Annotated[list[Path], typer.Argument(help=FILE_HELP, exists=True, dir_okay=False)],
+) -> None:
+    """Load history in bulk. Loading a file twice does no harm."""
+    from headrace.store.store import Store
+    from headrace_batch.importing import import_file
+
+    from headrace_cli.reports import warn_of_refusals, warn_of_unknown_types
+    from headrace_cli.terminal import progress_bar, say
+
+    refused = 0
+    with Store.open(settings) as store:
+        for file in files:
+            with progress_bar(file.name) as progress:
+                report = import_file(store, file, settings, progress)
+            say(
+                f"{file}: {report.stored:,} events stored, {report.duplicates:,} duplicates, "
+                f"{report.refused:,} refused"
+            )
+            warn_of_refusals(file, report.refused, report.refusals)
+            warn_of_unknown_types(report.unknown_types)
+            refused += report.refused
+    if refused:
+        raise typer.Exit(ROWS_REFUSED)
+
+
+@app.command()
+@with_settings(REDIS)
+def export(settings: "Settings") -> None:
+    """Write every event to stdout, as JSON Lines that import reads."""
+    from headrace.store.store import Store
+    from headrace_batch.exporting import export_events
+
+    with Store.open(settings) as store:
+        export_events(store, sys.stdout.buffer)
+    sys.stdout.buffer.flush()

@@ -1,0 +1,1 @@
+"""`headrace demo`: the whole loop on local servers."""

@@ -1,0 +1,130 @@
+"""The demo from start to end."""
+
+import signal
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from headrace.events.memory import to_events
+from headrace.store.answers import fresh_list, stored_list
+from headrace.store.store import Store
+from headrace_batch.importing import import_file
+from headrace_batch.refit import refit
+from numba.core import event as numba_events
+
+from headrace.settings import Settings
+from headrace.settings.events import EventSettings
+from headrace.settings.model import ModelSettings
+from headrace_cli.demo.feeds import Feed, direct_feed, kafka_feed
+from headrace_cli.demo.story import Story, log_story, shop_story
+from headrace_cli.reports import describe, warn_of_unknown_types
+from headrace_cli.servers import LocalKafka, LocalRedis
+from headrace_cli.terminal import progress_bar, say
+
+VISITOR = "new-visitor"
+SHOWN = 5
+
+
+def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool) -> None:
+    # Only what is listed is taken over, so no server of the user's can be reached.
+    kept = {"key_prefix", "kafka_topic"}
+    if file:
+        kept |= {*EventSettings.model_fields, *ModelSettings.model_fields}
+    chosen: dict[str, Any] = {name: getattr(given, name) for name in kept}
+
+    with ExitStack() as stack:
+        stack.enter_context(numba_events.install_listener("numba:compile", CompileNotice()))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="headrace-demo-")))
+        if file:
+            say(f"Headrace on {file.name}", "bold")
+            story = log_story(file, folder, Settings(**chosen))
+        else:
+            say("Headrace on a simulated shop: its shoppers and products are made up", "bold")
+            story = shop_story(folder, Settings(**chosen))
+
+        heading("Start local servers")
+        chosen["redis_url"] = stack.enter_context(LocalRedis()).url
+        say(f"  Redis at {chosen['redis_url']}")
+        if through_kafka:
+            kafka = stack.enter_context(LocalKafka())
+            kafka.create_topic(given.kafka_topic, Settings().kafka_partitions)
+            chosen["kafka_bootstrap"] = kafka.bootstrap
+            say(f"  Kafka at {kafka.bootstrap}")
+        settings = Settings(**chosen, metrics_port=0)
+        store = stack.enter_context(Store.open(settings))
+
+        heading("Import the older 90% of the events, and refit")
+        with progress_bar("  import") as progress:
+            warn_of_unknown_types(import_file(store, story.past, settings, progress).unknown_types)
+        say(f"  {describe(refit(store, settings))}")
+
+        heading(f"Stream the rest through {'Kafka and ' if through_kafka else ''}the worker")
+        feed = stack.enter_context((kafka_feed if through_kafka else direct_feed)(settings))
+        if story.present:
+            with progress_bar("  stream") as progress:
+                streamed = feed.send_file(story.present, progress)
+            say(f"  {streamed:,} events learned from; their users' lists are in Redis")
+
+        follow_visitor(story, feed, store, settings)
+        if stay:
+            stay_up(settings, through_kafka)
+
+
+def heading(title: str) -> None:
+    say()
+    say(title, "bold")
+
+
+def follow_visitor(story: Story, feed: Feed, store: Store, settings: Settings) -> None:
+    heading("A new visitor arrives (+ marks what is new in the list)")
+    shown = show_list(fresh_list(store, settings, VISITOR, SHOWN), before=None)
+    weights = settings.weights
+    click = "click" if "click" in weights else max(weights, key=weights.__getitem__)
+    for number, item in enumerate(story.clicks, start=1):
+        when = min(story.end + number * 10_000_000, time.time_ns() // 1000)
+        event = {"user": VISITOR, "item": item, "event": click, "timestamp": when}
+        feed.send(to_events([event], Settings()))
+        heading(f"The visitor clicks on {item}")
+        published = stored_list(store, VISITOR)
+        assert published is not None, "the worker publishes before a feed returns"
+        shown = show_list(published, before=shown)
+
+
+def show_list(answer: dict[str, Any], before: list[str] | None) -> list[str]:
+    items = [entry["item"] for entry in answer["items"][:SHOWN]]
+    say(f"  source: {answer['source']}", "dim")
+    for rank, item in enumerate(items, start=1):
+        new = before is not None and item not in before
+        say(f"  {'+' if new else ' '} {rank}. {item}", "green" if new else None)
+    return items
+
+
+def stay_up(settings: Settings, through_kafka: bool) -> None:
+    redis = f"--redis-url {settings.redis_url.get_secret_value()}"
+    heading("The servers stay up until Ctrl-C. In another terminal, try:")
+    say(f"  headrace recommend {VISITOR} {redis}")
+    say(f"  headrace status {redis}")
+    if through_kafka:
+        say(f"  headrace produce clicks.csv --kafka-bootstrap {settings.kafka_bootstrap}")
+    else:
+        say(f"  headrace worker --file clicks.csv {redis}")
+    with suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        while True:
+            time.sleep(1)
+
+
+class CompileNotice(numba_events.Listener):  # type: ignore[misc]
+    """numba sends this event only for a kernel that is not in its cache."""
+
+    told = False
+
+    def on_start(self, event: object) -> None:
+        if not self.told:
+            self.told = True
+            say("  Compiling kernels for this machine. Later runs skip this wait.", "yellow")
+
+    def on_end(self, event: object) -> None:
+        pass
