@@ -26,6 +26,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
+def lean(function: Function) -> Function:
+    """A kernel that cannot allocate, and so counts no references: they cost an atomic an array."""
+    return cast(Function, numba.njit(_nrt=False, **_OPTIONS)(function))
+
+
 def inline(function: Function) -> Function:
     """A small kernel that is always compiled into its callers."""
     return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))

@@ -1,10 +1,33 @@
 """How events are weighed and the engine learns."""
 
+from pydantic import Field, field_validator
+
 from headrace.settings.section import Section
+
+DEFAULT_WEIGHTS = {"view": 1.0, "click": 1.0, "cart": 2.0, "purchase": 3.0, "dislike": -1.0}
 
 
 class ModelSettings(Section):
-    weights: dict[str, float] = {"view": 0.5, "click": 1, "cart": 2, "purchase": 3}  # noqa: RUF012
-    """The weight of each event type. A negative weight is a dislike; other types weigh 0."""
-    seed: int = 0
+    weights: dict[str, float] = DEFAULT_WEIGHTS
+    """Weights of event types, added to the defaults. Negative is a dislike; other types weigh 0."""
+    repeats: bool = False
+    """Whether a list may hold items that its user has seen. Disliked items stay out."""
+    factors: int = Field(64, ge=1, le=1024)
+    """The rank of the ALS model."""
+    alpha: float = Field(20, gt=0)
+    """How much more confident ALS is of an event than of its absence."""
+    regularization: float = Field(40, gt=0)
+    """The ridge term of ALS and of fold-in."""
+    iterations: int = Field(10, ge=1)
+    """ALS iterations in a refit."""
+    taste_decay: float = Field(0.99, gt=0, le=1)
+    """What is left of an item's part in long-term taste after each newer item."""
+    visit_decay: float = Field(0.6, gt=0, le=1)
+    """What is left of an item's part in the present visit after each newer item."""
+    seed: int = Field(0, ge=0)
     """Seeds every random choice of the engine."""
+
+    @field_validator("weights")
+    @classmethod
+    def _keep_default_weights(cls, weights: dict[str, float]) -> dict[str, float]:
+        return DEFAULT_WEIGHTS | weights

@@ -1,0 +1,102 @@
+"""Decayed counts of items that the same user met within a few steps of each other.
+
+Each item keeps a bounded row of partners and drops the weakest for a new one.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Doubles, Floats, Ints
+from headrace.kernels import inline, lean
+from headrace.model.simd import LANES, aligned_zeros, broadcast, load, store
+
+PARTNERS = 64
+FAST, SLOW, NEXT = range(3)
+"""The counts of a pair. `NEXT` holds only steps straight from the item to its partner."""
+HALF_LIVES = (1e4, 1e6, 1e5)
+COUNTS = len(HALF_LIVES)
+DECAYED_AT, USED = COUNTS, COUNTS + 1
+STEPS = 5
+
+
+class Covisits(NamedTuple):
+    partners: Ints
+    """(items, PARTNERS)"""
+    counts: Floats
+    """(items, COUNTS, PARTNERS), as of the row's `DECAYED_AT`."""
+    rows: Doubles
+    """A row per item: the total of each count, dropped partners too, `DECAYED_AT` and `USED`."""
+
+
+def empty_covisits(items: int) -> Covisits:
+    partners = np.zeros((items, PARTNERS), np.int32)
+    return Covisits(partners, aligned_zeros(items, COUNTS, PARTNERS), np.zeros((items, USED + 1)))
+
+
+@inline
+def decay_since(covisits: Covisits, row: int, count: int, clock: float) -> float:
+    """The factor that brings one of the row's stored counts up to date."""
+    halvings = (clock - covisits.rows[row, DECAYED_AT]) * (1 / HALF_LIVES[count])
+    return math.exp2(-min(halvings, 60.0))
+
+
+@lean
+def count_pairs(covisits: Covisits, row: int, context: Ints, weight: float, clock: float) -> None:
+    """Adds weight / steps from each earlier item to `row`, and half of that backwards."""
+    for step in range(STEPS):
+        earlier = context[step]
+        if earlier >= 0:
+            share = weight / (step + 1)
+            _add(covisits, earlier, row, share, weight if step == 0 else 0.0, clock)
+            _add(covisits, row, earlier, share / 2, 0.0, clock)
+
+
+@lean
+def _add(
+    covisits: Covisits, row: int, partner: int, share: float, direct: float, clock: float
+) -> None:
+    # Decay may lag by 1% of the shortest half-life, which spares a busy row most of the work.
+    if clock - covisits.rows[row, DECAYED_AT] > HALF_LIVES[FAST] / 100:
+        _decay(covisits, row, clock)
+    slot = _slot_for(covisits, row, partner)
+    for count, amount in enumerate((share, share, direct)):
+        covisits.counts[row, count, slot] += amount
+        covisits.rows[row, count] += amount
+
+
+@inline
+def _decay(covisits: Covisits, row: int, clock: float) -> None:
+    # Arithmetic on subnormal floats is slow; adding and removing this rounds them to zero.
+    tiny = broadcast(1e-12)
+    for count in range(COUNTS):
+        factor = decay_since(covisits, row, count, clock)
+        covisits.rows[row, count] *= factor
+        start = (row * COUNTS + count) * PARTNERS
+        for at in range(start, start + PARTNERS, LANES):
+            store(covisits.counts, at, load(covisits.counts, at) * broadcast(factor) + tiny - tiny)
+    covisits.rows[row, DECAYED_AT] = clock
+
+
+@inline
+def _slot_for(covisits: Covisits, row: int, partner: int) -> int:
+    partners, counts, used = covisits.partners[row], covisits.counts[row], covisits.rows[row, USED]
+    slot = np.int32(PARTNERS)
+    for each in range(PARTNERS):
+        slot = min(slot, np.int32(each if partners[each] == partner else PARTNERS))
+    if slot < used:
+        return int(slot)
+    if used < PARTNERS:
+        slot = np.int32(used)
+        covisits.rows[row, USED] += 1
+    else:
+        weakest = np.float32(np.inf)
+        for each in range(PARTNERS):
+            strength = counts[SLOW, each] + counts[FAST, each]
+            if strength < weakest:
+                slot, weakest = np.int32(each), strength
+    partners[slot] = partner
+    for count in range(COUNTS):
+        counts[count, slot] = 0
+    return int(slot)

@@ -1,0 +1,159 @@
+"""The engine: it learns from lessons and turns histories into lists."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+
+from headrace.arrays import Array
+from headrace.errors import HeadraceError
+from headrace.kernels import in_parallel
+from headrace.model.features import Recipe, Workspace, empty_workspace
+from headrace.model.histories import Histories
+from headrace.model.items import Items, pack_names, unpack_names
+from headrace.model.lessons import Lessons
+from headrace.model.lists import Lists
+from headrace.model.live import copy_rows, empty_live, learn
+from headrace.model.profile import Past
+from headrace.model.ranker import fixed_blend
+from headrace.model.ranking import rank_users
+from headrace.model.taste import arrange, no_taste
+from headrace.model.weights import type_weights
+from headrace.settings.model import ModelSettings
+
+MAX_K = 10_000
+
+
+class Engine:
+    """Any number of threads may `recommend` at once, but `learn` must run alone."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.settings = settings
+        self.recipe = Recipe(
+            float(settings.alpha),
+            float(settings.taste_decay),
+            float(settings.visit_decay),
+            settings.repeats,
+        )
+        self.items = Items()
+        self.taste = no_taste()
+        self.ranker = fixed_blend()
+        self._capacity = 1
+        self.live = empty_live(self._capacity)
+        self.live.sequence.counters[1] = settings.seed % 2**63
+        self._workspaces: list[tuple[tuple[int, int, int], Workspace]] = []
+
+    @property
+    def names(self) -> list[str]:
+        return self.items.names
+
+    @property
+    def fitted_items(self) -> int:
+        """The first so many items have ALS factors."""
+        return len(self.taste.factors)
+
+    def learn(self, lessons: Lessons) -> None:
+        self.items.add(lessons.item, lessons.names)
+        self.make_room()
+        rows, contexts = self.items.rows(lessons.item), self.items.rows(lessons.context)
+        learn(self.live, rows, lessons.weight, lessons.time, contexts, lessons.pause)
+
+    def recommend(self, histories: Histories, k: int, now: int) -> Lists:
+        """Each user's best `k` items; `now` is in Unix microseconds."""
+        if not 1 <= k <= MAX_K:
+            raise HeadraceError(f"k is {k}; ask for between 1 and {MAX_K:,} items")
+        users, past = len(histories), self.past(histories)
+        rows, scores = np.zeros((users, k), np.int32), np.zeros((users, k), np.float32)
+        lengths, sources = np.zeros(users, np.int32), np.zeros(users, np.uint8)
+
+        def rank(first: int, last: int) -> None:
+            offsets, part = histories.offsets[first : last + 1], slice(first, last)
+            model = self.live, self.taste, self.ranker, self.recipe
+            outputs = rows[part], scores[part], lengths[part], sources[part]
+            with self.workspace(k) as space:
+                rank_users(*model, past, offsets, now, space, *outputs)
+
+        in_parallel(rank, users, 32)
+        return Lists(rows, scores, lengths, sources, self.names)
+
+    def past(self, histories: Histories) -> Past:
+        weights = type_weights(histories.kind, self.settings)
+        return Past(self.items.rows(histories.item), weights, histories.time)
+
+    def make_room(self) -> None:
+        """Grows the live signals to hold every known item."""
+        if len(self.items) > self._capacity:
+            self._capacity = len(self.items) * 3 // 2
+            self.live = copy_rows(self.live, empty_live(self._capacity))
+
+    @contextmanager
+    def workspace(self, k: int) -> Iterator[Workspace]:
+        """Lends scratch that fits the engine as it is now."""
+        size = self._capacity, len(self.taste.diagonal), max(k, 128)
+        try:
+            lent_size, space = self._workspaces.pop()
+        except IndexError:
+            lent_size = None
+        if lent_size != size:
+            space = empty_workspace(*size)
+        yield space
+        self._workspaces.append((size, space))
+
+    def keep_counts_of(self, other: "Engine") -> None:
+        """Takes over `other`'s trend and co-visitation, and keeps its own vectors and ranker."""
+        self.items.add(
+            other.items.keys, dict(zip(other.items.keys.tolist(), other.names, strict=True))
+        )
+        self.make_room()
+        rows = self.items.rows(other.items.keys)
+        trend, covisits, _ = empty_live(self._capacity)
+        theirs, count = other.live, len(rows)
+        if count:
+            trend.items[rows] = theirs.trend.items[:count]
+            trend.leaders[:] = rows[theirs.trend.leaders]
+            trend.leader_counts[:], trend.clock[:] = theirs.trend.leader_counts, theirs.trend.clock
+            covisits.partners[rows] = rows[theirs.covisits.partners[:count]]
+            covisits.counts[rows] = theirs.covisits.counts[:count]
+            covisits.rows[rows] = theirs.covisits.rows[:count]
+        self.live = self.live._replace(trend=trend, covisits=covisits)
+
+    def state(self) -> dict[str, Array]:
+        """Everything the engine knows, as views of plain numeric arrays."""
+        shapes = _flatten(empty_live(len(self.items)))
+        live = {name: array[: len(shapes[name])] for name, array in _flatten(self.live).items()}
+        return {
+            "keys": self.items.keys,
+            "names": pack_names(self.names),
+            "factors": self.taste.factors,
+            "diagonal": self.taste.diagonal,
+            **_flatten(self.ranker, "ranker."),
+            **live,
+        }
+
+    @classmethod
+    def from_state(cls, state: dict[str, Array], settings: ModelSettings) -> Self:
+        engine = cls(settings)
+        if state.keys() != engine.state().keys():
+            raise HeadraceError("the model was made by another version of Headrace; run a refit")
+        for name, array in state.items():
+            if not np.isfinite(array).all():
+                raise HeadraceError(f"the model's {name} holds NaN or infinity; run a refit")
+        engine.items.extend(state["keys"], unpack_names(state["names"]))
+        engine.make_room()
+        engine.taste = arrange(state["factors"], state["diagonal"])
+        for name, own in engine.state().items():
+            if own.shape != state[name].shape or engine.fitted_items > len(engine.items):
+                raise HeadraceError(f"the model's {name} has the wrong shape; run a refit")
+            if "." in name:
+                own[:] = state[name]
+        return engine
+
+
+def _flatten(group: Any, prefix: str = "") -> dict[str, Array]:
+    """The arrays of nested named tuples, by dotted name."""
+    arrays = {}
+    for name, part in group._asdict().items():
+        is_array = isinstance(part, np.ndarray)
+        arrays |= {prefix + name: part} if is_array else _flatten(part, f"{prefix}{name}.")
+    return arrays

@@ -1,0 +1,72 @@
+"""What one user's history says: which items are out of bounds, and which ones they like."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Bytes, Floats, Ints, Longs
+from headrace.kernels import lean
+from headrace.model.histories import RECENT
+
+DEPTH = 200
+"""How many of a user's newest distinct items shape their list."""
+
+# An item's marks are bits. They are all clear between users.
+DISLIKED, HIDDEN, PROFILED, CHOSEN = 1, 2, 4, 8
+
+
+class Past(NamedTuple):
+    """`Histories` with keys turned into rows and types into weights."""
+
+    row: Ints
+    weight: Floats
+    time: Longs
+
+
+class Profile(NamedTuple):
+    rows: Ints
+    """Distinct liked items, newest first."""
+    weights: Floats
+    """log2(1 + the weights of the item's events), so that repeats count less and less."""
+    times: Longs
+    marks: Bytes
+    """By item row."""
+    places: Ints
+    """By item row: where it stands in `rows`, if it is `PROFILED`."""
+
+
+def empty_profile(items: int) -> Profile:
+    rows, weights = np.zeros(DEPTH, np.int32), np.zeros(DEPTH, np.float32)
+    marks, places = np.zeros(items, np.uint8), np.zeros(items, np.int32)
+    return Profile(rows, weights, np.zeros(DEPTH, np.int64), marks, places)
+
+
+@lean
+def read_profile(past: Past, start: int, stop: int, repeats: bool, profile: Profile) -> int:
+    """Marks the items of events `start:stop`, and returns how many liked ones it listed."""
+    marks, count = profile.marks, 0
+    for event in range(stop - 1, start - 1, -1):
+        row, weight = past.row[event], past.weight[event]
+        if row < 0:
+            continue
+        if weight > 0 and event >= stop - RECENT:
+            if marks[row] & PROFILED:
+                profile.weights[profile.places[row]] += weight
+            elif count < DEPTH and not marks[row] & DISLIKED:
+                profile.rows[count], profile.weights[count] = row, weight
+                profile.times[count], profile.places[row] = past.time[event], count
+                marks[row] |= PROFILED
+                count += 1
+        marks[row] |= DISLIKED | HIDDEN if weight < 0 else (0 if repeats else HIDDEN)
+    for place in range(count):
+        weight = profile.weights[place]
+        profile.weights[place] = weight if weight == 1 else math.log2(1 + weight)
+    return count
+
+
+@lean
+def clear_marks(rows: Ints, marks: Bytes) -> None:
+    for row in rows:
+        if row >= 0:
+            marks[row] = 0

@@ -1,0 +1,76 @@
+"""Scores candidates: linear . x + output . relu(hidden x + by_user u + bias)."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Floats
+from headrace.kernels import lean
+from headrace.model.features import ITEM_FEATURES, USER_FEATURES
+from headrace.model.simd import LANES, broadcast, fma, load, maximum, store
+
+UNITS = 32
+
+BLEND = {
+    "trend_1": 0.05,
+    "trend_2": 0.1,
+    "trend_3": 0.15,
+    "sequence": 0.2,
+    "taste_cosine": 1.5,
+    "visit_cosine": 1.5,
+    "last_slow": 0.1,
+    "visit_fast": 0.15,
+    "visit_slow": 0.2,
+    "taste_slow": 0.1,
+}
+"""The linear weights until a refit has examples enough to learn from."""
+
+
+class Ranker(NamedTuple):
+    linear: Floats
+    hidden: Floats
+    """(ITEM_FEATURES, UNITS)"""
+    by_user: Floats
+    """(USER_FEATURES + 1, UNITS); the last row is the bias."""
+    output: Floats
+
+
+def fixed_blend() -> Ranker:
+    return Ranker(
+        np.array([BLEND.get(name, 0) for name in ITEM_FEATURES], np.float32),
+        np.zeros((len(ITEM_FEATURES), UNITS), np.float32),
+        np.zeros((len(USER_FEATURES) + 1, UNITS), np.float32),
+        np.zeros(UNITS, np.float32),
+    )
+
+
+@lean
+def score(
+    ranker: Ranker, user: Floats, tiles: Floats, biases: Floats, units: Floats, scores: Floats
+) -> None:
+    """Scores every lane of `tiles`. `units` (tiles, UNITS, LANES) is left holding the ReLUs."""
+    for unit in range(UNITS):
+        biases[unit] = ranker.by_user[len(user), unit]
+    for feature in range(len(user)):
+        for unit in range(UNITS):
+            biases[unit] += user[feature] * ranker.by_user[feature, unit]
+
+    features, zero = np.uint64(len(ranker.linear)), broadcast(0)
+    for tile in range(len(tiles)):
+        inputs, result = tiles[tile], zero
+        for feature in range(features):
+            result = fma(broadcast(ranker.linear[feature]), load(inputs, feature * LANES), result)
+        for unit in range(0, UNITS, 4):
+            a, b = broadcast(biases[unit]), broadcast(biases[unit + 1])
+            c, d = broadcast(biases[unit + 2]), broadcast(biases[unit + 3])
+            for feature in range(features):
+                x, weights = load(inputs, feature * LANES), ranker.hidden[feature]
+                a = fma(broadcast(weights[unit]), x, a)
+                b = fma(broadcast(weights[unit + 1]), x, b)
+                c = fma(broadcast(weights[unit + 2]), x, c)
+                d = fma(broadcast(weights[unit + 3]), x, d)
+            for index, before in enumerate((a, b, c, d)):
+                active = maximum(before, zero)
+                store(units, (tile * UNITS + unit + index) * LANES, active)
+                result = fma(broadcast(ranker.output[unit + index]), active, result)
+        store(scores, tile * LANES, result)

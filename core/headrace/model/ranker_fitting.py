@@ -1,0 +1,167 @@
+"""Learns the ranker by a listwise softmax over each example's candidates, with Adam."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Floats, Ints, Longs
+from headrace.kernels import kernel, lean
+from headrace.model.ranker import UNITS, Ranker, fixed_blend, score
+from headrace.model.simd import LANES, broadcast, fma, load, total
+
+ENOUGH_EXAMPLES = 300
+EPOCHS = 6
+BATCH = 32
+RATE = 0.01
+DECAY = 2.0
+
+
+class Examples(NamedTuple):
+    """Moments at which the next item was among the candidates."""
+
+    users: Floats
+    """(examples, USER_FEATURES)"""
+    tiles: Floats
+    """Example e's candidates fill `counts[e]` lanes from tile `starts[e]` on."""
+    starts: Longs
+    counts: Ints
+    answers: Ints
+    """Which candidate came next."""
+
+
+def fit_ranker(examples: Examples, seed: int) -> Ranker:
+    """Standardises the features of `examples` in place."""
+    count = len(examples.answers)
+    if count < ENOUGH_EXAMPLES:
+        return fixed_blend()
+    random = np.random.default_rng(seed)
+    sample = examples.tiles[:: len(examples.tiles) // 5000 + 1]
+    mean, spread = _standardise(examples.tiles, sample, (0, 2))
+    user_mean, user_spread = _standardise(examples.users, examples.users, (0,))
+
+    blend = fixed_blend()
+    prior = np.concatenate([part.ravel() for part in blend._replace(linear=blend.linear * spread)])
+    weights = prior + random.normal(0, 0.1, len(prior)).astype(np.float32) * (prior == 0)
+    ranker = _unflatten(weights)
+    gradient, momentum, squares = np.zeros((3, len(prior)), np.float32)
+    slopes = _unflatten(gradient)
+    epochs = max(EPOCHS, 20_000 // count)
+    order = np.concatenate([random.permutation(count) for _ in range(epochs)])
+    _descend(ranker, slopes, examples, order, weights, gradient, momentum, squares, prior)
+
+    hidden, by_user = ranker.hidden / spread[:, None], ranker.by_user.copy()
+    by_user[:-1] /= user_spread[:, None]
+    by_user[-1] -= mean @ hidden + user_mean @ by_user[:-1]
+    # The linear term's offset is the same for all of a user's candidates, so it can go.
+    return Ranker(ranker.linear / spread, hidden, by_user, ranker.output.copy())
+
+
+def _standardise(values: Floats, sample: Floats, axes: tuple[int, ...]) -> tuple[Floats, Floats]:
+    mean = sample.mean(axes, np.float64, keepdims=True).astype(np.float32)
+    spread = sample.std(axes, np.float64, keepdims=True).astype(np.float32)
+    # A feature that did not vary must not blow up when it does.
+    spread = np.maximum(spread, np.float32(0.05))
+    values -= mean
+    values /= spread
+    return mean.ravel(), spread.ravel()
+
+
+def _unflatten(flat: Floats) -> Ranker:
+    blend = fixed_blend()
+    parts = np.split(flat, np.cumsum([part.size for part in blend])[:-1])
+    return Ranker(*(part.reshape(like.shape) for part, like in zip(parts, blend, strict=True)))
+
+
+@kernel
+def _descend(
+    ranker: Ranker,
+    slopes: Ranker,
+    examples: Examples,
+    order: Longs,
+    weights: Floats,
+    gradient: Floats,
+    momentum: Floats,
+    squares: Floats,
+    prior: Floats,
+) -> None:
+    """`ranker` and `slopes` are views of `weights` and `gradient`."""
+    most = 0
+    for count in examples.counts:
+        most = max(most, count // LANES + 1)
+    biases, errors = np.empty(UNITS, np.float32), np.empty(most * LANES, np.float32)
+    units = np.empty((most, UNITS, LANES), np.float32)
+    pull = np.float32(DECAY * BATCH / len(examples.counts))
+    for done in range(1, len(order) + 1):
+        example = order[done - 1]
+        start, count = examples.starts[example], examples.counts[example]
+        tiles = examples.tiles[start : start + (count + LANES - 1) // LANES]
+        score(ranker, examples.users[example], tiles, biases, units, errors)
+        _softmax_errors(errors, count, examples.answers[example])
+        add_slopes(ranker, examples.users[example], tiles, units, errors, slopes)
+        if done % BATCH == 0:
+            warm_up = min(1.0, done / (20 * BATCH))
+            rate = np.float32(RATE * warm_up * (1 - done / len(order)))
+            unbias = np.float32(1 / (1 - 0.99 ** (done / BATCH)))
+            for index in range(len(weights)):
+                slope = gradient[index] + pull * (weights[index] - prior[index])
+                momentum[index] += np.float32(0.1) * (slope - momentum[index])
+                squares[index] += np.float32(0.01) * (slope * slope - squares[index])
+                scale = np.sqrt(squares[index] * unbias) + np.float32(1e-3)
+                weights[index] -= rate * momentum[index] / scale
+                gradient[index] = 0
+
+
+@lean
+def _softmax_errors(scores: Floats, count: int, answer: int) -> None:
+    """Turns scores into the loss's slope: softmax(scores) - one_hot(answer), then zeros."""
+    top, odds_total = np.float32(-np.inf), np.float32(0)
+    for index in range(count):
+        top = max(top, scores[index])
+    for index in range(count):
+        scores[index] = math.exp(max(scores[index] - top, np.float32(-20)))
+        odds_total += scores[index]
+    for index in range(len(scores)):
+        scores[index] = scores[index] / odds_total if index < count else 0
+    scores[answer] -= 1
+
+
+@lean
+def add_slopes(
+    ranker: Ranker, user: Floats, tiles: Floats, units: Floats, errors: Floats, slopes: Ranker
+) -> None:
+    """Back-propagates `errors` through `score`, whose `units` it overwrites."""
+    features, zero = len(ranker.linear), broadcast(0)
+    for unit in range(UNITS):
+        by_output = by_bias = np.float32(0)
+        output = ranker.output[unit]
+        for tile in range(len(tiles)):
+            active, error = units[tile, unit], errors[tile * LANES :]
+            by_output += total(load(active, 0) * load(error, 0))
+            for lane in range(LANES):
+                active[lane] = error[lane] * output if active[lane] > 0 else np.float32(0)
+            by_bias += total(load(active, 0))
+        slopes.output[unit] += by_output
+        slopes.by_user[len(user), unit] += by_bias
+        for feature in range(len(user)):
+            slopes.by_user[feature, unit] += by_bias * user[feature]
+
+    for feature in range(features):
+        direct = zero
+        for tile in range(len(tiles)):
+            x = load(tiles, (tile * features + feature) * LANES)
+            direct = fma(x, load(errors, tile * LANES), direct)
+        slopes.linear[feature] += total(direct)
+        for unit in range(0, UNITS, 4):
+            a = b = c = d = zero
+            for tile in range(len(tiles)):
+                x, at = (
+                    load(tiles, (tile * features + feature) * LANES),
+                    (tile * UNITS + unit) * LANES,
+                )
+                a = fma(x, load(units, at), a)
+                b = fma(x, load(units, at + LANES), b)
+                c = fma(x, load(units, at + 2 * LANES), c)
+                d = fma(x, load(units, at + 3 * LANES), d)
+            for index, slope in enumerate((a, b, c, d)):
+                slopes.hidden[feature, unit + index] += total(slope)

@@ -1,0 +1,56 @@
+"""From histories to top-k lists."""
+
+import numpy as np
+
+from headrace.arrays import Bytes, Floats, Ints, Longs
+from headrace.kernels import kernel, lean
+from headrace.model.features import Recipe, Workspace, describe
+from headrace.model.lists import PERSONAL, TRENDING
+from headrace.model.live import Live
+from headrace.model.profile import Past
+from headrace.model.ranker import UNITS, Ranker, score
+from headrace.model.simd import LANES
+from headrace.model.taste import Taste
+
+
+@kernel
+def rank_users(
+    live: Live,
+    taste: Taste,
+    ranker: Ranker,
+    recipe: Recipe,
+    past: Past,
+    offsets: Longs,
+    now: int,
+    space: Workspace,
+    rows: Ints,
+    scores: Floats,
+    lengths: Ints,
+    sources: Bytes,
+) -> None:
+    """Writes a list for each of the users that `offsets` delimits."""
+    biases = np.empty(UNITS, np.float32)
+    units = np.empty((len(space.tiles), UNITS, LANES), np.float32)
+    scored, k = np.empty(len(space.tiles) * LANES, np.float32), rows.shape[1]
+    for user in range(len(lengths)):
+        count = describe(live, taste, recipe, past, offsets[user], offsets[user + 1], now, k, space)
+        tiles = space.tiles[: (count + LANES - 1) // LANES]
+        score(ranker, space.user_features, tiles, biases, units, scored)
+        lengths[user] = keep_best(space.candidates.rows, scored, count, rows[user], scores[user])
+        sources[user] = PERSONAL if space.user_features[0] else TRENDING
+
+
+@lean
+def keep_best(rows: Ints, scores: Floats, count: int, best_rows: Ints, best_scores: Floats) -> int:
+    """Insertion-sorts the best of the first `count` into the outputs; returns how many."""
+    kept, room = 0, len(best_rows)
+    for index in range(count):
+        if kept == room and not scores[index] > best_scores[room - 1]:
+            continue
+        kept = min(kept + 1, room)
+        place = kept - 1
+        while place > 0 and best_scores[place - 1] < scores[index]:
+            best_rows[place], best_scores[place] = best_rows[place - 1], best_scores[place - 1]
+            place -= 1
+        best_rows[place], best_scores[place] = rows[index], scores[index]
+    return kept
