@@ -1,0 +1,36 @@
+"""Small batches of events, built without a decoder."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from headrace.events.batch import Events
+from headrace.names import name_key
+
+
+def batch(rows):
+    """Rows are mappings, or (user, item) pairs. By default the item is the event's identity."""
+    rows = [row if isinstance(row, dict) else {"user": row[0], "item": row[1]} for row in rows]
+    users = list(dict.fromkeys(row["user"] for row in rows))
+    place = {user: index for index, user in enumerate(users)}
+    items, kinds = [row["item"] for row in rows], [row.get("kind", "click") for row in rows]
+    return Events(
+        users=users,
+        user=np.array([place[row["user"]] for row in rows], np.int32),
+        item=np.array([name_key(item) for item in items], np.uint64),
+        kind=np.array([name_key(kind) for kind in kinds], np.uint64),
+        time=np.array([row.get("time", 1_700_000_000_000_000) for row in rows], np.int64),
+        value=np.array([row.get("value", math.nan) for row in rows], np.float64),
+        fingerprint=np.array(
+            [row.get("fingerprint", name_key(row["item"])) for row in rows], np.uint64
+        ),
+        served={at: row["list"] for at, row in enumerate(rows) if row.get("list") is not None},
+        names={name_key(name): name for name in items + kinds},
+    )
+
+
+def items_of(histories, names):
+    text = {name_key(name): name for name in names}
+    items = [text[key] for key in histories.item.tolist()]
+    return [items[start:stop] for start, stop in pairwise(histories.offsets)]
