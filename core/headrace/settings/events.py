@@ -1,7 +1,73 @@
 """How a site's records are read as events."""
 
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import field_validator
+
 from headrace.settings.section import Section
+
+_TIME_FORMATS = (
+    "auto",
+    "seconds",
+    "milliseconds",
+    "microseconds",
+    "nanoseconds",
+    "spreadsheet",
+    "day-first",
+    "month-first",
+)
 
 
 class EventSettings(Section):
-    pass
+    """A field left unset goes by its usual names. A dot reaches a nested field; "" reads none."""
+
+    user_field: str | None = None
+    """The field with the user id, if not user, user_id or the like. Dots reach nested fields."""
+    item_field: str | None = None
+    """The field with the item id, if not item, item_id, product_id or the like."""
+    timestamp_field: str | None = None
+    """The field with the event's time, if not timestamp, time or the like. "" reads none."""
+    event_field: str | None = None
+    """The field with the event's type, if not event, event_type or the like. "" reads none."""
+    value_field: str | None = None
+    """The field with the event's number, if not value or rating. "" reads none."""
+    id_field: str | None = None
+    """The field with the event's own id, if not id, event_id or message_id. "" reads none."""
+    list_field: str | None = None
+    """The field with the served list that led to the event, if not list or list_id."""
+    time_format: str = "auto"
+    """auto, seconds, milliseconds, microseconds, nanoseconds, spreadsheet (day numbers),
+    day-first, month-first, or a strptime pattern."""
+    time_zone: str = "UTC"
+    """The zone of times that name none, such as Europe/Berlin."""
+    decimal_mark: Literal["auto", "point", "comma"] = "auto"
+    """The decimal mark of numbers that are written as text."""
+    encoding: str | None = None
+    """The encoding of text files that are not Unicode, such as cp1252."""
+
+    @field_validator("time_format")
+    @classmethod
+    def _known_time_format(cls, name: str) -> str:
+        if name not in _TIME_FORMATS and "%" not in name:
+            raise ValueError(f"use {', '.join(_TIME_FORMATS)} or a pattern such as %Y%m%d")
+        return name
+
+    @field_validator("time_zone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            if name != "UTC":
+                ZoneInfo(name)
+        except (KeyError, OSError, ValueError):
+            raise ValueError("no such time zone; use a name such as Europe/Berlin") from None
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError("no such encoding; use a name such as cp1252") from None
+        return name

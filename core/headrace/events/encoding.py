@@ -1,0 +1,34 @@
+"""Events as JSON records, which every reader takes back exactly."""
+
+import msgspec
+import numpy as np
+
+from headrace.events.batch import Events
+from headrace.events.identity import write_fingerprint
+
+
+class _Record(msgspec.Struct, omit_defaults=True, gc=False):
+    user: str
+    item: str
+    timestamp: int | float
+    event: str
+    fingerprint: str
+    value: float | None = None
+    list: str | None = None
+
+
+def json_records(events: Events) -> list[bytes]:
+    """One JSON object for each event, with its time in Unix seconds and its identity."""
+    whole = events.time % 10**6 == 0
+    seconds = np.where(whole, (events.time // 10**6).astype(object), events.time / 10**6)
+    records = map(
+        _Record,
+        map(events.users.__getitem__, events.user.tolist()),
+        map(events.names.__getitem__, events.item.tolist()),
+        seconds.tolist(),
+        map(events.names.__getitem__, events.kind.tolist()),
+        map(write_fingerprint, events.fingerprint.tolist()),
+        [None if value != value else value for value in events.value.tolist()],
+        map(events.served.get, range(len(events))),
+    )
+    return list(map(msgspec.json.Encoder().encode, records))

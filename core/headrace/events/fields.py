@@ -1,0 +1,86 @@
+"""Which of a site's fields plays which role in an event."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from headrace.errors import HeadraceError
+from headrace.settings.events import EventSettings
+
+# Best first, and compared without letter case or punctuation.
+_USUAL_NAMES = {
+    "user": "user user_id visitor_id visitor customer_id customer session_id",
+    "item": "item item_id product_id product movie_id article_id sku",
+    "timestamp": "timestamp event_timestamp event_time ts time datetime created_at date",
+    "event": "event event_type event_name action",
+    "value": "value event_value rating",
+    "id": "id event_id message_id",
+    "list": "list list_id",
+}
+ROLES = tuple(_USUAL_NAMES)
+REQUIRED = ("user", "item")
+_TIME_LIKE = re.compile(r"(?i:(^|[\W_])(time|date)|(time|date|stamp)$|_at$)|[a-z]At$")
+
+Chosen = tuple[str | None, ...]
+"""The field that the settings name for each role, if any."""
+Layout = dict[str, list[str]]
+"""The fields that may hold each role. An event takes the first that it has."""
+
+
+def chosen_fields(settings: EventSettings) -> Chosen:
+    return tuple([getattr(settings, f"{role}_field") for role in ROLES])
+
+
+@lru_cache(maxsize=64)
+def find_layout(found: frozenset[Any], chosen: Chosen) -> Layout:
+    """Matches the names `found` in some records or a header to roles."""
+    spellings: dict[str, list[str]] = {}
+    for name in sorted((name for name in found if isinstance(name, str)), reverse=True):
+        spellings.setdefault(_plain(name), []).append(name)
+    layout = {"fingerprint": ["fingerprint"] if "fingerprint" in found else []}
+    taken = {_plain(name) for name in chosen if name}
+    for role, name in zip(ROLES, chosen, strict=True):
+        if name is None:
+            usual = [each for each in map(_plain, _USUAL_NAMES[role].split()) if each not in taken]
+            layout[role] = [spelling for each in usual for spelling in spellings.get(each, [])]
+        elif name:
+            nested = [name] if "." in name and name.partition(".")[0] in found else []
+            alike = [each for each in spellings.get(_plain(name), []) if each != name]
+            layout[role] = ([name] if name in found else nested) + alike
+    return {role: names for role, names in layout.items() if names}
+
+
+def table_layout(source: str, columns: list[Any], chosen: Chosen) -> Layout:
+    """As `find_layout`, for a table: one that lacks a needed or chosen column is refused whole."""
+    layout = find_layout(frozenset(columns), chosen)
+    for role, name in zip(ROLES, chosen, strict=True):
+        if (name or role in REQUIRED) and not any(each in columns for each in layout.get(role, [])):
+            raise HeadraceError(
+                f"{source} has no {role} column{f' {name!r}' if name else ''} {advice(role, columns)}"
+            )
+    return {role: [each for each in names if each in columns] for role, names in layout.items()}
+
+
+def check_time_is_not_missed(source: str, columns: Iterable[Any], chosen: Chosen) -> None:
+    """Times under an unusual name must not pass for a log without times."""
+    layout = find_layout(frozenset(columns), chosen)
+    if "timestamp" in layout or chosen[ROLES.index("timestamp")] is not None:
+        return
+    used = {name for names in layout.values() for name in names}
+    for name in columns:
+        if name not in used and _TIME_LIKE.search(str(name)):
+            raise HeadraceError(
+                f"{source} has no timestamp column, but {name!r} may be one; "
+                'name it with --timestamp-column, or read no times with --timestamp-column ""'
+            )
+
+
+def advice(role: str, found: Iterable[Any]) -> str:
+    """What to do about a role that no field plays."""
+    names = ", ".join(text if text.isprintable() else repr(text) for text in map(str, found))
+    return f"(found: {names[:300] or 'nothing'}); name it with --{role}-column"
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()

@@ -1,0 +1,124 @@
+"""Events from a CSV, JSON Lines or Parquet file, gzipped or not."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from xxhash import xxh3_64
+
+from headrace.errors import HeadraceError
+from headrace.events.batch import Events, Refusal
+from headrace.events.blocks import open_bytes
+from headrace.events.columns import place_timeless
+from headrace.events.formats import file_blocks
+from headrace.events.identity import WRITTEN_PATTERN
+from headrace.events.times import NO_TIME
+from headrace.events.values import Ambiguous
+from headrace.settings.events import EventSettings
+
+# Dates that are written as bare numbers would pass for Unix times of 1970.
+_DISGUISED_DATES = (
+    ("spreadsheet", 36_526 * 10**6, 73_051 * 10**6),
+    ("%Y%m%d (or %Y%m%d%H%M%S)", 19_900_101 * 10**6, 21_000_101 * 10**6),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class EventFile:
+    """A file's events in the file's order, and its refused rows by line number."""
+
+    events: Events
+    refusals: list[Refusal]
+
+    @property
+    def total(self) -> int:
+        """The number of data rows, accepted or refused."""
+        return len(self.events) + len(self.refusals)
+
+    def chunks(self, size: int) -> Iterator[tuple[Events, list[Refusal]]]:
+        """The events in time order, `size` at a time. The refusals come with the first chunk."""
+        order = np.argsort(self.events.time, kind="stable")
+        for start in range(0, max(len(order), bool(self.refusals)), size):
+            yield self.events.take(order[start : start + size]), [] if start else self.refusals
+
+
+class _Doubt(HeadraceError):
+    def __init__(self, message: str, cause: Ambiguous) -> None:
+        super().__init__(message)
+        self.cause = cause
+
+
+def read_events(path: str | Path, settings: EventSettings) -> EventFile:
+    """Reads the whole file. A bad row is a refusal; a file that cannot be read is an error."""
+    path = Path(path)
+    if path.exists() and not path.is_file():
+        raise HeadraceError(f"{path} is a folder or a pipe; name a file")
+    try:
+        return _read_settling_doubts(path, settings)
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+        raise HeadraceError(f"cannot read {path}: {cause}") from None
+    except UnicodeError as error:
+        raise HeadraceError(f"cannot read {path}: {error}; see --encoding") from None
+
+
+def _read_settling_doubts(path: Path, settings: EventSettings) -> EventFile:
+    """Where a cell has two readings, as 01/02/2024 has, other rows may rule one of them out."""
+    try:
+        return _read(path, settings)
+    except _Doubt as doubt:
+        readings = [
+            _read_settling_doubts(path, settings.model_copy(update={doubt.cause.setting: choice}))
+            for choice in doubt.cause.choices
+        ]
+        first, second = ({refusal.position for refusal in each.refusals} for each in readings)
+        if first < second or second < first:
+            return readings[second < first]
+        raise
+
+
+def _read(path: Path, settings: EventSettings) -> EventFile:
+    batches, places, refusals, rows = [], [], [], 0
+    for events, faults, lines, raw in file_blocks(path, settings):
+        for row, fault in sorted(faults.items()):
+            if fault.doubt:
+                raise _Doubt(f"{path}, line {lines[row]}: {fault.reason}", fault.doubt)
+            refusals.append(Refusal(int(lines[row]), raw(row), fault.reason))
+        batches.append(events)
+        places.append(rows + np.delete(np.arange(len(lines)), list(faults)))
+        rows += len(lines)
+    events = Events.join(batches)
+    if settings.time_format == "auto":
+        _check_dates_are_not_disguised(path, events)
+    place_timeless(events, np.concatenate(places), lambda: _content_hash(path))
+    return EventFile(events, refusals)
+
+
+def _check_dates_are_not_disguised(path: Path, events: Events) -> None:
+    times = events.time[events.time != NO_TIME]
+    if not len(times):
+        return
+    earliest, latest = times.min(), times.max()
+    for time_format, low, high in _DISGUISED_DATES:
+        if low <= earliest and latest < high and not _is_export(path):
+            raise HeadraceError(
+                f"{path} has only Unix times of 1970, which may be dates written as numbers; "
+                f"choose with --time-format {time_format} or --time-format seconds"
+            )
+
+
+def _is_export(path: Path) -> bool:
+    with open_bytes(path) as file:
+        return re.search(WRITTEN_PATTERN.encode(), file.read(1 << 16)) is not None
+
+
+def _content_hash(path: Path) -> int:
+    digest = xxh3_64()
+    with open_bytes(path) as file:
+        while content := file.read(1 << 20):
+            digest.update(content)
+    return digest.intdigest()

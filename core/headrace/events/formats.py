@@ -1,0 +1,97 @@
+"""Tells a file's format by its content, and reads it in blocks."""
+
+from collections.abc import Iterator, Sequence
+from gzip import GzipFile
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+import polars as pl
+
+from headrace.errors import HeadraceError
+from headrace.events.blocks import Block, as_bytes, open_bytes, open_text, text_blocks
+from headrace.events.decoding import parse_records
+from headrace.events.delimited import csv_blocks
+from headrace.events.fields import check_time_is_not_missed, chosen_fields
+from headrace.events.records import read_records
+from headrace.events.tables import flat_columns, read_table
+from headrace.events.times import NO_TIME
+from headrace.settings.events import EventSettings
+
+_PARQUET_ROWS = 500_000
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
+    b"\xfd7zX": "compressed with xz; unpack it, or use gzip",
+    b"BZh9": "compressed with bzip2; unpack it, or use gzip",
+}
+
+
+def file_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
+    with open_bytes(path) as file:
+        magic = file.read(4)
+    if magic in _OTHER_FORMATS:
+        raise HeadraceError(f"{path} is {_OTHER_FORMATS[magic]}")
+    if magic == b"PAR1":
+        return _parquet_blocks(path, settings)
+    rest = text_blocks(path, settings.encoding)
+    first = next(rest, (1, ""))
+    blocks, top = chain([first], rest), first[1][:100_000].lstrip()
+    if top[:1] == "[" and top[1:].lstrip()[:1] in ("{", "]"):
+        return _json_array_blocks(path, settings)
+    # A damaged first line, as `tail -c` leaves, does not make JSON Lines a CSV file.
+    if not top or top.startswith("{") or top.partition("\n")[2].startswith('{"'):
+        return _json_lines_blocks(str(path), blocks, settings)
+    return csv_blocks(str(path), blocks, settings)
+
+
+def _json_lines_blocks(
+    source: str, blocks: Iterator[tuple[int, str]], settings: EventSettings
+) -> Iterator[Block]:
+    for first, text in blocks:
+        lines = as_bytes(text).split(b"\n")
+        numbers = [number for number, line in enumerate(lines, first) if line.strip()]
+        yield _json_block(source, list(filter(bytes.strip, lines)), numbers, settings)
+
+
+def _json_array_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
+    with open_text(path, settings.encoding) as text:
+        content = as_bytes(text.read().removeprefix("\ufeff"))
+    try:
+        payloads = list(map(bytes, msgspec.json.decode(content, type=list[msgspec.Raw])))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise HeadraceError(f"{path} is not a whole JSON array: {error}") from None
+    yield _json_block(str(path), payloads, range(1, len(payloads) + 1), settings)
+
+
+def _json_block(
+    source: str, payloads: list[bytes], lines: Sequence[int], settings: EventSettings
+) -> Block:
+    records, unparsed = parse_records(payloads)
+    chosen = chosen_fields(settings)
+    events, faults = read_records(records, chosen, settings)
+    if len(events) and (events.time == NO_TIME).all():
+        check_time_is_not_missed(source, sorted(set().union(*records)), chosen)
+    return Block(events, faults | unparsed, lines, payloads.__getitem__)
+
+
+def _parquet_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
+    with open_bytes(path) as file:
+        scan = pl.scan_parquet(file.read() if isinstance(file, GzipFile) else file)
+        size = scan.select(pl.len()).collect().item()
+        for start in range(0, max(size, 1), _PARQUET_ROWS):
+            yield _parquet_block(
+                str(path), scan.slice(start, _PARQUET_ROWS).collect(), start, settings
+            )
+
+
+def _parquet_block(source: str, frame: pl.DataFrame, start: int, settings: EventSettings) -> Block:
+    table = flat_columns(frame)
+    events, faults = read_table(source, table, settings)
+    check_time_is_not_missed(source, list(table), chosen_fields(settings))
+
+    def raw(row: int) -> bytes:
+        return msgspec.json.encode(frame.row(row, named=True), enc_hook=str)
+
+    return Block(events, faults, range(start + 1, start + len(frame) + 1), raw)

@@ -1,0 +1,73 @@
+"""The 64 bits by which a second delivery of an event is known. Stored histories depend on them.
+
+They cover the item, the type and one of: the event's own id; its time and value; or, with
+neither id nor time, its source and its place there.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from headrace.arrays import Doubles, Keys, Longs
+from headrace.events.times import NO_TIME
+from headrace.kernels import inline, kernel
+
+UNSET = 0
+"""No id, no kept fingerprint, or an identity that waits for `by_place`."""
+
+# Trackers have a `fingerprint` of their own, the browser's, which all of a user's events share.
+# Taken for an identity it would make them duplicates, so ours is marked.
+_PREFIX = "hr-"
+WRITTEN_PATTERN = _PREFIX + "[0-9a-f]{16}"
+_WRITTEN = re.compile(WRITTEN_PATTERN)
+_BY_ID, _BY_TIME, _BY_PLACE = np.uint64(1), np.uint64(2), np.uint64(3)
+
+
+def write_fingerprint(fingerprint: int) -> str:
+    return f"{_PREFIX}{fingerprint:016x}"
+
+
+def read_fingerprint(content: Any) -> int:
+    """The identity that `write_fingerprint` wrote, or UNSET for anything else."""
+    ours = isinstance(content, str) and _WRITTEN.fullmatch(content)
+    return int(content[-16:], 16) if ours else UNSET
+
+
+@inline
+def _mix(state: np.uint64, word: np.uint64) -> np.uint64:
+    """Takes `word` into `state`, by the SplitMix64 finaliser."""
+    state = (state ^ word) + np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@inline
+def _digest(rule: np.uint64, item: np.uint64, kind: np.uint64, a: Any, b: Any) -> np.uint64:
+    return _mix(_mix(_mix(_mix(rule, item), kind), np.uint64(a)), np.uint64(b))
+
+
+@kernel
+def by_content(
+    fingerprint: Keys, event_id: Keys, item: Keys, kind: Keys, time: Longs, value: Doubles
+) -> None:
+    """Fills in the UNSET fingerprints of events that have an id or a time."""
+    bits = value.view(np.int64)
+    for row in range(len(item)):
+        if fingerprint[row] != UNSET:
+            continue
+        if event_id[row] != UNSET:
+            fingerprint[row] = _digest(_BY_ID, item[row], kind[row], event_id[row], 0)
+        elif time[row] != NO_TIME:
+            # NaN and zero each have several bit patterns.
+            number = -1 if np.isnan(value[row]) else 0 if value[row] == 0 else bits[row]
+            fingerprint[row] = _digest(_BY_TIME, item[row], kind[row], time[row], number)
+
+
+@kernel
+def by_place(fingerprint: Keys, item: Keys, kind: Keys, source: np.uint64, place: Longs) -> None:
+    """Fills in the fingerprints that are still UNSET."""
+    for row in range(len(item)):
+        if fingerprint[row] == UNSET:
+            fingerprint[row] = _digest(_BY_PLACE, item[row], kind[row], source, place[row])

@@ -1,0 +1,61 @@
+"""Events from a caller's own frames and mappings."""
+
+from collections.abc import Mapping
+from secrets import randbits
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from headrace.errors import HeadraceError
+from headrace.events.batch import Events
+from headrace.events.columns import place_timeless
+from headrace.events.fields import chosen_fields
+from headrace.events.records import read_records
+from headrace.events.tables import Cells, flat_columns, read_table
+from headrace.settings.events import EventSettings
+
+
+def to_events(events: Any, settings: EventSettings) -> Events:
+    """Reads a polars or pandas frame, or mappings. One bad event refuses them all.
+
+    Events with no time or id are distinct from each other and from those of any other call.
+    """
+    if isinstance(events, pl.LazyFrame):
+        events = events.collect()
+    if isinstance(events, pl.DataFrame):
+        batch, faults = read_table("the frame", flat_columns(events), settings)
+    elif hasattr(events, "iloc") and hasattr(events, "columns"):
+        table = {name: _from_pandas(column) for name, column in events.items()}
+        batch, faults = read_table("the frame", table, settings)
+    else:
+        batch, faults = read_records(_mappings(events), chosen_fields(settings), settings)
+    if faults:
+        others = f" ({len(faults) - 1:,} more are bad)" if len(faults) > 1 else ""
+        raise HeadraceError(f"event {min(faults)}: {faults[min(faults)].reason}{others}")
+    place_timeless(batch, np.arange(len(batch)), lambda: randbits(64))
+    return batch
+
+
+def _mappings(events: Any) -> list[Mapping[Any, Any]]:
+    many = hasattr(events, "__iter__") and not isinstance(events, Mapping | str)
+    records = list(events) if many else [events]
+    for kind in set(map(type, records)):
+        if not issubclass(kind, Mapping):
+            raise HeadraceError(
+                f"an event is a mapping such as {{'user': 'u1', 'item': 'i1'}}, not {kind.__name__}"
+            )
+    return records
+
+
+def _from_pandas(column: Any) -> Cells:
+    """Polars' own conversion needs pyarrow, and refuses columns of mixed types."""
+    if getattr(column.dtype, "tz", None):
+        return pl.Series(
+            column.dt.as_unit("us").dt.tz_convert(None).to_numpy()
+        ).dt.replace_time_zone("UTC")
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufM":
+        column = column.dt.as_unit("us") if column.dtype.kind == "M" else column
+        return pl.Series(column.to_numpy())
+    cells: list[Any] = column.astype(object).where(column.notna(), None).tolist()
+    return cells

@@ -1,0 +1,132 @@
+"""Events from tables. Polars does here, for whole columns, only what the rules do for a cell."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from headrace.events.batch import Events
+from headrace.events.columns import Column, Faults, assemble
+from headrace.events.fields import Layout, chosen_fields, table_layout
+from headrace.events.identity import read_fingerprint
+from headrace.events.records import first_present
+from headrace.events.times import TIME_LIMIT
+from headrace.settings.events import EventSettings
+
+Cells = pl.Series | list[Any]
+Table = Mapping[Any, Cells]
+
+_FEW_ROWS = 2000
+_NUMERIC_ROLES = ("timestamp", "value")
+_ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,9})?"
+_ISO_ZONE = r"(Z| UTC|[+-]\d\d(:?\d\d)?)$"
+
+
+def flat_columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
+    """The columns by name; those inside a struct by their dotted path."""
+    columns = {}
+    pending = frame.get_columns()
+    for column in pending:
+        columns[column.name] = column
+        if isinstance(column.dtype, pl.Struct):
+            parts = column.struct.unnest().get_columns()
+            pending.extend(part.alias(f"{column.name}.{part.name}") for part in parts)
+    return columns
+
+
+def read_table(source: str, table: Table, settings: EventSettings) -> tuple[Events, Faults]:
+    """The events of a table, and the fault of each other row."""
+    if _is_exported(table):
+        settings = EventSettings()
+    layout: Layout = table_layout(source, list(table), chosen_fields(settings))
+    columns = {
+        role: _column(role, [table[name] for name in names], settings)
+        for role, names in layout.items()
+        if names
+    }
+    return assemble(columns, len(table[layout["user"][0]]), settings)
+
+
+def _is_exported(table: Table) -> bool:
+    """A table that Headrace wrote keeps its names and its unit of time under any settings."""
+    marks = table.get("fingerprint", [])
+    return (
+        "user" in table and "item" in table and len(marks) > 0 and all(map(read_fingerprint, marks))
+    )
+
+
+def _column(role: str, candidates: list[Cells], settings: EventSettings) -> Column:
+    cells = candidates[0]
+    if len(candidates) > 1 and (isinstance(cells, list) or _has_gaps(cells)):
+        return Column(first_present([_objects(role, each) for each in candidates]))
+    if isinstance(cells, list) or len(cells) < _FEW_ROWS:
+        return Column(_objects(role, cells))
+    if role in _NUMERIC_ROLES:
+        plain = _moments(cells, settings) if role == "timestamp" else None
+        plain = _numbers(cells, settings) if plain is None else plain
+        if plain is not None:
+            return Column(plain.to_numpy(writable=True))
+    elif cells.dtype.is_integer():
+        cells = cells.cast(pl.String)
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return Column(_objects(role, cells))
+    texts = cells.cast(pl.String).fill_null("")
+    distinct = texts.unique(maintain_order=True)
+    rows = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
+    return Column(distinct.to_list(), rows.to_numpy(writable=True))
+
+
+def _has_gaps(cells: pl.Series) -> bool:
+    if cells.dtype.is_integer() or cells.dtype.is_temporal():
+        return cells.has_nulls()
+    return cells.dtype != pl.String or cells.has_nulls() or (cells.str.strip_chars() == "").any()
+
+
+def _objects(role: str, cells: Cells) -> list[Any]:
+    if isinstance(cells, list):
+        return cells
+    if role in _NUMERIC_ROLES:
+        if isinstance(cells.dtype, pl.Float32):  # Its 4.1 must be the 4.1 of other sources.
+            cells = cells.cast(pl.String).cast(pl.Float64)
+        elif isinstance(cells.dtype, pl.Datetime | pl.Date):
+            # Python's dates end at the year 9999; these bounds are refused as out of range.
+            zone = getattr(cells.dtype, "time_zone", None)
+            micros = cells.dt.epoch("us").clip(-2 * TIME_LIMIT, 2 * TIME_LIMIT)
+            cells = micros.cast(pl.Datetime("us", zone and "UTC"))
+    return cells.to_list()
+
+
+def _numbers(cells: pl.Series, settings: EventSettings) -> pl.Series | None:
+    """The column as Int64 or Float64, if every cell is plainly a number."""
+    if "%" in settings.time_format or cells.dtype == pl.Float32:
+        return None
+    if cells.dtype == pl.String or cells.dtype.is_integer():
+        whole = cells.cast(pl.Int64, strict=False)
+        if not whole.has_nulls():
+            return whole
+    if cells.dtype.is_numeric() or (cells.dtype == pl.String and settings.decimal_mark != "comma"):
+        numbers = cells.cast(pl.Float64, strict=False)
+        if numbers.null_count() == cells.null_count() and (numbers.abs() < 2**53).all():
+            return numbers
+    return None
+
+
+def _moments(cells: pl.Series, settings: EventSettings) -> pl.Series | None:
+    """The column as UTC times, if every cell is plainly one."""
+    if cells.has_nulls() or "%" in settings.time_format:
+        return None
+    if cells.dtype == pl.String and cells.head(1).str.contains(_ISO).all():
+        zoned = cells.str.contains(_ISO + _ISO_ZONE).all()
+        if not zoned and not cells.str.contains(_ISO + "$").all():
+            return None
+        cells = cells.str.replace(" UTC", "Z", literal=True).str.replace(" ", "T", literal=True)
+        pattern = "%Y-%m-%dT%H:%M:%S%.f" + ("%#z" if zoned else "")
+        cells = cells.str.to_datetime(pattern, time_unit="us", strict=False)
+    if not isinstance(cells.dtype, pl.Datetime):
+        return None
+    if cells.dtype.time_zone is None:
+        zone = settings.time_zone
+        cells = cells.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    micros = cells.dt.epoch("us")
+    plain = not micros.has_nulls() and (micros.abs() < TIME_LIMIT).all()
+    return micros.cast(pl.Datetime("us")) if plain else None

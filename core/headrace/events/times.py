@@ -1,0 +1,163 @@
+"""The rules for an event's time. Every form becomes Unix microseconds."""
+
+import re
+from datetime import UTC, date, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from headrace.arrays import Array, Longs
+from headrace.events.values import NO_VALUE, Ambiguous, Invalid, read_number
+from headrace.kernels import kernel
+from headrace.settings.events import EventSettings
+
+NO_TIME = -(2**63)
+OUT_OF_RANGE = NO_TIME + 1
+TIME_LIMIT = 2**33 * 10**6
+"""Up to here, in the year 2242, a double holds Unix seconds to the microsecond."""
+
+UNITS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
+_DEFAULTS = EventSettings()
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WRITTEN = re.compile(
+    r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?
+    (?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/.\s])\s?(?P<b>\d{1,2}|[a-z]{3,9})[-/.,\s]\s?(?P<c>\d{1,4})
+    (?:(?:T|,?\s+)(?P<hour>\d{1,2})(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(?P<half>[ap]m)?)?
+    \s?(?P<utc>Z|UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def read_time(content: Any, settings: EventSettings) -> int:
+    """Unix microseconds, or NO_TIME."""
+    time = _read(content, settings)
+    if time != NO_TIME and abs(time) >= TIME_LIMIT:
+        raise Invalid("is outside the years 1698 to 2241")
+    return time
+
+
+def as_moment(content: Any) -> Any:
+    """A time in a default form as a datetime, which no setting reads otherwise."""
+    try:
+        return _EPOCH + read_time(content, _DEFAULTS) * _MICROSECOND
+    except (Invalid, OverflowError):
+        return content
+
+
+def read_unix_times(numbers: Array, settings: EventSettings) -> Longs | None:
+    """`read_time` for a whole array of int64 or float64, or None if any needs a closer look."""
+    if settings.time_format == "spreadsheet" or "%" in settings.time_format:
+        return None
+    times = np.empty(len(numbers), np.int64)
+    return times if _fill_times(numbers, UNITS.get(settings.time_format, 0), times) else None
+
+
+@kernel
+def _microseconds(number: float, unit: int) -> int:
+    """`unit` is in nanoseconds; 0 picks the coarsest that gives a time within the limit."""
+    if number != number:
+        return NO_TIME
+    size = abs(float(number))
+    if unit == 0:
+        unit = 10**9
+        while unit > 1 and size * unit >= TIME_LIMIT * 1e3:
+            unit //= 1000
+    if size * unit >= TIME_LIMIT * 1e3:
+        return OUT_OF_RANGE
+    whole = int(number)
+    return whole * unit // 1000 + round((number - whole) * (unit // 1000))
+
+
+@kernel
+def _fill_times(numbers: Array, unit: int, times: Longs) -> bool:
+    for row in range(len(numbers)):
+        times[row] = _microseconds(numbers[row], unit)
+        if times[row] == OUT_OF_RANGE:
+            return False
+    return True
+
+
+def _read(content: Any, settings: EventSettings) -> int:
+    if "%" in settings.time_format and isinstance(content, int):
+        content = str(content)
+    if isinstance(content, str):
+        content = content.strip()
+        if content.lower() in NO_VALUE:
+            return NO_TIME
+        content = _read_date(content, settings.time_format) or content
+    elif isinstance(content, np.datetime64):
+        content = content.astype("datetime64[us]").item()
+    if content is None or content != content:
+        return NO_TIME
+    if isinstance(content, date):
+        return _from_date(content, settings.time_zone)
+    try:
+        number = read_number(content, settings.decimal_mark)
+    except Ambiguous:
+        raise
+    except Invalid:
+        raise Invalid("is neither a Unix time nor a date; see --time-format") from None
+    if abs(number) >= 2**63:
+        return OUT_OF_RANGE
+    if settings.time_format == "spreadsheet" and abs(number) < 10**6:
+        since = timedelta(milliseconds=round(max(number, 0) * 86_400_000))
+        return _from_date(datetime(1899, 12, 30) + since, settings.time_zone)
+    return _microseconds(number, UNITS.get(settings.time_format, 0))
+
+
+def _from_date(moment: date, zone: str) -> int:
+    if not isinstance(moment, datetime):
+        moment = datetime(moment.year, moment.month, moment.day)
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC if zone == "UTC" else ZoneInfo(zone))
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def _read_date(text: str, time_format: str) -> datetime | None:
+    """None if `text` does not look like a date."""
+    if "%" in time_format:
+        try:
+            return datetime.strptime(text, time_format)
+        except (ValueError, re.error):
+            raise Invalid(f"does not match --time-format {time_format}") from None
+    if text[4:5] == "-" or text[8:9] == "T":
+        try:
+            return datetime.fromisoformat(text)
+        except ValueError:
+            pass
+    parts = _WRITTEN.fullmatch(text)
+    if not parts:
+        return None
+    try:
+        hour = int(parts["hour"] or 0)
+        if parts["half"]:
+            hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
+        zone = parts["offset"] or ("Z" if parts["utc"] else "")
+        day = _read_day(parts, time_format)
+        return datetime.fromisoformat(f"{day}T{hour:02}{parts['rest'] or ''}{zone}")
+    except Ambiguous:
+        raise
+    except ValueError:
+        raise Invalid("is no date in the calendar; see --time-format") from None
+
+
+def _read_day(parts: re.Match[str], time_format: str) -> date:
+    a, b, c = parts.group("a", "b", "c")
+    if a.isdecimal() and len(a) == 4:
+        year, month, day = a, b, c
+    elif a.isalpha() or b.isalpha():
+        year, month, day = (c, a, b) if a.isalpha() else (c, b, a)
+    elif time_format in ("day-first", "month-first"):
+        year, month, day = (c, a, b) if time_format == "month-first" else (c, b, a)
+    elif parts["mark"] == "." or int(a) > 12 or int(a) == int(b):
+        year, month, day = c, b, a
+    elif int(b) > 12:
+        year, month, day = c, a, b
+    else:
+        raise Ambiguous("time_format", ("day-first", "month-first"))
+    century = 0 if len(year) > 2 else 2000 if int(year) < 69 else 1900
+    number = _MONTHS.index(month[:3].lower()) + 1 if month.isalpha() else int(month)
+    return date(century + int(year), number, int(day))
