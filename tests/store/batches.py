@@ -1,11 +1,13 @@
-"""Small batches of events, built without a decoder."""
+"""Small batches of events, built without a decoder, and a worker's steps with them."""
 
 import math
+from concurrent.futures import wait
 from itertools import pairwise
 
 import numpy as np
 
 from headrace.events.batch import Events
+from headrace.model.lessons import Lessons
 from headrace.names import name_key
 
 
@@ -34,3 +36,22 @@ def items_of(histories, names):
     text = {name_key(name): name for name in names}
     items = [text[key] for key in histories.item.tolist()]
     return [items[start:stop] for start, stop in pairwise(histories.offsets)]
+
+
+def teach(store, settings, rows):
+    """What a worker does with a batch before it ranks."""
+    events = batch(rows)
+    snapshot = store.histories.append(events)
+    store.trail.add(snapshot.stamp, Lessons.of(snapshot.histories, events.names, settings).pack())
+
+
+def settle(live):
+    """Catches up, waiting for what that starts in the background."""
+    for _ in range(2):
+        live.catch_up()
+        if live._job:
+            wait([live._job])
+
+
+def assert_same_engine(one, other):
+    np.testing.assert_equal(one.state(), other.state())

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from store.batches import batch, items_of
 
 from headrace.errors import HeadraceError
 from headrace.names import name_key
 from headrace.store.memory import MemoryHistories
 from headrace.store.records import Arrivals, Records
+from store.batches import batch, items_of
 
 NOW = 1_800_000_000_000_000
 

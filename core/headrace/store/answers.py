@@ -1,0 +1,27 @@
+"""One user's list, in the form that Redis stores."""
+
+from typing import Any
+
+import msgspec
+
+from headrace.settings.model import ModelSettings
+from headrace.store.following import Follower
+from headrace.store.list_json import ListEncoder
+from headrace.store.store import Store
+
+
+def fresh_list(store: Store, settings: ModelSettings, user: str, k: int) -> dict[str, Any]:
+    """Loads the engine and ranks now. Writes nothing."""
+    follower = Follower.load(store, settings)
+    snapshot = store.histories.read([user])
+    lists = follower.engine.recommend(snapshot.histories, k, snapshot.stamp)
+    (payload,) = ListEncoder().encode(
+        lists, snapshot.revisions, follower.generation, follower.catalogue.promotion
+    )
+    return msgspec.json.decode(payload, type=dict)
+
+
+def stored_list(store: Store, user: str) -> dict[str, Any] | None:
+    """The list as a worker last published it."""
+    (payload,) = store.lists.read([user])
+    return msgspec.json.decode(payload, type=dict) if payload else None

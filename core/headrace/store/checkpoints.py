@@ -1,0 +1,63 @@
+"""One process at a time saves its engine, so that the trail can be trimmed."""
+
+import secrets
+import time
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+
+from headrace.arrays import Array
+from headrace.errors import HeadraceError
+from headrace.store.following import Follower
+from headrace.store.generations import Checkpoint, Lock
+from headrace.store.server import script
+from headrace.store.store import Store
+
+log = structlog.get_logger()
+
+_SHORTEST_LEASE_SECONDS = 30
+
+_TAKE_LEASE = """#!lua
+if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return false end
+return redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+"""
+_GIVE_UP_LEASE = """#!lua flags=allow-oom
+if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
+"""
+
+
+class Checkpointer:
+    def __init__(self, store: Store, seconds: float, position: int) -> None:
+        self._store, self._seconds = store, seconds
+        self._lease = Lock(store.server.keys.checkpoint_lease, secrets.token_hex(16))
+        self._last_time, self._last_position = time.monotonic(), position
+
+    def prepare(self, follower: Follower) -> Callable[[], None] | None:
+        """If it is time and the lease is ours: copies the engine, and returns how to save it."""
+        growth = abs(follower.position - self._last_position)
+        waited = time.monotonic() - self._last_time >= self._seconds
+        if follower.fell_back or not growth:
+            return None
+        if not waited and growth < self._store.trail.most_bytes / 8:
+            return None
+        self._last_time, self._last_position = time.monotonic(), follower.position
+        lifetime_ms = int(1000 * max(2 * self._seconds, _SHORTEST_LEASE_SECONDS))
+        key, token = self._lease
+        if not self._store.server.call(script(_TAKE_LEASE, [key], token, lifetime_ms)):
+            return None
+        state = {name: array.copy() for name, array in follower.engine.state().items()}
+        promoted = follower.catalogue.promoted
+        return partial(self._save, state, promoted, follower.cut, follower.position)
+
+    def resign(self) -> None:
+        key, token = self._lease
+        self._store.server.call(script(_GIVE_UP_LEASE, [key], token))
+
+    def _save(self, state: dict[str, Array], promoted: int, cut: int, position: int) -> None:
+        generations = self._store.generations
+        try:
+            checkpoint = Checkpoint(generations.write(state), cut, position)
+            self._store.trail.trim(generations.set_checkpoint(self._lease, promoted, checkpoint))
+        except HeadraceError as error:
+            log.warning("the checkpoint was not saved; the next one will be", reason=str(error))

@@ -1,0 +1,84 @@
+"""An engine that is loaded from the store and follows the trail."""
+
+from dataclasses import dataclass
+
+import structlog
+
+from headrace.errors import HeadraceError, Outage
+from headrace.model.engine import Engine
+from headrace.model.lessons import Lessons
+from headrace.settings.model import ModelSettings
+from headrace.store.generations import Catalogue, Checkpoint
+from headrace.store.store import Store
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class Follower:
+    engine: Engine
+    generation: int | None
+    catalogue: Catalogue
+    """As it was when the engine was loaded."""
+    cut: int = 0
+    position: int = 0
+    outdated: bool = False
+    """Loading again would give a better engine: after a promotion, a gap or a rewind."""
+
+    @classmethod
+    def load(cls, store: Store, settings: ModelSettings) -> "Follower":
+        """The newest engine that is intact, up to date with what the trail still holds."""
+        follower = cls._restore(store, settings)
+        first = store.trail.read(follower.position).entries[:1]
+        if first and first[0].start > follower.position:
+            log.warning("part of the trail is gone; the next refit will learn those events")
+            follower.position = first[0].start
+        follower.catch_up(store)
+        return follower
+
+    @classmethod
+    def _restore(cls, store: Store, settings: ModelSettings) -> "Follower":
+        catalogue = store.generations.catalogue()
+        choices: list[tuple[Checkpoint, int | None]] = [
+            (generation, generation.number) for generation in catalogue.generations
+        ]
+        if catalogue.checkpoint:
+            choices.insert(0, (catalogue.checkpoint, _served(catalogue)))
+        for saved, number in choices:
+            try:
+                engine = Engine.from_state(store.generations.read(saved.blob), settings)
+            except Outage:
+                raise
+            except HeadraceError as error:
+                log.error(
+                    "a saved model is damaged, so an earlier one is used; run `headrace refit`",
+                    generation=number,
+                    checkpoint=saved is catalogue.checkpoint,
+                    reason=str(error),
+                )
+            else:
+                return cls(engine, number, catalogue, saved.cut, saved.trail_position)
+        return cls(Engine(settings), None, catalogue)
+
+    @property
+    def fell_back(self) -> bool:
+        return self.generation != _served(self.catalogue)
+
+    def catch_up(self, store: Store) -> None:
+        """Learns the trail up to where it ends now, however fast others add to it."""
+        page = store.trail.read(self.position)
+        head = page.head
+        self.outdated |= page.promoted != self.catalogue.promoted or head < self.position
+        while page.entries:
+            for entry in page.entries:
+                self.outdated |= entry.start != self.position
+                if entry.stamp > self.cut:
+                    self.engine.learn(Lessons.unpack(entry.lessons))
+                self.position = entry.stop
+            if self.position >= head:
+                break
+            page = store.trail.read(self.position)
+
+
+def _served(catalogue: Catalogue) -> int | None:
+    return catalogue.generations[0].number if catalogue.generations else None

@@ -1,0 +1,135 @@
+"""The catalogue of generations: which one is served, which are kept, and the last checkpoint."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from headrace.arrays import Array
+from headrace.errors import HeadraceError
+from headrace.store.blobs import Blob, read_blob, write_blob
+from headrace.store.clock import take_stamp
+from headrace.store.server import Server, script
+
+# KEYS: the lock, the state, the blobs to take in, the blobs to retire.
+# ARGV: the lock's token, the catalogue that was read, its successor, `promoted`, blobs to take in.
+_SWAP = """#!lua
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 'its lock has expired' end
+if (redis.call('HGET', KEYS[2], 'catalogue') or '') ~= ARGV[2] then return 'changed' end
+local last_new = 2 + ARGV[5]
+for i = 3, last_new do
+  if redis.call('EXISTS', KEYS[i]) == 0 then return 'Redis no longer holds its data' end
+end
+for i = 3, #KEYS do
+  -- A retired blob stays for two minutes: a process may be loading it.
+  if i <= last_new then redis.call('PERSIST', KEYS[i]) else redis.call('EXPIRE', KEYS[i], 120) end
+end
+redis.call('HSET', KEYS[2], 'catalogue', ARGV[3], 'promoted', ARGV[4])
+return 'done'
+"""
+
+
+class Lock(NamedTuple):
+    key: str
+    token: str
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    """An engine, and how much of the trail it has learned."""
+
+    blob: Blob
+    cut: int
+    """Trail entries with this stamp or an earlier one were part of the refit."""
+    trail_position: int
+
+
+class Generation(Checkpoint, frozen=True):
+    number: int
+    created: float
+    """Unix seconds."""
+    users: int
+    items: int
+    events: int
+    settings: dict[str, Any]
+
+
+class Catalogue(msgspec.Struct, frozen=True):
+    promotion: int = 0
+    """Rises with every promotion and every rollback."""
+    promoted: int = 0
+    """The promotion's stamp. Unlike its number, it is not reused after Redis is rewound."""
+    last_number: int = 0
+    generations: tuple[Generation, ...] = ()
+    """The served one, then those that `rollback` returns to."""
+    checkpoint: Checkpoint | None = None
+    """The served generation, with what it has learned since."""
+
+    def trail_position(self) -> int:
+        """Where a process that starts now joins the trail."""
+        saved = self.checkpoint or next(iter(self.generations), None)
+        return saved.trail_position if saved else 0
+
+    def blobs(self) -> set[Blob]:
+        return {saved.blob for saved in (self.checkpoint, *self.generations) if saved}
+
+
+class Generations:
+    def __init__(self, server: Server) -> None:
+        self._server, self._keys = server, server.keys
+
+    def catalogue(self) -> Catalogue:
+        return self._read()[1]
+
+    def write(self, state: dict[str, Array]) -> Blob:
+        return write_blob(self._server, state)
+
+    def read(self, blob: Blob) -> dict[str, Array]:
+        return read_blob(self._server, blob)
+
+    def promote(
+        self, lock: Lock, generations: tuple[Generation, ...], checkpoint: Checkpoint | None = None
+    ) -> None:
+        """Serves the first of `generations` and keeps the rest, if `lock` is still held."""
+        stamp = self._server.call(take_stamp(self._keys))
+
+        def promoted(old: Catalogue) -> Catalogue:
+            last_number = max(old.last_number, generations[0].number)
+            return Catalogue(old.promotion + 1, stamp, last_number, generations, checkpoint)
+
+        self._swap(lock, promoted)
+
+    def set_checkpoint(self, lease: Lock, promoted: int, checkpoint: Checkpoint) -> int:
+        """Returns the trail position of the checkpoint before, or else of the generation.
+
+        A checkpoint that a promotion or a later checkpoint has overtaken is left to expire.
+        """
+
+        def checkpointed(old: Catalogue) -> Catalogue:
+            overtaken = (
+                old.promoted != promoted or old.trail_position() >= checkpoint.trail_position
+            )
+            return old if overtaken else replace(old, checkpoint=checkpoint)
+
+        old, new = self._swap(lease, checkpointed)
+        return 0 if new is old else old.trail_position()
+
+    def _read(self) -> tuple[bytes, Catalogue]:
+        raw = self._server.call(("HGET", self._keys.state, "catalogue")) or b""
+        return raw, msgspec.json.decode(raw or b"{}", type=Catalogue)
+
+    def _swap(
+        self, lock: Lock, change: Callable[[Catalogue], Catalogue]
+    ) -> tuple[Catalogue, Catalogue]:
+        while True:
+            raw, old = self._read()
+            new = change(old)
+            added, retired = new.blobs() - old.blobs(), old.blobs() - new.blobs()
+            blobs = [self._keys.blob + blob.id for blob in (*added, *retired)]
+            arguments = (lock.token, raw, msgspec.json.encode(new), new.promoted, len(added))
+            keys = [lock.key, self._keys.state, *blobs]
+            outcome = self._server.call(script(_SWAP, keys, *arguments)).decode()
+            if outcome == "done":
+                return old, new
+            if outcome != "changed":
+                raise HeadraceError(f"the new model was not put in place: {outcome}")

@@ -1,0 +1,29 @@
+"""The name of every Redis key."""
+
+BUCKETS = 1
+"""Users' keys carry a bucket number so that a cluster can spread them. One Redis has one."""
+
+
+class KeyNames:
+    """Keys with the same text in braces share a cluster slot, so one script may touch them."""
+
+    def __init__(self, prefix: str) -> None:
+        bucket, meta = f"{prefix}:{{0}}:", f"{prefix}:{{meta}}:"
+
+        # A user's or a blob's id follows these.
+        self.history = bucket + "history:"
+        self.list = bucket + "list:"
+        self.blob = meta + "blob:"
+
+        self.names = bucket + "names"
+        self.watermarks = bucket + "watermarks"
+        self.list_promotion = bucket + "list-promotion"
+        self.dead_letters = bucket + "dead-letters"
+        self.dead_letter_order = bucket + "dead-letter-order"
+        self.dead_letter_totals = bucket + "dead-letter-totals"
+
+        self.format = meta + "format"
+        self.state = meta + "state"
+        self.trail = meta + "trail"
+        self.refit_lock = meta + "refit-lock"
+        self.checkpoint_lease = meta + "checkpoint-lease"

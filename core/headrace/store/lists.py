@@ -1,0 +1,77 @@
+"""Stored lists: one JSON string a user, which never replaces a newer one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Bools
+from headrace.model.lists import Lists
+from headrace.store.histories import Snapshot
+from headrace.store.list_json import ListEncoder
+from headrace.store.server import Server, script
+
+# KEYS: the highest promotion that has published, each user's history, each user's list.
+# ARGV: the promotion, the lists' lifetime, the revisions that were read, each user's list.
+# Returns the users whose list was not stored.
+_PUBLISH = r"""#!lua
+local promotion, lifetime, revisions, users = tonumber(ARGV[1]), ARGV[2], ARGV[3], #ARGV - 3
+local call, sub, refused = redis.call, string.sub, {}
+local highest = tonumber(call('GET', KEYS[1]) or 0)
+if promotion > highest then call('SET', KEYS[1], ARGV[1]) end
+
+-- A newer history wins even under an older promotion: the stored list may hold a seen item.
+local function outranked(key, list)
+  local head = '^{"revision":(%d+),"promotion":(%d+)'
+  local revision, stored_promotion = string.match(call('GETRANGE', key, 0, 63), head)
+  return revision == string.match(list, head) and tonumber(stored_promotion) > promotion
+end
+
+for user = 1, users do
+  local key, list = KEYS[1 + users + user], ARGV[3 + user]
+  local revision = call('GETRANGE', KEYS[1 + user], '-8', '-1')
+  if revision == '' then revision = '\0\0\0\0\0\0\0\0' end
+  if revision ~= sub(revisions, 8 * user - 7, 8 * user)
+      or promotion < highest and outranked(key, list) then
+    refused[#refused + 1] = user - 1
+  else
+    call('SET', key, list, 'PX', lifetime)
+  end
+end
+return refused
+"""
+
+
+class Published(NamedTuple):
+    payloads: list[bytes]
+    stored: Bools
+    """False where the history has moved on, or already has a list from a later promotion."""
+
+
+class StoredLists:
+    def __init__(self, server: Server, ttl_days: float) -> None:
+        self._server, self._keys = server, server.keys
+        self._lifetime_ms = max(1, round(ttl_days * 86_400_000))
+        self._encoder = ListEncoder()
+
+    def publish(
+        self, snapshot: Snapshot, lists: Lists, generation: int | None, promotion: int
+    ) -> Published:
+        """Stores the lists that were made from `snapshot`, except those already outdated."""
+        payloads = self._encoder.encode(lists, snapshot.revisions, generation, promotion)
+        keys, revisions = self._keys, snapshot.revisions.tobytes()
+        touched = [
+            keys.list_promotion,
+            *map(keys.history.__add__, snapshot.users),
+            *map(keys.list.__add__, snapshot.users),
+        ]
+        refused = self._server.call(
+            script(_PUBLISH, touched, promotion, self._lifetime_ms, revisions, *payloads)
+        )
+        stored = np.ones(len(payloads), np.bool_)
+        stored[refused] = False
+        return Published(payloads, stored)
+
+    def read(self, users: list[str]) -> list[bytes | None]:
+        if not users:
+            return []
+        return list(self._server.call(("MGET", *map(self._keys.list.__add__, users))))

@@ -1,0 +1,66 @@
+"""The engine of a running process, kept current with the store."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+import structlog
+
+from headrace.errors import Outage
+from headrace.model.engine import Engine
+from headrace.settings import Settings
+from headrace.store.checkpoints import Checkpointer
+from headrace.store.following import Follower
+from headrace.store.store import Store
+
+log = structlog.get_logger()
+
+
+class LiveEngine:
+    """For one thread at a time. Loading and saving happen in the background."""
+
+    def __init__(self, store: Store, settings: Settings, checkpoints: bool = True) -> None:
+        self._store, self._settings = store, settings
+        self._follower = Follower.load(store, settings)
+        self._checkpointer = (
+            Checkpointer(
+                store, settings.checkpoint_seconds, self._follower.catalogue.trail_position()
+            )
+            if checkpoints
+            else None
+        )
+        self._background = ThreadPoolExecutor(1, thread_name_prefix="headrace-store")
+        self._job: Future[Follower] | Future[None] | None = None
+
+    @property
+    def engine(self) -> Engine:
+        return self._follower.engine
+
+    @property
+    def generation(self) -> int | None:
+        return self._follower.generation
+
+    @property
+    def promotion(self) -> int:
+        return self._follower.catalogue.promotion
+
+    def catch_up(self) -> None:
+        """Learns what every worker has added to the trail. It may change `engine`."""
+        if self._job and self._job.done():
+            job, self._job = self._job, None
+            if loaded := job.result():
+                self._follower = loaded
+                log.info("model loaded", generation=self.generation, promotion=self.promotion)
+        self._follower.catch_up(self._store)
+        if self._job:
+            return
+        if self._follower.outdated:
+            self._job = self._background.submit(Follower.load, self._store, self._settings)
+        elif self._checkpointer and (save := self._checkpointer.prepare(self._follower)):
+            self._job = self._background.submit(save)
+
+    def close(self) -> None:
+        """Waits for a checkpoint that is being saved, and lets another process take over."""
+        self._background.shutdown()
+        if self._checkpointer:
+            with suppress(Outage):
+                self._checkpointer.resign()

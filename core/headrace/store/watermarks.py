@@ -1,0 +1,63 @@
+"""How far each Kafka partition is stored, kept in Redis so that it rewinds with the data."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from headrace.errors import HeadraceError
+from headrace.store.server import Server
+
+
+class Span(NamedTuple):
+    expected: int | None
+    """The watermark that the batch builds on; None if the partition had none."""
+    stop: int
+    """The offset after the batch's last."""
+
+
+class Progress(NamedTuple):
+    source: str
+    """Names the consumer group, the topic and which topic of that name it is."""
+    spans: dict[int, Span]
+
+
+class Rewound(HeadraceError):
+    """Redis holds less than it did. Read the watermarks again and consume from there."""
+
+
+class Watermarks:
+    """They are checked and raised by the script that appends to histories."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+
+    def read(self, source: str, partitions: Iterable[int]) -> dict[int, int | None]:
+        known = self.everything().get(source, {})
+        return {partition: known.get(partition) for partition in partitions}
+
+    def everything(self) -> dict[str, dict[int, int]]:
+        flat = self._server.call(("HGETALL", self._server.keys.watermarks))
+        sources: dict[str, dict[int, int]] = {}
+        for field, offset in zip(flat[::2], flat[1::2], strict=True):
+            partition, source = field.decode().split(":", 1)
+            sources.setdefault(source, {})[int(partition)] = int(offset)
+        return sources
+
+    def reset(self, source: str, partition: int) -> None:
+        """For a partition whose offsets have started again."""
+        self._server.call(("HDEL", self._server.keys.watermarks, _field(source, partition)))
+
+
+def packed_spans(progress: Progress | None) -> bytes:
+    """JSON rows of field, expected (-1 for none) and stop."""
+    source, spans = progress or Progress("", {})
+    rows = [
+        (_field(source, partition), -1 if expected is None else expected, str(stop))
+        for partition, (expected, stop) in spans.items()
+    ]
+    return msgspec.json.encode(rows)
+
+
+def _field(source: str, partition: int) -> str:
+    return f"{partition}:{source}"

@@ -1,0 +1,1 @@
+from store.conftest import store  # noqa: F401

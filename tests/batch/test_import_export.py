@@ -1,0 +1,54 @@
+import io
+import json
+
+from headrace.store.store import Store
+from headrace_batch.exporting import export_events
+from headrace_batch.importing import import_file
+
+LOG = """\
+user,item,timestamp,event,value,list
+007,x,1700000000.123456,view,,home
+7,"a,""b",1700000001,purchase,80995,
+007,x,1700000000.123456,view,,home
+007,,1700000002,view,,
+日本,y,4102444800,share,0.1,
+"""
+
+
+def exported(store):
+    out = io.BytesIO()
+    assert export_events(store, out) == out.getvalue().count(b"\n")
+    return out.getvalue()
+
+
+def test_import_accounts_for_every_row_and_is_safe_to_rerun(store, settings, tmp_path):
+    path, progress = tmp_path / "log.csv", []
+    path.write_text(LOG, encoding="utf-8")
+    report = import_file(store, path, settings, lambda *counts: progress.append(counts))
+    assert (report.stored, report.duplicates, report.refused) == (3, 1, 1)
+    assert [refusal.position for refusal in report.refusals] == [5]
+    assert report.unknown_types == {"share": 1} and progress[-1] == (5, 5)
+    again = import_file(store, path, settings)
+    assert (again.stored, again.duplicates) == (0, 4)
+
+
+def test_export_then_import_is_exact(store, settings, tmp_path):
+    assert exported(store) == b""
+    log, backup = tmp_path / "log.csv", tmp_path / "backup.jsonl"
+    log.write_text(LOG, encoding="utf-8")
+    import_file(store, log, settings)
+    backup.write_bytes(exported(store))
+    events = [json.loads(line) for line in backup.read_bytes().splitlines()]
+    assert [
+        (e["user"], e["item"], e["timestamp"], e.get("value"), e.get("list")) for e in events
+    ] == [
+        ("007", "x", 1700000000.123456, None, "home"),
+        ("7", 'a,"b', 1700000001, 80995, None),
+        ("日本", "y", 4102444800, 0.1, None),
+    ]
+    assert import_file(store, backup, settings).stored == 0
+    elsewhere = settings.model_copy(update={"key_prefix": settings.key_prefix + "-copy"})
+    with Store.open(elsewhere) as copy:
+        assert import_file(copy, backup, settings).stored == 3
+        assert import_file(copy, log, settings).stored == 0
+        assert exported(copy) == backup.read_bytes()

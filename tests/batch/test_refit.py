@@ -1,0 +1,160 @@
+import threading
+import time
+from contextlib import closing
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+from structlog.testing import capture_logs
+
+from headrace.errors import HeadraceError, Outage
+from headrace.model.fitting import fit
+from headrace.store import refits
+from headrace.store.following import Follower
+from headrace.store.live import LiveEngine
+from headrace_batch import refit as job
+from headrace_batch.refit import next_run, refit, refit_nightly
+from headrace_batch.rollback import rollback
+from headrace_batch.status import status
+from store.batches import batch, settle, teach
+
+SHOP = [(f"user {user}", f"item {(user + step) % 8}") for user in range(20) for step in range(3)]
+
+
+def while_fitting(monkeypatch, action):
+    def slow_fit(*arguments):
+        action()
+        return fit(*arguments)
+
+    monkeypatch.setattr(job, "fit", slow_fit)
+
+
+def numbers(store):
+    return [generation.number for generation in status(store).generations]
+
+
+def test_running_process_swaps_to_the_new_generation(store, settings):
+    with closing(LiveEngine(store, settings)) as live:
+        store.histories.load(batch(SHOP))
+        generation = refit(store, settings)
+        assert (generation.users, generation.items, generation.events) == (20, 8, 60)
+        settle(live)
+        assert (live.generation, live.promotion, live.engine.fitted_items) == (1, 1, 8)
+    now = status(store)
+    assert now.last_refit.succeeded and now.last_refit.generation == 1 and not now.refit_running
+
+
+def test_slow_refit_keeps_the_trail_after_its_cut(store, settings, monkeypatch):
+    eager = settings.model_copy(update={"checkpoint_seconds": 1e-9})
+    teach(store, settings, SHOP)
+    with closing(LiveEngine(store, eager)) as live:
+
+        def traffic():
+            for item in "wxyz":
+                teach(store, settings, [("late", item)])
+                settle(live)
+
+        while_fitting(monkeypatch, traffic)
+        assert refit(store, settings).events == len(SHOP)
+        settle(live)
+        assert live.generation == 1 and live.engine.names[8:] == list("wxyz")
+
+
+def test_late_entry_for_refitted_events_is_not_learned_twice(store, settings):
+    teach(store, settings, SHOP)
+    (entry,) = store.trail.read(0).entries
+    refit(store, settings)
+    before = Follower.load(store, settings).engine.state()
+    store.trail.add(entry.stamp, entry.lessons)
+    np.testing.assert_equal(Follower.load(store, settings).engine.state(), before)
+
+
+def test_one_refit_at_a_time_however_long_it_takes(store, settings, monkeypatch):
+    def intrude():
+        time.sleep(1.5)
+        assert status(store).refit_running and status(store).last_refit is None
+        for rival in (refit, rollback):
+            with pytest.raises(HeadraceError, match="another refit"):
+                rival(store, settings)
+
+    fit(*store.histories.everything(0), settings)  # Compiles before the short lock is taken.
+    monkeypatch.setattr(refits, "LOCK_SECONDS", 1)
+    while_fitting(monkeypatch, intrude)
+    assert refit(store, settings).number == 1
+
+
+def test_refit_that_lost_its_lock_promotes_nothing(store, settings, monkeypatch):
+    while_fitting(monkeypatch, lambda: store.server.call(("DEL", store.server.keys.refit_lock)))
+    with pytest.raises(HeadraceError, match="lock has expired"):
+        refit(store, settings)
+    assert numbers(store) == []
+    assert "before it finished" in status(store).last_refit.error
+
+
+def test_model_with_nan_is_not_promoted(store, settings, monkeypatch):
+    def diverged(*arguments):
+        engine = fit(*arguments)
+        engine.state()["factors"][0, 0] = np.nan
+        return engine
+
+    store.histories.load(batch(SHOP))
+    refit(store, settings)
+    monkeypatch.setattr(job, "fit", diverged)
+    with pytest.raises(HeadraceError, match="NaN"):
+        refit(store, settings)
+    outcome = status(store).last_refit
+    assert numbers(store) == [1] and not outcome.succeeded and "NaN" in outcome.error
+
+
+def test_old_generations_expire_and_kept_ones_do_not(store, settings):
+    keys = [store.server.keys.blob + refit(store, settings).blob.id for _ in range(4)]
+    assert numbers(store) == [4, 3, 2]
+    assert [store.server.call(("TTL", key)) > 0 for key in keys] == [True, False, False, False]
+
+
+def test_damaged_generation_gives_way_to_the_one_before(store, settings):
+    store.histories.load(batch(SHOP))
+    refit(store, settings)
+    store.server.call(("HSET", store.server.keys.blob + refit(store, settings).blob.id, 0, "junk"))
+    with capture_logs() as logs:
+        assert Follower.load(store, settings).generation == 1
+    assert [(entry["log_level"], entry["generation"]) for entry in logs] == [("error", 2)]
+    assert rollback(store, settings).number == 1
+
+
+def test_rollback_serves_old_factors_with_todays_counts(store, settings):
+    store.histories.load(batch(SHOP))
+    refit(store, settings)
+    teach(store, settings, [(f"fan {number}", "hit") for number in range(100)])
+    refit(store, settings)
+    with closing(LiveEngine(store, settings)) as live:
+        assert rollback(store, settings).number == 1
+        settle(live)
+        assert (live.generation, live.promotion, live.engine.fitted_items) == (1, 3, 8)
+        nobody = store.histories.read(["nobody"])
+        assert live.engine.recommend(nobody.histories, 1, nobody.stamp).entries(0)[0].item == "hit"
+    with pytest.raises(HeadraceError, match="no earlier generation"):
+        rollback(store, settings)
+    refit(store, settings)
+    assert numbers(store) == [3, 1]
+
+
+@pytest.mark.parametrize(("hour", "day"), [(2, 31), (3, 1), (23, 1)])
+def test_next_run_is_the_first_one_after_now(hour, day):
+    due = next_run(datetime(2026, 12, 31, hour, tzinfo=UTC), "3:00")
+    assert (due.day, due.hour, due.minute) == (day, 3, 0)
+
+
+def test_nightly_refit_outlives_failures(store, settings, monkeypatch):
+    stop, failures = threading.Event(), [Outage("down"), HeadraceError("bad"), MemoryError()]
+
+    def fail_at_first():
+        if failures:
+            raise failures.pop()
+        stop.set()
+
+    while_fitting(monkeypatch, fail_at_first)
+    monkeypatch.setattr(job, "next_run", lambda now, _: now)
+    monkeypatch.setattr(job, "_RETRY_SECONDS", 0)
+    refit_nightly(store, settings, stop)
+    assert numbers(store) == [1]

@@ -1,0 +1,106 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+from structlog.testing import capture_logs
+
+from headrace.errors import HeadraceError
+from headrace.store.answers import fresh_list
+from headrace.store.live import LiveEngine
+from headrace.store.store import Store
+from store.batches import assert_same_engine, settle, teach
+
+
+@pytest.fixture
+def eager(settings):
+    return settings.model_copy(update={"checkpoint_seconds": 1e-9})
+
+
+def test_every_process_learns_the_whole_trail(store, settings):
+    with closing(LiveEngine(store, settings)) as early:
+        for number in range(150):
+            teach(store, settings, [(f"user {number % 7}", f"item {number}")])
+            if number == 20:
+                early.catch_up()
+        early.catch_up()
+        with closing(LiveEngine(store, settings)) as late:
+            assert len(late.engine.names) == 150
+            assert_same_engine(early.engine, late.engine)
+
+
+def test_newcomer_gets_trending_items_with_no_generation(store, settings):
+    assert fresh_list(store, settings, "new", 5)["items"] == []
+    teach(store, settings, [("a", "x"), ("b", "x"), ("b", "y")])
+    answer = fresh_list(store, settings, "new", 5)
+    assert (answer["source"], answer["generation"]) == ("trending", None)
+    assert [entry["item"] for entry in answer["items"]] == ["x", "y"]
+
+
+def test_checkpoints_trim_the_trail_and_lose_nothing(store, eager):
+    with closing(LiveEngine(store, eager)) as live:
+        for item in "vwxyz":
+            teach(store, eager, [("a", item)])
+            settle(live)
+        assert len(store.trail.read(0).entries) == 1
+        teach(store, eager, [("b", "v")])
+        with closing(LiveEngine(store, eager, checkpoints=False)) as late:
+            live.catch_up()
+            assert_same_engine(live.engine, late.engine)
+
+
+def test_only_the_lease_holder_checkpoints(store, eager):
+    with closing(LiveEngine(store, eager)) as second:
+        with closing(LiveEngine(store, eager)) as first:
+            teach(store, eager, [("a", "x")])
+            settle(first)
+            saved = store.generations.catalogue().checkpoint
+            teach(store, eager, [("a", "y")])
+            settle(second)
+            assert saved and store.generations.catalogue().checkpoint == saved
+        teach(store, eager, [("a", "z")])
+        settle(second)
+        assert store.generations.catalogue().checkpoint != saved
+
+
+def test_process_that_missed_entries_reloads(store, eager):
+    with (
+        closing(LiveEngine(store, eager)) as live,
+        closing(LiveEngine(store, eager, checkpoints=False)) as frozen,
+    ):
+        for item in "wxyz":
+            teach(store, eager, [("a", item)])
+            settle(live)
+        settle(frozen)
+        assert_same_engine(live.engine, frozen.engine)
+
+
+def test_process_ahead_of_a_rewound_redis_reloads(store, settings):
+    teach(store, settings, [("a", "x"), ("a", "y")])
+    with closing(LiveEngine(store, settings)) as live:
+        store.server.call(("DEL", store.server.keys.trail, store.server.keys.state))
+        teach(store, settings, [("b", "z")])
+        settle(live)
+        assert live.engine.names == ["z"]
+
+
+def test_trail_is_bounded_without_checkpoints(settings):
+    small = settings.model_copy(update={"trail_megabytes": 0.002})
+    with Store.open(small) as store:
+        for number in range(100):
+            teach(store, small, [("a", f"item {number}")])
+        assert 1_500 < store.trail.size() < 2_500
+        with capture_logs() as logs, closing(LiveEngine(store, small, checkpoints=False)) as live:
+            settle(live)
+            assert "item 99" in live.engine.names
+    assert [entry["log_level"] for entry in logs] == ["warning"]
+
+
+def test_blob_of_many_chunks_comes_back_or_is_refused(store):
+    arrays = {"factors": np.random.default_rng(0).random((3_000, 128)), "none": np.zeros((0, 3))}
+    blob = store.generations.write(arrays)
+    key = store.server.keys.blob + blob.id
+    np.testing.assert_equal(store.generations.read(blob), arrays)
+    assert store.server.call(("HLEN", key)) == 4 and store.server.call(("TTL", key)) > 0
+    store.server.call(("HSET", key, 1_000_000, bytes(1_000_000)))
+    with pytest.raises(HeadraceError, match="checksum"):
+        store.generations.read(blob)

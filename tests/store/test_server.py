@@ -1,0 +1,105 @@
+import socket
+import traceback
+
+import pytest
+import redis
+import trustme
+
+from headrace.errors import HeadraceError, Outage
+from headrace.settings import Settings
+from headrace.store.store import Store
+from headrace_cli.servers import LocalRedis
+from store.batches import batch
+
+SECRET = "hunter" + "2"
+
+
+@pytest.fixture
+def own():
+    """A Redis that a test may spoil: its settings and a plain client."""
+    with LocalRedis() as server, redis.Redis.from_url(server.url) as client:
+        yield Settings(redis_url=server.url), client
+
+
+def refusal(**settings):
+    with pytest.raises(HeadraceError) as caught:
+        Store.open(Settings(**settings))
+    assert SECRET not in "".join(traceback.format_exception(caught.value))
+    return caught.value
+
+
+@pytest.mark.parametrize(
+    ("spoil", "mend"),
+    [("maxmemory 1", "maxmemory 0"), ("min-replicas-to-write 1", "min-replicas-to-write 0")],
+)
+def test_refused_writes_are_an_outage_and_reads_go_on(own, spoil, mend):
+    settings, client = own
+    Store.open(settings).close()
+    client.config_set(*spoil.split())
+    with Store.open(settings) as store:
+        with pytest.raises(Outage):
+            store.histories.append(batch([("a", "x")]))
+        with pytest.raises(Outage):
+            store.trail.add(1, b"lessons")
+        assert list(store.histories.read(["a"]).revisions) == [0]
+        client.config_set(*mend.split())
+        client.script_flush()
+        assert store.histories.append(batch([("a", "x")])).histories.fresh.all()
+
+
+def test_replica_is_an_outage(own):
+    settings, client = own
+    with Store.open(settings) as store, socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        client.replicaof(*silent.getsockname())
+        for events in ([("a", "x")], []):
+            with pytest.raises(Outage):
+                store.histories.append(batch(events))
+
+
+def test_stopped_redis_is_an_outage():
+    with LocalRedis() as server:
+        store = Store.open(Settings(redis_url=server.url))
+    with store, pytest.raises(Outage, match=str(server.port)):
+        store.ping()
+
+
+def test_policy_that_evicts_histories_is_refused(own):
+    settings, client = own
+    client.config_set("maxmemory-policy", "allkeys-lru")
+    with pytest.raises(HeadraceError, match="set it to noeviction"):
+        Store.open(settings)
+
+
+def test_other_format_is_refused(own):
+    settings, client = own
+    client.set("headrace:{meta}:format", '{"version":2,"buckets":1}')
+    with pytest.raises(HeadraceError, match='"version":2'):
+        Store.open(settings)
+
+
+def test_password_works_and_is_never_shown():
+    with LocalRedis("--requirepass", "right") as server:
+        Store.open(Settings(redis_url=server.url, redis_password="right")).close()
+        Store.open(Settings(redis_url=server.url.replace("//", "//:right@"))).close()
+        for error in (
+            refusal(redis_url=server.url),
+            refusal(redis_url=server.url, redis_password=SECRET),
+            refusal(redis_url=server.url.replace("//", f"//:{SECRET}@")),
+            refusal(redis_url=server.url.replace("//", f"//:{SECRET}/x@")),
+        ):
+            assert "redis_password" in str(error) and not isinstance(error, Outage)
+
+
+def test_tls_verifies_the_server_and_presents_a_certificate(tmp_path):
+    authority, ca, pair = trustme.CA(), tmp_path / "ca.pem", tmp_path / "pair.pem"
+    authority.cert_pem.write_to_path(ca)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pair)
+    server = LocalRedis("--tls-ca-cert-file", ca, "--tls-cert-file", pair, "--tls-key-file", pair)
+    server.arguments += ["--port", "0", "--tls-port", str(server.port)]
+    url, client = server.url.replace("redis", "rediss"), {"redis_cert_file": pair}
+    with server:
+        with Store.open(Settings(redis_url=url, redis_ca_file=ca, **client)) as store:
+            assert store.histories.load(batch([("a", "x")])) == 1
+        assert "certificate verify failed" in str(refusal(redis_url=url, **client))
+        assert "rediss://" in str(refusal(redis_url=server.url, redis_ca_file=ca))
