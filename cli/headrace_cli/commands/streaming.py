@@ -28,10 +28,9 @@ def worker(
         run_worker(settings)
         return
 
-    from headrace_stream.replay import run_file
-
     from headrace_cli.reports import warn_of_unknown_types
     from headrace_cli.terminal import progress_bar, say
+    from headrace_stream.replay import run_file
 
     with progress_bar(file.name) as progress:
         tally = run_file(file, settings, progress)

@@ -6,14 +6,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from headrace.events.files import read_events
-from headrace_stream.replay import Replay
-from headrace_stream.service import worker_in_background
-
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
+from headrace.events.files import read_events
 from headrace.settings import Settings
 from headrace_stream.produce import produce_events, produce_file
+from headrace_stream.replay import Replay
+from headrace_stream.service import worker_in_background
 
 PATIENCE_SECONDS = 120
 

@@ -7,16 +7,16 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from numba.core import event as numba_events
+
 from headrace.events.memory import to_events
+from headrace.settings import Settings
+from headrace.settings.events import EventSettings
+from headrace.settings.model import ModelSettings
 from headrace.store.answers import fresh_list, stored_list
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
-from numba.core import event as numba_events
-
-from headrace.settings import Settings
-from headrace.settings.events import EventSettings
-from headrace.settings.model import ModelSettings
 from headrace_cli.demo.feeds import Feed, direct_feed, kafka_feed
 from headrace_cli.demo.story import Story, log_story, shop_story
 from headrace_cli.reports import describe, warn_of_unknown_types
@@ -80,11 +80,9 @@ def heading(title: str) -> None:
 def follow_visitor(story: Story, feed: Feed, store: Store, settings: Settings) -> None:
     heading("A new visitor arrives (+ marks what is new in the list)")
     shown = show_list(fresh_list(store, settings, VISITOR, SHOWN), before=None)
-    weights = settings.weights
-    click = "click" if "click" in weights else max(weights, key=weights.__getitem__)
     for number, item in enumerate(story.clicks, start=1):
         when = min(story.end + number * 10_000_000, time.time_ns() // 1000)
-        event = {"user": VISITOR, "item": item, "event": click, "timestamp": when}
+        event = {"user": VISITOR, "item": item, "timestamp": when}
         feed.send(to_events([event], Settings()))
         heading(f"The visitor clicks on {item}")
         published = stored_list(store, VISITOR)

@@ -19,7 +19,7 @@ STOP_SECONDS = 60
 
 # Reading ends when the owner's end of the pipe closes, which even `kill -9` brings about.
 # `kill 0` is the watchdog's own process group: itself and the server.
-WATCHDOG = 'trap "" HUP; read -r _; rm -rf "$0"; kill -KILL 0'
+WATCHDOG = 'trap "" HUP; read -r _; command -p rm -rf "$0"; kill -KILL 0'
 
 _ports_given: set[int] = set()
 
