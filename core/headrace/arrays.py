@@ -13,3 +13,6 @@ Floats = NDArray[np.float32]
 Ints = NDArray[np.int32]
 Keys = NDArray[np.uint64]
 Longs = NDArray[np.int64]
+
+Single = Any
+"""A float32 inside a kernel, where `float()` would widen it."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bytes, Floats, Ints
+from headrace.arrays import Bytes, Floats, Ints, Single
 from headrace.kernels import inline, lean
 from headrace.model.profile import CHOSEN, HIDDEN
 from headrace.model.simd import LANES, broadcast, greater, load, lowest_bit, store
@@ -14,7 +14,7 @@ from headrace.model.trend import SLOWEST, Trend, is_born, log_count
 
 class Candidates(NamedTuple):
     rows: Ints
-    count: Ints
+    filled: Ints
     """One number: how many of `rows` are filled."""
     marks: Bytes
     """The profile's marks."""
@@ -27,12 +27,12 @@ def admit(candidates: Candidates, row: int) -> None:
     """Adds an item unless it is hidden or there already."""
     if not candidates.marks[row] & (HIDDEN | CHOSEN):
         candidates.marks[row] |= CHOSEN
-        candidates.rows[candidates.count[0]] = row
-        candidates.count[0] += 1
+        candidates.rows[candidates.filled[0]] = row
+        candidates.filled[0] += 1
 
 
 @inline
-def count_above(scores: Floats, length: int, bar: float) -> int:
+def count_above(scores: Floats, length: int, bar: Single) -> int:
     above, level = np.int32(0), np.float32(bar)
     for index in range(np.uint64(length)):
         above = np.int32(above + np.int32(scores[index] > level))
@@ -59,13 +59,13 @@ def admit_best(candidates: Candidates, rows: Ints, length: int, quota: int) -> N
 
     # Ties can leave too many above the low bar, so the ones that clear the high bar go first.
     store(scores, length, broadcast(0))
-    limit = candidates.count[0] + quota + quota // 8
+    limit = candidates.filled[0] + quota + quota // 8
     for bits in (high, low):
         if bits == low or high - low == 1:
             bar = broadcast(np.int32(bits).view(np.float32))
             for first in range(0, length, LANES):
                 winners = greater(load(scores, first), bar)
-                while winners and candidates.count[0] < limit:
+                while winners and candidates.filled[0] < limit:
                     admit(candidates, rows[first + lowest_bit(winners)])
                     winners &= winners - 1
 

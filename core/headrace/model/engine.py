@@ -152,7 +152,7 @@ class Engine:
 
 def _flatten(group: Any, prefix: str = "") -> dict[str, Array]:
     """The arrays of nested named tuples, by dotted name."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, part in group._asdict().items():
         is_array = isinstance(part, np.ndarray)
         arrays |= {prefix + name: part} if is_array else _flatten(part, f"{prefix}{name}.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints
+from headrace.arrays import Floats, Ints, Single
 from headrace.kernels import inline, lean
 from headrace.model.candidates import (
     Candidates,
@@ -123,7 +123,7 @@ def empty_workspace(items: int, rank: int, k: int) -> Workspace:
 
 
 @inline
-def rough_log2(number: float) -> float:
+def rough_log2(number: Single) -> Single:
     """Within 0.09 of log2, read off the float's own bits."""
     return np.float32(np.float32(number).view(np.int32)) * np.float32(2.0**-23) - np.float32(127)
 
@@ -170,7 +170,7 @@ def describe(
     )
     used = gather_neighbours(neighbours, covisits, profile.rows[:liked], clock)
 
-    candidates.count[0] = 0
+    candidates.filled[0] = 0
     for lane in _RETRIEVING:
         for place in range(used):
             hidden = profile.marks[neighbours.rows[place]] & HIDDEN
@@ -181,9 +181,9 @@ def describe(
             admit_nearest(candidates, taste, space.folded[index], norms[index], QUOTA)
     for index in range(len(trend.leaders)):
         admit_leaders(candidates, trend.leaders[index, : trend.leader_counts[index]], QUOTA)
-    if candidates.count[0] < k:
-        admit_rest(candidates, trend, space.every_row, k - candidates.count[0])
-    count = candidates.count[0]
+    if candidates.filled[0] < k:
+        admit_rest(candidates, trend, space.every_row, k - candidates.filled[0])
+    count = candidates.filled[0]
 
     low, high, _ = context_vector(sequence, profile.rows, min(liked, CONTEXT), DECAY)
     seconds = now / SECOND

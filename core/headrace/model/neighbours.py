@@ -16,7 +16,7 @@ from headrace.model.covisits import (
     Covisits,
     decay_since,
 )
-from headrace.model.simd import LANES, aligned_zeros, broadcast, fma, load, store
+from headrace.model.simd import LANES, Vector, aligned_zeros, broadcast, fma, load, store
 
 DEPTH = 50
 _PRIOR = 3.0
@@ -86,7 +86,7 @@ def gather_neighbours(neighbours: Neighbours, covisits: Covisits, liked: Ints, c
 
 
 @lean
-def _shares(covisits: Covisits, row: int, age: int, count: int, clock: float):
+def _shares(covisits: Covisits, row: int, age: int, count: int, clock: float) -> Vector:
     decay = decay_since(covisits, row, count, clock)
     share = decay / (decay * covisits.rows[row, count] + _PRIOR)
     return load(_LANE_WEIGHTS, (age * COUNTS + count) * LANES) * broadcast(share * (share > 1e-12))

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Longs
+from headrace.arrays import Floats, Ints, Longs, Single
 from headrace.kernels import inline, lean
-from headrace.model.simd import LANES, aligned_zeros, broadcast, fma, load, store, total
+from headrace.model.simd import LANES, Vector, aligned_zeros, broadcast, fma, load, store, total
 
 WIDTH = 2 * LANES
 AS_CONTEXT, AS_NEXT = 0, 1
@@ -59,7 +59,9 @@ def start_item(sequence: Sequence, row: int) -> None:
 
 
 @inline
-def _descend(sequence: Sequence, row: int, role: int, low, high, scale: float, square: float):
+def _descend(
+    sequence: Sequence, row: int, role: int, low: Vector, high: Vector, scale: float, square: float
+) -> None:
     """An AdaGrad step along scale * (low, high); `square` is that vector's squared length."""
     sequence.squares[row, role] += scale * scale * square
     step = broadcast(RATE * scale / math.sqrt(sequence.squares[row, role] + np.float32(1e-2)))
@@ -69,7 +71,9 @@ def _descend(sequence: Sequence, row: int, role: int, low, high, scale: float, s
 
 
 @inline
-def context_vector(sequence: Sequence, context: Ints, count: int, decay: float):
+def context_vector(
+    sequence: Sequence, context: Ints, count: int, decay: float
+) -> tuple[Vector, Vector, float]:
     """The sum of decay^age * context vector over the known items, over the weights' length."""
     low = high = broadcast(0)
     share, squares = 1.0, 0.0
@@ -85,7 +89,7 @@ def context_vector(sequence: Sequence, context: Ints, count: int, decay: float):
 
 
 @inline
-def affinity(sequence: Sequence, row: int, low, high) -> float:
+def affinity(sequence: Sequence, row: int, low: Vector, high: Vector) -> Single:
     at = start_of(row, AS_NEXT)
     return total(fma(low, load(sequence.vectors, at), high * load(sequence.vectors, at + LANES)))
 

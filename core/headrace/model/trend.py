@@ -49,7 +49,7 @@ def is_born(trend: Trend, row: int) -> bool:
 
 @inline
 def log_count(trend: Trend, row: int, speed: int) -> float:
-    """log2 of the sum over the item's events of weight * 2^-(weight of later events / half-life)."""
+    """log2 of the sum over the item's events of weight * 2^-(later weight / half-life)."""
     return float(trend.items[row, speed] - trend.clock[0] * (1 / HALF_LIVES[speed]))
 
 
