@@ -20,10 +20,17 @@ ROWS_REFUSED = 3
 REDIS = {"redis_url": "Where Redis is."}
 KAFKA = {"kafka_bootstrap": "Kafka's brokers, as host:port.", "kafka_topic": "The events' topic."}
 COLUMNS = {
-    "user_column": "The column or field with the user.",
-    "item_column": "The one with the item.",
-    "timestamp_column": "The one with the time.",
-    "event_column": "The one with the event's type.",
+    "user_field": "The column or field with the user.",
+    "item_field": "The one with the item.",
+    "timestamp_field": "The one with the time.",
+    "event_field": "The one with the event's type.",
+    "value_field": "The one with the event's number.",
+    "id_field": "The one with the event's own id.",
+    "list_field": "The one with the list that led to the event.",
+    "time_format": "Such as seconds, day-first, month-first or %Y%m%d.",
+    "time_zone": "The zone of times that name none.",
+    "decimal_mark": "point or comma.",
+    "encoding": "Of a file that is not Unicode, such as cp1252.",
 }
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -43,7 +50,7 @@ def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
     """
     named = {name: text for group in groups for name, text in group.items()}
     options: dict[str, object] = {
-        name: Annotated[str | None, typer.Option(metavar="TEXT", help=text)]
+        name: Annotated[str | None, typer.Option(_flag(name), metavar="TEXT", help=text)]
         for name, text in named.items()
     }
     options |= {"assignments": Assignments, "config": Config}
@@ -69,6 +76,11 @@ def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
         return run
 
     return decorate
+
+
+def _flag(setting: str) -> str:
+    """A file's fields are its columns: `item_field` is `--item-column`."""
+    return "--" + setting.replace("_field", "_column").replace("_", "-")
 
 
 def _split(assignment: str) -> tuple[str, str]:

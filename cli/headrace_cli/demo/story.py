@@ -1,20 +1,24 @@
 """The events that the demo plays: a past to import, a present to stream, and one new visitor."""
 
+import math
 import time
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from headrace.events.encoding import json_records
-from headrace.events.files import read_events
+import numpy as np
 
+from headrace.arrays import Longs
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
+from headrace.events.encoding import json_records
+from headrace.events.files import read_events
 from headrace.settings import Settings
 from headrace_cli.demo.shop import simulate
-from headrace_cli.reports import REFUSALS_SHOWN, warn_of_refusals
+from headrace_cli.reports import warn_of_refusals
 
 PAST_SHARE = 0.9
+CHUNK = 50_000
 SHOP_CLICKS = ["Cedar tent", "Cedar sleeping bag", "Maple espresso machine", "Maple coffee grinder"]
 
 
@@ -29,32 +33,36 @@ class Story:
     """The last event's time, in Unix microseconds."""
 
 
-def shop_story(folder: Path, settings: Settings) -> Story:
+def shop_story(folder: Path) -> Story:
     path = folder / "shop.parquet"
     simulate(end=time.time() - 60).write_parquet(path)
-    return replace(log_story(path, folder, settings), clicks=SHOP_CLICKS)
+    return replace(log_story(path, folder, Settings()), clicks=SHOP_CLICKS)
 
 
 def log_story(path: Path, folder: Path, settings: Settings) -> Story:
     """Cuts a log in two by time. The visitor repeats the clicks of one of its last users."""
     log = read_events(path, settings)
-    past, present = folder / "past.jsonl", folder / "present.jsonl"
-    last, refusals, refused, written = None, [], 0, 0
-    for events, bad in log.chunks(50_000):
-        refusals += bad[: REFUSALS_SHOWN - len(refusals)]
-        refused += len(bad)
-        lines = [record + b"\n" for record in json_records(events)]
-        cut = max(0, round(log.total * PAST_SHARE) - written)
-        for part, its_lines in ((past, lines[:cut]), (present, lines[cut:])):
-            with part.open("ab") as file:
-                file.writelines(its_lines)
-        written += len(lines)
-        last = events if len(events) else last
-    warn_of_refusals(path, refused, refusals)
-    if last is None:
+    warn_of_refusals(path, len(log.refusals), log.refusals)
+    if not len(log.events):
         raise HeadraceError(f"{path} holds no event to show")
-    has_present = present.stat().st_size > 0
-    return Story(past, present if has_present else None, _last_clicks(last), int(last.time.max()))
+    order = np.argsort(log.events.time, kind="stable")
+    cut = math.ceil(len(order) * PAST_SHARE)
+    latest = log.events.take(order[-CHUNK:])
+    return Story(
+        past=_write(log.events, order[:cut], folder / "past.jsonl"),
+        present=_write(log.events, order[cut:], folder / "present.jsonl")
+        if cut < len(order)
+        else None,
+        clicks=_last_clicks(latest),
+        end=int(latest.time[-1]),
+    )
+
+
+def _write(events: Events, rows: Longs, path: Path) -> Path:
+    with path.open("wb") as file:
+        for start in range(0, len(rows), CHUNK):
+            file.write(b"\n".join(json_records(events.take(rows[start : start + CHUNK]))) + b"\n")
+    return path
 
 
 def _last_clicks(events: Events) -> list[str]:

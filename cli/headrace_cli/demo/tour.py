@@ -11,7 +11,6 @@ from numba.core import event as numba_events
 
 from headrace.events.memory import to_events
 from headrace.settings import Settings
-from headrace.settings.events import EventSettings
 from headrace.settings.model import ModelSettings
 from headrace.store.answers import fresh_list, stored_list
 from headrace.store.store import Store
@@ -29,9 +28,7 @@ SHOWN = 5
 
 def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool) -> None:
     # Only what is listed is taken over, so no server of the user's can be reached.
-    kept = {"key_prefix", "kafka_topic"}
-    if file:
-        kept |= {*EventSettings.model_fields, *ModelSettings.model_fields}
+    kept = ["key_prefix", "kafka_topic", *(ModelSettings.model_fields if file else ())]
     chosen: dict[str, Any] = {name: getattr(given, name) for name in kept}
 
     with ExitStack() as stack:
@@ -39,10 +36,10 @@ def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="headrace-demo-")))
         if file:
             say(f"Headrace on {file.name}", "bold")
-            story = log_story(file, folder, Settings(**chosen))
+            story = log_story(file, folder, given)
         else:
             say("Headrace on a simulated shop: its shoppers and products are made up", "bold")
-            story = shop_story(folder, Settings(**chosen))
+            story = shop_story(folder)
 
         heading("Start local servers")
         chosen["redis_url"] = stack.enter_context(LocalRedis()).url
