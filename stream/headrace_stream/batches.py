@@ -1,0 +1,110 @@
+"""The loop between the feed and the step, and what it does when either is in trouble."""
+
+import asyncio
+
+import numpy as np
+import structlog
+from aiokafka import ConsumerRecord
+
+from headrace.errors import Outage
+from headrace.events.decoding import Decoder
+from headrace.settings import Settings
+from headrace.store.dead_letters import DeadLetter
+from headrace.store.watermarks import Rewound
+from headrace_stream.backoff import Backoff
+from headrace_stream.bookmarks import Bookmarks
+from headrace_stream.health import Health
+from headrace_stream.kafka.feed import Feed
+from headrace_stream.metrics import Metrics
+from headrace_stream.step import Step
+from headrace_stream.step_thread import StepThread
+
+log = structlog.get_logger()
+
+_IDLE_SECONDS = 0.25
+
+
+class Batches:
+    """Runs one batch at a time on `thread`, while the feed gathers the next."""
+
+    def __init__(
+        self,
+        feed: Feed,
+        step: Step,
+        bookmarks: Bookmarks,
+        thread: StepThread,
+        health: Health,
+        metrics: Metrics,
+        settings: Settings,
+    ) -> None:
+        self._feed = feed
+        self._step = step
+        self._bookmarks = bookmarks
+        self._thread = thread
+        self._health = health
+        self._metrics = metrics
+        self._decoder = Decoder(settings)
+        self._no_events, _ = self._decoder.decode([], [])
+
+    async def run(self) -> None:
+        feed, health, backoff = self._feed, self._health, Backoff()
+        while True:
+            health.pulse()
+            try:
+                if feed.partitions is not None and not feed.placed:
+                    await self._place(feed.partitions)
+                if feed.partitions is not None and feed.placed:
+                    await asyncio.shield(self._next_batch())  # Stopping lets it finish.
+                    health.clear("batches")
+                    backoff.reset()
+                else:
+                    health.block("batches", "waiting for the group to assign partitions")
+                    await self._thread.call(self._step.live.catch_up)
+                await feed.wait(_IDLE_SECONDS)
+            except Rewound:
+                log.warning(
+                    "Redis went back to older data; writes that did not come through Kafka "
+                    "may be lost"
+                )
+                self._metrics.rewinds += 1
+                feed.unplace()
+            except Outage as outage:
+                health.block("batches", str(outage))
+                self._metrics.outages += 1
+                feed.unplace()
+                await asyncio.sleep(backoff.after(outage))
+
+    async def _place(self, partitions: list[int]) -> None:
+        epoch = self._feed.epoch
+        bounds = await self._feed.bounds(partitions)
+        starts = await self._thread.call(self._bookmarks.starts, bounds)
+        if self._feed.epoch == epoch:
+            self._feed.place(starts)
+
+    async def _next_batch(self) -> None:
+        feed = self._feed
+        async with feed.busy:
+            if not feed.placed:
+                return
+            epoch = feed.epoch
+            records, stops = await feed.take()
+            await self._thread.call(self._handle, records, stops)
+            # The only place where offsets become fit to commit: after everything is stored.
+            if feed.epoch == epoch:
+                feed.finished = stops
+
+    def _handle(self, records: list[ConsumerRecord], stops: dict[int, int]) -> None:
+        """With no records this still checks the watermarks and keeps the engine current."""
+        times = [record.timestamp for record in records]
+        events, refusals = self._decoder.decode([record.value for record in records], times)
+        dead_letters = [DeadLetter(_origin(records[at]), raw, why) for at, raw, why in refusals]
+        lists = self._step.run(events, dead_letters, self._bookmarks.appending(stops))
+        if lists is not None:
+            accepted = np.delete(times, [refusal.position for refusal in refusals])
+            self._metrics.observe(lists, accepted)
+        self._bookmarks.published(stops, self._no_events)
+        self._metrics.generation = self._step.live.generation or 0
+
+
+def _origin(record: ConsumerRecord) -> str:
+    return f"{record.topic}/{record.partition}@{record.offset}"

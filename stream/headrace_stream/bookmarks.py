@@ -1,0 +1,75 @@
+"""How far Redis has come in each partition, and so where reading must start."""
+
+import structlog
+
+from headrace.events.batch import Events
+from headrace.store.store import Store
+from headrace.store.watermarks import Progress, Span
+from headrace_stream.kafka.feed import Bounds
+from headrace_stream.kafka.topics import Topic
+
+log = structlog.get_logger()
+
+
+class Bookmarks:
+    """Two watermarks a partition, one for its events and one for their lists.
+
+    With only the first, a Redis restored to a moment between the two writes would hold a batch's
+    events and older lists, and look whole.
+    """
+
+    def __init__(self, store: Store, group: str, topic: Topic) -> None:
+        self._store = store
+        self._events = f"{group}/{topic.name}/{topic.id}/events"
+        self._lists = f"{group}/{topic.name}/{topic.id}/lists"
+        self._expected: dict[str, dict[int, int | None]] = {}
+
+    def starts(self, bounds: dict[int, Bounds]) -> dict[int, int]:
+        """The lowest of the commit and the watermarks, or the earliest offset if one is missing."""
+        for source in (self._events, self._lists):
+            self._expected[source] = self._store.watermarks.read(source, list(bounds))
+        return {partition: self._start(partition, bound) for partition, bound in bounds.items()}
+
+    def appending(self, stops: dict[int, int]) -> Progress:
+        """What the append checks and advances along with the events."""
+        return self._advance(self._events, stops)
+
+    def published(self, stops: dict[int, int], no_events: Events) -> None:
+        self._store.histories.append(no_events, self._advance(self._lists, stops))
+
+    def _advance(self, source: str, stops: dict[int, int]) -> Progress:
+        # Should the write fail, `starts` comes before the next one.
+        expected, self._expected[source] = self._expected[source], dict(stops)
+        return Progress(source, {at: Span(expected[at], stop) for at, stop in stops.items()})
+
+    def _start(self, partition: int, bounds: Bounds) -> int:
+        marks = [expected[partition] for expected in self._expected.values()]
+        in_redis, committed = min(mark or 0 for mark in marks), bounds.committed or 0
+        start = min(in_redis, committed)
+        if max(mark or 0 for mark in marks) > bounds.end:
+            log.error(
+                "Kafka's partition is shorter than what was read from it; reading it again",
+                partition=partition,
+                end=bounds.end,
+            )
+            for source, expected in self._expected.items():
+                self._store.watermarks.reset(source, partition)
+                expected[partition] = None
+            return bounds.earliest
+        if in_redis < committed:
+            log.warning(
+                "Redis has older data than was committed; reading the gap again from Kafka. "
+                "Writes that did not come through Kafka may be lost",
+                partition=partition,
+                redis=in_redis,
+                committed=committed,
+            )
+        is_first_start = bounds.committed is None and marks == [None, None]
+        if in_redis < bounds.earliest and not is_first_start:
+            log.error(
+                "Events are lost: Kafka no longer has offsets that Redis lacks",
+                partition=partition,
+                first=in_redis,
+                last=bounds.earliest - 1,
+            )
+        return max(start, bounds.earliest)

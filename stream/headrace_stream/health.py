@@ -1,0 +1,108 @@
+"""Whether the worker is alive and ready, and the HTTP server that says so."""
+
+import errno
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+
+import structlog
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+
+from headrace.errors import HeadraceError
+from headrace.settings.worker import WorkerSettings
+
+log = structlog.get_logger()
+
+DEFAULT_PORTS = range(9464, 9564)
+STALL_SECONDS = 300
+"""Longer than any timeout, and than compiling the kernels."""
+
+
+class Health:
+    """Alive is what a restart would not improve; ready is turning events into lists right now."""
+
+    def __init__(self) -> None:
+        self._obstacles = {"worker": "starting"}
+        self._pulse = time.monotonic()
+
+    def pulse(self) -> None:
+        """The loop came round, even if only to find a server still down."""
+        self._pulse = time.monotonic()
+
+    def block(self, part: str, reason: str) -> None:
+        self._obstacles[part] = reason
+
+    def clear(self, part: str) -> None:
+        self._obstacles.pop(part, None)
+
+    def stalls(self) -> list[str]:
+        silence = time.monotonic() - self._pulse
+        return [f"worker: no progress for {silence:.0f} s"] if silence > STALL_SECONDS else []
+
+    def obstacles(self) -> list[str]:
+        reasons = [f"{part}: {reason}" for part, reason in self._obstacles.copy().items()]
+        return reasons + self.stalls()
+
+
+class _Server(ThreadingTCPServer):
+    """Unlike `HTTPServer`, it does not wait on DNS to learn its own name."""
+
+    allow_reuse_address = daemon_threads = True
+
+
+@contextmanager
+def serve_status(
+    health: Health, registry: CollectorRegistry, settings: WorkerSettings
+) -> Iterator[int]:
+    """Serves from threads of its own, so it answers while the worker is stuck. Gives the port."""
+    checks = {"/healthz": health.stalls, "/readyz": health.obstacles}
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                self.answer(200, generate_latest(registry), CONTENT_TYPE_LATEST)
+            elif path in checks:
+                faults = checks[path]()
+                self.answer(503 if faults else 200, "\n".join([*(faults or ["ok"]), ""]).encode())
+            else:
+                self.answer(404, b"try /metrics, /healthz or /readyz\n")
+
+        def answer(self, status: int, body: bytes, kind: str = "text/plain; charset=utf-8") -> None:
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            """A line for every probe would drown the log."""
+
+    with _listen(Handler, settings) as server:
+        port = server.server_address[1]
+        threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
+        log.info("Serving metrics", url=f"http://{settings.metrics_host}:{port}/metrics")
+        try:
+            yield port
+        finally:
+            server.shutdown()
+
+
+def _listen(handler: type[BaseHTTPRequestHandler], settings: WorkerSettings) -> _Server:
+    host = settings.metrics_host
+    ports = DEFAULT_PORTS if settings.metrics_port is None else [settings.metrics_port]
+    for port in ports:
+        try:
+            return _Server((host, port), handler)
+        except OSError as error:
+            cause = error.strerror
+            if error.errno != errno.EADDRINUSE:
+                break
+    raise HeadraceError(
+        f"Metrics cannot be served on {host}:{port} ({cause}); change metrics_host or metrics_port"
+    )

@@ -1,0 +1,83 @@
+"""How every Kafka client connects, and what its errors mean to the user."""
+
+import logging
+import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from aiokafka import errors
+from aiokafka.helpers import create_ssl_context
+from pydantic import SecretStr
+
+from headrace.errors import HeadraceError, Outage
+from headrace.settings.kafka import KafkaSettings
+
+# At DEBUG this logger prints every request, the one that carries the SASL password too.
+logging.getLogger("aiokafka.conn").addFilter(lambda record: record.levelno > logging.DEBUG)
+
+_LOGIN_ERRORS = (
+    errors.SaslAuthenticationFailed,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+)
+
+
+def connection_options(settings: KafkaSettings) -> dict[str, Any]:
+    """The arguments that aiokafka's connection, consumer, producer and admin client share."""
+    encrypted = settings.kafka_security_protocol.endswith("SSL")
+    return {
+        "client_id": "headrace",
+        "security_protocol": settings.kafka_security_protocol,
+        "ssl_context": _tls_context(settings) if encrypted else None,
+        "sasl_mechanism": settings.kafka_sasl_mechanism,
+        "sasl_plain_username": settings.kafka_sasl_username,
+        "sasl_plain_password": _reveal(settings.kafka_sasl_password),
+    }
+
+
+@contextmanager
+def kafka_errors(settings: KafkaSettings) -> Iterator[None]:
+    """Turns what aiokafka raises into `Outage` if a retry may help, else `HeadraceError`."""
+    kafka = f"Kafka at {settings.kafka_bootstrap}"
+    try:
+        yield
+    except ssl.SSLCertVerificationError as error:
+        raise HeadraceError(
+            f"{kafka} has a certificate that cannot be trusted ({error.verify_message}); "
+            "check the host name, and name the certificate's authority with kafka_ca_file"
+        ) from None
+    except _LOGIN_ERRORS as error:
+        raise HeadraceError(
+            f"{kafka} refused the login ({error}); check kafka_sasl_username, "
+            "kafka_sasl_password and kafka_sasl_mechanism"
+        ) from None
+    except (errors.KafkaError, OSError) as error:
+        cause = str(error) or type(error).__name__
+        if isinstance(error, OSError | errors.RequestTimedOutError) or error.retriable:
+            raise Outage(
+                f"{kafka} is not answering ({cause}); check that it runs, "
+                "and kafka_bootstrap and kafka_security_protocol"
+            ) from None
+        raise HeadraceError(f"{kafka} refused a request: {cause}") from None
+
+
+def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+    try:
+        context: ssl.SSLContext = create_ssl_context(
+            cafile=settings.kafka_ca_file,
+            certfile=settings.kafka_cert_file,
+            keyfile=settings.kafka_key_file,
+            # Given None, OpenSSL would ask on the terminal.
+            password=_reveal(settings.kafka_key_password) or "",
+        )
+    except OSError as error:
+        raise HeadraceError(
+            f"Kafka's TLS files cannot be loaded ({error}); check kafka_ca_file, "
+            "kafka_cert_file, kafka_key_file and kafka_key_password"
+        ) from None
+    return context
+
+
+def _reveal(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None

@@ -1,0 +1,171 @@
+"""One member of the consumer group: records come in, finished offsets go back."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import structlog
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka.errors import CommitFailedError, IllegalStateError, OffsetOutOfRangeError
+
+from headrace.settings import Settings
+from headrace_stream.kafka.connection import connection_options, kafka_errors
+
+log = structlog.get_logger()
+
+_COMMIT_SECONDS = 0.2
+_LAG_SECONDS, _PLACE_SECONDS = 5, 30
+
+
+class Bounds(NamedTuple):
+    earliest: int
+    end: int
+    committed: int | None
+
+
+class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Holds at most one batch ahead. Partitions stay paused until `place` says where to start."""
+
+    def __init__(self, settings: Settings) -> None:
+        session_ms = int(1000 * settings.kafka_session_timeout)
+        self._settings = settings
+        self._consumer = AIOKafkaConsumer(
+            bootstrap_servers=settings.kafka_bootstrap,
+            group_id=settings.kafka_group,
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            isolation_level="read_committed",
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(session_ms // 4, 500),  # How soon a rebalance is heard of.
+            fetch_max_wait_ms=100,  # A poll of quiet partitions holds up a busy one this long.
+            metadata_max_age_ms=5000,  # How soon added partitions are seen.
+            **connection_options(settings),
+        )
+        self.partitions: list[int] | None = None
+        """None while the group is rebalancing."""
+        self.placed = False
+        self.epoch = 0
+        """Rises whenever what was taken or looked up before no longer holds."""
+        self.finished: dict[int, int] = {}
+        """By partition, the offset before which events, lists and dead letters are stored."""
+        self.busy = asyncio.Lock()
+        """Held during a batch, so that a rebalance can wait for it."""
+        self._committed: dict[int, int] = {}
+        self._waiting: list[ConsumerRecord] = []
+        self._news, self._room = asyncio.Event(), asyncio.Event()
+
+    async def start(self) -> None:
+        with kafka_errors(self._settings):
+            await self._consumer.start()
+        self._consumer.subscribe([self._settings.kafka_topic], listener=self)
+
+    async def close(self) -> None:
+        """Leaves the group at once, so that the others need not wait for a timeout."""
+        try:
+            await self._within_session(self._hand_over)
+        finally:
+            await self._within_session(self._consumer.stop)
+
+    def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        for partition in assigned:
+            self._consumer.seek(partition, 0)  # Or aiokafka would look for a position itself.
+        self.partitions = sorted(partition.partition for partition in assigned)
+        self.finished, self._committed = {}, {}
+        self.unplace()
+        log.info("Partitions assigned", partitions=self.partitions)
+
+    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        """Lost partitions come here too. Their commit is refused, and the new owner reads again."""
+        self.partitions = None
+        await self._within_session(self._hand_over)
+        self.finished = {}
+        self.unplace()
+
+    def unplace(self) -> None:
+        """Drops what was fetched. This is the one way back from every kind of trouble."""
+        self._consumer.pause(*self._consumer.assignment())
+        self.placed, self._waiting = False, []
+        self.epoch += 1
+        self._room.set()
+        self._news.set()
+
+    def place(self, offsets: dict[int, int]) -> None:
+        for partition, offset in offsets.items():
+            self._consumer.seek(self._named(partition), offset)
+        self._consumer.resume(*self._consumer.assignment())
+        self.placed, self.finished = True, dict(offsets)
+
+    async def bounds(self, partitions: list[int]) -> dict[int, Bounds]:
+        named = [self._named(partition) for partition in partitions]
+        with kafka_errors(self._settings):
+            async with asyncio.timeout(_PLACE_SECONDS):
+                commits = await asyncio.gather(*map(self._consumer.committed, named))
+                earliest = await self._consumer.beginning_offsets(named)
+                end = await self._consumer.end_offsets(named)
+        return {
+            partition.partition: Bounds(earliest[partition], end[partition], commit)
+            for partition, commit in zip(named, commits, strict=True)
+        }
+
+    async def lag(self) -> int:
+        """Asked of the brokers: a worker that is held up fetches nothing to learn it from."""
+        with kafka_errors(self._settings):
+            async with asyncio.timeout(_LAG_SECONDS):
+                ends = await self._consumer.end_offsets(list(map(self._named, self.finished)))
+        return sum(max(end - self.finished.get(at.partition, end), 0) for at, end in ends.items())
+
+    async def wait(self, seconds: float) -> None:
+        """Returns early if there are records or the assignment has changed."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._news.wait()
+        self._news.clear()
+
+    async def take(self) -> tuple[list[ConsumerRecord], dict[int, int]]:
+        """Whatever has arrived, and by partition the offset that follows it."""
+        # Never suspends, since placed partitions have a position; so the two results agree.
+        # Positions also pass over transaction markers, which no record shows.
+        stops = {at: await self._consumer.position(self._named(at)) for at in self.finished}
+        records, self._waiting = self._waiting, []
+        self._room.set()
+        return records, stops
+
+    async def keep_fetching(self) -> None:
+        while True:
+            while not (room := self._settings.batch_size - len(self._waiting)):
+                self._room.clear()
+                await self._room.wait()
+            with kafka_errors(self._settings), suppress(OffsetOutOfRangeError):
+                try:
+                    fetched = await self._consumer.getmany(timeout_ms=1000, max_records=room)
+                except Exception:
+                    self.unplace()  # Positions may have passed records that were not handed over.
+                    raise
+                for records in fetched.values():
+                    self._waiting += records
+                    self._news.set()
+
+    async def keep_committing(self) -> None:
+        while True:
+            await asyncio.sleep(_COMMIT_SECONDS)
+            await self._commit()
+
+    async def _hand_over(self) -> None:
+        async with self.busy:
+            await self._commit()
+
+    async def _commit(self) -> None:
+        if (offsets := self.finished) in ({}, self._committed):
+            return
+        # If the partitions have moved on, their new owner reads a little again.
+        with kafka_errors(self._settings), suppress(CommitFailedError, IllegalStateError):
+            await self._consumer.commit({self._named(at): offsets[at] for at in offsets})
+            self._committed = offsets
+
+    async def _within_session(self, work: Callable[[], Awaitable[None]]) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(work(), self._settings.kafka_session_timeout / 2)
+
+    def _named(self, partition: int) -> TopicPartition:
+        return TopicPartition(self._settings.kafka_topic, partition)

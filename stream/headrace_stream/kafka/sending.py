@@ -1,0 +1,74 @@
+"""Sending keyed records, a whole batch at a time."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager, closing, suppress
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.partitioner import murmur2
+
+from headrace.settings.kafka import KafkaSettings
+from headrace_stream.kafka.connection import connection_options, kafka_errors
+from headrace_stream.kafka.topics import Topics
+
+Record = tuple[str, bytes | None]
+"""A key and its value; None is a tombstone."""
+
+_BATCH_BYTES = 256 * 1024
+_TIMEOUT = 60
+
+
+class Sender:
+    def __init__(self, producer: AIOKafkaProducer, topic: str, settings: KafkaSettings) -> None:
+        self._producer = producer
+        self._topic = topic
+        self._settings = settings
+
+    async def send(self, records: Iterable[Record]) -> None:
+        """Returns once every in-sync replica has them. Records of one key keep their order."""
+        with kafka_errors(self._settings):
+            # An idempotent producer would retry for ever.
+            async with asyncio.timeout(_TIMEOUT):
+                partitions = len(await self._producer.partitions_for(self._topic))
+                shares = defaultdict(list)
+                for text, value in records:
+                    key = text.encode()
+                    # The partition that Kafka's own clients choose for this key.
+                    shares[(murmur2(key) & 0x7FFFFFFF) % partitions].append((key, value))
+                await asyncio.gather(*(self._send_share(*share) for share in shares.items()))
+
+    async def _send_share(self, partition: int, records: list[tuple[bytes, bytes | None]]) -> None:
+        batches = [self._producer.create_batch()]
+        for key, value in records:
+            while batches[-1].append(timestamp=None, key=key, value=value) is None:
+                batches.append(self._producer.create_batch())
+        for batch in batches:
+            batch.close()
+            await (await self._producer.send_batch(batch, self._topic, partition=partition))
+
+
+@asynccontextmanager
+async def open_sender(
+    topic: str, settings: KafkaSettings, *, compacted: bool = False
+) -> AsyncIterator[Sender]:
+    """Creates the topic if it is missing."""
+    with closing(Topics(settings)) as topics:
+        await topics.ensure(topic, compacted=compacted)
+    codec = settings.kafka_compression
+    producer = AIOKafkaProducer(
+        bootstrap_servers=settings.kafka_bootstrap,
+        acks="all",
+        enable_idempotence=True,
+        compression_type=None if codec == "none" else codec,
+        max_batch_size=_BATCH_BYTES,
+        **connection_options(settings),
+    )
+    try:
+        with kafka_errors(settings):
+            await producer.start()
+        yield Sender(producer, topic, settings)
+    finally:
+        # Whatever is still unsent was never reported as sent, so it may be left behind.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(producer.stop(), 5)

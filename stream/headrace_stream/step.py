@@ -1,0 +1,115 @@
+"""What happens to one batch, whether it came from Kafka or a file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import structlog
+
+from headrace.events.batch import Events
+from headrace.model.lessons import Lessons
+from headrace.model.lists import Lists
+from headrace.names import name_key
+from headrace.settings import Settings
+from headrace.store.dead_letters import DeadLetter
+from headrace.store.lists import Published
+from headrace.store.live import LiveEngine
+from headrace.store.store import Store
+from headrace.store.watermarks import Progress
+from headrace_stream.warming import warm_kernels
+
+log = structlog.get_logger()
+
+Clock = Callable[[Events, int], int]
+"""The engine's `now`, from a batch and the time of its arrival, in Unix microseconds."""
+
+Announce = Callable[[list[str], Published], None]
+"""Takes users' lists to somewhere besides Redis."""
+
+_TYPES_NAMED = 100
+
+
+def arrival_clock(events: Events, arrival: int) -> int:
+    return arrival
+
+
+@dataclass(slots=True)
+class Tally:
+    stored: int = 0
+    duplicates: int = 0
+    dead_letters: int = 0
+    lists: int = 0
+    unweighted: int = 0
+    """Events of a type that has no weight."""
+    unknown_types: dict[str, int] = field(default_factory=dict)
+    """Those events by type, for the first types seen: any browser can invent more."""
+
+
+class Step:
+    """For one thread at a time. After an `Outage`, running the same batch again is safe."""
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        tally: Tally,
+        clock: Clock = arrival_clock,
+        announce: Announce | None = None,
+    ) -> None:
+        self._store = store
+        self._settings = settings
+        self._tally = tally
+        self._clock = clock
+        self._announce = announce
+        self._weighted = np.array([name_key(kind) for kind in settings.weights], np.uint64)
+        self.live = LiveEngine(store, settings, checkpoints=True)
+        warm_kernels(self.live.engine, settings)
+
+    def run(
+        self, events: Events, dead_letters: Sequence[DeadLetter], progress: Progress | None = None
+    ) -> Lists | None:
+        """Append, learn, fold in and rank, publish. A batch with no events only catches up."""
+        store, live, settings = self._store, self.live, self._settings
+
+        snapshot = store.histories.append(events, progress, dead_letters)
+        stored = int(np.count_nonzero(snapshot.histories.fresh))
+        self._count(events, stored, dead_letters)
+
+        # The engine learns from the trail alone, this worker's own entries among the others'.
+        if stored and len(lessons := Lessons.of(snapshot.histories, events.names, settings)):
+            store.trail.add(snapshot.stamp, lessons.pack())
+        live.catch_up()
+        if not len(events):
+            return None
+
+        # Duplicates get a list too: a crash may have come between their append and their list.
+        now = self._clock(events, snapshot.stamp)
+        lists = live.engine.recommend(snapshot.histories, settings.list_size, now)
+        published = store.lists.publish(snapshot, lists, live.generation, live.promotion)
+        if self._announce:
+            self._announce(events.users, published)
+        self._tally.lists += int(np.count_nonzero(published.stored))
+        return lists
+
+    def close(self) -> None:
+        self.live.close()
+
+    def _count(self, events: Events, stored: int, dead_letters: Sequence[DeadLetter]) -> None:
+        tally = self._tally
+        tally.stored += stored
+        tally.duplicates += len(events) - stored
+        if dead_letters:
+            tally.dead_letters += len(dead_letters)
+            origin, _, reason = dead_letters[0]
+            log.warning("Dead letters", count=len(dead_letters), first=origin, reason=reason)
+        unknown = events.kind[(events.kind[:, None] != self._weighted).all(axis=1)]
+        if not len(unknown):
+            return
+        tally.unweighted += len(unknown)
+        for key, count in zip(*np.unique(unknown, return_counts=True), strict=True):
+            kind = events.names[int(key)]
+            if kind in tally.unknown_types:
+                tally.unknown_types[kind] += int(count)
+            elif len(tally.unknown_types) < _TYPES_NAMED:
+                tally.unknown_types[kind] = int(count)
+                log.warning("Unknown event type, stored at weight 0; add it to weights", type=kind)

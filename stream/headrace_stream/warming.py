@@ -1,0 +1,31 @@
+"""Loads or compiles the kernels, so that the first real batch does not wait for them."""
+
+import time
+
+import numpy as np
+
+from headrace.events.decoding import Decoder
+from headrace.events.encoding import json_records
+from headrace.events.memory import to_events
+from headrace.model.engine import Engine
+from headrace.model.lessons import Lessons
+from headrace.settings import Settings
+from headrace.store.list_json import ListEncoder
+from headrace.store.memory import MemoryHistories
+
+
+def warm_kernels(engine: Engine, settings: Settings) -> None:
+    """Takes made-up clicks through the step in memory. `engine` learns nothing from them."""
+    plain, now = Settings(), time.time_ns() // 1000
+    clicks = [
+        {"user": user, "item": item, "timestamp": now}
+        for user, item in zip("aab", ["x", *engine.names[:1], "y", "z"], strict=False)
+    ]
+    records = json_records(to_events(clicks, plain))
+    events, _ = Decoder(plain).decode(records, [0] * len(records))
+    histories = MemoryHistories().append(events, now)
+    scratch = Engine(settings)
+    scratch.learn(Lessons.unpack(Lessons.of(histories, events.names, plain).pack()))
+    for each in (engine, scratch):
+        lists = each.recommend(histories, settings.list_size, now)
+    ListEncoder().encode(lists, np.zeros(len(lists), np.int64), None, 0)

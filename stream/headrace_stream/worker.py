@@ -1,0 +1,142 @@
+"""A worker's life: connect, join the group, run batches, drain and leave."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack, closing
+from typing import Any, TypeVar
+
+import structlog
+
+from headrace.errors import Outage
+from headrace.settings import Settings
+from headrace.store.store import Store
+from headrace_stream.backoff import Backoff
+from headrace_stream.batches import Batches
+from headrace_stream.bookmarks import Bookmarks
+from headrace_stream.health import Health
+from headrace_stream.kafka.feed import Feed
+from headrace_stream.kafka.sending import open_sender
+from headrace_stream.kafka.topics import Topic, Topics
+from headrace_stream.list_topic import ListTopic
+from headrace_stream.metrics import Metrics
+from headrace_stream.step import Step, arrival_clock
+from headrace_stream.step_thread import StepThread
+
+log = structlog.get_logger()
+
+Result = TypeVar("Result")
+
+_WATCH_SECONDS = 1
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._thread = StepThread()
+        self.health = Health()
+        self.metrics = Metrics(settings)
+        self.metrics_port = 0
+
+    @property
+    def events(self) -> int:
+        """The records handled so far."""
+        tally = self.metrics.tally
+        return tally.stored + tally.duplicates + tally.dead_letters
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Once `stop` is set, finishes the batch in hand, commits and returns."""
+
+        async def stopped() -> None:
+            await stop.wait()
+            self.health.block("worker", "stopping")
+
+        with self._thread:
+            await _first_of(stopped(), self._serve())
+        log.info("Stopped", events=self.events)
+
+    async def _serve(self) -> None:
+        settings, call = self._settings, self._thread.call
+        async with AsyncExitStack() as stack:
+            topics = stack.enter_context(closing(Topics(settings)))
+            store = stack.enter_context(await self._patiently(call, Store.open, settings))
+            announce = None
+            if name := settings.kafka_list_topic:
+                sender = await self._patiently(
+                    lambda: stack.enter_async_context(open_sender(name, settings, compacted=True))
+                )
+                announce = ListTopic(store, sender).announce
+            step: Step = await self._patiently(
+                call, Step, store, settings, self.metrics.tally, arrival_clock, announce
+            )
+            stack.push_async_callback(call, step.close)
+            while True:
+                await self._patiently(self._consume, topics, store, step)
+
+    async def _consume(self, topics: Topics, store: Store, step: Step) -> None:
+        """One stay in the consumer group, which lasts as long as the topic does."""
+        settings, health = self._settings, self.health
+        topic = await self._wait_for_topic(topics)
+        feed = Feed(settings)
+        bookmarks = Bookmarks(store, settings.kafka_group, topic)
+        batches = Batches(feed, step, bookmarks, self._thread, health, self.metrics, settings)
+        try:
+            await feed.start()
+            health.block("batches", "joining the consumer group")
+            health.clear("worker")
+            watching = self._watch(topics, topic, feed)
+            await _first_of(batches.run(), feed.keep_fetching(), feed.keep_committing(), watching)
+        finally:
+            await feed.close()
+
+    async def _wait_for_topic(self, topics: Topics) -> Topic:
+        name, told = self._settings.kafka_topic, False
+        while not (topic := await topics.find(name)):
+            self.health.pulse()
+            self.health.block("worker", f"waiting for the topic {name} to be created")
+            if not told:
+                log.warning("The topic does not exist yet; waiting for it", topic=name)
+                told = True
+            await asyncio.sleep(_WATCH_SECONDS / 2)
+        return topic
+
+    async def _watch(self, topics: Topics, topic: Topic, feed: Feed) -> None:
+        """Keeps lag and readiness true, and returns when the topic has been deleted."""
+        while True:
+            self.metrics.partitions = len(feed.partitions or ())
+            try:
+                found = await topics.find(topic.name)
+                if found is None or found.id != topic.id:
+                    log.error("The topic was deleted; a new one is read from its start")
+                    feed.unplace()
+                    feed.finished = {}  # These offsets mean nothing in the next topic.
+                    return
+                self.metrics.lag = await feed.lag()
+                self.health.clear("kafka")
+            except Outage as outage:
+                self.health.block("kafka", str(outage))
+            await asyncio.sleep(_WATCH_SECONDS)
+
+    async def _patiently(self, attempt: Callable[..., Awaitable[Result]], *given: Any) -> Result:
+        backoff = Backoff()
+        while True:
+            self.health.pulse()
+            try:
+                return await attempt(*given)
+            except Outage as outage:
+                self.health.block("worker", str(outage))
+                self.metrics.outages += 1
+                await asyncio.sleep(backoff.after(outage))
+
+
+async def _first_of(*jobs: Coroutine[Any, Any, None]) -> None:
+    """Runs the jobs until one ends, cancels the others and waits for them to wind up."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome

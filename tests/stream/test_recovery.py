@@ -1,0 +1,151 @@
+import re
+import signal
+
+import pytest
+import redis
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
+from structlog.testing import capture_logs
+
+from headrace.model.engine import Engine
+from headrace_cli.servers import LocalRedis
+
+# The command, but the process signals itself between its third batch's append and its lists.
+SIGNAL_MID_BATCH = """
+import itertools, os
+from headrace.model.engine import Engine
+from headrace_cli.main import main
+
+recommend, batches = Engine.recommend, itertools.count(1)
+
+def interrupted(engine, histories, k, now):
+    if len(histories) > 2 and next(batches) == 3:
+        os.kill(os.getpid(), {number})
+    return recommend(engine, histories, k, now)
+
+Engine.recommend = interrupted
+main()
+"""
+
+
+@pytest.fixture
+def own_redis(site):
+    with LocalRedis() as server, redis.Redis(port=server.port) as client:
+        site.configure(redis_url=server.url)
+        server.save = client.save
+        yield server
+
+
+def said(logs, words):
+    return [line for line in logs if words in line["event"]]
+
+
+def test_kill_mid_batch_and_restart_lose_and_double_nothing(site):
+    site.configure(batch_size=50)
+    site.click(site.crowd(100))
+    victim = site.spawn("-c", SIGNAL_MID_BATCH.format(number=int(signal.SIGKILL)))
+    assert victim.wait(200) == -signal.SIGKILL, victim.log.read_text()
+    assert len(site.exported()) == 150
+    assert site.committed() <= 100
+
+    with site.worker() as worker:
+        site.settle()
+    site.audit()
+    assert worker.metrics.tally.stored == 150
+
+
+def test_sigterm_mid_batch_drains_and_commits(site):
+    site.configure(batch_size=50)
+    site.click(site.crowd(1000))
+    worker = site.spawn("-c", SIGNAL_MID_BATCH.format(number=int(signal.SIGTERM)))
+    assert worker.wait(200) == 0, worker.log.read_text()
+    site.clicks, sent = site.exported(), site.clicks
+    assert 150 <= len(site.clicks) == site.committed() < len(sent)
+    site.audit()
+
+
+def test_redis_back_with_older_data_is_refilled_while_idle(site, own_redis):
+    with capture_logs() as logs, site.worker() as worker:
+        site.click(site.crowd(10))
+        site.settle()
+        own_redis.save()
+        site.click(site.crowd(10, first=5))
+        site.settle()
+        own_redis.kill()
+        own_redis.start()
+        site.until(lambda: worker.metrics.tally.stored == 90 and not site.users_with_old_lists())
+    site.audit()
+    assert said(logs, "Redis has older data")
+
+
+def test_redis_back_from_between_an_append_and_its_lists(site, own_redis, monkeypatch):
+    recommend = Engine.recommend
+
+    def save_first(*arguments):
+        own_redis.save()
+        return recommend(*arguments)
+
+    with site.worker():
+        with monkeypatch.context() as patch:
+            patch.setattr(Engine, "recommend", save_first)
+            site.click([("ann", "tea")])
+            site.settle()
+        own_redis.kill()
+        own_redis.start()
+        site.until(lambda: site.list_of("ann"), seconds=20)
+    site.audit()
+
+
+def test_redis_outage_is_retried_shown_and_makes_no_dead_letter(site, own_redis):
+    with site.worker() as worker:
+        port = worker.metrics_port
+        own_redis.kill()
+        site.click(site.crowd(10))
+        site.until(lambda: site.scrape(worker)["headrace_consumer_lag_records"] == 30)
+        status, why = site.get(port, "/readyz")
+        assert (status, "Redis" in why, site.get(port, "/healthz")[0]) == (503, True, 200)
+        assert site.committed() == 0
+        own_redis.start()
+        site.settle()
+        assert site.get(port, "/readyz")[0] == 200
+    site.audit()
+    assert worker.metrics.tally.dead_letters == 0
+
+
+def test_offsets_that_kafka_has_dropped_are_reported(site):
+    with site.worker():
+        site.click([("ann", "tea")], partition=0)
+        site.settle()
+    site.send([b"expired"] * 3, partition=0)
+    site.admin("delete_records", {TopicPartition(site.topic, 0): RecordsToDelete(4)})
+    site.click([("ann", "mug")], partition=0)
+    with capture_logs() as logs, site.worker():
+        site.settle(5)
+    site.audit()
+    (lost,) = said(logs, "Events are lost")
+    assert (lost["log_level"], lost["first"], lost["last"]) == ("error", 1, 3)
+
+
+def test_recreated_topic_is_read_from_its_start(site):
+    with site.worker() as worker:
+        site.click(site.crowd(2))
+        site.settle()
+        site.admin("delete_topics", [site.topic])
+        site.create_topic()
+        site.click(site.crowd(10, first=2))
+        site.until(lambda: worker.metrics.tally.stored == 36)
+    site.audit()
+
+
+def test_missing_topic_is_waited_for(bare_site):
+    site = bare_site
+    worker = site.spawn()
+    site.until(lambda: "does not exist yet" in worker.log.read_text(), seconds=200)
+    port = re.search(r"127.0.0.1:(\d+)/metrics", worker.log.read_text())[1]
+    status, why = site.get(port, "/readyz")
+    assert (status, site.topic in why, site.get(port, "/healthz")[0]) == (503, True, 200)
+    site.create_topic()
+    site.click([("ann", "tea")])
+    site.settle()
+    site.audit()
+    assert site.get(port, "/readyz")[0] == 200
