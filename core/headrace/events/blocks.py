@@ -12,7 +12,7 @@ from headrace.events.batch import Events
 from headrace.events.columns import Faults
 from headrace.events.values import MAX_RECORD_BYTES
 
-BLOCK_CHARACTERS = 8 << 20
+BLOCK_CHARACTERS = 16 << 20
 
 
 class Block(NamedTuple):

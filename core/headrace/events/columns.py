@@ -4,11 +4,9 @@ A column is first tried whole, which is fast. If anything in it is unusual, each
 rules of `values` and `times`, which say why it fails.
 """
 
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
-from time import time_ns
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,7 +60,7 @@ def assemble(
 ) -> tuple[Events, Faults]:
     """The events among `size` rows, and the fault of each other row.
 
-    Without `record_times_ms`, events that have no time wait for `place_timeless`.
+    Without `record_times_ms`, events that have no time wait for `timeless.place_timeless`.
     """
     reader = _Reader(columns, size, settings)
     users, user = reader.ids("user", required=True)
@@ -78,20 +76,6 @@ def assemble(
     if reader.faults:
         events = events.take(np.delete(np.arange(size), list(reader.faults)))
     return events, reader.faults
-
-
-_last_placed = threading.local()
-
-
-def place_timeless(events: Events, places: Longs, source: Callable[[], int]) -> None:
-    """Gives events with no time an identity by place, and rising times that end now."""
-    rows = np.flatnonzero(events.time == NO_TIME)
-    if len(rows):
-        identity.by_place(events.fingerprint, events.item, events.kind, np.uint64(source()), places)
-        # Rows are read faster than one a microsecond, and must not slip before an earlier batch.
-        start = max(time_ns() // 1000 - len(rows), getattr(_last_placed, "end", 0))
-        _last_placed.end = start + len(rows)
-        events.time[rows] = start + np.arange(len(rows))
 
 
 class _Reader:
@@ -189,7 +173,9 @@ class _Reader:
                 results.append(rule(cell))
             except Invalid as error:
                 doubt = error.with_traceback(None) if isinstance(error, Ambiguous) else None
-                faults[position] = Fault(f"{role} {shown(cell)} {error}", doubt=doubt)
+                nested = isinstance(cell, dict | list)
+                hint = f"; name a field inside it, with dots, by --{role}-column" if nested else ""
+                faults[position] = Fault(f"{role} {shown(cell)} {error}{hint}", doubt=doubt)
                 results.append(filler)
         if faults:
             positions = self._spread(role, np.arange(len(cells)))

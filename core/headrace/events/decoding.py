@@ -1,5 +1,6 @@
 """Events from JSON and msgpack records."""
 
+import json
 from codecs import BOM_UTF8
 from collections.abc import Sequence
 from contextlib import suppress
@@ -66,10 +67,14 @@ def _parse(payload: bytes | None) -> dict[Any, Any]:
         raise Invalid(f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB")
     packed = payload[0] in _MSGPACK_MAP_STARTS
     try:
-        return _from_msgpack(payload) if packed else _from_json(payload.removeprefix(BOM_UTF8))
+        if packed:
+            return _from_msgpack(payload)
+        if b"NaN" in payload and payload.startswith(b"{"):  # Python writes this for no value.
+            return dict(json.loads(payload))
+        return _from_json(payload.removeprefix(BOM_UTF8))
     except RecursionError:
         raise Invalid("the record is nested too deeply") from None
-    except UnicodeDecodeError:
-        raise Invalid("the record is not UTF-8; name a file's encoding with --encoding") from None
     except _MALFORMED as error:
-        raise Invalid(f"not a {'msgpack map' if packed else 'JSON object'}: {error}") from None
+        form = "msgpack map" if packed else "JSON object"
+        hint = "; name a file's encoding with --encoding" if "utf-8" in str(error).lower() else ""
+        raise Invalid(f"not a {form}: {error}{hint}") from None

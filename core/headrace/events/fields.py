@@ -36,10 +36,12 @@ def chosen_fields(settings: EventSettings) -> Chosen:
 def find_layout(found: frozenset[Any], chosen: Chosen) -> Layout:
     """Matches the names `found` in some records or a header to roles."""
     spellings: dict[str, list[str]] = {}
-    for name in sorted((name for name in found if isinstance(name, str)), reverse=True):
-        spellings.setdefault(_plain(name), []).append(name)
+    for text in sorted((name for name in found if isinstance(name, str)), reverse=True):
+        # As in a record, a field inside a table's struct is read only if a setting names it.
+        if "." not in text or text.partition(".")[0] not in found:
+            spellings.setdefault(_plain(text), []).append(text)
     layout = {"fingerprint": ["fingerprint"] if "fingerprint" in found else []}
-    taken = {_plain(name) for name in chosen if name}
+    taken = {_plain(each) for name in chosen if name for each in (name, name.partition(".")[0])}
     for role, name in zip(ROLES, chosen, strict=True):
         if name is None:
             usual = [each for each in map(_plain, _USUAL_NAMES[role].split()) if each not in taken]
@@ -56,9 +58,8 @@ def table_layout(source: str, columns: list[Any], chosen: Chosen) -> Layout:
     layout = find_layout(frozenset(columns), chosen)
     for role, name in zip(ROLES, chosen, strict=True):
         if (name or role in REQUIRED) and not any(each in columns for each in layout.get(role, [])):
-            raise HeadraceError(
-                f"{source} has no {role} column{f' {name!r}' if name else ''} {advice(role, columns)}"
-            )
+            column = f"column {name!r}" if name else "column"
+            raise HeadraceError(f"{source} has no {role} {column} {advice(role, columns)}")
     return {role: [each for each in names if each in columns] for role, names in layout.items()}
 
 

@@ -13,9 +13,9 @@ from xxhash import xxh3_64
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events, Refusal
 from headrace.events.blocks import open_bytes
-from headrace.events.columns import place_timeless
 from headrace.events.formats import file_blocks
 from headrace.events.identity import WRITTEN_PATTERN
+from headrace.events.timeless import place_timeless
 from headrace.events.times import NO_TIME
 from headrace.events.values import Ambiguous
 from headrace.settings.events import EventSettings

@@ -9,10 +9,10 @@ import polars as pl
 
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
-from headrace.events.columns import place_timeless
 from headrace.events.fields import chosen_fields
 from headrace.events.records import read_records
 from headrace.events.tables import Cells, flat_columns, read_table
+from headrace.events.timeless import place_timeless
 from headrace.settings.events import EventSettings
 
 
@@ -27,6 +27,9 @@ def to_events(events: Any, settings: EventSettings) -> Events:
         batch, faults = read_table("the frame", flat_columns(events), settings)
     elif hasattr(events, "iloc") and hasattr(events, "columns"):
         table = {name: _from_pandas(column) for name, column in events.items()}
+        if any("." in name and name not in table for name in chosen_fields(settings) if name):
+            rows = zip(*table.values(), strict=True)
+            return to_events([dict(zip(table, row, strict=True)) for row in rows], settings)
         batch, faults = read_table("the frame", table, settings)
     else:
         batch, faults = read_records(_mappings(events), chosen_fields(settings), settings)
@@ -50,12 +53,9 @@ def _mappings(events: Any) -> list[Mapping[Any, Any]]:
 
 def _from_pandas(column: Any) -> Cells:
     """Polars' own conversion needs pyarrow, and refuses columns of mixed types."""
-    if getattr(column.dtype, "tz", None):
-        return pl.Series(
-            column.dt.as_unit("us").dt.tz_convert(None).to_numpy()
-        ).dt.replace_time_zone("UTC")
+    if column.dtype.kind == "M" and hasattr(column.dtype, "tz"):
+        return pl.Series(column.to_numpy("datetime64[us]")).dt.replace_time_zone("UTC")
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iufM":
-        column = column.dt.as_unit("us") if column.dtype.kind == "M" else column
-        return pl.Series(column.to_numpy())
+        return pl.Series(column.to_numpy("datetime64[us]" if column.dtype.kind == "M" else None))
     cells: list[Any] = column.astype(object).where(column.notna(), None).tolist()
     return cells

@@ -90,7 +90,7 @@ def _read(content: Any, settings: EventSettings) -> int:
         content = _read_date(content, settings.time_format) or content
     elif isinstance(content, np.datetime64):
         content = content.astype("datetime64[us]").item()
-    if content is None or content != content:
+    if content is None or (isinstance(content, datetime) and content != content):
         return NO_TIME
     if isinstance(content, date):
         return _from_date(content, settings.time_zone)

@@ -4,6 +4,7 @@ import math
 import numbers
 import re
 import reprlib
+import sys
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -13,14 +14,14 @@ MAX_RECORD_BYTES = 4 << 20
 
 CLICK = "click"
 _STANDARD_TYPES = {"view", CLICK, "cart", "purchase", "rating"}
-NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-"}
+NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
 """How exports spell an empty time or number. Ids are never read this way."""
 
-_GROUPING = str.maketrans({"\N{MINUS SIGN}": "-", **dict.fromkeys(" '\xa0\u202f")})
+_GROUPING = str.maketrans("", "", " '\xa0\u202f")
 _NUMBER = r"[+-]?([1-9]\d{{0,2}}([{0} '\xa0\u202f]\d{{3}})+|\d*)([{1}]\d*)?([eE][+-]?\d+)?"
 _NUMBERS = {
-    "point": (re.compile(_NUMBER.format(",", ".")), str.maketrans({",": None})),
-    "comma": (re.compile(_NUMBER.format(".", ",")), str.maketrans({".": None, ",": "."})),
+    "point": (re.compile(_NUMBER.format(",", ".")), str.maketrans("", "", ",")),
+    "comma": (re.compile(_NUMBER.format(".", ",")), str.maketrans(",", ".", ".")),
 }
 
 
@@ -87,7 +88,7 @@ def read_value(content: Any, decimal_mark: str) -> float:
     if content is None or (isinstance(content, str) and content.strip().lower() in NO_VALUE):
         return math.nan
     number = read_number(content, decimal_mark)
-    if abs(number) > 1.7976931348623157e308:
+    if abs(number) > sys.float_info.max:
         raise Invalid("is not a finite number")
     return float(number)
 

@@ -1,0 +1,63 @@
+"""Finds a CSV file's header and separator, below any title."""
+
+import csv
+from itertools import chain
+from typing import NamedTuple
+
+from headrace.errors import HeadraceError
+from headrace.events.fields import (
+    REQUIRED,
+    Chosen,
+    Layout,
+    check_time_is_not_missed,
+    find_layout,
+    table_layout,
+)
+
+_SEPARATORS = ",;\t|"
+_TITLE_LINES = 50
+_LONGEST_LINE = 100_000
+
+
+class Header(NamedTuple):
+    line: int
+    separator: str
+    names: list[str]
+    padded: bool
+    """Spaces around the names show that those around cells are no part of an id."""
+    layout: Layout
+
+    def position(self, role: str) -> int | None:
+        return self.names.index(self.layout[role][0]) if self.layout.get(role) else None
+
+
+def find_header(source: str, text: str, chosen: Chosen) -> Header:
+    """The line and separator that name the most roles."""
+    headers = [
+        _as_header(number, line[:_LONGEST_LINE], separator, chosen)
+        for number, line in enumerate(text.split("\n", _TITLE_LINES)[:-1], 1)
+        for separator in _SEPARATORS
+    ]
+    header = max(headers, key=_likeness)
+    if {"user", "item", "fingerprint"} <= set(header.names):
+        return header  # Perhaps an export, which is read under any settings.
+    for name in chain(*table_layout(source, header.names, chosen).values()):
+        if header.names.count(name) > 1:
+            raise HeadraceError(f"{source} has two columns named {name!r}; rename one")
+    check_time_is_not_missed(source, header.names, chosen)
+    return header
+
+
+def _as_header(number: int, line: str, separator: str, chosen: Chosen) -> Header:
+    cells = next(csv.reader([line], delimiter=separator))
+    names = [cell.strip().strip('"') for cell in cells]
+    padded = any(cell != cell.strip() for cell in cells)
+    layout = find_layout(frozenset(names), chosen)
+    layout = {role: [name for name in found if name in names] for role, found in layout.items()}
+    return Header(number, separator, names, padded, layout)
+
+
+def _likeness(header: Header) -> tuple[bool, int, int]:
+    """Where no line will do, the widest makes the most useful error message."""
+    usable = all(role in header.layout for role in REQUIRED)
+    return usable, len(header.layout), sum(map(bool, header.names))
