@@ -14,7 +14,7 @@ from headrace.settings import Settings
 from headrace.store.store import Store
 
 # The cost in Redis is per user and chunk, so large chunks are faster and smaller.
-_CHUNK_ROWS = 500_000
+_CHUNK_ROWS = 1_000_000
 _REFUSALS_KEPT = 100
 
 

@@ -6,12 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from headrace.arrays import Array, Bytes, Doubles, Ints, Keys, Longs
+from headrace.arrays import Array, Bytes, Doubles, Keys, Longs
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
-from headrace.kernels import kernel
 from headrace.model.histories import Histories
 from headrace.store.layout import SHORTEST_RECORD, read_blocks, write_blocks
+from headrace.store.selection import by_user, in_time_order, unseen
 
 NEVER = np.iinfo(np.int64).max
 """A stamp later than any arrival."""
@@ -62,7 +62,7 @@ class Records:
     def histories_after(self, known: Longs, until: int = NEVER) -> Histories:
         """As `histories`, but a user's records after their first `known` are fresh."""
         time = np.minimum(self.time, self.stamp)
-        offsets, rows, fresh = _in_time_order(self.offsets, time, self.stamp, until, known)
+        offsets, rows, fresh = in_time_order(self.offsets, time, self.stamp, until, known)
         return Histories(
             offsets, self.item[rows], self.kind[rows], time[rows], self.value[rows], fresh
         )
@@ -92,7 +92,7 @@ class Arrivals:
 
     def __init__(self, events: Events) -> None:
         self._events = events
-        self._offsets, self._rows = _by_user(events.user, len(events.users))
+        self._offsets, self._rows = by_user(events.user, len(events.users))
         text, bounds = joined([served.encode() for served in events.served.values()])
         self._text = np.frombuffer(text, np.uint8)
         self._text_spans = np.full((len(events), 2), -1, np.int64)
@@ -101,7 +101,7 @@ class Arrivals:
     def blocks(self, users: Longs, known: Records, stamp: int) -> tuple[list[bytes], Longs]:
         """For each of `users`, a block of the events that `known` lacks, and how many they are."""
         events = self._events
-        offsets, rows = _unseen(
+        offsets, rows = unseen(
             users, self._offsets, self._rows, events.fingerprint, known.offsets, known.fingerprint
         )
         columns = (events.fingerprint, events.item, events.kind, events.time, events.value)
@@ -119,97 +119,3 @@ def joined(parts: Sequence[bytes]) -> tuple[bytes, Longs]:
 def split(data: Bytes, bounds: Longs) -> list[bytes]:
     whole = data.tobytes()
     return [whole[start:stop] for start, stop in pairwise(bounds.tolist())]
-
-
-@kernel
-def _by_user(user: Ints, users: int) -> tuple[Longs, Longs]:
-    """A stable counting sort."""
-    offsets, rows = np.zeros(users + 2, np.int64), np.empty(len(user), np.int64)
-    for row in range(len(user)):
-        offsets[user[row] + 2] += 1
-    for index in range(1, len(offsets)):
-        offsets[index] += offsets[index - 1]
-    for row in range(len(user)):
-        rows[offsets[user[row] + 1]] = row
-        offsets[user[row] + 1] += 1
-    return offsets[:-1], rows
-
-
-@kernel
-def _unseen(
-    users: Longs, offsets: Longs, rows: Longs, fingerprint: Keys, known_offsets: Longs, known: Keys
-) -> tuple[Longs, Longs]:
-    """Each user's rows with a fingerprint that neither their history nor an earlier row has."""
-    total = longest = 0
-    for index in range(len(users)):
-        own = offsets[users[index] + 1] - offsets[users[index]]
-        total += own
-        longest = max(longest, own + known_offsets[index + 1] - known_offsets[index])
-    bits = 1
-    while 1 << bits < 2 * longest:
-        bits += 1
-    # One open-addressed set serves all users: a slot is taken only for the user who wrote it.
-    slots, owner = np.empty(1 << bits, np.uint64), np.zeros(1 << bits, np.int64)
-    new_offsets, new_rows = np.zeros(len(users) + 1, np.int64), np.empty(total, np.int64)
-    count = 0
-    for index in range(len(users)):
-        first, stop = offsets[users[index]], offsets[users[index] + 1]
-        for place in range(first - (known_offsets[index + 1] - known_offsets[index]), stop):
-            old = place < first
-            key = (
-                known[known_offsets[index + 1] + place - first] if old else fingerprint[rows[place]]
-            )
-            slot = np.int64(key * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits))
-            while owner[slot] == index + 1 and slots[slot] != key:
-                slot = (slot + 1) & (len(slots) - 1)
-            if owner[slot] != index + 1 and not old:
-                new_rows[count] = rows[place]
-                count += 1
-            slots[slot], owner[slot] = key, index + 1
-        new_offsets[index + 1] = count
-    return new_offsets, new_rows[:count]
-
-
-@kernel
-def _in_time_order(
-    offsets: Longs, time: Longs, stamp: Longs, until: int, known: Longs
-) -> tuple[Longs, Longs, Array]:
-    """Each user's rows up to the stamp `until`, stably sorted by time, and which are fresh."""
-    kept_offsets = np.zeros(len(offsets), np.int64)
-    rows, spare = np.empty(len(time), np.int64), np.empty(len(time), np.int64)
-    fresh = np.empty(len(time), np.bool_)
-    count = 0
-    for user in range(len(offsets) - 1):
-        first, ordered = count, True
-        for row in range(offsets[user], offsets[user + 1]):
-            if stamp[row] <= until:
-                ordered = ordered and (count == first or time[rows[count - 1]] <= time[row])
-                rows[count] = row
-                count += 1
-        if not ordered:
-            _merge_sort(rows[first:count], spare, time)
-        for place in range(first, count):
-            fresh[place] = rows[place] - offsets[user] >= known[user]
-        kept_offsets[user + 1] = count
-    return kept_offsets, rows[:count], fresh[:count]
-
-
-@kernel
-def _merge_sort(rows: Longs, spare: Longs, time: Longs) -> None:
-    """Stable. Unlike numba's own, it allocates nothing and skips runs that are in order."""
-    width = 1
-    while width < len(rows):
-        for middle in range(width, len(rows), 2 * width):
-            if time[rows[middle - 1]] <= time[rows[middle]]:
-                continue
-            for left in range(width):
-                spare[left] = rows[middle - width + left]
-            left, right, stop = 0, middle, min(middle + width, len(rows))
-            while left < width:
-                if right < stop and time[rows[right]] < time[spare[left]]:
-                    rows[left + right - width] = rows[right]
-                    right += 1
-                else:
-                    rows[left + right - width] = spare[left]
-                    left += 1
-        width *= 2

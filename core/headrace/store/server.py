@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
+from hiredis import pack_command
 from redis import ConnectionPool, exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -13,8 +14,8 @@ from headrace.errors import HeadraceError, Outage
 from headrace.settings.store import StoreSettings
 from headrace.store.keys import KeyNames
 
-Argument = str | bytes | memoryview | int | float
-Command = Sequence[Argument]
+Argument = str | bytes | int | float
+Command = tuple[Argument, ...]
 
 _PASSING_ERRORS = (
     exceptions.ConnectionError,
@@ -41,7 +42,9 @@ class Session:
         return self.pipeline(command)[0]
 
     def pipeline(self, *commands: Command) -> list[Any]:
-        self._connection.send_packed_command(self._connection.pack_commands(commands))
+        # redis-py's own packing runs Python for every argument.
+        packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]
+        self._connection.send_packed_command([b"".join(packed)])
         return [self._connection.read_response() for _ in commands]
 
 
@@ -55,7 +58,7 @@ class Server:
     @contextmanager
     def session(self) -> Iterator[Session]:
         try:
-            connection = self._pool.get_connection()
+            connection: Any = self._pool.get_connection()
             try:
                 yield Session(connection)
             except BaseException:
