@@ -1,9 +1,17 @@
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from headrace.model.fold_in import eigenbasis, fold_in, fold_in_scratch
 
 RIDGE = 2.0
+
+
+@pytest.fixture(autouse=True)
+def serial_blas():
+    """Threads only slow down the many small solves of the reference."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def item_factors(k):

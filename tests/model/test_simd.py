@@ -38,6 +38,18 @@ def test_memory_of_another_type_or_layout_does_not_compile(numbers):
         apply_everything(numbers, np.zeros((7, 16), np.float32))
 
 
+@kernel
+def transpose_at(numbers, offset):
+    simd.transpose(numbers, offset)
+
+
+def test_transpose_turns_one_square_in_place():
+    numbers = np.arange(3 * 256, dtype=np.float32).reshape(3, 16, 16)
+    expected = np.array([numbers[0], numbers[1].T, numbers[2]])
+    transpose_at(numbers, 256)
+    np.testing.assert_array_equal(numbers, expected)
+
+
 def test_aligned_zeros_start_on_a_cache_line():
     for rows in range(1, 20):
         zeros = simd.aligned_zeros(rows, 3)

@@ -34,7 +34,7 @@ _LEAST_BOOST = np.float32(1e-9)
 
 def principal_axes(gram: Array) -> tuple[Floats, Floats]:
     """A Gram matrix's eigenvectors, as columns, and its eigenvalues, largest first."""
-    values, vectors = np.linalg.eigh(gram.astype(np.float64), UPLO="U")
+    values, vectors = np.linalg.eigh(gram.astype(np.float64))
     return vectors[:, ::-1].astype(np.float32), values[::-1].clip(0).astype(np.float32)
 
 

@@ -1,5 +1,7 @@
 """The innermost step of every dense matrix product: a tile of 8 rows by one vector."""
 
+import numpy as np
+
 from headrace.kernels import inline
 from headrace.model.simd import LANES, Pointer, broadcast, fma, load, pointer, store
 
@@ -46,7 +48,7 @@ def clear(memory: Pointer, count: int) -> None:
 
 
 @inline
-def add_scaled(out: Pointer, scale: float, source: Pointer, count: int) -> None:
+def add_scaled(out: Pointer, scale: np.floating, source: Pointer, count: int) -> None:
     """out[:count] += scale * source[:count], in whole vectors."""
     for at in range(0, count, LANES):
         store(out, at, fma(broadcast(scale), load(source, at), load(out, at)))

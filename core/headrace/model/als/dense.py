@@ -4,15 +4,15 @@ These stand in for BLAS, whose threads would fight the pool's and whose sums dep
 threads it has.
 """
 
-from headrace.arrays import Floats
+from headrace.arrays import Array, Floats
 from headrace.kernels import kernel
 from headrace.model.simd import LANES, Pointer, aligned_zeros, load, pointer, prefetch, store
-from headrace.model.tiles import TILE_ROWS, add_product, clear
+from headrace.model.tiles import TILE_ROWS, add_product, add_scaled, clear
 
 BLOCK = 32
 
 
-def pack_rotation(axes: Floats, width: int) -> Floats:
+def pack_rotation(axes: Array, width: int) -> Floats:
     """`axes`, padded with zeros to width x width and cut into panels of 16 columns."""
     square, panels = aligned_zeros(width, width), aligned_zeros(width // LANES, width, LANES)
     square[: len(axes), : len(axes)] = axes
@@ -37,17 +37,31 @@ def rotate_block(block: Pointer, k: int, rotation: Pointer, scratch: Pointer) ->
 
 
 @kernel
-def add_block_gram(block: Pointer, k: int, gram: Pointer) -> None:
-    """gram += block' @ block, on and above the diagonal."""
+def add_block_gram(block: Pointer, weighted: Pointer, k: int, gram: Pointer) -> None:
+    """gram += block' @ weighted, on and above the diagonal."""
     for row in range(0, k, TILE_ROWS):
         for at in range(row // LANES * LANES, k, LANES):
             tile = pointer(gram, row * k + at)
-            add_product(tile, k, pointer(block, row), 1, k, pointer(block, at), k, BLOCK)
+            add_product(tile, k, pointer(block, row), 1, k, pointer(weighted, at), k, BLOCK)
 
 
 @kernel
-def rotate(factors: Floats, start: int, stop: int, rotation: Floats, scratch: Floats) -> None:
+def rotate(factors: Floats, start: int, stop: int, scratch: Floats, rotation: Floats) -> None:
     """factors[start:stop] @= rotation, in whole blocks."""
     k = factors.shape[1]
     for first in range(start, stop, BLOCK):
         rotate_block(pointer(factors, first * k), k, pointer(rotation, 0), pointer(scratch, 0))
+
+
+@kernel
+def add_gram(
+    factors: Floats, start: int, stop: int, scratch: Floats, gram: Floats, weights: Floats
+) -> None:
+    """gram += the sum over rows start:stop of weight * x x', on and above the diagonal."""
+    k, weighted = factors.shape[1], pointer(scratch, 0)
+    for first in range(start, stop, BLOCK):
+        block = pointer(factors, first * k)
+        clear(weighted, BLOCK * k)
+        for row in range(min(BLOCK, stop - first)):
+            add_scaled(pointer(scratch, row * k), weights[first + row], pointer(block, row * k), k)
+        add_block_gram(block, weighted, k, pointer(gram, 0))

@@ -12,7 +12,7 @@ from headrace.errors import HeadraceError
 from headrace.model.als.objective import boosts_of, observed_loss, ridges_of
 from headrace.model.als.sides import Side
 
-_START_LENGTH = 0.1
+_START_LENGTH = 0.01
 
 
 @dataclass(eq=False)
@@ -55,6 +55,8 @@ class ALS:
             value = getattr(self, name)
             if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
                 raise HeadraceError(f"{name} must be a finite number from 0 up, not {value!r}")
+        if self.regularization == 0:
+            raise HeadraceError("regularization must be above 0, or the factors have no bound")
 
     def fit(
         self, matrix: Any, *, item_factors: Array | None = None, user_factors: Array | None = None
@@ -64,6 +66,8 @@ class ALS:
         The result depends on the seed but not on the number of threads.
         """
         boosts = boosts_of(matrix, self.alpha)
+        if item_factors is not None and boosts.nnz and not np.any(item_factors):
+            raise HeadraceError("item_factors are all zero and would stay so; leave them out")
         if item_factors is None:
             if user_factors is not None:
                 raise HeadraceError("user_factors alone are no start; pass item_factors too")
@@ -74,10 +78,9 @@ class ALS:
         items = self._side(boosts.T.tocsr(), "item_factors", item_factors)
         # Idle BLAS threads spin on the cores that the kernels need.
         with threadpool_limits(1, "blas"):
-            items.gram = items.result().T @ items.result()
-            for _ in range(self.iterations):
-                users.improve(items)
-                items.improve(users)
+            for iteration in range(self.iterations):
+                users.improve(items, rebalance=iteration > 0)
+                items.improve(users, rebalance=False)
         self.user_factors, self.item_factors = users.result(), items.result()
         return self
 

@@ -27,6 +27,8 @@ from headrace.model.simd import (
 )
 from headrace.model.tiles import add_scaled, clear
 
+# From a warm start, a third step gains less than it costs.
+STEPS = 2
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _SOLVED = np.float32(1e-24)
 # How many entries ahead the fixed side's vectors are fetched.
@@ -46,16 +48,15 @@ class Rows(NamedTuple):
 
 @kernel
 def improve_rows(
-    rows: Rows,
+    factors: Floats,
     start: int,
     stop: int,
-    factors: Floats,
+    scratch: Floats,
+    gram: Floats,
+    rows: Rows,
     fixed: Floats,
     rotation: Floats,
     eigenvalues: Floats,
-    steps: int,
-    scratch: Floats,
-    gram: Floats,
 ) -> None:
     """Rotates and improves factors[start:stop], and adds their Gram matrix to `gram`."""
     k = factors.shape[1]
@@ -68,10 +69,10 @@ def improve_rows(
             x, count = pointer(factors, row * k), starts[row + 1] - starts[row]
             columns, boosts = pointer(rows.columns, starts[row]), pointer(rows.boosts, starts[row])
             if count:
-                _improve(x, k, vectors, columns, boosts, count, spectrum, ridges[row], steps, work)
+                _improve(x, k, vectors, columns, boosts, count, spectrum, ridges[row], work)
             else:
                 clear(x, k)
-        add_block_gram(block, k, pointer(gram, 0))
+        add_block_gram(block, block, k, pointer(gram, 0))
 
 
 @inline
@@ -84,10 +85,9 @@ def _improve(
     count: int,
     eigenvalues: Pointer,
     ridge: float,
-    steps: int,
     work: Pointer,
 ) -> None:
-    """Takes `steps` preconditioned conjugate-gradient steps from x."""
+    """Takes STEPS preconditioned conjugate-gradient steps from x."""
     gradient, direction, product = work, pointer(work, k), pointer(work, 2 * k)
     diagonal, scaled = pointer(work, 3 * k), pointer(work, 4 * k)
     for at in range(0, k, LANES):
@@ -96,7 +96,7 @@ def _improve(
         store(direction, at, broadcast(0))
     _sweep(x, k, fixed, columns, boosts, count, _ONE, True, True, gradient)
     previous = _ONE
-    for step in range(steps):
+    for step in range(STEPS):
         sums = broadcast(0)
         for at in range(0, k, LANES):
             store(scaled, at, load(gradient, at) / load(diagonal, at))
@@ -111,7 +111,7 @@ def _improve(
             store(product, at, load(diagonal, at) * heading)
             sums = fma(heading, load(product, at), sums)
         # The last step needs only its length, not the gradient after it.
-        more, fetch = step + 1 < steps, count * k > _CACHED
+        more, fetch = step + 1 < STEPS, count * k > _CACHED
         curve = _sweep(direction, k, fixed, columns, boosts, count, _ZERO, fetch, more, product)
         length, previous = size / (total(sums) + curve), size
         add_scaled(x, length, direction, k)
@@ -126,11 +126,11 @@ def _sweep(
     columns: Pointer,
     boosts: Pointer,
     count: int,
-    target: float,
+    target: np.floating,
     fetch: bool,
     add: bool,
     out: Pointer,
-) -> float:
+) -> np.floating:
     """Returns v'Y'BYv and, if `add`, does out += Y'(BYv - target * (1 + b)).
 
     Four entries go at a time; those past the end repeat the last with a weight of zero.

@@ -1,21 +1,23 @@
 """The users' or the items' half of a fit, and the half-step between the two."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from headrace.arrays import Doubles, Floats
+from headrace.errors import HeadraceError
 from headrace.kernels import in_parallel
-from headrace.model.als.dense import BLOCK, pack_rotation, rotate
+from headrace.model.als.balance import balance
+from headrace.model.als.dense import BLOCK, add_gram, pack_rotation, rotate
 from headrace.model.als.rows import LOOKAHEAD, Rows, improve_rows
 from headrace.model.fold_in import principal_axes
 from headrace.model.simd import aligned_zeros, padded
 
 Result = TypeVar("Result")
 
-STEPS = 2
 _MOST_SPANS = 128
 _LEAST_SPAN_COST = 50_000
 # Each span has a Gram matrix of its own; together they hold at most this many numbers.
@@ -34,32 +36,57 @@ class Side:
             ridges.astype(np.float32),
         )
         self.factors = aligned_zeros(-(-self.count // BLOCK) * BLOCK, self.width)
-        self.gram = np.zeros((k, k))
+        self._bounds = self._spans()
+        self._gram = np.zeros((k, k))
         if start is not None:
             self.factors[: self.count, :k] = start
-        self._bounds = self._spans()
+            self._gram = self._weighted_gram(np.ones(self.count, np.float32))
 
     def result(self) -> Floats:
         """The factors without their padding."""
         return np.ascontiguousarray(self.factors[: self.count, : self.k])
 
-    def improve(self, fixed: "Side") -> None:
-        """Rotates both sides into `fixed`'s eigenbasis, then improves this side's factors."""
-        axes, spectrum = principal_axes(fixed.gram)
-        rotation = pack_rotation(axes, self.width)
+    def improve(self, fixed: "Side", *, rebalance: bool) -> None:
+        """Rotates both sides into `fixed`'s eigenbasis, then improves this side's factors.
+
+        Rebalancing the two sides rides on the same two products.
+        """
+        mine = theirs = np.eye(self.k)
+        if rebalance:
+            mine, theirs = balance(self._ridge_gram(), fixed._ridge_gram())
+        axes, spectrum = principal_axes(theirs.T @ fixed._gram @ theirs)
+        fixed._rotate(theirs @ axes)
         eigenvalues = np.pad(spectrum, (0, self.width - self.k), constant_values=1)
+        rotation = pack_rotation(mine @ axes, self.width)
+        self._gram = self._sum_grams(improve_rows, self.rows, fixed.factors, rotation, eigenvalues)
 
-        def turn(start: int, stop: int, scratch: Floats) -> None:
-            rotate(fixed.factors, start, stop, rotation, scratch)
+    def _rotate(self, axes: Doubles) -> None:
+        rotation = pack_rotation(axes, self.width)
+        self._over_spans(partial(rotate, self.factors, rotation=rotation))
+        self._gram = axes.T @ self._gram @ axes
 
-        def solve(start: int, stop: int, scratch: Floats) -> Floats:
+    def _ridge_gram(self) -> Doubles:
+        ridges = self.rows.ridges
+        largest = float(ridges.max(initial=0))
+        return largest * self._gram if (ridges == largest).all() else self._weighted_gram(ridges)
+
+    def _weighted_gram(self, weights: Floats) -> Doubles:
+        return self._sum_grams(add_gram, weights)
+
+    def _sum_grams(self, work: Callable[..., None], *arguments: object) -> Doubles:
+        """Runs a kernel that leaves the upper triangle of a Gram matrix, over every span."""
+
+        def run(start: int, stop: int, scratch: Floats) -> Floats:
             gram = aligned_zeros(self.width, self.width)
-            problem = (self.factors, fixed.factors, rotation, eigenvalues)
-            improve_rows(self.rows, start, stop, *problem, STEPS, scratch, gram)
+            work(self.factors, start, stop, scratch, gram, *arguments)
             return gram[: self.k, : self.k]
 
-        fixed._over_spans(turn)
-        self.gram = sum(self._over_spans(solve), np.zeros((self.k, self.k)))
+        gram = sum(self._over_spans(run), np.zeros((self.k, self.k)))
+        if not np.isfinite(gram).all():
+            raise HeadraceError(
+                "ALS met numbers too large for float32; scale the matrix's values or alpha down"
+            )
+        return np.add(np.triu(gram), np.triu(gram, 1).T, dtype=np.float64)
 
     def _spans(self) -> list[int]:
         """Bounds of runs of blocks with about equal work.
