@@ -1,10 +1,10 @@
-"""Two ways to bring events to the real worker. Both return once the lists are stored."""
+"""Two ways to bring events to the real worker."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
@@ -17,11 +17,12 @@ from headrace_stream.service import worker_in_background
 PATIENCE_SECONDS = 120
 
 Progress = Callable[[int, int], None]
+Value = TypeVar("Value")
 
 
 class Feed(NamedTuple):
     send_file: Callable[[Path, Progress], int]
-    """Gives the number of events sent."""
+    """Waits until the worker has taken the file's events, and gives their number."""
     send: Callable[[Events], None]
 
 
@@ -44,24 +45,21 @@ def direct_feed(settings: Settings) -> Iterator[Feed]:
 def kafka_feed(settings: Settings) -> Iterator[Feed]:
     with worker_in_background(settings) as worker:
 
-        def wait_for(total: int, progress: Progress = lambda done, total: None) -> None:
-            done, since = worker.events, time.monotonic()
-            while done < total:
-                time.sleep(0.002)
-                if worker.events > done:
-                    done, since = worker.events, time.monotonic()
-                    progress(done, total)
-                elif time.monotonic() - since > PATIENCE_SECONDS:
-                    raise HeadraceError(f"the worker stopped after {done:,} of {total:,} events")
-
         def send_file(path: Path, progress: Progress) -> int:
-            before, sent = worker.events, produce_file(path, settings).sent
-            wait_for(before + sent, progress)
+            sent, done = produce_file(path, settings).sent, 0
+            while done < sent:
+                done = next_value(lambda: worker.events, after=done)
+                progress(done, sent)
             return sent
 
-        def send(events: Events) -> None:
-            total = worker.events + len(events)
-            produce_events(events, settings)
-            wait_for(total)
+        yield Feed(send_file, lambda events: produce_events(events, settings))
 
-        yield Feed(send_file, send)
+
+def next_value(read: Callable[[], Value], after: Value) -> Value:
+    """Waits until the worker has changed what `read` gives."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (value := read()) == after:
+        if time.monotonic() > deadline:
+            raise HeadraceError(f"the worker has made no progress for {PATIENCE_SECONDS} s")
+        time.sleep(0.005)
+    return value

@@ -51,7 +51,8 @@ def simulate(
 
     def along_visit(steps: Longs) -> Longs:
         total = np.cumsum(steps)
-        return total - total[begins][visit]
+        total -= total[begins][visit]
+        return total
 
     shopper = _skewed(random, users, visits)
     time = random.integers(SPAN, size=visits)[visit]

@@ -1,5 +1,6 @@
 """The demo from start to end."""
 
+import logging
 import signal
 import tempfile
 import time
@@ -16,11 +17,11 @@ from headrace.store.answers import fresh_list, stored_list
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
-from headrace_cli.demo.feeds import Feed, direct_feed, kafka_feed
+from headrace_cli.demo.feeds import Feed, direct_feed, kafka_feed, next_value
 from headrace_cli.demo.story import Story, log_story, shop_story
 from headrace_cli.reports import describe, warn_of_unknown_types
 from headrace_cli.servers import LocalKafka, LocalRedis
-from headrace_cli.terminal import progress_bar, say
+from headrace_cli.terminal import configure_logs, progress_bar, say
 
 VISITOR = "new-visitor"
 SHOWN = 5
@@ -49,6 +50,7 @@ def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool
             kafka.create_topic(given.kafka_topic, Settings().kafka_partitions)
             chosen["kafka_bootstrap"] = kafka.bootstrap
             say(f"  Kafka at {kafka.bootstrap}")
+        configure_logs(logging.WARNING)  # Past the downloads, only trouble is worth a log.
         settings = Settings(**chosen, metrics_port=0)
         store = stack.enter_context(Store.open(settings))
 
@@ -77,13 +79,13 @@ def heading(title: str) -> None:
 def follow_visitor(story: Story, feed: Feed, store: Store, settings: Settings) -> None:
     heading("A new visitor arrives (+ marks what is new in the list)")
     shown = show_list(fresh_list(store, settings, VISITOR, SHOWN), before=None)
+    published = stored_list(store, VISITOR) or {}
     for number, item in enumerate(story.clicks, start=1):
         when = min(story.end + number * 10_000_000, time.time_ns() // 1000)
         event = {"user": VISITOR, "item": item, "timestamp": when}
         feed.send(to_events([event], Settings()))
         heading(f"The visitor clicks on {item}")
-        published = stored_list(store, VISITOR)
-        assert published is not None, "the worker publishes before a feed returns"
+        published = next_value(lambda: stored_list(store, VISITOR) or {}, after=published)
         shown = show_list(published, before=shown)
 
 

@@ -75,6 +75,14 @@ class LocalKafka(Server):
             **(properties or {}),
         }
 
+    def start(self) -> None:
+        first_time = not (self.directory / "data").exists()
+        super().start()
+        if first_time:
+            # Left to the broker, the first consumer group would wait for it and log an error.
+            partitions = int(str(self.properties["offsets.topic.num.partitions"]))
+            self.create_topic("__consumer_offsets", partitions, {"cleanup.policy": "compact"})
+
     def command(self) -> list[str | Path]:
         config = self.directory / "server.properties"
         config.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
