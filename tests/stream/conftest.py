@@ -108,8 +108,12 @@ class Site:
         return asyncio.run(call())
 
     def committed(self):
-        commits = self.admin("list_consumer_group_offsets", self.settings.kafka_group)
-        return sum(max(commit.offset, 0) for commit in commits.values())
+        async def ask():  # A consumer, unlike the admin client, waits for a new broker's groups.
+            options = {"group_id": self.settings.kafka_group, "enable_auto_commit": False}
+            async with AIOKafkaConsumer(bootstrap_servers=self.kafka.bootstrap, **options) as asker:
+                return [await asker.committed(TopicPartition(self.topic, at)) for at in range(2)]
+
+        return sum(offset or 0 for offset in asyncio.run(ask()))
 
     def records(self, topic):
         async def read():

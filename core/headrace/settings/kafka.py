@@ -1,5 +1,6 @@
 """How Kafka is reached."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -8,10 +9,11 @@ from pydantic import Field, SecretStr, model_validator
 from headrace.settings.section import Section
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+_BROKER = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?")
 
 
 class KafkaSettings(Section):
-    kafka_bootstrap: str = Field("127.0.0.1:9092", min_length=1)
+    kafka_bootstrap: str = "127.0.0.1:9092"
     """Brokers to ask first, as `host:port`, separated by commas."""
     kafka_topic: TopicName = "events"
     """The topic that events arrive on."""
@@ -44,6 +46,8 @@ class KafkaSettings(Section):
 
     @model_validator(mode="after")
     def _check_kafka(self) -> Self:
+        if not all(_BROKER.fullmatch(part.strip()) for part in self.kafka_bootstrap.split(",")):
+            raise ValueError("kafka_bootstrap must be host:port, or several separated by commas")
         protocol = self.kafka_security_protocol
         login = (self.kafka_sasl_username, self.kafka_sasl_password)
         if protocol.startswith("SASL") and not all(login):

@@ -1,6 +1,5 @@
 """How every Kafka client connects, and what its errors mean to the user."""
 
-import logging
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +11,9 @@ from pydantic import SecretStr
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings.kafka import KafkaSettings
+from headrace_stream.kafka.log_filters import filter_aiokafka_logs
 
-# At DEBUG this logger prints every request, the one that carries the SASL password too.
-logging.getLogger("aiokafka.conn").addFilter(lambda record: record.levelno > logging.DEBUG)
+filter_aiokafka_logs()
 
 _LOGIN_ERRORS = (
     errors.SaslAuthenticationFailed,
