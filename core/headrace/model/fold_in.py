@@ -70,7 +70,7 @@ def fold_in(
     ridge, target = pointer(scratch, 3 * k * k), pointer(scratch, (3 * k + 1) * k)
     solution, x = pointer(scratch, (3 * k + 2) * k), pointer(out, 0)
     items, weights, vectors = pointer(rows, 0), pointer(boosts, 0), pointer(factors, 0)
-    size = min(count, k)
+    prior, size = pointer(diagonal, 0), min(count, k)
     width = (size + LANES - 1) // LANES * LANES
     clear(system, width * width)
     clear(target, k)
@@ -85,10 +85,10 @@ def fold_in(
                 for at in range(0, k, LANES):
                     store(panels, at * k + row * LANES, root * load(vector, at))
             _add_gram(system, k, k, panels, k, depth)
-        _solve(system, k, k, pointer(diagonal, 0), target, panels, x)
+        _solve(system, k, k, prior, target, panels, x)
         return
     for at in range(k):
-        x[at] = _ONE / np.sqrt(pointer(diagonal, 0)[at])
+        x[at] = _ONE / np.sqrt(prior[at])
     _pack_transposed(panels, vectors, k, items, count, x)
     for row in range(count):
         ridge[row] = _ONE / max(weights[row], _LEAST_BOOST)
@@ -99,7 +99,7 @@ def fold_in(
         summed = broadcast(0)
         for row in range(count):
             summed = fma(broadcast(solution[row]), load(vectors, items[row] * k + at), summed)
-        store(x, at, summed / load(diagonal, at))
+        store(x, at, summed / load(prior, at))
 
 
 @inline

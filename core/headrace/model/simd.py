@@ -103,7 +103,8 @@ def pointer(builder: Any, memory: Any, offset: Any) -> Any:
     """The address of `memory[offset]`, of any element type, to be indexed like an array.
 
     Unlike a slice it costs no reference count, so the array must be kept alive by other means:
-    an argument of the outermost kernel always is.
+    an argument of the outermost kernel always is. Take pointers at the top of a kernel: an array
+    that is used after a call to another kernel gets counted, with atomic instructions.
     """
     return builder.gep(memory, [offset], inbounds=True)
 

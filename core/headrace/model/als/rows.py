@@ -32,7 +32,7 @@ STEPS = 2
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _SOLVED = np.float32(1e-24)
 # How many entries ahead the fixed side's vectors are fetched.
-LOOKAHEAD = 16
+LOOKAHEAD = 32
 # A row's vectors stay in cache between passes up to about this many numbers.
 _CACHED = 1 << 16
 
@@ -62,17 +62,19 @@ def improve_rows(
     k = factors.shape[1]
     work, vectors, spectrum = pointer(scratch, 0), pointer(fixed, 0), pointer(eigenvalues, 0)
     starts, ridges = pointer(rows.starts, 0), pointer(rows.ridges, 0)
+    all_columns, all_boosts = pointer(rows.columns, 0), pointer(rows.boosts, 0)
+    own, axes, sums = pointer(factors, 0), pointer(rotation, 0), pointer(gram, 0)
     for first in range(start, stop, BLOCK):
-        block = pointer(factors, first * k)
-        rotate_block(block, k, pointer(rotation, 0), work)
+        block = pointer(own, first * k)
+        rotate_block(block, k, axes, work)
         for row in range(first, min(first + BLOCK, stop)):
-            x, count = pointer(factors, row * k), starts[row + 1] - starts[row]
-            columns, boosts = pointer(rows.columns, starts[row]), pointer(rows.boosts, starts[row])
+            x, count = pointer(own, row * k), starts[row + 1] - starts[row]
+            columns, boosts = pointer(all_columns, starts[row]), pointer(all_boosts, starts[row])
             if count:
                 _improve(x, k, vectors, columns, boosts, count, spectrum, ridges[row], work)
             else:
                 clear(x, k)
-        add_block_gram(block, block, k, pointer(gram, 0))
+        add_block_gram(block, block, k, sums)
 
 
 @inline
