@@ -23,6 +23,8 @@ from headrace_cli.text import printable
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+if not out.is_terminal:
+    out.width = 10_000  # A pipe gets each row of a table as one line.
 
 
 def say(text: str = "", style: str | None = None) -> None:

@@ -121,7 +121,7 @@ class CompileNotice(numba_events.Listener):  # type: ignore[misc]
     def on_start(self, event: object) -> None:
         if not self.told:
             self.told = True
-            say("  Compiling kernels for this machine. Later runs skip this wait.", "yellow")
+            say("First run: compiling kernels along the way. Later runs skip the wait.", "yellow")
 
     def on_end(self, event: object) -> None:
         pass
