@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from headrace.events.clock import EventClock
 from headrace.events.memory import to_events
 from headrace.model.engine import Engine
 from headrace.model.fitting import fit
@@ -27,7 +28,7 @@ class Recommender:
         self.settings = settings or Settings()
         self._histories = MemoryHistories()
         self._engine = Engine(self.settings)
-        self._now = 0
+        self._clock = EventClock()
 
     def learn(self, events: Any) -> None:
         """Takes a polars or pandas frame, or an iterable of mappings. Lists change at once.
@@ -36,7 +37,7 @@ class Recommender:
         """
         batch = to_events(events, self.settings)
         arrival = time.time_ns() // 1000
-        self._now = int(batch.time.max(initial=self._now, where=batch.time <= arrival))
+        self._clock(batch, arrival)
         histories = self._histories.append(batch, arrival)
         self._engine.learn(Lessons.of(histories, batch.names, self.settings))
 
@@ -46,4 +47,6 @@ class Recommender:
 
     def recommend(self, user: str | int, k: int = 10) -> list[Entry]:
         """The user's best `k` items, best first. An unknown user gets trending items."""
-        return self._engine.recommend(self._histories.read([str(user)]), k, self._now).entries(0)
+        return self._engine.recommend(
+            self._histories.read([str(user)]), k, self._clock.now
+        ).entries(0)

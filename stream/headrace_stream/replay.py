@@ -8,6 +8,7 @@ from typing import Self
 
 from headrace.errors import Outage
 from headrace.events.batch import Events
+from headrace.events.clock import EventClock
 from headrace.events.decoding import Refusal
 from headrace.events.files import read_events
 from headrace.settings import Settings
@@ -15,17 +16,6 @@ from headrace.store.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.backoff import Backoff
 from headrace_stream.step import Step, Tally
-
-
-class EventClock:
-    """Now is the newest event time that is not in the future."""
-
-    def __init__(self) -> None:
-        self._now = 0
-
-    def __call__(self, events: Events, arrival: int) -> int:
-        self._now = int(events.time.max(initial=self._now, where=events.time <= arrival))
-        return self._now
 
 
 class Replay:

@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from headrace.model import covisits as pairs
-from headrace.model import sequence as sgd
 from headrace.model import trend as trends
 from headrace.model.items import UNKNOWN, Items
 

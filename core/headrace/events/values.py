@@ -13,7 +13,7 @@ MAX_ID_CHARACTERS = 2048
 MAX_RECORD_BYTES = 4 << 20
 
 CLICK = "click"
-_STANDARD_TYPES = {"view", CLICK, "cart", "purchase", "rating"}
+_STANDARD_TYPES = {"view", CLICK, "cart", "purchase", "rating", "dislike"}
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
 """How exports spell an empty time or number. Ids are never read this way."""
 

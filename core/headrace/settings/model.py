@@ -2,6 +2,7 @@
 
 from pydantic import Field, field_validator
 
+from headrace.events.values import event_type
 from headrace.settings.section import Section
 
 DEFAULT_WEIGHTS = {"view": 1.0, "click": 1.0, "cart": 2.0, "purchase": 3.0, "dislike": -1.0}
@@ -30,4 +31,4 @@ class ModelSettings(Section):
     @field_validator("weights")
     @classmethod
     def _keep_default_weights(cls, weights: dict[str, float]) -> dict[str, float]:
-        return DEFAULT_WEIGHTS | weights
+        return DEFAULT_WEIGHTS | {event_type(name): weight for name, weight in weights.items()}
