@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace.arrays import Array
+from headrace.arrays import Array, Longs
 from headrace.errors import HeadraceError
 from headrace.kernels import in_parallel
 from headrace.model.features import Recipe, Workspace, empty_workspace
@@ -61,20 +61,23 @@ class Engine:
 
     def recommend(self, histories: Histories, k: int, now: int) -> Lists:
         """Each user's best `k` items; `now` is in Unix microseconds."""
+        return self.rank(self.past(histories), histories.offsets, k, now)
+
+    def rank(self, past: Past, offsets: Longs, k: int, now: int) -> Lists:
         if not 1 <= k <= MAX_K:
             raise HeadraceError(f"k is {k}; ask for between 1 and {MAX_K:,} items")
-        users, past = len(histories), self.past(histories)
+        users = len(offsets) - 1
         rows, scores = np.zeros((users, k), np.int32), np.zeros((users, k), np.float32)
         lengths, sources = np.zeros(users, np.int32), np.zeros(users, np.uint8)
 
-        def rank(first: int, last: int) -> None:
-            offsets, part = histories.offsets[first : last + 1], slice(first, last)
+        def rank_some(first: int, last: int) -> None:
+            spans, part = offsets[first : last + 1], slice(first, last)
             model = self.live, self.taste, self.ranker, self.recipe
             outputs = rows[part], scores[part], lengths[part], sources[part]
             with self.workspace(k) as space:
-                rank_users(*model, past, offsets, now, space, *outputs)
+                rank_users(*model, past, spans, now, space, *outputs)
 
-        in_parallel(rank, users, 32)
+        in_parallel(rank_some, users, 32)
         return Lists(rows, scores, lengths, sources, self.names)
 
     def past(self, histories: Histories) -> Past:

@@ -1,22 +1,24 @@
 """The refit's recipe: from every history to an engine."""
 
+from itertools import pairwise
+
 import numpy as np
 import scipy.sparse as sp
 
-from headrace.arrays import Longs
 from headrace.model.als import ALS
 from headrace.model.engine import Engine
-from headrace.model.features import ITEM_FEATURES, USER_FEATURES, describe
+from headrace.model.examples import Collector, Examples
 from headrace.model.fold_in import eigenbasis
 from headrace.model.histories import Histories
-from headrace.model.ranker_fitting import Examples, fit_ranker
+from headrace.model.ranker_fitting import fit_ranker
 from headrace.model.replay import Replay
-from headrace.model.simd import LANES, aligned_zeros
 from headrace.model.taste import Taste, arrange
 from headrace.settings.model import ModelSettings
 
-EXAMPLES = 15_000
-TAIL = 0.15
+EXAMPLES = 24_000
+TAIL_SHARE = 0.3
+LONGEST_TAIL = 300_000
+STRETCH_SHARE = 0.15
 
 
 def fit(histories: Histories, names: dict[int, str], settings: ModelSettings) -> Engine:
@@ -25,63 +27,53 @@ def fit(histories: Histories, names: dict[int, str], settings: ModelSettings) ->
     return replay.engine
 
 
-def fit_until(replay: Replay, stop: int) -> None:
-    """Fits ALS on the older events, learns the ranker on the rest, then fits ALS on all of them.
+def fit_until(replay: Replay, stop: int) -> Examples:
+    """Fits the replay's engine to the events before `stop`, and returns the ranker's examples.
 
-    Features from factors that saw the answer would teach the ranker to overtrust ALS.
+    They come from the newest events, in stretches, each against ALS factors fitted before it:
+    factors that saw the answer would teach the ranker to overtrust them.
     """
     engine, seed = replay.engine, replay.engine.settings.seed
-    split = replay.start_of_instant(int(stop * (1 - TAIL)))
-    if split:
-        engine.taste = fit_taste(replay, split)
-        pool = np.flatnonzero(replay.predictable()[split:stop]) + split
-        positions = np.random.default_rng(seed).choice(pool, min(EXAMPLES, len(pool)), False)
-        engine.ranker = fit_ranker(collect_examples(replay, np.sort(positions)), seed)
+    tail = min(int(stop * TAIL_SHARE), LONGEST_TAIL)
+    stretches = max(1, round(tail / max(stop * STRETCH_SHARE, 1)))
+    cuts = [replay.start_of_instant(stop - tail * n // stretches) for n in range(stretches, 0, -1)]
+    pool = np.flatnonzero(replay.predictable()[cuts[0] : stop]) + cuts[0]
+    positions = np.random.default_rng(seed).choice(pool, min(EXAMPLES, len(pool)), replace=False)
+
+    collector = Collector(replay, np.sort(positions))
+    for start, end in pairwise([*cuts, stop]):
+        if 0 < start < end:
+            engine.taste = fit_taste(replay, start)
+        collector.collect_until(end)
+    engine.ranker = fit_ranker(collector.examples, seed)
     if stop:
         replay.advance(stop)
         engine.taste = fit_taste(replay, stop)
+    return collector.examples
 
 
-def fit_taste(replay: Replay, stop: int) -> Taste:
-    """ALS on the events before position `stop`."""
-    settings, offsets = replay.engine.settings, replay.histories.offsets
+def training_matrix(replay: Replay, stop: int) -> sp.csr_array:
+    """Users by items: log2(1 + the weights of the events before position `stop`)."""
+    offsets = replay.histories.offsets
     kept = np.zeros(len(replay.past.row), np.bool_)
     kept[replay.order[:stop]] = True
-    rows = replay.past.row[kept]
-    starts = np.concatenate([[0], np.cumsum(kept)])[offsets]
+    rows, starts = replay.past.row[kept], np.concatenate([[0], np.cumsum(kept)])[offsets]
     matrix = sp.csr_array(
         (replay.past.weight[kept], rows, starts), (len(offsets) - 1, rows.max() + 1)
     )
     matrix.sum_duplicates()
     matrix.data = np.log2(1 + matrix.data)
+    return matrix
+
+
+def fit_taste(replay: Replay, stop: int) -> Taste:
+    settings = replay.engine.settings
     als = ALS(
         factors=settings.factors,
         alpha=settings.alpha,
         regularization=settings.regularization,
         iterations=settings.iterations,
         seed=settings.seed,
-    ).fit(matrix)
+    ).fit(training_matrix(replay, stop))
     factors, eigenvalues = eigenbasis(als.item_factors)
     return arrange(factors, eigenvalues + settings.regularization)
-
-
-def collect_examples(replay: Replay, positions: Longs) -> Examples:
-    """Describes the candidates at the instant before each event."""
-    engine, room = replay.engine, len(positions)
-    users = np.zeros((room, len(USER_FEATURES)), np.float32)
-    starts, counts, answers = np.zeros(room + 1, np.int64), *np.zeros((2, room), np.int32)
-    found = 0
-    with engine.workspace(1) as space:
-        # Pages that are never written cost no memory.
-        tiles = aligned_zeros(room * len(space.tiles), len(ITEM_FEATURES), LANES)
-        for event, start, stop, now in replay.moments(positions):
-            model = engine.live, engine.taste, engine.recipe
-            count = describe(*model, replay.past, start, stop, now, 1, space)
-            (hits,) = (space.candidates.rows[:count] == replay.past.row[event]).nonzero()
-            if len(hits):
-                used = -(-count // LANES)
-                tiles[starts[found] : starts[found] + used] = space.tiles[:used]
-                users[found], counts[found], answers[found] = space.user_features, count, hits[0]
-                starts[found + 1] = starts[found] + used
-                found += 1
-    return Examples(users[:found], tiles[: starts[found]], starts, counts[:found], answers[:found])

@@ -1,14 +1,14 @@
 """Learns the ranker by a listwise softmax over each example's candidates, with Adam."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Longs
+from headrace.arrays import Floats, Longs
 from headrace.kernels import kernel, lean
+from headrace.model.examples import MISSED, Examples
 from headrace.model.ranker import UNITS, Ranker, fixed_blend, score
-from headrace.model.simd import LANES, broadcast, fma, load, total
+from headrace.model.simd import LANES, broadcast, fma, load, store, total
 
 ENOUGH_EXAMPLES = 300
 EPOCHS = 6
@@ -17,38 +17,30 @@ RATE = 0.01
 DECAY = 2.0
 
 
-class Examples(NamedTuple):
-    """Moments at which the next item was among the candidates."""
-
-    users: Floats
-    """(examples, USER_FEATURES)"""
-    tiles: Floats
-    """Example e's candidates fill `counts[e]` lanes from tile `starts[e]` on."""
-    starts: Longs
-    counts: Ints
-    answers: Ints
-    """Which candidate came next."""
-
-
 def fit_ranker(examples: Examples, seed: int) -> Ranker:
-    """Standardises the features of `examples` in place."""
+    examples = examples.where(examples.answers != MISSED)
     count = len(examples.answers)
     if count < ENOUGH_EXAMPLES:
         return fixed_blend()
     random = np.random.default_rng(seed)
-    sample = examples.tiles[:: len(examples.tiles) // 5000 + 1]
-    mean, spread = _standardise(examples.tiles, sample, (0, 2))
-    user_mean, user_spread = _standardise(examples.users, examples.users, (0,))
+    # Whole tiles only: the lanes past an example's last candidate hold leftovers.
+    sampled = random.integers(0, count, 4000)
+    tiles = examples.starts[sampled] + random.integers(
+        0, np.maximum(examples.counts[sampled] // LANES, 1)
+    )
+    mean, spread = _mean_and_spread(examples.tiles[tiles], (0, 2))
+    user_mean, user_spread = _mean_and_spread(examples.users, (0,))
+    examples = examples._replace(users=(examples.users - user_mean) / user_spread)
 
     blend = fixed_blend()
     prior = np.concatenate([part.ravel() for part in blend._replace(linear=blend.linear * spread)])
     weights = prior + random.normal(0, 0.1, len(prior)).astype(np.float32) * (prior == 0)
     ranker = _unflatten(weights)
-    gradient, momentum, squares = np.zeros((3, len(prior)), np.float32)
+    gradient = np.zeros_like(prior)
     slopes = _unflatten(gradient)
     epochs = max(EPOCHS, 20_000 // count)
     order = np.concatenate([random.permutation(count) for _ in range(epochs)])
-    _descend(ranker, slopes, examples, order, weights, gradient, momentum, squares, prior)
+    _descend(ranker, slopes, examples, mean, np.reciprocal(spread), order, weights, gradient, prior)
 
     hidden, by_user = ranker.hidden / spread[:, None], ranker.by_user.copy()
     by_user[:-1] /= user_spread[:, None]
@@ -57,14 +49,10 @@ def fit_ranker(examples: Examples, seed: int) -> Ranker:
     return Ranker(ranker.linear / spread, hidden, by_user, ranker.output.copy())
 
 
-def _standardise(values: Floats, sample: Floats, axes: tuple[int, ...]) -> tuple[Floats, Floats]:
-    mean = sample.mean(axes, np.float64, keepdims=True).astype(np.float32)
-    spread = sample.std(axes, np.float64, keepdims=True).astype(np.float32)
+def _mean_and_spread(values: Floats, axes: tuple[int, ...]) -> tuple[Floats, Floats]:
     # A feature that did not vary must not blow up when it does.
-    spread = np.maximum(spread, np.float32(0.05))
-    values -= mean
-    values /= spread
-    return mean.ravel(), spread.ravel()
+    spread = np.maximum(values.std(axes, np.float64), 0.05)
+    return values.mean(axes, np.float64).astype(np.float32), spread.astype(np.float32)
 
 
 def _unflatten(flat: Floats) -> Ranker:
@@ -78,11 +66,11 @@ def _descend(
     ranker: Ranker,
     slopes: Ranker,
     examples: Examples,
+    mean: Floats,
+    scale: Floats,
     order: Longs,
     weights: Floats,
     gradient: Floats,
-    momentum: Floats,
-    squares: Floats,
     prior: Floats,
 ) -> None:
     """`ranker` and `slopes` are views of `weights` and `gradient`."""
@@ -91,11 +79,14 @@ def _descend(
         most = max(most, count // LANES + 1)
     biases, errors = np.empty(UNITS, np.float32), np.empty(most * LANES, np.float32)
     units = np.empty((most, UNITS, LANES), np.float32)
+    standard = np.empty((most, len(mean), LANES), np.float32)
+    momentum, squares = np.zeros_like(weights), np.zeros_like(weights)
     pull = np.float32(DECAY * BATCH / len(examples.counts))
     for done in range(1, len(order) + 1):
         example = order[done - 1]
         start, count = examples.starts[example], examples.counts[example]
-        tiles = examples.tiles[start : start + (count + LANES - 1) // LANES]
+        tiles = standard[: (count + LANES - 1) // LANES]
+        _standardise(examples.tiles[start:], mean, scale, tiles)
         score(ranker, examples.users[example], tiles, biases, units, errors)
         _softmax_errors(errors, count, examples.answers[example])
         add_slopes(ranker, examples.users[example], tiles, units, errors, slopes)
@@ -107,9 +98,17 @@ def _descend(
                 slope = gradient[index] + pull * (weights[index] - prior[index])
                 momentum[index] += np.float32(0.1) * (slope - momentum[index])
                 squares[index] += np.float32(0.01) * (slope * slope - squares[index])
-                scale = np.sqrt(squares[index] * unbias) + np.float32(1e-3)
-                weights[index] -= rate * momentum[index] / scale
+                size = np.sqrt(squares[index] * unbias) + np.float32(1e-3)
+                weights[index] -= rate * momentum[index] / size
                 gradient[index] = 0
+
+
+@lean
+def _standardise(tiles: Floats, mean: Floats, scale: Floats, out: Floats) -> None:
+    for tile in range(len(out)):
+        for feature in range(len(mean)):
+            at = (tile * len(mean) + feature) * LANES
+            store(out, at, (load(tiles, at) - broadcast(mean[feature])) * broadcast(scale[feature]))
 
 
 @lean

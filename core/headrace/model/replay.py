@@ -10,6 +10,7 @@ from headrace.kernels import lean
 from headrace.model.engine import Engine
 from headrace.model.histories import Histories
 from headrace.model.lessons import Lessons, in_time_order
+from headrace.model.lists import Lists
 from headrace.model.live import learn
 from headrace.model.profile import Past
 from headrace.model.weights import type_weights
@@ -89,6 +90,10 @@ class Replay:
             self.advance(instant)
             stop = start + int(self.past.time[start:event].searchsorted(self.past.time[event]))
             yield Moment(event, start, stop, int(self.times[max(instant - 1, 0)]))
+
+    def recommend(self, moment: Moment, k: int) -> Lists:
+        """The list that the moment's user would get."""
+        return self.engine.rank(self.past, np.array([moment.start, moment.stop]), k, moment.now)
 
     def _draw_chunk(self) -> None:
         self._chunk_start, self._chunk_stop = self.position, self.position + _CHUNK
