@@ -24,7 +24,6 @@ def refit(
 ) -> None:
     """Fit a new generation to all histories and promote it."""
     from headrace.store.store import Store
-
     from headrace_batch import refit as job
     from headrace_cli.reports import describe
     from headrace_cli.terminal import say
@@ -43,7 +42,6 @@ def refit(
 def rollback(settings: "Settings") -> None:
     """Serve the generation before the current one."""
     from headrace.store.store import Store
-
     from headrace_batch import rollback as job
     from headrace_cli.reports import describe
     from headrace_cli.terminal import say
@@ -57,7 +55,6 @@ def rollback(settings: "Settings") -> None:
 def status(settings: "Settings", as_json: AsJson = False) -> None:
     """Show the generations, the last refit and what the store holds."""
     from headrace.store.store import Store
-
     from headrace_batch import status as job
     from headrace_cli.reports import status_rows
     from headrace_cli.terminal import show_json, show_table

@@ -23,7 +23,6 @@ def import_files(
     """Load history in bulk. Loading a file twice does no harm."""
     from headrace.store.store import Store
     from headrace_batch.importing import import_file
-
     from headrace_cli.reports import warn_of_refusals, warn_of_unknown_types
     from headrace_cli.terminal import progress_bar, say
 

@@ -26,10 +26,9 @@ def recommend(
     as_json: AsJson = False,
 ) -> None:
     """Rank items for a user, now."""
+    from headrace.errors import HeadraceError
     from headrace.store.answers import fresh_list, stored_list
     from headrace.store.store import Store
-
-    from headrace.errors import HeadraceError
     from headrace_cli.terminal import say, show_json, show_table
 
     with Store.open(settings) as store:
