@@ -5,13 +5,17 @@ pool misbehaves with forks and threads.
 """
 
 import os
+import re
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from xxhash import xxh3_64_intdigest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -23,17 +27,38 @@ _OPTIONS = {"nogil": True, "cache": True, "fastmath": _FAST_MATH, "error_model":
 
 def kernel(function: Function) -> Function:
     """Compiles `function` on first use and keeps the machine code on disk."""
-    return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _compiled(function)
 
 
 def lean(function: Function) -> Function:
     """A kernel that cannot allocate, and so counts no references: they cost an atomic an array."""
-    return cast(Function, numba.njit(_nrt=False, **_OPTIONS)(function))
+    return _compiled(function, _nrt=False)
 
 
 def inline(function: Function) -> Function:
     """A small kernel that is always compiled into its callers."""
-    return cast(Function, numba.njit(forceinline=True, **_OPTIONS)(function))
+    return _compiled(function, forceinline=True)
+
+
+def _compiled(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(**_OPTIONS, **options)(function)
+    # numba checks only the kernel's own file. An upgrade that changed a callee or a constant in
+    # another one would go on running the old machine code.
+    dispatcher._cache._cache_file._source_stamp = _sources_hash(function.__module__)
+    return cast(Function, dispatcher)
+
+
+@cache
+def _sources_hash(module: str) -> int:
+    """A hash of the module's source and of all that it has imported from its own package.
+
+    Settings reach kernels only as arguments, so they are left out.
+    """
+    source = Path(cast(str, sys.modules[module].__file__)).read_bytes()
+    package = module.partition(".")[0]
+    imports = re.findall(rf"^from ({package}\.[\w.]+) import", source.decode(), re.MULTILINE)
+    hashes = [_sources_hash(name) for name in imports if ".settings" not in name]
+    return xxh3_64_intdigest(source + repr(hashes).encode())
 
 
 def cores() -> int:
