@@ -1,0 +1,1 @@
+"""Test-then-learn evaluation of the engine beside tuned baselines."""

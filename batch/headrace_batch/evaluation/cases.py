@@ -1,0 +1,49 @@
+"""The events to predict, and what may be known at the instant before each."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from headrace.arrays import Array, Ints, Longs
+from headrace.model.replay import Replay
+
+
+@dataclass(frozen=True, slots=True)
+class Cases:
+    """Every array has a row per event to predict, in time order."""
+
+    positions: Longs
+    """In the replay."""
+    instants: Longs
+    """The positions before this one have strictly earlier times."""
+    users: Longs
+    starts: Longs
+    stops: Longs
+    """The user's strictly earlier events are rows `starts:stops` of the histories."""
+    answers: Ints
+    """The item's row."""
+
+    @classmethod
+    def at(cls, replay: Replay, positions: Longs) -> Self:
+        """For ascending `positions`. The replay does not move."""
+        offsets, events = replay.histories.offsets, replay.order[positions]
+        users = np.searchsorted(offsets, events, "right") - 1
+        starts, time = offsets[users], replay.past.time
+        earlier = [time[a:b].searchsorted(time[b]) for a, b in zip(starts, events, strict=True)]
+        instants = np.searchsorted(replay.times, replay.times[positions])
+        stops = starts + np.array(earlier, np.int64)
+        return cls(positions, instants, users, starts, stops, replay.past.row[events])
+
+    @classmethod
+    def sample(cls, replay: Replay, start: int, stop: int, most: int, seed: int) -> Self:
+        """At most `most` of the events at positions `start:stop` that a list could have held."""
+        pool = np.flatnonzero(replay.predictable()[start:stop]) + start
+        chosen = np.random.default_rng(seed).choice(pool, min(most, len(pool)), replace=False)
+        return cls.at(replay, np.sort(chosen))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, part: slice | Array) -> Self:
+        return type(self)(*(getattr(self, column.name)[part] for column in fields(self)))
