@@ -5,7 +5,7 @@ import sys
 import typer
 
 from headrace.errors import HeadraceError
-from headrace_cli.commands import demo, generations, histories, lists, streaming
+from headrace_cli.commands import demo, generations, histories, lists, quality, streaming
 from headrace_cli.text import printable
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They can show local variables, and so secrets.
 )
-for group in (demo, histories, generations, streaming, lists):
+for group in (demo, histories, generations, streaming, lists, quality):
     app.add_typer(group.app)
 
 

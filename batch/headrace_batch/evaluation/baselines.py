@@ -20,9 +20,12 @@ def mean_ndcg(lists: Ints, cases: Cases) -> float:
     return float(ndcg(ranks_in(lists, cases.answers), lists.shape[1]).mean())
 
 
-def best_trending(replay: Replay, cases: Cases, k: int) -> tuple[int, Ints]:
+def best_trending(replay: Replay, cases: Cases, k: int) -> tuple[float, Ints]:
     """The half-life that does best on `cases`, and its lists."""
-    runs = ((half_life, trending(replay, cases, k, half_life)) for half_life in HALF_LIVES)
+    span = max(int(replay.times[-1] - replay.times[0]), 1) / SECOND
+    # The events of a log with no times are a microsecond apart.
+    half_lives = HALF_LIVES if span > HOUR else [span / 4**step for step in range(6)]
+    runs = ((half_life, trending(replay, cases, k, half_life)) for half_life in half_lives)
     return max(runs, key=lambda run: mean_ndcg(run[1], cases))
 
 

@@ -61,11 +61,14 @@ class Bootstrap:
         """Given `ours - theirs`, this is the paired difference."""
         return self._interval(values.mean(), self._sums(values) / self._cases)
 
+    def ratio(self, above: Array, below: Array) -> Interval:
+        """sum(above) / sum(below), where 0 / 0 is 0."""
+        drawn = _quotient(self._sums(above), self._sums(below))
+        return self._interval(float(_quotient(above.sum(), below.sum())), drawn)
+
     def lift(self, ours: Array, theirs: Array) -> Interval:
         """mean(ours) / mean(theirs) - 1; infinite where only `theirs` is all zeros."""
-        gains = ours - theirs
-        drawn = _relative(self._sums(gains), self._sums(theirs))
-        return self._interval(float(_relative(gains.sum(), theirs.sum())), drawn)
+        return self.ratio(ours - theirs, theirs)
 
     def _sums(self, values: Array) -> Array:
         return self._draws @ np.bincount(self._user, values).astype(np.float32)
@@ -76,6 +79,6 @@ class Bootstrap:
         return Interval(float(value), *np.quantile(drawn, self._tails, method="nearest").tolist())
 
 
-def _relative(gain: Array, base: Array) -> Array:
+def _quotient(above: Array, below: Array) -> Array:
     with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(gain == 0, 0.0, gain / base)
+        return np.where(above == 0, 0.0, above / below)

@@ -1,0 +1,113 @@
+"""From a log to every figure of the report."""
+
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from headrace.arrays import Doubles, Ints
+from headrace.model.replay import Replay
+from headrace.settings.model import ModelSettings
+from headrace_batch.evaluation import metrics
+from headrace_batch.evaluation.baselines import best_trending
+from headrace_batch.evaluation.baselines_covisits import best_covisitation
+from headrace_batch.evaluation.baselines_fold_in import best_fold_in
+from headrace_batch.evaluation.cases import Cases
+from headrace_batch.evaluation.metrics import MISSED, Bootstrap
+from headrace_batch.evaluation.protocol import (
+    Log,
+    Run,
+    Track,
+    between_refits,
+    cases_between,
+    run_engine,
+    silently,
+)
+from headrace_batch.evaluation.results import HEADRACE, Evaluation, Scores
+from headrace_batch.evaluation.splits import split
+
+LEARNED_SHARE = 0.9
+RECALL_DEPTH = 5
+
+
+def evaluate(
+    log: Log, settings: ModelSettings, k: int = 10, samples: int = 10_000, track: Track = silently
+) -> Evaluation:
+    replay = log.replay(settings)
+    cases = cases_between(replay, LEARNED_SHARE, 1, samples)
+    periods = between_refits(replay, cases)
+    engine = run_engine(log, settings, cases, k, track("Headrace, refitting and ranking", periods))
+    baselines = _run_baselines(replay, cases, k, periods, track)
+    runs = {HEADRACE: engine} | baselines
+
+    gains = {
+        name: metrics.ndcg(metrics.ranks_in(run.lists, cases.answers), k)
+        for name, run in runs.items()
+    }
+    best = max(baselines, key=lambda name: gains[name].mean())
+    bootstrap, wanted, bits = Bootstrap(cases.users), next_items(replay, cases), _rarity(replay)
+    return Evaluation(
+        k=k,
+        events=len(replay),
+        users=int(
+            np.count_nonzero(np.diff(np.sort(replay.order).searchsorted(log.histories.offsets)))
+        ),
+        items=len(bits),
+        cases=len(cases),
+        case_users=bootstrap.users,
+        first_case=_date(replay.times[cases.positions[0]]),
+        last_case=_date(replay.times[cases.positions[-1]]),
+        refits=len(periods),
+        contenders={name: score(run, wanted, bits, bootstrap) for name, run in runs.items()},
+        best_baseline=best,
+        lift=bootstrap.lift(gains[HEADRACE], gains[best]),
+        splits=split(replay, log.names, cases, gains),
+        settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
+    )
+
+
+def _run_baselines(
+    replay: Replay, cases: Cases, k: int, periods: list[slice], track: Track
+) -> dict[str, Run]:
+    [(half_life, lists)] = [best_trending(replay, cases, k) for _ in track("Trending", [None])]
+    return {
+        "co-visitation": best_covisitation(replay, cases, half_life, lists, track),
+        "trending": Run(lists, np.ones(len(cases), np.bool_), {"half_life_seconds": half_life}),
+        "fold-in": best_fold_in(replay, cases, k, periods, track),
+    }
+
+
+def score(run: Run, wanted: Ints, bits: Doubles, bootstrap: Bootstrap) -> Scores:
+    """`wanted` is from `next_items`, and `bits` has each item's novelty."""
+    ranks, k = metrics.ranks_in(run.lists, wanted[:, 0]), run.lists.shape[1]
+    listed = run.lists != MISSED
+    return Scores(
+        ndcg=bootstrap.mean(metrics.ndcg(ranks, k)),
+        recall=bootstrap.mean(metrics.recall(run.lists, wanted)),
+        mrr=bootstrap.mean(metrics.reciprocal_rank(ranks)),
+        hit_rate=bootstrap.mean(ranks != MISSED),
+        novelty=bootstrap.ratio((bits[run.lists] * listed).sum(axis=1), listed.sum(axis=1)),
+        cold_start=bootstrap.mean(run.cold),
+        coverage=len(np.unique(run.lists[listed])) / len(bits),
+        hit_rates=(np.bincount(ranks[ranks != MISSED], minlength=k).cumsum() / len(ranks)).tolist(),
+        settings=run.settings,
+    )
+
+
+def next_items(replay: Replay, cases: Cases) -> Ints:
+    """By case: its item, then the other items of the user's next few predictable events."""
+    events = np.sort(replay.order[replay.predictable()])
+    places = events.searchsorted(replay.order[cases.positions])[:, None] + np.arange(RECALL_DEPTH)
+    own = places < events.searchsorted(replay.histories.offsets[cases.users + 1])[:, None]
+    rows = replay.past.row[events.take(places, mode="clip")]
+    repeated = np.tril(rows[:, :, None] == rows[:, None, :], -1).any(axis=2)
+    return np.where(own & ~repeated, rows, MISSED).astype(np.int32)
+
+
+def _rarity(replay: Replay) -> Doubles:
+    """By item row: -log2 of its share of the log's events."""
+    return np.asarray(np.log2(len(replay) / np.bincount(replay.past.row[replay.order])))
+
+
+def _date(microseconds: int) -> str:
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=int(microseconds))
+    return moment.isoformat(timespec="seconds")

@@ -1,0 +1,101 @@
+"""Test-then-learn: where a log is cut, when it is refitted, and the engine's own lists."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from headrace.arrays import Bools, Ints
+from headrace.errors import HeadraceError
+from headrace.model.engine import Engine
+from headrace.model.fitting import fit_until
+from headrace.model.histories import Histories
+from headrace.model.lessons import SECOND
+from headrace.model.lists import PERSONAL
+from headrace.model.replay import Replay
+from headrace.settings.model import ModelSettings
+from headrace_batch.evaluation.baselines import DAY
+from headrace_batch.evaluation.cases import Cases
+from headrace_batch.evaluation.metrics import MISSED
+
+FEWEST_CASES = 20
+MOST_REFITS = 10
+
+Step = TypeVar("Step")
+
+
+class Track(Protocol):
+    """Yields `steps`, and may show how far it has come."""
+
+    def __call__(self, label: str, steps: Sequence[Step]) -> Iterable[Step]: ...
+
+
+def silently(label: str, steps: Sequence[Step]) -> Iterable[Step]:
+    return steps
+
+
+class Log(NamedTuple):
+    histories: Histories
+    names: dict[int, str]
+
+    def replay(self, settings: ModelSettings) -> Replay:
+        return Replay(Engine(settings), self.histories, self.names)
+
+
+class Run(NamedTuple):
+    """One contender's answer to every case."""
+
+    lists: Ints
+    """(cases, k) item rows, best first, then `MISSED`."""
+    cold: Bools
+    """Whether it had nothing personal to go on."""
+    settings: dict[str, float]
+
+
+def cases_between(replay: Replay, first: float, last: float, most: int) -> Cases:
+    """A sample of the events between two shares of the log. Refuses a log that has too few."""
+    if not len(replay):
+        raise HeadraceError(
+            "the log has no events of a type with a positive weight; name its types in `weights`"
+        )
+    start, stop = (replay.start_of_instant(int(len(replay) * share)) for share in (first, last))
+    if not start and len(replay) >= FEWEST_CASES:
+        raise HeadraceError(
+            f"the first {first:.0%} of the events share one time, so none comes before another; "
+            "check the time column (times in the future count as now)"
+        )
+    cases = Cases.sample(replay, start, stop, most, replay.engine.settings.seed)
+    if len(cases) < FEWEST_CASES:
+        repeats = replay.engine.settings.repeats
+        raise HeadraceError(
+            f"too little to judge: between {first:.0%} and {last:.0%} of the log's "
+            f"{len(replay):,} events, {len(cases)} can be predicted and {FEWEST_CASES} are needed; "
+            "use a longer log" + ("" if repeats else ", or count repeats with --set repeats=true")
+        )
+    return cases
+
+
+def between_refits(replay: Replay, cases: Cases) -> list[slice]:
+    """The cases after each refit. Refits are a day apart, or a tenth of the cases' time."""
+    times = replay.times[cases.positions]
+    gap = max(DAY * SECOND, int(times[-1] - times[0]) // MOST_REFITS + 1)
+    bounds = [0]
+    while bounds[-1] < len(cases):
+        bounds.append(int(times.searchsorted(times[bounds[-1]] + gap)))
+    return [slice(start, stop) for start, stop in pairwise(bounds)]
+
+
+def run_engine(
+    log: Log, settings: ModelSettings, cases: Cases, k: int, periods: Iterable[slice]
+) -> Run:
+    """Each period begins with a refit from nothing, as in production, and then learns live."""
+    lists, cold = np.full((len(cases), k), MISSED, np.int32), np.zeros(len(cases), np.bool_)
+    for period in periods:
+        replay = log.replay(settings)
+        fit_until(replay, int(cases.instants[period.start]))
+        for case, moment in enumerate(replay.moments(cases.positions[period]), period.start):
+            found = replay.recommend(moment, k)
+            lists[case, : found.lengths[0]] = found.rows[0, : found.lengths[0]]
+            cold[case] = found.sources[0] != PERSONAL
+    return Run(lists, cold, {})

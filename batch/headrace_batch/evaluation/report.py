@@ -1,0 +1,115 @@
+"""The evaluation as one HTML page, with no script and nothing to fetch."""
+
+import json
+from collections.abc import Mapping
+from importlib.resources import files
+from xml.etree.ElementTree import Element, tostring
+
+from headrace_batch.evaluation import wording
+from headrace_batch.evaluation.evaluate import LEARNED_SHARE, RECALL_DEPTH
+from headrace_batch.evaluation.markup import tag
+from headrace_batch.evaluation.plots import bars, curves
+from headrace_batch.evaluation.results import HEADRACE, Evaluation, Group
+
+_MEANINGS = {
+    "Method": f"The first {LEARNED_SHARE:.0%} of the log is learned. In the rest, sampled events "
+    "are predicted from strictly earlier times and then learned, with refits on the way.",
+    "NDCG": "1 if the next item was listed first, 0.63 if second, 0.5 if third and so on; 0 if "
+    "it was not listed.",
+    "Recall": f"The share of the user's next {RECALL_DEPTH} items that the list held.",
+    "MRR": "1 / the next item's place in the list; 0 if it was not listed.",
+    "Hit rate": "How often the list held the next item.",
+    "Coverage": "The share of the log's items that were in any list.",
+    "Novelty": "How rare the listed items are in the log. One more bit is half as common.",
+    "Cold start": "How often the list was not personal, for want of a usable history.",
+    "Intervals": "Brackets and whiskers are 95% intervals, from resampling whole users.",
+}
+
+
+def html_report(found: Evaluation, source: str) -> str:
+    style = files(__package__).joinpath("report.css").read_text("utf-8")
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"Headrace on {source}"),
+        tag("style", style),
+    )
+    body = tag(
+        "body",
+        tag("p", f"Evaluation of {source}"),
+        tag("h1", wording.verdict(found)),
+        tag("p", f"NDCG@{found.k} {wording.change(found.lift)}", class_="lift"),
+        tag("p", wording.scope(found)),
+        *_overview(found),
+        *_splits(found),
+        tag("h2", "What the figures mean"),
+        _definitions(_MEANINGS),
+        tag("h2", "Settings"),
+        _definitions(_settings(found)),
+        tag("p", "Baselines' settings were chosen on the predicted events, which favours them."),
+    )
+    return "<!doctype html>\n" + tostring(
+        tag("html", head, body, lang="en"), "unicode", method="html"
+    )
+
+
+def _overview(found: Evaluation) -> list[Element]:
+    scores = found.contenders
+    accuracy = [
+        (f"NDCG@{found.k}", {name: each.ndcg for name, each in scores.items()}),
+        ("Recall", {name: each.recall for name, each in scores.items()}),
+    ]
+    hits = curves([each.hit_rates for each in scores.values()])
+    cards = _card("Accuracy", bars(accuracy)), _card("Hit rate by length of list", hits)
+    return [_legend(found), tag("div", *cards, class_="cards"), _table(wording.score_table(found))]
+
+
+def _splits(found: Evaluation) -> list[Element]:
+    def plot(groups: list[Group]) -> Element:
+        return bars([(f"{each.label} (n = {each.cases:,})", each.ndcg) for each in groups])
+
+    splits = found.splits.items()
+    cards = [_card(wording.SPLIT_TITLES[name], plot(groups)) for name, groups in splits]
+    tables = [_table(wording.split_table(name, groups)) for name, groups in splits]
+    return [
+        tag("h2", f"NDCG@{found.k} by kind of event"),
+        _legend(found),
+        tag("div", *cards, class_="cards"),
+        tag("details", tag("summary", "The same as tables"), *tables),
+    ]
+
+
+def _settings(found: Evaluation) -> dict[str, str]:
+    chosen: dict[str, Mapping[str, object]] = {
+        name: scores.settings for name, scores in found.contenders.items()
+    }
+    return {
+        name: ", ".join(f"{key} = {json.dumps(each[key], ensure_ascii=False)}" for key in each)
+        for name, each in (chosen | {HEADRACE: found.settings}).items()
+    }
+
+
+def _legend(found: Evaluation) -> Element:
+    keys = [tag("span", name, class_=f"c{place}") for place, name in enumerate(found.contenders)]
+    return tag("div", *keys, class_="legend")
+
+
+def _card(title: str, plot: Element) -> Element:
+    plot.set("aria-label", title)
+    return tag("figure", tag("h3", title), plot)
+
+
+def _table(table: wording.Table) -> Element:
+    def cell(text: str) -> Element:
+        value, bracket, rest = text.partition(" (")
+        return tag("td", value, tag("small", bracket + rest))
+
+    header = tag("tr", *(tag("th", text) for text in table[0]))
+    rows = [tag("tr", tag("th", label), *map(cell, cells)) for label, *cells in table[1:]]
+    return tag("div", tag("table", header, *rows), class_="scroll")
+
+
+def _definitions(terms: dict[str, str]) -> Element:
+    pairs = [(tag("dt", term), tag("dd", text)) for term, text in terms.items()]
+    return tag("dl", *(part for pair in pairs for part in pair))

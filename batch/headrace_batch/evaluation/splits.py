@@ -1,0 +1,58 @@
+"""NDCG by history length, item age and event type."""
+
+import numpy as np
+
+from headrace.arrays import Array, Doubles
+from headrace.model.lessons import SECOND
+from headrace.model.replay import Replay
+from headrace_batch.evaluation.baselines import DAY, HOUR
+from headrace_batch.evaluation.cases import Cases
+from headrace_batch.evaluation.metrics import Bootstrap
+from headrace_batch.evaluation.results import Group
+
+# Each group's label, and the least value in it.
+_LENGTHS = {
+    "new user": 0,
+    "1 event": 1,
+    "2 to 4 events": 2,
+    "5 to 19 events": 5,
+    "20 to 99 events": 20,
+    "100 or more events": 100,
+}
+_AGES = {
+    "never seen": 0,
+    "under an hour": 1,
+    "under a day": HOUR * SECOND,
+    "under a week": DAY * SECOND,
+    "under 30 days": 7 * DAY * SECOND,
+    "30 days or more": 30 * DAY * SECOND,
+}
+
+
+def split(
+    replay: Replay, names: dict[int, str], cases: Cases, gains: dict[str, Doubles]
+) -> dict[str, list[Group]]:
+    """`gains` has each contender's NDCG by case. Empty groups are left out."""
+    born = np.full(len(replay.engine.items), replay.times[-1])
+    np.minimum.at(born, replay.past.row[replay.order], replay.times)
+    ages = replay.times[cases.positions] - born[cases.answers]
+    kinds, kind = np.unique(replay.histories.kind[replay.order[cases.positions]], False, True)
+
+    def groups(labels: list[str], places: Array) -> list[Group]:
+        members = {label: places == place for place, label in enumerate(labels)}
+        return [group(label, chosen) for label, chosen in members.items() if chosen.any()]
+
+    def group(label: str, chosen: Array) -> Group:
+        bootstrap = Bootstrap(cases.users[chosen])
+        scores = {name: bootstrap.mean(values[chosen]) for name, values in gains.items()}
+        return Group(label, int(chosen.sum()), bootstrap.users, scores)
+
+    def binned(bins: dict[str, int], values: Array) -> list[Group]:
+        return groups(list(bins), np.digitize(values, list(bins.values())) - 1)
+
+    by_type = groups([names[key] for key in kinds.tolist()], kind)
+    return {
+        "history_length": binned(_LENGTHS, cases.stops - cases.starts),
+        "item_age": binned(_AGES, ages),
+        "event_type": sorted(by_type, key=lambda each: -each.cases),
+    }

@@ -1,0 +1,79 @@
+"""The words and tables that the terminal and the HTML report share."""
+
+import math
+
+from headrace_batch.evaluation.metrics import Interval
+from headrace_batch.evaluation.results import Evaluation, Group
+
+Table = list[list[str]]
+"""The first row is the header."""
+
+SPLIT_TITLES = {
+    "history_length": "History length",
+    "item_age": "Item age",
+    "event_type": "Event type",
+}
+FEW_USERS = 100
+
+
+def bounds(interval: Interval, style: str) -> str:
+    if math.isinf(interval.low):
+        return "too few users"
+    return f"{interval.low:{style}} to {interval.high:{style}}"
+
+
+def change(lift: Interval) -> str:
+    """
+    >>> change(Interval(0.1, -0.02, 0.25))
+    '+10.0% (95% interval: -2.0% to +25.0%)'
+    """
+    size = f"{lift.value:+.1%} (95% interval: {bounds(lift, '+.1%')})"
+    return size.replace("+inf%", "unbounded")
+
+
+def verdict(found: Evaluation) -> str:
+    relation = "cannot be told apart from"
+    if found.lift.low > 0 or found.lift.high < 0:
+        relation = "beats" if found.lift.low > 0 else "loses to"
+    return f"Headrace {relation} the best baseline, {found.best_baseline}"
+
+
+def scope(found: Evaluation) -> str:
+    caution = " So few users make every figure rough." if found.case_users < FEW_USERS else ""
+    return (
+        f"{found.events:,} events, {found.users:,} users, {found.items:,} items. "
+        f"Predicted: {found.cases:,} events of {found.case_users:,} users, "
+        f"{found.first_case[:10]} to {found.last_case[:10]}. Refits: {found.refits}.{caution}"
+    )
+
+
+def score_table(found: Evaluation) -> Table:
+    """A row per figure and a column per contender. An interval follows its value in brackets."""
+    figures = {
+        f"NDCG@{found.k}": ("ndcg", ".4f"),
+        "Recall": ("recall", ".4f"),
+        "MRR": ("mrr", ".4f"),
+        "Hit rate": ("hit_rate", ".1%"),
+        "Coverage": ("coverage", ".1%"),
+        "Novelty, bits": ("novelty", ".1f"),
+        "Cold start": ("cold_start", ".1%"),
+    }
+    rows = [
+        [label, *(_cell(getattr(scores, name), style) for scores in found.contenders.values())]
+        for label, (name, style) in figures.items()
+    ]
+    return [["", *found.contenders], *rows]
+
+
+def split_table(name: str, groups: list[Group]) -> Table:
+    rows = [
+        [group.label, f"{group.cases:,}", *(_cell(ndcg, ".3f") for ndcg in group.ndcg.values())]
+        for group in groups
+    ]
+    return [[SPLIT_TITLES[name], "events", *groups[0].ndcg], *rows]
+
+
+def _cell(figure: Interval | float, style: str) -> str:
+    if isinstance(figure, Interval):
+        return f"{figure.value:{style}} ({bounds(figure, style)})"
+    return f"{figure:{style}}"

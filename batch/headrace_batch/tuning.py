@@ -1,0 +1,118 @@
+"""Searches model settings on one stretch of a log, and confirms the winner on a later one."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from headrace.errors import HeadraceError
+from headrace.settings.model import ModelSettings
+from headrace_batch.evaluation.cases import Cases
+from headrace_batch.evaluation.metrics import Bootstrap, Interval
+from headrace_batch.evaluation.protocol import Log, cases_between
+from headrace_batch.evaluation.trials import START_SECONDS, Trial, Trials
+
+LADDERS: dict[str, tuple[float, ...]] = {
+    "regularization": (1, 4, 12, 40, 120, 400, 1200),
+    "alpha": (1, 3, 8, 20, 50, 120),
+    "factors": (16, 32, 64, 128, 256),
+    "visit_decay": (0.2, 0.4, 0.6, 0.75, 0.9),
+    "taste_decay": (0.8, 0.9, 0.97, 0.99, 1.0),
+}
+SEARCH_FROM, CONFIRM_FROM = 0.8, 0.9
+SAMPLES = 20_000
+
+# A confirmation learns more events than its trial did.
+_CONFIRMATION_COST = 1.5
+
+OnTrial = Callable[[dict[str, float], float], None]
+"""Receives a trial's changes to the present settings, and its NDCG."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    trials: int
+    finished: bool
+    """Whether the search ran out of steps before it ran out of time."""
+    changes: dict[str, float]
+    """Where the search's winner differs from the present settings."""
+    lift: Interval | None
+    """Its NDCG over theirs on the later events, less 1; None with no changes or no time left."""
+
+    @property
+    def confirmed(self) -> bool:
+        return self.lift is not None and self.lift.low > 0
+
+
+def tune(log: Log, present: ModelSettings, deadline: float, on_trial: OnTrial) -> Tuning:
+    """Returns by `deadline`, a time of `time.monotonic`."""
+    replay = log.replay(present)
+    early = cases_between(replay, SEARCH_FROM, CONFIRM_FROM, SAMPLES)
+    late = cases_between(replay, CONFIRM_FROM, 1, SAMPLES)
+    with closing(Trials(log)) as trials:
+        # This goes first so that compiling kernels is not taken for the cost of a trial.
+        control = trials.run(present, late, deadline)
+        start = trials.run(present, early, deadline)
+        search = Search(trials, early, start, deadline, on_trial) if start else None
+        finished = search is not None and search.climb()
+        if not control or not search or len(search.tried) < 2:
+            raise HeadraceError(
+                "the budget ran out before any other settings were tried; raise --budget to "
+                "allow for at least five refits of this log"
+            )
+        changes = _changes(present, search.best.settings)
+        winner = trials.run(search.best.settings, late, deadline) if changes else None
+    lift = Bootstrap(late.users).lift(winner.gains, control.gains) if winner else None
+    return Tuning(len(search.tried), finished, changes, lift)
+
+
+class Search:
+    """Moves one setting at a time along its ladder, for as long as NDCG rises."""
+
+    def __init__(
+        self, trials: Trials, cases: Cases, start: Trial, deadline: float, on_trial: OnTrial
+    ) -> None:
+        self._trials, self._cases, self._deadline = trials, cases, deadline
+        self._present, self._on_trial = start.settings, on_trial
+        self.best, self.tried = start, [start.settings]
+        on_trial({}, float(start.gains.mean()))
+
+    def climb(self) -> bool:
+        """False if it stopped to leave time for the confirmation."""
+        for settings in self._steps():
+            # A trial that ends by `limit` leaves time to confirm it or the best one so far.
+            now = time.monotonic()
+            left = self._deadline - now - START_SECONDS
+            reserve = _CONFIRMATION_COST * self.best.seconds
+            limit = min(left / (1 + _CONFIRMATION_COST), left - reserve)
+            if limit < self.best.seconds:
+                return False
+            trial = self._trials.run(settings, self._cases, now + limit)
+            if not trial:
+                return False
+            self.tried.append(settings)
+            self._on_trial(_changes(self._present, settings), float(trial.gains.mean()))
+            if trial.gains.mean() > self.best.gains.mean():
+                self.best = trial
+        return True
+
+    def _steps(self) -> Iterator[ModelSettings]:
+        """Untried neighbours of whatever is best by then."""
+        before = None
+        while self.best is not before:
+            before = self.best
+            for name in LADDERS:
+                for upward in True, False:
+                    while (step := self._neighbour(name, upward)) and step not in self.tried:
+                        yield step
+
+    def _neighbour(self, name: str, upward: bool) -> ModelSettings | None:
+        value = getattr(self.best.settings, name)
+        rungs = sorted(LADDERS[name], reverse=not upward)
+        beyond = [rung for rung in rungs if rung != value and (rung > value) == upward]
+        return self.best.settings.model_copy(update={name: beyond[0]}) if beyond else None
+
+
+def _changes(present: ModelSettings, other: ModelSettings) -> dict[str, float]:
+    values = {name: getattr(other, name) for name in LADDERS}
+    return {name: value for name, value in values.items() if value != getattr(present, name)}

@@ -1,0 +1,193 @@
+"""`evaluate` and `tune`."""
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from headrace.errors import HeadraceError
+from headrace_cli.options import COLUMNS, FILE_HELP, REDIS, AsJson, with_settings
+
+if TYPE_CHECKING:
+    from headrace.settings import Settings
+    from headrace_batch.evaluation.protocol import Log
+    from headrace_batch.evaluation.results import Evaluation
+    from headrace_batch.tuning import Tuning
+
+app = typer.Typer()
+Step = TypeVar("Step")
+
+
+@app.command()
+@with_settings(COLUMNS)
+def evaluate(
+    settings: "Settings",
+    file: Annotated[Path, typer.Argument(help=FILE_HELP, exists=True, dir_okay=False)],
+    k: Annotated[int, typer.Option("-k", min=1, max=100, help="The length of a list.")] = 10,
+    samples: Annotated[
+        int, typer.Option(min=20, max=200_000, help="The most events to predict.")
+    ] = 10_000,
+    out: Annotated[
+        Path, typer.Option(metavar="FOLDER", help="Where report.html and report.json go.")
+    ] = Path("headrace-evaluation"),
+    as_json: AsJson = False,
+) -> None:
+    """Replay a log and score Headrace's lists beside tuned baselines. Needs no server."""
+    import msgspec
+
+    from headrace_batch.evaluation import evaluate as job
+    from headrace_batch.evaluation.report import html_report
+    from headrace_cli.terminal import say
+    from headrace_cli.text import printable
+
+    log = _read_log(file, settings)
+    with _writing_to(out):
+        out.mkdir(parents=True, exist_ok=True)
+    found = job.evaluate(log, settings, k, samples, _track)
+    encoded = msgspec.json.format(msgspec.json.encode(found)).decode()
+    if as_json:
+        print(encoded)
+    else:
+        _show_evaluation(found)
+    with _writing_to(out):
+        (out / "report.json").write_text(encoded + "\n", "utf-8")
+        (out / "report.html").write_text(html_report(found, printable(file.name)), "utf-8")
+    if not as_json:
+        say(f"Plots and every interval: {out / 'report.html'} and {out / 'report.json'}")
+
+
+@app.command()
+@with_settings(REDIS, COLUMNS)
+def tune(
+    settings: "Settings",
+    file: Annotated[
+        Path | None,
+        typer.Argument(help=f"{FILE_HELP} By default, the store.", exists=True, dir_okay=False),
+    ] = None,
+    budget: Annotated[
+        int, typer.Option(min=1, max=604_800, metavar="SECONDS", help="The most time to take.")
+    ] = 600,
+) -> None:
+    """Search for better model settings, confirm them on later events, and print them."""
+    deadline = time.monotonic() + budget - 1  # The last second is for starting and ending.
+    from headrace_batch import tuning
+    from headrace_cli.terminal import say
+
+    def on_trial(changes: dict[str, float], ndcg: float) -> None:
+        tried = ", ".join(_assignments(changes)) or "the present settings"
+        print(f"NDCG {ndcg:.4f} with {tried}", file=sys.stderr)
+
+    log = _read_log(file, settings) if file else _read_store(settings)
+    for line in _tuning_lines(tuning.tune(log, settings, deadline, on_trial)):
+        say(line)
+
+
+def _read_log(file: Path, settings: "Settings") -> "Log":
+    import numpy as np
+
+    from headrace.events.files import read_events
+    from headrace.model.weights import type_weights
+    from headrace.store.memory import MemoryHistories
+    from headrace_batch.evaluation.protocol import Log
+    from headrace_cli.reports import warn_of_refusals
+    from headrace_cli.terminal import progress_bar, warn
+
+    with progress_bar(f"Reading {file.name}"):
+        read, histories = read_events(file, settings), MemoryHistories()
+        warn_of_refusals(file, len(read.refusals), read.refusals)
+        if not len(read.events):
+            raise HeadraceError(f"{file} holds no events")
+        idle = read.events.kind[type_weights(read.events.kind, settings) == 0]
+        if len(idle):
+            kinds = ", ".join(read.events.names[key] for key in np.unique(idle)[:10].tolist())
+            warn(f"{len(idle):,} events are not judged: `weights` gives 0 to {kinds}.")
+        histories.append(read.events, time.time_ns() // 1000)
+        return Log(*histories.everything())
+
+
+def _read_store(settings: "Settings") -> "Log":
+    from headrace.store.records import NEVER
+    from headrace.store.store import Store
+    from headrace_batch.evaluation.protocol import Log
+
+    with Store.open(settings) as store:
+        log = Log(*store.histories.everything(until=NEVER))
+    if not len(log.histories):
+        raise HeadraceError("the store holds no events; import some, or name a file")
+    return log
+
+
+def _track(label: str, steps: Sequence[Step]) -> Iterator[Step]:
+    from headrace_cli.terminal import err, progress_bar
+
+    if steps and not err.is_terminal:
+        err.print(f"{label}...")
+    with progress_bar(label) as progress:
+        for done, step in enumerate(steps):
+            progress(done, len(steps))
+            yield step
+
+
+@contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HeadraceError(f"cannot write to {folder}: {error.strerror}; see --out") from None
+
+
+def _show_evaluation(found: "Evaluation") -> None:
+    from headrace_batch.evaluation import wording
+    from headrace_cli.terminal import say, show_table
+
+    say(wording.scope(found))
+    header, *rows = wording.score_table(found)
+    splits = [wording.split_table(name, groups) for name, groups in found.splits.items()]
+    # One line of intervals is what fits 80 columns.
+    lines = [[label, *(cell.partition(" ")[0] for cell in cells)] for label, *cells in rows]
+    lines.insert(1, ["  95% interval", *(_brief(cell) for cell in rows[0][1:])])
+    say()
+    show_table(lines, header)
+    for header, *rows in splits:
+        say()
+        lines = [[label, *(cell.partition(" ")[0] for cell in cells)] for label, *cells in rows]
+        show_table(lines, [f"NDCG by {header[0].lower()}", *header[1:]])
+    say()
+    say(f"{wording.verdict(found)}: NDCG {wording.change(found.lift)}.", "bold")
+
+
+def _brief(cell: str) -> str:
+    return cell.partition(" ")[2].strip("()").replace(" to ", "-")
+
+
+def _tuning_lines(found: "Tuning") -> list[str]:
+    """All of it is TOML."""
+    from headrace_batch.evaluation.wording import change
+
+    end = "" if found.finished else "; a larger --budget would try more"
+    lines = [f"# Tried {found.trials} sets of settings{end}."]
+    if not found.changes:
+        return [*lines, "# The present settings are as good as any of them. Keep them."]
+    winner = ", ".join(_assignments(found.changes))
+    if not found.lift:
+        return [*lines, f"# No time was left to confirm {winner}. Keep the present settings."]
+    if not found.confirmed:
+        return [
+            *lines,
+            f"# On later events, {winner} changed NDCG by {change(found.lift)}.",
+            "# That is no clear gain: the present settings are as good. Keep them.",
+        ]
+    return [
+        *lines,
+        f"# Confirmed on later events: NDCG {change(found.lift)}.",
+        "# Put these in headrace.toml, refit, and restart the workers.",
+        *_assignments(found.changes),
+    ]
+
+
+def _assignments(changes: dict[str, float]) -> list[str]:
+    return [f"{name} = {value}" for name, value in changes.items()]
