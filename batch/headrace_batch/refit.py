@@ -9,42 +9,59 @@ import structlog
 
 from headrace.errors import HeadraceError, Outage
 from headrace.model.engine import Engine
-from headrace.model.fitting import fit
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
+from headrace.store.following import load_saved
 from headrace.store.generations import Generation
 from headrace.store.refits import RefitOutcome, Turn
+from headrace.store.scores import Verdict
 from headrace.store.store import Store
+from headrace_batch.gate.incumbent import Incumbent
+from headrace_batch.gate.rules import judge
+from headrace_batch.gate.trial import Record, Trial
 
 log = structlog.get_logger()
 
 _RETRY_SECONDS = 300.0
 
 
-def refit(store: Store, settings: Settings) -> Generation:
+class Rejected(HeadraceError):
+    def __init__(self, verdict: Verdict) -> None:
+        faults = "; ".join(verdict.faults)
+        super().__init__(f"the new model was not promoted: {faults}. `refit --force` promotes it")
+        self.verdict = verdict
+
+
+def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
     """Runs once, unless another refit is running, and records how it ended."""
     with store.refits.turn() as turn:
         started = time.time()
         store.refits.record_start(turn.lock, started)
         try:
-            generation = _fit_and_promote(store, settings, turn)
+            generation = _fit_and_promote(store, settings, turn, force)
         except Exception as error:
             reason = str(error) or type(error).__name__
-            outcome = RefitOutcome(False, started, time.time() - started, error=reason)
+            gate = error.verdict if isinstance(error, Rejected) else None
+            outcome = RefitOutcome(False, started, time.time() - started, error=reason, gate=gate)
             with suppress(Outage):
                 store.refits.record_end(turn.lock, outcome)
             raise
-        outcome = RefitOutcome(True, started, time.time() - started, generation.number)
+        seconds = time.time() - started
+        outcome = RefitOutcome(True, started, seconds, generation.number, gate=generation.gate)
         store.refits.record_end(turn.lock, outcome)
         return generation
 
 
-def _fit_and_promote(store: Store, settings: Settings, turn: Turn) -> Generation:
+def _fit_and_promote(store: Store, settings: Settings, turn: Turn, force: bool) -> Generation:
     histories, names = store.histories.everything(until=turn.cut)
-    engine = fit(histories, names, settings)
-    state = engine.state()
+    trial = Trial.run(histories, names, settings)
+    state = trial.engine.state()
     Engine.from_state(state, settings)  # What workers would refuse to load is never promoted.
     catalogue = store.generations.catalogue()
+    incumbent, earlier = _incumbent(store, catalogue.generations)
+    verdict = judge(trial, incumbent)
+    if verdict.faults and not force:
+        raise Rejected(verdict)
     generation = Generation(
         blob=store.generations.write(state),
         cut=turn.cut,
@@ -52,13 +69,39 @@ def _fit_and_promote(store: Store, settings: Settings, turn: Turn) -> Generation
         number=catalogue.last_number + 1,
         created=time.time(),
         users=len(histories),
-        items=len(engine.names),
+        items=len(trial.engine.names),
         events=len(histories.item),
+        newest=int(histories.time.max(initial=0)),
         settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
+        gate=verdict,
+        trial=store.generations.write(trial.record()._asdict()),
     )
-    kept = (generation, *catalogue.generations)[: settings.generations_kept]
-    store.generations.promote(turn.lock, kept)
+    store.generations.promote(turn.lock, (generation, *earlier)[: settings.generations_kept])
     return generation
+
+
+def _incumbent(
+    store: Store, generations: tuple[Generation, ...]
+) -> tuple[Incumbent | None, tuple[Generation, ...]]:
+    """The first intact generation, and the generations from it on: those worth keeping."""
+    for place, generation in enumerate(generations):
+        known = generation.settings.keys() & ModelSettings.model_fields.keys()
+        settings = ModelSettings(**{name: generation.settings[name] for name in known})
+        if isinstance(engine := load_saved(store, generation, settings), Engine):
+            record = _record_of(store, generation)
+            incumbent = Incumbent(engine, generation.events, generation.newest, record)
+            return incumbent, generations[place:]
+    return None, ()
+
+
+def _record_of(store: Store, generation: Generation) -> Record | None:
+    try:
+        return Record(**store.generations.read(generation.trial))
+    except Outage:
+        raise
+    except HeadraceError as error:
+        log.warning("the current generation's gate results are damaged", reason=str(error))
+        return None
 
 
 def refit_nightly(store: Store, settings: Settings, stop: threading.Event) -> None:
@@ -70,7 +113,12 @@ def refit_nightly(store: Store, settings: Settings, stop: threading.Event) -> No
             continue
         try:
             generation = refit(store, settings)
-            log.info("refit done", generation=generation.number, events=generation.events)
+            log.info(
+                "refit done",
+                generation=generation.number,
+                events=generation.events,
+                notes=generation.gate.notes,
+            )
         except Outage as error:
             log.error("the refit failed and will be retried", reason=str(error))
             due = time.time() + _RETRY_SECONDS

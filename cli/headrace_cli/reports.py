@@ -13,6 +13,7 @@ from headrace_cli.terminal import warn
 if TYPE_CHECKING:
     from headrace.events.decoding import Refusal
     from headrace.store.generations import Generation
+    from headrace.store.scores import Pair, Verdict
     from headrace_batch.status import Status
 
 REFUSALS_SHOWN = 5
@@ -40,14 +41,51 @@ def warn_of_unknown_types(counts: Mapping[str, int]) -> None:
         warn(f"Unknown event types, stored at weight 0: {found}{more}. Name them in `weights`.")
 
 
+def gate_rows(verdict: "Verdict") -> Iterator[tuple[str, str]]:
+    scores = verdict.scores
+    for rival, found in ("the current generation", scores.current), ("trending", scores.trending):
+        if found:
+            yield (
+                "  NDCG@10",
+                f"{found.ours:.4f} against {found.theirs:.4f} for {rival}, on {found.events:,} "
+                f"events (95% interval of the difference: {found.low:+.4f} to {found.high:+.4f})",
+            )
+    if scores.coverage:
+        yield "  Items listed", _beside_current(scores.coverage, ",.0f")
+    yield "  Longest factor", _beside_current(scores.longest_norm, ".2f")
+    yield "  Excess ALS loss", f"{scores.excess_loss:.1%}"
+    yield from (("  Fault", fault) for fault in verdict.faults)
+    yield from (("  Note", note) for note in verdict.notes)
+
+
+def _beside_current(pair: "Pair", form: str) -> str:
+    if pair.current is None:
+        return f"{pair.ours:{form}}"
+    return f"{pair.ours:{form}} against {pair.current:{form}} for the current generation"
+
+
 def status_rows(status: "Status") -> Iterator[tuple[str, str]]:
     if not status.generations:
         yield "Serving", "no generation yet; `headrace refit` makes one"
-    for place, generation in enumerate(status.generations):
-        yield "Kept" if place else "Serving", f"{describe(generation)}; {_date(generation.created)}"
+    elif status.serving is None:
+        yield "Serving", "no generation, since none is intact; `headrace refit` makes one"
+    for generation in status.generations:
+        label = "Serving" if generation.number == status.serving else "Kept"
+        text = f"{describe(generation)}; {_date(generation.created)}"
+        if generation.gate.scores.trending:
+            text += f"; NDCG@10 {generation.gate.scores.ndcg:.4f}"
+        if generation.gate.faults:
+            text += "; forced past the gate"
+        if damage := status.damaged.get(generation.number):
+            served = generation.number == status.serving
+            label = "Serving" if served else "Damaged"
+            text += f"; {'only its checkpoint is intact: ' if served else ''}{damage}"
+        yield label, text
     if last := status.last_refit:
         outcome = "succeeded" if last.succeeded else f"failed: {last.error}"
         yield "Last refit", f"{_date(last.started)}, {last.seconds:.1f} s, {outcome}"
+        if last.gate:
+            yield from gate_rows(last.gate)
     if status.refit_running:
         yield "Refit", "running now"
     yield "Dead letters", f"{status.dead_letters:,} kept, {status.dead_letters_evicted:,} evicted"

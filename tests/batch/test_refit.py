@@ -8,25 +8,27 @@ import pytest
 from structlog.testing import capture_logs
 
 from headrace.errors import HeadraceError, Outage
-from headrace.model.fitting import fit
 from headrace.store import refits
 from headrace.store.following import Follower
 from headrace.store.live import LiveEngine
 from headrace_batch import refit as job
+from headrace_batch.gate.trial import Trial
 from headrace_batch.refit import next_run, refit, refit_nightly
 from headrace_batch.rollback import rollback
 from headrace_batch.status import status
+from headrace_cli.reports import status_rows
 from store.batches import batch, settle, teach
 
 SHOP = [(f"user {user}", f"item {(user + step) % 8}") for user in range(20) for step in range(3)]
+run_trial = Trial.run
 
 
 def while_fitting(monkeypatch, action):
     def slow_fit(*arguments):
         action()
-        return fit(*arguments)
+        return run_trial(*arguments)
 
-    monkeypatch.setattr(job, "fit", slow_fit)
+    monkeypatch.setattr(Trial, "run", slow_fit)
 
 
 def numbers(store):
@@ -77,7 +79,7 @@ def test_one_refit_at_a_time_however_long_it_takes(store, settings, monkeypatch)
             with pytest.raises(HeadraceError, match="another refit"):
                 rival(store, settings)
 
-    fit(*store.histories.everything(0), settings)  # Compiles before the short lock is taken.
+    run_trial(*store.histories.everything(0), settings)  # Compiles before the short lock is taken.
     monkeypatch.setattr(refits, "LOCK_SECONDS", 1)
     while_fitting(monkeypatch, intrude)
     assert refit(store, settings).number == 1
@@ -91,17 +93,17 @@ def test_refit_that_lost_its_lock_promotes_nothing(store, settings, monkeypatch)
     assert "before it finished" in status(store).last_refit.error
 
 
-def test_model_with_nan_is_not_promoted(store, settings, monkeypatch):
+def test_model_with_nan_is_not_promoted_even_by_force(store, settings, monkeypatch):
     def diverged(*arguments):
-        engine = fit(*arguments)
-        engine.state()["factors"][0, 0] = np.nan
-        return engine
+        trial = run_trial(*arguments)
+        trial.engine.state()["factors"][0, 0] = np.nan
+        return trial
 
     store.histories.load(batch(SHOP))
     refit(store, settings)
-    monkeypatch.setattr(job, "fit", diverged)
+    monkeypatch.setattr(Trial, "run", diverged)
     with pytest.raises(HeadraceError, match="NaN"):
-        refit(store, settings)
+        refit(store, settings, force=True)
     outcome = status(store).last_refit
     assert numbers(store) == [1] and not outcome.succeeded and "NaN" in outcome.error
 
@@ -119,7 +121,20 @@ def test_damaged_generation_gives_way_to_the_one_before(store, settings):
     with capture_logs() as logs:
         assert Follower.load(store, settings).generation == 1
     assert [(entry["log_level"], entry["generation"]) for entry in logs] == [("error", 2)]
+    now = status(store)
+    assert (now.serving, list(now.damaged)) == (1, [2])
+    damaged, served = list(status_rows(now))[:2]
+    assert damaged[0] == "Damaged" and "generation 2" in damaged[1] and "checksum" in damaged[1]
+    assert served[0] == "Serving" and "generation 1" in served[1]
     assert rollback(store, settings).number == 1
+
+
+def test_refit_replaces_a_damaged_generation(store, settings):
+    store.histories.load(batch(SHOP))
+    first, second = refit(store, settings), refit(store, settings)
+    store.server.call(("DEL", *(store.server.keys.blob + b.id for b in (first.trial, second.blob))))
+    refit(store, settings)
+    assert numbers(store) == [3, 1]
 
 
 def test_rollback_serves_old_factors_with_todays_counts(store, settings):

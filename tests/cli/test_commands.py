@@ -85,3 +85,13 @@ def test_an_error_is_one_line_without_the_secret(headrace):
         assert error.startswith("headrace: ")
         assert error.count("\n") == 1
         assert "hunter2" not in error
+
+
+def test_rejected_refit_exits_with_its_reason_and_force_overrides(headrace):
+    simulate(events=1000, users=100).write_csv("shop.csv")
+    headrace("import", "shop.csv")
+    assert "too little data" in headrace("refit").stdout
+    blind = ["--set", 'weights={"view": 0, "click": 0}']
+    assert "check `weights`" in headrace("refit", *blind, status=1).stderr
+    assert "check `weights`" in headrace("status").stdout
+    assert "Promoted generation 2" in headrace("refit", "--force", *blind).stdout

@@ -21,12 +21,17 @@ def refit(
     nightly: Annotated[
         bool, typer.Option("--nightly", help="Stay, and refit every day at refit_at.")
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Promote it even if the gate finds it clearly worse.")
+    ] = False,
 ) -> None:
-    """Fit a new generation to all histories and promote it."""
+    """Fit a new generation to all histories and promote it, unless it is clearly worse."""
+    if force and nightly:
+        raise typer.BadParameter("--force is for one refit, and cannot go with --nightly")
     from headrace.store.store import Store
     from headrace_batch import refit as job
-    from headrace_cli.reports import describe
-    from headrace_cli.terminal import say
+    from headrace_cli.reports import describe, gate_rows
+    from headrace_cli.terminal import say, show_table
 
     with Store.open(settings) as store:
         if nightly:
@@ -34,7 +39,9 @@ def refit(
             signal.signal(signal.SIGTERM, lambda *_: stop.set())
             job.refit_nightly(store, settings, stop)
         else:
-            say(f"Promoted {describe(job.refit(store, settings))}")
+            generation = job.refit(store, settings, force)
+            say(f"Promoted {describe(generation)}")
+            show_table(gate_rows(generation.gate))
 
 
 @app.command()

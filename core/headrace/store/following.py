@@ -1,5 +1,6 @@
 """An engine that is loaded from the store and follows the trail."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import structlog
@@ -39,25 +40,15 @@ class Follower:
     @classmethod
     def _restore(cls, store: Store, settings: ModelSettings) -> "Follower":
         catalogue = store.generations.catalogue()
-        choices: list[tuple[Checkpoint, int | None]] = [
-            (generation, generation.number) for generation in catalogue.generations
-        ]
-        if catalogue.checkpoint:
-            choices.insert(0, (catalogue.checkpoint, _served(catalogue)))
-        for saved, number in choices:
-            try:
-                engine = Engine.from_state(store.generations.read(saved.blob), settings)
-            except Outage:
-                raise
-            except HeadraceError as error:
-                log.error(
-                    "a saved model is damaged, so an earlier one is used; run `headrace refit`",
-                    generation=number,
-                    checkpoint=saved is catalogue.checkpoint,
-                    reason=str(error),
-                )
-            else:
-                return cls(engine, number, catalogue, saved.cut, saved.trail_position)
+        for saved, number, loaded in saved_engines(store, catalogue, settings):
+            if isinstance(loaded, Engine):
+                return cls(loaded, number, catalogue, saved.cut, saved.trail_position)
+            log.error(
+                "a saved model is damaged, so an earlier one is used; run `headrace refit`",
+                generation=number,
+                checkpoint=saved is catalogue.checkpoint,
+                reason=str(loaded),
+            )
         return cls(Engine(settings), None, catalogue)
 
     @property
@@ -78,6 +69,26 @@ class Follower:
             if self.position >= head:
                 break
             page = store.trail.read(self.position)
+
+
+def saved_engines(
+    store: Store, catalogue: Catalogue, settings: ModelSettings
+) -> Iterator[tuple[Checkpoint, int | None, Engine | HeadraceError]]:
+    """Each saved model in order of preference, its generation, and its engine or its damage."""
+    if checkpoint := catalogue.checkpoint:
+        yield checkpoint, _served(catalogue), load_saved(store, checkpoint, settings)
+    for generation in catalogue.generations:
+        yield generation, generation.number, load_saved(store, generation, settings)
+
+
+def load_saved(store: Store, saved: Checkpoint, settings: ModelSettings) -> Engine | HeadraceError:
+    """The engine, or how it is damaged."""
+    try:
+        return Engine.from_state(store.generations.read(saved.blob), settings)
+    except Outage:
+        raise
+    except HeadraceError as error:
+        return error
 
 
 def _served(catalogue: Catalogue) -> int | None:

@@ -10,6 +10,7 @@ from headrace.arrays import Array
 from headrace.errors import HeadraceError
 from headrace.store.blobs import Blob, read_blob, write_blob
 from headrace.store.clock import take_stamp
+from headrace.store.scores import Verdict
 from headrace.store.server import Server, script
 
 # KEYS: the lock, the state, the blobs to take in, the blobs to retire.
@@ -51,7 +52,12 @@ class Generation(Checkpoint, frozen=True):
     users: int
     items: int
     events: int
+    newest: int
+    """The newest event's time, in Unix microseconds."""
     settings: dict[str, Any]
+    gate: Verdict
+    trial: Blob
+    """The gate's results by event."""
 
 
 class Catalogue(msgspec.Struct, frozen=True):
@@ -71,7 +77,8 @@ class Catalogue(msgspec.Struct, frozen=True):
         return saved.trail_position if saved else 0
 
     def blobs(self) -> set[Blob]:
-        return {saved.blob for saved in (self.checkpoint, *self.generations) if saved}
+        models = {saved.blob for saved in (self.checkpoint, *self.generations) if saved}
+        return models | {generation.trial for generation in self.generations}
 
 
 class Generations:

@@ -11,6 +11,7 @@ import msgspec
 from headrace.errors import HeadraceError, Outage
 from headrace.store.clock import NEXT_STAMP
 from headrace.store.generations import Lock
+from headrace.store.scores import Verdict
 from headrace.store.server import Server, script
 
 LOCK_SECONDS = 30.0
@@ -41,6 +42,7 @@ class RefitOutcome(msgspec.Struct, frozen=True):
     seconds: float
     generation: int | None = None
     error: str | None = None
+    gate: Verdict | None = None
 
 
 class Turn(NamedTuple):

@@ -1,0 +1,57 @@
+"""The served generation, scored only on events that the scored model had not seen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from headrace.arrays import Ints
+from headrace.model.engine import Engine
+from headrace.model.fitting import LONGEST_TAIL
+from headrace.model.histories import Histories
+from headrace.model.replay import Replay
+from headrace_batch.evaluation.metrics import MISSED
+from headrace_batch.gate.trial import K, Record, Trial
+
+UNSCORED = -2
+_REWRITTEN_SHARE = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Incumbent:
+    engine: Engine
+    """As it was promoted, under the settings it was fitted with."""
+    events: int
+    newest: int
+    """The time of the newest event that it was fitted to."""
+    record: Record | None
+
+    def past_was_rewritten(self, histories: Histories) -> bool:
+        """Whether much was added to, or taken from, the time that it was fitted to."""
+        now = int(np.count_nonzero(histories.time <= self.newest))
+        return abs(now - self.events) > _REWRITTEN_SHARE * self.events
+
+    def face(self, trial: Trial) -> tuple[Ints, Replay]:
+        """Its rank for each of the trial's cases, or `UNSCORED`, and a copy that is up to date.
+
+        Events newer than all it knows are replayed through it. For older ones its own trial stands.
+        """
+        own, today = self.engine.settings, trial.engine.settings
+        ranks = np.full(len(trial.cases), UNSCORED, np.int32)
+        if self.record and own.repeats == today.repeats:
+            marks = trial.record().marks
+            _, here, there = np.intersect1d(marks, self.record.marks, return_indices=True)
+            ranks[here] = self.record.ranks[there]
+
+        # These two settings say what is to be predicted, so both sides must share them.
+        settings = own.model_copy(update={"weights": today.weights, "repeats": today.repeats})
+        engine = Engine.from_state(self.engine.state(), settings)
+        replay = Replay(engine, trial.replay.histories, trial.names)
+        unseen = int(replay.times.searchsorted(self.newest, "right"))
+        replay.position = max(unseen, len(replay) - 2 * LONGEST_TAIL)
+        cases = np.flatnonzero(trial.cases.positions >= replay.position)
+        for case, moment in zip(cases, replay.moments(trial.cases.positions[cases]), strict=True):
+            lists = replay.recommend(moment, K)
+            (hits,) = (lists.rows[0, : lists.lengths[0]] == replay.past.row[moment.event]).nonzero()
+            ranks[case] = hits[0] if len(hits) else MISSED
+        replay.advance(len(replay))
+        return ranks, replay

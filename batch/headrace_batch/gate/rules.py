@@ -1,0 +1,84 @@
+"""What counts as clearly worse. Each rule compares on today's data, so none outlasts its cause."""
+
+from collections.abc import Iterator
+
+from headrace.store.scores import Comparison, Scores, Verdict
+from headrace_batch.gate.incumbent import Incumbent
+from headrace_batch.gate.scoring import FEWEST_EVENTS, FEWEST_USERS, score
+from headrace_batch.gate.trial import K, Trial
+
+TOLERANCE = 0.05
+WIDE_TOLERANCE = 0.2
+"""After a large import of older events a trial's factors lag far more than the incumbent's do."""
+MOST_EXCESS_LOSS = 0.1
+LEAST_SHARE = 0.5
+"""Of the current generation's coverage, and of the events that its weights count."""
+COLLAPSED_NORM = 1e-3
+
+
+def judge(trial: Trial, incumbent: Incumbent | None) -> Verdict:
+    scores = score(trial, incumbent)
+    return Verdict(scores, tuple(faults(scores)), tuple(_notes(scores, bool(incumbent))))
+
+
+def faults(scores: Scores) -> Iterator[str]:
+    current, trending = scores.current, scores.trending
+    tolerance = WIDE_TOLERANCE if scores.past_rewritten else TOLERANCE
+    if current and _clearly_worse(current, tolerance):
+        yield _loss(current, "the current generation")
+    if trending and _clearly_worse(trending, TOLERANCE) and not _no_step_back(scores):
+        yield _loss(trending, "trending")
+    improves = current and current.low > 0
+    if (listed := scores.coverage) and listed.below(LEAST_SHARE) and not improves:
+        yield (
+            f"its lists hold {listed.ours:,.0f} distinct items, "
+            f"and the current generation's hold {listed.current:,.0f}"
+        )
+    if scores.excess_loss > MOST_EXCESS_LOSS:
+        yield (
+            f"its factors do not fit the histories: their loss is {scores.excess_loss:.0%} above "
+            "that after one more ALS iteration"
+        )
+    norm = scores.longest_norm
+    if trending and norm.ours < COLLAPSED_NORM and norm.below(0.01) and not improves:
+        yield (
+            f"its factors have collapsed: the longest has norm {norm.ours:.1g}, and the current "
+            f"generation's {norm.current:.2g}; check `regularization` and `alpha`"
+        )
+    counted = scores.counted
+    if counted and counted.below(LEAST_SHARE) and (counted.current or 0) >= FEWEST_EVENTS:
+        yield (
+            f"it learns from {counted.ours:,.0f} events, and the current generation's weights "
+            f"count {counted.current:,.0f}; check `weights`"
+        )
+
+
+def _clearly_worse(comparison: Comparison, tolerance: float) -> bool:
+    return comparison.high < 0 and comparison.ours < (1 - tolerance) * comparison.theirs
+
+
+def _no_step_back(scores: Scores) -> bool:
+    """If so, keeping the current generation would not mend a loss to trending."""
+    return bool(scores.current and scores.current.high >= 0)
+
+
+def _loss(comparison: Comparison, rival: str) -> str:
+    loss = 1 - comparison.ours / comparison.theirs
+    return (
+        f"its NDCG@{K} on {comparison.events:,} recent events is {comparison.ours:.4f}, "
+        f"{loss:.0%} below the {comparison.theirs:.4f} of {rival}"
+    )
+
+
+def _notes(scores: Scores, has_incumbent: bool) -> Iterator[str]:
+    if scores.trending and _clearly_worse(scores.trending, TOLERANCE) and _no_step_back(scores):
+        yield f"{_loss(scores.trending, 'trending')}, but the current generation does no better"
+    if not scores.trending:
+        yield (
+            f"too little data to judge its lists: that takes {FEWEST_EVENTS} held-out events from "
+            f"{FEWEST_USERS} users, and there are {scores.events:,} events"
+        )
+    elif has_incumbent and not scores.current:
+        yield "too little data to compare its NDCG with the current generation's"
+    elif scores.past_rewritten:
+        yield f"older events were added or removed, so a loss of {WIDE_TOLERANCE:.0%} is allowed"

@@ -1,0 +1,75 @@
+"""A refit's engine, and how its recipe did on recent events that the scored model had not seen."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from headrace.arrays import Ints, Keys, Longs
+from headrace.model.engine import Engine
+from headrace.model.examples import Examples, answer_ranks
+from headrace.model.fitting import fit_until
+from headrace.model.histories import Histories
+from headrace.model.ranker_fitting import fit_ranker
+from headrace.model.replay import Replay
+from headrace.settings.model import ModelSettings
+from headrace_batch.evaluation.cases import Cases
+from headrace_batch.evaluation.metrics import ndcg
+
+K = 10
+HELD_OUT = 1 / 3
+"""The share of the ranker's examples, the newest, that the recipe is scored on."""
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Record(NamedTuple):
+    """A trial's results by event. It is kept with the generation, for the next refit to beat."""
+
+    marks: Keys
+    ranks: Ints
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    replay: Replay
+    """Its engine is the one to promote, exactly as `fit` gives it."""
+    names: dict[int, str]
+    cases: Cases
+    ranks: Ints
+
+    @classmethod
+    def run(cls, histories: Histories, names: dict[int, str], settings: ModelSettings) -> Self:
+        replay = Replay(Engine(settings), histories, names)
+        return cls.of(replay, names, fit_until(replay, len(replay)))
+
+    @classmethod
+    def of(cls, replay: Replay, names: dict[int, str], examples: Examples) -> Self:
+        positions, seed = examples.positions, replay.engine.settings.seed
+        first = positions[int(len(positions) * (1 - HELD_OUT))] if len(positions) else 0
+        is_held_out = positions >= replay.start_of_instant(first)
+        held_out = examples.where(is_held_out)
+        rankers = fit_ranker(examples.where(~is_held_out), seed), replay.engine.ranker
+        # The engine's own ranker has seen these events, so it counts only if it still does worse.
+        ranks = min((answer_ranks(ranker, held_out) for ranker in rankers), key=_total)
+        return cls(replay, names, Cases.at(replay, held_out.positions), ranks)
+
+    @property
+    def engine(self) -> Engine:
+        return self.replay.engine
+
+    @property
+    def events(self) -> Longs:
+        """Each case's row in the histories."""
+        return self.replay.order[self.cases.positions]
+
+    def record(self) -> Record:
+        """A mark knows an event again by its time, its item and its user's item before it."""
+        histories, events = self.replay.histories, self.events
+        before = np.where(events > self.cases.starts, histories.item[events - 1], np.uint64(0))
+        time = histories.time[events].astype(np.uint64)
+        return Record((before * _ODD + histories.item[events]) * _ODD + time, self.ranks)
+
+
+def _total(ranks: Ints) -> float:
+    return float(ndcg(ranks, K).sum())

@@ -1,0 +1,170 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from headrace.events.memory import to_events
+from headrace.model.fitting import fit
+from headrace.model.taste import arrange
+from headrace.store.scores import Comparison, Pair, Scores
+from headrace_batch.gate import rules, trial
+from headrace_batch.gate.incumbent import UNSCORED, Incumbent
+from headrace_batch.gate.trial import Trial
+from headrace_batch.refit import Rejected, refit
+from headrace_batch.status import status
+from headrace_cli.demo.shop import simulate
+from headrace_cli.reports import status_rows
+
+LOG = simulate(events=16_000, users=3_000, end=1_700_000_000)
+
+
+@pytest.fixture
+def load(store, settings):
+    return lambda log: store.histories.load(to_events(log, settings))
+
+
+def spoil(monkeypatch, change):
+    """Later refits have `change(engine)` done to what they fitted."""
+    fit_until = trial.fit_until
+
+    def spoilt(replay, stop):
+        examples = fit_until(replay, stop)
+        change(replay.engine)
+        return examples
+
+    monkeypatch.setattr(trial, "fit_until", spoilt)
+
+
+def shuffle_factors(engine):
+    factors = np.random.default_rng(0).permutation(engine.taste.factors)
+    engine.taste = arrange(factors, engine.taste.diagonal)
+
+
+def inflate_factors(engine):
+    engine.taste = arrange(engine.taste.factors * 10, engine.taste.diagonal * 100)
+
+
+def blur_ranker(engine):
+    random = np.random.default_rng(0)
+    for part in engine.ranker:
+        part *= 1 + random.standard_normal(part.shape, np.float32)
+
+
+def test_promoted_engine_is_what_fit_gives(store, settings, load):
+    load(LOG[:14_000])
+    refit(store, settings)
+    load(LOG)
+    generation = refit(store, settings)
+    expected = fit(*store.histories.everything(generation.cut), settings).state()
+    np.testing.assert_equal(store.generations.read(generation.blob), expected)
+
+
+def test_healthy_refits_pass_with_many_few_or_no_new_events(store, settings, load):
+    load(LOG[:12_000])
+    assert refit(store, settings).gate.scores.current is None
+    for stop in (15_900, 16_000, 16_000):
+        load(LOG[:stop])
+        gate = refit(store, settings).gate
+        assert gate.scores.current.events > 500 and gate.scores.trending.low > 0
+        assert gate.faults == gate.notes == ()
+    assert gate.scores.current.ours == gate.scores.current.theirs
+
+
+def test_refit_passes_after_an_import_of_older_events(store, settings, load):
+    load(LOG)
+    refit(store, settings)
+    load(simulate(events=40_000, users=3_000, seed=1, end=1_690_000_000))
+    gate = refit(store, settings).gate
+    assert gate.scores.current and "older events were added" in gate.notes[0]
+
+
+def test_site_that_turns_unpredictable_is_not_locked_to_its_old_generation(store, settings, load):
+    load(LOG)
+    before = refit(store, settings).gate.scores.ndcg
+    later = simulate(events=8_000, users=3_000, seed=1, end=1_703_000_000)
+    load(later.with_columns(item="new " + pl.col("item").shuffle(0)))
+    assert refit(store, settings).gate.scores.ndcg < before / 2
+
+
+def test_current_generation_is_not_replayed_over_events_it_has_seen(store, settings, load):
+    load(LOG[:15_000])
+    seen, names = store.histories.everything(2**62)
+    incumbent = Incumbent(fit(seen, names, settings), 15_000, int(seen.time.max()), None)
+    load(LOG)
+    later = Trial.run(*store.histories.everything(2**62), settings)
+    ranks, _ = incumbent.face(later)
+    is_new = later.replay.times[later.cases.positions] > seen.time.max()
+    assert 0 < is_new.mean() < 1
+    np.testing.assert_equal(ranks != UNSCORED, is_new)
+
+
+@pytest.mark.parametrize("seen", [12_000, 16_000])
+def test_worse_lists_are_rejected_until_forced(store, settings, load, monkeypatch, seen):
+    load(LOG[:seen])
+    refit(store, settings)
+    load(LOG)
+    spoil(monkeypatch, blur_ranker)
+    with pytest.raises(Rejected, match=r"% below the \S+ of the current generation"):
+        refit(store, settings)
+    now = status(store)
+    assert (now.serving, now.last_refit.succeeded) == (1, False)
+    assert now.last_refit.gate.scores.current.high < 0
+    assert "  Fault" in dict(status_rows(now))
+
+    assert refit(store, settings, force=True).number == 2
+    assert "forced" in dict(status_rows(status(store)))["Serving"]
+
+
+@pytest.mark.parametrize("change", [shuffle_factors, inflate_factors])
+def test_wrong_factors_are_rejected_by_their_own_loss(store, settings, load, monkeypatch, change):
+    load(LOG)
+    spoil(monkeypatch, change)
+    with pytest.raises(Rejected, match="factors do not fit"):
+        refit(store, settings)
+    assert status(store).generations == []
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"regularization": 1e9}, "factors have collapsed"),
+        ({"weights": {"purchase": 3.0}}, "check `weights`"),
+    ],
+)
+def test_bad_change_of_settings_is_rejected(store, settings, load, change, reason):
+    load(LOG)
+    refit(store, settings)
+    with pytest.raises(Rejected, match=reason):
+        refit(store, settings.model_copy(update=change))
+
+
+@pytest.mark.parametrize("events", [0, 1, 50, 1_000])
+def test_too_little_data_is_promoted_with_a_note(store, settings, load, events):
+    if events:
+        load(LOG[:events])
+    for number in (1, 2):
+        generation = refit(store, settings)
+        assert generation.number == number and "too little data" in generation.gate.notes[0]
+
+
+def against(ours, margin):
+    return Comparison(1000, ours, 0.2, ours - 0.2 - margin, ours - 0.2 + margin)
+
+
+LEVEL, BETTER, WORSE = against(0.2, 0.01), against(0.22, 0.01), against(0.18, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("measured", "fault"),
+    [
+        ({"current": WORSE}, "10% below"),
+        ({"current": against(0.18, 0.03)}, None),
+        ({"current": against(0.195, 0.001)}, None),
+        ({"trending": WORSE}, "of trending"),
+        ({"trending": WORSE, "current": LEVEL}, None),
+        ({"coverage": Pair(40, 100), "current": LEVEL}, "40 distinct items"),
+        ({"coverage": Pair(40, 100), "current": BETTER}, None),
+    ],
+)
+def test_only_a_clear_step_back_is_a_fault(measured, fault):
+    faults = list(rules.faults(Scores(1000, 0.2, 0.0, Pair(1, 1), **measured)))
+    assert [fault in found for found in faults] == ([True] if fault else [])
