@@ -10,7 +10,7 @@ from headrace.settings.model import ModelSettings
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import Bootstrap, Interval
 from headrace_batch.evaluation.protocol import Log, cases_between
-from headrace_batch.evaluation.trials import START_SECONDS, Trial, Trials
+from headrace_batch.evaluation.trials import Trial, Trials
 
 LADDERS: dict[str, tuple[float, ...]] = {
     "regularization": (1, 4, 12, 40, 120, 400, 1200),
@@ -22,8 +22,8 @@ LADDERS: dict[str, tuple[float, ...]] = {
 SEARCH_FROM, CONFIRM_FROM = 0.8, 0.9
 SAMPLES = 20_000
 
-# A confirmation learns more events than its trial did.
-_CONFIRMATION_COST = 1.5
+# A confirmation learns more events than its trial did, and may have to start a process.
+_CONFIRMATION_COST, _START_SECONDS = 1.5, 3.0
 
 OnTrial = Callable[[dict[str, float], float], None]
 """Receives a trial's changes to the present settings, and its NDCG."""
@@ -82,7 +82,7 @@ class Search:
         for settings in self._steps():
             # A trial that ends by `limit` leaves time to confirm it or the best one so far.
             now = time.monotonic()
-            left = self._deadline - now - START_SECONDS
+            left = self._deadline - now - _START_SECONDS
             reserve = _CONFIRMATION_COST * self.best.seconds
             limit = min(left / (1 + _CONFIRMATION_COST), left - reserve)
             if limit < self.best.seconds:

@@ -8,7 +8,7 @@ from headrace_batch.evaluation.markup import tag
 from headrace_batch.evaluation.metrics import Interval
 
 _ROW = 17
-_CURVE_HEIGHT = 190
+_CURVE_HEIGHT = 182
 
 
 def ticks(most: float) -> list[float]:

@@ -22,9 +22,9 @@ _LENGTHS = {
 _AGES = {
     "never seen": 0,
     "under an hour": 1,
-    "under a day": HOUR * SECOND,
-    "under a week": DAY * SECOND,
-    "under 30 days": 7 * DAY * SECOND,
+    "1 to 24 hours": HOUR * SECOND,
+    "1 to 7 days": DAY * SECOND,
+    "7 to 30 days": 7 * DAY * SECOND,
     "30 days or more": 30 * DAY * SECOND,
 }
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from typing import NamedTuple
@@ -15,8 +16,6 @@ from headrace_batch.evaluation.metrics import ndcg, ranks_in
 from headrace_batch.evaluation.protocol import Log, run_engine
 
 K = 10
-START_SECONDS = 3.0
-"""What is allowed for starting a child and handing it the log, which nothing interrupts."""
 
 
 class Trial(NamedTuple):
@@ -33,20 +32,30 @@ class Trials:
 
     def run(self, settings: ModelSettings, cases: Cases, deadline: float) -> Trial | None:
         """One refit before the first case, then test-then-learn. None at `deadline` (monotonic)."""
-        if time.monotonic() + (0 if self._child else START_SECONDS) >= deadline:
-            return None
-        try:
-            pipe = self._pipe()
-            pipe.send((settings, cases))
-            if pipe.poll(max(deadline - time.monotonic(), 0)):
-                answer: Trial | HeadraceError = pipe.recv()
-                if isinstance(answer, HeadraceError):
-                    raise answer
-                return answer
-        except (EOFError, ConnectionError):
-            raise HeadraceError("a trial's process died; it may have run out of memory") from None
-        self.close()
-        return None
+        log = None if self._child else self._log
+        process, pipe = self._child = self._child or _start()
+
+        def ask() -> Trial | HeadraceError:
+            pipe.send((log, settings, cases))
+            answer: Trial | HeadraceError = pipe.recv()
+            return answer
+
+        # Sending blocks too, until the child has started. Killing the child frees the thread.
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                answer = thread.submit(ask).result(deadline - time.monotonic())
+            except (EOFError, ConnectionError):
+                answer = HeadraceError("a trial's process died; it may have run out of memory")
+            except BaseException as error:
+                process.kill()
+                if not isinstance(error, TimeoutError):
+                    raise
+                answer = None
+        if not isinstance(answer, Trial):
+            self.close()
+        if isinstance(answer, HeadraceError):
+            raise answer
+        return answer
 
     def close(self) -> None:
         if self._child:
@@ -55,26 +64,27 @@ class Trials:
             process.join()
             pipe.close()
 
-    def _pipe(self) -> Connection:
-        if not self._child:
-            context = multiprocessing.get_context("spawn")
-            ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, self._log), daemon=True)
-            process.start()
-            theirs.close()
-            self._child = process, ours
-        return self._child[1]
+
+def _start() -> tuple[BaseProcess, Connection]:
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(theirs,), daemon=True)
+    process.start()
+    theirs.close()
+    return process, ours
 
 
-def _serve(pipe: Connection, log: Log) -> None:
+def _serve(pipe: Connection) -> None:
+    """Only the first request brings the log."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends this process.
     try:
+        log, settings, cases = pipe.recv()
         while True:
-            settings, cases = pipe.recv()
             started = time.monotonic()
             run = run_engine(log, settings, cases, K, [slice(0, len(cases))])
             gains = ndcg(ranks_in(run.lists, cases.answers), K)
             pipe.send(Trial(settings, gains, time.monotonic() - started))
+            _, settings, cases = pipe.recv()
     except HeadraceError as error:
         pipe.send(error)
     except (EOFError, ConnectionError):

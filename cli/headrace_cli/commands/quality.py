@@ -73,7 +73,7 @@ def tune(
     ] = 600,
 ) -> None:
     """Search for better model settings, confirm them on later events, and print them."""
-    deadline = time.monotonic() + budget - 1  # The last second is for starting and ending.
+    deadline = time.monotonic() + budget - 2  # Python takes a moment to start and to end.
     from headrace_batch import tuning
     from headrace_cli.terminal import say
 
@@ -82,7 +82,7 @@ def tune(
         print(f"NDCG {ndcg:.4f} with {tried}", file=sys.stderr)
 
     log = _read_log(file, settings) if file else _read_store(settings)
-    for line in _tuning_lines(tuning.tune(log, settings, deadline, on_trial)):
+    for line in tuning_lines(tuning.tune(log, settings, deadline, on_trial)):
         say(line)
 
 
@@ -164,7 +164,7 @@ def _brief(cell: str) -> str:
     return cell.partition(" ")[2].strip("()").replace(" to ", "-")
 
 
-def _tuning_lines(found: "Tuning") -> list[str]:
+def tuning_lines(found: "Tuning") -> list[str]:
     """All of it is TOML."""
     from headrace_batch.evaluation.wording import change
 

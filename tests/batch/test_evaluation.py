@@ -1,0 +1,178 @@
+from collections import Counter, defaultdict
+
+import numpy as np
+import polars as pl
+import pytest
+
+from batch.logs import ITEMS, START, as_log, clicks_by_taste, random_clicks
+from headrace import Recommender
+from headrace.errors import HeadraceError
+from headrace.model.replay import Replay
+from headrace.settings import Settings
+from headrace_batch.evaluation import metrics
+from headrace_batch.evaluation.baselines import trending
+from headrace_batch.evaluation.baselines_covisits import PRIORS, covisitation
+from headrace_batch.evaluation.baselines_fold_in import fold_in_run
+from headrace_batch.evaluation.cases import Cases
+from headrace_batch.evaluation.evaluate import evaluate, next_items, score
+from headrace_batch.evaluation.metrics import Bootstrap
+from headrace_batch.evaluation.protocol import Run, between_refits, run_engine
+
+SETTINGS = Settings()
+
+
+def above_chance(found):
+    """The contenders whose hit rate is four standard errors over a random list's."""
+    chance = found.k / (ITEMS - 8)  # A user has seen about eight items.
+    limit = chance + 4 * np.sqrt(chance * (1 - chance) / found.cases)
+    return {name for name, scores in found.contenders.items() if scores.hit_rate.value > limit}
+
+
+def test_nothing_beats_chance_on_random_clicks():
+    found = evaluate(as_log(random_clicks(10_000, days=15)), SETTINGS)
+    assert found.refits == 2 and found.cases > 900
+    assert above_chance(found) == set()
+
+
+def test_a_glimpse_of_the_predicted_instant_would_beat_chance(monkeypatch):
+    advance, at = Replay.advance, Cases.at
+
+    def cases_a_basket_late(replay, positions):
+        cases = at(replay, positions)
+        cases.instants[:] = np.minimum(cases.instants + 2, len(replay))
+        return cases
+
+    monkeypatch.setattr(Replay, "advance", lambda self, to: advance(self, min(to + 2, len(self))))
+    monkeypatch.setattr(Cases, "at", cases_a_basket_late)
+    found = evaluate(as_log(random_clicks(4000)), SETTINGS)
+    assert above_chance(found) >= {"Headrace", "trending", "co-visitation"}
+
+
+def test_no_list_changes_when_its_own_instant_and_the_future_do():
+    def every_list(events):
+        log = as_log(events)
+        replay = log.replay(SETTINGS)
+        cases = Cases.at(replay, np.arange(cut - 100, cut + 1))
+        trend = trending(replay, cases, 10, 3600)
+        return [
+            run_engine(log, SETTINGS, cases, 10, [slice(0, len(cases))]).lists,
+            trend,
+            covisitation(replay, cases, 3600, trend, 10)[0].lists,
+            fold_in_run(replay, cases, 10, 10, 20).lists,
+        ]
+
+    events = clicks_by_taste(3000).unique(maintain_order=True)
+    cut = events["timestamp"].search_sorted(events["timestamp"][2800], "left")
+    future = events[cut:].with_columns(item=(pl.col("item") + 1) % ITEMS)
+    np.testing.assert_array_equal(every_list(events), every_list(pl.concat([events[:cut], future])))
+
+
+def test_the_headrace_row_holds_the_lists_of_the_shipped_engine():
+    events = clicks_by_taste(3000).with_columns(timestamp=START + pl.int_range(3000))
+    events = events.unique(["user", "item"], keep="first", maintain_order=True)
+    # Users who come later would shift ALS's random start.
+    cut = len(events) - 100
+    events = pl.concat([events[:cut], events[cut:].join(events[:cut], "user", "semi")])
+    log = as_log(events)
+    replay = log.replay(SETTINGS)
+    cases = Cases.at(replay, np.arange(cut, len(replay)))
+    lists = run_engine(log, SETTINGS, cases, 10, [slice(0, len(cases))]).lists
+
+    recommender = Recommender()
+    recommender.learn(events[:cut])
+    recommender.refit()
+    for rows, event in zip(lists, events[cut:].sort("timestamp").to_dicts(), strict=True):
+        served = [entry.item for entry in recommender.recommend(event["user"])]
+        assert [replay.engine.names[row] for row in rows] == served
+        recommender.learn([event])
+
+
+def test_counting_baselines_match_their_formulas():
+    events = clicks_by_taste(1500).with_columns(timestamp=START + 7 * pl.int_range(1500))
+    replay = as_log(events).replay(SETTINGS)
+    cases, half_life, memory = Cases.at(replay, np.arange(1400, 1500)), 900, 3
+    trend_lists = trending(replay, cases, 10, half_life)
+    pair_lists = covisitation(replay, cases, half_life, trend_lists, memory)[2].lists
+
+    trend, pairs, seen, weight = Counter(), defaultdict(Counter), defaultdict(list), 0
+    for position, (user, item, time) in enumerate(events.iter_rows()):
+        if position >= 1400:
+            total = trend.total()
+            blend = Counter({key: PRIORS[2] * count / total for key, count in trend.items()})
+            for age, source in enumerate(seen[user][:-11:-1]):
+                share = 0.7**age / (pairs[source].total() + 3 * weight)
+                blend.update({key: share * count for key, count in pairs[source].items()})
+            for scores, lists in (trend, trend_lists), (blend, pair_lists):
+                best = [key for key, _ in scores.most_common() if key not in seen[user]][:10]
+                assert [int(replay.engine.names[row]) for row in lists[position - 1400]] == best
+        trend[item] += 2 ** ((time - START) / half_life)
+        weight = 2 ** ((time - START) / half_life / memory)
+        for steps, earlier in enumerate(seen[user][:-6:-1], 1):
+            pairs[earlier][item] += weight / steps
+            pairs[item][earlier] += weight / steps / 2
+        seen[user].append(item)
+
+
+def test_personal_contenders_find_tastes_and_the_splits_add_up():
+    found = evaluate(as_log(clicks_by_taste(4000)), SETTINGS)
+    assert above_chance(found) == {"Headrace", "co-visitation", "fold-in"}
+    for groups in found.splits.values():
+        total = sum(group.cases * group.ndcg["Headrace"].value for group in groups)
+        assert total / found.cases == pytest.approx(found.contenders["Headrace"].ndcg.value)
+    new_users = found.splits["history_length"][0]
+    assert new_users.label == "new user"
+    assert found.contenders["Headrace"].cold_start.value == new_users.cases / found.cases
+
+
+def test_every_figure_on_a_worked_example():
+    run = Run(np.array([[0, 1, 2], [3, 0, -1]]), np.array([False, True]), {})
+    wanted = np.array([[1, 2, 4, 5], [4, 3, -1, -1]])
+    scores = score(run, wanted, np.arange(8.0), Bootstrap(np.arange(2)))
+    assert scores.ndcg.value == pytest.approx(1 / np.log2(3) / 2)
+    assert (scores.recall.value, scores.mrr.value, scores.hit_rate.value) == (0.5, 0.25, 0.5)
+    assert (scores.coverage, scores.novelty.value, scores.cold_start.value) == (0.5, 6 / 5, 0.5)
+    assert scores.hit_rates == [0, 0.5, 0.5]
+    assert scores.ndcg.low == -np.inf
+
+
+def test_recall_wants_the_users_own_next_new_items():
+    clicks = ["ax", "ay", "bw", "ax", "az", "bx"]
+    events = [{"user": u, "item": i, "timestamp": START + n} for n, (u, i) in enumerate(clicks)]
+    replay = as_log(events).replay(SETTINGS)
+    wanted = next_items(replay, Cases.at(replay, np.array([1, 2])))
+    assert [[replay.engine.names[row] for row in rows[rows >= 0]] for rows in wanted] == [
+        ["y", "z"],
+        ["w", "x"],
+    ]
+
+
+def test_intervals_count_users_and_pair_contenders():
+    values = np.random.default_rng(0).random(400)
+    once = Bootstrap(np.arange(400)).mean(values)
+    assert once.high - once.low == pytest.approx(2 * 1.96 * values.std() / 20, rel=0.1)
+    repeated = Bootstrap(np.arange(400).repeat(25)).mean(values.repeat(25))
+    assert (repeated.low, repeated.high) == pytest.approx((once.low, once.high))
+    lift = Bootstrap(np.arange(400)).lift(1.01 * values, values)
+    assert (lift.low, lift.high) == pytest.approx((0.01, 0.01))
+    assert metrics.ndcg(np.array([0, 9, 10, -1]), 10) == pytest.approx([1, 1 / np.log2(11), 0, 0])
+
+
+@pytest.mark.parametrize(("days", "refits"), [(0.5, 1), (3.5, 4), (500, 10)])
+def test_refits_are_a_day_apart_and_ten_at_most(days, refits):
+    replay = as_log(random_clicks(2000, days)).replay(SETTINGS)
+    assert len(between_refits(replay, Cases.at(replay, np.arange(len(replay))))) == refits
+
+
+@pytest.mark.parametrize(
+    ("events", "message"),
+    [
+        (random_clicks(50), "too little to judge"),
+        (random_clicks(8)[:1], "too little to judge"),
+        (random_clicks(2000).with_columns(user=1, item=pl.col("item") % 5), "repeats=true"),
+        (random_clicks(500).with_columns(timestamp=START), "share one time"),
+        (random_clicks(500).with_columns(event=pl.lit("poke")), "name its types in `weights`"),
+    ],
+)
+def test_a_log_that_cannot_be_judged_is_refused_with_the_cause(events, message):
+    with pytest.raises(HeadraceError, match=message):
+        evaluate(as_log(events), SETTINGS)
