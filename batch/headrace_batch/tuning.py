@@ -13,8 +13,8 @@ from headrace_batch.evaluation.protocol import Log, cases_between
 from headrace_batch.evaluation.trials import Trial, Trials
 
 LADDERS: dict[str, tuple[float, ...]] = {
-    "regularization": (1, 4, 12, 40, 120, 400, 1200),
-    "alpha": (1, 3, 8, 20, 50, 120),
+    "regularization": (0.6, 2, 6, 20, 60, 200, 600),
+    "alpha": (1, 2, 5, 12, 30, 80),
     "factors": (16, 32, 64, 128, 256),
     "visit_decay": (0.2, 0.4, 0.6, 0.75, 0.9),
     "taste_decay": (0.8, 0.9, 0.97, 0.99, 1.0),

@@ -15,7 +15,7 @@ from headrace_batch.evaluation.protocol import cases_between, run_engine
 from headrace_batch.evaluation.trials import Trial, Trials
 
 LOG = as_log(clicks_by_taste(2000))
-PRESENT = Settings(alpha=20, regularization=40, factors=64)
+PRESENT = Settings(alpha=12, regularization=20, factors=64)
 
 
 def tune_on(monkeypatch, quality, budget=10_000):
@@ -37,12 +37,12 @@ def tune_on(monkeypatch, quality, budget=10_000):
 
 
 def hill(settings, late):
-    return 1 / (1 + abs(math.log(settings.regularization / 400)) + abs(settings.alpha - 3))
+    return 1 / (1 + abs(math.log(settings.regularization / 200)) + abs(settings.alpha - 2))
 
 
 def test_the_search_climbs_to_the_best_settings_and_confirms_them(monkeypatch):
     found = tune_on(monkeypatch, hill)
-    assert found.changes == {"regularization": 400, "alpha": 3}
+    assert found.changes == {"regularization": 200, "alpha": 2}
     assert found.finished and found.confirmed
 
 
@@ -53,7 +53,7 @@ def test_a_gain_that_later_events_do_not_show_is_not_confirmed(monkeypatch):
 
 def test_a_short_budget_still_leaves_time_to_confirm(monkeypatch):
     found = tune_on(monkeypatch, hill, budget=60)
-    assert found.changes == {"regularization": 400}
+    assert found.changes == {"regularization": 200}
     assert found.confirmed and not found.finished
     with pytest.raises(HeadraceError, match="raise --budget"):
         tune_on(monkeypatch, hill, budget=30)
