@@ -22,7 +22,9 @@ _COVERAGE_LISTS = 1_000
 
 def score(trial: Trial, incumbent: Incumbent | None) -> Scores:
     ours = ndcg(trial.ranks, K)
-    their_norm = longest_norm(incumbent.engine) if incumbent else None
+    # Factors that were never fitted have not collapsed.
+    has_factors = trial.engine.fitted_items > 0
+    their_norm = longest_norm(incumbent.engine) if incumbent and has_factors else None
     scores = Scores(
         events=len(ours),
         ndcg=float(ours.mean()) if len(ours) else 0.0,
