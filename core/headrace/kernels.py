@@ -20,9 +20,9 @@ from xxhash import xxh3_64_intdigest
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
-# Everything that lets LLVM vectorise sums, without assuming that NaN and infinity never occur.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp", "afn"}
-_OPTIONS = {"nogil": True, "cache": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+# No fastmath: LLVM would round differently in a freshly compiled kernel and in a cached one, and
+# two processes would then learn different models from the same events.
+_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:

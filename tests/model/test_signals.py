@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 
+from headrace.model import covisits as pairs
+from headrace.model import neighbours, paths
+from headrace.model import sequence as sgd
 from headrace.model import trend as trends
 from headrace.model.items import UNKNOWN, Items
 
@@ -34,3 +37,87 @@ def test_trend_is_a_decayed_count_and_its_leaders_are_the_top():
         if speed in trends.LEADING_SPEEDS:
             leaders = trend.leaders[trends.LEADING_SPEEDS.index(speed)]
             assert leaders.tolist() == np.argsort(-expected)[: trends.LEADERS].tolist()
+
+
+def test_covisits_count_decayed_pairs_in_both_directions():
+    random = np.random.default_rng(0)
+    items, covisits = 30, pairs.empty_covisits(30)
+    expected = np.zeros((pairs.COUNTS, items, items))
+    for _ in range(500):
+        row, *context = random.choice(items, pairs.STEPS + 1, replace=False)
+        expected *= 2 ** (-100 / np.array(pairs.HALF_LIVES))[:, None, None]
+        clock = covisits.rows[:, pairs.DECAYED_AT].max() + 100
+        pairs.count_pairs(covisits, row, np.array(context, np.int32), 3, 2.0, clock)
+        shares = 2 / np.arange(1, pairs.STEPS + 1)
+        shares[3:] *= pairs.ACROSS_VISITS
+        for both_ways in (pairs.FAST, pairs.SLOW):
+            expected[both_ways, context, row] += shares
+            expected[both_ways, row, context] += shares / 2
+        expected[pairs.NEXT, context[0], row] += shares[0]
+        expected[pairs.BACK, row, context] += shares
+
+    found = np.zeros_like(expected)
+    for row, count in np.ndindex(items, pairs.COUNTS):
+        stored = covisits.counts[row, count] * pairs.decay_since(covisits, row, count, clock)
+        np.add.at(found[count, row], covisits.partners[row], stored)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
+
+    liked, weights = np.array([4, 9, 2], np.int32), np.array([1, 2, 1], np.float32)
+    around = neighbours.empty_neighbours(items)
+    neighbours.add_partners(around, covisits, liked, weights, clock)
+    for lane, (count, decay) in enumerate(neighbours.READINGS.values()):
+        shares = expected[count] / (expected[count].sum(1, keepdims=True) + neighbours.PRIOR)
+        reading = (weights * decay ** np.arange(3)) @ shares[liked]
+        np.testing.assert_allclose(around.sums[around.places, lane], reading, rtol=1e-3, atol=1e-6)
+
+
+def test_a_full_row_drops_its_weakest_partner():
+    covisits, context = pairs.empty_covisits(100), np.full(pairs.STEPS, -1, np.int32)
+    context[0] = 0
+    for partner in range(1, pairs.PARTNERS + 2):
+        pairs.count_pairs(covisits, partner, context, 1, 0.5 if partner == 7 else 1.0, 1.0)
+    assert set(covisits.partners[0]) == set(range(1, pairs.PARTNERS + 2)) - {7}
+
+
+def test_an_sgd_step_is_adagrad_on_the_sampled_softmax():
+    random = np.random.default_rng(0)
+    sequence = sgd.empty_sequence(5000)
+    sequence.vectors[:] = random.normal(0, 0.3, sequence.vectors.shape)
+    sequence.pool[:], sequence.counters[0] = np.arange(100, 100 + sgd.POOL), sgd.POOL
+    before, context = sequence.vectors.copy(), np.array([1, 2, 3], np.int32)
+    rivals, odds = np.zeros(sgd.RIVALS + 1, np.int32), np.zeros(sgd.RIVALS + 1, np.float32)
+    sgd.learn_step(sequence, 0, context, np.float32(1), rivals, odds)
+    assert rivals[0] == 0 and len(set(rivals)) == len(rivals)
+
+    def stepped(old, slopes, shrinks):
+        rates = sgd.RATE / np.sqrt((slopes**2).sum(1) + sgd.FIRST_SQUARE)
+        return old + rates[:, None] * (slopes - sgd.RIDGE * shrinks[:, None] * old)
+
+    for head, decay in enumerate(sgd.DECAYS):
+        shares = decay ** np.arange(3) / np.linalg.norm(decay ** np.arange(3))
+        earlier, nexts = before[context, sgd.AS_CONTEXT, head], before[rivals, sgd.AS_NEXT, head]
+        target, odds = np.eye(len(rivals))[0], np.exp(nexts @ (shares @ earlier))
+        errors = target - odds / odds.sum()
+        expected = stepped(nexts, np.outer(errors, shares @ earlier), target)
+        assert sequence.vectors[rivals, sgd.AS_NEXT, head] == pytest.approx(expected, abs=1e-5)
+        expected = stepped(earlier, np.outer(shares, errors @ nexts), shares**2)
+        assert sequence.vectors[context, sgd.AS_CONTEXT, head] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_path_that_shares_most_items_casts_most_votes():
+    walks = paths.empty_paths(10)
+    walked = {0: [0, 1, 2, 2, 3], 100: [4, 2, 5]}
+    for position in range(5):
+        for start, walk in walked.items():
+            if position < len(walk):
+                earlier = next((p for p in range(position)[::-1] if walk[p] != walk[position]), -1)
+                row = walk[earlier] if earlier >= 0 else -1
+                paths.add_step(walks, walk[position], start + position, row, start + earlier)
+
+    matches, around = paths.empty_matches(), neighbours.empty_neighbours(10)
+    matched = paths.match_paths(walks, np.array([2, 1], np.int32), 999, matches)
+    neighbours.add_votes(around, 1, walks, matches, matched, np.zeros(64, np.int32))
+    likeness = np.array([7**-0.25 + paths.MATCH_DECAY * 6**-0.25, 7**-0.25])
+    near, far = likeness**3 / (likeness**3).sum()
+    expected = [near / 2 * neighbours.VOTE_DECAY, near / 2, 0, near, far / 2, far]
+    assert around.sums[around.places[:6], neighbours.VOTES] == pytest.approx(expected, rel=1e-5)

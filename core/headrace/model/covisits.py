@@ -13,12 +13,15 @@ from headrace.kernels import inline, lean
 from headrace.model.simd import LANES, aligned_zeros, broadcast, load, store
 
 PARTNERS = 64
-FAST, SLOW, NEXT = range(3)
-"""The counts of a pair. `NEXT` holds only steps straight from the item to its partner."""
-HALF_LIVES = (1e4, 1e6, 1e5)
+FAST, SLOW, NEXT, BACK = range(4)
+"""A pair's counts. `NEXT`: the partner came straight after the item. `BACK`: it came before."""
+HALF_LIVES = (3e3, 1e6, 3e4, 1e6)
 COUNTS = len(HALF_LIVES)
 DECAYED_AT, USED = COUNTS, COUNTS + 1
-STEPS = 5
+STEPS = 8
+ACROSS_VISITS = 0.3
+FRESHNESS = np.float32(10)
+"""How much more a fast count than a slow one protects a partner from being dropped."""
 
 
 class Covisits(NamedTuple):
@@ -43,25 +46,27 @@ def decay_since(covisits: Covisits, row: int, count: int, clock: float) -> float
 
 
 @lean
-def count_pairs(covisits: Covisits, row: int, context: Ints, weight: float, clock: float) -> None:
+def count_pairs(
+    covisits: Covisits, row: int, context: Ints, in_visit: int, weight: float, clock: float
+) -> None:
     """Adds weight / steps from each earlier item to `row`, and half of that backwards."""
     for step in range(STEPS):
         earlier = context[step]
         if earlier >= 0:
-            share = weight / (step + 1)
-            _add(covisits, earlier, row, share, weight if step == 0 else 0.0, clock)
-            _add(covisits, row, earlier, share / 2, 0.0, clock)
+            share = weight / (step + 1) * (1.0 if step < in_visit else ACROSS_VISITS)
+            _add(covisits, earlier, row, (share, share, share * (step == 0), 0.0), clock)
+            _add(covisits, row, earlier, (share / 2, share / 2, 0.0, share), clock)
 
 
-@lean
+@inline
 def _add(
-    covisits: Covisits, row: int, partner: int, share: float, direct: float, clock: float
+    covisits: Covisits, row: int, partner: int, amounts: tuple[float, ...], clock: float
 ) -> None:
     # Decay may lag by 1% of the shortest half-life, which spares a busy row most of the work.
     if clock - covisits.rows[row, DECAYED_AT] > HALF_LIVES[FAST] / 100:
         _decay(covisits, row, clock)
     slot = _slot_for(covisits, row, partner)
-    for count, amount in enumerate((share, share, direct)):
+    for count, amount in enumerate(amounts):
         covisits.counts[row, count, slot] += amount
         covisits.rows[row, count] += amount
 
@@ -91,11 +96,14 @@ def _slot_for(covisits: Covisits, row: int, partner: int) -> int:
         slot = np.int32(used)
         covisits.rows[row, USED] += 1
     else:
-        weakest = np.float32(np.inf)
+        # Positive floats order as their bits do, so one minimum finds the weakest and its slot.
+        weakest = np.int32(2**31 - 1)
         for each in range(PARTNERS):
-            strength = counts[SLOW, each] + counts[FAST, each]
-            if strength < weakest:
-                slot, weakest = np.int32(each), strength
+            strength = np.float32(counts[SLOW, each] + FRESHNESS * counts[FAST, each]).view(
+                np.int32
+            )
+            weakest = min(weakest, np.int32(strength & -PARTNERS | each))
+        slot = np.int32(weakest & PARTNERS - 1)
     partners[slot] = partner
     for count in range(COUNTS):
         counts[count, slot] = 0

@@ -9,16 +9,18 @@ import numpy as np
 from headrace.arrays import Array, Longs
 from headrace.errors import HeadraceError
 from headrace.kernels import in_parallel
-from headrace.model.features import Recipe, Workspace, empty_workspace
+from headrace.model.covisits import empty_covisits
+from headrace.model.describing import Model, Workspace, age_boosts, empty_workspace
 from headrace.model.histories import Histories
 from headrace.model.items import Items, pack_names, unpack_names
-from headrace.model.lessons import Lessons
+from headrace.model.lessons import Columns, Lessons
 from headrace.model.lists import Lists
-from headrace.model.live import copy_rows, empty_live, learn
+from headrace.model.live import Switches, copy_rows, empty_live, learn
 from headrace.model.profile import Past
 from headrace.model.ranker import fixed_blend
 from headrace.model.ranking import rank_users
 from headrace.model.taste import arrange, no_taste
+from headrace.model.trend import empty_trend
 from headrace.model.weights import type_weights
 from headrace.settings.model import ModelSettings
 
@@ -30,12 +32,9 @@ class Engine:
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
-        self.recipe = Recipe(
-            float(settings.alpha),
-            float(settings.taste_decay),
-            float(settings.visit_decay),
-            settings.repeats,
-        )
+        switched_on = {*settings.signals, *["repeats"] * settings.repeats}
+        self.switches = Switches._make(name in switched_on for name in Switches._fields)
+        self.boosts = age_boosts(settings.alpha, (settings.taste_decay, settings.visit_decay))
         self.items = Items()
         self.taste = no_taste()
         self.ranker = fixed_blend()
@@ -53,11 +52,19 @@ class Engine:
         """The first so many items have ALS factors."""
         return len(self.taste.factors)
 
+    @property
+    def model(self) -> Model:
+        return Model(self.live, self.taste, self.boosts, self.switches)
+
     def learn(self, lessons: Lessons) -> None:
-        self.items.add(lessons.item, lessons.names)
+        self.items.add(lessons.columns.item, lessons.names)
         self.make_room()
-        rows, contexts = self.items.rows(lessons.item), self.items.rows(lessons.context)
-        learn(self.live, rows, lessons.weight, lessons.time, contexts, lessons.pause)
+        learn(self.live, self.switches, self.look_up(lessons.columns))
+
+    def look_up(self, lessons: Columns) -> Columns:
+        """The same lessons with this engine's rows for keys."""
+        rows = self.items.rows
+        return lessons._replace(item=rows(lessons.item), context=rows(lessons.context))
 
     def recommend(self, histories: Histories, k: int, now: int) -> Lists:
         """Each user's best `k` items; `now` is in Unix microseconds."""
@@ -72,10 +79,9 @@ class Engine:
 
         def rank_some(first: int, last: int) -> None:
             spans, part = offsets[first : last + 1], slice(first, last)
-            model = self.live, self.taste, self.ranker, self.recipe
             outputs = rows[part], scores[part], lengths[part], sources[part]
             with self.workspace(k) as space:
-                rank_users(*model, past, spans, now, space, *outputs)
+                rank_users(self.model, self.ranker, past, spans, now, space, *outputs)
 
         in_parallel(rank_some, users, 32)
         return Lists(rows, scores, lengths, sources, self.names)
@@ -110,7 +116,7 @@ class Engine:
         )
         self.make_room()
         rows = self.items.rows(other.items.keys)
-        trend, covisits, _ = empty_live(self._capacity)
+        trend, covisits = empty_trend(self._capacity), empty_covisits(self._capacity)
         theirs, count = other.live, len(rows)
         if count:
             trend.items[rows] = theirs.trend.items[:count]
@@ -130,6 +136,7 @@ class Engine:
             "names": pack_names(self.names),
             "factors": self.taste.factors,
             "diagonal": self.taste.diagonal,
+            "fold_in.boosts": self.boosts,
             **_flatten(self.ranker, "ranker."),
             **live,
         }

@@ -6,7 +6,8 @@ import numpy as np
 
 from headrace.arrays import Bools, Floats, Ints, Longs
 from headrace.kernels import kernel
-from headrace.model.features import ITEM_FEATURES, USER_FEATURES, describe
+from headrace.model.describing import describe
+from headrace.model.features import ITEM_FEATURES, USER_FEATURES
 from headrace.model.ranker import UNITS, Ranker, score
 from headrace.model.replay import Replay
 from headrace.model.simd import LANES, aligned_zeros
@@ -57,11 +58,10 @@ class Collector:
         replay, engine = self._replay, self._replay.engine
         positions, users, starts, counts, answers, tiles = self.examples
         first, self._done = self._done, int(positions.searchsorted(stop))
-        moments = replay.moments(positions[first : self._done])
+        model, moments = engine.model, replay.moments(positions[first : self._done])
         with engine.workspace(1) as space:
             for index, (event, start, end, now) in enumerate(moments, first):
-                model = engine.live, engine.taste, engine.recipe
-                count = describe(*model, replay.past, start, end, now, 1, space)
+                count = describe(model, replay.past, start, end, now, 1, space)
                 (hits,) = (space.candidates.rows[:count] == replay.past.row[event]).nonzero()
                 if len(hits):
                     starts[index], counts[index], answers[index] = self._tiles_used, count, hits[0]

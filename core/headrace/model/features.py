@@ -1,59 +1,40 @@
-"""Gathers one user's candidates and describes each of them for the ranker."""
+"""What the ranker is told about a user and about each of their candidates."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from headrace.arrays import Floats, Ints, Single
 from headrace.kernels import inline, lean
-from headrace.model.candidates import (
-    Candidates,
-    admit_best,
-    admit_leaders,
-    admit_nearest,
-    admit_rest,
-)
 from headrace.model.covisits import FAST, SLOW, decay_since
-from headrace.model.fold_in import fold_in, fold_in_scratch
-from headrace.model.lessons import CONTEXT, SECOND, VISIT_GAP
+from headrace.model.lessons import SECOND, VISIT_GAP
 from headrace.model.live import Live
-from headrace.model.neighbours import (
-    READINGS,
-    Neighbours,
-    clear_neighbours,
-    empty_neighbours,
-    gather_neighbours,
-)
-from headrace.model.profile import (
-    DEPTH,
-    HIDDEN,
-    PROFILED,
-    Past,
-    Profile,
-    clear_marks,
-    empty_profile,
-    read_profile,
-)
-from headrace.model.sequence import DECAY, affinity, context_vector
-from headrace.model.simd import LANES, aligned_zeros, padded
+from headrace.model.neighbours import DEPTH, READINGS, VOTES, Neighbours
+from headrace.model.profile import PROFILED, Profile
+from headrace.model.sequence import affinity, context_vector
+from headrace.model.simd import LANES, broadcast, load, maximum, pointer, store, transpose
 from headrace.model.taste import Taste, dot
-from headrace.model.trend import BORN_CLOCK, BORN_TIME, LAST_TIME, SPEEDS, log_count
+from headrace.model.trend import BORN_CLOCK, BORN_TIME, LAST_TIME, SLOWEST, SPEEDS, log_count
 
 ITEM_FEATURES = (
-    *(f"trend_{speed}" for speed in range(SPEEDS)),
-    "sequence",
-    "taste_dot",
-    "taste_cosine",
-    "visit_dot",
-    "visit_cosine",
-    "liked_before",
-    # The ranker sees the logarithms of these.
+    *READINGS,
+    "votes",
     "norm",
     "age_in_events",
     "age_in_seconds",
     "idle_seconds",
-    *READINGS,
+    # The ranker sees the logarithms of those above.
+    *(f"trend_{speed}" for speed in range(SPEEDS)),
+    "sgd_visit",
+    "sgd_taste",
+    "taste_dot",
+    "visit_dot",
+    "taste_cosine",
+    "visit_cosine",
+    "liked_before",
+    "new_since_last_visit",
+    "popularity_unlike_user",
+    "age_unlike_user",
 )
 USER_FEATURES = (
     "is_known",
@@ -61,65 +42,41 @@ USER_FEATURES = (
     "idle_seconds",
     "last_pause",
     "visit_length",
+    "since_last_visit",
     "last_weight",
-    "last_fast_total",
-    "last_slow_total",
+    "last_fast_pairs",
+    "last_slow_pairs",
     "taste_norm",
     "visit_norm",
+    "popularity",
+    "item_age",
 )
-_SEQUENCE, _FOLD_INS, _LIKED, _NORM, _READINGS = map(
-    ITEM_FEATURES.index, ("sequence", "taste_dot", "liked_before", "norm", "last_fast")
+_NORM, _AGE, _TREND, _SGD, _DOT, _COSINE, _LIKED, _NEW, _UNLIKE = map(
+    ITEM_FEATURES.index,
+    (
+        *("norm", "age_in_events", "trend_0", "sgd_visit", "taste_dot", "taste_cosine"),
+        *("liked_before", "new_since_last_visit", "popularity_unlike_user"),
+    ),
 )
-_READING_COUNT, _FEATURE_COUNT = len(READINGS), len(ITEM_FEATURES)
-_RETRIEVING = tuple(
-    list(READINGS).index(name) for name in ("visit_fast", "visit_slow", "taste_slow")
+_USER_NORM, _USER_POPULARITY, _USER_AGE = map(
+    USER_FEATURES.index, ("taste_norm", "popularity", "item_age")
 )
-QUOTA = 40
-_SOURCES = 10
+_FEATURES, _USER_FEATURES = len(ITEM_FEATURES), len(USER_FEATURES)
+_FAINTEST_READING = 3e-4
+_FAINTEST_TREND = -6.0
+_NOT_NEGATIVE = 2**31 - 1  # Spares each lookup by row the check for an index from the end.
 
 
-class Recipe(NamedTuple):
-    """The settings that kernels read."""
-
-    alpha: float
-    taste_decay: float
-    visit_decay: float
-    repeats: bool
-
-
-class Workspace(NamedTuple):
-    """One thread's scratch. After `describe` it holds the candidates and their features."""
+class Visitor(NamedTuple):
+    """The user in hand."""
 
     profile: Profile
-    neighbours: Neighbours
-    candidates: Candidates
-    every_row: Ints
-    fold_rows: Ints
-    fold_boosts: Floats
-    fold_scratch: Floats
+    liked: int
+    events: int
+    now: int
     folded: Floats
-    """The user's long-term taste and present visit, as ALS vectors."""
-    user_features: Floats
-    tiles: Floats
-    """(tiles, ITEM_FEATURES, LANES): a vector of candidates at a time."""
-
-
-def empty_workspace(items: int, rank: int, k: int) -> Workspace:
-    most = padded(2 * (_SOURCES * QUOTA + k))
-    profile = empty_profile(items)
-    scores = aligned_zeros(padded(items) + 2 * LANES)
-    return Workspace(
-        profile,
-        empty_neighbours(items),
-        Candidates(np.zeros(most, np.int32), np.zeros(1, np.int32), profile.marks, scores),
-        np.arange(items, dtype=np.int32),
-        np.zeros(DEPTH, np.int32),
-        np.zeros(DEPTH, np.float32),
-        fold_in_scratch(rank),
-        aligned_zeros(2, rank),
-        np.zeros(len(USER_FEATURES), np.float32),
-        aligned_zeros(most // LANES, len(ITEM_FEATURES), LANES),
-    )
+    """Long-term taste and the present visit, as ALS vectors."""
+    norms: tuple[Single, Single]
 
 
 @inline
@@ -129,107 +86,104 @@ def rough_log2(number: Single) -> Single:
 
 
 @lean
-def _fold(
-    taste: Taste, space: Workspace, liked: int, alpha: float, decay: float, out: Floats
-) -> float:
-    """Solves for the user's vector with confidence 1 + alpha * weight * decay^age; its norm."""
-    count, boost = 0, alpha
-    for age in range(liked):
-        if space.profile.rows[age] < len(taste.factors):
-            space.fold_rows[count] = space.profile.rows[age]
-            space.fold_boosts[count] = boost * space.profile.weights[age]
-            count += 1
-        boost *= decay
-        if boost < 0.01 * alpha:
-            break
-    rows, boosts = space.fold_rows, space.fold_boosts
-    fold_in(taste.factors, taste.diagonal, rows, boosts, count, space.fold_scratch, out)
-    return math.sqrt(dot(out, 0, out, 0, len(out)))
+def describe_user(live: Live, visitor: Visitor, out: Floats) -> float:
+    """Writes `USER_FEATURES`, and returns when the user's previous visit ended, in seconds."""
+    trend, covisits, (profile, liked, events, now, _, norms) = live.trend, live.covisits, visitor
+    for index in range(_USER_FEATURES):
+        out[index] = 0
+    if not liked:
+        return np.inf
+    times, last, visit = profile.times, profile.rows[0], 0
+    while visit < liked and (times[visit - 1] if visit else now) - times[visit] <= VISIT_GAP:
+        visit += 1
+    last_visit = times[visit] / SECOND if visit < liked else -np.inf
+
+    popularity = age = shares = 0.0
+    share = 1.0
+    for place, row in enumerate(profile.rows[: min(liked, 20)]):
+        popularity += share * max(log_count(trend, row, SLOWEST), _FAINTEST_TREND)
+        age += share * rough_log2(max(times[place] / SECOND - trend.items[row, BORN_TIME], 0) + 60)
+        shares += share
+        share *= 0.85
+
+    clock = trend.clock[0]
+    in_logs = (
+        2.0,
+        float(events),
+        1 + max(now - times[0], 0) / (60 * SECOND),
+        1 + min((times[0] - times[1]) / SECOND, 1e8) if liked > 1 else 1e8,
+        1.0 + visit,
+        min(now / SECOND - last_visit, 1e9),
+        1.0 + profile.weights[0],
+        1 + covisits.rows[last, FAST] * decay_since(covisits, last, FAST, clock),
+        1 + covisits.rows[last, SLOW] * decay_since(covisits, last, SLOW, clock),
+        1.0 + 100 * norms[0],
+        1.0 + 100 * norms[1],
+    )
+    for index, number in enumerate(in_logs):
+        out[index] = rough_log2(number)
+    out[_USER_POPULARITY], out[_USER_AGE] = popularity / shares, age / shares
+    return float(last_visit)
 
 
 @lean
-def describe(
+def describe_items(
     live: Live,
     taste: Taste,
-    recipe: Recipe,
-    past: Past,
-    start: int,
-    stop: int,
-    now: int,
-    k: int,
-    space: Workspace,
-) -> int:
-    """Fills `space` for the user whose events are `start:stop`; returns the candidate count."""
-    trend, covisits, sequence = live
-    profile, neighbours, candidates = space.profile, space.neighbours, space.candidates
-    clock, rank = trend.clock[0], len(taste.diagonal)
-    liked = read_profile(past, start, stop, recipe.repeats, profile)
-    norms = (
-        _fold(taste, space, liked, recipe.alpha, recipe.taste_decay, space.folded[0]),
-        _fold(taste, space, liked, recipe.alpha, recipe.visit_decay, space.folded[1]),
-    )
-    used = gather_neighbours(neighbours, covisits, profile.rows[:liked], clock)
+    neighbours: Neighbours,
+    visitor: Visitor,
+    user: Floats,
+    last_visit: float,
+    rows: Ints,
+    tiles: Floats,
+) -> None:
+    """Writes `ITEM_FEATURES` for `rows`, which fill whole vectors."""
+    trend, sequence, profile = live.trend, live.sequence, visitor.profile
+    seconds, rank = visitor.now / SECOND, len(taste.diagonal)
+    visit, _ = context_vector(sequence, profile.rows[: visitor.liked], 0)
+    lasting, _ = context_vector(sequence, profile.rows[: min(visitor.liked, DEPTH)], 1)
+    for first in range(0, len(rows), LANES):
+        out = tiles[first // LANES]
+        for lane in range(LANES):
+            sums = load(neighbours.sums, neighbours.places[rows[first + lane]] * LANES)
+            store(out, lane * LANES, sums + broadcast(_FAINTEST_READING))
+        transpose(out, 0)
 
-    candidates.filled[0] = 0
-    for lane in _RETRIEVING:
-        for place in range(used):
-            hidden = profile.marks[neighbours.rows[place]] & HIDDEN
-            candidates.scores[place] = 0 if hidden else neighbours.sums[place, lane]
-        admit_best(candidates, neighbours.rows, used, QUOTA)
-    for index in range(2):
-        if norms[index] > 0:
-            admit_nearest(candidates, taste, space.folded[index], norms[index], QUOTA)
-    for index in range(len(trend.leaders)):
-        admit_leaders(candidates, trend.leaders[index, : trend.leader_counts[index]], QUOTA)
-    if candidates.filled[0] < k:
-        admit_rest(candidates, trend, space.every_row, k - candidates.filled[0])
-    count = candidates.filled[0]
+        for lane in range(LANES):
+            row = rows[first + lane] & _NOT_NEGATIVE
+            born, fitted = trend.items[row, BORN_TIME], row < len(taste.factors)
+            out[_NORM, lane] = taste.norms[row] if fitted else 0
+            out[_AGE, lane] = trend.clock[0] - trend.items[row, BORN_CLOCK] + 10
+            out[_AGE + 1, lane] = max(seconds - born, 0) + 60
+            out[_AGE + 2, lane] = max(seconds - trend.items[row, LAST_TIME], 0) + 10
+            for speed in range(SPEEDS):
+                out[_TREND + speed, lane] = max(log_count(trend, row, speed), _FAINTEST_TREND)
+            out[_SGD, lane] = affinity(sequence, row, 0, visit)
+            out[_SGD + 1, lane] = affinity(sequence, row, 1, lasting)
+            for which in range(2):
+                score = dot(taste.factors, row * rank, visitor.folded, which * rank, rank * fitted)
+                out[_DOT + which, lane] = score
+            out[_LIKED, lane] = (
+                10 / (10 + profile.places[row]) if profile.marks[row] & PROFILED else 0
+            )
+            out[_NEW, lane] = born > last_visit
+        _derive(out, user, visitor.norms)
 
-    low, high, _ = context_vector(sequence, profile.rows, min(liked, CONTEXT), DECAY)
-    seconds = now / SECOND
-    for index in range(count):
-        row, out = candidates.rows[index], space.tiles[index // LANES, :, index % LANES]
-        for speed in range(SPEEDS):
-            out[speed] = max(log_count(trend, row, speed), -6.0)
-        out[_SEQUENCE] = affinity(sequence, row, low, high)
-        fitted = row < len(taste.factors)
-        norm = taste.norms[row] if fitted else np.float32(0)
-        for which in range(2):
-            score = dot(taste.factors, row * rank, space.folded, which * rank, rank * fitted)
-            out[_FOLD_INS + 2 * which] = score
-            out[_FOLD_INS + 2 * which + 1] = score / (norm * norms[which] + 1e-9)
-        out[_LIKED] = 10 / (10 + profile.places[row]) if profile.marks[row] & PROFILED else 0
-        out[_NORM] = norm + 0.01
-        out[_NORM + 1] = clock - trend.items[row, BORN_CLOCK] + 10
-        out[_NORM + 2] = max(seconds - trend.items[row, BORN_TIME], 0) + 60
-        out[_NORM + 3] = max(seconds - trend.items[row, LAST_TIME], 0) + 10
-        for lane in range(_READING_COUNT):
-            out[_READINGS + lane] = neighbours.sums[neighbours.places[row], lane] + 1e-3
-    for tile in range((count + LANES - 1) // LANES):
-        for feature in range(_NORM, _FEATURE_COUNT):
-            for lane in range(LANES):
-                if tile * LANES + lane < count:
-                    space.tiles[tile, feature, lane] = rough_log2(space.tiles[tile, feature, lane])
 
-    user = space.user_features
-    for index in range(len(user)):
-        user[index] = 0
-    if liked:
-        last, times, visit = profile.rows[0], profile.times, 1
-        while visit < liked and times[visit - 1] - times[visit] < VISIT_GAP:
-            visit += 1
-        user[0] = 1
-        user[1] = rough_log2(stop - start)
-        user[2] = rough_log2(1 + max(now - times[0], 0) / (60 * SECOND))
-        user[3] = rough_log2(1 + (times[0] - times[1]) / SECOND) if liked > 1 else 25
-        user[4] = rough_log2(visit)
-        user[5] = profile.weights[0]
-        for index, which in enumerate((FAST, SLOW)):
-            pairs = covisits.rows[last, which] * decay_since(covisits, last, which, clock)
-            user[6 + index] = rough_log2(1 + pairs)
-        user[8], user[9] = rough_log2(1 + 100 * norms[0]), rough_log2(1 + 100 * norms[1])
-
-    clear_neighbours(neighbours, used)
-    clear_marks(past.row[start:stop], profile.marks)
-    clear_marks(candidates.rows[:count], profile.marks)
-    return int(count)
+@inline
+def _derive(out: Floats, user: Floats, norms: tuple[Single, Single]) -> None:
+    """The features that follow from others, a vector of candidates at a time."""
+    lengths = load(out, _NORM * LANES)
+    for which in range(2):
+        scale = lengths * broadcast(norms[which]) + broadcast(1e-9)
+        store(out, (_COSINE + which) * LANES, load(out, (_DOT + which) * LANES) / scale)
+    store(out, _NORM * LANES, lengths + broadcast(0.01))
+    store(out, VOTES * LANES, load(out, VOTES * LANES) + broadcast(10 * _FAINTEST_READING))
+    flat = pointer(out, 0)
+    for index in range(_TREND * LANES):
+        flat[index] = rough_log2(flat[index])
+    for unlike, (feature, usual) in enumerate(
+        ((_TREND + SLOWEST, user[_USER_POPULARITY]), (_AGE + 1, user[_USER_AGE]))
+    ):
+        apart = (load(out, feature * LANES) - broadcast(usual)) * broadcast(user[0])
+        store(out, (_UNLIKE + unlike) * LANES, maximum(apart, broadcast(0) - apart))

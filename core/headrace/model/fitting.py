@@ -4,7 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
+from threadpoolctl import threadpool_limits
 
+from headrace.arrays import Longs
 from headrace.model.als import ALS
 from headrace.model.engine import Engine
 from headrace.model.examples import Collector, Examples
@@ -12,13 +14,14 @@ from headrace.model.fold_in import eigenbasis
 from headrace.model.histories import Histories
 from headrace.model.ranker_fitting import fit_ranker
 from headrace.model.replay import Replay
-from headrace.model.taste import Taste, arrange
+from headrace.model.taste import Taste, arrange, no_taste
 from headrace.settings.model import ModelSettings
 
-EXAMPLES = 24_000
-TAIL_SHARE = 0.3
+EXAMPLES = 50_000
+TAIL_SHARE = 0.5
 LONGEST_TAIL = 300_000
-STRETCH_SHARE = 0.15
+STRETCH_SHARE = 0.06
+WARM_ITERATIONS = 3
 
 
 def fit(histories: Histories, names: dict[int, str], settings: ModelSettings) -> Engine:
@@ -37,19 +40,27 @@ def fit_until(replay: Replay, stop: int) -> Examples:
     tail = min(int(stop * TAIL_SHARE), LONGEST_TAIL)
     stretches = max(1, round(tail / max(stop * STRETCH_SHARE, 1)))
     cuts = [replay.start_of_instant(stop - tail * n // stretches) for n in range(stretches, 0, -1)]
-    pool = np.flatnonzero(replay.predictable()[cuts[0] : stop]) + cuts[0]
-    positions = np.random.default_rng(seed).choice(pool, min(EXAMPLES, len(pool)), replace=False)
+    positions = _sample(replay, np.flatnonzero(replay.predictable()[cuts[0] : stop]) + cuts[0])
 
-    collector = Collector(replay, np.sort(positions))
+    collector, tastes = Collector(replay, positions), _Tastes(replay)
     for start, end in pairwise([*cuts, stop]):
-        if 0 < start < end:
-            engine.taste = fit_taste(replay, start)
-        collector.collect_until(end)
-    engine.ranker = fit_ranker(collector.examples, seed)
-    if stop:
-        replay.advance(stop)
-        engine.taste = fit_taste(replay, stop)
+        if start < end:
+            engine.taste = tastes.before(start)
+            collector.collect_until(end)
+    if "ranker" in engine.settings.signals:
+        engine.ranker = fit_ranker(collector.examples, seed)
+    replay.advance(stop)
+    engine.taste = tastes.before(stop)
     return collector.examples
+
+
+def _sample(replay: Replay, pool: Longs) -> Longs:
+    """Chooses by a hash of the event, so that refits share examples and can be compared on them."""
+    if len(pool) <= EXAMPLES:
+        return pool
+    lots = replay.histories.item[replay.order[pool]] + replay.times[pool].view(np.uint64)
+    lots *= np.uint64(0x9E3779B97F4A7C15)
+    return np.sort(pool[np.argpartition(lots, EXAMPLES)[:EXAMPLES]])
 
 
 def training_matrix(replay: Replay, stop: int) -> sp.csr_array:
@@ -67,13 +78,39 @@ def training_matrix(replay: Replay, stop: int) -> sp.csr_array:
 
 
 def fit_taste(replay: Replay, stop: int) -> Taste:
-    settings = replay.engine.settings
-    als = ALS(
-        factors=settings.factors,
-        alpha=settings.alpha,
-        regularization=settings.regularization,
-        iterations=settings.iterations,
-        seed=settings.seed,
-    ).fit(training_matrix(replay, stop))
-    factors, eigenvalues = eigenbasis(als.item_factors)
-    return arrange(factors, eigenvalues + settings.regularization)
+    """ALS item factors from the events before position `stop`."""
+    return _Tastes(replay).before(stop)
+
+
+class _Tastes:
+    """ALS on ever more of a replay. Each fit starts from the last, and so needs few iterations."""
+
+    def __init__(self, replay: Replay) -> None:
+        self._replay, self._settings = replay, replay.engine.settings
+        self._last: ALS | None = None
+
+    def before(self, stop: int) -> Taste:
+        settings, last = self._settings, self._last
+        if stop == 0 or "fold_in" not in settings.signals:
+            return no_taste()
+        matrix = training_matrix(self._replay, stop)
+        als = ALS(
+            factors=settings.factors,
+            alpha=settings.alpha,
+            regularization=settings.regularization,
+            iterations=settings.iterations,
+            seed=settings.seed,
+        )
+        if last and last.item_factors.any():
+            # Noise lets new items, and directions that earlier data left unused, take part.
+            random = np.random.default_rng(settings.seed)
+            start = 0.003 * random.standard_normal((matrix.shape[1], als.factors), np.float32)
+            start[: len(last.item_factors)] += last.item_factors
+            als.iterations = min(als.iterations, WARM_ITERATIONS)
+            self._last = als.fit(matrix, item_factors=start, user_factors=last.user_factors)
+        else:
+            self._last = als.fit(matrix)
+        # Idle BLAS threads would go on spinning on the cores that the kernels need.
+        with threadpool_limits(1, "blas"):
+            factors, eigenvalues = eigenbasis(als.item_factors)
+        return arrange(factors, eigenvalues + settings.regularization)

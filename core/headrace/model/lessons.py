@@ -1,18 +1,19 @@
 """What events teach: the item, a damped weight and the items before it. No user ids."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgpack
 import numpy as np
 
-from headrace.arrays import Floats, Keys, Longs
+from headrace.arrays import Array, Floats, Ints, Keys, Longs
 from headrace.kernels import in_parallel, inline, lean
 from headrace.model.histories import RECENT, Histories
+from headrace.model.simd import Pointer, pointer
 from headrace.model.weights import type_weights
 from headrace.settings.model import ModelSettings
 
-CONTEXT = 10
+CONTEXT = 20
 """How many earlier items a lesson carries."""
 SECOND = 1_000_000
 VISIT_GAP = 1800 * SECOND
@@ -23,17 +24,39 @@ _BUSY_DAY = 200
 _LONG_LIFE = 5_000
 
 
-@dataclass(frozen=True, slots=True)
-class Lessons:
-    """One row per event that counts, in time order."""
+class Columns(NamedTuple):
+    """A row per lesson. Items are keys, or an engine's rows once it has looked them up."""
 
-    item: Keys
+    item: Array
+    context: Array
+    """(lessons, CONTEXT): the user's distinct earlier items, newest first, then zeros."""
     weight: Floats
     time: Longs
-    context: Keys
-    """(lessons, CONTEXT): the user's distinct earlier items, newest first, then zeros."""
-    pause: Floats
-    """(lessons, CONTEXT): seconds from each context item to the event; infinite past the last."""
+    earlier_time: Longs
+    """The time of the first item of the context."""
+    in_visit: Ints
+    """How many items of the context belong to the event's own visit."""
+
+    def part(self, start: int, stop: int) -> "Columns":
+        return Columns._make([column[start:stop] for column in self])
+
+
+def _blank(count: int) -> Columns:
+    return Columns(
+        np.zeros(count, np.uint64),
+        np.zeros((count, CONTEXT), np.uint64),
+        np.zeros(count, np.float32),
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int32),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Lessons:
+    """A lesson per event that counts, in time order."""
+
+    columns: Columns
     names: dict[int, str]
 
     @classmethod
@@ -41,52 +64,47 @@ class Lessons:
         """What the fresh events of `histories` teach."""
         weights = type_weights(histories.kind, settings)
         events = in_time_order(histories, np.flatnonzero(histories.fresh & (weights > 0)))
-        return cls.at(events, histories, weights, names)
-
-    @classmethod
-    def at(
-        cls, events: Longs, histories: Histories, weights: Floats, names: dict[int, str]
-    ) -> Self:
-        """What the given rows of `histories` teach, each from the rows before it alone."""
-        starts = histories.offsets[np.searchsorted(histories.offsets, events, "right") - 1]
-        item, time = histories.item, histories.time
-        damped = np.empty(len(events), np.float32)
-        context = np.zeros((len(events), CONTEXT), np.uint64)
-        pause = np.full((len(events), CONTEXT), np.inf, np.float32)
-
-        def draw(first: int, last: int) -> None:
-            part = slice(first, last)
-            outputs = damped[part], context[part], pause[part]
-            _draw(events[part], starts[part], item, time, weights, *outputs)
-
-        in_parallel(draw, len(events), 10_000)
-        return cls(item[events], damped, time[events], context, pause, names)
+        return cls(draw_lessons(events, histories, weights), names)
 
     def __len__(self) -> int:
-        return len(self.item)
+        return len(self.columns.item)
 
     def pack(self) -> bytes:
-        columns = (self.item, self.weight, self.time, self.context, self.pause)
-        names = {key: self.names[key] for key in set(self.item.tolist())}
-        return bytes(msgpack.packb([*(column.tobytes() for column in columns), names]))
+        names = {key: self.names[key] for key in set(self.columns.item.tolist())}
+        return bytes(msgpack.packb([len(self), names, *(each.data for each in self.columns)]))
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        *packed, names = msgpack.unpackb(data, strict_map_key=False)
-        # Writable copies: numba would compile every kernel again for read-only arrays.
-        item, weight, time, context, pause = map(bytearray, packed)
-        return cls(
-            np.frombuffer(item, np.uint64),
-            np.frombuffer(weight, np.float32),
-            np.frombuffer(time, np.int64),
-            np.frombuffer(context, np.uint64).reshape(-1, CONTEXT),
-            np.frombuffer(pause, np.float32).reshape(-1, CONTEXT),
-            names,
-        )
+        count, names, *packed = msgpack.unpackb(data, strict_map_key=False)
+        columns = _blank(count)
+        for column, content in zip(map(np.ravel, columns), packed, strict=True):
+            column[:] = np.frombuffer(content, column.dtype)
+        return cls(columns, names)
 
 
 def in_time_order(histories: Histories, events: Longs) -> Longs:
     return events[np.argsort(histories.time[events], kind="stable")]
+
+
+def draw_lessons(events: Longs, histories: Histories, weights: Floats) -> Columns:
+    """What the given rows of `histories` teach, each from the rows before it alone."""
+    columns = _blank(len(events))
+
+    def draw(first: int, last: int) -> None:
+        offsets, item, time = histories.offsets, histories.item, histories.time
+        met = np.empty(2 * CONTEXT + 1, np.uint64)
+        _draw(events[first:last], offsets, item, time, weights, met, columns.part(first, last))
+
+    in_parallel(draw, len(events), 10_000)
+    return columns
+
+
+@inline
+def _occurrences(keys: Pointer, count: int, key: np.uint64) -> int:
+    found = 0
+    for index in range(count):
+        found += keys[index] == key
+    return found
 
 
 @inline
@@ -96,38 +114,34 @@ def _damping(event: int, start: int, item: Keys, time: Longs) -> float:
     Each factor has a bounded sum, so no one user can take over what is learned.
     """
     window = max(start, event - RECENT)
-    contacts, today = 1, 0
-    for earlier in range(np.uint64(window), np.uint64(event)):
-        contacts += item[earlier] == item[event]
-        today += time[earlier] > time[event] - _DAY
+    contacts = 1 + _occurrences(pointer(item, window), event - window, item[event])
+    today = event - window - np.searchsorted(time[window:event], time[event] - _DAY)
     busy = min(1.0, (RECENT - today) / (RECENT - _BUSY_DAY))
     worn = _LONG_LIFE / max(event - start, _LONG_LIFE) / contacts
-    return busy * worn * worn
+    return float(busy * worn * worn)
 
 
 @lean
 def _draw(
-    events: Longs,
-    starts: Longs,
-    item: Keys,
-    time: Longs,
-    weights: Floats,
-    damped: Floats,
-    context: Keys,
-    pause: Floats,
+    events: Longs, offsets: Longs, item: Keys, time: Longs, weights: Floats, met: Keys, out: Columns
 ) -> None:
-    for lesson in range(len(events)):
-        event, start = events[lesson], starts[lesson]
-        damped[lesson] = weights[event] * _damping(event, start, item, time)
-        found = 0
-        for earlier in range(event - 1, max(start, event - 4 * CONTEXT) - 1, -1):
-            usable = weights[earlier] > 0
-            for later in range(earlier + 1, event + 1):
-                # A repeat counts at its newest place, and a dislike takes the item back.
-                usable &= item[later] != item[earlier] or weights[later] == 0
-            if usable:
-                context[lesson, found] = item[earlier]
-                pause[lesson, found] = (time[event] - time[earlier]) / SECOND
+    for lesson, event in enumerate(events):
+        start = offsets[np.searchsorted(offsets, event, "right") - 1]
+        out.item[lesson], out.time[lesson] = item[event], time[event]
+        out.weight[lesson] = weights[event] * _damping(event, start, item, time)
+        # A repeat counts at its newest place, and a dislike takes the item back.
+        met[0], met_count, found, same_visit = item[event], 1, 0, True
+        for earlier in range(event - 1, max(start, event - 2 * CONTEXT) - 1, -1):
+            same_visit &= time[earlier + 1] - time[earlier] <= VISIT_GAP
+            if weights[earlier] == 0 or _occurrences(pointer(met, 0), met_count, item[earlier]):
+                continue
+            met[met_count] = item[earlier]
+            met_count += 1
+            if weights[earlier] > 0:
+                if found == 0:
+                    out.earlier_time[lesson] = time[earlier]
+                out.context[lesson, found] = item[earlier]
+                out.in_visit[lesson] += same_visit
                 found += 1
                 if found == CONTEXT:
                     break

@@ -1,12 +1,13 @@
-"""What co-visitation says about every partner of one user's items."""
+"""What co-visitation and similar paths say about the items around one user's items."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from headrace.arrays import Floats, Ints
-from headrace.kernels import lean
+from headrace.kernels import inline, lean
 from headrace.model.covisits import (
+    BACK,
     COUNTS,
     FAST,
     NEXT,
@@ -16,22 +17,32 @@ from headrace.model.covisits import (
     Covisits,
     decay_since,
 )
+from headrace.model.paths import AFTER, BEFORE, ITEM, Matches, Paths, field, is_kept
+from headrace.model.selection import select_best
 from headrace.model.simd import LANES, Vector, aligned_zeros, broadcast, fma, load, store
 
 DEPTH = 50
-_PRIOR = 3.0
+PRIOR = 1.0
 
 READINGS = {
     "last_fast": (FAST, 0.0),
     "last_slow": (SLOW, 0.0),
     "last_next": (NEXT, 0.0),
+    "last_back": (BACK, 0.0),
     "visit_fast": (FAST, 0.7),
     "visit_slow": (SLOW, 0.7),
     "visit_next": (NEXT, 0.7),
+    "visit_back": (BACK, 0.7),
     "taste_fast": (FAST, 0.97),
     "taste_slow": (SLOW, 0.97),
 }
 """Each reading sums one count over the user's items, weighted by decay^age. It has one lane."""
+VOTES = len(READINGS)
+"""The lane for the votes of similar paths."""
+
+VOTERS = 20
+REACH = 10
+VOTE_DECAY = 0.8
 
 
 def _lane_weights() -> Floats:
@@ -53,43 +64,77 @@ class Neighbours(NamedTuple):
 
 
 def empty_neighbours(items: int) -> Neighbours:
-    most = DEPTH * PARTNERS + 2
+    most = DEPTH * PARTNERS + 4 * VOTERS * REACH + 2
     rows, places = np.zeros(most, np.int32), np.zeros(items, np.int32)
     return Neighbours(rows, aligned_zeros(most, LANES), places)
 
 
+@inline
+def _place_of(neighbours: Neighbours, row: int, used: int) -> tuple[int, int]:
+    """The item's place, and how many are in use then. A branch here would be a coin toss."""
+    place = neighbours.places[np.uint32(row)]
+    is_new = place == 0
+    place += used * is_new
+    neighbours.places[np.uint32(row)], neighbours.rows[np.uint32(used)] = place, row
+    return place, used + is_new
+
+
+@inline
+def _shares(covisits: Covisits, row: int, age: int, count: int, clock: float) -> Vector:
+    decay = decay_since(covisits, row, count, clock)
+    share = decay / (decay * covisits.rows[row, count] + PRIOR)
+    return load(_LANE_WEIGHTS, (age * COUNTS + count) * LANES) * broadcast(share * (share > 1e-12))
+
+
 @lean
-def gather_neighbours(neighbours: Neighbours, covisits: Covisits, liked: Ints, clock: float) -> int:
-    """sums[partner] = the sum over liked items of decay^age * count / (the row's total + prior).
+def add_partners(
+    neighbours: Neighbours, covisits: Covisits, liked: Ints, weights: Floats, clock: float
+) -> int:
+    """sums[partner] = the sum over liked items of weight * decay^age * count / (row total + prior).
 
     Returns how many places are in use.
     """
-    rows, sums, places = neighbours
-    used = 1
-    for age in range(min(len(liked), DEPTH)):
-        row = liked[age]
-        fast = _shares(covisits, row, age, FAST, clock)
-        slow = _shares(covisits, row, age, SLOW, clock)
-        direct = _shares(covisits, row, age, NEXT, clock)
+    sums, used = neighbours.sums, 1
+    for age, row in enumerate(liked[:DEPTH]):
+        weight = broadcast(weights[age])
+        fast = weight * _shares(covisits, row, age, FAST, clock)
+        slow = weight * _shares(covisits, row, age, SLOW, clock)
+        direct = weight * _shares(covisits, row, age, NEXT, clock)
+        back = weight * _shares(covisits, row, age, BACK, clock)
         partners, counts = covisits.partners[row], covisits.counts[row]
         for slot in range(int(covisits.rows[row, USED])):
-            partner = partners[slot]
-            # No branch: whether a partner is new is a coin toss to the processor.
-            is_new = places[np.uint32(partner)] == 0
-            place = places[np.uint32(partner)] + used * is_new
-            places[np.uint32(partner)], rows[np.uint32(used)] = place, partner
-            used += is_new
-            added = fma(fast, broadcast(counts[FAST, slot]), load(sums, place * LANES))
-            added = fma(slow, broadcast(counts[SLOW, slot]), added)
-            store(sums, place * LANES, fma(direct, broadcast(counts[NEXT, slot]), added))
+            place, used = _place_of(neighbours, partners[slot], used)
+            added = fma(fast, broadcast(counts[FAST, slot]), slow * broadcast(counts[SLOW, slot]))
+            added = fma(direct, broadcast(counts[NEXT, slot]), added)
+            added = fma(back, broadcast(counts[BACK, slot]), added)
+            store(sums, place * LANES, load(sums, place * LANES) + added)
     return used
 
 
 @lean
-def _shares(covisits: Covisits, row: int, age: int, count: int, clock: float) -> Vector:
-    decay = decay_since(covisits, row, count, clock)
-    share = decay / (decay * covisits.rows[row, count] + _PRIOR)
-    return load(_LANE_WEIGHTS, (age * COUNTS + count) * LANES) * broadcast(share * (share > 1e-12))
+def add_votes(
+    neighbours: Neighbours, used: int, paths: Paths, matches: Matches, matched: int, voters: Ints
+) -> int:
+    """The likest paths vote, by likeness^3, for the items around their match, nearer ones more.
+
+    `voters` is scratch. Returns how many places are in use.
+    """
+    voters = voters[: select_best(matches.likeness, matched, VOTERS, voters)]
+    turnout = np.float32(1e-9)
+    for voter in voters:
+        matches.likeness[voter] *= matches.likeness[voter] * matches.likeness[voter]
+        turnout += matches.likeness[voter]
+    for voter in voters:
+        for direction, share in ((AFTER, 1.0), (BEFORE, 0.5)):
+            step, vote = matches.steps[voter], share * matches.likeness[voter] / turnout
+            for _ in range(REACH):
+                step = field(paths, step, direction)
+                if not is_kept(paths, step):
+                    break
+                place, used = _place_of(neighbours, field(paths, step, ITEM), used)
+                neighbours.sums[place, VOTES] += vote
+                vote *= VOTE_DECAY
+    return used
 
 
 @lean

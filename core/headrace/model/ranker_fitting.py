@@ -11,7 +11,7 @@ from headrace.model.ranker import UNITS, Ranker, fixed_blend, score
 from headrace.model.simd import LANES, broadcast, fma, load, store, total
 
 ENOUGH_EXAMPLES = 300
-EPOCHS = 6
+EPOCHS = 4
 BATCH = 32
 RATE = 0.01
 DECAY = 2.0
@@ -23,11 +23,8 @@ def fit_ranker(examples: Examples, seed: int) -> Ranker:
     if count < ENOUGH_EXAMPLES:
         return fixed_blend()
     random = np.random.default_rng(seed)
-    # Whole tiles only: the lanes past an example's last candidate hold leftovers.
     sampled = random.integers(0, count, 4000)
-    tiles = examples.starts[sampled] + random.integers(
-        0, np.maximum(examples.counts[sampled] // LANES, 1)
-    )
+    tiles = examples.starts[sampled] + random.integers(0, examples.counts[sampled]) // LANES
     mean, spread = _mean_and_spread(examples.tiles[tiles], (0, 2))
     user_mean, user_spread = _mean_and_spread(examples.users, (0,))
     examples = examples._replace(users=(examples.users - user_mean) / user_spread)

@@ -4,21 +4,17 @@ import numpy as np
 
 from headrace.arrays import Bytes, Floats, Ints, Longs
 from headrace.kernels import kernel, lean
-from headrace.model.features import Recipe, Workspace, describe
+from headrace.model.describing import Model, Workspace, describe
 from headrace.model.lists import PERSONAL, TRENDING
-from headrace.model.live import Live
 from headrace.model.profile import Past
 from headrace.model.ranker import UNITS, Ranker, score
 from headrace.model.simd import LANES
-from headrace.model.taste import Taste
 
 
 @kernel
 def rank_users(
-    live: Live,
-    taste: Taste,
+    model: Model,
     ranker: Ranker,
-    recipe: Recipe,
     past: Past,
     offsets: Longs,
     now: int,
@@ -33,7 +29,7 @@ def rank_users(
     units = np.empty((len(space.tiles), UNITS, LANES), np.float32)
     scored, k = np.empty(len(space.tiles) * LANES, np.float32), rows.shape[1]
     for user in range(len(lengths)):
-        count = describe(live, taste, recipe, past, offsets[user], offsets[user + 1], now, k, space)
+        count = describe(model, past, offsets[user], offsets[user + 1], now, k, space)
         tiles = space.tiles[: (count + LANES - 1) // LANES]
         score(ranker, space.user_features, tiles, biases, units, scored)
         lengths[user] = keep_best(space.candidates.rows, scored, count, rows[user], scores[user])

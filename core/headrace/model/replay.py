@@ -9,13 +9,13 @@ from headrace.arrays import Bools, Longs
 from headrace.kernels import lean
 from headrace.model.engine import Engine
 from headrace.model.histories import Histories
-from headrace.model.lessons import Lessons, in_time_order
+from headrace.model.lessons import draw_lessons, in_time_order
 from headrace.model.lists import Lists
 from headrace.model.live import learn
 from headrace.model.profile import Past
 from headrace.model.weights import type_weights
 
-_CHUNK = 200_000
+_CHUNK = 50_000
 
 
 class Moment(NamedTuple):
@@ -31,7 +31,7 @@ class Replay:
     """A position is an index into `order`, the liked events in time order."""
 
     def __init__(self, engine: Engine, histories: Histories, names: dict[int, str]) -> None:
-        self.engine, self.histories, self._names = engine, histories, names
+        self.engine, self.histories = engine, histories
         weights = type_weights(histories.kind, engine.settings)
         self.order = in_time_order(histories, np.flatnonzero(weights > 0))
         self.times = histories.time[self.order]
@@ -67,16 +67,9 @@ class Replay:
             if self.position >= self._chunk_stop:
                 self._draw_chunk()
             last = min(stop, self._chunk_stop)
-            part = slice(self.position - self._chunk_start, last - self._chunk_start)
-            rows, weights, times, contexts, pauses = self._chunk
-            learn(
-                self.engine.live,
-                rows[part],
-                weights[part],
-                times[part],
-                contexts[part],
-                pauses[part],
-            )
+            first = self._chunk_start
+            lessons = self._chunk.part(self.position - first, last - first)
+            learn(self.engine.live, self.engine.switches, lessons)
             self.position = last
 
     def moments(self, positions: Longs) -> Iterator[Moment]:
@@ -98,9 +91,7 @@ class Replay:
     def _draw_chunk(self) -> None:
         self._chunk_start, self._chunk_stop = self.position, self.position + _CHUNK
         events = self.order[self._chunk_start : self._chunk_stop]
-        lessons = Lessons.at(events, self.histories, self.past.weight, self._names)
-        contexts = self.engine.items.rows(lessons.context)
-        self._chunk = self.past.row[events], lessons.weight, lessons.time, contexts, lessons.pause
+        self._chunk = self.engine.look_up(draw_lessons(events, self.histories, self.past.weight))
 
 
 @lean

@@ -1,7 +1,9 @@
-"""Item vectors learned online, one SGD step an event, that predict the next item from the last few.
+"""Item vectors learned online, one SGD step an event, that predict a user's next item.
 
-This is the transition term of FPMC (Rendle, Freudenthaler and Schmidt-Thieme, 2010), trained by a
-softmax over the event's item and items drawn from recent events, with AdaGrad.
+This is the transition term of FPMC (Rendle, Freudenthaler and Schmidt-Thieme, 2010), trained with
+AdaGrad by a softmax over the event's item and rivals drawn from recent events. The rivals are as
+popular as the item, so the vectors learn who likes an item and leave how many to the trend.
+There are two independent heads: one for the last few items and one for long-term taste.
 """
 
 import math
@@ -14,18 +16,23 @@ from headrace.kernels import inline, lean
 from headrace.model.simd import LANES, Vector, aligned_zeros, broadcast, fma, load, store, total
 
 WIDTH = 2 * LANES
+DECAYS = (0.5, 0.97)
+"""For each head, what is left of an item's part in the context after each newer item."""
+HEADS = len(DECAYS)
+FAINTEST = 0.02
 AS_CONTEXT, AS_NEXT = 0, 1
-DECAY = 0.7
 RIVALS = 15
-RATE = 0.3
-_POOL = 1 << 14
+RATE = 1.0
+RIDGE = 0.05
+POOL = 4096
+FIRST_SQUARE = 0.1
 
 
 class Sequence(NamedTuple):
     vectors: Floats
-    """(items, 2, WIDTH): each item as context and as the next item."""
+    """(items, 2 roles, HEADS, WIDTH)"""
     squares: Floats
-    """(items, 2): AdaGrad's sums of squared gradients."""
+    """(items, 2 roles, HEADS): AdaGrad's sums of squared gradients."""
     pool: Ints
     """A ring of the items of recent events."""
     counters: Longs
@@ -33,9 +40,9 @@ class Sequence(NamedTuple):
 
 
 def empty_sequence(items: int) -> Sequence:
-    squares = np.zeros((items, 2), np.float32)
-    pool, counters = np.zeros(_POOL, np.int32), np.zeros(2, np.int64)
-    return Sequence(aligned_zeros(items, 2, WIDTH), squares, pool, counters)
+    squares = np.zeros((items, 2, HEADS), np.float32)
+    pool, counters = np.zeros(POOL, np.int32), np.zeros(2, np.int64)
+    return Sequence(aligned_zeros(items, 2, HEADS, WIDTH), squares, pool, counters)
 
 
 @inline
@@ -46,84 +53,111 @@ def _random(sequence: Sequence) -> int:
 
 
 @inline
-def start_of(row: int, role: int) -> int:
-    return (2 * row + role) * WIDTH
+def _vector(sequence: Sequence, row: int, role: int, head: int) -> tuple[Vector, Vector]:
+    at = ((2 * row + role) * HEADS + head) * WIDTH
+    return load(sequence.vectors, at), load(sequence.vectors, at + LANES)
+
+
+@inline
+def _plus(
+    a: tuple[Vector, Vector], scale: Single, b: tuple[Vector, Vector]
+) -> tuple[Vector, Vector]:
+    return fma(broadcast(scale), b[0], a[0]), fma(broadcast(scale), b[1], a[1])
+
+
+@inline
+def _dot(a: tuple[Vector, Vector], b: tuple[Vector, Vector]) -> Single:
+    return total(fma(a[0], b[0], a[1] * b[1]))
 
 
 @lean
 def start_item(sequence: Sequence, row: int) -> None:
-    """Both vectors start as the same small noise."""
-    for index in range(WIDTH):
-        noise = (_random(sequence) / 2**30 - 1) * 0.1
-        sequence.vectors[row, AS_CONTEXT, index] = sequence.vectors[row, AS_NEXT, index] = noise
-
-
-@inline
-def _descend(
-    sequence: Sequence, row: int, role: int, low: Vector, high: Vector, scale: float, square: float
-) -> None:
-    """An AdaGrad step along scale * (low, high); `square` is that vector's squared length."""
-    sequence.squares[row, role] += scale * scale * square
-    step = broadcast(RATE * scale / math.sqrt(sequence.squares[row, role] + np.float32(1e-2)))
-    at = start_of(row, role)
-    store(sequence.vectors, at, fma(step, low, load(sequence.vectors, at)))
-    store(sequence.vectors, at + LANES, fma(step, high, load(sequence.vectors, at + LANES)))
+    """An item's two roles start as the same small noise."""
+    for head in range(HEADS):
+        for index in range(WIDTH):
+            noise = (_random(sequence) / 2**30 - 1) * 0.1
+            sequence.vectors[row, AS_CONTEXT, head, index] = noise
+            sequence.vectors[row, AS_NEXT, head, index] = noise
 
 
 @inline
 def context_vector(
-    sequence: Sequence, context: Ints, count: int, decay: float
-) -> tuple[Vector, Vector, float]:
-    """The sum of decay^age * context vector over the known items, over the weights' length."""
-    low = high = broadcast(0)
-    share, squares = 1.0, 0.0
-    for age in range(count):
-        if context[age] >= 0:
-            at = start_of(context[age], AS_CONTEXT)
-            low = fma(broadcast(share), load(sequence.vectors, at), low)
-            high = fma(broadcast(share), load(sequence.vectors, at + LANES), high)
+    sequence: Sequence, context: Ints, head: int
+) -> tuple[tuple[Vector, Vector], Single]:
+    """scale * the sum of decay^age * the item's vector, and the scale: 1 / |the weights|."""
+    zero = summed = broadcast(0), broadcast(0)
+    share, squares = np.float32(1), np.float32(0)
+    for row in context:
+        if share < FAINTEST:
+            break
+        if row >= 0:
+            summed = _plus(summed, share, _vector(sequence, row, AS_CONTEXT, head))
             squares += share * share
-        share *= decay
-    scale = 1 / math.sqrt(squares) if squares > 0 else 0.0
-    return low * broadcast(scale), high * broadcast(scale), scale
+        share *= np.float32(DECAYS[head])
+    scale = np.float32(1) / np.sqrt(squares) if squares > 0 else np.float32(0)
+    return _plus(zero, scale, summed), scale
 
 
 @inline
-def affinity(sequence: Sequence, row: int, low: Vector, high: Vector) -> Single:
-    at = start_of(row, AS_NEXT)
-    return total(fma(low, load(sequence.vectors, at), high * load(sequence.vectors, at + LANES)))
+def affinity(sequence: Sequence, row: int, head: int, context: tuple[Vector, Vector]) -> Single:
+    return _dot(context, _vector(sequence, row, AS_NEXT, head))
+
+
+@inline
+def _step(
+    sequence: Sequence,
+    row: int,
+    role: int,
+    head: int,
+    scale: Single,
+    direction: tuple[Vector, Vector],
+    square: Single,
+    shrink: Single,
+) -> None:
+    """An AdaGrad step along scale * direction - shrink * RIDGE * the vector itself."""
+    squares = sequence.squares[np.uint32(row), role]
+    squares[head] += scale * scale * square
+    rate = np.float32(RATE) / np.sqrt(squares[head] + np.float32(FIRST_SQUARE))
+    old = _vector(sequence, row, role, head)
+    low, high = _plus(_plus(old, -rate * shrink * np.float32(RIDGE), old), rate * scale, direction)
+    at = ((2 * row + role) * HEADS + head) * WIDTH
+    store(sequence.vectors, at, low)
+    store(sequence.vectors, at + LANES, high)
 
 
 @lean
 def learn_step(
-    sequence: Sequence, row: int, context: Ints, weight: float, rivals: Ints, odds: Floats
+    sequence: Sequence, row: int, context: Ints, weight: Single, rivals: Ints, odds: Floats
 ) -> None:
     """One step up weight * log softmax(context . next)[row]. `rivals` and `odds` are scratch."""
-    sequence.pool[sequence.counters[0] % _POOL] = row
+    sequence.pool[sequence.counters[0] % POOL] = row
     sequence.counters[0] += 1
-    low, high, scale = context_vector(sequence, context, len(context), DECAY)
-    if scale == 0:
-        return
+    rivals[0] = row
+    for index in range(1, RIVALS + 1):
+        rivals[index] = sequence.pool[_random(sequence) * min(sequence.counters[0], POOL) >> 31]
 
-    pooled, odds_total = min(sequence.counters[0], _POOL), np.float32(0)
-    for index in range(RIVALS + 1):
-        rivals[index] = sequence.pool[_random(sequence) * pooled >> 31] if index else row
-        odds[index] = affinity(sequence, rivals[index], low, high)
-    for index in range(RIVALS + 1):
-        odds[index] = math.exp(min(max(odds[index], np.float32(-30)), np.float32(30)))
-        odds_total += odds[index]
+    for head in range(HEADS):
+        ahead, scale = context_vector(sequence, context, head)
+        if scale == 0:
+            continue
+        odds_total = np.float32(0)
+        for index in range(RIVALS + 1):
+            logit = affinity(sequence, rivals[index], head, ahead)
+            odds[index] = math.exp(min(max(logit, np.float32(-30)), np.float32(30)))
+            odds_total += odds[index]
 
-    back_low = back_high = broadcast(0)
-    square = total(fma(low, low, high * high))
-    for index in range(RIVALS + 1):
-        error = weight * ((index == 0) - odds[index] / odds_total)
-        at = start_of(rivals[index], AS_NEXT)
-        back_low = fma(broadcast(error), load(sequence.vectors, at), back_low)
-        back_high = fma(broadcast(error), load(sequence.vectors, at + LANES), back_high)
-        _descend(sequence, rivals[index], AS_NEXT, low, high, error, square)
+        back, square = (broadcast(0), broadcast(0)), _dot(ahead, ahead)
+        for index in range(RIVALS + 1):
+            target = weight * np.float32(index == 0)
+            error = target - weight * odds[index] / odds_total
+            back = _plus(back, error, _vector(sequence, rivals[index], AS_NEXT, head))
+            _step(sequence, rivals[index], AS_NEXT, head, error, ahead, square, target)
 
-    square = total(fma(back_low, back_low, back_high * back_high))
-    for age in range(len(context)):
-        if context[age] >= 0:
-            _descend(sequence, context[age], AS_CONTEXT, back_low, back_high, scale, square)
-        scale *= DECAY
+        square, share = _dot(back, back), np.float32(1)
+        for earlier in context:
+            if share < FAINTEST:
+                break
+            if earlier >= 0:
+                part = scale * share
+                _step(sequence, earlier, AS_CONTEXT, head, part, back, square, weight * part * part)
+            share *= np.float32(DECAYS[head])

@@ -89,9 +89,9 @@ def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
     return define
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any, **flags: Any) -> Any:
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values, **flags)
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
 def _vector_address(builder: Any, memory: Any, offset: Any) -> Any:
@@ -150,9 +150,14 @@ def maximum(builder: Any, a: Any, b: Any) -> Any:
 
 @_operation(types.float32, _vector)
 def total(builder: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
-    name, zero = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(-0.0)
-    return _call(builder, name, zero.type, zero, vector, fastmath=("reassoc", "nsz"))
+    """The sum of the lanes, always added in the same order."""
+    while (half := vector.type.count // 2) >= 1:
+        low, high = (
+            builder.shuffle_vector(vector, vector, ir.VectorType(_INT, half)(list(lanes)))
+            for lanes in (range(half), range(half, 2 * half))
+        )
+        vector = builder.fadd(low, high)
+    return builder.extract_element(vector, _INT(0))
 
 
 @_operation(types.void, None, types.intp)
@@ -185,9 +190,15 @@ def lowest_bit(builder: Any, mask: Any) -> Any:
     return builder.cttz(mask, cgutils.false_bit)
 
 
+@_operation(types.int64, types.int64)
+def set_bits(builder: Any, mask: Any) -> Any:
+    """How many bits are set."""
+    return builder.ctpop(mask)
+
+
 def _define_operator(instruction: str, *operators: Any) -> None:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return getattr(builder, instruction)(*values, flags=("contract",))
+        return getattr(builder, instruction)(*values)
 
     for each in operators:
         type_callable(each)(lambda _: lambda a, b: _vector if a == b == _vector else None)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints
+from headrace.arrays import Floats, Ints, Single
 from headrace.kernels import inline, lean
 from headrace.model.simd import LANES, aligned_zeros, broadcast, fma, load, padded, store, total
 
@@ -41,11 +41,11 @@ def no_taste() -> Taste:
 
 
 @inline
-def dot(left: Floats, left_start: int, right: Floats, right_start: int, length: int) -> float:
+def dot(left: Floats, left_start: int, right: Floats, right_start: int, length: int) -> Single:
     products = broadcast(0)
     for at in range(0, length, LANES):
         products = fma(load(left, left_start + at), load(right, right_start + at), products)
-    return float(total(products))
+    return total(products)
 
 
 @lean

@@ -1,9 +1,13 @@
 """How events are weighed and the engine learns."""
 
+from typing import Literal, get_args
+
 from pydantic import Field, field_validator
 
 from headrace.events.values import event_type
 from headrace.settings.section import Section
+
+Signal = Literal["fold_in", "sgd", "covisitation", "paths", "trend", "ranker"]
 
 DEFAULT_WEIGHTS = {"view": 1.0, "click": 1.0, "cart": 2.0, "purchase": 3.0, "dislike": -1.0}
 
@@ -13,11 +17,13 @@ class ModelSettings(Section):
     """Weights of event types, added to the defaults. Negative is a dislike; other types weigh 0."""
     repeats: bool = False
     """Whether a list may hold items that its user has seen. Disliked items stay out."""
+    signals: list[Signal] = Field(list(get_args(Signal)))
+    """What the engine uses. Leave one out to see with `headrace evaluate` what it adds."""
     factors: int = Field(64, ge=1, le=1024)
     """The rank of the ALS model."""
-    alpha: float = Field(20, gt=0)
+    alpha: float = Field(5, gt=0)
     """How much more confident ALS is of an event than of its absence."""
-    regularization: float = Field(40, gt=0)
+    regularization: float = Field(6, gt=0)
     """The ridge term of ALS and of fold-in."""
     iterations: int = Field(10, ge=1)
     """ALS iterations in a refit."""

@@ -1,0 +1,162 @@
+"""From one user's history to their candidates, described for the ranker."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Floats, Ints, Single
+from headrace.kernels import inline, lean
+from headrace.model.candidates import (
+    Candidates,
+    admit_leaders,
+    admit_nearest,
+    admit_neighbours,
+    admit_rest,
+)
+from headrace.model.features import (
+    ITEM_FEATURES,
+    USER_FEATURES,
+    Visitor,
+    describe_items,
+    describe_user,
+)
+from headrace.model.fold_in import fold_in, fold_in_scratch
+from headrace.model.histories import RECENT
+from headrace.model.live import Live, Switches
+from headrace.model.neighbours import (
+    Neighbours,
+    add_partners,
+    add_votes,
+    clear_neighbours,
+    empty_neighbours,
+)
+from headrace.model.paths import Matches, empty_matches, match_paths
+from headrace.model.profile import DEPTH, Past, Profile, clear_marks, empty_profile, read_profile
+from headrace.model.simd import LANES, aligned_zeros, broadcast, padded, store
+from headrace.model.taste import Taste, dot
+from headrace.model.trend import SPEEDS
+
+QUOTA = 40
+"""How many candidates each source puts forward."""
+_LANES_THAT_RETRIEVE = tuple(
+    map(ITEM_FEATURES.index, ("visit_fast", "visit_slow", "taste_slow", "votes"))
+)
+_SOURCES = 10
+_TREND = ITEM_FEATURES.index("trend_0")
+
+
+class Model(NamedTuple):
+    """All that `describe` reads."""
+
+    live: Live
+    taste: Taste
+    boosts: Floats
+    """(2, DEPTH): each fold-in's confidence in an item of weight 1, less 1, by the item's age."""
+    switches: Switches
+
+
+class Folding(NamedTuple):
+    rows: Ints
+    boosts: Floats
+    scratch: Floats
+    folded: Floats
+
+
+class Workspace(NamedTuple):
+    """One thread's scratch. After `describe` it holds the candidates and their features."""
+
+    profile: Profile
+    neighbours: Neighbours
+    matches: Matches
+    folding: Folding
+    candidates: Candidates
+    user_features: Floats
+    tiles: Floats
+    """(tiles, ITEM_FEATURES, LANES): a vector of candidates at a time."""
+
+
+def empty_workspace(items: int, rank: int, k: int) -> Workspace:
+    most = padded((_SOURCES * QUOTA + k) * 9 // 8 + 1)
+    profile = empty_profile(items)
+    rows, chosen = np.zeros((2, most), np.int32)
+    scores = aligned_zeros(padded(items) + 2 * LANES)
+    fold_rows, fold_boosts = np.zeros(DEPTH, np.int32), np.zeros(DEPTH, np.float32)
+    return Workspace(
+        profile,
+        empty_neighbours(items),
+        empty_matches(),
+        Folding(fold_rows, fold_boosts, fold_in_scratch(rank), aligned_zeros(2, rank)),
+        Candidates(rows, np.zeros(1, np.int32), profile.marks, scores, chosen),
+        np.zeros(len(USER_FEATURES), np.float32),
+        aligned_zeros(most // LANES, len(ITEM_FEATURES), LANES),
+    )
+
+
+def age_boosts(alpha: float, decays: tuple[float, float]) -> Floats:
+    """alpha * decay^age, and 0 once that is too faint to matter."""
+    shares = np.array(decays)[:, None] ** np.arange(DEPTH)
+    return np.array(alpha * shares * (shares >= 0.01), np.float32)
+
+
+@inline
+def _fold(
+    taste: Taste, boosts: Floats, profile: Profile, liked: int, folding: Folding, which: int
+) -> Single:
+    """Solves for one of the user's vectors, and returns its norm."""
+    count, out = 0, folding.folded[which]
+    for age, row in enumerate(profile.rows[:liked]):
+        folding.rows[count] = row
+        folding.boosts[count] = boosts[which, age] * profile.weights[age]
+        count += row < len(taste.factors) and boosts[which, age] > 0
+    fold_in(
+        taste.factors, taste.diagonal, folding.rows, folding.boosts, count, folding.scratch, out
+    )
+    return np.sqrt(dot(out, 0, out, 0, len(out)))
+
+
+@lean
+def describe(
+    model: Model, past: Past, start: int, stop: int, now: int, k: int, space: Workspace
+) -> int:
+    """Fills `space` for the user whose events are `start:stop`; returns the candidate count."""
+    live, taste, boosts, switches = model
+    profile, neighbours, matches, folding, candidates, user, tiles = space
+    trend = live.trend
+
+    liked = read_profile(past, start, stop, switches.repeats, profile)
+    norms = (
+        _fold(taste, boosts, profile, liked, folding, 0),
+        _fold(taste, boosts, profile, liked, folding, 1),
+    )
+    used = add_partners(
+        neighbours, live.covisits, profile.rows[:liked], profile.weights, trend.clock[0]
+    )
+    matched = match_paths(live.paths, profile.rows[:liked], profile.times[0], matches)
+    used = add_votes(neighbours, used, live.paths, matches, matched, candidates.chosen)
+
+    candidates.filled[0] = 0
+    for lane in _LANES_THAT_RETRIEVE:
+        admit_neighbours(candidates, neighbours, used, lane, QUOTA)
+    for which, norm in enumerate(norms):
+        if norm > 0:
+            admit_nearest(candidates, taste, folding.folded[which], norm, QUOTA)
+    for index in range(len(trend.leaders) * switches.trend):
+        admit_leaders(candidates, trend.leaders[index, : trend.leader_counts[index]], QUOTA)
+    if candidates.filled[0] < k:
+        admit_rest(candidates, trend, k - candidates.filled[0])
+
+    count = candidates.filled[0]
+    rows = candidates.rows[: (count + LANES - 1) // LANES * LANES]
+    for spare in range(count, len(rows)):
+        rows[spare] = rows[0]
+    visitor = Visitor(profile, liked, min(stop - start, RECENT), now, folding.folded, norms)
+    last_visit = describe_user(live, visitor, user)
+    describe_items(live, taste, neighbours, visitor, user, last_visit, rows, tiles)
+    for tile in range(0 if switches.trend else len(rows) // LANES):
+        for speed in range(SPEEDS):
+            store(tiles[tile], (_TREND + speed) * LANES, broadcast(0))
+
+    clear_neighbours(neighbours, used)
+    clear_marks(past.row[start:stop], profile.marks)
+    clear_marks(rows, profile.marks)
+    return int(count)

@@ -1,0 +1,39 @@
+"""What an event teaches, given the events before it."""
+
+import numpy as np
+import pytest
+
+from headrace import Settings
+from headrace.events.memory import to_events
+from headrace.model.lessons import Lessons
+from headrace.store.memory import MemoryHistories
+
+
+def lessons_of(*rows):
+    """Rows are (seconds, item) or (seconds, item, type), all of one user."""
+    fields = ("timestamp", "item", "event")
+    records = [{"user": "u", **dict(zip(fields, row, strict=False))} for row in rows]
+    events = to_events(records, Settings())
+    return Lessons.of(MemoryHistories().append(events, 2**60), events.names, Settings())
+
+
+def test_the_context_is_the_distinct_liked_items_newest_first():
+    lessons = lessons_of(
+        *((1, "old"), (5000, "a"), (5001, "bad"), (5002, "b"), (5003, "a"), (5004, "next")),
+        *((5005, "bad", "dislike"), (5006, "other", "wave"), (5007, "next")),
+    )
+    assert len(lessons) == 7
+    last = lessons.columns.part(6, 7)
+    assert [lessons.names[key] for key in last.context[0].tolist() if key] == ["a", "b", "old"]
+    assert (last.in_visit[0], last.earlier_time[0]) == (2, 5003_000_000)
+
+
+def test_repeats_count_less_and_less():
+    lessons = lessons_of((1, "a"), (2, "a"), (3, "a", "purchase"), (4, "b", "cart"))
+    assert lessons.columns.weight == pytest.approx([1, 1 / 4, 3 / 9, 2])
+
+
+def test_what_a_bot_can_teach_in_a_day_is_bounded():
+    weights = lessons_of(*((second, f"item{second}") for second in range(20_000))).columns.weight
+    assert (weights[:200] == 1).all()
+    assert np.sum(weights) < 700
