@@ -13,8 +13,6 @@ from headrace.events.files import read_events
 from headrace.settings import Settings
 from headrace.store.store import Store
 
-# The cost in Redis is per user and chunk, so large chunks are faster and smaller.
-_CHUNK_ROWS = 1_000_000
 _REFUSALS_KEPT = 100
 
 
@@ -36,17 +34,15 @@ def import_file(
     on_progress: Callable[[int, int], None] | None = None,
 ) -> ImportReport:
     """Safe to run again, whole or after a failure. Calls `on_progress(rows done, rows in all)`."""
-    file, report = read_events(path, settings), ImportReport()
-    for events, refusals in file.chunks(_CHUNK_ROWS):
-        stored = store.histories.load(events)
-        report.stored += stored
-        report.duplicates += len(events) - stored
-        report.refused += len(refusals)
-        report.refusals = sorted(report.refusals + refusals)[:_REFUSALS_KEPT]
-        report.unknown_types += _unknown_types(events, settings)
-        if on_progress:
-            on_progress(report.stored + report.duplicates + report.refused, file.total)
-    return report
+    file = read_events(path, settings)
+    events, refused = file.in_time_order(), len(file.refusals)
+    # All at once: the cost in Redis is for each visit to a user.
+    stored = store.histories.load(
+        events, on_progress and (lambda done: on_progress(done + refused, file.total))
+    )
+    first_refusals = sorted(file.refusals)[:_REFUSALS_KEPT]
+    unknown = _unknown_types(events, settings)
+    return ImportReport(stored, len(events) - stored, refused, first_refusals, unknown)
 
 
 def _unknown_types(events: Events, settings: Settings) -> Counter[str]:

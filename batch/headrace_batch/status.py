@@ -1,11 +1,13 @@
 """What the store holds and how the last refit went."""
 
+from importlib.metadata import version
+
 import msgspec
 
-from headrace.model.engine import Engine
+from headrace.errors import HeadraceError, Outage
 from headrace.settings.model import ModelSettings
-from headrace.store.following import saved_engines
-from headrace.store.generations import Generation
+from headrace.store.blobs import checked_chunks
+from headrace.store.generations import Checkpoint, Generation
 from headrace.store.refits import RefitOutcome
 from headrace.store.store import Store
 
@@ -30,11 +32,11 @@ class Status(msgspec.Struct, frozen=True):
 def status(store: Store) -> Status:
     catalogue, dead_letters = store.generations.catalogue(), store.dead_letters.counts()
     intact, damaged = [], {}
-    for saved, number, loaded in saved_engines(store, catalogue, ModelSettings()):
-        if isinstance(loaded, Engine):
+    for saved, number in catalogue.saved():
+        if not (damage := _damage(store, saved)):
             intact.append(number)
         elif number and saved is not catalogue.checkpoint:
-            damaged[number] = str(loaded)
+            damaged[number] = str(damage)
     return Status(
         promotion=catalogue.promotion,
         generations=list(catalogue.generations),
@@ -48,3 +50,19 @@ def status(store: Store) -> Status:
         watermarks=store.watermarks.everything(),
         redis_bytes=store.used_memory(),
     )
+
+
+def _damage(store: Store, saved: Checkpoint) -> HeadraceError | None:
+    """What this version wrote needs only its checksum, which spares the wait for numba."""
+    if saved.blob.version != version("headrace"):
+        from headrace.store.following import load_saved
+
+        loaded = load_saved(store, saved, ModelSettings())
+        return loaded if isinstance(loaded, HeadraceError) else None
+    try:
+        checked_chunks(store.server, saved.blob)
+    except Outage:
+        raise
+    except HeadraceError as error:
+        return error
+    return None

@@ -1,5 +1,6 @@
 """The `headrace` command."""
 
+import gc
 import sys
 
 import typer
@@ -20,7 +21,11 @@ for group in (demo, histories, generations, streaming, lists, quality):
 
 
 def main() -> None:
+    # Imports and batches make many objects and few cycles, so the default of 700 wastes time.
+    gc.set_threshold(100_000)
     try:
         app(prog_name="headrace")
     except HeadraceError as error:
         sys.exit(f"headrace: {printable(str(error))}")
+    finally:
+        gc.freeze()  # Spares the exit its collections.

@@ -44,7 +44,6 @@ class Batches:
         self._health = health
         self._metrics = metrics
         self._decoder = Decoder(settings)
-        self._no_events, _ = self._decoder.decode([], [])
 
     async def run(self) -> None:
         feed, health, backoff = self._feed, self._health, Backoff()
@@ -102,7 +101,7 @@ class Batches:
         if lists is not None:
             accepted = np.delete(times, [refusal.position for refusal in refusals])
             self._metrics.observe(lists, accepted)
-        self._bookmarks.published(stops, self._no_events)
+        self._bookmarks.published(stops)
         self._metrics.generation = self._step.live.generation or 0
 
 

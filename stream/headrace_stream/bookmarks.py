@@ -2,7 +2,6 @@
 
 import structlog
 
-from headrace.events.batch import Events
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress, Span
 from headrace_stream.kafka.feed import Bounds
@@ -34,8 +33,8 @@ class Bookmarks:
         """What the append checks and advances along with the events."""
         return self._advance(self._events, stops)
 
-    def published(self, stops: dict[int, int], no_events: Events) -> None:
-        self._store.histories.append(no_events, self._advance(self._lists, stops))
+    def published(self, stops: dict[int, int]) -> None:
+        self._store.watermarks.advance(self._advance(self._lists, stops))
 
     def _advance(self, source: str, stops: dict[int, int]) -> Progress:
         # Should the write fail, `starts` comes before the next one.

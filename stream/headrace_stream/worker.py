@@ -1,6 +1,7 @@
 """A worker's life: connect, join the group, run batches, drain and leave."""
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AsyncExitStack, closing
 from typing import Any, TypeVar
@@ -69,6 +70,7 @@ class Worker:
                 call, Step, store, settings, self.metrics.tally, arrival_clock, announce
             )
             stack.push_async_callback(call, step.close)
+            gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
             while True:
                 await self._patiently(self._consume, topics, store, step)
 

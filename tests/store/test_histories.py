@@ -119,3 +119,18 @@ def test_evicted_dead_letters_are_counted_and_logged(settings):
         assert store.dead_letters.read() == letters[:-4:-1]
         assert store.dead_letters.counts() == (3, 7)
     assert [entry["evicted"] for entry in logs] == [7]
+
+
+def test_load_redoes_the_users_who_lost_a_race(store, monkeypatch):
+    blocks, racers, done = Arrivals.blocks, ["2400", "7"], []
+
+    def raced(arrivals, rows, *rest):
+        if racers and int(racers[-1]) in rows:
+            store.histories.append(batch([(racers.pop(), "x")]))
+        return blocks(arrivals, rows, *rest)
+
+    monkeypatch.setattr(Arrivals, "blocks", raced)
+    events = batch([(str(user), item) for user in range(2_500) for item in "xy"])
+    assert store.histories.load(events, done.append) == 4_998
+    assert done[-1] == 5_000
+    assert items_of(store.histories.everything(NEVER)[0], "xy") == [["x", "y"]] * 2_500

@@ -100,7 +100,7 @@ def test_blob_of_many_chunks_comes_back_or_is_refused(store):
     blob = store.generations.write(arrays)
     key = store.server.keys.blob + blob.id
     np.testing.assert_equal(store.generations.read(blob), arrays)
-    assert store.server.call(("HLEN", key)) == 4 and store.server.call(("TTL", key)) > 0
-    store.server.call(("HSET", key, 1_000_000, bytes(1_000_000)))
+    assert store.server.call(("HLEN", key)) == 5 and store.server.call(("TTL", key)) > 0
+    store.server.call(("HSET", key, 2, bytes(1_000_000)))
     with pytest.raises(HeadraceError, match="checksum"):
         store.generations.read(blob)

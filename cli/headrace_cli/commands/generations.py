@@ -1,5 +1,6 @@
 """`refit`, `rollback` and `status`."""
 
+import os
 import signal
 import threading
 from typing import TYPE_CHECKING, Annotated
@@ -28,6 +29,7 @@ def refit(
     """Fit a new generation to all histories and promote it, unless it is clearly worse."""
     if force and nightly:
         raise typer.BadParameter("--force is for one refit, and cannot go with --nightly")
+    os.nice(10)  # Workers on the same machine go first. Threads inherit it, so before any start.
     from headrace.store.store import Store
     from headrace_batch import refit as job
     from headrace_cli.reports import describe, gate_rows

@@ -39,6 +39,11 @@ class EventFile:
         """The number of data rows, accepted or refused."""
         return len(self.events) + len(self.refusals)
 
+    def in_time_order(self) -> Events:
+        time = self.events.time
+        ordered = (time[:-1] <= time[1:]).all()
+        return self.events if ordered else self.events.take(np.argsort(time, kind="stable"))
+
     def chunks(self, size: int) -> Iterator[tuple[Events, list[Refusal]]]:
         """The events in time order, `size` at a time. The refusals come with the first chunk."""
         order = np.argsort(self.events.time, kind="stable")

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from headrace.arrays import Bools, Doubles, Keys, Longs
 
 RECENT = 1024
@@ -24,6 +26,16 @@ class Histories:
     """NaN where the event has none."""
     fresh: Bools
     """True for the events that the batch in hand added, which are yet to be learned."""
+    left_out: Longs | None = None
+    """By user, how many more events there are than rows; None if every history is whole.
+
+    An abridged history is exact from `RECENT` rows before its first fresh event, or before its
+    end. The rows before those only name each item and type that the user has met.
+    """
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def omitted(self) -> Longs:
+        """`left_out`, with zeros for None."""
+        return np.zeros(len(self), np.int64) if self.left_out is None else self.left_out

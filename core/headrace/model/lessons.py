@@ -88,12 +88,12 @@ def in_time_order(histories: Histories, events: Longs) -> Longs:
 
 def draw_lessons(events: Longs, histories: Histories, weights: Floats) -> Columns:
     """What the given rows of `histories` teach, each from the rows before it alone."""
-    columns = _blank(len(events))
+    columns, left_out = _blank(len(events)), histories.omitted()
 
     def draw(first: int, last: int) -> None:
         offsets, item, time = histories.offsets, histories.item, histories.time
-        met = np.empty(2 * CONTEXT + 1, np.uint64)
-        _draw(events[first:last], offsets, item, time, weights, met, columns.part(first, last))
+        met, out = np.empty(2 * CONTEXT + 1, np.uint64), columns.part(first, last)
+        _draw(events[first:last], offsets, left_out, item, time, weights, met, out)
 
     in_parallel(draw, len(events), 10_000)
     return columns
@@ -108,7 +108,7 @@ def _occurrences(keys: Pointer, count: int, key: np.uint64) -> int:
 
 
 @inline
-def _damping(event: int, start: int, item: Keys, time: Longs) -> float:
+def _damping(event: int, start: int, left_out: int, item: Keys, time: Longs) -> float:
     """1/n^2 for the n-th contact with an item, and less for a hyperactive user.
 
     Each factor has a bounded sum, so no one user can take over what is learned.
@@ -117,18 +117,26 @@ def _damping(event: int, start: int, item: Keys, time: Longs) -> float:
     contacts = 1 + _occurrences(pointer(item, window), event - window, item[event])
     today = event - window - np.searchsorted(time[window:event], time[event] - _DAY)
     busy = min(1.0, (RECENT - today) / (RECENT - _BUSY_DAY))
-    worn = _LONG_LIFE / max(event - start, _LONG_LIFE) / contacts
+    worn = _LONG_LIFE / max(event - start + left_out, _LONG_LIFE) / contacts
     return float(busy * worn * worn)
 
 
 @lean
 def _draw(
-    events: Longs, offsets: Longs, item: Keys, time: Longs, weights: Floats, met: Keys, out: Columns
+    events: Longs,
+    offsets: Longs,
+    left_out: Longs,
+    item: Keys,
+    time: Longs,
+    weights: Floats,
+    met: Keys,
+    out: Columns,
 ) -> None:
     for lesson, event in enumerate(events):
-        start = offsets[np.searchsorted(offsets, event, "right") - 1]
+        user = np.searchsorted(offsets, event, "right") - 1
+        start = offsets[user]
         out.item[lesson], out.time[lesson] = item[event], time[event]
-        out.weight[lesson] = weights[event] * _damping(event, start, item, time)
+        out.weight[lesson] = weights[event] * _damping(event, start, left_out[user], item, time)
         # A repeat counts at its newest place, and a dislike takes the item back.
         met[0], met_count, found, same_visit = item[event], 1, 0, True
         for earlier in range(event - 1, max(start, event - 2 * CONTEXT) - 1, -1):

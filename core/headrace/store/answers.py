@@ -5,13 +5,15 @@ from typing import Any
 import msgspec
 
 from headrace.settings.model import ModelSettings
-from headrace.store.following import Follower
-from headrace.store.list_json import ListEncoder
 from headrace.store.store import Store
 
 
 def fresh_list(store: Store, settings: ModelSettings, user: str, k: int) -> dict[str, Any]:
     """Loads the engine and ranks now. Writes nothing."""
+    # Imported here: they bring in numba, which `stored_list` need not wait for.
+    from headrace.store.following import Follower
+    from headrace.store.list_json import ListEncoder
+
     follower = Follower.load(store, settings)
     snapshot = store.histories.read([user])
     lists = follower.engine.recommend(snapshot.histories, k, snapshot.stamp)

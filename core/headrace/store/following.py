@@ -1,6 +1,5 @@
 """An engine that is loaded from the store and follows the trail."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import structlog
@@ -40,8 +39,8 @@ class Follower:
     @classmethod
     def _restore(cls, store: Store, settings: ModelSettings) -> "Follower":
         catalogue = store.generations.catalogue()
-        for saved, number, loaded in saved_engines(store, catalogue, settings):
-            if isinstance(loaded, Engine):
+        for saved, number in catalogue.saved():
+            if isinstance(loaded := load_saved(store, saved, settings), Engine):
                 return cls(loaded, number, catalogue, saved.cut, saved.trail_position)
             log.error(
                 "a saved model is damaged, so an earlier one is used; run `headrace refit`",
@@ -53,7 +52,7 @@ class Follower:
 
     @property
     def fell_back(self) -> bool:
-        return self.generation != _served(self.catalogue)
+        return self.generation != self.catalogue.served
 
     def catch_up(self, store: Store) -> None:
         """Learns the trail up to where it ends now, however fast others add to it."""
@@ -71,16 +70,6 @@ class Follower:
             page = store.trail.read(self.position)
 
 
-def saved_engines(
-    store: Store, catalogue: Catalogue, settings: ModelSettings
-) -> Iterator[tuple[Checkpoint, int | None, Engine | HeadraceError]]:
-    """Each saved model in order of preference, its generation, and its engine or its damage."""
-    if checkpoint := catalogue.checkpoint:
-        yield checkpoint, _served(catalogue), load_saved(store, checkpoint, settings)
-    for generation in catalogue.generations:
-        yield generation, generation.number, load_saved(store, generation, settings)
-
-
 def load_saved(store: Store, saved: Checkpoint, settings: ModelSettings) -> Engine | HeadraceError:
     """The engine, or how it is damaged."""
     try:
@@ -89,7 +78,3 @@ def load_saved(store: Store, saved: Checkpoint, settings: ModelSettings) -> Engi
         raise
     except HeadraceError as error:
         return error
-
-
-def _served(catalogue: Catalogue) -> int | None:
-    return catalogue.generations[0].number if catalogue.generations else None

@@ -76,6 +76,15 @@ class Catalogue(msgspec.Struct, frozen=True):
         saved = self.checkpoint or next(iter(self.generations), None)
         return saved.trail_position if saved else 0
 
+    @property
+    def served(self) -> int | None:
+        return self.generations[0].number if self.generations else None
+
+    def saved(self) -> list[tuple[Checkpoint, int | None]]:
+        """Each saved model in order of preference, and its generation."""
+        first = [(self.checkpoint, self.served)] if self.checkpoint else []
+        return [*first, *((generation, generation.number) for generation in self.generations)]
+
     def blobs(self) -> set[Blob]:
         models = {saved.blob for saved in (self.checkpoint, *self.generations) if saved}
         return models | {generation.trial for generation in self.generations}

@@ -1,7 +1,7 @@
 """Users' histories in Redis: the source of truth."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from headrace.arrays import Keys, Longs
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.model.histories import Histories
-from headrace.store.appending import STEP, Appender, read_command, read_reply
+from headrace.store.appending import Appender
 from headrace.store.dead_letters import DeadLetter, DeadLetters
-from headrace.store.records import Records
+from headrace.store.long_cache import LongCache
+from headrace.store.reading import STEP, read_command, read_reply, read_short
+from headrace.store.records import Records, concatenated
 from headrace.store.server import Server, Session
 from headrace.store.watermarks import Progress
 
@@ -22,6 +24,7 @@ class Snapshot:
 
     users: list[str]
     histories: Histories
+    """Long ones are abridged to what the engine reads."""
     revisions: Longs
     """A list made from these histories is stored only while these still hold."""
     stamp: int
@@ -31,6 +34,7 @@ class Snapshot:
 class StoredHistories:
     def __init__(self, server: Server, dead_letters: DeadLetters) -> None:
         self._server, self._keys, self._dead_letters = server, server.keys, dead_letters
+        self._long = LongCache()
 
     def append(
         self,
@@ -42,39 +46,43 @@ class StoredHistories:
 
         Safe to redo. Raises `Rewound` if a watermark is lower than `progress` expects.
         """
-        with self._server.session() as session:
+        users = events.users
+        with self._server.session() as session, self._long.lend(users) as loan:
             self._dead_letters.add_through(session, dead_letters)
             appender = Appender(session, self._keys, events, drop_lists=False)
-            appended = appender.append(np.arange(len(events.users)), progress)
-        records = Records.decode(events.users, appended.stored)
-        histories = records.histories_after(appended.known)
-        return Snapshot(events.users, histories, records.revisions(), appended.stamp)
+            appended = appender.append(np.arange(len(users)), progress, loan)
+            histories, revisions = loan.histories(users, appended.stored, appended.known)
+        return Snapshot(users, histories, revisions, appended.stamp)
 
-    def load(self, events: Events) -> int:
+    def load(self, events: Events, on_progress: Callable[[int], None] | None = None) -> int:
         """Stores any number of events, in small steps, and returns how many were new.
 
         No one republishes after a load, so the lists that it outdates are dropped.
+        `on_progress` is told how many events are done.
         """
-        rows = np.arange(len(events.users))
+        done = stored = 0
         with self._server.session() as session:
-            appender = Appender(session, self._keys, events, drop_lists=True)
-            return sum(
-                int(appender.append(rows[start : start + STEP], None).added.sum())
-                for start in range(0, len(rows), STEP)
-            )
+            for read, new in Appender(session, self._keys, events, drop_lists=True).load():
+                done, stored = done + read, stored + new
+                if on_progress:
+                    on_progress(done)
+        return stored
 
     def read(self, users: list[str]) -> Snapshot:
         """Writes nothing."""
-        reply, (seconds, micros) = self._server.pipeline(read_command(self._keys, users), ("TIME",))
-        records = Records.decode(users, read_reply(reply))
-        now = int(seconds) * 1_000_000 + int(micros)
-        return Snapshot(users, records.histories(), records.revisions(), now)
+        with self._server.session() as session, self._long.lend(users) as loan:
+            stored, (seconds, micros) = read_short(session, self._keys, users, loan, ("TIME",))
+            histories, revisions = loan.histories(users, stored)
+        return Snapshot(users, histories, revisions, int(seconds) * 1_000_000 + int(micros))
 
     def everything(self, until: int) -> tuple[Histories, dict[int, str]]:
         """What had arrived by the stamp `until`, with users sorted by id, and the keys' text."""
         with self._server.session() as session:
             parts = [records.histories(until) for _, records in self._scan(session)]
-            whole = _concatenated(parts or [Records.decode([], []).histories()])
+            whole = concatenated(parts or [Records.decode([], []).histories()])
+            # Users with no events first came after the cut.
+            offsets = whole.offsets[np.diff(whole.offsets, prepend=-1) > 0]
+            whole = replace(whole, offsets=offsets, left_out=None)
             return whole, self._names(session, whole.item, whole.kind)
 
     def events(self) -> Iterator[Events]:
@@ -106,11 +114,3 @@ class StoredHistories:
                 "restore it, or import the events again"
             )
         return dict(zip(keys, map(bytes.decode, texts), strict=True))
-
-
-def _concatenated(parts: list[Histories]) -> Histories:
-    """Leaves out users with no events: those who first came after the cut."""
-    lengths = np.concatenate([np.diff(part.offsets) for part in parts])
-    offsets = np.concatenate(([0], np.cumsum(lengths[lengths > 0])))
-    columns = ("item", "kind", "time", "value", "fresh")
-    return Histories(offsets, *(np.concatenate([getattr(p, c) for p in parts]) for c in columns))

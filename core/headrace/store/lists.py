@@ -1,21 +1,26 @@
 """Stored lists: one JSON string a user, which never replaces a newer one."""
 
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from headrace.arrays import Bools
 from headrace.model.lists import Lists
-from headrace.store.histories import Snapshot
-from headrace.store.list_json import ListEncoder
 from headrace.store.server import Server, script
+
+if TYPE_CHECKING:
+    from headrace.store.histories import Snapshot
+    from headrace.store.list_json import ListEncoder
+
+_LISTS_A_CALL = 200
 
 # KEYS: the highest promotion that has published, each user's history, each user's list.
 # ARGV: the promotion, the lists' lifetime, the revisions that were read, each user's list.
 # Returns the users whose list was not stored.
 _PUBLISH = r"""#!lua
 local promotion, lifetime, revisions, users = tonumber(ARGV[1]), ARGV[2], ARGV[3], #ARGV - 3
-local call, sub, refused = redis.call, string.sub, {}
+local KEYS, ARGV, call, sub, refused = KEYS, ARGV, redis.call, string.sub, {}
 local highest = tonumber(call('GET', KEYS[1]) or 0)
 if promotion > highest then call('SET', KEYS[1], ARGV[1]) end
 
@@ -51,24 +56,40 @@ class StoredLists:
     def __init__(self, server: Server, ttl_days: float) -> None:
         self._server, self._keys = server, server.keys
         self._lifetime_ms = max(1, round(ttl_days * 86_400_000))
-        self._encoder = ListEncoder()
+
+    @cached_property
+    def _encoder(self) -> "ListEncoder":
+        # Imported on first use: it brings in numba, which a reader of lists need not wait for.
+        from headrace.store.list_json import ListEncoder
+
+        return ListEncoder()
 
     def publish(
-        self, snapshot: Snapshot, lists: Lists, generation: int | None, promotion: int
+        self, snapshot: "Snapshot", lists: Lists, generation: int | None, promotion: int
     ) -> Published:
-        """Stores the lists that were made from `snapshot`, except those already outdated."""
-        payloads = self._encoder.encode(lists, snapshot.revisions, generation, promotion)
-        keys, revisions = self._keys, snapshot.revisions.tobytes()
-        touched = [
-            keys.list_promotion,
-            *map(keys.history.__add__, snapshot.users),
-            *map(keys.list.__add__, snapshot.users),
-        ]
-        refused = self._server.call(
-            script(_PUBLISH, touched, promotion, self._lifetime_ms, revisions, *payloads)
-        )
-        stored = np.ones(len(payloads), np.bool_)
-        stored[refused] = False
+        """Stores the lists that were made from `snapshot`, except those already outdated.
+
+        Redis stores some while the next are encoded.
+        """
+        keys, starts = self._keys, range(0, len(lists), _LISTS_A_CALL)
+        payloads: list[bytes] = []
+        stored = np.ones(len(lists), np.bool_)
+        with self._server.session() as session:
+            for start in starts:
+                part = slice(start, start + _LISTS_A_CALL)
+                users, revisions = snapshot.users[part], snapshot.revisions[part]
+                columns = lists.rows, lists.scores, lists.lengths, lists.sources
+                some = Lists(*(column[part] for column in columns), lists.names)
+                payloads += self._encoder.encode(some, revisions, generation, promotion)
+                touched = [
+                    keys.list_promotion,
+                    *map(keys.history.__add__, users),
+                    *map(keys.list.__add__, users),
+                ]
+                arguments = promotion, self._lifetime_ms, revisions.tobytes()
+                session.send(script(_PUBLISH, touched, *arguments, *payloads[part]))
+            for start in starts:
+                stored[start:][session.receive()] = False
         return Published(payloads, stored)
 
     def read(self, users: list[str]) -> list[bytes | None]:

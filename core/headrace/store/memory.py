@@ -1,35 +1,50 @@
 """Histories in a dictionary, in the same bytes as in Redis."""
 
+from collections import defaultdict
 from operator import add
 
 import numpy as np
 
 from headrace.events.batch import Events
 from headrace.model.histories import Histories
+from headrace.store.long_cache import Loan, LongCache
 from headrace.store.records import Arrivals, Records
 
 
 class MemoryHistories:
     def __init__(self) -> None:
-        self._stored: dict[str, bytes] = {}
+        self._stored: dict[str, bytearray] = defaultdict(bytearray)
         self._names: dict[int, str] = {}
+        self._long = LongCache()
 
     def append(self, events: Events, now: int) -> Histories:
         """Adds the events not yet known, as arriving at `now`. Row `u` is `events.users[u]`."""
-        before = self._bytes_of(events.users)
-        known = Records.decode(events.users, before)
-        blocks, _ = Arrivals(events).blocks(np.arange(len(before)), known, now)
-        after = list(map(add, before, blocks))
-        self._stored.update(zip(events.users, after, strict=True))
-        self._names.update(events.names)
-        return Records.decode(events.users, after).histories_after(np.diff(known.offsets))
+        users = events.users
+        with self._long.lend(users) as loan:
+            before = self._read_short(users, loan)
+            known = Records.decode(users, before)
+            rows, long = np.arange(len(users)), loan.fingerprints(users)
+            blocks, _ = Arrivals(events).blocks(rows, known, now, long)
+            for user, block in zip(users, blocks, strict=True):
+                self._stored[user] += block
+            self._names.update(events.names)
+            return loan.histories(users, list(map(add, before, blocks)), np.diff(known.offsets))[0]
 
     def read(self, users: list[str]) -> Histories:
-        return Records.decode(users, self._bytes_of(users)).histories()
+        with self._long.lend(users) as loan:
+            return loan.histories(users, self._read_short(users, loan))[0]
 
     def everything(self) -> tuple[Histories, dict[int, str]]:
-        """Every history, with users sorted by id, and the text behind every key."""
-        return self.read(sorted(self._stored)), self._names
+        """Every history in full, with users sorted by id, and the text behind every key."""
+        users = sorted(self._stored)
+        stored = list(map(self._stored.__getitem__, users))
+        return Records.decode(users, stored).histories(), self._names
 
-    def _bytes_of(self, users: list[str]) -> list[bytes]:
-        return [self._stored.get(user, b"") for user in users]
+    def _read_short(self, users: list[str], loan: Loan) -> list[bytes]:
+        stored = [
+            b"" if user in loan.held else bytes(self._stored.get(user, b"")) for user in users
+        ]
+        for at, history in loan.places(users).items():
+            stored[at] = bytes(self._stored[users[at]][history.size :])
+        loan.absorb(users, stored)
+        return stored

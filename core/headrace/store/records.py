@@ -10,6 +10,7 @@ from headrace.arrays import Array, Bytes, Doubles, Keys, Longs
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.model.histories import Histories
+from headrace.store.key_set import KeySet
 from headrace.store.layout import SHORTEST_RECORD, read_blocks, write_blocks
 from headrace.store.selection import by_user, in_time_order, unseen
 
@@ -33,7 +34,7 @@ class Records:
     data: bytes
 
     @classmethod
-    def decode(cls, users: Sequence[str], stored: Sequence[bytes]) -> "Records":
+    def decode(cls, users: Sequence[str], stored: Sequence[bytes | bytearray]) -> "Records":
         data, bounds = joined(stored)
         most = len(data) // SHORTEST_RECORD
         offsets = np.zeros(len(bounds), np.int64)
@@ -50,9 +51,9 @@ class Records:
 
     def revisions(self) -> Longs:
         """The stamp of each user's last block; 0 for a user with none."""
-        revisions = np.zeros(len(self.offsets) - 1, np.int64)
-        known = np.diff(self.offsets) > 0
-        revisions[known] = self.stamp[self.offsets[1:][known] - 1]
+        revisions, ends = np.zeros(len(self.offsets) - 1, np.int64), self.offsets[1:]
+        known = ends > self.offsets[:-1]
+        revisions[known] = self.stamp[ends[known] - 1]
         return revisions
 
     def histories(self, until: int = NEVER) -> Histories:
@@ -96,23 +97,49 @@ class Arrivals:
         text, bounds = joined([served.encode() for served in events.served.values()])
         self._text = np.frombuffer(text, np.uint8)
         self._text_spans = np.full((len(events), 2), -1, np.int64)
-        self._text_spans[list(events.served)] = np.column_stack((bounds[:-1], bounds[1:]))
+        if events.served:
+            self._text_spans[list(events.served)] = np.column_stack((bounds[:-1], bounds[1:]))
 
-    def blocks(self, users: Longs, known: Records, stamp: int) -> tuple[list[bytes], Longs]:
-        """For each of `users`, a block of the events that `known` lacks, and how many they are."""
+    def counts(self) -> Longs:
+        return np.diff(self._offsets)
+
+    def blocks(
+        self, users: Longs, known: Records, stamp: int, long: dict[int, KeySet] | None = None
+    ) -> tuple[list[bytes], Longs]:
+        """For each of `users`, a block of the events that `known` lacks, and how many they are.
+
+        `long` has, by place in `users`, the fingerprints of histories that `known` leaves out.
+        """
         events = self._events
         offsets, rows = unseen(
             users, self._offsets, self._rows, events.fingerprint, known.offsets, known.fingerprint
         )
+        if long:
+            new = np.ones(len(rows), np.bool_)
+            for at, fingerprints in long.items():
+                own = slice(offsets[at], offsets[at + 1])
+                new[own] = ~fingerprints.holds(events.fingerprint[rows[own]])
+            offsets, rows = np.flatnonzero(new).searchsorted(offsets), rows[new]
         columns = (events.fingerprint, events.item, events.kind, events.time, events.value)
         blocks = write_blocks(offsets, rows, *columns, self._text, self._text_spans, stamp)
         return split(*blocks), np.diff(offsets)
 
 
-def joined(parts: Sequence[bytes]) -> tuple[bytes, Longs]:
+def concatenated(parts: list[Histories]) -> Histories:
+    lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+    item, kind, time, value, fresh = (
+        np.concatenate([getattr(part, column) for part in parts])
+        for column in ("item", "kind", "time", "value", "fresh")
+    )
+    left_out = np.concatenate([part.omitted() for part in parts])
+    offsets = np.concatenate(([0], np.cumsum(lengths)))
+    return Histories(offsets, item, kind, time, value, fresh, left_out)
+
+
+def joined(parts: Sequence[bytes | bytearray]) -> tuple[bytes, Longs]:
     """The parts end to end, and their bounds."""
     bounds = np.zeros(len(parts) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, parts), np.int64, len(parts)), out=bounds[1:])
+    np.fromiter(map(len, parts), np.int64, len(parts)).cumsum(out=bounds[1:])
     return b"".join(parts), bounds
 
 

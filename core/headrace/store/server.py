@@ -37,15 +37,34 @@ class Session:
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection
+        self._posted = 0
 
     def call(self, command: Command) -> Any:
         return self.pipeline(command)[0]
 
     def pipeline(self, *commands: Command) -> list[Any]:
+        self.send(*commands)
+        return [self.receive() for _ in commands]
+
+    def send(self, *commands: Command) -> None:
+        """Redis works on them while the caller goes on. Each needs its `receive`, in order."""
         # redis-py's own packing runs Python for every argument.
         packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]
         self._connection.send_packed_command([b"".join(packed)])
-        return [self._connection.read_response() for _ in commands]
+
+    def post(self, command: Command) -> None:
+        """Sends a command whose reply matters only if it is an error: `receive` raises that.
+
+        No other reply may be awaited.
+        """
+        self.send(command)
+        self._posted += 1
+
+    def receive(self) -> Any:
+        while self._posted:
+            self._posted -= 1
+            self._connection.read_response()
+        return self._connection.read_response()
 
 
 class Server:

@@ -1,6 +1,7 @@
 """Opening the store."""
 
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
@@ -8,13 +9,15 @@ from headrace.errors import HeadraceError
 from headrace.settings.store import StoreSettings
 from headrace.store.dead_letters import DeadLetters
 from headrace.store.generations import Generations
-from headrace.store.histories import StoredHistories
 from headrace.store.keys import BUCKETS
 from headrace.store.lists import StoredLists
 from headrace.store.refits import Refits
 from headrace.store.server import Server
 from headrace.store.trail import Trail
 from headrace.store.watermarks import Watermarks
+
+if TYPE_CHECKING:
+    from headrace.store.histories import StoredHistories
 
 FORMAT = msgspec.json.encode({"version": 1, "buckets": BUCKETS})
 
@@ -26,11 +29,17 @@ class Store:
         self.server = server
         self.watermarks = Watermarks(server)
         self.dead_letters = DeadLetters(server, settings.dead_letter_megabytes)
-        self.histories = StoredHistories(server, self.dead_letters)
         self.lists = StoredLists(server, settings.list_ttl_days)
         self.trail = Trail(server, settings.trail_megabytes)
         self.generations = Generations(server)
         self.refits = Refits(server)
+
+    @cached_property
+    def histories(self) -> "StoredHistories":
+        # Imported on first use: it brings in numba, which `status` need not wait for.
+        from headrace.store.histories import StoredHistories
+
+        return StoredHistories(self.server, self.dead_letters)
 
     @classmethod
     def open(cls, settings: StoreSettings) -> Self:

@@ -6,6 +6,8 @@ position of its end, so a gap shows, and trimming to a size needs no bookkeeping
 
 from typing import NamedTuple
 
+from cramjam import lz4
+
 from headrace.store.server import Server, script
 
 _STAMP_BYTES = 8
@@ -31,7 +33,11 @@ class Entry(NamedTuple):
     start: int
     stop: int
     stamp: int
-    lessons: bytes
+    compressed: bytes
+
+    @property
+    def lessons(self) -> bytes:
+        return bytes(lz4.decompress_block(self.compressed))
 
 
 class Page(NamedTuple):
@@ -48,7 +54,7 @@ class Trail:
         self.most_bytes = int(megabytes * 1e6)
 
     def add(self, stamp: int, lessons: bytes) -> None:
-        entry = stamp.to_bytes(_STAMP_BYTES, "little") + lessons
+        entry = stamp.to_bytes(_STAMP_BYTES, "little") + bytes(lz4.compress_block(lessons))
         keys = [self._keys.state, self._keys.trail]
         self._server.call(script(_ADD, keys, entry, self.most_bytes))
 

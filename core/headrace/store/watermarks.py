@@ -6,7 +6,22 @@ from typing import NamedTuple
 import msgspec
 
 from headrace.errors import HeadraceError
-from headrace.store.server import Server
+from headrace.store.server import Server, script
+
+# KEYS[1] is the watermarks and ARGV[1] the spans. A script returns nil if Redis was rewound.
+CHECK_WATERMARKS = """
+local spans = cjson.decode(ARGV[1])
+for _, span in ipairs(spans) do
+  span.watermark = tonumber(redis.call('HGET', KEYS[1], span[1]) or -1)
+  if span.watermark < span[2] then return false end
+end
+local function raise_watermarks()
+  for _, span in ipairs(spans) do
+    if span.watermark < tonumber(span[3]) then redis.call('HSET', KEYS[1], span[1], span[3]) end
+  end
+end
+"""
+_ADVANCE = f"#!lua{CHECK_WATERMARKS}raise_watermarks() return 1"
 
 
 class Span(NamedTuple):
@@ -25,9 +40,12 @@ class Progress(NamedTuple):
 class Rewound(HeadraceError):
     """Redis holds less than it did. Read the watermarks again and consume from there."""
 
+    def __init__(self) -> None:
+        super().__init__("Redis came back with older data than this worker had stored")
+
 
 class Watermarks:
-    """They are checked and raised by the script that appends to histories."""
+    """Those of events are checked and raised by the script that appends to histories."""
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -43,6 +61,12 @@ class Watermarks:
             partition, source = field.decode().split(":", 1)
             sources.setdefault(source, {})[int(partition)] = int(offset)
         return sources
+
+    def advance(self, progress: Progress) -> None:
+        """Raises `Rewound` if a watermark is lower than `progress` expects."""
+        keys = [self._server.keys.watermarks]
+        if self._server.call(script(_ADVANCE, keys, packed_spans(progress))) is None:
+            raise Rewound
 
     def reset(self, source: str, partition: int) -> None:
         """For a partition whose offsets have started again."""

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, closing, suppress
+from functools import lru_cache
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
@@ -17,6 +18,12 @@ Record = tuple[str, bytes | None]
 
 _BATCH_BYTES = 256 * 1024
 _TIMEOUT = 60
+
+
+@lru_cache(maxsize=1 << 16)
+def _key_hash(key: bytes) -> int:
+    """By which Kafka's own clients choose a partition. aiokafka works it out in Python."""
+    return int(murmur2(key) & 0x7FFFFFFF)
 
 
 class Sender:
@@ -34,8 +41,7 @@ class Sender:
                 shares = defaultdict(list)
                 for text, value in records:
                     key = text.encode()
-                    # The partition that Kafka's own clients choose for this key.
-                    shares[(murmur2(key) & 0x7FFFFFFF) % partitions].append((key, value))
+                    shares[_key_hash(key) % partitions].append((key, value))
                 await asyncio.gather(*(self._send_share(*share) for share in shares.items()))
 
     async def _send_share(self, partition: int, records: list[tuple[bytes, bytes | None]]) -> None:
