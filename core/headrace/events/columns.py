@@ -131,8 +131,8 @@ class _Reader:
     def fingerprints(self) -> Keys:
         if "fingerprint" not in self.columns:
             return np.zeros(self.size, np.uint64)
-        kept = map(identity.read_fingerprint, self.columns["fingerprint"].cells)
-        return self._spread("fingerprint", np.fromiter(kept, np.uint64))
+        kept = identity.read_fingerprints(_as_list(self.columns["fingerprint"].cells))
+        return self._spread("fingerprint", kept)
 
     def lists(self) -> dict[int, str]:
         if "list" not in self.columns:

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from headrace.events.batch import Events
-from headrace.events.identity import write_fingerprint
+from headrace.events.identity import write_fingerprints
 
 
 class _Record(msgspec.Struct, omit_defaults=True, gc=False):
@@ -27,7 +27,7 @@ def json_records(events: Events) -> list[bytes]:
         map(events.names.__getitem__, events.item.tolist()),
         seconds.tolist(),
         map(events.names.__getitem__, events.kind.tolist()),
-        map(write_fingerprint, events.fingerprint.tolist()),
+        write_fingerprints(events.fingerprint),
         [None if value != value else value for value in events.value.tolist()],
         map(events.served.get, range(len(events))),
     )

@@ -1,6 +1,7 @@
 """Tells a file's format by its content, and reads it in blocks."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from gzip import GzipFile
 from itertools import chain
 from pathlib import Path
@@ -13,6 +14,7 @@ from headrace.events.blocks import Block, as_bytes, open_bytes, open_text, text_
 from headrace.events.decoding import parse_records
 from headrace.events.delimited import csv_blocks
 from headrace.events.fields import check_time_is_not_missed, chosen_fields
+from headrace.events.json_tables import regular_table
 from headrace.events.records import read_records
 from headrace.events.tables import flat_columns, read_table
 from headrace.events.times import NO_TIME
@@ -50,9 +52,21 @@ def _json_lines_blocks(
     source: str, blocks: Iterator[tuple[int, str]], settings: EventSettings
 ) -> Iterator[Block]:
     for first, text in blocks:
+        if block := _regular_block(source, first, text, settings):
+            yield block
+            continue
         lines = as_bytes(text).split(b"\n")
         numbers = [number for number, line in enumerate(lines, first) if line.strip()]
         yield _json_block(source, list(filter(bytes.strip, lines)), numbers, settings)
+
+
+def _regular_block(source: str, first: int, text: str, settings: EventSettings) -> Block | None:
+    """None if anything is amiss: read record by record, the block then says what."""
+    if (frame := regular_table(text)) is not None:
+        with suppress(HeadraceError):
+            block = _table_block(source, frame, first - 1, settings)
+            return None if block.faults else block
+    return None
 
 
 def _json_array_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
@@ -81,12 +95,12 @@ def _parquet_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
         scan = pl.scan_parquet(file.read() if isinstance(file, GzipFile) else file)
         size = scan.select(pl.len()).collect().item()
         for start in range(0, max(size, 1), _PARQUET_ROWS):
-            yield _parquet_block(
+            yield _table_block(
                 str(path), scan.slice(start, _PARQUET_ROWS).collect(), start, settings
             )
 
 
-def _parquet_block(source: str, frame: pl.DataFrame, start: int, settings: EventSettings) -> Block:
+def _table_block(source: str, frame: pl.DataFrame, start: int, settings: EventSettings) -> Block:
     table = flat_columns(frame)
     events, faults = read_table(source, table, settings)
     check_time_is_not_missed(source, list(table), chosen_fields(settings))

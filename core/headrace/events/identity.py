@@ -5,6 +5,7 @@ neither id nor time, its source and its place there.
 """
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,26 @@ UNSET = 0
 _PREFIX = "hr-"
 WRITTEN_PATTERN = _PREFIX + "[0-9a-f]{16}"
 _WRITTEN = re.compile(WRITTEN_PATTERN)
+_ALL_WRITTEN = re.compile(f"(?:{WRITTEN_PATTERN} )*+")
 _BY_ID, _BY_TIME, _BY_PLACE = np.uint64(1), np.uint64(2), np.uint64(3)
 
 
-def write_fingerprint(fingerprint: int) -> str:
-    return f"{_PREFIX}{fingerprint:016x}"
+def write_fingerprints(fingerprints: Keys) -> list[str]:
+    digits = fingerprints.astype(">u8").tobytes().hex(" ", 8)
+    return (" " + digits).replace(" ", " " + _PREFIX).split() if digits else []
+
+
+def read_fingerprints(cells: list[Any]) -> Keys:
+    """`read_fingerprint` of each; all at once if they are all ours."""
+    with suppress(TypeError):
+        text = " ".join(cells) + " "
+        if text.count(" ") == len(cells) and _ALL_WRITTEN.fullmatch(text):
+            return np.frombuffer(bytes.fromhex(text.replace(_PREFIX, "")), ">u8").astype(np.uint64)
+    return np.fromiter(map(read_fingerprint, cells), np.uint64)
 
 
 def read_fingerprint(content: Any) -> int:
-    """The identity that `write_fingerprint` wrote, or UNSET for anything else."""
+    """The identity that `write_fingerprints` wrote, or UNSET for anything else."""
     ours = isinstance(content, str) and _WRITTEN.fullmatch(content)
     return int(content[-16:], 16) if ours else UNSET
 

@@ -8,7 +8,7 @@ import polars as pl
 from headrace.events.batch import Events
 from headrace.events.columns import Column, Faults, assemble
 from headrace.events.fields import Layout, chosen_fields, table_layout
-from headrace.events.identity import read_fingerprint
+from headrace.events.identity import WRITTEN_PATTERN, read_fingerprint
 from headrace.events.records import first_present
 from headrace.events.times import TIME_LIMIT
 from headrace.settings.events import EventSettings
@@ -50,16 +50,18 @@ def read_table(source: str, table: Table, settings: EventSettings) -> tuple[Even
 def _is_exported(table: Table) -> bool:
     """A table that Headrace wrote keeps its names and its unit of time under any settings."""
     marks = table.get("fingerprint", [])
-    return (
-        "user" in table and "item" in table and len(marks) > 0 and all(map(read_fingerprint, marks))
-    )
+    if not ("user" in table and "item" in table and len(marks) > 0):
+        return False
+    if isinstance(marks, pl.Series) and marks.dtype == pl.String:
+        return marks.fill_null("").str.contains(f"^{WRITTEN_PATTERN}$").all()
+    return all(map(read_fingerprint, marks))
 
 
 def _column(role: str, candidates: list[Cells], settings: EventSettings) -> Column:
     cells = candidates[0]
     if len(candidates) > 1 and (isinstance(cells, list) or _has_gaps(cells)):
         return Column(first_present([_objects(role, each) for each in candidates]))
-    if isinstance(cells, list) or len(cells) < _FEW_ROWS:
+    if isinstance(cells, list) or len(cells) < _FEW_ROWS or role == "fingerprint":
         return Column(_objects(role, cells))
     if role in _NUMERIC_ROLES:
         plain = _moments(cells, settings) if role == "timestamp" else None
