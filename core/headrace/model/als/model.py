@@ -1,4 +1,4 @@
-"""The public face of ALS: its settings, `fit` and `loss`."""
+"""The public face of ALS: its settings, `fit`, `recommend` and `loss`."""
 
 from dataclasses import dataclass, field
 from numbers import Integral, Real
@@ -9,8 +9,11 @@ from threadpoolctl import threadpool_limits
 
 from headrace.arrays import Array, Floats
 from headrace.errors import HeadraceError
-from headrace.model.als.objective import boosts_of, observed_loss, ridges_of
+from headrace.model.als.objective import boosts_of, is_clean, observed_loss, ridges_of
+from headrace.model.als.recommending import TopItems, top_items
 from headrace.model.als.sides import Side
+from headrace.model.fold_in import eigenbasis
+from headrace.model.taste import Taste, arrange
 
 _START_LENGTH = 0.01
 
@@ -45,6 +48,7 @@ class ALS:
     seed: int = 0
     user_factors: Floats = field(init=False, repr=False)
     item_factors: Floats = field(init=False, repr=False)
+    _arranged: tuple[Floats, Taste] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         for name, least in ("factors", 1), ("iterations", 1), ("seed", 0):
@@ -83,6 +87,34 @@ class ALS:
                 items.improve(users, rebalance=False)
         self.user_factors, self.item_factors = users.result(), items.result()
         return self
+
+    def recommend(self, matrix: Any, k: int = 10) -> TopItems:
+        """For each row, the `k` best items that it lacks. The rows need not be fitted users.
+
+        Each row's factors are solved exactly. Only items with a positive score are listed.
+
+        >>> from scipy.sparse import csr_array
+        >>> als = ALS(factors=2, regularization=0.1).fit(csr_array([[1, 1, 0], [0, 0, 1]]))
+        >>> als.recommend(csr_array([[1, 0, 0]]), 1).items.tolist()
+        [[1]]
+        """
+        if not hasattr(self, "item_factors"):
+            raise HeadraceError("this ALS has no factors yet; call fit before recommend")
+        if not isinstance(k, Integral) or k < 1:
+            raise HeadraceError(f"k must be a whole number from 1 up, not {k!r}")
+        # Making a scipy matrix takes longer than a user's whole list.
+        if self.regularization_exponent == 0 and is_clean(matrix):
+            boosts = np.multiply(matrix.data, self.alpha, dtype=np.float32)
+        else:
+            matrix = boosts_of(matrix, self.alpha)
+            boosts = matrix.data
+        if matrix.shape[1] != (fitted := len(self.item_factors)):
+            raise HeadraceError(f"the matrix has {matrix.shape[1]} items, but ALS fitted {fitted}")
+        if self._arranged is None or self._arranged[0] is not self.item_factors:
+            self._arranged = self.item_factors, arrange(*eigenbasis(self.item_factors))
+        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+        ridges = ridges_of(matrix, self.regularization, self.regularization_exponent)
+        return top_items(self._arranged[1], starts, columns, boosts, ridges, min(int(k), fitted))
 
     def loss(self, matrix: Any) -> float:
         """The sum above, for the fitted factors."""

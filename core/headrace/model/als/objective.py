@@ -9,6 +9,8 @@ from headrace.arrays import Array, Doubles, Floats
 from headrace.errors import HeadraceError
 from headrace.kernels import kernel
 
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
+
 
 def boosts_of(matrix: Any, alpha: float) -> csr_array:
     """A new float32 matrix of alpha * value, with one entry for each positive cell."""
@@ -36,6 +38,16 @@ def boosts_of(matrix: Any, alpha: float) -> csr_array:
     with np.errstate(over="ignore"):
         boosts.data *= np.float32(alpha)
     return boosts
+
+
+def is_clean(matrix: Any) -> bool:
+    """Whether `boosts_of` would only scale this matrix's values."""
+    if not issparse(matrix) or matrix.format != "csr" or matrix.ndim != 2:
+        return False
+    values = matrix.data
+    if values.dtype.kind not in "biuf" or not matrix.has_canonical_format:
+        return False
+    return bool(values.min(initial=1) > 0 and float(values.max(initial=0)) < _LARGEST_FLOAT32)
 
 
 def ridges_of(boosts: Any, regularization: float, exponent: float) -> Doubles:
