@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs
+.PHONY: bench demo test lint docs
 
 demo: .venv/installed
 	$(BIN)/headrace demo --exit
@@ -18,7 +18,10 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/python tests/cli/test_settings_page.py
 
+bench: .venv/installed
+	set -f; $(BIN)/python -m bench.speed $(ROWS) $(if $(LOG),--log "$(LOG)") $(OPTIONS)
+
 .venv/installed: pyproject.toml
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[dev]"
 	touch $@

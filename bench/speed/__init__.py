@@ -1,0 +1,1 @@
+"""Headrace's speed beside its peers. docs/performance.md gives the method of each row."""

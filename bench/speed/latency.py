@@ -1,0 +1,119 @@
+"""From a click to its stored list through Kafka, as seen from outside the worker.
+
+The load is open: clicks fall due on a fixed schedule whatever the worker does, and a wait counts
+from the due time. Among them are probes, each the first click of a user of its own, so the first
+write of that user's list answers that very click. Redis itself announces the write.
+"""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from statistics import median
+
+import numpy as np
+import polars as pl
+import redis
+
+from bench.speed.producer import Producer, encode, json_lines
+from bench.speed.results import Result, require
+from bench.speed.workers import OUR_LISTS, peak_rate, ready_worker, wait_for
+
+TICK = 0.002
+TICKS_A_PROBE = 2
+PROBE = "latency-probe-"
+WARM_TICKS = int(1 / TICK)
+AFTER_SWAP_SECONDS = 1
+
+
+def steady(stage, repeats):
+    rate, requests = _schedule(stage, stage.options.latency_seconds)
+    runs = [_run(stage, requests, refit=False) for _ in range(repeats)]
+    note = f"at {rate:,.0f} events/s."
+    for rank, target in (50, 10), (99, 50):
+        waits = [float(np.percentile(run, rank)) for run in runs]
+        yield Result(f"Click to list, p{rank}", "ms", waits, target, note=note * (rank == 50))
+
+
+def during_refit(stage, repeats):
+    peak_rate(stage)  # Sets the stage, which times a refit that has the cores to itself.
+    rate, requests = _schedule(stage, 10 + 6 * stage.refit_seconds)
+    runs = [_run(stage, requests, refit=True) for _ in range(repeats)]
+    seconds = median(map(len, runs)) * TICK * TICKS_A_PROBE
+    worst = max(map(max, runs))
+    note = f"at {rate:,.0f} events/s for {seconds:.0f} s; the worst wait was {worst:,.0f} ms."
+    waits = [float(np.percentile(run, 99)) for run in runs]
+    yield Result("Click to list in a refit and swap, p99", "ms", waits, 250, note=note)
+
+
+def _schedule(stage, seconds):
+    """A request for each tick, at half of the peak. The new events repeat, with new times."""
+    rate, ticks = peak_rate(stage) / 2, WARM_TICKS + int(seconds / TICK)
+    bounds = (np.arange(ticks + 1) * TICK * rate).astype(int)
+    order = np.arange(bounds[-1])
+    due = pl.Series(int(time.time() * 1000) + (order * 1000 / rate).astype(int))
+    clicks = stage.new[order % len(stage.new)].with_columns(timestamp=due)
+    users, records, requests = clicks["user"].to_list(), json_lines(clicks), []
+    for tick in range(ticks):
+        start, stop = bounds[tick : tick + 2]
+        keys, values = users[start:stop], records[start:stop]
+        if tick % TICKS_A_PROBE == 0:
+            keys.append(f"{PROBE}{tick}")
+            click = json.loads(records[min(start, len(records) - 1)]) | {"user": keys[-1]}
+            values.append(json.dumps(click).encode())
+        requests.append(encode(keys, values))
+    return rate, requests
+
+
+def _run(stage, requests, refit):
+    """Each probe's wait in milliseconds. With `refit`, from its start until after the swap."""
+    with (
+        ready_worker(stage) as (worker, settings, _),
+        stage.redis.client() as client,
+        _stored_probes(stage.redis.port) as stored,
+        Producer(settings.kafka_bootstrap, settings.kafka_topic, acknowledged=False) as producer,
+    ):
+        start, job, end = time.perf_counter(), None, None
+        for tick, request in enumerate(requests):
+            time.sleep(max(start + tick * TICK - time.perf_counter(), 0))
+            producer.produce(request)
+            if refit and tick == WARM_TICKS:
+                job = stage.start(settings, "refit", "--force")
+            if job and not end and tick % 50 == 0 and job.poll() is not None:
+                stage.check(job)
+                newest = client.get(f"{OUR_LISTS}{PROBE}{next(reversed(stored.copy()))}")
+                if json.loads(newest)["generation"] > 1:
+                    end = tick + int(AFTER_SWAP_SECONDS / TICK)
+            if tick == end:
+                break
+        require(end or not refit, "the load ended before the swap")
+        wait_for(stage, worker, lambda: len(stored) > tick // TICKS_A_PROBE)
+    return [1000 * (at - start - due * TICK) for due, at in stored.items() if due >= WARM_TICKS]
+
+
+@contextmanager
+def _stored_probes(port):
+    """Gives a dict that fills, by the tick of a probe, with the moment that its list is stored."""
+    stored, prefix = {}, OUR_LISTS + PROBE
+    with redis.Redis("127.0.0.1", port, protocol=2, single_connection_client=True) as tracker:
+        listener = redis.Connection("127.0.0.1", port, protocol=2, socket_timeout=None)
+        listener.send_command("CLIENT", "ID")
+        identity = listener.read_response()
+        listener.send_command("SUBSCRIBE", "__redis__:invalidate")
+        listener.read_response()
+        tracker.client_tracking_on(identity, [prefix], bcast=True)
+
+        def listen():
+            while (message := listener.read_response())[0] == b"message":
+                now = time.perf_counter()
+                for key in message[2]:
+                    stored.setdefault(int(key[len(prefix) :]), now)
+
+        with ThreadPoolExecutor(1) as thread:
+            listening = thread.submit(listen)
+            try:
+                yield stored
+            finally:
+                listener.send_command("UNSUBSCRIBE")
+                listening.result()
+                listener.disconnect()

@@ -1,0 +1,81 @@
+"""What a row measured, and the table made of it."""
+
+from dataclasses import dataclass, field
+from statistics import median
+
+
+@dataclass
+class Result:
+    label: str
+    unit: str
+    ours: list[float]
+    """One figure for each repeat."""
+    target: float | None = None
+    """The least ratio to the peer or, with no peer, a bound on the figure itself."""
+    peer: str = ""
+    theirs: list[float] = field(default_factory=list)
+    note: str = ""
+
+    @property
+    def more_is_better(self):
+        return self.unit.endswith("/s")
+
+    @property
+    def ratios(self):
+        """How many times as fast as the peer, repeat by repeat."""
+        pairs = zip(self.ours, self.theirs, strict=True)
+        return [ours / theirs if self.more_is_better else theirs / ours for ours, theirs in pairs]
+
+    @property
+    def margins(self):
+        """For each repeat, 1 at the target and more beyond it."""
+        if self.peer:
+            return [ratio / self.target for ratio in self.ratios]
+        return [(ours / self.target) ** (1 if self.more_is_better else -1) for ours in self.ours]
+
+    @property
+    def goal(self):
+        if self.target is None:
+            return ""
+        return f"{self.target:g}x" if self.peer else f"{self.target:,g} {self.unit}"
+
+
+def alternate(repeats, *sides):
+    """Runs the sides in turn, the order reversed every other time. Gives each side's figures."""
+    figures = [[] for _ in sides]
+    for repeat in range(repeats):
+        for side, own in list(zip(sides, figures, strict=True))[:: -1 if repeat % 2 else 1]:
+            own.append(side())
+    return figures
+
+
+def require(condition, fault):
+    """A side that did not do the job has no time."""
+    if not condition:
+        raise SystemExit(f"The benchmark is void: {fault}.")
+
+
+def figure(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
+
+
+def spread(numbers, unit):
+    extremes = f" ({figure(min(numbers))}-{figure(max(numbers))})" if len(numbers) > 1 else ""
+    return f"{figure(median(numbers))}{unit}{extremes}"
+
+
+def markdown(results):
+    lines = [
+        "| what | Headrace | peer | times as fast | target | runs |",
+        "|---|---|---|---|---|---|",
+    ]
+    for result in results:
+        unit, goal = f" {result.unit}", result.goal
+        if goal:
+            goal += ", met" if median(result.margins) >= 1 else ", **missed**"
+        peer = result.peer and f"{result.peer}: {figure(median(result.theirs))}{unit}"
+        ratio = result.peer and spread(result.ratios, "x")
+        cells = result.label, spread(result.ours, unit), peer, ratio, goal, str(len(result.ours))
+        lines.append(f"| {' | '.join(cells)} |")
+    notes = [f"- {result.label}: {result.note}" for result in results if result.note]
+    return "\n".join([*lines, "", *notes, ""])
