@@ -5,7 +5,7 @@ import pytest
 
 from headrace.model.candidates import admit_nearest
 from headrace.model.describing import empty_workspace
-from headrace.model.examples import Examples, answer_ranks
+from headrace.model.examples import STEP, Examples, answer_ranks
 from headrace.model.features import ITEM_FEATURES, USER_FEATURES
 from headrace.model.profile import HIDDEN
 from headrace.model.ranker import UNITS, Ranker, fixed_blend, score
@@ -76,7 +76,9 @@ def examples_where_the_user_decides(count):
     users = random.integers(0, 2, (count, len(USER_FEATURES))).astype(np.float32)
     answers = np.where(users[:, 0], tiles[:, 0].argmax(1), tiles[:, 0].argmin(1)).astype(np.int32)
     starts, counts = np.arange(count), np.full(count, LANES, np.int32)
-    return Examples(starts, users, starts, counts, answers, tiles)
+    return Examples(
+        starts, users, starts, counts, answers, answers < 0, (tiles / STEP).astype(np.int16)
+    )
 
 
 def test_the_ranker_learns_what_no_blend_could():

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from headrace.arrays import Bytes, Floats, Ints
 from headrace.kernels import inline, lean
 from headrace.model.neighbours import Neighbours
 from headrace.model.profile import CHOSEN, HIDDEN
 from headrace.model.selection import count_above, select_best
-from headrace.model.simd import LANES
+from headrace.model.simd import LANES, pointer
 from headrace.model.taste import Taste, score_tiles
 from headrace.model.trend import SLOWEST, Trend, is_born, log_count
 
@@ -15,7 +17,7 @@ from headrace.model.trend import SLOWEST, Trend, is_born, log_count
 class Candidates(NamedTuple):
     rows: Ints
     filled: Ints
-    """One number: how many of `rows` are filled."""
+    """How many of `rows` are filled, and how many were before the search by ALS factors."""
     marks: Bytes
     """The profile's marks."""
     scores: Floats
@@ -44,9 +46,10 @@ def _admit_best(candidates: Candidates, rows: Ints, length: int, quota: int) -> 
 def admit_neighbours(
     candidates: Candidates, neighbours: Neighbours, used: int, lane: int, quota: int
 ) -> None:
+    """Hidden items must have been cleared from `neighbours`."""
+    sums = pointer(neighbours.sums, lane)
     for place in range(used):
-        shown = not candidates.marks[neighbours.rows[place]] & HIDDEN
-        candidates.scores[place] = neighbours.sums[place, lane] * shown
+        candidates.scores[place] = sums[place * LANES]
     _admit_best(candidates, neighbours.rows, used, quota)
 
 
@@ -75,8 +78,8 @@ def admit_nearest(
         start, scanned = scanned, min(items, scanned + max(256, scanned // 64 * LANES))
         score_tiles(taste, user, start, scanned, scores)
         for index in range(start, scanned):
-            if candidates.marks[taste.by_norm[index]] & HIDDEN:
-                scores[index] = 0
+            shown = not candidates.marks[np.uint32(taste.by_norm[np.uint32(index)])] & HIDDEN
+            scores[np.uint32(index)] *= np.float32(shown)
         best_left = norm * taste.norms[taste.by_norm[scanned - 1]]
         if count_above(scores, scanned, best_left) >= quota:
             break

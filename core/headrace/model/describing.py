@@ -28,16 +28,19 @@ from headrace.model.neighbours import (
     add_partners,
     add_votes,
     clear_neighbours,
+    drop_hidden,
     empty_neighbours,
 )
 from headrace.model.paths import Matches, empty_matches, match_paths
 from headrace.model.profile import DEPTH, Past, Profile, clear_marks, empty_profile, read_profile
 from headrace.model.simd import LANES, aligned_zeros, broadcast, padded, store
 from headrace.model.taste import Taste, dot
+from headrace.model.tiles import add_scaled, clear
 from headrace.model.trend import SPEEDS
 
 QUOTA = 40
 """How many candidates each source puts forward."""
+NEAREST_QUOTA = 64
 _LANES_THAT_RETRIEVE = tuple(
     map(ITEM_FEATURES.index, ("visit_fast", "visit_slow", "taste_slow", "votes"))
 )
@@ -60,6 +63,7 @@ class Folding(NamedTuple):
     boosts: Floats
     scratch: Floats
     folded: Floats
+    """Long-term taste, the present visit, and the vector between them."""
 
 
 class Workspace(NamedTuple):
@@ -85,8 +89,8 @@ def empty_workspace(items: int, rank: int, k: int) -> Workspace:
         profile,
         empty_neighbours(items),
         empty_matches(),
-        Folding(fold_rows, fold_boosts, fold_in_scratch(rank), aligned_zeros(2, rank)),
-        Candidates(rows, np.zeros(1, np.int32), profile.marks, scores, chosen),
+        Folding(fold_rows, fold_boosts, fold_in_scratch(rank), aligned_zeros(3, rank)),
+        Candidates(rows, np.zeros(2, np.int32), profile.marks, scores, chosen),
         np.zeros(len(USER_FEATURES), np.float32),
         aligned_zeros(most // LANES, len(ITEM_FEATURES), LANES),
     )
@@ -114,6 +118,18 @@ def _fold(
     return np.sqrt(dot(out, 0, out, 0, len(out)))
 
 
+@inline
+def _blend_tastes(folded: Floats, norms: tuple[Single, Single]) -> Single:
+    """Writes the vector between the two tastes, to search once for both; returns its norm."""
+    between = folded[2]
+    clear(between, len(between))
+    for which, norm in enumerate(norms):
+        add_scaled(
+            between, np.float32(1) / max(norm, np.float32(1e-9)), folded[which], len(between)
+        )
+    return np.sqrt(dot(between, 0, between, 0, len(between)))
+
+
 @lean
 def describe(
     model: Model, past: Past, start: int, stop: int, now: int, k: int, space: Workspace
@@ -134,14 +150,17 @@ def describe(
     matched = match_paths(live.paths, profile.rows[:liked], profile.times[0], matches)
     used = add_votes(neighbours, used, live.paths, matches, matched, candidates.chosen)
 
+    drop_hidden(neighbours, used, profile.marks)
+
     candidates.filled[0] = 0
     for lane in _LANES_THAT_RETRIEVE:
         admit_neighbours(candidates, neighbours, used, lane, QUOTA)
-    for which, norm in enumerate(norms):
-        if norm > 0:
-            admit_nearest(candidates, taste, folding.folded[which], norm, QUOTA)
     for index in range(len(trend.leaders) * switches.trend):
         admit_leaders(candidates, trend.leaders[index, : trend.leader_counts[index]], QUOTA)
+    candidates.filled[1] = candidates.filled[0]
+    if norms[0] > 0:
+        length = _blend_tastes(folding.folded, norms)
+        admit_nearest(candidates, taste, folding.folded[2], length, NEAREST_QUOTA)
     if candidates.filled[0] < k:
         admit_rest(candidates, trend, k - candidates.filled[0])
 

@@ -19,7 +19,7 @@ from headrace.model.live import Switches, copy_rows, empty_live, learn
 from headrace.model.profile import Past
 from headrace.model.ranker import fixed_blend
 from headrace.model.ranking import rank_users
-from headrace.model.taste import arrange, no_taste
+from headrace.model.taste import arrange, no_taste, searching
 from headrace.model.trend import empty_trend
 from headrace.model.weights import type_weights
 from headrace.settings.model import ModelSettings
@@ -136,6 +136,7 @@ class Engine:
             "names": pack_names(self.names),
             "factors": self.taste.factors,
             "diagonal": self.taste.diagonal,
+            "searched": np.array([len(self.taste.by_norm)]),
             "fold_in.boosts": self.boosts,
             **_flatten(self.ranker, "ranker."),
             **live,
@@ -151,7 +152,9 @@ class Engine:
                 raise HeadraceError(f"the model's {name} holds NaN or infinity; run a refit")
         engine.items.extend(state["keys"], unpack_names(state["names"]))
         engine.make_room()
-        engine.taste = arrange(state["factors"], state["diagonal"])
+        engine.taste = searching(
+            arrange(state["factors"], state["diagonal"]), int(state["searched"][0])
+        )
         for name, own in engine.state().items():
             if own.shape != state[name].shape or engine.fitted_items > len(engine.items):
                 raise HeadraceError(f"the model's {name} has the wrong shape; run a refit")

@@ -4,15 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bools, Floats, Ints, Longs
-from headrace.kernels import kernel
-from headrace.model.describing import describe
+from headrace.arrays import Array, Bools, Floats, Ints, Longs
+from headrace.kernels import kernel, lean
+from headrace.model.describing import Model, Workspace, describe
 from headrace.model.features import ITEM_FEATURES, USER_FEATURES
+from headrace.model.profile import Past
 from headrace.model.ranker import UNITS, Ranker, score
 from headrace.model.replay import Replay
-from headrace.model.simd import LANES, aligned_zeros
+from headrace.model.simd import LANES, broadcast, pointer, store, widen
 
 MISSED = -1
+STEP = np.float32(1 / 1000)
+"""Features are kept as 16-bit multiples of this, which halves a refit's largest array."""
 
 
 class Examples(NamedTuple):
@@ -26,13 +29,12 @@ class Examples(NamedTuple):
     """Example e's candidates fill `counts[e]` lanes of `tiles` from tile `starts[e]` on."""
     answers: Ints
     """Which candidate came next; `MISSED` if none did, and then no candidate is kept."""
-    tiles: Floats
+    searched: Bools
+    """Whether only the search by ALS factors put that candidate forward."""
+    tiles: Array
 
     def where(self, chosen: Bools) -> "Examples":
-        positions, users, starts, counts, answers, tiles = self
-        return Examples(
-            positions[chosen], users[chosen], starts[chosen], counts[chosen], answers[chosen], tiles
-        )
+        return Examples._make([*(column[chosen] for column in self[:-1]), self.tiles])
 
 
 class Collector:
@@ -43,31 +45,69 @@ class Collector:
         count = len(positions)
         with replay.engine.workspace(1) as space:
             # Pages that are never written cost no memory.
-            tiles = aligned_zeros(count * len(space.tiles), len(ITEM_FEATURES), LANES)
+            tiles = np.zeros((count * len(space.tiles), len(ITEM_FEATURES), LANES), np.int16)
         self.examples = Examples(
             positions,
             np.zeros((count, len(USER_FEATURES)), np.float32),
             np.zeros(count, np.int64),
             np.zeros(count, np.int32),
             np.full(count, MISSED, np.int32),
+            np.zeros(count, np.bool_),
             tiles,
         )
 
     def collect_until(self, stop: int) -> None:
         """Describes the candidates at the instant before each event, up to position `stop`."""
-        replay, engine = self._replay, self._replay.engine
-        positions, users, starts, counts, answers, tiles = self.examples
-        first, self._done = self._done, int(positions.searchsorted(stop))
-        model, moments = engine.model, replay.moments(positions[first : self._done])
-        with engine.workspace(1) as space:
-            for index, (event, start, end, now) in enumerate(moments, first):
-                count = describe(model, replay.past, start, end, now, 1, space)
-                (hits,) = (space.candidates.rows[:count] == replay.past.row[event]).nonzero()
-                if len(hits):
-                    starts[index], counts[index], answers[index] = self._tiles_used, count, hits[0]
-                    users[index], used = space.user_features, -(-count // LANES)
-                    self._tiles_used += used
-                    tiles[starts[index] : self._tiles_used] = space.tiles[:used]
+        replay, examples, model = self._replay, self.examples, self._replay.engine.model
+        first, self._done = self._done, int(examples.positions.searchsorted(stop))
+        moments = replay.moments(examples.positions[first : self._done])
+        with replay.engine.workspace(1) as space:
+            for index, moment in enumerate(moments, first):
+                examples.starts[index] = self._tiles_used
+                self._tiles_used += _collect(model, replay.past, *moment, space, examples, index)
+
+
+@lean
+def _collect(
+    model: Model,
+    past: Past,
+    event: int,
+    start: int,
+    stop: int,
+    now: int,
+    space: Workspace,
+    examples: Examples,
+    index: int,
+) -> int:
+    """Fills one example, and returns how many tiles it took."""
+    # A literal 1 would have numba compile `describe` a second time.
+    count = describe(model, past, start, stop, now, np.intp(1), space)  # type: ignore[arg-type]
+    for answer, row in enumerate(space.candidates.rows[:count]):
+        if row == past.row[event]:
+            examples.counts[index], examples.answers[index] = count, answer
+            examples.searched[index] = answer >= space.candidates.filled[1]
+            for feature, value in enumerate(space.user_features):
+                examples.users[index, feature] = value
+            tiles = space.tiles[: (count + LANES - 1) // LANES]
+            values, kept = pointer(tiles, 0), pointer(examples.tiles[examples.starts[index] :], 0)
+            for at in range(tiles.size):
+                kept[at] = min(max(np.int32(np.rint(values[at] / STEP)), -32767), 32767)
+            return len(tiles)
+    return 0
+
+
+@lean
+def unpack_tiles(kept: Array, mean: Floats, scale: Floats, out: Floats) -> None:
+    """out = (the kept features - mean) * scale"""
+    for tile in range(len(out)):
+        for feature in range(len(mean)):
+            at = (tile * len(mean) + feature) * LANES
+            store(
+                out,
+                at,
+                (widen(kept, at) * broadcast(STEP) - broadcast(mean[feature]))
+                * broadcast(scale[feature]),
+            )
 
 
 @kernel
@@ -75,10 +115,12 @@ def answer_ranks(ranker: Ranker, examples: Examples) -> Ints:
     """Where `ranker` would have listed each next item, from 0; `MISSED` if nowhere."""
     ranks = np.full(len(examples.counts), MISSED, np.int32)
     biases = np.empty(UNITS, np.float32)
+    zeros, ones = np.zeros_like(ranker.linear), np.ones_like(ranker.linear)
     for example, answer in enumerate(examples.answers):
         if answer != MISSED:
             start, count = examples.starts[example], examples.counts[example]
-            tiles = examples.tiles[start : start + (count + LANES - 1) // LANES]
+            tiles = np.empty(((count + LANES - 1) // LANES, len(ones), LANES), np.float32)
+            unpack_tiles(examples.tiles[start:], zeros, ones, tiles)
             scores = np.empty(len(tiles) * LANES, np.float32)
             units = np.empty((len(tiles), UNITS, LANES), np.float32)
             score(ranker, examples.users[example], tiles, biases, units, scores)

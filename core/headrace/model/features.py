@@ -12,29 +12,50 @@ from headrace.model.live import Live
 from headrace.model.neighbours import DEPTH, READINGS, VOTES, Neighbours
 from headrace.model.profile import PROFILED, Profile
 from headrace.model.sequence import affinity, context_vector
-from headrace.model.simd import LANES, broadcast, load, maximum, pointer, store, transpose
+from headrace.model.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    bits_as_number,
+    broadcast,
+    fma,
+    load,
+    maximum,
+    pointer,
+    store,
+    total,
+    transpose,
+)
 from headrace.model.taste import Taste, dot
-from headrace.model.trend import BORN_CLOCK, BORN_TIME, LAST_TIME, SLOWEST, SPEEDS, log_count
+from headrace.model.trend import (
+    BORN_CLOCK,
+    BORN_TIME,
+    HALF_LIVES,
+    LAST_TIME,
+    SLOWEST,
+    SPEEDS,
+    log_count,
+)
 
 ITEM_FEATURES = (
+    # Two blocks of 16. Each is written a candidate at a time, and then transposed.
     *READINGS,
     "votes",
-    "norm",
+    "taste_cosine",
+    "visit_cosine",
+    "popularity_unlike_user",
+    "age_unlike_user",
+    "new_since_last_visit",
+    *(f"trend_{speed}" for speed in range(SPEEDS)),
     "age_in_events",
     "age_in_seconds",
     "idle_seconds",
-    # The ranker sees the logarithms of those above.
-    *(f"trend_{speed}" for speed in range(SPEEDS)),
+    "norm",
     "sgd_visit",
     "sgd_taste",
     "taste_dot",
     "visit_dot",
-    "taste_cosine",
-    "visit_cosine",
     "liked_before",
-    "new_since_last_visit",
-    "popularity_unlike_user",
-    "age_unlike_user",
 )
 USER_FEATURES = (
     "is_known",
@@ -58,11 +79,8 @@ _NORM, _AGE, _TREND, _SGD, _DOT, _COSINE, _LIKED, _NEW, _UNLIKE = map(
         *("liked_before", "new_since_last_visit", "popularity_unlike_user"),
     ),
 )
-_USER_NORM, _USER_POPULARITY, _USER_AGE = map(
-    USER_FEATURES.index, ("taste_norm", "popularity", "item_age")
-)
+_USER_POPULARITY, _USER_AGE = map(USER_FEATURES.index, ("popularity", "item_age"))
 _FEATURES, _USER_FEATURES = len(ITEM_FEATURES), len(USER_FEATURES)
-_FAINTEST_READING = 3e-4
 _FAINTEST_TREND = -6.0
 _NOT_NEGATIVE = 2**31 - 1  # Spares each lookup by row the check for an index from the end.
 
@@ -80,9 +98,14 @@ class Visitor(NamedTuple):
 
 
 @inline
+def rough_logs(numbers: Vector) -> Vector:
+    """Within 0.09 of log2, read off the floats' own bits."""
+    return fma(bits_as_number(numbers), broadcast(2.0**-23), broadcast(-127))
+
+
+@inline
 def rough_log2(number: Single) -> Single:
-    """Within 0.09 of log2, read off the float's own bits."""
-    return np.float32(np.float32(number).view(np.int32)) * np.float32(2.0**-23) - np.float32(127)
+    return total(rough_logs(broadcast(number))) / np.float32(LANES)
 
 
 @lean
@@ -139,49 +162,62 @@ def describe_items(
 ) -> None:
     """Writes `ITEM_FEATURES` for `rows`, which fill whole vectors."""
     trend, sequence, profile = live.trend, live.sequence, visitor.profile
-    seconds, rank = visitor.now / SECOND, len(taste.diagonal)
+    clock, seconds, rank = trend.clock[0], visitor.now / SECOND, len(taste.diagonal)
     visit, _ = context_vector(sequence, profile.rows[: visitor.liked], 0)
     lasting, _ = context_vector(sequence, profile.rows[: min(visitor.liked, DEPTH)], 1)
     for first in range(0, len(rows), LANES):
-        out = tiles[first // LANES]
-        for lane in range(LANES):
-            sums = load(neighbours.sums, neighbours.places[rows[first + lane]] * LANES)
-            store(out, lane * LANES, sums + broadcast(_FAINTEST_READING))
-        transpose(out, 0)
-
+        out = pointer(tiles, first * _FEATURES)
         for lane in range(LANES):
             row = rows[first + lane] & _NOT_NEGATIVE
-            born, fitted = trend.items[row, BORN_TIME], row < len(taste.factors)
-            out[_NORM, lane] = taste.norms[row] if fitted else 0
-            out[_AGE, lane] = trend.clock[0] - trend.items[row, BORN_CLOCK] + 10
-            out[_AGE + 1, lane] = max(seconds - born, 0) + 60
-            out[_AGE + 2, lane] = max(seconds - trend.items[row, LAST_TIME], 0) + 10
+            store(out, lane * LANES, load(neighbours.sums, neighbours.places[row] * LANES))
+            levels = pointer(trend.items, row * (LAST_TIME + 1))
+            own = pointer(out, (LANES + lane) * LANES - _TREND)
             for speed in range(SPEEDS):
-                out[_TREND + speed, lane] = max(log_count(trend, row, speed), _FAINTEST_TREND)
-            out[_SGD, lane] = affinity(sequence, row, 0, visit)
-            out[_SGD + 1, lane] = affinity(sequence, row, 1, lasting)
-            for which in range(2):
-                score = dot(taste.factors, row * rank, visitor.folded, which * rank, rank * fitted)
-                out[_DOT + which, lane] = score
-            out[_LIKED, lane] = (
-                10 / (10 + profile.places[row]) if profile.marks[row] & PROFILED else 0
-            )
-            out[_NEW, lane] = born > last_visit
-        _derive(out, user, visitor.norms)
+                own[_TREND + speed] = levels[speed] - clock * (1 / HALF_LIVES[speed])
+            own[_AGE] = clock - levels[BORN_CLOCK]
+            own[_AGE + 1] = seconds - levels[BORN_TIME]
+            own[_AGE + 2] = seconds - levels[LAST_TIME]
+            own[_SGD] = affinity(sequence, row, 0, visit)
+            own[_SGD + 1] = affinity(sequence, row, 1, lasting)
+            own[_NORM] = own[_DOT] = own[_DOT + 1] = own[_LIKED] = 0
+            if row < len(taste.factors):
+                own[_NORM] = taste.norms[row]
+                own[_DOT] = dot(taste.factors, row * rank, visitor.folded, 0, rank)
+                own[_DOT + 1] = dot(taste.factors, row * rank, visitor.folded, rank, rank)
+            if profile.marks[row] & PROFILED:
+                own[_LIKED] = 10 / (10 + profile.places[row])
+        transpose(out, 0)
+        transpose(out, LANES * LANES)
+        _derive(out, user, visitor.norms, np.float32(seconds - last_visit))
 
 
 @inline
-def _derive(out: Floats, user: Floats, norms: tuple[Single, Single]) -> None:
-    """The features that follow from others, a vector of candidates at a time."""
-    lengths = load(out, _NORM * LANES)
+def _take_log(out: Pointer, feature: int, floor: float) -> None:
+    """log2(floor + the feature), for a feature that should not be below 0."""
+    values = maximum(load(out, feature * LANES), broadcast(0)) + broadcast(floor)
+    store(out, feature * LANES, rough_logs(values))
+
+
+@inline
+def _derive(out: Pointer, user: Floats, norms: tuple[Single, Single], away: Single) -> None:
+    """Finishes a tile, a vector of candidates at a time."""
     for which in range(2):
-        scale = lengths * broadcast(norms[which]) + broadcast(1e-9)
+        scale = load(out, _NORM * LANES) * broadcast(norms[which]) + broadcast(1e-9)
         store(out, (_COSINE + which) * LANES, load(out, (_DOT + which) * LANES) / scale)
-    store(out, _NORM * LANES, lengths + broadcast(0.01))
-    store(out, VOTES * LANES, load(out, VOTES * LANES) + broadcast(10 * _FAINTEST_READING))
-    flat = pointer(out, 0)
-    for index in range(_TREND * LANES):
-        flat[index] = rough_log2(flat[index])
+    for lane in range(LANES):
+        out[_NEW * LANES + lane] = np.float32(out[(_AGE + 1) * LANES + lane] < away)
+    for at in range(_TREND * LANES, _AGE * LANES, LANES):
+        store(out, at, maximum(load(out, at), broadcast(_FAINTEST_TREND)))
+    for reading in range(VOTES):
+        _take_log(out, reading, 3e-4)
+    for feature, floor in (
+        (VOTES, 3e-3),
+        (_AGE, 10.0),
+        (_AGE + 1, 60.0),
+        (_AGE + 2, 10.0),
+        (_NORM, 0.01),
+    ):
+        _take_log(out, feature, floor)
     for unlike, (feature, usual) in enumerate(
         ((_TREND + SLOWEST, user[_USER_POPULARITY]), (_AGE + 1, user[_USER_AGE]))
     ):

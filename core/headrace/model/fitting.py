@@ -1,5 +1,6 @@
 """The refit's recipe: from every history to an engine."""
 
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -9,12 +10,13 @@ from threadpoolctl import threadpool_limits
 from headrace.arrays import Longs
 from headrace.model.als import ALS
 from headrace.model.engine import Engine
-from headrace.model.examples import Collector, Examples
+from headrace.model.examples import MISSED, Collector, Examples, answer_ranks
 from headrace.model.fold_in import eigenbasis
 from headrace.model.histories import Histories
+from headrace.model.ranker import Ranker
 from headrace.model.ranker_fitting import fit_ranker
 from headrace.model.replay import Replay
-from headrace.model.taste import Taste, arrange, no_taste
+from headrace.model.taste import Taste, arrange, no_taste, searching
 from headrace.settings.model import ModelSettings
 
 EXAMPLES = 50_000
@@ -22,6 +24,9 @@ TAIL_SHARE = 0.5
 LONGEST_TAIL = 300_000
 STRETCH_SHARE = 0.06
 WARM_ITERATIONS = 3
+SEARCHED_FOR_EXAMPLES = 32_768
+SEARCH_SHARE = 0.001
+ENOUGH_HITS = 5_000
 
 
 def fit(histories: Histories, names: dict[int, str], settings: ModelSettings) -> Engine:
@@ -39,19 +44,36 @@ def fit_until(replay: Replay, stop: int) -> Examples:
     engine, seed = replay.engine, replay.engine.settings.seed
     tail = min(int(stop * TAIL_SHARE), LONGEST_TAIL)
     stretches = max(1, round(tail / max(stop * STRETCH_SHARE, 1)))
-    cuts = [replay.start_of_instant(stop - tail * n // stretches) for n in range(stretches, 0, -1)]
+    starts = (stop - tail * n // stretches for n in range(1, stretches + 1))
+    cuts = sorted({stop, *(min(replay.start_of_instant(start), stop) for start in starts)})
     positions = _sample(replay, np.flatnonzero(replay.predictable()[cuts[0] : stop]) + cuts[0])
 
     collector, tastes = Collector(replay, positions), _Tastes(replay)
-    for start, end in pairwise([*cuts, stop]):
-        if start < end:
-            engine.taste = tastes.before(start)
+    # Replaying and the ranker take one core, so the next ALS fit runs beside them.
+    with ThreadPoolExecutor(1) as background:
+        coming = background.submit(tastes.before, cuts[0])
+        for start, end in pairwise(cuts):
+            replay.advance(start)
+            engine.taste = searching(coming.result(), SEARCHED_FOR_EXAMPLES)
+            coming = background.submit(tastes.before, end)
             collector.collect_until(end)
-    if "ranker" in engine.settings.signals:
-        engine.ranker = fit_ranker(collector.examples, seed)
-    replay.advance(stop)
-    engine.taste = tastes.before(stop)
+        if "ranker" in engine.settings.signals:
+            engine.ranker = fit_ranker(collector.examples, seed)
+        replay.advance(stop)
+        engine.taste = coming.result()
+    if not _search_pays(engine.ranker, collector.examples):
+        engine.taste = searching(engine.taste, 0)
     return collector.examples
+
+
+def _search_pays(ranker: Ranker, examples: Examples) -> bool:
+    """Whether searching by ALS factors finds hits that no other source does.
+
+    It is the dearest source, and where items age fast it finds only old ones.
+    """
+    ranks = answer_ranks(ranker, examples)
+    hits = examples.searched[(ranks != MISSED) & (ranks < 20)]
+    return len(hits) < ENOUGH_HITS or bool(hits.mean() >= SEARCH_SHARE)
 
 
 def _sample(replay: Replay, pool: Longs) -> Longs:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints
+from headrace.arrays import Bytes, Floats, Ints
 from headrace.kernels import inline, lean
 from headrace.model.covisits import (
     BACK,
@@ -17,9 +17,21 @@ from headrace.model.covisits import (
     Covisits,
     decay_since,
 )
-from headrace.model.paths import AFTER, BEFORE, ITEM, Matches, Paths, field, is_kept
+from headrace.model.paths import AFTER, BEFORE, ITEM, RING, Matches, Paths, field
+from headrace.model.profile import HIDDEN
 from headrace.model.selection import select_best
-from headrace.model.simd import LANES, Vector, aligned_zeros, broadcast, fma, load, store
+from headrace.model.simd import (
+    LANES,
+    Vector,
+    aligned_zeros,
+    broadcast,
+    fma,
+    load,
+    pointer,
+    prefetch,
+    store,
+)
+from headrace.model.tiles import prefetch_span
 
 DEPTH = 50
 PRIOR = 1.0
@@ -96,6 +108,10 @@ def add_partners(
     """
     sums, used = neighbours.sums, 1
     for age, row in enumerate(liked[:DEPTH]):
+        coming = liked[min(age + 1, len(liked) - 1)]
+        prefetch_span(covisits.partners, coming * PARTNERS, PARTNERS)
+        prefetch_span(covisits.counts, coming * COUNTS * PARTNERS, COUNTS * PARTNERS)
+        prefetch(covisits.rows, coming * (USED + 1))
         weight = broadcast(weights[age])
         fast = weight * _shares(covisits, row, age, FAST, clock)
         slow = weight * _shares(covisits, row, age, SLOW, clock)
@@ -124,17 +140,33 @@ def add_votes(
     for voter in voters:
         matches.likeness[voter] *= matches.likeness[voter] * matches.likeness[voter]
         turnout += matches.likeness[voter]
-    for voter in voters:
-        for direction, share in ((AFTER, 1.0), (BEFORE, 0.5)):
-            step, vote = matches.steps[voter], share * matches.likeness[voter] / turnout
-            for _ in range(REACH):
-                step = field(paths, step, direction)
-                if not is_kept(paths, step):
-                    break
+    # All walks take each step together, so that their reads of the ring overlap.
+    steps, votes = pointer(matches.spots, 0), pointer(matches.votes, 0)
+    sums, oldest = pointer(neighbours.sums, VOTES), max(paths.newest[0] - RING, 0)
+    for direction, share in ((AFTER, 1.0), (BEFORE, 0.5)):
+        walks = 0
+        for voter in voters:
+            steps[walks] = field(paths, matches.steps[voter], direction)
+            votes[walks] = share * matches.likeness[voter] / turnout
+            walks += steps[walks] > oldest
+        for _ in range(REACH):
+            walking, walks = walks, 0
+            for walk in range(walking):
+                step, vote = steps[walk], votes[walk]
                 place, used = _place_of(neighbours, field(paths, step, ITEM), used)
-                neighbours.sums[place, VOTES] += vote
-                vote *= VOTE_DECAY
+                sums[place * LANES] += vote
+                step = field(paths, step, direction)
+                prefetch(paths.steps, (step & RING - 1) * paths.steps.shape[1])
+                steps[walks], votes[walks] = step, vote * np.float32(VOTE_DECAY)
+                walks += step > oldest
     return used
+
+
+@lean
+def drop_hidden(neighbours: Neighbours, used: int, marks: Bytes) -> None:
+    for place in range(1, used):
+        shown = broadcast(not marks[np.uint32(neighbours.rows[place])] & HIDDEN)
+        store(neighbours.sums, place * LANES, load(neighbours.sums, place * LANES) * shown)
 
 
 @lean

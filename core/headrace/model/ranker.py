@@ -7,7 +7,8 @@ import numpy as np
 from headrace.arrays import Floats
 from headrace.kernels import lean
 from headrace.model.features import ITEM_FEATURES, USER_FEATURES
-from headrace.model.simd import LANES, broadcast, fma, load, maximum, store
+from headrace.model.simd import LANES, broadcast, fma, load, maximum, pointer, store
+from headrace.model.tiles import TILE_ROWS, add_product
 
 UNITS = 32
 
@@ -57,22 +58,18 @@ def score(
         for unit in range(UNITS):
             biases[unit] += user[feature] * ranker.by_user[feature, unit]
 
-    features, zero = np.uint64(len(ranker.linear)), broadcast(0)
+    features, hidden = len(ranker.linear), ranker.hidden
     for tile in range(len(tiles)):
-        inputs, result = tiles[tile], zero
+        inputs, active, result = tiles[tile], units[tile], broadcast(0)
         for feature in range(features):
             result = fma(broadcast(ranker.linear[feature]), load(inputs, feature * LANES), result)
-        for unit in range(0, UNITS, 4):
-            a, b = broadcast(biases[unit]), broadcast(biases[unit + 1])
-            c, d = broadcast(biases[unit + 2]), broadcast(biases[unit + 3])
-            for feature in range(features):
-                x, weights = load(inputs, feature * LANES), ranker.hidden[feature]
-                a = fma(broadcast(weights[unit]), x, a)
-                b = fma(broadcast(weights[unit + 1]), x, b)
-                c = fma(broadcast(weights[unit + 2]), x, c)
-                d = fma(broadcast(weights[unit + 3]), x, d)
-            for index, before in enumerate((a, b, c, d)):
-                active = maximum(before, zero)
-                store(units, (tile * UNITS + unit + index) * LANES, active)
-                result = fma(broadcast(ranker.output[unit + index]), active, result)
+        for unit in range(UNITS):
+            store(active, unit * LANES, broadcast(biases[unit]))
+        for unit in range(0, UNITS, TILE_ROWS):
+            out, weights = pointer(active, unit * LANES), pointer(hidden, unit)
+            add_product(out, LANES, weights, 1, UNITS, pointer(inputs, 0), LANES, features)
+        for unit in range(UNITS):
+            rectified = maximum(load(active, unit * LANES), broadcast(0))
+            store(active, unit * LANES, rectified)
+            result = fma(broadcast(ranker.output[unit]), rectified, result)
         store(scores, tile * LANES, result)

@@ -6,15 +6,27 @@ import numpy as np
 
 from headrace.arrays import Floats, Longs
 from headrace.kernels import kernel, lean
-from headrace.model.examples import MISSED, Examples
+from headrace.model.examples import MISSED, STEP, Examples, unpack_tiles
 from headrace.model.ranker import UNITS, Ranker, fixed_blend, score
-from headrace.model.simd import LANES, broadcast, fma, load, store, total
+from headrace.model.simd import (
+    LANES,
+    broadcast,
+    fma,
+    load,
+    maximum,
+    pointer,
+    store,
+    total,
+    transpose,
+)
+from headrace.model.tiles import TILE_ROWS, add_product
 
 ENOUGH_EXAMPLES = 300
 EPOCHS = 4
 BATCH = 32
 RATE = 0.01
 DECAY = 2.0
+_TINY = np.float32(1e-12)
 
 
 def fit_ranker(examples: Examples, seed: int) -> Ranker:
@@ -25,7 +37,7 @@ def fit_ranker(examples: Examples, seed: int) -> Ranker:
     random = np.random.default_rng(seed)
     sampled = random.integers(0, count, 4000)
     tiles = examples.starts[sampled] + random.integers(0, examples.counts[sampled]) // LANES
-    mean, spread = _mean_and_spread(examples.tiles[tiles], (0, 2))
+    mean, spread = _mean_and_spread(examples.tiles[tiles] * STEP, (0, 2))
     user_mean, user_spread = _mean_and_spread(examples.users, (0,))
     examples = examples._replace(users=(examples.users - user_mean) / user_spread)
 
@@ -83,7 +95,7 @@ def _descend(
         example = order[done - 1]
         start, count = examples.starts[example], examples.counts[example]
         tiles = standard[: (count + LANES - 1) // LANES]
-        _standardise(examples.tiles[start:], mean, scale, tiles)
+        unpack_tiles(examples.tiles[start:], mean, scale, tiles)
         score(ranker, examples.users[example], tiles, biases, units, errors)
         _softmax_errors(errors, count, examples.answers[example])
         add_slopes(ranker, examples.users[example], tiles, units, errors, slopes)
@@ -94,18 +106,13 @@ def _descend(
             for index in range(len(weights)):
                 slope = gradient[index] + pull * (weights[index] - prior[index])
                 momentum[index] += np.float32(0.1) * (slope - momentum[index])
-                squares[index] += np.float32(0.01) * (slope * slope - squares[index])
+                squares[index] += np.float32(0.01) * (slope * slope + _TINY - squares[index])
                 size = np.sqrt(squares[index] * unbias) + np.float32(1e-3)
                 weights[index] -= rate * momentum[index] / size
                 gradient[index] = 0
-
-
-@lean
-def _standardise(tiles: Floats, mean: Floats, scale: Floats, out: Floats) -> None:
-    for tile in range(len(out)):
-        for feature in range(len(mean)):
-            at = (tile * len(mean) + feature) * LANES
-            store(out, at, (load(tiles, at) - broadcast(mean[feature])) * broadcast(scale[feature]))
+                # An unused unit's numbers would fade into subnormals, which are slow.
+                weights[index] = weights[index] + _TINY - _TINY
+                momentum[index] = momentum[index] + _TINY - _TINY
 
 
 @lean
@@ -127,37 +134,33 @@ def add_slopes(
     ranker: Ranker, user: Floats, tiles: Floats, units: Floats, errors: Floats, slopes: Ranker
 ) -> None:
     """Back-propagates `errors` through `score`, whose `units` it overwrites."""
-    features, zero = len(ranker.linear), broadcast(0)
+    features = len(ranker.linear)
     for unit in range(UNITS):
-        by_output = by_bias = np.float32(0)
-        output = ranker.output[unit]
+        by_output = by_bias = broadcast(0)
         for tile in range(len(tiles)):
-            active, error = units[tile, unit], errors[tile * LANES :]
-            by_output += total(load(active, 0) * load(error, 0))
-            for lane in range(LANES):
-                active[lane] = error[lane] * output if active[lane] > 0 else np.float32(0)
-            by_bias += total(load(active, 0))
-        slopes.output[unit] += by_output
-        slopes.by_user[len(user), unit] += by_bias
+            at, error = (tile * UNITS + unit) * LANES, load(errors, tile * LANES)
+            active = load(units, at)
+            by_output = fma(active, error, by_output)
+            # 1 where the unit is on, and 0 where it is off.
+            is_on = active / maximum(active, broadcast(1e-30))
+            store(units, at, is_on * error * broadcast(ranker.output[unit]))
+            by_bias += load(units, at)
+        slopes.output[unit] += total(by_output)
+        slopes.by_user[len(user), unit] += total(by_bias)
         for feature in range(len(user)):
-            slopes.by_user[feature, unit] += by_bias * user[feature]
+            slopes.by_user[feature, unit] += total(by_bias) * user[feature]
 
     for feature in range(features):
-        direct = zero
+        direct = broadcast(0)
         for tile in range(len(tiles)):
             x = load(tiles, (tile * features + feature) * LANES)
             direct = fma(x, load(errors, tile * LANES), direct)
         slopes.linear[feature] += total(direct)
-        for unit in range(0, UNITS, 4):
-            a = b = c = d = zero
-            for tile in range(len(tiles)):
-                x, at = (
-                    load(tiles, (tile * features + feature) * LANES),
-                    (tile * UNITS + unit) * LANES,
-                )
-                a = fma(x, load(units, at), a)
-                b = fma(x, load(units, at + LANES), b)
-                c = fma(x, load(units, at + 2 * LANES), c)
-                d = fma(x, load(units, at + 3 * LANES), d)
-            for index, slope in enumerate((a, b, c, d)):
-                slopes.hidden[feature, unit + index] += total(slope)
+    for tile in range(len(tiles)):
+        for unit in range(0, UNITS, LANES):
+            back = pointer(units, (tile * UNITS + unit) * LANES)
+            transpose(back, 0)
+            for feature in range(0, features, TILE_ROWS):
+                out = pointer(slopes.hidden, feature * UNITS + unit)
+                inputs = pointer(tiles, (tile * features + feature) * LANES)
+                add_product(out, UNITS, inputs, LANES, 1, back, LANES, LANES)

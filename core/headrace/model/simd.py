@@ -49,7 +49,9 @@ def aligned_zeros(*shape: int) -> Floats:
     return memory[start : start + size].reshape(shape)
 
 
-def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+def _operation(
+    result: Any, *parameters: Any, holding: Any = types.float32
+) -> Callable[[Callable[..., Any]], Any]:
     """Makes `emit(builder, *values)`, which writes LLVM code, callable from kernels.
 
     A parameter of None stands for memory, and arrives as the address of its first element.
@@ -71,7 +73,7 @@ def _operation(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
                 return result(*parameters), generate
             memory = given[0]
             flat = isinstance(memory, types.CPointer) or getattr(memory, "layout", "") == "C"
-            if not flat or (_vector in (result, *parameters) and memory.dtype != types.float32):
+            if not flat or (_vector in (result, *parameters) and memory.dtype != holding):
                 return None
             returned = types.CPointer(memory.dtype) if result is None else result
             return returned(memory, *parameters[1:]), generate
@@ -115,6 +117,14 @@ def load(builder: Any, memory: Any, offset: Any) -> Any:
     return builder.load(_vector_address(builder, memory, offset), align=4)
 
 
+@_operation(_vector, None, types.intp, holding=types.int16)
+def widen(builder: Any, memory: Any, offset: Any) -> Any:
+    """memory[offset : offset + 16], from 16-bit integers."""
+    shorts = ir.VectorType(ir.IntType(16), LANES).as_pointer()
+    address = builder.bitcast(builder.gep(memory, [offset], inbounds=True), shorts)
+    return builder.sitofp(builder.load(address, align=2), _VECTOR)
+
+
 @_operation(types.void, None, types.intp, _vector)
 def store(builder: Any, memory: Any, offset: Any, vector: Any) -> None:
     """memory[offset : offset + 16] = vector"""
@@ -146,6 +156,12 @@ def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
 def maximum(builder: Any, a: Any, b: Any) -> Any:
     """In each lane, a if a > b, else b."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_operation(_vector, _vector)
+def bits_as_number(builder: Any, vector: Any) -> Any:
+    """In each lane, the float's 32 bits read as an integer."""
+    return builder.sitofp(builder.bitcast(vector, ir.VectorType(_INT, LANES)), _VECTOR)
 
 
 @_operation(types.float32, _vector)

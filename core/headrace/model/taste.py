@@ -16,7 +16,7 @@ class Taste(NamedTuple):
     """The Gram matrix's eigenvalues plus the ridge."""
     norms: Floats
     by_norm: Ints
-    """Rows in order of falling norm."""
+    """The rows that a search reads, in order of falling norm."""
     tiles: Floats
     """(tiles, k, LANES): the factors in that order, a vector of items at a time."""
 
@@ -34,6 +34,11 @@ def arrange(factors: Floats, diagonal: Floats) -> Taste:
         tiles[: len(rows), :, lane] = wide[rows]
     diagonal = np.pad(diagonal.astype(np.float32), (0, padded(rank) - rank), constant_values=1)
     return Taste(wide, diagonal, norms, by_norm, tiles)
+
+
+def searching(taste: Taste, items: int) -> Taste:
+    """The same factors, searched only among so many of the highest norms."""
+    return taste._replace(by_norm=taste.by_norm[:items])
 
 
 def no_taste() -> Taste:

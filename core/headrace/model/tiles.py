@@ -3,7 +3,7 @@
 import numpy as np
 
 from headrace.kernels import inline
-from headrace.model.simd import LANES, Pointer, broadcast, fma, load, pointer, store
+from headrace.model.simd import LANES, Pointer, broadcast, fma, load, pointer, prefetch, store
 
 TILE_ROWS = 8
 
@@ -52,3 +52,10 @@ def add_scaled(out: Pointer, scale: np.floating, source: Pointer, count: int) ->
     """out[:count] += scale * source[:count], in whole vectors."""
     for at in range(0, count, LANES):
         store(out, at, fma(broadcast(scale), load(source, at), load(out, at)))
+
+
+@inline
+def prefetch_span(memory: Pointer, start: int, count: int) -> None:
+    """Starts to bring `count` four-byte numbers from `memory[start]` on into the cache."""
+    for line in range((count + LANES - 1) // LANES):
+        prefetch(memory, start + line * LANES)
