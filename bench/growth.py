@@ -1,0 +1,112 @@
+"""How time and memory grow with events, users and items, as Markdown tables.
+
+    python bench/growth.py [--scale 0.01] [--only logs,heavy,trail]
+
+`logs` runs `import`, `refit` and `worker --file` on a generated log, and on three with ten times
+the events, the users or the items. `heavy` times one click of a user with a long history, through
+the worker's step. `trail` times one process that applies what others have learned.
+"""
+
+import argparse
+import logging
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import polars as pl
+
+from headrace import Settings
+from headrace.events.memory import to_events
+from headrace.model.lessons import Lessons
+from headrace.store.following import Follower
+from headrace.store.store import Store
+from headrace_batch.refit import refit
+from headrace_cli.demo.shop import simulate
+from headrace_cli.servers import LocalRedis
+from headrace_cli.terminal import configure_logs
+from headrace_stream.replay import Replay
+from width import print_header, print_row, run_command, seconds_of
+
+USUAL = {"events": 500_000, "users": 10_000, "items": 5_000}
+STREAMED = 100_000
+HISTORIES = (100, 100_000, 1_000_000)
+CLICKS = 200
+END = 1_767_225_600
+
+
+def logs(sizes, streamed):
+    print_header("log", "events", "users", "items", "import", "refit", f"worker, {streamed:,} more")
+    for grown in (None, *sizes):
+        size = {name: count * (10 if name == grown else 1) for name, count in sizes.items()}
+        frame = simulate(size["events"] + streamed, size["users"], size["items"], end=END)
+        with tempfile.TemporaryDirectory() as directory, LocalRedis() as redis:
+            old = frame.head(-streamed)
+            old.write_csv(Path(directory, "old.csv"))
+            frame.tail(streamed).write_csv(Path(directory, "new.csv"))
+            commands = ["import", "old.csv"], ["refit", "--force"], ["worker", "--file", "new.csv"]
+            costs = [run_command(each, directory, redis_url=redis.url) for each in commands]
+        print_row(
+            f"10x {grown}" if grown else "usual",
+            *(f"{n:,}" for n in (len(old), old["user"].n_unique(), old["item"].n_unique())),
+            *(f"{seconds:.1f} s, {peak:,.0f} MB" for seconds, peak in costs),
+        )
+
+
+def heavy(store, settings, sizes, scale):
+    print_header("events in the history", "first click", "later clicks, median", "slowest")
+    for length in HISTORIES:
+        length = max(int(length * scale), HISTORIES[0])
+        frame = simulate(length + 1 + CLICKS, sizes["users"], sizes["items"], end=END)
+        frame = frame.with_columns(user=pl.lit(f"heavy-{length}"))
+        store.histories.load(to_events(frame.head(length), settings))
+        clicks = [to_events(row, settings) for row in frame.slice(length).iter_slices(1)]
+        with Replay(settings) as worker:
+            first, *later = [seconds_of(lambda each=each: worker.send(each)) for each in clicks]
+        times = first, median(later), max(later)
+        print_row(f"{length:,}", *(f"{1000 * seconds:.1f} ms" for seconds in times))
+
+
+def trail(store, settings, frame):
+    print_header("batch", "lessons a second", "bytes a lesson")
+    done = 0
+    for size, events in (1000, len(frame) * 9 // 10), (10, len(frame) // 10):
+        follower, lessons = Follower.load(store, settings), 0
+        for part in frame.slice(done, events).iter_slices(size):
+            batch = to_events(part, settings)
+            snapshot = store.histories.append(batch)
+            taught = Lessons.of(snapshot.histories, batch.names, settings)
+            store.trail.add(snapshot.stamp, taught.pack())
+            lessons += len(taught)
+        done, start = done + events, follower.position
+        seconds = seconds_of(lambda follower=follower: follower.catch_up(store))
+        print_row(size, f"{lessons / seconds:,.0f}", f"{(follower.position - start) / lessons:.0f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--scale", type=float, default=1, help="multiplies every size")
+    parser.add_argument("--only", default="logs,heavy,trail")
+    options = parser.parse_args()
+    configure_logs(logging.WARNING)
+    chosen, streamed = set(options.only.split(",")), int(STREAMED * options.scale)
+    sizes = {name: int(count * options.scale) for name, count in USUAL.items()}
+    if "logs" in chosen:
+        logs(sizes, streamed)
+    if not chosen & {"heavy", "trail"}:
+        return
+    frame = simulate(sizes["events"] + streamed, sizes["users"], sizes["items"], end=END)
+    with LocalRedis() as redis:
+        settings = Settings(redis_url=redis.url)
+        with Store.open(settings) as store:
+            store.histories.load(to_events(frame.head(-streamed), settings))
+            refit(store, settings, force=True)
+            if "heavy" in chosen:
+                print()
+                heavy(store, settings, sizes, options.scale)
+            if "trail" in chosen:
+                print()
+                trail(store, settings, frame.tail(streamed))
+
+
+if __name__ == "__main__":
+    main()
