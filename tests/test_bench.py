@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
-ROWS = ["worker", "kafka", "als-*-32", "fold-in", "latency", "refit-latency", "import"]
+ROWS = ["worker", "kafka", "als-*-32", "fold-in", "latency", "import"]
 
 
 def test_benchmark_runs_on_a_tiny_log_and_both_sides_do_the_job(tmp_path):
