@@ -75,6 +75,7 @@ def _fit_and_promote(store: Store, settings: Settings, turn: Turn, force: bool) 
         settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
         gate=verdict,
         trial=store.generations.write(trial.record()._asdict()),
+        index_recall=trial.engine.index.recall if trial.engine.index else None,
     )
     store.generations.promote(turn.lock, (generation, *earlier)[: settings.generations_kept])
     return generation

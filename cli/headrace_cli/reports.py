@@ -74,6 +74,8 @@ def status_rows(status: "Status") -> Iterator[tuple[str, str]]:
         text = f"{describe(generation)}; {_date(generation.created)}"
         if generation.gate.scores.trending:
             text += f"; NDCG@10 {generation.gate.scores.ndcg:.4f}"
+        if generation.index_recall:
+            text += f"; indexed, recall@20 {generation.index_recall:.3f}"
         if generation.gate.faults:
             text += "; forced past the gate"
         if damage := status.damaged.get(generation.number):

@@ -28,4 +28,6 @@ def warm_kernels(engine: Engine, settings: Settings) -> None:
     scratch.learn(Lessons.unpack(Lessons.of(histories, events.names, plain).pack()))
     for each in (engine, scratch):
         lists = each.recommend(histories, settings.list_size, now)
+    # A later generation may bring an index.
+    scratch.search_vectors(scratch.past(histories), histories.offsets)
     ListEncoder().encode(lists, np.zeros(len(lists), np.int64), None, 0)

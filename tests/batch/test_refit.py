@@ -8,6 +8,8 @@ import pytest
 from structlog.testing import capture_logs
 
 from headrace.errors import HeadraceError, Outage
+from headrace.events.memory import to_events
+from headrace.model import indexing
 from headrace.store import refits
 from headrace.store.following import Follower
 from headrace.store.live import LiveEngine
@@ -17,6 +19,7 @@ from headrace_batch.refit import next_run, refit, refit_nightly
 from headrace_batch.rollback import rollback
 from headrace_batch.status import status
 from headrace_cli.reports import status_rows
+from model.aisles import even_clicks
 from store.batches import batch, settle, teach
 
 SHOP = [(f"user {user}", f"item {(user + step) % 8}") for user in range(20) for step in range(3)]
@@ -173,3 +176,12 @@ def test_nightly_refit_outlives_failures(store, settings, monkeypatch):
     monkeypatch.setattr(job, "_RETRY_SECONDS", 0)
     refit_nightly(store, settings, stop)
     assert numbers(store) == [1]
+
+
+def test_status_shows_the_recall_of_a_generations_index(store, settings, monkeypatch):
+    monkeypatch.setattr(indexing, "DEEP_SCAN", 100)
+    by_taste = settings.model_copy(update={"factors": 16, "signals": ["fold_in"]})
+    store.histories.load(to_events(even_clicks(), by_taste))
+    refit(store, by_taste, force=True)
+    recall = Follower.load(store, by_taste).engine.index.recall
+    assert f"indexed, recall@20 {recall:.3f}" in dict(status_rows(status(store)))["Serving"]

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bytes, Floats, Ints
+from headrace.arrays import Bytes, Floats, Ints, Longs
 from headrace.kernels import inline, lean
 from headrace.model.neighbours import Neighbours
 from headrace.model.profile import CHOSEN, HIDDEN
 from headrace.model.selection import count_above, select_best
 from headrace.model.simd import LANES, pointer
-from headrace.model.taste import Taste, score_tiles
+from headrace.model.taste import Taste, dot, score_tiles
 from headrace.model.trend import SLOWEST, Trend, is_born, log_count
 
 
@@ -84,6 +84,23 @@ def admit_nearest(
         if count_above(scores, scanned, best_left) >= quota:
             break
     _admit_best(candidates, taste.by_norm, scanned, quota)
+
+
+@lean
+def admit_found(
+    candidates: Candidates, taste: Taste, user: Floats, found: Longs, quota: int
+) -> bool:
+    """Admits the top `quota` of an index's finds by exact score, if that many may be shown."""
+    scores, chosen, shown = candidates.scores, candidates.chosen, 0
+    for place, row in enumerate(found):
+        free = row >= 0 and not candidates.marks[row] & HIDDEN
+        scores[place] = dot(taste.factors, row * len(user), user, 0, len(user)) if free else 0
+        shown += scores[place] > 0
+    if shown < quota:
+        return False
+    for place in chosen[: select_best(scores, len(found), quota, chosen)]:
+        admit(candidates, found[place])
+    return True
 
 
 @lean

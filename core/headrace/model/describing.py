@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Single
+from headrace.arrays import Floats, Ints, Longs, Single
 from headrace.kernels import inline, lean
 from headrace.model.candidates import (
     Candidates,
+    admit_found,
     admit_leaders,
     admit_nearest,
     admit_neighbours,
@@ -130,20 +131,47 @@ def _blend_tastes(folded: Floats, norms: tuple[Single, Single]) -> Single:
     return np.sqrt(dot(between, 0, between, 0, len(between)))
 
 
+@inline
+def _fold_tastes(model: Model, liked: int, space: Workspace) -> tuple[Single, Single]:
+    return (
+        _fold(model.taste, model.boosts, space.profile, liked, space.folding, 0),
+        _fold(model.taste, model.boosts, space.profile, liked, space.folding, 1),
+    )
+
+
+@lean
+def fold_users(model: Model, past: Past, offsets: Longs, space: Workspace, vectors: Floats) -> None:
+    """Writes the vector that `describe` would search with, for each user."""
+    for user in range(len(vectors)):
+        start, stop = offsets[user], offsets[user + 1]
+        liked = read_profile(past, start, stop, model.switches.repeats, space.profile)
+        _blend_tastes(space.folding.folded, _fold_tastes(model, liked, space))
+        for at, value in enumerate(space.folding.folded[2]):
+            vectors[user, at] = value
+        clear_marks(past.row[start:stop], space.profile.marks)
+
+
 @lean
 def describe(
-    model: Model, past: Past, start: int, stop: int, now: int, k: int, space: Workspace
+    model: Model,
+    past: Past,
+    start: int,
+    stop: int,
+    now: int,
+    k: int,
+    found: Longs,
+    space: Workspace,
 ) -> int:
-    """Fills `space` for the user whose events are `start:stop`; returns the candidate count."""
-    live, taste, boosts, switches = model
+    """Fills `space` for the user whose events are `start:stop`; returns the candidate count.
+
+    `found` is what an index offers this user, and is empty where there is none.
+    """
+    live, taste, _, switches = model
     profile, neighbours, matches, folding, candidates, user, tiles = space
     trend = live.trend
 
     liked = read_profile(past, start, stop, switches.repeats, profile)
-    norms = (
-        _fold(taste, boosts, profile, liked, folding, 0),
-        _fold(taste, boosts, profile, liked, folding, 1),
-    )
+    norms = _fold_tastes(model, liked, space)
     used = add_partners(
         neighbours, live.covisits, profile.rows[:liked], profile.weights, trend.clock[0]
     )
@@ -160,7 +188,8 @@ def describe(
     candidates.filled[1] = candidates.filled[0]
     if norms[0] > 0:
         length = _blend_tastes(folding.folded, norms)
-        admit_nearest(candidates, taste, folding.folded[2], length, NEAREST_QUOTA)
+        if not admit_found(candidates, taste, folding.folded[2], found, NEAREST_QUOTA):
+            admit_nearest(candidates, taste, folding.folded[2], length, NEAREST_QUOTA)
     if candidates.filled[0] < k:
         admit_rest(candidates, trend, k - candidates.filled[0])
 

@@ -6,12 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace.arrays import Array, Longs
+from headrace.arrays import Array, Floats, Longs
 from headrace.errors import HeadraceError
 from headrace.kernels import in_parallel
 from headrace.model.covisits import empty_covisits
-from headrace.model.describing import Model, Workspace, age_boosts, empty_workspace
+from headrace.model.describing import Model, Workspace, age_boosts, empty_workspace, fold_users
 from headrace.model.histories import Histories
+from headrace.model.index import Index
 from headrace.model.items import Items, pack_names, unpack_names
 from headrace.model.lessons import Columns, Lessons
 from headrace.model.lists import Lists
@@ -19,7 +20,7 @@ from headrace.model.live import Switches, copy_rows, empty_live, learn
 from headrace.model.profile import Past
 from headrace.model.ranker import fixed_blend
 from headrace.model.ranking import rank_users
-from headrace.model.taste import arrange, no_taste, searching
+from headrace.model.taste import Taste, arrange, no_taste, searching
 from headrace.model.trend import empty_trend
 from headrace.model.weights import type_weights
 from headrace.settings.model import ModelSettings
@@ -46,6 +47,16 @@ class Engine:
     @property
     def names(self) -> list[str]:
         return self.items.names
+
+    @property
+    def taste(self) -> Taste:
+        return self._taste
+
+    @taste.setter
+    def taste(self, taste: Taste) -> None:
+        """An index never outlives the factors that it was built from."""
+        self._taste = taste
+        self.index: Index | None = None
 
     @property
     def fitted_items(self) -> int:
@@ -80,11 +91,22 @@ class Engine:
         def rank_some(first: int, last: int) -> None:
             spans, part = offsets[first : last + 1], slice(first, last)
             outputs = rows[part], scores[part], lengths[part], sources[part]
+            if self.index:
+                found = self.index.search(self.search_vectors(past, spans))
+            else:
+                found = np.empty((last - first, 0), np.int64)
             with self.workspace(k) as space:
-                rank_users(self.model, self.ranker, past, spans, now, space, *outputs)
+                rank_users(self.model, self.ranker, past, spans, now, found, space, *outputs)
 
         in_parallel(rank_some, users, 32)
         return Lists(rows, scores, lengths, sources, self.names)
+
+    def search_vectors(self, past: Past, offsets: Longs) -> Floats:
+        """What each user searches the factors with; zeros if they have no fitted item."""
+        vectors = np.empty((len(offsets) - 1, len(self.taste.diagonal)), np.float32)
+        with self.workspace(1) as space:
+            fold_users(self.model, past, offsets, space, vectors)
+        return vectors
 
     def past(self, histories: Histories) -> Past:
         weights = type_weights(histories.kind, self.settings)
@@ -137,6 +159,8 @@ class Engine:
             "factors": self.taste.factors,
             "diagonal": self.taste.diagonal,
             "searched": np.array([len(self.taste.by_norm)]),
+            "index": self.index.to_bytes() if self.index else np.zeros(0, np.uint8),
+            "index_recall": np.array([self.index.recall] if self.index else []),
             "fold_in.boosts": self.boosts,
             **_flatten(self.ranker, "ranker."),
             **live,
@@ -155,6 +179,9 @@ class Engine:
         engine.taste = searching(
             arrange(state["factors"], state["diagonal"]), int(state["searched"][0])
         )
+        if len(state["index"]):
+            recall, rank = float(state["index_recall"][0]), len(engine.taste.diagonal)
+            engine.index = Index.from_bytes(state["index"], recall, rank)
         for name, own in engine.state().items():
             if own.shape != state[name].shape or engine.fitted_items > len(engine.items):
                 raise HeadraceError(f"the model's {name} has the wrong shape; run a refit")

@@ -81,7 +81,8 @@ def _collect(
 ) -> int:
     """Fills one example, and returns how many tiles it took."""
     # A literal 1 would have numba compile `describe` a second time.
-    count = describe(model, past, start, stop, now, np.intp(1), space)  # type: ignore[arg-type]
+    nothing_found = examples.starts[:0]
+    count = describe(model, past, start, stop, now, np.intp(1), nothing_found, space)  # type: ignore[arg-type]
     for answer, row in enumerate(space.candidates.rows[:count]):
         if row == past.row[event]:
             examples.counts[index], examples.answers[index] = count, answer

@@ -13,6 +13,7 @@ from headrace.model.engine import Engine
 from headrace.model.examples import MISSED, Collector, Examples, answer_ranks
 from headrace.model.fold_in import eigenbasis
 from headrace.model.histories import Histories
+from headrace.model.indexing import index_for
 from headrace.model.ranker import Ranker
 from headrace.model.ranker_fitting import fit_ranker
 from headrace.model.replay import Replay
@@ -63,6 +64,7 @@ def fit_until(replay: Replay, stop: int) -> Examples:
         engine.taste = coming.result()
     if not _search_pays(engine.ranker, collector.examples):
         engine.taste = searching(engine.taste, 0)
+    engine.index = index_for(replay)
     return collector.examples
 
 

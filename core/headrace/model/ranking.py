@@ -18,6 +18,7 @@ def rank_users(
     past: Past,
     offsets: Longs,
     now: int,
+    found: Longs,
     space: Workspace,
     rows: Ints,
     scores: Floats,
@@ -29,7 +30,7 @@ def rank_users(
     units = np.empty((len(space.tiles), UNITS, LANES), np.float32)
     scored, k = np.empty(len(space.tiles) * LANES, np.float32), rows.shape[1]
     for user in range(len(lengths)):
-        count = describe(model, past, offsets[user], offsets[user + 1], now, k, space)
+        count = describe(model, past, offsets[user], offsets[user + 1], now, k, found[user], space)
         tiles = space.tiles[: (count + LANES - 1) // LANES]
         score(ranker, space.user_features, tiles, biases, units, scored)
         lengths[user] = keep_best(space.candidates.rows, scored, count, rows[user], scores[user])

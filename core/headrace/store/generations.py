@@ -58,6 +58,8 @@ class Generation(Checkpoint, frozen=True):
     gate: Verdict
     trial: Blob
     """The gate's results by event."""
+    index_recall: float | None = None
+    """Its index's recall@20 when it was built; None if it is searched exactly."""
 
 
 class Catalogue(msgspec.Struct, frozen=True):
