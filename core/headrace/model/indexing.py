@@ -14,7 +14,7 @@ from headrace.model.replay import Replay
 TOP = 20
 LEAST_RECALL = 0.98
 DEEP_SCAN = 25_000
-"""An exact scan that reads fewer items than this, on average, is about as fast as an index."""
+"""An exact scan that reads fewer items than this, on average, is fast enough to keep."""
 
 _AIM = 0.99
 _MOMENTS, _NEWEST = 2000, 100_000
