@@ -46,7 +46,9 @@ def test_improve_rows_takes_preconditioned_conjugate_gradient_steps():
     boosts = abs(normal(BLOCK, 2000)) * (np.arange(2000) < lengths[:, None])
     matrix, ridges, eigenvalues = sparse.csr_array(boosts), abs(normal(BLOCK)), 1 + abs(normal(K))
     rows = Rows(
-        matrix.indptr.astype(np.int64), np.pad(matrix.indices, (0, LOOKAHEAD)), matrix.data, ridges
+        matrix.indptr.astype(np.int64),
+        *(np.pad(each, (0, LOOKAHEAD)) for each in (matrix.indices, matrix.data)),
+        ridges,
     )
     factors, fixed, axes = normal(BLOCK, K), normal(2000, K) / 8, normal(K, K) / 8
     expected, gram = factors @ axes, np.zeros((K, K), np.float32)
@@ -57,7 +59,7 @@ def test_improve_rows_takes_preconditioned_conjugate_gradient_steps():
         target = (boosts[row] + (boosts[row] > 0)) @ fixed
         expected[row] = conjugate_gradients(system, target, expected[row], diagonal)
     rotation = pack_rotation(axes, K)
-    improve_rows(factors, 0, BLOCK, scratch(), gram, rows, fixed, rotation, eigenvalues)
+    improve_rows(factors, 0, BLOCK, scratch(), gram, rows, fixed, rotation, eigenvalues, (0, 0, 0))
     np.testing.assert_allclose(factors, expected, atol=1e-4)
     np.testing.assert_allclose(np.triu(gram), np.triu(expected.T @ expected), atol=1e-3)
 

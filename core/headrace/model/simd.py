@@ -193,6 +193,20 @@ def transpose(builder: Any, memory: Any, offset: Any) -> None:
         builder.store(row, address, align=4)
 
 
+@_operation(_vector, None, types.intp)
+def row_totals(builder: Any, memory: Any, offset: Any) -> Any:
+    """The sum of each row of the 16 x 16 matrix in memory[offset : offset + 256]."""
+    first = _vector_address(builder, memory, offset)
+    rows = [builder.load(builder.gep(first, [_INT(row)]), align=4) for row in range(LANES)]
+    even, odd = (ir.VectorType(_INT, LANES)(list(range(at, 2 * LANES, 2))) for at in (0, 1))
+    while len(rows) > 1:
+        rows = [
+            builder.fadd(builder.shuffle_vector(a, b, even), builder.shuffle_vector(a, b, odd))
+            for a, b in zip(rows[::2], rows[1::2], strict=True)
+        ]
+    return rows[0]
+
+
 @_operation(types.int64, _vector, _vector)
 def greater(builder: Any, a: Any, b: Any) -> Any:
     """An integer whose bit i says whether a[i] > b[i]."""

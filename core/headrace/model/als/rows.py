@@ -22,6 +22,7 @@ from headrace.model.simd import (
     load,
     pointer,
     prefetch,
+    row_totals,
     store,
     total,
 )
@@ -35,10 +36,11 @@ _SOLVED = np.float32(1e-24)
 LOOKAHEAD = 32
 # A row's vectors stay in cache between passes up to about this many numbers.
 _CACHED = 1 << 16
+_FIRST_SO_MANY = np.repeat(np.float32([1, 0]), LANES)
 
 
 class Rows(NamedTuple):
-    """One side's view of the matrix, in CSR form. `columns` has LOOKAHEAD spare entries."""
+    """One side's view of the matrix, in CSR form. `columns` and `boosts` have LOOKAHEAD spare entries."""
 
     starts: Longs
     columns: Ints
@@ -57,9 +59,14 @@ def improve_rows(
     fixed: Floats,
     rotation: Floats,
     eigenvalues: Floats,
+    shape: tuple[int, ...],
 ) -> None:
-    """Rotates and improves factors[start:stop], and adds their Gram matrix to `gram`."""
-    k = factors.shape[1]
+    """Rotates and improves factors[start:stop], and adds their Gram matrix to `gram`.
+
+    `shape` has an element for each vector of a row. A tuple's length is part of its type, so each
+    rank gets code of its own with the loops over factors unrolled.
+    """
+    k = len(shape) * LANES
     work, vectors, spectrum = pointer(scratch, 0), pointer(fixed, 0), pointer(eigenvalues, 0)
     starts, ridges = pointer(rows.starts, 0), pointer(rows.ridges, 0)
     all_columns, all_boosts = pointer(rows.columns, 0), pointer(rows.boosts, 0)
@@ -71,7 +78,7 @@ def improve_rows(
             x, count = pointer(own, row * k), starts[row + 1] - starts[row]
             columns, boosts = pointer(all_columns, starts[row]), pointer(all_boosts, starts[row])
             if count:
-                _improve(x, k, vectors, columns, boosts, count, spectrum, ridges[row], work)
+                _improve(x, shape, vectors, columns, boosts, count, spectrum, ridges[row], work)
             else:
                 clear(x, k)
         add_block_gram(block, block, k, sums)
@@ -80,7 +87,7 @@ def improve_rows(
 @inline
 def _improve(
     x: Pointer,
-    k: int,
+    shape: tuple[int, ...],
     fixed: Pointer,
     columns: Pointer,
     boosts: Pointer,
@@ -90,13 +97,14 @@ def _improve(
     work: Pointer,
 ) -> None:
     """Takes STEPS preconditioned conjugate-gradient steps from x."""
+    k = len(shape) * LANES
     gradient, direction, product = work, pointer(work, k), pointer(work, 2 * k)
-    diagonal, scaled = pointer(work, 3 * k), pointer(work, 4 * k)
+    diagonal, scaled, dots = pointer(work, 3 * k), pointer(work, 4 * k), pointer(work, 5 * k)
     for at in range(0, k, LANES):
         store(diagonal, at, load(eigenvalues, at) + broadcast(ridge))
         store(gradient, at, load(diagonal, at) * load(x, at))
         store(direction, at, broadcast(0))
-    _sweep(x, k, fixed, columns, boosts, count, _ONE, True, True, gradient)
+    _sweep(x, shape, fixed, columns, boosts, count, _ONE, True, True, gradient, dots)
     previous = _ONE
     for step in range(STEPS):
         sums = broadcast(0)
@@ -114,7 +122,9 @@ def _improve(
             sums = fma(heading, load(product, at), sums)
         # The last step needs only its length, not the gradient after it.
         more, fetch = step + 1 < STEPS, count * k > _CACHED
-        curve = _sweep(direction, k, fixed, columns, boosts, count, _ZERO, fetch, more, product)
+        curve = _sweep(
+            direction, shape, fixed, columns, boosts, count, _ZERO, fetch, more, product, dots
+        )
         length, previous = size / (total(sums) + curve), size
         add_scaled(x, length, direction, k)
         add_scaled(gradient, length, product, k)
@@ -123,7 +133,7 @@ def _improve(
 @inline
 def _sweep(
     v: Pointer,
-    k: int,
+    shape: tuple[int, ...],
     fixed: Pointer,
     columns: Pointer,
     boosts: Pointer,
@@ -132,35 +142,33 @@ def _sweep(
     fetch: bool,
     add: bool,
     out: Pointer,
+    dots: Pointer,
 ) -> np.floating:
     """Returns v'Y'BYv and, if `add`, does out += Y'(BYv - target * (1 + b)).
 
-    Four entries go at a time; those past the end repeat the last with a weight of zero.
+    Entries go 16 at a time, so that their dot products and weights make one vector.
     """
-    curve, last = _ZERO, count - 1
-    for i in range(0, count, 4):
-        if fetch:
-            for ahead in range(i + LOOKAHEAD, min(i + 4, count) + LOOKAHEAD):
-                for at in range(0, k, LANES):
-                    prefetch(fixed, columns[ahead] * k + at)
-        y0 = pointer(fixed, columns[i] * k)
-        y1 = pointer(fixed, columns[min(i + 1, last)] * k)
-        y2 = pointer(fixed, columns[min(i + 2, last)] * k)
-        y3 = pointer(fixed, columns[min(i + 3, last)] * k)
-        s0 = s1 = s2 = s3 = broadcast(0)
-        for at in range(0, k, LANES):
-            part = load(v, at)
-            s0, s1 = fma(load(y0, at), part, s0), fma(load(y1, at), part, s1)
-            s2, s3 = fma(load(y2, at), part, s2), fma(load(y3, at), part, s3)
-        d0, d1, d2, d3 = total(s0), total(s1), total(s2), total(s3)
-        w0 = boosts[i] * (d0 - target) - target
-        w1 = boosts[i + 1] * (d1 - target) - target if i + 1 < count else _ZERO
-        w2 = boosts[i + 2] * (d2 - target) - target if i + 2 < count else _ZERO
-        w3 = boosts[i + 3] * (d3 - target) - target if i + 3 < count else _ZERO
-        curve += w0 * d0 + w1 * d1 + w2 * d2 + w3 * d3
-        if add:
+    k, curve, goal = len(shape) * LANES, broadcast(0), broadcast(target)
+    for first in range(0, count, LANES):
+        group, entries = pointer(columns, first), min(LANES, count - first)
+        for entry in range(entries):
+            y, products = pointer(fixed, group[entry] * k), broadcast(0)
             for at in range(0, k, LANES):
-                pair = broadcast(w0) * load(y0, at) + broadcast(w1) * load(y1, at)
-                other = broadcast(w2) * load(y2, at) + broadcast(w3) * load(y3, at)
-                store(out, at, load(out, at) + (pair + other))
-    return curve
+                if fetch:
+                    prefetch(fixed, group[entry + LOOKAHEAD] * k + at)
+                products = fma(load(y, at), load(v, at), products)
+            store(dots, entry * LANES, products)
+        scores = row_totals(dots, 0) * load(_FIRST_SO_MANY, LANES - entries)
+        weights = load(boosts, first) * (scores - goal) - goal
+        curve = fma(weights, scores, curve)
+        if add:
+            store(dots, 0, weights)
+            for at in range(0, k, LANES):
+                even, odd = load(out, at), broadcast(0)
+                for entry in range(entries):
+                    even, odd = (
+                        odd,
+                        fma(broadcast(dots[entry]), load(fixed, group[entry] * k + at), even),
+                    )
+                store(out, at, even + odd)
+    return total(curve)

@@ -14,7 +14,7 @@ from headrace.model.als.balance import balance
 from headrace.model.als.dense import BLOCK, add_gram, pack_rotation, rotate
 from headrace.model.als.rows import LOOKAHEAD, Rows, improve_rows
 from headrace.model.fold_in import principal_axes
-from headrace.model.simd import aligned_zeros, padded
+from headrace.model.simd import LANES, aligned_zeros, padded
 
 Result = TypeVar("Result")
 
@@ -32,7 +32,7 @@ class Side:
         self.rows = Rows(
             boosts.indptr.astype(np.int64),
             np.pad(boosts.indices.astype(np.int32, copy=False), (0, LOOKAHEAD)),
-            boosts.data,
+            np.pad(boosts.data, (0, LOOKAHEAD)),
             ridges.astype(np.float32),
         )
         self.factors = aligned_zeros(-(-self.count // BLOCK) * BLOCK, self.width)
@@ -58,7 +58,8 @@ class Side:
         fixed._rotate(theirs @ axes)
         eigenvalues = np.pad(spectrum, (0, self.width - self.k), constant_values=1)
         rotation = pack_rotation(mine @ axes, self.width)
-        self._gram = self._sum_grams(improve_rows, self.rows, fixed.factors, rotation, eigenvalues)
+        basis, shape = (fixed.factors, rotation, eigenvalues), (0,) * (self.width // LANES)
+        self._gram = self._sum_grams(improve_rows, self.rows, *basis, shape)
 
     def _rotate(self, axes: Doubles) -> None:
         rotation = pack_rotation(axes, self.width)
@@ -101,7 +102,7 @@ class Side:
 
     def _over_spans(self, work: Callable[[int, int, Floats], Result]) -> list[Result]:
         def run(first: int, last: int) -> list[Result]:
-            scratch, bounds = aligned_zeros(BLOCK * self.width), self._bounds
+            scratch, bounds = aligned_zeros(BLOCK * self.width + LANES * LANES), self._bounds
             return [work(bounds[span], bounds[span + 1], scratch) for span in range(first, last)]
 
         return [result for part in in_parallel(run, len(self._bounds) - 1, 1) for result in part]
