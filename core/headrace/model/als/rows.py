@@ -40,7 +40,7 @@ _FIRST_SO_MANY = np.repeat(np.float32([1, 0]), LANES)
 
 
 class Rows(NamedTuple):
-    """One side's view of the matrix, in CSR form. `columns` and `boosts` have LOOKAHEAD spare entries."""
+    """One side's matrix, as CSR. `columns` and `boosts` have LOOKAHEAD spare entries."""
 
     starts: Longs
     columns: Ints
