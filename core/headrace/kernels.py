@@ -7,8 +7,9 @@ pool misbehaves with forks and threads.
 import os
 import re
 import sys
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -76,8 +77,31 @@ os.register_at_fork(after_in_child=_pool.cache_clear)
 
 def in_parallel(work: Callable[[int, int], Result], count: int, grain: int) -> list[Result]:
     """Calls `work(start, stop)` over slices of `range(count)`, none shorter than `grain`."""
+    with under_way(work, count, grain) as results:
+        return list(results)
+
+
+@contextmanager
+def under_way(
+    work: Callable[[int, int], Result], count: int, grain: int
+) -> Iterator[Iterator[Result]]:
+    """As `in_parallel`, but gives each result as soon as it is there. Leaving waits for all."""
     slices = min(count // grain, 4 * cores())
     if slices < 2 or cores() == 1:
-        return [work(0, count)]
+        yield iter([work(0, count)])
+        return
     bounds = [count * index // slices for index in range(slices + 1)]
-    return list(_pool().map(lambda span: work(*span), pairwise(bounds)))
+    futures = [_pool().submit(work, *span) for span in pairwise(bounds)]
+    try:
+        yield (future.result() for future in futures)
+    finally:
+        wait(futures)
+
+
+def side_by_side(first: Callable[[], None], second: Callable[[], None]) -> None:
+    """Runs one job in the pool and the other here."""
+    future = _pool().submit(first)
+    try:
+        second()
+    finally:
+        future.result()

@@ -84,8 +84,9 @@ class Step:
 
         # Duplicates get a list too: a crash may have come between their append and their list.
         now = self._clock(events, snapshot.stamp)
-        lists = live.engine.recommend(snapshot.histories, settings.list_size, now)
-        published = store.lists.publish(snapshot, lists, live.generation, live.promotion)
+        past, offsets = live.engine.past(snapshot.histories), snapshot.histories.offsets
+        with live.engine.ranking(past, offsets, settings.list_size, now) as (lists, ready):
+            published = store.lists.publish(snapshot, lists, live.generation, live.promotion, ready)
         if self._announce:
             self._announce(events.users, published)
         self._tally.lists += int(np.count_nonzero(published.stored))

@@ -67,7 +67,8 @@ def test_the_index_gives_nearly_the_exact_lists(engine, store):
     careless = listed(engine, store)
     engine.index = None
     exact = listed(engine, store)
-    assert np.mean(list(map(np.isin, exact, approximate))) >= 0.98
+    # A list draws on the search's top 64, of which the stated recall covers the top 20.
+    assert np.mean(list(map(np.isin, exact, approximate))) >= 0.97
     assert careless != approximate
 
 

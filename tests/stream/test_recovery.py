@@ -16,14 +16,14 @@ import itertools, os
 from headrace.model.engine import Engine
 from headrace_cli.main import main
 
-recommend, batches = Engine.recommend, itertools.count(1)
+ranking, batches = Engine.ranking, itertools.count(1)
 
-def interrupted(engine, histories, k, now):
-    if len(histories) > 2 and next(batches) == 3:
+def interrupted(engine, past, offsets, k, now):
+    if len(offsets) > 3 and next(batches) == 3:
         os.kill(os.getpid(), {number})
-    return recommend(engine, histories, k, now)
+    return ranking(engine, past, offsets, k, now)
 
-Engine.recommend = interrupted
+Engine.ranking = interrupted
 main()
 """
 
@@ -79,15 +79,15 @@ def test_redis_back_with_older_data_is_refilled_while_idle(site, own_redis):
 
 
 def test_redis_back_from_between_an_append_and_its_lists(site, own_redis, monkeypatch):
-    recommend = Engine.recommend
+    ranking = Engine.ranking
 
     def save_first(*arguments):
         own_redis.save()
-        return recommend(*arguments)
+        return ranking(*arguments)
 
     with site.worker():
         with monkeypatch.context() as patch:
-            patch.setattr(Engine, "recommend", save_first)
+            patch.setattr(Engine, "ranking", save_first)
             site.click([("ann", "tea")])
             site.settle()
         own_redis.kill()

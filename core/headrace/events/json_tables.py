@@ -17,7 +17,8 @@ _DECIMAL = r"0|-?[1-9][0-9]{0,14}|-?(?:0|[1-9][0-9]{0,14})\.[0-9]{1,17}"
 def regular_table(text: str) -> pl.DataFrame | None:
     """The block's rows, if every line is flat and has the fields and types of the first ones."""
     sample, _ = parse_records(as_bytes(text[:_SAMPLE_CHARACTERS]).split(b"\n")[:-1])
-    schema, fields = {}, []
+    schema = {}
+    fields: list[str] = []
     for name in dict.fromkeys(name for record in sample for name in record):
         types = {type(record.get(name)) for record in sample} - {type(None)}
         schema[name], value = _column_of(types)

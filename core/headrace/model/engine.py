@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.arrays import Array, Floats, Longs
 from headrace.errors import HeadraceError
-from headrace.kernels import in_parallel
+from headrace.kernels import under_way
 from headrace.model.covisits import empty_covisits
 from headrace.model.describing import Model, Workspace, age_boosts, empty_workspace, fold_users
 from headrace.model.histories import Histories
@@ -82,13 +82,22 @@ class Engine:
         return self.rank(self.past(histories), histories.offsets, k, now)
 
     def rank(self, past: Past, offsets: Longs, k: int, now: int) -> Lists:
+        with self.ranking(past, offsets, k, now) as (lists, ready):
+            list(ready)
+        return lists
+
+    @contextmanager
+    def ranking(
+        self, past: Past, offsets: Longs, k: int, now: int
+    ) -> Iterator[tuple[Lists, Iterator[slice]]]:
+        """Lists that other threads are still filling, and each run of users once it is ready."""
         if not 1 <= k <= MAX_K:
             raise HeadraceError(f"k is {k}; ask for between 1 and {MAX_K:,} items")
         users = len(offsets) - 1
         rows, scores = np.zeros((users, k), np.int32), np.zeros((users, k), np.float32)
         lengths, sources = np.zeros(users, np.int32), np.zeros(users, np.uint8)
 
-        def rank_some(first: int, last: int) -> None:
+        def rank_some(first: int, last: int) -> slice:
             spans, part = offsets[first : last + 1], slice(first, last)
             outputs = rows[part], scores[part], lengths[part], sources[part]
             if self.index:
@@ -97,9 +106,10 @@ class Engine:
                 found = np.empty((last - first, 0), np.int64)
             with self.workspace(k) as space:
                 rank_users(self.model, self.ranker, past, spans, now, found, space, *outputs)
+            return part
 
-        in_parallel(rank_some, users, 32)
-        return Lists(rows, scores, lengths, sources, self.names)
+        with under_way(rank_some, users, 32) as ready:
+            yield Lists(rows, scores, lengths, sources, self.names), ready
 
     def search_vectors(self, past: Past, offsets: Longs) -> Floats:
         """What each user searches the factors with; zeros if they have no fitted item."""

@@ -1,15 +1,20 @@
 """The signals that learn from every event."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.kernels import kernel
+from headrace.kernels import kernel, lean, side_by_side
 from headrace.model.covisits import Covisits, count_pairs, empty_covisits
 from headrace.model.lessons import SECOND, Columns
 from headrace.model.paths import Paths, add_step, empty_paths
 from headrace.model.sequence import RIVALS, Sequence, empty_sequence, learn_step, start_item
-from headrace.model.trend import Trend, count_event, empty_trend, is_born
+from headrace.model.trend import Trend, count_event, empty_trend
+
+_WORTH_A_THREAD = 200
 
 
 class Live(NamedTuple):
@@ -38,25 +43,43 @@ def empty_live(items: int) -> Live:
 
 def copy_rows(source: Live, target: Live) -> Live:
     """Copies as many items as both have room for, and returns `target`."""
-    for old_signal, new_signal in zip(source, target, strict=True):
-        for old, new in zip(old_signal, new_signal, strict=True):
-            new[: len(old)] = old[: len(new)]
+    olds: Iterable[Any] = chain(*source)
+    news: Iterable[Any] = chain(*target)
+    for old, new in zip(olds, news, strict=True):
+        new[: len(old)] = old[: len(new)]
     return target
 
 
-@kernel
 def learn(live: Live, switches: Switches, lessons: Columns) -> None:
-    trend, covisits, sequence, paths = live
+    if not switches.sgd:
+        _count(live, switches, lessons)
+    elif len(lessons.item) < _WORTH_A_THREAD:
+        _descend(live.sequence, lessons)
+        _count(live, switches, lessons)
+    else:
+        side_by_side(
+            partial(_descend, live.sequence, lessons), partial(_count, live, switches, lessons)
+        )
+
+
+@kernel
+def _descend(sequence: Sequence, lessons: Columns) -> None:
     rivals, odds = np.empty(RIVALS + 1, np.int32), np.empty(RIVALS + 1, np.float32)
+    for lesson, row in enumerate(lessons.item):
+        weight = min(lessons.weight[lesson], np.float32(1))
+        if weight > 0:
+            start_item(sequence, row)
+            learn_step(sequence, row, lessons.context[lesson], weight, rivals, odds)
+
+
+@lean
+def _count(live: Live, switches: Switches, lessons: Columns) -> None:
+    trend, covisits, _, paths = live
     for lesson, row in enumerate(lessons.item):
         context, in_visit = lessons.context[lesson], lessons.in_visit[lesson]
         weight, time = np.float64(lessons.weight[lesson]), lessons.time[lesson]
         if weight <= 0:
             continue
-        if switches.sgd:
-            if not is_born(trend, row):
-                start_item(sequence, row)
-            learn_step(sequence, row, context, np.float32(min(weight, 1.0)), rivals, odds)
         count_event(trend, row, weight, time / SECOND, in_visit == 0)
         if switches.covisitation:
             count_pairs(covisits, row, context, in_visit, weight, trend.clock[0])

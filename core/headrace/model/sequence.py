@@ -72,7 +72,9 @@ def _dot(a: tuple[Vector, Vector], b: tuple[Vector, Vector]) -> Single:
 
 @lean
 def start_item(sequence: Sequence, row: int) -> None:
-    """An item's two roles start as the same small noise."""
+    """Gives an item that has no vectors yet the same small noise in both roles."""
+    if sequence.vectors[row, AS_CONTEXT, 0, 0] != 0:
+        return
     for head in range(HEADS):
         for index in range(WIDTH):
             noise = (_random(sequence) / 2**30 - 1) * 0.1

@@ -23,14 +23,17 @@ _EVENTS_A_STEP = 50_000
 _APPEND = rf"""#!lua{CHECK_WATERMARKS}
 local KEYS, ARGV, call, sub = KEYS, ARGV, redis.call, string.sub
 local revisions, users, lost = ARGV[2], #ARGV - 2, {{}}
+-- Lua hashes every byte that it is handed, so a worker rewrites less than an import does.
+local short = #KEYS > 1 + users and 2048 or 256
+local from = tostring(-short)
 for user = 1, users do
   local key, block = KEYS[1 + user], ARGV[2 + user]
   if block ~= '' then
-    local tail = call('GETRANGE', key, '-2048', '-1')
+    local tail = call('GETRANGE', key, from, '-1')
     local revision = tail == '' and '\0\0\0\0\0\0\0\0' or sub(tail, -8)
     if revision == sub(revisions, 8 * user - 7, 8 * user) then
       -- APPEND doubles a string's allocation, so a short history is rewritten at its exact size.
-      if #tail < 2048 then call('SET', key, tail .. block) else call('APPEND', key, block) end
+      if #tail < short then call('SET', key, tail .. block) else call('APPEND', key, block) end
       local list = KEYS[1 + users + user]
       if list then call('DEL', list) end
     else

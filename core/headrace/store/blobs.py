@@ -10,7 +10,7 @@ import numpy as np
 from cramjam import zstd
 from xxhash import xxh3_128
 
-from headrace.arrays import Array, Bytes
+from headrace.arrays import Array
 from headrace.errors import HeadraceError
 from headrace.store.server import Server
 
@@ -72,8 +72,8 @@ def checked_chunks(server: Server, blob: Blob) -> list[bytes]:
     return chunks
 
 
-def _pieces(arrays: Iterable[Array]) -> Iterator[Bytes]:
+def _pieces(arrays: Iterable[Array]) -> Iterator[memoryview]:
     for array in arrays:
         content = array.ravel().view(np.uint8)
         for start in range(0, len(content), _CHUNK_BYTES):
-            yield content[start : start + _CHUNK_BYTES]
+            yield content[start : start + _CHUNK_BYTES].data

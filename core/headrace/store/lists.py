@@ -1,5 +1,6 @@
 """Stored lists: one JSON string a user, which never replaces a newer one."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,8 +13,6 @@ from headrace.store.server import Server, script
 if TYPE_CHECKING:
     from headrace.store.histories import Snapshot
     from headrace.store.list_json import ListEncoder
-
-_LISTS_A_CALL = 200
 
 # KEYS: the highest promotion that has published, each user's history, each user's list.
 # ARGV: the promotion, the lists' lifetime, the revisions that were read, each user's list.
@@ -65,21 +64,27 @@ class StoredLists:
         return ListEncoder()
 
     def publish(
-        self, snapshot: "Snapshot", lists: Lists, generation: int | None, promotion: int
+        self,
+        snapshot: "Snapshot",
+        lists: Lists,
+        generation: int | None,
+        promotion: int,
+        ready: Iterable[slice] | None = None,
     ) -> Published:
         """Stores the lists that were made from `snapshot`, except those already outdated.
 
-        Redis stores some while the next are encoded.
+        `ready` gives the users in order, a run at a time, for lists that are still being made.
+        Redis stores some while the next are ranked and encoded.
         """
-        keys, starts = self._keys, range(0, len(lists), _LISTS_A_CALL)
+        keys, starts = self._keys, []
         payloads: list[bytes] = []
         stored = np.ones(len(lists), np.bool_)
         with self._server.session() as session:
-            for start in starts:
-                part = slice(start, start + _LISTS_A_CALL)
+            for part in ready or [slice(0, len(lists))]:
+                starts.append(part.start)
                 users, revisions = snapshot.users[part], snapshot.revisions[part]
-                columns = lists.rows, lists.scores, lists.lengths, lists.sources
-                some = Lists(*(column[part] for column in columns), lists.names)
+                rows, scores, lengths = lists.rows[part], lists.scores[part], lists.lengths[part]
+                some = Lists(rows, scores, lengths, lists.sources[part], lists.names)
                 payloads += self._encoder.encode(some, revisions, generation, promotion)
                 touched = [
                     keys.list_promotion,

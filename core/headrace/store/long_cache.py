@@ -9,7 +9,7 @@ from headrace.arrays import Longs
 from headrace.model.histories import Histories
 from headrace.store.key_set import KeySet
 from headrace.store.long_history import LongHistory
-from headrace.store.records import NEVER, Records, concatenated
+from headrace.store.records import EVENT_COLUMNS, NEVER, Records, concatenated
 
 LONG_BYTES = 100_000
 """About 4,000 events: below this, decoding the whole history is as fast."""
@@ -49,7 +49,8 @@ class Loan:
         """And their revisions. Fresh are records past `known`, and a held user's `stored`."""
         records = Records.decode(users, stored)
         short = records.histories_after(np.full(len(users), NEVER) if known is None else known)
-        parts, start = [], 0
+        parts: list[Histories] = []
+        start = 0
         for at, history in self.places(users).items():
             parts += (
                 _between(short, start, at),
@@ -85,6 +86,5 @@ class LongCache:
 def _between(histories: Histories, first: int, last: int) -> Histories:
     offsets = histories.offsets[first : last + 1]
     rows = slice(offsets[0], offsets[-1])
-    columns = (histories.item, histories.kind, histories.time, histories.value, histories.fresh)
-    item, kind, time, value, fresh = (column[rows] for column in columns)
-    return Histories(offsets - offsets[0], item, kind, time, value, fresh)
+    columns = {name: getattr(histories, name)[rows] for name in EVENT_COLUMNS}
+    return Histories(offsets - offsets[0], **columns)

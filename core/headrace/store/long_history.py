@@ -28,7 +28,7 @@ class LongHistory:
 
     @property
     def memory(self) -> int:
-        return _BYTES_AN_EVENT * self._count + _BYTES_A_PAIR * self._pairs.shape[1]
+        return _BYTES_AN_EVENT * self._count + _BYTES_A_PAIR * len(self._pairs[0])
 
     @property
     def trailer(self) -> bytes:

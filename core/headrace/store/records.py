@@ -16,6 +16,8 @@ from headrace.store.selection import by_user, in_time_order, unseen
 
 NEVER = np.iinfo(np.int64).max
 """A stamp later than any arrival."""
+EVENT_COLUMNS = ("item", "kind", "time", "value", "fresh")
+"""Those of `Histories` that have a row for each event."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,13 +129,10 @@ class Arrivals:
 
 def concatenated(parts: list[Histories]) -> Histories:
     lengths = np.concatenate([np.diff(part.offsets) for part in parts])
-    item, kind, time, value, fresh = (
-        np.concatenate([getattr(part, column) for part in parts])
-        for column in ("item", "kind", "time", "value", "fresh")
-    )
+    columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in EVENT_COLUMNS}
     left_out = np.concatenate([part.omitted() for part in parts])
     offsets = np.concatenate(([0], np.cumsum(lengths)))
-    return Histories(offsets, item, kind, time, value, fresh, left_out)
+    return Histories(offsets, **columns, left_out=left_out)
 
 
 def joined(parts: Sequence[bytes | bytearray]) -> tuple[bytes, Longs]:

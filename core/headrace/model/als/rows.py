@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Longs
+from headrace.arrays import Floats, Ints, Longs, Single
 from headrace.kernels import inline, kernel
 from headrace.model.als.dense import BLOCK, add_block_gram, rotate_block
 from headrace.model.simd import (
@@ -36,7 +36,7 @@ _SOLVED = np.float32(1e-24)
 LOOKAHEAD = 32
 # A row's vectors stay in cache between passes up to about this many numbers.
 _CACHED = 1 << 16
-_FIRST_SO_MANY = np.repeat(np.float32([1, 0]), LANES)
+_FIRST_SO_MANY = np.repeat(np.array([1, 0], np.float32), LANES)
 
 
 class Rows(NamedTuple):
@@ -138,12 +138,12 @@ def _sweep(
     columns: Pointer,
     boosts: Pointer,
     count: int,
-    target: np.floating,
+    target: Single,
     fetch: bool,
     add: bool,
     out: Pointer,
     dots: Pointer,
-) -> np.floating:
+) -> Single:
     """Returns v'Y'BYv and, if `add`, does out += Y'(BYv - target * (1 + b)).
 
     Entries go 16 at a time, so that their dot products and weights make one vector.
