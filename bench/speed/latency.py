@@ -26,29 +26,31 @@ WARM_TICKS = int(1 / TICK)
 AFTER_SWAP_SECONDS = 1
 
 
-def steady(stage, repeats):
-    rate, requests = _schedule(stage, stage.options.latency_seconds)
+def steady(stage, repeats, rate=None):
+    """The targets are for half of the peak, which is the rate unless one is given."""
+    load, requests = _schedule(stage, stage.options.latency_seconds, rate)
     runs = [_run(stage, requests, refit=False) for _ in range(repeats)]
-    note = f"at {rate:,.0f} events/s."
     for rank, target in (50, 10), (99, 50):
         waits = [float(np.percentile(run, rank)) for run in runs]
-        yield Result(f"Click to list, p{rank}", "ms", waits, target, note=note * (rank == 50))
+        label = f"Click to list at {load}, p{rank}"
+        yield Result(label, "ms", waits, None if rate else target)
 
 
-def during_refit(stage, repeats):
+def during_refit(stage, repeats, rate=None):
     peak_rate(stage)  # Sets the stage, which times a refit that has the cores to itself.
-    rate, requests = _schedule(stage, 10 + 6 * stage.refit_seconds)
+    load, requests = _schedule(stage, 10 + 7 * stage.refit_seconds, rate)
     runs = [_run(stage, requests, refit=True) for _ in range(repeats)]
     seconds = median(map(len, runs)) * TICK * TICKS_A_PROBE
-    worst = max(map(max, runs))
-    note = f"at {rate:,.0f} events/s for {seconds:.0f} s; the worst wait was {worst:,.0f} ms."
+    note = f"they took {seconds:.0f} s; the worst wait was {max(map(max, runs)):,.0f} ms."
     waits = [float(np.percentile(run, 99)) for run in runs]
-    yield Result("Click to list in a refit and swap, p99", "ms", waits, 250, note=note)
+    label = f"In a refit and swap at {load}, p99"
+    yield Result(label, "ms", waits, None if rate else 250, note=note)
 
 
-def _schedule(stage, seconds):
-    """A request for each tick, at half of the peak. The new events repeat, with new times."""
-    rate, ticks = peak_rate(stage) / 2, WARM_TICKS + int(seconds / TICK)
+def _schedule(stage, seconds, rate):
+    """The load in words, and a request for each tick. The new events repeat, with new times."""
+    load = f"{rate:,}/s" if rate else f"half of peak, {peak_rate(stage) / 2:,.0f}/s"
+    rate, ticks = rate or peak_rate(stage) / 2, WARM_TICKS + int(seconds / TICK)
     bounds = (np.arange(ticks + 1) * TICK * rate).astype(int)
     order = np.arange(bounds[-1])
     due = pl.Series(int(time.time() * 1000) + (order * 1000 / rate).astype(int))
@@ -62,7 +64,7 @@ def _schedule(stage, seconds):
             click = json.loads(records[min(start, len(records) - 1)]) | {"user": keys[-1]}
             values.append(json.dumps(click).encode())
         requests.append(encode(keys, values))
-    return rate, requests
+    return load, requests
 
 
 def _run(stage, requests, refit):

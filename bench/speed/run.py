@@ -33,6 +33,8 @@ ROWS = {
     "fold-in": fold_in.compare,
     "latency": latency.steady,
     "refit-latency": latency.during_refit,
+    "latency-10k": partial(latency.steady, rate=10_000),
+    "refit-latency-10k": partial(latency.during_refit, rate=10_000),
     "import": commands.importing,
     "start": commands.starting,
 }

@@ -35,8 +35,7 @@ def from_memory(stage, repeats):
         stage.redis.restore()
         with Replay(Settings(redis_url=stage.redis.url)) as replay, stage.redis.client() as client:
             start, busy = time.perf_counter(), _cpu_seconds(client)
-            for batch in batches:
-                replay.send(batch)
+            replay.send_all((batch, ()) for batch in batches)
             seconds = time.perf_counter() - start
             redis_alone.append(len(stage.new) / (_cpu_seconds(client) - busy))
         check_lists(stage, stage.redis, OUR_LISTS)

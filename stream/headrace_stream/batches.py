@@ -1,11 +1,13 @@
 """The loop between the feed and the step, and what it does when either is in trouble."""
 
 import asyncio
+from typing import NamedTuple
 
 import numpy as np
 import structlog
 from aiokafka import ConsumerRecord
 
+from headrace.arrays import Longs
 from headrace.errors import Outage
 from headrace.events.decoding import Decoder
 from headrace.settings import Settings
@@ -14,9 +16,10 @@ from headrace.store.watermarks import Rewound
 from headrace_stream.backoff import Backoff
 from headrace_stream.bookmarks import Bookmarks
 from headrace_stream.health import Health
-from headrace_stream.kafka.feed import Feed
+from headrace_stream.kafka.feed import Feed, Fetched
 from headrace_stream.metrics import Metrics
-from headrace_stream.step import Step
+from headrace_stream.overlap import overlapped
+from headrace_stream.step import Appended, Step
 from headrace_stream.step_thread import StepThread
 
 log = structlog.get_logger()
@@ -24,8 +27,15 @@ log = structlog.get_logger()
 _IDLE_SECONDS = 0.25
 
 
+class _Begun(NamedTuple):
+    appended: Appended
+    record_times: Longs
+    """In milliseconds; -1 for a record that is no event."""
+    stops: dict[int, int]
+
+
 class Batches:
-    """Runs one batch at a time on `thread`, while the feed gathers the next."""
+    """Runs what has arrived on `thread`, while the feed gathers more."""
 
     def __init__(
         self,
@@ -86,22 +96,27 @@ class Batches:
             if not feed.placed:
                 return
             epoch = feed.epoch
-            records, stops = await feed.take()
-            await self._thread.call(self._handle, records, stops)
+            batches = await feed.take()
+            await self._thread.call(overlapped, batches, self._append, self._publish)
             # The only place where offsets become fit to commit: after everything is stored.
             if feed.epoch == epoch:
-                feed.finished = stops
+                feed.finished = batches[-1].stops
 
-    def _handle(self, records: list[ConsumerRecord], stops: dict[int, int]) -> None:
-        """With no records this still checks the watermarks and keeps the engine current."""
+    def _append(self, batch: Fetched) -> _Begun:
+        """With no records this still checks the watermarks."""
+        records, stops = batch
         times = [record.timestamp for record in records]
         events, refusals = self._decoder.decode([record.value for record in records], times)
         dead_letters = [DeadLetter(_origin(records[at]), raw, why) for at, raw, why in refusals]
-        lists = self._step.run(events, dead_letters, self._bookmarks.appending(stops))
-        if lists is not None:
-            accepted = np.delete(times, [refusal.position for refusal in refusals])
-            self._metrics.observe(lists, accepted)
-        self._bookmarks.published(stops)
+        for refusal in refusals:
+            times[refusal.position] = -1
+        appended = self._step.append(events, dead_letters, self._bookmarks.appending(stops))
+        return _Begun(appended, np.array(times, np.int64), stops)
+
+    def _publish(self, begun: _Begun) -> None:
+        if (lists := self._step.publish(begun.appended)) is not None:
+            self._metrics.observe(lists, begun.record_times)
+        self._bookmarks.published(begun.stops)
         self._metrics.generation = self._step.live.generation or 0
 
 

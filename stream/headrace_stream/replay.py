@@ -1,8 +1,9 @@
 """The worker's step without Kafka, for a file or events in memory."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +16,10 @@ from headrace.settings import Settings
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.backoff import Backoff
-from headrace_stream.step import Step, Tally
+from headrace_stream.overlap import BATCHES_IN_HAND, overlapped
+from headrace_stream.step import Appended, Step, Tally
+
+Batch = tuple[Events, Sequence[Refusal]]
 
 
 class Replay:
@@ -23,7 +27,7 @@ class Replay:
 
     def __init__(self, settings: Settings, origin: str = "memory") -> None:
         self.tally = Tally()
-        self._origin = origin
+        self._settings, self._origin = settings, origin
         with ExitStack() as stack:
             store = stack.enter_context(Store.open(settings))
             self._step = Step(store, settings, self.tally, EventClock())
@@ -32,14 +36,40 @@ class Replay:
 
     def send(self, events: Events, refusals: Sequence[Refusal] = ()) -> None:
         """One batch. Its lists are stored on return; an outage is waited out."""
-        letters = [DeadLetter(f"{self._origin}:{line}", raw, why) for line, raw, why in refusals]
+        self.send_all([(events, refusals)])
+
+    def send_all(
+        self, batches: Iterable[Batch], on_progress: Callable[[int], None] | None = None
+    ) -> int:
+        """A backlog of batches. Gives the number of rows done, and tells `on_progress` so far."""
+        remaining, done = iter(batches), 0
+        while in_hand := list(islice(remaining, BATCHES_IN_HAND)):
+            self._send_patiently(in_hand)
+            done += sum(len(events) + len(refusals) for events, refusals in in_hand)
+            if on_progress:
+                on_progress(done)
+        return done
+
+    def send_file(self, path: Path, progress: Callable[[int, int], None] | None = None) -> int:
+        """Streams a file in time order. `progress` is told the rows done and their total."""
+        file = read_events(path, self._settings)
+        told = progress or (lambda done, total: None)
+        return self.send_all(
+            file.chunks(self._settings.batch_size), lambda done: told(done, file.total)
+        )
+
+    def _send_patiently(self, batches: list[Batch]) -> None:
         backoff = Backoff()
         while True:
             try:
-                self._step.run(events, letters)
-                return
+                return overlapped(batches, self._append, self._step.publish)
             except Outage as outage:
                 time.sleep(backoff.after(outage))
+
+    def _append(self, batch: Batch) -> Appended:
+        events, refusals = batch
+        letters = [DeadLetter(f"{self._origin}:{line}", raw, why) for line, raw, why in refusals]
+        return self._step.append(events, letters)
 
     def __enter__(self) -> Self:
         return self
@@ -51,12 +81,6 @@ class Replay:
 def run_file(
     path: Path, settings: Settings, progress: Callable[[int, int], None] | None = None
 ) -> Tally:
-    """Streams a file in time order. `progress` is told the rows done and their total."""
-    file, done = read_events(path, settings), 0
     with Replay(settings, origin=Path(path).name) as replay:
-        for events, refusals in file.chunks(settings.batch_size):
-            replay.send(events, refusals)
-            done += len(events) + len(refusals)
-            if progress:
-                progress(done, file.total)
+        replay.send_file(path, progress)
     return replay.tally

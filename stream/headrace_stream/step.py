@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import structlog
@@ -12,6 +13,7 @@ from headrace.model.lists import Lists
 from headrace.names import name_key
 from headrace.settings import Settings
 from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories import Snapshot
 from headrace.store.lists import Published
 from headrace.store.live import LiveEngine
 from headrace.store.store import Store
@@ -45,8 +47,17 @@ class Tally:
     """Those events by type, for the first types seen: any browser can invent more."""
 
 
+class Appended(NamedTuple):
+    snapshot: Snapshot
+    lessons: bytes | None
+    now: int
+
+
 class Step:
-    """For one thread at a time. After an `Outage`, running the same batch again is safe."""
+    """`append`, then `publish`. After an `Outage`, running the same batch again is safe.
+
+    One thread may append the next batch while another publishes.
+    """
 
     def __init__(
         self,
@@ -65,30 +76,34 @@ class Step:
         self.live = LiveEngine(store, settings, checkpoints=True)
         warm_kernels(self.live.engine, settings)
 
-    def run(
+    def append(
         self, events: Events, dead_letters: Sequence[DeadLetter], progress: Progress | None = None
-    ) -> Lists | None:
-        """Append, learn, fold in and rank, publish. A batch with no events only catches up."""
-        store, live, settings = self._store, self.live, self._settings
-
-        snapshot = store.histories.append(events, progress, dead_letters)
+    ) -> Appended:
+        """Stores the batch, and works out what it teaches."""
+        snapshot = self._store.histories.append(events, progress, dead_letters)
         stored = int(np.count_nonzero(snapshot.histories.fresh))
         self._count(events, stored, dead_letters)
+        lessons = Lessons.of(snapshot.histories, events.names, self._settings) if stored else None
+        packed = lessons.pack() if lessons else None
+        return Appended(snapshot, packed, self._clock(events, snapshot.stamp))
+
+    def publish(self, appended: Appended) -> Lists | None:
+        """Learn, fold in and rank, publish. A batch with no events only catches up."""
+        store, live, (snapshot, lessons, now) = self._store, self.live, appended
 
         # The engine learns from the trail alone, this worker's own entries among the others'.
-        if stored and len(lessons := Lessons.of(snapshot.histories, events.names, settings)):
-            store.trail.add(snapshot.stamp, lessons.pack())
+        if lessons:
+            store.trail.add(snapshot.stamp, lessons)
         live.catch_up()
-        if not len(events):
+        if not snapshot.users:
             return None
 
         # Duplicates get a list too: a crash may have come between their append and their list.
-        now = self._clock(events, snapshot.stamp)
         past, offsets = live.engine.past(snapshot.histories), snapshot.histories.offsets
-        with live.engine.ranking(past, offsets, settings.list_size, now) as (lists, ready):
+        with live.engine.ranking(past, offsets, self._settings.list_size, now) as (lists, ready):
             published = store.lists.publish(snapshot, lists, live.generation, live.promotion, ready)
         if self._announce:
-            self._announce(events.users, published)
+            self._announce(snapshot.users, published)
         self._tally.lists += int(np.count_nonzero(published.stored))
         return lists
 

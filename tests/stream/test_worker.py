@@ -191,3 +191,12 @@ def test_metrics_count_what_happened(site):
     }
     assert {name: metrics[f"headrace_{name}"] for name in expected} == expected
     assert [line["type"] for line in logs if "Unknown event type" in line["event"]] == ["wish"]
+
+
+def test_backlog_in_overlapping_batches_ends_with_every_newest_list(site):
+    site.configure(batch_size=7)
+    batches = [[*site.crowd(2, at), ("in-every-batch", f"cup-{at}")] for at in range(0, 120, 2)]
+    site.click([click for batch in batches for click in batch], partition=0)
+    with site.worker():
+        site.settle()
+    site.audit()

@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
-from headrace.events.files import read_events
 from headrace.settings import Settings
 from headrace_stream.produce import produce_events, produce_file
 from headrace_stream.replay import Replay
@@ -29,16 +28,7 @@ class Feed(NamedTuple):
 @contextmanager
 def direct_feed(settings: Settings) -> Iterator[Feed]:
     with closing(Replay(settings)) as replay:
-
-        def send_file(path: Path, progress: Progress) -> int:
-            log, done = read_events(path, settings), 0
-            for events, refusals in log.chunks(settings.batch_size):
-                replay.send(events, refusals)
-                done += len(events)
-                progress(done, log.total)
-            return done
-
-        yield Feed(send_file, replay.send)
+        yield Feed(replay.send_file, replay.send)
 
 
 @contextmanager

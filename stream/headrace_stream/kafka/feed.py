@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from operator import attrgetter
 from typing import NamedTuple
 
 import structlog
@@ -11,11 +12,15 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, OffsetOutOfRan
 
 from headrace.settings import Settings
 from headrace_stream.kafka.connection import connection_options, kafka_errors
+from headrace_stream.overlap import BATCHES_IN_HAND
 
 log = structlog.get_logger()
 
 _COMMIT_SECONDS = 0.2
+_BYTES_AHEAD = 16_000_000
+_PACE_SECONDS = 0.008
 _LAG_SECONDS, _PLACE_SECONDS = 5, 30
+_value_size = attrgetter("serialized_value_size")
 
 
 class Bounds(NamedTuple):
@@ -24,8 +29,16 @@ class Bounds(NamedTuple):
     committed: int | None
 
 
+class Fetched(NamedTuple):
+    """One batch."""
+
+    records: list[ConsumerRecord]
+    stops: dict[int, int]
+    """By partition, the offset that follows it."""
+
+
 class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Holds at most one batch ahead. Partitions stay paused until `place` says where to start."""
+    """Holds a bounded amount ahead. Partitions stay paused until `place` says where to start."""
 
     def __init__(self, settings: Settings) -> None:
         session_ms = int(1000 * settings.kafka_session_timeout)
@@ -53,6 +66,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         """Held during a batch, so that a rebalance can wait for it."""
         self._committed: dict[int, int] = {}
         self._waiting: list[ConsumerRecord] = []
+        self._waiting_bytes = 0
         self._news, self._room = asyncio.Event(), asyncio.Event()
 
     async def start(self) -> None:
@@ -85,7 +99,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
     def unplace(self) -> None:
         """Drops what was fetched. This is the one way back from every kind of trouble."""
         self._consumer.pause(*self._consumer.assignment())
-        self.placed, self._waiting = False, []
+        self.placed, self._waiting, self._waiting_bytes = False, [], 0
         self.epoch += 1
         self._room.set()
         self._news.set()
@@ -117,34 +131,49 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def wait(self, seconds: float) -> None:
         """Returns early if there are records or the assignment has changed."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self._news.wait()
+        await _at_most(seconds, self._news)
         self._news.clear()
 
-    async def take(self) -> tuple[list[ConsumerRecord], dict[int, int]]:
-        """Whatever has arrived, and by partition the offset that follows it."""
+    async def take(self) -> list[Fetched]:
+        """Whatever has arrived, as one batch or, after a backlog, several."""
         # Never suspends, since placed partitions have a position; so the two results agree.
         # Positions also pass over transaction markers, which no record shows.
-        stops = {at: await self._consumer.position(self._named(at)) for at in self.finished}
-        records, self._waiting = self._waiting, []
+        last = {at: await self._consumer.position(self._named(at)) for at in self.finished}
+        records, self._waiting, self._waiting_bytes = self._waiting, [], 0
         self._room.set()
-        return records, stops
+        batches, stops, size = [], self.finished, self._settings.batch_size
+        while len(records) > size:
+            batch, records = records[:size], records[size:]
+            stops = stops | {record.partition: record.offset + 1 for record in batch}
+            batches.append(Fetched(batch, stops))
+        return [*batches, Fetched(records, last)]
 
     async def keep_fetching(self) -> None:
+        size = self._settings.batch_size
         while True:
-            while not (room := self._settings.batch_size - len(self._waiting)):
+            while not (room := self._room_left()):
                 self._room.clear()
                 await self._room.wait()
             with kafka_errors(self._settings), suppress(OffsetOutOfRangeError):
                 try:
-                    fetched = await self._consumer.getmany(timeout_ms=1000, max_records=room)
+                    fetched = await self._consumer.getmany(
+                        timeout_ms=1000, max_records=min(room, size)
+                    )
                 except Exception:
                     self.unplace()  # Positions may have passed records that were not handed over.
                     raise
                 for records in fetched.values():
                     self._waiting += records
+                    self._waiting_bytes += sum(map(_value_size, records))
                     self._news.set()
+            if len(self._waiting) >= size:
+                # Unpacking many batches at one go would keep the GIL from the batch in hand.
+                self._room.clear()
+                await _at_most(_PACE_SECONDS, self._room)
+
+    def _room_left(self) -> int:
+        most = BATCHES_IN_HAND * self._settings.batch_size
+        return most - len(self._waiting) if self._waiting_bytes < _BYTES_AHEAD else 0
 
     async def keep_committing(self) -> None:
         while True:
@@ -169,3 +198,9 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def _named(self, partition: int) -> TopicPartition:
         return TopicPartition(self._settings.kafka_topic, partition)
+
+
+async def _at_most(seconds: float, event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
