@@ -11,6 +11,7 @@ MET, MISSED = "#2a7ab0", "#d1722b"
 
 
 def draw(results, title, path):
+    results = [result for result in results if result.target]
     panels = {
         "Times as fast as the peer": [result for result in results if result.peer],
         "Times as good as the target": [result for result in results if not result.peer],
@@ -19,6 +20,8 @@ def draw(results, title, path):
     page = Figure((9, 0.6 + 0.9 * len(panels) + 0.3 * len(results)), layout="constrained")
     page.suptitle(title, fontsize=10, parse_math=False)
     page.supxlabel("bar: median; line: range; diamond: target; orange: missed", fontsize=9)
+    if not panels:
+        return
     heights = [len(own) + 0.5 for own in panels.values()]
     grid = page.subplots(len(panels), squeeze=False, height_ratios=heights)
     for axes, (name, own) in zip(grid.flat, panels.items(), strict=True):
