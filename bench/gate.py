@@ -57,8 +57,10 @@ def fit_and_try(histories, names, settings):
 def with_shuffled_factors(trial, incumbent, random):
     taste = trial.engine.taste
     shuffled = arrange(random.permutation(taste.factors), taste.diagonal)
-    with patch.object(trial.engine, "taste", shuffled):
-        return judge(trial, incumbent)
+    trial.engine.taste = shuffled
+    verdict = judge(trial, incumbent)
+    trial.engine.taste = taste
+    return verdict
 
 
 def with_noisy_rankers(trial, examples, incumbent, random):

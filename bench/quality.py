@@ -24,21 +24,10 @@ SIGNAL_SAMPLES = 20_000
 
 
 def evaluated(path: Path) -> list[str]:
-    """NDCG of Headrace and of each baseline, the lift, more of Headrace's figures, the time."""
+    """NDCG of Headrace and of each baseline, the lift, and more of Headrace's figures."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [
-            sys.executable,
-            "-m",
-            "headrace_cli",
-            "evaluate",
-            path,
-            "--json",
-            "--out",
-            folder,
-        ]
-        started = time.perf_counter()
-        found = json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))
-        seconds = time.perf_counter() - started
+        command = [sys.executable, "-m", "headrace_cli", "evaluate", path, "--json", "--out"]
+        found = json.loads(subprocess.check_output([*command, folder], stderr=subprocess.DEVNULL))
     contenders, lift = found["contenders"], found["lift"]
     ours = contenders["Headrace"]
     return [
@@ -46,7 +35,6 @@ def evaluated(path: Path) -> list[str]:
         f"{lift['value']:+.0%} ({lift['low']:+.0%} to {lift['high']:+.0%})",
         f"{ours['hit_rate']['value']:.1%}",
         f"{ours['coverage']:.1%}",
-        f"{seconds:.0f} s",
     ]
 
 

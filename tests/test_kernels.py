@@ -30,3 +30,21 @@ def test_a_cached_kernel_is_compiled_again_when_its_callee_changes(tmp_path):
     assert answer_and_cache_hits(1) == ["1", "0"]
     assert answer_and_cache_hits(1) == ["1", "1"]
     assert answer_and_cache_hits(22) == ["22", "0"]
+
+
+def test_a_cache_that_names_a_removed_type_is_ignored(tmp_path):
+    (tmp_path / "toy").mkdir()
+    source = """
+from collections import namedtuple
+from headrace.kernels import kernel
+
+Pair = {0} = namedtuple("{0}", "left right")
+
+@kernel
+def add(pair):
+    return pair.left + pair.right
+"""
+    ask = "from toy.adding import add, Pair; print(add(Pair(1, 2)))"
+    for name in "Old", "Renamed":
+        (tmp_path / "toy/adding.py").write_text(source.format(name))
+        assert subprocess.check_output([sys.executable, "-c", ask], cwd=tmp_path) == b"3\n"

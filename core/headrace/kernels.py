@@ -44,8 +44,10 @@ def inline(function: Function) -> Function:
 def _compiled(function: Function, **options: bool) -> Function:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
     # numba checks only the kernel's own file. An upgrade that changed a callee or a constant in
-    # another one would go on running the old machine code.
-    dispatcher._cache._cache_file._source_stamp = _sources_hash(function.__module__)
+    # another one would go on running the old machine code. It compares the version before it
+    # loads the cached signatures, which may name types that an upgrade has removed.
+    index, sources = dispatcher._cache._cache_file, _sources_hash(function.__module__)
+    index._version, index._source_stamp = (numba.__version__, sources), sources
     return cast(Function, dispatcher)
 
 

@@ -25,7 +25,7 @@ def test_the_context_is_the_distinct_liked_items_newest_first():
     assert len(lessons) == 7
     last = lessons.columns.part(6, 7)
     assert [lessons.names[key] for key in last.context[0].tolist() if key] == ["a", "b", "old"]
-    assert (last.in_visit[0], last.earlier_time[0]) == (2, 5003_000_000)
+    assert last.in_visit[0] == 2
 
 
 def test_repeats_count_less_and_less():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from headrace.model import covisits as pairs
-from headrace.model import neighbours, paths
+from headrace.model import neighbours
 from headrace.model import sequence as sgd
 from headrace.model import trend as trends
 from headrace.model.items import UNKNOWN, Items
@@ -102,22 +102,3 @@ def test_an_sgd_step_is_adagrad_on_the_sampled_softmax():
         assert sequence.vectors[rivals, sgd.AS_NEXT, head] == pytest.approx(expected, abs=1e-5)
         expected = stepped(earlier, np.outer(shares, errors @ nexts), shares**2)
         assert sequence.vectors[context, sgd.AS_CONTEXT, head] == pytest.approx(expected, abs=1e-5)
-
-
-def test_the_path_that_shares_most_items_casts_most_votes():
-    walks = paths.empty_paths(10)
-    walked = {0: [0, 1, 2, 2, 3], 100: [4, 2, 5]}
-    for position in range(5):
-        for start, walk in walked.items():
-            if position < len(walk):
-                earlier = next((p for p in range(position)[::-1] if walk[p] != walk[position]), -1)
-                row = walk[earlier] if earlier >= 0 else -1
-                paths.add_step(walks, walk[position], start + position, row, start + earlier)
-
-    matches, around = paths.empty_matches(), neighbours.empty_neighbours(10)
-    matched = paths.match_paths(walks, np.array([2, 1], np.int32), 999, matches)
-    neighbours.add_votes(around, 1, walks, matches, matched, np.zeros(64, np.int32))
-    likeness = np.array([7**-0.25 + paths.MATCH_DECAY * 6**-0.25, 7**-0.25])
-    near, far = likeness**3 / (likeness**3).sum()
-    expected = [near / 2 * neighbours.VOTE_DECAY, near / 2, 0, near, far / 2, far]
-    assert around.sums[around.places[:6], neighbours.VOTES] == pytest.approx(expected, rel=1e-5)

@@ -27,12 +27,10 @@ from headrace.model.live import Live, Switches
 from headrace.model.neighbours import (
     Neighbours,
     add_partners,
-    add_votes,
     clear_neighbours,
     drop_hidden,
     empty_neighbours,
 )
-from headrace.model.paths import Matches, empty_matches, match_paths
 from headrace.model.profile import DEPTH, Past, Profile, clear_marks, empty_profile, read_profile
 from headrace.model.simd import LANES, aligned_zeros, broadcast, padded, store
 from headrace.model.taste import Taste, dot
@@ -43,7 +41,7 @@ QUOTA = 40
 """How many candidates each source puts forward."""
 NEAREST_QUOTA = 64
 _LANES_THAT_RETRIEVE = tuple(
-    map(ITEM_FEATURES.index, ("visit_fast", "visit_slow", "taste_slow", "votes"))
+    map(ITEM_FEATURES.index, ("visit_fast", "visit_slow", "taste_slow", "taste_next"))
 )
 _SOURCES = 10
 _TREND = ITEM_FEATURES.index("trend_0")
@@ -72,7 +70,6 @@ class Workspace(NamedTuple):
 
     profile: Profile
     neighbours: Neighbours
-    matches: Matches
     folding: Folding
     candidates: Candidates
     user_features: Floats
@@ -89,7 +86,6 @@ def empty_workspace(items: int, rank: int, k: int) -> Workspace:
     return Workspace(
         profile,
         empty_neighbours(items),
-        empty_matches(),
         Folding(fold_rows, fold_boosts, fold_in_scratch(rank), aligned_zeros(3, rank)),
         Candidates(rows, np.zeros(2, np.int32), profile.marks, scores, chosen),
         np.zeros(len(USER_FEATURES), np.float32),
@@ -167,7 +163,7 @@ def describe(
     `found` is what an index offers this user, and is empty where there is none.
     """
     live, taste, _, switches = model
-    profile, neighbours, matches, folding, candidates, user, tiles = space
+    profile, neighbours, folding, candidates, user, tiles = space
     trend = live.trend
 
     liked = read_profile(past, start, stop, switches.repeats, profile)
@@ -175,9 +171,6 @@ def describe(
     used = add_partners(
         neighbours, live.covisits, profile.rows[:liked], profile.weights, trend.clock[0]
     )
-    matched = match_paths(live.paths, profile.rows[:liked], profile.times[0], matches)
-    used = add_votes(neighbours, used, live.paths, matches, matched, candidates.chosen)
-
     drop_hidden(neighbours, used, profile.marks)
 
     candidates.filled[0] = 0

@@ -9,7 +9,7 @@ from headrace.kernels import inline, lean
 from headrace.model.covisits import FAST, SLOW, decay_since
 from headrace.model.lessons import SECOND, VISIT_GAP
 from headrace.model.live import Live
-from headrace.model.neighbours import DEPTH, READINGS, VOTES, Neighbours
+from headrace.model.neighbours import DEPTH, READINGS, Neighbours
 from headrace.model.profile import PROFILED, Profile
 from headrace.model.sequence import affinity, context_vector
 from headrace.model.simd import (
@@ -40,7 +40,6 @@ from headrace.model.trend import (
 ITEM_FEATURES = (
     # Two blocks of 16. Each is written a candidate at a time, and then transposed.
     *READINGS,
-    "votes",
     "taste_cosine",
     "visit_cosine",
     "popularity_unlike_user",
@@ -80,7 +79,7 @@ _NORM, _AGE, _TREND, _SGD, _DOT, _COSINE, _LIKED, _NEW, _UNLIKE = map(
     ),
 )
 _USER_POPULARITY, _USER_AGE = map(USER_FEATURES.index, ("popularity", "item_age"))
-_FEATURES, _USER_FEATURES = len(ITEM_FEATURES), len(USER_FEATURES)
+_FEATURES, _USER_FEATURES, _READINGS = map(len, (ITEM_FEATURES, USER_FEATURES, READINGS))
 _FAINTEST_TREND = -6.0
 _NOT_NEGATIVE = 2**31 - 1  # Spares each lookup by row the check for an index from the end.
 
@@ -208,10 +207,9 @@ def _derive(out: Pointer, user: Floats, norms: tuple[Single, Single], away: Sing
         out[_NEW * LANES + lane] = np.float32(out[(_AGE + 1) * LANES + lane] < away)
     for at in range(_TREND * LANES, _AGE * LANES, LANES):
         store(out, at, maximum(load(out, at), broadcast(_FAINTEST_TREND)))
-    for reading in range(VOTES):
+    for reading in range(_READINGS):
         _take_log(out, reading, 3e-4)
     for feature, floor in (
-        (VOTES, 3e-3),
         (_AGE, 10.0),
         (_AGE + 1, 60.0),
         (_AGE + 2, 10.0),

@@ -32,8 +32,6 @@ class Columns(NamedTuple):
     """(lessons, CONTEXT): the user's distinct earlier items, newest first, then zeros."""
     weight: Floats
     time: Longs
-    earlier_time: Longs
-    """The time of the first item of the context."""
     in_visit: Ints
     """How many items of the context belong to the event's own visit."""
 
@@ -46,7 +44,6 @@ def _blank(count: int) -> Columns:
         np.zeros(count, np.uint64),
         np.zeros((count, CONTEXT), np.uint64),
         np.zeros(count, np.float32),
-        np.zeros(count, np.int64),
         np.zeros(count, np.int64),
         np.zeros(count, np.int32),
     )
@@ -146,8 +143,6 @@ def _draw(
             met[met_count] = item[earlier]
             met_count += 1
             if weights[earlier] > 0:
-                if found == 0:
-                    out.earlier_time[lesson] = time[earlier]
                 out.context[lesson, found] = item[earlier]
                 out.in_visit[lesson] += same_visit
                 found += 1

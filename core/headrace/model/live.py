@@ -10,7 +10,6 @@ import numpy as np
 from headrace.kernels import kernel, lean, side_by_side
 from headrace.model.covisits import Covisits, count_pairs, empty_covisits
 from headrace.model.lessons import SECOND, Columns
-from headrace.model.paths import Paths, add_step, empty_paths
 from headrace.model.sequence import RIVALS, Sequence, empty_sequence, learn_step, start_item
 from headrace.model.trend import Trend, count_event, empty_trend
 
@@ -21,7 +20,6 @@ class Live(NamedTuple):
     trend: Trend
     covisits: Covisits
     sequence: Sequence
-    paths: Paths
 
 
 class Switches(NamedTuple):
@@ -29,16 +27,13 @@ class Switches(NamedTuple):
 
     sgd: bool
     covisitation: bool
-    paths: bool
     trend: bool
     repeats: bool
 
 
 def empty_live(items: int) -> Live:
     """All zeros. An array either has a row per item or a fixed size."""
-    return Live(
-        empty_trend(items), empty_covisits(items), empty_sequence(items), empty_paths(items)
-    )
+    return Live(empty_trend(items), empty_covisits(items), empty_sequence(items))
 
 
 def copy_rows(source: Live, target: Live) -> Live:
@@ -74,7 +69,7 @@ def _descend(sequence: Sequence, lessons: Columns) -> None:
 
 @lean
 def _count(live: Live, switches: Switches, lessons: Columns) -> None:
-    trend, covisits, _, paths = live
+    trend, covisits, _ = live
     for lesson, row in enumerate(lessons.item):
         context, in_visit = lessons.context[lesson], lessons.in_visit[lesson]
         weight, time = np.float64(lessons.weight[lesson]), lessons.time[lesson]
@@ -83,5 +78,3 @@ def _count(live: Live, switches: Switches, lessons: Columns) -> None:
         count_event(trend, row, weight, time / SECOND, in_visit == 0)
         if switches.covisitation:
             count_pairs(covisits, row, context, in_visit, weight, trend.clock[0])
-        if switches.paths:
-            add_step(paths, row, time, context[0], lessons.earlier_time[lesson])

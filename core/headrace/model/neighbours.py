@@ -1,4 +1,4 @@
-"""What co-visitation and similar paths say about the items around one user's items."""
+"""What co-visitation says about the items around one user's items."""
 
 from typing import NamedTuple
 
@@ -17,9 +17,7 @@ from headrace.model.covisits import (
     Covisits,
     decay_since,
 )
-from headrace.model.paths import AFTER, BEFORE, ITEM, RING, Matches, Paths, field
 from headrace.model.profile import HIDDEN
-from headrace.model.selection import select_best
 from headrace.model.simd import (
     LANES,
     Vector,
@@ -27,7 +25,6 @@ from headrace.model.simd import (
     broadcast,
     fma,
     load,
-    pointer,
     prefetch,
     store,
 )
@@ -47,14 +44,9 @@ READINGS = {
     "visit_back": (BACK, 0.7),
     "taste_fast": (FAST, 0.97),
     "taste_slow": (SLOW, 0.97),
+    "taste_next": (NEXT, 0.97),
 }
 """Each reading sums one count over the user's items, weighted by decay^age. It has one lane."""
-VOTES = len(READINGS)
-"""The lane for the votes of similar paths."""
-
-VOTERS = 20
-REACH = 10
-VOTE_DECAY = 0.8
 
 
 def _lane_weights() -> Floats:
@@ -76,7 +68,7 @@ class Neighbours(NamedTuple):
 
 
 def empty_neighbours(items: int) -> Neighbours:
-    most = DEPTH * PARTNERS + 4 * VOTERS * REACH + 2
+    most = DEPTH * PARTNERS + 2
     rows, places = np.zeros(most, np.int32), np.zeros(items, np.int32)
     return Neighbours(rows, aligned_zeros(most, LANES), places)
 
@@ -124,41 +116,6 @@ def add_partners(
             added = fma(direct, broadcast(counts[NEXT, slot]), added)
             added = fma(back, broadcast(counts[BACK, slot]), added)
             store(sums, place * LANES, load(sums, place * LANES) + added)
-    return used
-
-
-@lean
-def add_votes(
-    neighbours: Neighbours, used: int, paths: Paths, matches: Matches, matched: int, voters: Ints
-) -> int:
-    """The likest paths vote, by likeness^3, for the items around their match, nearer ones more.
-
-    `voters` is scratch. Returns how many places are in use.
-    """
-    voters = voters[: select_best(matches.likeness, matched, VOTERS, voters)]
-    turnout = np.float32(1e-9)
-    for voter in voters:
-        matches.likeness[voter] *= matches.likeness[voter] * matches.likeness[voter]
-        turnout += matches.likeness[voter]
-    # All walks take each step together, so that their reads of the ring overlap.
-    steps, votes = pointer(matches.spots, 0), pointer(matches.votes, 0)
-    sums, oldest = pointer(neighbours.sums, VOTES), max(paths.newest[0] - RING, 0)
-    for direction, share in ((AFTER, 1.0), (BEFORE, 0.5)):
-        walks = 0
-        for voter in voters:
-            steps[walks] = field(paths, matches.steps[voter], direction)
-            votes[walks] = share * matches.likeness[voter] / turnout
-            walks += steps[walks] > oldest
-        for _ in range(REACH):
-            walking, walks = walks, 0
-            for walk in range(walking):
-                step, vote = steps[walk], votes[walk]
-                place, used = _place_of(neighbours, field(paths, step, ITEM), used)
-                sums[place * LANES] += vote
-                step = field(paths, step, direction)
-                prefetch(paths.steps, (step & RING - 1) * paths.steps.shape[1])
-                steps[walks], votes[walks] = step, vote * np.float32(VOTE_DECAY)
-                walks += step > oldest
     return used
 
 

@@ -18,7 +18,6 @@ BLEND = {
     "trend_3": 0.15,
     "sgd_visit": 0.1,
     "sgd_taste": 0.2,
-    "votes": 0.05,
     "taste_cosine": 1.5,
     "visit_cosine": 1.5,
     "last_slow": 0.1,

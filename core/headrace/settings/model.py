@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 from headrace.events.values import event_type
 from headrace.settings.section import Section
 
-Signal = Literal["fold_in", "sgd", "covisitation", "paths", "trend", "ranker"]
+Signal = Literal["fold_in", "sgd", "covisitation", "trend", "ranker"]
 
 DEFAULT_WEIGHTS = {"view": 1.0, "click": 1.0, "cart": 2.0, "purchase": 3.0, "dislike": -1.0}
 
