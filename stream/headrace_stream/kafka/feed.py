@@ -132,6 +132,9 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
     async def wait(self, seconds: float) -> None:
         """Returns early if there are records or the assignment has changed."""
         await _at_most(seconds, self._news)
+        has_room = len(self._waiting) < self._settings.batch_size and self._room_left()
+        if self._waiting and has_room and self.partitions is not None:
+            await self._fetch(timeout_ms=0)  # What came while fetching paused.
         self._news.clear()
 
     async def take(self) -> list[Fetched]:
@@ -149,31 +152,32 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         return [*batches, Fetched(records, last)]
 
     async def keep_fetching(self) -> None:
-        size = self._settings.batch_size
         while True:
-            while not (room := self._room_left()):
+            while not self._room_left():
                 self._room.clear()
                 await self._room.wait()
-            with kafka_errors(self._settings), suppress(OffsetOutOfRangeError):
-                try:
-                    fetched = await self._consumer.getmany(
-                        timeout_ms=1000, max_records=min(room, size)
-                    )
-                except Exception:
-                    self.unplace()  # Positions may have passed records that were not handed over.
-                    raise
-                for records in fetched.values():
-                    self._waiting += records
-                    self._waiting_bytes += sum(map(_value_size, records))
-                    self._news.set()
-            if len(self._waiting) >= size:
-                # Unpacking many batches at one go would keep the GIL from the batch in hand.
+            await self._fetch(timeout_ms=1000)
+            if self._waiting:
+                # Every fetch costs the broker's time, and keeps the GIL from the batch in hand.
                 self._room.clear()
                 await _at_most(_PACE_SECONDS, self._room)
 
+    async def _fetch(self, timeout_ms: int) -> None:
+        most = min(self._room_left(), self._settings.batch_size)
+        with kafka_errors(self._settings), suppress(OffsetOutOfRangeError):
+            try:
+                fetched = await self._consumer.getmany(timeout_ms=timeout_ms, max_records=most)
+            except Exception:
+                self.unplace()  # Positions may have passed records that were not handed over.
+                raise
+            for records in fetched.values():
+                self._waiting += records
+                self._waiting_bytes += sum(map(_value_size, records))
+                self._news.set()
+
     def _room_left(self) -> int:
         most = BATCHES_IN_HAND * self._settings.batch_size
-        return most - len(self._waiting) if self._waiting_bytes < _BYTES_AHEAD else 0
+        return max(most - len(self._waiting), 0) if self._waiting_bytes < _BYTES_AHEAD else 0
 
     async def keep_committing(self) -> None:
         while True:
