@@ -3,19 +3,15 @@
 import asyncio
 from typing import NamedTuple
 
-import numpy as np
 import structlog
-from aiokafka import ConsumerRecord
 
 from headrace.arrays import Longs
 from headrace.errors import Outage
-from headrace.events.decoding import Decoder
-from headrace.settings import Settings
-from headrace.store.dead_letters import DeadLetter
 from headrace.store.watermarks import Rewound
 from headrace_stream.backoff import Backoff
 from headrace_stream.bookmarks import Bookmarks
 from headrace_stream.health import Health
+from headrace_stream.intake import Intake
 from headrace_stream.kafka.feed import Feed, Fetched
 from headrace_stream.metrics import Metrics
 from headrace_stream.overlap import overlapped
@@ -30,7 +26,6 @@ _IDLE_SECONDS = 0.25
 class _Begun(NamedTuple):
     appended: Appended
     record_times: Longs
-    """In milliseconds; -1 for a record that is no event."""
     stops: dict[int, int]
 
 
@@ -45,7 +40,7 @@ class Batches:
         thread: StepThread,
         health: Health,
         metrics: Metrics,
-        settings: Settings,
+        intake: Intake,
     ) -> None:
         self._feed = feed
         self._step = step
@@ -53,7 +48,7 @@ class Batches:
         self._thread = thread
         self._health = health
         self._metrics = metrics
-        self._decoder = Decoder(settings)
+        self._intake = intake
 
     async def run(self) -> None:
         feed, health, backoff = self._feed, self._health, Backoff()
@@ -104,21 +99,12 @@ class Batches:
 
     def _append(self, batch: Fetched) -> _Begun:
         """With no records this still checks the watermarks."""
-        records, stops = batch
-        times = [record.timestamp for record in records]
-        events, refusals = self._decoder.decode([record.value for record in records], times)
-        dead_letters = [DeadLetter(_origin(records[at]), raw, why) for at, raw, why in refusals]
-        for refusal in refusals:
-            times[refusal.position] = -1
-        appended = self._step.append(events, dead_letters, self._bookmarks.appending(stops))
-        return _Begun(appended, np.array(times, np.int64), stops)
+        events, dead_letters, record_times = self._intake.read(batch.records)
+        appended = self._step.append(events, dead_letters, self._bookmarks.appending(batch.stops))
+        return _Begun(appended, record_times, batch.stops)
 
     def _publish(self, begun: _Begun) -> None:
         if (lists := self._step.publish(begun.appended)) is not None:
             self._metrics.observe(lists, begun.record_times)
         self._bookmarks.published(begun.stops)
         self._metrics.generation = self._step.live.generation or 0
-
-
-def _origin(record: ConsumerRecord) -> str:
-    return f"{record.topic}/{record.partition}@{record.offset}"

@@ -73,6 +73,7 @@ class Metrics(Collector):
         events.add_metric(["stored"], tally.stored)
         events.add_metric(["duplicate"], tally.duplicates)
         events.add_metric(["dead_letter"], tally.dead_letters)
+        events.add_metric(["skipped"], tally.skipped)
         yield events
         yield HistogramMetricFamily(
             "headrace_click_to_list_seconds",

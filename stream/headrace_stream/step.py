@@ -40,6 +40,8 @@ class Tally:
     stored: int = 0
     duplicates: int = 0
     dead_letters: int = 0
+    skipped: int = 0
+    """Records of a type that carries no item."""
     lists: int = 0
     unweighted: int = 0
     """Events of a type that has no weight."""
@@ -116,7 +118,7 @@ class Step:
         tally.duplicates += len(events) - stored
         if dead_letters:
             tally.dead_letters += len(dead_letters)
-            origin, _, reason = dead_letters[0]
+            origin, _, reason, *_ = dead_letters[0]
             log.warning("Dead letters", count=len(dead_letters), first=origin, reason=reason)
         unknown = events.kind[(events.kind[:, None] != self._weighted).all(axis=1)]
         if not len(unknown):

@@ -15,6 +15,7 @@ from headrace_stream.backoff import Backoff
 from headrace_stream.batches import Batches
 from headrace_stream.bookmarks import Bookmarks
 from headrace_stream.health import Health
+from headrace_stream.intake import Intake
 from headrace_stream.kafka.feed import Feed
 from headrace_stream.kafka.sending import open_sender
 from headrace_stream.kafka.topics import Topic, Topics
@@ -42,7 +43,7 @@ class Worker:
     def events(self) -> int:
         """The records handled so far."""
         tally = self.metrics.tally
-        return tally.stored + tally.duplicates + tally.dead_letters
+        return tally.stored + tally.duplicates + tally.dead_letters + tally.skipped
 
     async def run(self, stop: asyncio.Event) -> None:
         """Once `stop` is set, finishes the batch in hand, commits and returns."""
@@ -80,7 +81,8 @@ class Worker:
         topic = await self._wait_for_topic(topics)
         feed = Feed(settings)
         bookmarks = Bookmarks(store, settings.kafka_group, topic)
-        batches = Batches(feed, step, bookmarks, self._thread, health, self.metrics, settings)
+        intake = Intake(store, settings, self.metrics.tally)
+        batches = Batches(feed, step, bookmarks, self._thread, health, self.metrics, intake)
         try:
             await feed.start()
             health.block("batches", "joining the consumer group")

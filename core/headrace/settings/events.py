@@ -36,6 +36,9 @@ class EventSettings(Section):
     """The field with the event's own id, if not id, event_id or message_id. "" reads none."""
     list_field: str | None = None
     """The field with the served list that led to the event, if not list or list_id."""
+    forget_event: str | None = None
+    """The event type that erases its user, as `headrace forget` does. None by default, since any
+    browser can send a tracking event."""
     time_format: str = "auto"
     """auto, seconds, milliseconds, microseconds, nanoseconds, spreadsheet (day numbers),
     day-first, month-first, or a strptime pattern."""

@@ -39,6 +39,9 @@ class DeadLetter(NamedTuple):
     """Where the record was: a topic, partition and offset, or a file and line."""
     raw: bytes
     reason: str
+    key: bytes | None = None
+    record_time: int | None = None
+    """The Kafka record's key and milliseconds, which a replay may need for its user and time."""
 
 
 class DeadLetterCounts(NamedTuple):
