@@ -24,6 +24,7 @@ class Taken(NamedTuple):
 class Intake:
     def __init__(self, store: Store, settings: Settings, tally: Tally) -> None:
         self._store, self._decoder, self._tally = store, Decoder(settings), tally
+        self.holding = False
 
     def read(self, records: list[ConsumerRecord]) -> Taken:
         times = [record.timestamp for record in records]

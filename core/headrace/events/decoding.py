@@ -31,7 +31,10 @@ class Decoder:
         self._chosen = chosen_fields(settings)
 
     def decode(
-        self, payloads: Sequence[bytes | None], record_times_ms: Sequence[int]
+        self,
+        payloads: Sequence[bytes | None],
+        record_times_ms: Sequence[int],
+        keys: Sequence[bytes | None] | None = None,
     ) -> tuple[Events, list[Refusal]]:
         """The events, in order, and a refusal for every other payload."""
         records, unparsed = parse_records(payloads)
