@@ -10,6 +10,7 @@ import numpy as np
 from headrace.events.batch import Events
 from headrace.events.decoding import Refusal
 from headrace.events.files import read_events
+from headrace.events.skips import Skips
 from headrace.settings import Settings
 from headrace.store.store import Store
 
@@ -23,6 +24,7 @@ class ImportReport:
     refused: int = 0
     refusals: list[Refusal] = field(default_factory=list)
     """The first few, by line number."""
+    skips: Skips = field(default_factory=Skips)
     unknown_types: Counter[str] = field(default_factory=Counter)
     """Events by type, for the types with no weight. They are stored all the same."""
 
@@ -40,12 +42,18 @@ def import_file(
     stored = store.histories.load(
         events, on_progress and (lambda done: on_progress(done + refused, file.total))
     )
-    first_refusals = sorted(file.refusals)[:_REFUSALS_KEPT]
-    unknown = _unknown_types(events, settings)
-    return ImportReport(stored, len(events) - stored, refused, first_refusals, unknown)
+    kept = events.with_items()
+    return ImportReport(
+        stored=stored,
+        duplicates=len(kept) - stored,
+        refused=refused,
+        refusals=file.refusals[:_REFUSALS_KEPT],
+        skips=file.skips,
+        unknown_types=unknown_types(kept, settings),
+    )
 
 
-def _unknown_types(events: Events, settings: Settings) -> Counter[str]:
+def unknown_types(events: Events, settings: Settings) -> Counter[str]:
     keys, counts = np.unique(events.kind, return_counts=True)
     found = zip(map(events.names.__getitem__, keys.tolist()), counts.tolist(), strict=True)
     return Counter({kind: count for kind, count in found if kind not in settings.weights})

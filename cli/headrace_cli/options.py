@@ -20,6 +20,7 @@ ROWS_REFUSED = 3
 REDIS = {"redis_url": "Where Redis is."}
 KAFKA = {"kafka_bootstrap": "Kafka's brokers, as host:port.", "kafka_topic": "The events' topic."}
 COLUMNS = {
+    "preset": "segment, rudderstack, snowplow, ga4 or personalize.",
     "user_field": "The column or field with the user.",
     "item_field": "The one with the item.",
     "timestamp_field": "The one with the time.",
@@ -34,6 +35,9 @@ COLUMNS = {
 }
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="Show how the first records are read, and write nothing.")
+]
 Config = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="The settings file; headrace.toml by default."),

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
-from headrace_cli.terminal import warn
+from headrace_cli.terminal import say, warn
 
 if TYPE_CHECKING:
     from headrace.events.decoding import Refusal
+    from headrace.events.skips import Skips
     from headrace.store.generations import Generation
     from headrace.store.scores import Pair, Verdict
     from headrace_batch.status import Status
@@ -32,6 +33,14 @@ def warn_of_refusals(path: Path, refused: int, refusals: Sequence["Refusal"]) ->
         warn(f"{path}:{refusal.position}: {refusal.reason}")
     if refused > REFUSALS_SHOWN:
         warn(f"{path}: and {refused - REFUSALS_SHOWN:,} more rows refused")
+
+
+def tell_of_skips(path: Path, skips: "Skips") -> None:
+    first_lines = {kind: line for line, kind in reversed(skips.lines.items())}
+    for kind, count in skips.by_type.most_common(TYPES_SHOWN):
+        say(f"{path}:{first_lines[kind]}: skipped {kind}, {count:,} in all")
+    if len(skips.by_type) > TYPES_SHOWN:
+        say(f"{path}: and {len(skips.by_type) - TYPES_SHOWN:,} more types skipped")
 
 
 def warn_of_unknown_types(counts: Mapping[str, int]) -> None:

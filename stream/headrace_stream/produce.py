@@ -9,6 +9,7 @@ from headrace.events.batch import Events
 from headrace.events.decoding import Refusal
 from headrace.events.encoding import json_records
 from headrace.events.files import read_events
+from headrace.events.skips import Skips
 from headrace.settings import Settings
 from headrace_stream.kafka.sending import open_sender
 
@@ -23,6 +24,7 @@ class Produced:
     """Rows that are not events, and were not sent."""
     refusals: list[Refusal] = field(default_factory=list)
     """The first of those."""
+    skips: Skips = field(default_factory=Skips)
 
 
 def produce_file(
@@ -30,7 +32,7 @@ def produce_file(
 ) -> Produced:
     """Sends a file's events in time order. `progress` is told the rows done and their total."""
     file = read_events(path, settings)
-    produced = Produced()
+    produced = Produced(skips=file.skips)
 
     def chunks() -> Iterable[Events]:
         for events, refusals in file.chunks(_CHUNK):

@@ -17,6 +17,7 @@ from headrace.store.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.backoff import Backoff
 from headrace_stream.overlap import BATCHES_IN_HAND, overlapped
+from headrace_stream.probation import nearly_all_fail, wrong_settings
 from headrace_stream.step import Appended, Step, Tally
 
 Batch = tuple[Events, Sequence[Refusal]]
@@ -53,6 +54,10 @@ class Replay:
     def send_file(self, path: Path, progress: Callable[[int, int], None] | None = None) -> int:
         """Streams a file in time order. `progress` is told the rows done and their total."""
         file = read_events(path, self._settings)
+        if nearly_all_fail(len(file.events), len(file.refusals), self._settings):
+            line, _, reason, _ = file.refusals[0]
+            raise wrong_settings(len(file.events), len(file.refusals), f"{path}:{line}: {reason}")
+        self.tally.skipped += len(file.skips)
         told = progress or (lambda done, total: None)
         return self.send_all(
             file.chunks(self._settings.batch_size), lambda done: told(done, file.total)
@@ -68,7 +73,10 @@ class Replay:
 
     def _append(self, batch: Batch) -> Appended:
         events, refusals = batch
-        letters = [DeadLetter(f"{self._origin}:{line}", raw, why) for line, raw, why in refusals]
+        letters = [
+            DeadLetter(f"{self._origin}:{line}", raw, why, user=user)
+            for line, raw, why, user in refusals
+        ]
         return self._step.append(events, letters)
 
     def __enter__(self) -> Self:

@@ -76,6 +76,10 @@ SAVED = {
     "padded": CLEAN.replace(",", ", "),
     "quoted": re.sub(r"([^,\n]+)", r'"\1"', CLEAN),
     "usual names": "User ID,movieId,TIMESTAMP,Event_Type,rating\n" + "".join(LINES[1:]),
+    "other names": "visitorid,itemid,timestamp,event,value\n" + "".join(LINES[1:]),
+    "camel case": "userId,product_id,timestamp,event,value\n" + "".join(LINES[1:]),
+    "snake case": "user_id,item_id,timestamp,event,value\n" + "".join(LINES[1:]),
+    "spreadsheet dates": dated(r"\3.\2.\1 \4"),
     "type case": CLEAN.replace("purchase", "Purchase"),
     "unsorted": LINES[0] + "".join(reversed(LINES[1:])),
     "two files joined": "".join([*LINES[:2], LINES[0], *LINES[2:]]),
@@ -122,6 +126,15 @@ def test_bad_rows_are_refused_alone_with_their_lines(read, monkeypatch, block):
     file = read(b"\n".join([b"user,item,timestamp", b'u,"a\nb",1', b"", *bad, b'v,12" pan,7']))
     assert [refusal[:2] for refusal in file.refusals] == list(enumerate(bad, 5))
     assert [json.loads(record)["item"] for record in written(file)] == ["a\nb", '12" pan']
+
+
+def test_ids_survive_whole_in_every_kind_of_file(read, tmp_path):
+    ids = ["007", "7", "1e5", "NA", "null", "9" * 19, "商品", "مَنتج", "a/b:{c} d", " x", 'a,"b']
+    frame = pl.DataFrame({"user": ids, "item": ids})
+    frame.write_parquet(tmp_path / "log")
+    for content in (frame.write_csv(), frame.write_ndjson(), (tmp_path / "log").read_bytes()):
+        events = list(map(json.loads, written(read(content))))
+        assert [(each["user"], each["item"]) for each in events] == [(name, name) for name in ids]
 
 
 def test_rows_with_no_time_keep_their_order_and_their_identity(read):
@@ -213,6 +226,6 @@ def test_both_csv_parsers_agree(read, pieces):
 )
 def test_a_table_reads_a_time_as_a_record_does(text, zone):
     record, options = {"user": "u", "item": "i", "timestamp": text}, EventSettings(time_zone=zone)
-    from_table, _ = tables.read_table("", tables.flat_columns(pl.DataFrame([record])), options)
+    from_table, *_ = tables.read_table("", tables.flat_columns(pl.DataFrame([record])), options)
     from_record, _ = Decoder(options).decode([json.dumps(record).encode()], [0])
     assert json_records(from_table) == json_records(from_record)

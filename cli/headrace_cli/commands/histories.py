@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace_cli.options import COLUMNS, FILE_HELP, REDIS, ROWS_REFUSED, with_settings
+from headrace_cli.options import COLUMNS, FILE_HELP, REDIS, ROWS_REFUSED, DryRun, with_settings
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
@@ -19,11 +19,17 @@ app = typer.Typer()
 def import_files(
     settings: "Settings",
     files: Annotated[list[Path], typer.Argument(help=FILE_HELP, exists=True, dir_okay=False)],
+    dry_run: DryRun = False,
 ) -> None:
     """Load history in bulk. Loading a file twice does no harm."""
+    if dry_run:
+        from headrace_cli.dry_run import try_files
+
+        raise typer.Exit(try_files(files, settings))
+
     from headrace.store.store import Store
     from headrace_batch.importing import import_file
-    from headrace_cli.reports import warn_of_refusals, warn_of_unknown_types
+    from headrace_cli.reports import tell_of_skips, warn_of_refusals, warn_of_unknown_types
     from headrace_cli.terminal import progress_bar, say
 
     refused = 0
@@ -33,8 +39,9 @@ def import_files(
                 report = import_file(store, file, settings, progress)
             say(
                 f"{file}: {report.stored:,} events stored, {report.duplicates:,} duplicates, "
-                f"{report.refused:,} refused"
+                f"{len(report.skips):,} skipped, {report.refused:,} refused"
             )
+            tell_of_skips(file, report.skips)
             warn_of_refusals(file, report.refused, report.refusals)
             warn_of_unknown_types(report.unknown_types)
             refused += report.refused

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace_cli.options import COLUMNS, FILE_HELP, KAFKA, REDIS, ROWS_REFUSED, with_settings
+from headrace_cli.options import (
+    COLUMNS,
+    FILE_HELP,
+    KAFKA,
+    REDIS,
+    ROWS_REFUSED,
+    DryRun,
+    with_settings,
+)
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
@@ -20,8 +28,13 @@ def worker(
     file: Annotated[
         Path | None, typer.Option(help="Take this file's events, not Kafka's, then exit.")
     ] = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Consume events and keep each user's list fresh."""
+    if dry_run:
+        from headrace_cli.dry_run import try_files, try_topic
+
+        raise typer.Exit(try_files([file], settings) if file else try_topic(settings))
     if file is None:
         from headrace_stream.service import run_worker
 
@@ -36,7 +49,8 @@ def worker(
         tally = run_file(file, settings, progress)
     say(
         f"{file}: {tally.stored:,} events stored, {tally.duplicates:,} duplicates, "
-        f"{tally.dead_letters:,} dead letters, {tally.lists:,} lists published"
+        f"{tally.skipped:,} skipped, {tally.dead_letters:,} dead letters, "
+        f"{tally.lists:,} lists published"
     )
     warn_of_unknown_types(tally.unknown_types)
 
@@ -45,13 +59,14 @@ def worker(
 @with_settings(KAFKA, COLUMNS)
 def produce(settings: "Settings", file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
     """Send a file's events to the Kafka topic, in time order."""
-    from headrace_cli.reports import warn_of_refusals
+    from headrace_cli.reports import tell_of_skips, warn_of_refusals
     from headrace_cli.terminal import progress_bar, say
     from headrace_stream.produce import produce_file
 
     with progress_bar(file.name) as progress:
         produced = produce_file(file, settings, progress)
     say(f"{file}: {produced.sent:,} events sent to {settings.kafka_topic}")
+    tell_of_skips(file, produced.skips)
     warn_of_refusals(file, produced.refused, produced.refusals)
     if produced.refused:
         raise typer.Exit(ROWS_REFUSED)

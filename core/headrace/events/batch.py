@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Doubles, Ints, Keys, Longs
+from headrace.names import name_key
 
 
 class Refusal(NamedTuple):
@@ -16,6 +17,8 @@ class Refusal(NamedTuple):
     """Its index in the input, or its line number in a file."""
     raw: bytes
     reason: str
+    user: str | None = None
+    """Whose it is, if that much could be read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +42,8 @@ class Events:
     """The `list` field by row, for the events that have one."""
     names: dict[int, str]
     """The text behind every key in `item` and `kind`."""
+    sent: Longs | None = None
+    """The Kafka record's time in Unix microseconds, for events that came in one."""
 
     def __len__(self) -> int:
         return len(self.user)
@@ -59,7 +64,13 @@ class Events:
             fingerprint=self.fingerprint[rows],
             served={row: name for row, name in enumerate(served) if name},
             names={key: self.names[key] for key in keys},
+            sent=None if self.sent is None else self.sent[rows],
         )
+
+    def with_items(self) -> "Events":
+        """Without the rows that ask to erase a user, which only a store acts on."""
+        has_item = self.item != np.uint64(name_key(""))
+        return self if has_item.all() else self.take(np.flatnonzero(has_item))
 
     @staticmethod
     def join(batches: "Sequence[Events]") -> "Events":
@@ -76,4 +87,6 @@ class Events:
             name: np.concatenate([getattr(batch, name) for batch in batches])
             for name in ("item", "kind", "time", "value", "fingerprint")
         }
+        if len(sent := [each.sent for each in batches if each.sent is not None]) == len(batches):
+            columns["sent"] = np.concatenate(sent)
         return Events(list(users), np.concatenate(user), served=served, names=names, **columns)

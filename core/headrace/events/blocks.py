@@ -8,29 +8,51 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 
 from headrace.arrays import Longs
-from headrace.events.batch import Events
-from headrace.events.columns import Faults
+from headrace.errors import HeadraceError
+from headrace.events.columns import Reading
 from headrace.events.values import MAX_RECORD_BYTES
 
 BLOCK_CHARACTERS = 16 << 20
+MAX_GROWTH = 500
+_FREE_GROWTH_BYTES = 8 << 20
 
 
 class Block(NamedTuple):
     """What some consecutive data rows of a file gave."""
 
-    events: Events
-    faults: Faults
+    reading: Reading
     lines: Sequence[int] | Longs
     """The line number of each row."""
     raw: Callable[[int], bytes]
     """A row's bytes."""
 
 
+class _Unpacking(gzip.GzipFile):
+    """Logs shrink some 5 to 50 times. What grows far more is made to exhaust memory."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(lambda: self.read(1 << 20), b""))
+        return self._checked(super().read(size))
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._checked(super().read1(min(size, 1 << 20)))
+
+    def _checked(self, content: bytes) -> bytes:
+        packed = cast(BinaryIO, self.fileobj).tell()
+        if self.tell() > max(_FREE_GROWTH_BYTES, MAX_GROWTH * packed):
+            raise HeadraceError(
+                f"{self.name} unpacks to over {MAX_GROWTH} times its size; "
+                "if that is right, unpack it first"
+            )
+        return content
+
+
 def open_bytes(path: Path) -> BinaryIO:
     """The file's content, unpacked if it is gzipped, whatever its name."""
     with path.open("rb") as file:
         packed = file.read(2) == b"\x1f\x8b"
-    return cast(BinaryIO, gzip.open(path)) if packed else path.open("rb")
+    return cast(BinaryIO, _Unpacking(path)) if packed else path.open("rb")
 
 
 def open_text(path: Path, encoding: str | None) -> io.TextIOWrapper:

@@ -15,8 +15,10 @@ from headrace.arrays import Array, Doubles, Ints, Keys, Longs
 from headrace.events import identity
 from headrace.events.batch import Events
 from headrace.events.times import NO_TIME, TIME_LIMIT, read_time, read_unix_times
+from headrace.events.types import own_types
 from headrace.events.values import (
     CLICK,
+    STANDARD_TYPES,
     Ambiguous,
     Invalid,
     are_clean_ids,
@@ -29,6 +31,7 @@ from headrace.names import name_key
 from headrace.settings.events import EventSettings
 
 _CLICK_KEY = name_key(CLICK)
+_NO_ITEM = name_key("")
 _NONE = type(None)
 
 
@@ -47,9 +50,26 @@ class Fault(NamedTuple):
     """The role that the row lacks, if that is the cause."""
     doubt: Ambiguous | None = None
     """The setting that would settle it, if that is the cause."""
+    skipped: bool = False
+    """Nothing is wrong: the row's type, which `reason` then names, carries no item."""
+    user: str | None = None
 
 
 Faults = dict[int, Fault]
+
+
+class Reading(NamedTuple):
+    """What some rows gave. A row with several products may have both events and a fault."""
+
+    events: Events
+    faults: Faults
+    rows: Longs
+    """The row of each event."""
+
+
+def record_micros(record_times_ms: Sequence[int]) -> Longs:
+    latest = TIME_LIMIT // 1000 - 1
+    return np.array(record_times_ms, np.int64).clip(-latest, latest) * np.int64(1000)
 
 
 def assemble(
@@ -57,25 +77,29 @@ def assemble(
     size: int,
     settings: EventSettings,
     record_times_ms: Sequence[int] | None = None,
-) -> tuple[Events, Faults]:
+) -> Reading:
     """The events among `size` rows, and the fault of each other row.
 
     Without `record_times_ms`, events that have no time wait for `timeless.place_timeless`.
     """
     reader = _Reader(columns, size, settings)
     users, user = reader.ids("user", required=True)
-    item = reader.named(*reader.ids("item", required=True))
-    kind, time, value = reader.kinds(), reader.times(), reader.values()
+    kind = reader.kinds()
+    item = reader.items(kind)
+    time, value = reader.times(), reader.values()
     if record_times_ms is not None and NO_TIME in time:
-        latest = TIME_LIMIT // 1000 - 1
-        stamps = np.array(record_times_ms, np.int64).clip(-latest, latest) * 1000
-        time = np.where(time == NO_TIME, stamps, time)
+        time = np.where(time == NO_TIME, record_micros(record_times_ms), time)
     fingerprint = reader.fingerprints()
     identity.by_content(fingerprint, reader.event_ids(), item, kind, time, value)
     events = Events(users, user, item, kind, time, value, fingerprint, reader.lists(), reader.names)
-    if reader.faults:
-        events = events.take(np.delete(np.arange(size), list(reader.faults)))
-    return events, reader.faults
+    rows, faults = np.arange(size), reader.faults
+    if faults:
+        rows = np.delete(rows, list(faults))
+        events = events.take(rows)
+        for row, fault in faults.items():
+            if not fault.skipped:
+                faults[row] = fault._replace(user=users[user[row]] or None)
+    return Reading(events, faults, rows)
 
 
 class _Reader:
@@ -106,6 +130,27 @@ class _Reader:
             for row in np.flatnonzero(codes == positions[first[""]]).tolist():
                 self.faults.setdefault(row, Fault(f"no {role}", missing=role))
         return list(first), codes
+
+    def items(self, kind: Keys) -> Keys:
+        """The type that erases a user has the item "". A type with no weight need have none."""
+        names, codes = self.ids("item")
+        item, erasing = self.named(names, codes), np.zeros(self.size, bool)
+        if self.settings.forget_event:
+            erasing = kind == np.uint64(name_key(event_type(self.settings.forget_event)))
+            item[erasing] = _NO_ITEM
+            self.names.update({_NO_ITEM: ""} if erasing.any() else {})
+        if "" in names:
+            needing = STANDARD_TYPES | own_types(self.settings)
+            rows = np.flatnonzero((codes == names.index("")) & ~erasing)
+            lacking = Fault("no item", missing="item")
+            by_kind = {
+                key: lacking if name in needing else Fault(name, missing="item", skipped=True)
+                for key in np.unique(kind[rows]).tolist()
+                for name in [self.names[key]]
+            }
+            for row, key in zip(rows.tolist(), kind[rows].tolist(), strict=True):
+                self.faults.setdefault(row, by_kind[key])
+        return item
 
     def named(self, names: list[str], codes: Ints) -> Keys:
         keys = list(map(name_key, names))

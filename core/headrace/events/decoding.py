@@ -1,83 +1,81 @@
-"""Events from JSON and msgpack records."""
+"""Events from the records of a topic."""
 
-import json
-from codecs import BOM_UTF8
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import Any, cast
-
-import msgspec
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 from headrace.events.batch import Events, Refusal
-from headrace.events.columns import Fault, Faults
-from headrace.events.fields import chosen_fields
-from headrace.events.records import Record, read_records
-from headrace.events.values import MAX_RECORD_BYTES, Invalid
+from headrace.events.columns import Fault, Faults, Reading, record_micros
+from headrace.events.parsing import is_framed, parse_records, read_unregistered
+from headrace.events.records import read_records
+from headrace.events.values import MAX_RECORD_BYTES, Invalid, is_absent
 from headrace.settings.events import EventSettings
 
-__all__ = ["Decoder", "Refusal", "parse_records"]
+__all__ = ["Decoder", "Refusal", "refusals_of"]
 
-_from_json = msgspec.json.Decoder(dict).decode
-_from_msgpack = msgspec.msgpack.Decoder(dict).decode
-_MSGPACK_MAP_STARTS = frozenset([*range(0x80, 0x90), 0xDE, 0xDF])
-_MALFORMED = (msgspec.DecodeError, ValueError, TypeError, OverflowError)
+Payloads = Sequence[bytes | None]
 
 
 class Decoder:
-    """Reads the records of a topic, each of which may be JSON or msgpack."""
+    """Reads JSON, msgpack, Snowplow's TSV and Confluent's wire format, in any mix.
+
+    It raises `Outage` if it needs the schema registry and gets no answer.
+    """
 
     def __init__(self, settings: EventSettings) -> None:
         self._settings = settings
-        self._chosen = chosen_fields(settings)
+        self._read_framed: Callable[[bytes], Any] = read_unregistered
+        if url := settings.schema_registry_url:
+            # Imported here: most topics need neither Avro nor HTTP.
+            from headrace.events.registry import Registry
+            from headrace.events.schemas import Schemas
+
+            self._read_framed = Schemas(Registry(url, settings)).read
 
     def decode(
-        self,
-        payloads: Sequence[bytes | None],
-        record_times_ms: Sequence[int],
-        keys: Sequence[bytes | None] | None = None,
+        self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
     ) -> tuple[Events, list[Refusal]]:
-        """The events, in order, and a refusal for every other payload."""
-        records, unparsed = parse_records(payloads)
-        events, faults = read_records(records, self._chosen, self._settings, record_times_ms)
-        faults.update(unparsed)
-        return events, [
-            Refusal(row, payloads[row] or b"", faults[row].reason) for row in sorted(faults)
-        ]
+        """The events, in order, and a refusal for each bad payload. A skipped one is in neither."""
+        events, faults, _ = self.read(payloads, record_times_ms, keys)
+        return events, refusals_of(faults, payloads)
+
+    def read(
+        self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
+    ) -> Reading:
+        records, unparsed = parse_records(payloads, self._read_framed)
+        users, bad_keys = None, Faults()
+        if self._settings.user_from_key:
+            users = []
+            for row, key in enumerate(keys or [None] * len(payloads)):
+                try:
+                    users.append(self._user(key))
+                except Invalid as error:
+                    users.append(None)
+                    bad_keys[row] = Fault(f"the record's key is the user, and {error}")
+        events, faults, rows = read_records(records, self._settings, record_times_ms, users)
+        faults |= {row: bad_keys[row] for row in bad_keys if row in faults and faults[row].missing}
+        for row, fault in unparsed.items():
+            faults[row] = fault._replace(user=faults[row].user)
+        return Reading(replace(events, sent=record_micros(record_times_ms)[rows]), faults, rows)
+
+    def _user(self, key: bytes | None) -> Any:
+        user: Any = key
+        if key and len(key) > MAX_RECORD_BYTES:
+            raise Invalid("it is too long")
+        if key and is_framed(key) and self._settings.schema_registry_url:
+            user = self._read_framed(key)
+            if isinstance(user, dict) and len(user) == 1:
+                (user,) = user.values()
+        elif key and b"\0" in key:
+            raise Invalid("it is binary; a key is UTF-8 text, or needs schema_registry_url")
+        if is_absent(user) or user == b"":
+            raise Invalid("it has none")
+        return user
 
 
-def parse_records(payloads: Sequence[bytes | None]) -> tuple[list[Record], Faults]:
-    """A record for each payload: an empty one, and a fault, where it cannot be parsed."""
-    with suppress(RecursionError, *_MALFORMED):
-        whole = cast(Sequence[bytes], payloads)
-        if max(map(len, whole)) <= MAX_RECORD_BYTES:
-            parse = _from_msgpack if whole[0] and whole[0][0] in _MSGPACK_MAP_STARTS else _from_json
-            return list(map(parse, whole)), {}
-    records: list[Record] = []
-    faults = {}
-    for row, payload in enumerate(payloads):
-        try:
-            records.append(_parse(payload))
-        except Invalid as error:
-            records.append({})
-            faults[row] = Fault(str(error))
-    return records, faults
-
-
-def _parse(payload: bytes | None) -> dict[Any, Any]:
-    if not payload:
-        raise Invalid("the record is empty")
-    if len(payload) > MAX_RECORD_BYTES:
-        raise Invalid(f"the record is larger than {MAX_RECORD_BYTES >> 20} MiB")
-    packed = payload[0] in _MSGPACK_MAP_STARTS
-    try:
-        if packed:
-            return _from_msgpack(payload)
-        if b"NaN" in payload and payload.startswith(b"{"):  # Python writes this for no value.
-            return dict(json.loads(payload))
-        return _from_json(payload.removeprefix(BOM_UTF8))
-    except RecursionError:
-        raise Invalid("the record is nested too deeply") from None
-    except _MALFORMED as error:
-        form = "msgpack map" if packed else "JSON object"
-        hint = "; name a file's encoding with --encoding" if "utf-8" in str(error).lower() else ""
-        raise Invalid(f"not a {form}: {error}{hint}") from None
+def refusals_of(faults: Faults, payloads: Payloads) -> list[Refusal]:
+    return [
+        Refusal(row, payloads[row] or b"", fault.reason, fault.user)
+        for row, fault in sorted(faults.items())
+        if not fault.skipped
+    ]

@@ -13,7 +13,6 @@ import polars as pl
 from headrace.arrays import Longs
 from headrace.events.blocks import Block, as_bytes
 from headrace.events.columns import Fault, Faults
-from headrace.events.fields import chosen_fields
 from headrace.events.header import Header, find_header
 from headrace.events.tables import Cells, read_table
 from headrace.events.values import Ambiguous
@@ -34,7 +33,7 @@ def csv_blocks(
     source: str, blocks: Iterator[tuple[int, str]], settings: EventSettings
 ) -> Iterator[Block]:
     top = next(blocks)[1]
-    header = find_header(source, top, chosen_fields(settings))
+    header = find_header(source, top, settings)
     top = top.split("\n", header.line)[-1]
     for line, text in chain([(header.line + 1, top)], blocks):
         yield _read_block(source, line, text, header, settings)
@@ -46,14 +45,16 @@ def _read_block(
     lines = cache(lambda: text.split("\n")[:-1])
     rows = _regular_rows(text, header) or _any_rows(lines(), header)
     table = dict(zip(header.names, rows.columns, strict=True))
-    events, faults = read_table(source, table, settings)
+    reading = read_table(source, table, settings)
+    faults = reading.faults
     if settings.decimal_mark == "auto" and (position := header.position("value")) is not None:
         faults |= _doubtful_points(rows.columns[position])
 
     def raw(row: int) -> bytes:
         return as_bytes("\n".join(lines()[rows.starts[row] : rows.ends[row]]))
 
-    return Block(events, faults | rows.faults, rows.starts + line, raw)
+    faults |= rows.faults
+    return Block(reading, rows.starts + line, raw)
 
 
 def _doubtful_points(values: Cells) -> Faults:

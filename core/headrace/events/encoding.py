@@ -1,10 +1,13 @@
 """Events as JSON records, which every reader takes back exactly."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import msgspec
 import numpy as np
 
 from headrace.events.batch import Events
-from headrace.events.identity import write_fingerprints
+from headrace.events.identity import read_fingerprint, write_fingerprints
 
 
 class _Record(msgspec.Struct, omit_defaults=True, gc=False):
@@ -15,6 +18,13 @@ class _Record(msgspec.Struct, omit_defaults=True, gc=False):
     fingerprint: str
     value: float | None = None
     list: str | None = None
+
+
+def is_exported(record: Mapping[Any, Any]) -> bool:
+    """Whether `json_records` wrote it."""
+    return (
+        "user" in record and "item" in record and read_fingerprint(record.get("fingerprint")) != 0
+    )
 
 
 def json_records(events: Events) -> list[bytes]:

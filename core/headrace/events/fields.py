@@ -1,11 +1,13 @@
 """Which of a site's fields plays which role in an event."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
 from headrace.errors import HeadraceError
+from headrace.events.presets import preset_advice
+from headrace.events.values import plain
 from headrace.settings.events import EventSettings
 
 # Best first, and compared without letter case or punctuation.
@@ -16,7 +18,7 @@ _USUAL_NAMES = {
     "event": "event event_type event_name action",
     "value": "value event_value rating",
     "id": "id event_id message_id",
-    "list": "list list_id",
+    "list": "list list_id recommendation_id",
 }
 ROLES = tuple(_USUAL_NAMES)
 REQUIRED = ("user", "item")
@@ -39,16 +41,16 @@ def find_layout(found: frozenset[Any], chosen: Chosen) -> Layout:
     for text in sorted((name for name in found if isinstance(name, str)), reverse=True):
         # As in a record, a field inside a table's struct is read only if a setting names it.
         if "." not in text or text.partition(".")[0] not in found:
-            spellings.setdefault(_plain(text), []).append(text)
+            spellings.setdefault(plain(text), []).append(text)
     layout = {"fingerprint": ["fingerprint"] if "fingerprint" in found else []}
-    taken = {_plain(each) for name in chosen if name for each in (name, name.partition(".")[0])}
+    taken = {plain(each) for name in chosen if name for each in (name, name.partition(".")[0])}
     for role, name in zip(ROLES, chosen, strict=True):
         if name is None:
-            usual = [each for each in map(_plain, _USUAL_NAMES[role].split()) if each not in taken]
+            usual = [each for each in map(plain, _USUAL_NAMES[role].split()) if each not in taken]
             layout[role] = [spelling for each in usual for spelling in spellings.get(each, [])]
         elif name:
             nested = [name] if "." in name and name.partition(".")[0] in found else []
-            alike = [each for each in spellings.get(_plain(name), []) if each != name]
+            alike = [each for each in spellings.get(plain(name), []) if each != name]
             layout[role] = ([name] if name in found else nested) + alike
     return {role: names for role, names in layout.items() if names}
 
@@ -59,7 +61,9 @@ def table_layout(source: str, columns: list[Any], chosen: Chosen) -> Layout:
     for role, name in zip(ROLES, chosen, strict=True):
         if (name or role in REQUIRED) and not any(each in columns for each in layout.get(role, [])):
             column = f"column {name!r}" if name else "column"
-            raise HeadraceError(f"{source} has no {role} {column} {advice(role, columns)}")
+            raise HeadraceError(
+                f"{source} has no {role} {column} {advice(role, columns, not name)}"
+            )
     return {role: [each for each in names if each in columns] for role, names in layout.items()}
 
 
@@ -77,11 +81,20 @@ def check_time_is_not_missed(source: str, columns: Iterable[Any], chosen: Chosen
             )
 
 
-def advice(role: str, found: Iterable[Any]) -> str:
+def advice(role: str, found: Collection[Any], vendors: bool = True) -> str:
     """What to do about a role that no field plays."""
     names = ", ".join(text if text.isprintable() else repr(text) for text in map(str, found))
-    return f"(found: {names[:300] or 'nothing'}); name it with --{role}-column"
+    mend = (vendors and preset_advice(frozenset(found))) or f"name it with --{role}-column"
+    return f"(found: {names[:300] or 'nothing'}); {mend}"
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()
+def nested(record: Any, name: str) -> Any:
+    """The field of that name or, by its dots, inside other fields."""
+    if name in record:
+        return record[name]
+    try:
+        for step in name.split("."):
+            record = record[int(step) if isinstance(record, list) else step]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return record

@@ -15,6 +15,7 @@ from headrace.events.batch import Events, Refusal
 from headrace.events.blocks import open_bytes
 from headrace.events.formats import file_blocks
 from headrace.events.identity import WRITTEN_PATTERN
+from headrace.events.skips import FIRST_ROWS, Skips
 from headrace.events.timeless import place_timeless
 from headrace.events.times import NO_TIME
 from headrace.events.values import Ambiguous
@@ -33,10 +34,13 @@ class EventFile:
 
     events: Events
     refusals: list[Refusal]
+    skips: Skips
+    first_lines: list[int]
+    """The line of each event of the first rows."""
 
     @property
     def total(self) -> int:
-        """The number of data rows, accepted or refused."""
+        """The number of events and refused rows."""
         return len(self.events) + len(self.refusals)
 
     def in_time_order(self) -> Events:
@@ -88,19 +92,26 @@ def _read_settling_doubts(path: Path, settings: EventSettings) -> EventFile:
 
 def _read(path: Path, settings: EventSettings) -> EventFile:
     batches, places, refusals, rows = [], [], [], 0
-    for events, faults, lines, raw in file_blocks(path, settings):
+    skips, first_lines = Skips(), list[int]()
+    for (events, faults, origins), lines, raw in file_blocks(path, settings):
         for row, fault in sorted(faults.items()):
             if fault.doubt:
                 raise _Doubt(f"{path}, line {lines[row]}: {fault.reason}", fault.doubt)
-            refusals.append(Refusal(int(lines[row]), raw(row), fault.reason))
+            if fault.skipped:
+                skips.add(int(lines[row]), fault.reason)
+            else:
+                refusals.append(Refusal(int(lines[row]), raw(row), fault.reason, fault.user))
         batches.append(events)
-        places.append(rows + np.delete(np.arange(len(lines)), list(faults)))
+        places.append(rows + origins)
+        first_lines += [int(lines[row]) for row in origins[places[-1] < FIRST_ROWS]]
         rows += len(lines)
     events = Events.join(batches)
     if settings.time_format == "auto":
         _check_dates_are_not_disguised(path, events)
     place_timeless(events, np.concatenate(places), lambda: _content_hash(path))
-    return EventFile(events, refusals)
+    if skips and not (len(events) or refusals or settings.preset):
+        raise HeadraceError(f"no row of {path} has an item; name its field with --item-column")
+    return EventFile(events, refusals, skips, first_lines)
 
 
 def _check_dates_are_not_disguised(path: Path, events: Events) -> None:

@@ -11,16 +11,20 @@ import polars as pl
 
 from headrace.errors import HeadraceError
 from headrace.events.blocks import Block, as_bytes, open_bytes, open_text, text_blocks
-from headrace.events.decoding import parse_records
 from headrace.events.delimited import csv_blocks
 from headrace.events.fields import check_time_is_not_missed, chosen_fields
 from headrace.events.json_tables import regular_table
+from headrace.events.parsing import parse_records
+from headrace.events.presets import preset_advice
+from headrace.events.presets.snowplow import TSV_HEADER, is_tsv
 from headrace.events.records import read_records
 from headrace.events.tables import flat_columns, read_table
 from headrace.events.times import NO_TIME
 from headrace.settings.events import EventSettings
 
 _PARQUET_ROWS = 500_000
+_VENDOR_ROWS = 20_000  # These become Python objects.
+_ROWS_A_BYTE = 100
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
@@ -42,6 +46,12 @@ def file_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
     blocks, top = chain([first], rest), first[1][:100_000].lstrip()
     if top[:1] == "[" and top[1:].lstrip()[:1] in ("{", "]"):
         return _json_array_blocks(path, settings)
+    if top.startswith("{\n "):  # One object, indented.
+        return _json_array_blocks(path, settings, around=(b"[", b"]"))
+    if any(
+        map(is_tsv, as_bytes(first[1][:100_000]).split(b"\n", 50)[: 50 if settings.preset else 1])
+    ):
+        return _snowplow_blocks(str(path), blocks, settings)
     # A damaged first line, as `tail -c` leaves, does not make JSON Lines a CSV file.
     if not top or top.startswith("{") or top.partition("\n")[2].startswith('{"'):
         return _json_lines_blocks(str(path), blocks, settings)
@@ -52,7 +62,7 @@ def _json_lines_blocks(
     source: str, blocks: Iterator[tuple[int, str]], settings: EventSettings
 ) -> Iterator[Block]:
     for first, text in blocks:
-        if block := _regular_block(source, first, text, settings):
+        if not settings.preset and (block := _regular_block(source, first, text, settings)):
             yield block
             continue
         lines = as_bytes(text).split(b"\n")
@@ -60,22 +70,42 @@ def _json_lines_blocks(
         yield _json_block(source, list(filter(bytes.strip, lines)), numbers, settings)
 
 
+def _snowplow_blocks(
+    source: str, blocks: Iterator[tuple[int, str]], settings: EventSettings
+) -> Iterator[Block]:
+    """Its TSV has no header unless one was added, and its quotes are JSON's, not CSV's."""
+    for first, text in blocks:
+        lines = {
+            number: line
+            for number, line in enumerate(as_bytes(text).split(b"\n"), first)
+            if line.strip() and not line[:50].lower().startswith(TSV_HEADER)
+        }
+        yield _json_block(source, list(lines.values()), list(lines), settings)
+
+
 def _regular_block(source: str, first: int, text: str, settings: EventSettings) -> Block | None:
     """None if anything is amiss: read record by record, the block then says what."""
     if (frame := regular_table(text)) is not None:
         with suppress(HeadraceError):
             block = _table_block(source, frame, first - 1, settings)
-            return None if block.faults else block
+            faults = block.reading.faults.values()
+            skips_only = all(fault.skipped for fault in faults)
+            is_vendors = faults and preset_advice(frozenset(frame.columns))
+            return block if skips_only and not is_vendors else None
     return None
 
 
-def _json_array_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
+def _json_array_blocks(
+    path: Path, settings: EventSettings, around: tuple[bytes, bytes] = (b"", b"")
+) -> Iterator[Block]:
     with open_text(path, settings.encoding) as text:
-        content = as_bytes(text.read().removeprefix("\ufeff"))
+        content = as_bytes(text.read().removeprefix("\ufeff")).join(around)
     try:
         payloads = list(map(bytes, msgspec.json.decode(content, type=list[msgspec.Raw])))
     except (msgspec.DecodeError, RecursionError) as error:
-        raise HeadraceError(f"{path} is not a whole JSON array: {error}") from None
+        raise HeadraceError(
+            f"{path} is neither JSON Lines nor one whole JSON value: {error}"
+        ) from None
     yield _json_block(str(path), payloads, range(1, len(payloads) + 1), settings)
 
 
@@ -83,29 +113,34 @@ def _json_block(
     source: str, payloads: list[bytes], lines: Sequence[int], settings: EventSettings
 ) -> Block:
     records, unparsed = parse_records(payloads)
-    chosen = chosen_fields(settings)
-    events, faults = read_records(records, chosen, settings)
-    if len(events) and (events.time == NO_TIME).all():
-        check_time_is_not_missed(source, sorted(set().union(*records)), chosen)
-    return Block(events, faults | unparsed, lines, payloads.__getitem__)
+    reading = read_records(records, settings)
+    if len(reading.events) and (reading.events.time == NO_TIME).all() and not settings.preset:
+        check_time_is_not_missed(source, sorted(set().union(*records)), chosen_fields(settings))
+    reading.faults.update(unparsed)
+    return Block(reading, lines, payloads.__getitem__)
 
 
 def _parquet_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
     with open_bytes(path) as file:
         scan = pl.scan_parquet(file.read() if isinstance(file, GzipFile) else file)
         size = scan.select(pl.len()).collect().item()
-        for start in range(0, max(size, 1), _PARQUET_ROWS):
-            yield _table_block(
-                str(path), scan.slice(start, _PARQUET_ROWS).collect(), start, settings
+        if size > max(_PARQUET_ROWS, _ROWS_A_BYTE * path.stat().st_size):
+            raise HeadraceError(
+                f"{path} claims {size:,} rows, over {_ROWS_A_BYTE} for each of its bytes; "
+                "if that is right, save it as CSV"
             )
+        step = _VENDOR_ROWS if settings.preset else _PARQUET_ROWS
+        for start in range(0, max(size, 1), step):
+            yield _table_block(str(path), scan.slice(start, step).collect(), start, settings)
 
 
 def _table_block(source: str, frame: pl.DataFrame, start: int, settings: EventSettings) -> Block:
     table = flat_columns(frame)
-    events, faults = read_table(source, table, settings)
-    check_time_is_not_missed(source, list(table), chosen_fields(settings))
+    reading = read_table(source, table, settings)
+    if not settings.preset:
+        check_time_is_not_missed(source, list(table), chosen_fields(settings))
 
     def raw(row: int) -> bytes:
         return msgspec.json.encode(frame.row(row, named=True), enc_hook=str)
 
-    return Block(events, faults, range(start + 1, start + len(frame) + 1), raw)
+    return Block(reading, range(start + 1, start + len(frame) + 1), raw)

@@ -10,9 +10,13 @@ from headrace.events.fields import (
     Chosen,
     Layout,
     check_time_is_not_missed,
+    chosen_fields,
     find_layout,
     table_layout,
 )
+from headrace.events.presets.columns import preset_columns
+from headrace.events.tables import has_plain_rows
+from headrace.settings.events import EventSettings
 
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
@@ -31,8 +35,9 @@ class Header(NamedTuple):
         return self.names.index(self.layout[role][0]) if self.layout.get(role) else None
 
 
-def find_header(source: str, text: str, chosen: Chosen) -> Header:
+def find_header(source: str, text: str, settings: EventSettings) -> Header:
     """The line and separator that name the most roles."""
+    chosen = chosen_fields(settings)
     headers = [
         _as_header(number, line[:_LONGEST_LINE], separator, chosen)
         for number, line in enumerate(text.split("\n", _TITLE_LINES)[:-1], 1)
@@ -41,6 +46,8 @@ def find_header(source: str, text: str, chosen: Chosen) -> Header:
     header = max(headers, key=_likeness)
     if {"user", "item", "fingerprint"} <= set(header.names):
         return header  # Perhaps an export, which is read under any settings.
+    if settings.preset and not has_plain_rows(header.names, settings):
+        return max(headers, key=lambda each: len(preset_columns(each.names, settings)))
     for name in chain(*table_layout(source, header.names, chosen).values()):
         if header.names.count(name) > 1:
             raise HeadraceError(f"{source} has two columns named {name!r}; rename one")

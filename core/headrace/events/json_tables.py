@@ -4,8 +4,8 @@ import msgspec
 import polars as pl
 
 from headrace.events.blocks import as_bytes
-from headrace.events.decoding import parse_records
 from headrace.events.identity import WRITTEN_PATTERN
+from headrace.events.parsing import parse_records
 from headrace.events.values import MAX_RECORD_BYTES
 
 _SAMPLE_CHARACTERS = 200_000

@@ -19,20 +19,22 @@ from headrace.settings.events import EventSettings
 def to_events(events: Any, settings: EventSettings) -> Events:
     """Reads a polars or pandas frame, or mappings. One bad event refuses them all.
 
-    Events with no time or id are distinct from each other and from those of any other call.
+    Types that carry no item are left out. Events with no time or id are distinct from
+    each other and from those of any other call.
     """
     if isinstance(events, pl.LazyFrame):
         events = events.collect()
     if isinstance(events, pl.DataFrame):
-        batch, faults = read_table("the frame", flat_columns(events), settings)
+        batch, faults, _ = read_table("the frame", flat_columns(events), settings)
     elif hasattr(events, "iloc") and hasattr(events, "columns"):
         table = {name: _from_pandas(column) for name, column in events.items()}
         if any("." in name and name not in table for name in chosen_fields(settings) if name):
             rows = zip(*table.values(), strict=True)
             return to_events([dict(zip(table, row, strict=True)) for row in rows], settings)
-        batch, faults = read_table("the frame", table, settings)
+        batch, faults, _ = read_table("the frame", table, settings)
     else:
-        batch, faults = read_records(_mappings(events), chosen_fields(settings), settings)
+        batch, faults, _ = read_records(_mappings(events), settings)
+    faults = {row: fault for row, fault in faults.items() if not fault.skipped}
     if faults:
         others = f" ({len(faults) - 1:,} more are bad)" if len(faults) > 1 else ""
         raise HeadraceError(f"event {min(faults)}: {faults[min(faults)].reason}{others}")

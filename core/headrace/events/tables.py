@@ -3,13 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from headrace.events.batch import Events
-from headrace.events.columns import Column, Faults, assemble
-from headrace.events.fields import Layout, chosen_fields, table_layout
+from headrace.errors import HeadraceError
+from headrace.events.columns import Column, Reading, assemble
+from headrace.events.fields import Layout, advice, chosen_fields, find_layout, table_layout
 from headrace.events.identity import WRITTEN_PATTERN, read_fingerprint
-from headrace.events.records import first_present
+from headrace.events.presets import PRESETS
+from headrace.events.presets.columns import preset_columns
+from headrace.events.presets.flattening import Flattener
+from headrace.events.records import first_present, read_records
 from headrace.events.times import TIME_LIMIT
 from headrace.settings.events import EventSettings
 
@@ -34,17 +38,52 @@ def flat_columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
     return columns
 
 
-def read_table(source: str, table: Table, settings: EventSettings) -> tuple[Events, Faults]:
+def read_table(source: str, table: Table, settings: EventSettings) -> Reading:
     """The events of a table, and the fault of each other row."""
     if _is_exported(table):
-        settings = EventSettings()
+        settings = EventSettings(forget_event=settings.forget_event)
+    if settings.preset and not has_plain_rows(list(table), settings):
+        return _read_vendor_table(source, table, settings)
     layout: Layout = table_layout(source, list(table), chosen_fields(settings))
     columns = {
         role: _column(role, [table[name] for name in names], settings)
         for role, names in layout.items()
         if names
     }
+    if settings.preset and "event" in columns:
+        columns["event"] = _vendor_types(columns["event"], settings)
     return assemble(columns, len(table[layout["user"][0]]), settings)
+
+
+def has_plain_rows(columns: list[Any], settings: EventSettings) -> bool:
+    """Personalize's interactions are an event a row under usual names, and so read by column."""
+    if not PRESETS[settings.preset].other_type:
+        return False
+    return "item" in find_layout(frozenset(columns), chosen_fields(settings)) and not any(
+        name in ("sentAt", "eventList") for name in columns
+    )
+
+
+def _vendor_types(column: Column, settings: EventSettings) -> Column:
+    flattener = Flattener(settings)
+    other = flattener.preset.other_type
+    kinds = [
+        (flattener.kind(cell) if isinstance(cell, str) else None) or other for cell in column.cells
+    ]
+    # Several of the vendor's types may now be one, and a column's cells must be distinct.
+    distinct = {kind: at for at, kind in enumerate(dict.fromkeys(kinds))}
+    codes = np.array([distinct[kind] for kind in kinds], np.int32)
+    return Column(list(distinct), codes if column.rows is None else codes[column.rows])
+
+
+def _read_vendor_table(source: str, table: Table, settings: EventSettings) -> Reading:
+    names = preset_columns(table, settings)
+    if len(names) < 2:
+        vendor = PRESETS[settings.preset].vendor
+        raise HeadraceError(f"{source} lacks {vendor}'s columns {advice('user', list(table))}")
+    cells = [_objects("", table[column]) for column in names]
+    records = [dict(zip(names.values(), row, strict=True)) for row in zip(*cells, strict=True)]
+    return read_records(records, settings)
 
 
 def _is_exported(table: Table) -> bool:

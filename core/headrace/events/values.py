@@ -9,11 +9,15 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+import msgspec
+
 MAX_ID_CHARACTERS = 2048
 MAX_RECORD_BYTES = 4 << 20
+MAX_PRODUCTS = 10_000
+MALFORMED = (msgspec.DecodeError, ValueError, TypeError, OverflowError)
 
 CLICK = "click"
-_STANDARD_TYPES = {"view", CLICK, "cart", "purchase", "rating", "dislike"}
+STANDARD_TYPES = {"view", CLICK, "cart", "purchase", "rating", "dislike"}
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
 """How exports spell an empty time or number. Ids are never read this way."""
 
@@ -41,6 +45,11 @@ class Ambiguous(Invalid):
 def shown(content: Any) -> str:
     """A short and printable form, for messages."""
     return repr(content[:60]) if isinstance(content, str) else reprlib.repr(content)
+
+
+def plain(name: str) -> str:
+    """A name without its letter case and punctuation."""
+    return re.sub(r"[\W_]", "", name).casefold()
 
 
 def is_absent(content: Any) -> bool:
@@ -80,7 +89,7 @@ def are_clean_ids(texts: list[str]) -> bool:
 def event_type(name: str) -> str:
     """No type is a click. The standard types are known in any letter case."""
     name = name.strip() or CLICK
-    return name.lower() if name.lower() in _STANDARD_TYPES else name
+    return name.lower() if name.lower() in STANDARD_TYPES else name
 
 
 def read_value(content: Any, decimal_mark: str) -> float:

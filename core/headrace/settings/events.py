@@ -1,9 +1,10 @@
 """How a site's records are read as events."""
 
-from typing import Literal
+import re
+from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import field_validator
+from pydantic import FilePath, SecretStr, field_validator, model_validator
 
 from headrace.settings.section import Section
 
@@ -22,8 +23,13 @@ _TIME_FORMATS = (
 class EventSettings(Section):
     """A field left unset goes by its usual names. A dot reaches a nested field; "" reads none."""
 
+    preset: Literal["segment", "rudderstack", "snowplow", "ga4", "personalize"] | None = None
+    """The vendor whose format the events have: segment, rudderstack, snowplow, ga4 or
+    personalize."""
     user_field: str | None = None
     """The field with the user id, if not user, user_id or the like. Dots reach nested fields."""
+    user_from_key: bool = False
+    """Whether a Kafka record's key is the user id, in place of a field."""
     item_field: str | None = None
     """The field with the item id, if not item, item_id, product_id or the like."""
     timestamp_field: str | None = None
@@ -48,6 +54,35 @@ class EventSettings(Section):
     """The decimal mark of numbers that are written as text."""
     encoding: str | None = None
     """The encoding of text files that are not Unicode, such as cp1252."""
+    schema_registry_url: str | None = None
+    """The schema registry, for records in Confluent's wire format."""
+    schema_registry_username: str | None = None
+    """The name or API key to log in with."""
+    schema_registry_password: SecretStr | None = None
+    """The password or API secret to log in with."""
+    schema_registry_ca_file: FilePath | None = None
+    """The authority that signed the registry's certificate, if the system does not trust it."""
+    schema_registry_cert_file: FilePath | None = None
+    """A client certificate, as PEM, for a registry that asks for one."""
+    schema_registry_key_file: FilePath | None = None
+    """The client certificate's private key, unless the certificate's file holds it."""
+
+    @model_validator(mode="after")
+    def _check_registry(self) -> Self:
+        url = self.schema_registry_url or ""
+        if url and not re.fullmatch(
+            r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[^@?#\s]*)?", url
+        ):
+            raise ValueError(
+                "schema_registry_url must be like https://host:port; give a login as "
+                "schema_registry_username and schema_registry_password"
+            )
+        if bool(self.schema_registry_username) != bool(self.schema_registry_password):
+            raise ValueError("schema_registry_username and schema_registry_password go together")
+        certificate = self.schema_registry_ca_file or self.schema_registry_cert_file
+        if certificate and not url.startswith("https"):
+            raise ValueError("a certificate is set, so schema_registry_url must start https://")
+        return self
 
     @field_validator("time_format")
     @classmethod

@@ -27,6 +27,9 @@ class KafkaSettings(Section):
     """The codec of the records that Headrace sends. It reads all of them."""
     kafka_session_timeout: float = Field(10, ge=1)
     """Seconds of silence after which a worker's partitions go to the others."""
+    stop_after_failures: int = Field(10, ge=0)
+    """A worker that has accepted nothing under its settings stops once this many records have
+    failed. 0 never stops."""
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     """Whether the brokers expect TLS, a login, or both."""
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"

@@ -1,0 +1,66 @@
+"""`--dry-run`: how the first records are understood. Each function gives the exit status."""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from headrace.events.files import read_events
+from headrace.events.preview import Outcome, file_outcomes
+from headrace.settings import Settings
+from headrace_batch.importing import unknown_types
+from headrace_cli.options import ROWS_REFUSED
+from headrace_cli.reports import tell_of_skips, warn_of_refusals, warn_of_unknown_types
+from headrace_cli.terminal import say, show_table
+
+_FIELDS = ("user", "item", "type", "weight", "time (UTC)", "value", "list")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def try_files(paths: Sequence[Path], settings: Settings) -> int:
+    status = 0
+    for path in paths:
+        file = read_events(path, settings)
+        _show("line", file_outcomes(file), settings)
+        say(
+            f"{path}: {len(file.events):,} events read, {len(file.skips):,} skipped, "
+            f"{len(file.refusals):,} refused; nothing was written"
+        )
+        tell_of_skips(path, file.skips)
+        warn_of_refusals(path, len(file.refusals), file.refusals)
+        warn_of_unknown_types(unknown_types(file.events.with_items(), settings))
+        status = ROWS_REFUSED if file.refusals else status
+    return status
+
+
+def try_topic(settings: Settings) -> int:
+    from headrace_stream.peeking import topic_outcomes
+
+    outcomes = topic_outcomes(settings)
+    _show("record", outcomes, settings)
+    records = len({outcome.place for outcome in outcomes})
+    say(f"{settings.kafka_topic}: {records} records read; nothing was written or committed")
+    return ROWS_REFUSED if any(outcome.refused for outcome in outcomes) else 0
+
+
+def _show(place: str, outcomes: Sequence[Outcome], settings: Settings) -> None:
+    rows = [
+        (
+            each.place,
+            event.user,
+            event.item or "(erases the user)",
+            event.kind,
+            f"{settings.weights.get(event.kind, 0):g}",
+            (_EPOCH + timedelta(microseconds=event.time)).isoformat(" ").removesuffix("+00:00"),
+            "" if math.isnan(event.value) else f"{event.value:.15g}",
+            event.served or "",
+        )
+        for each in outcomes
+        if (event := each.event)
+    ]
+    if rows:
+        show_table(rows, (place, *_FIELDS))
+    for each in outcomes:
+        if not each.event:
+            why = f"refused: {each.refused}" if each.refused else f"skipped: {each.skipped}"
+            say(f"{place} {each.place} is {why}")

@@ -1,0 +1,106 @@
+"""From a vendor's record to a flat one for each of its events."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.events.fields import ROLES, advice, chosen_fields, nested
+from headrace.events.presets import PRESETS, preset_advice
+from headrace.events.presets.preset import Record, first
+from headrace.events.types import own_types
+from headrace.events.values import MAX_PRODUCTS, Invalid, event_type, is_absent, plain, shown
+from headrace.settings.events import EventSettings
+
+Flat = dict[str, Any]
+"""An event's fields by role."""
+
+_TYPES_REMEMBERED = 1000
+
+
+class Flattener:
+    """A field that the settings name replaces the preset's: in the product, else in the record."""
+
+    def __init__(self, settings: EventSettings) -> None:
+        self.preset, self._name = PRESETS[settings.preset], settings.preset
+        self._chosen = dict(zip(ROLES, chosen_fields(settings), strict=True))
+        self._forget = settings.forget_event and event_type(settings.forget_event)
+        self._own_types = own_types(settings) | {self._forget}
+        self._kinds: dict[str, str | None] = {}
+
+    def kind(self, name: str) -> str | None:
+        """The type that a vendor's item event is stored under."""
+        if name not in self._kinds:
+            if len(self._kinds) > _TYPES_REMEMBERED:
+                self._kinds.clear()
+            own = event_type(name)
+            self._kinds[name] = (
+                own if own in self._own_types else self.preset.types.get(plain(name))
+            )
+        return self._kinds[name]
+
+    def flatten(self, record: Record) -> list[Flat] | str:
+        """The record's events or, if it has none, the type that it is skipped for."""
+        if other := preset_advice(frozenset(record), self._name):
+            raise Invalid(other)
+        events: list[Flat] = []
+        for action in self.preset.actions(record):
+            name = self._type_of(action)
+            events += self._events(action, self.kind(name))
+            if len(events) > MAX_PRODUCTS:
+                raise Invalid(f"the record has more than {MAX_PRODUCTS:,} products")
+        if len(events) > 1:
+            _tell_repeats_apart(events)
+        return events or name
+
+    def user(self, record: Record) -> Any:
+        return self._field("user", record)
+
+    def _type_of(self, action: Record) -> str:
+        chosen = self._chosen["event"]
+        name = nested(action, chosen) if chosen else self.preset.type_of(action)
+        if is_absent(name):
+            found = advice("event", action, vendors=False)
+            raise Invalid(f"no event type of {self.preset.vendor}'s {found}")
+        if not isinstance(name, str):
+            raise Invalid(f"event {shown(name)} is not text")
+        return name
+
+    def _events(self, action: Record, kind: str | None) -> list[Flat]:
+        if not (kind or self.preset.other_type):
+            return []
+        field = self._field
+        shared = {
+            "event": kind or self.preset.other_type,
+            "user": field("user", action),
+            "timestamp": field("timestamp", action),
+            "id": field("id", action),
+        }
+        if kind and kind == self._forget:
+            return [shared]
+        events = [
+            {
+                **shared,
+                "item": field("item", product, action),
+                "value": field("value", product, action),
+                "list": field("list", product, action),
+            }
+            for product in self.preset.products(action)[: MAX_PRODUCTS + 1]
+        ]
+        return events if kind else [event for event in events if event["item"] is not None]
+
+    def _field(self, role: str, record: Record, outer: Record | None = None) -> Any:
+        if (name := self._chosen[role]) is None:
+            return first(record, self.preset.fields.get(role, ()))
+        content = nested(record, name) if name else None
+        return nested(outer, name) if name and outer and is_absent(content) else content
+
+
+def _tell_repeats_apart(events: Sequence[Flat]) -> None:
+    """Two lines of one order may hold one product, as in two sizes."""
+    seen: Counter[str] = Counter()
+    for event in events:
+        mark = event["timestamp"] if event["id"] is None else event["id"]
+        if isinstance(mark, str | int) and isinstance(item := event.get("item"), str | int):
+            seen[key := f"{event['event']}\0{item}\0{mark}"[:8192]] += 1
+            if seen[key] > 1:
+                event["id"] = f"{str(mark)[:8192]}#{seen[key]}"

@@ -1,0 +1,36 @@
+"""The rows of Google Analytics 4's BigQuery export, nested or with `items` unnested."""
+
+from headrace.events.presets.preset import Preset, Record, many
+
+_NOT_SET = "(not set)"
+
+
+def _products(row: Record) -> list[Record]:
+    items = many(row.get("items"), "items") or [row]
+    return [
+        {name: cell for name, cell in item.items() if not (type(cell) is str and cell == _NOT_SET)}
+        for item in items
+    ]
+
+
+GA4 = Preset(
+    vendor="GA4",
+    marks=[{"user_pseudo_id", "event_name"}],
+    types={
+        "viewitem": "view",
+        "selectitem": "click",
+        "addtocart": "cart",
+        "addtowishlist": "cart",
+        "purchase": "purchase",
+    },
+    fields={
+        "user": ["user_id", "user_pseudo_id"],
+        "item": ["item_id"],
+        "timestamp": ["event_timestamp"],
+        "value": ["quantity"],
+        "list": ["item_list_id"],
+    },
+    columns=["event_name", "items"],
+    type_of=lambda row: row.get("event_name"),
+    products=_products,
+)

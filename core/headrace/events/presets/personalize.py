@@ -1,0 +1,50 @@
+"""Amazon Personalize's PutEvents requests, and the rows of its item interactions."""
+
+from headrace.events.presets.preset import Preset, Record, first, many, one
+from headrace.events.values import CLICK
+
+
+def _actions(request: Record) -> list[Record]:
+    shared = {name: request.get(name) for name in ("userId", "sessionId")}
+    events = many(request.get("eventList"), "eventList")
+    return [{**shared, **event} for event in events] or [request]
+
+
+def _products(event: Record) -> list[Record]:
+    """The item and the value may stand in `properties`."""
+    given = {name: cell for name, cell in event.items() if cell is not None}
+    return [{**one(event.get("properties"), "properties"), **given}]
+
+
+def _type_of(event: Record) -> object:
+    """A row of interactions need have no type."""
+    return first(event, ["eventType", "EVENT_TYPE"]) or (CLICK if "ITEM_ID" in event else None)
+
+
+PERSONALIZE = Preset(
+    vendor="Amazon Personalize",
+    marks=[{"eventList"}],
+    types={
+        "view": "view",
+        "watch": "view",
+        "click": "click",
+        "cart": "cart",
+        "addtocart": "cart",
+        "purchase": "purchase",
+        "dislike": "dislike",
+    },
+    fields={
+        "user": ["userId", "USER_ID", "sessionId"],
+        "item": ["itemId", "ITEM_ID"],
+        "timestamp": ["sentAt", "TIMESTAMP"],
+        "value": ["eventValue", "EVENT_VALUE"],
+        "id": ["eventId"],
+        "list": ["recommendationId", "RECOMMENDATION_ID"],
+    },
+    columns=["eventList", "eventType", "EVENT_TYPE", "properties"],
+    type_of=_type_of,
+    products=_products,
+    actions=_actions,
+    # Its types are free text, and it takes every one for a positive interaction.
+    other_type=CLICK,
+)

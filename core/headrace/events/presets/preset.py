@@ -1,0 +1,62 @@
+"""What a preset says about its vendor's records."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from headrace.events.values import MALFORMED, Invalid, is_absent, shown
+
+Record = Mapping[Any, Any]
+
+
+class Preset(NamedTuple):
+    vendor: str
+    marks: Sequence[set[str]]
+    """A record that has all the names of one set, in any letter case, is plainly this vendor's."""
+    types: Mapping[str, str]
+    """The standard type for each of the vendor's item events, by its `plain` name."""
+    fields: Mapping[str, Sequence[str]]
+    """By role, the fields that may hold it, best first. Item and value are a product's."""
+    columns: Sequence[str]
+    """The other columns that a table is read by; a name that ends in `_` is a prefix."""
+    type_of: Callable[[Record], Any]
+    products: Callable[[Record], Sequence[Record]]
+    actions: Callable[[Record], Sequence[Record]] = lambda record: [record]
+    """The vendor's events in one record."""
+    other_type: str | None = None
+    """What a type outside `types` counts as, if it has an item. None skips it."""
+
+
+def first(record: Record, names: Sequence[str]) -> Any:
+    for name in names:
+        if (content := record.get(name)) is not None and not is_absent(content):
+            return content
+    return None
+
+
+def one(content: Any, name: str) -> Record:
+    """An object, which a table or an API may have written as JSON text."""
+    content = _parsed(content, name)
+    if content is not None and not isinstance(content, dict | Mapping):
+        raise Invalid(f"{name} {shown(content)} is not an object")
+    return content or {}
+
+
+def many(content: Any, name: str) -> list[Record]:
+    """A list of objects, likewise."""
+    content = _parsed(content, name)
+    if hasattr(content, "tolist"):  # As pandas holds a list.
+        content = content.tolist()
+    if content is not None and not isinstance(content, list | tuple):
+        raise Invalid(f"{name} {shown(content)} is not a list")
+    return [one(each, name) for each in content or ()]
+
+
+def _parsed(content: Any, name: str) -> Any:
+    if is_absent(content):
+        return None
+    try:
+        return msgspec.json.decode(content) if isinstance(content, str) else content
+    except (RecursionError, *MALFORMED):
+        raise Invalid(f"{name} {shown(content)} is not JSON") from None

@@ -1,0 +1,63 @@
+"""Events from a vendor's records."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from headrace.events.columns import Column, Fault, Faults, Reading, assemble
+from headrace.events.encoding import is_exported
+from headrace.events.fields import ROLES
+from headrace.events.presets.flattening import Flat, Flattener
+from headrace.events.presets.preset import Record
+from headrace.events.times import as_moment
+from headrace.events.values import Invalid, read_id
+from headrace.settings.events import EventSettings
+
+
+def read_vendor_records(
+    records: Sequence[Record],
+    settings: EventSettings,
+    record_times_ms: Sequence[int] | None = None,
+    users: Sequence[Any] | None = None,
+) -> Reading:
+    """A record with one bad product is refused, and its other products are events all the same."""
+    flattener = Flattener(settings)
+    flat: list[Flat] = []
+    origins: list[int] = []
+    faults: Faults = {}
+    for row, record in enumerate(records):
+        if "fingerprint" in record and is_exported(record):
+            flat.append({**record, "timestamp": as_moment(record.get("timestamp"))})
+            origins.append(row)
+            continue
+        try:
+            found = flattener.flatten(record)
+        except Invalid as error:
+            faults[row] = Fault(str(error))
+            with suppress(Invalid):
+                user = read_id(users[row] if users else flattener.user(record))
+                faults[row] = Fault(str(error), user=user or None)
+            continue
+        if isinstance(found, str):
+            faults[row] = Fault(found[:200], skipped=True)
+            continue
+        flat += [event | {"user": users[row]} for event in found] if users else found
+        origins += [row] * len(found)
+    cells = {role: [event.get(role) for event in flat] for role in (*ROLES, "fingerprint")}
+    columns = {
+        role: Column(column)
+        for role, column in cells.items()
+        if any(cell is not None for cell in column)
+    }
+    times = record_times_ms and [record_times_ms[row] for row in origins]
+    events, flat_faults, kept = assemble(columns, len(flat), settings, times)
+    for at, fault in flat_faults.items():
+        if role := fault.missing:
+            chosen = getattr(settings, f"{role}_field")
+            names = ", ".join([chosen] if chosen else flattener.preset.fields[role])
+            reason = f"a {flat[at].get('event')} event has no {role} (looked for: {names})"
+            fault = fault._replace(reason=reason, skipped=False)
+        faults.setdefault(origins[at], fault)
+    return Reading(events, faults, np.array(origins, np.int64)[kept])

@@ -1,0 +1,45 @@
+"""Segment's and RudderStack's ecommerce spec: calls, batches of calls, and warehouse tables."""
+
+from headrace.events.presets.preset import Preset, Record, first, many, one
+
+
+def _actions(record: Record) -> list[Record]:
+    return many(record.get("batch"), "batch") or [record]
+
+
+def _products(call: Record) -> list[Record]:
+    if properties := one(call.get("properties"), "properties"):
+        return many(properties.get("products"), "products") or [properties]
+    return many(call.get("products"), "products") or [call]
+
+
+SEGMENT = Preset(
+    vendor="Segment",
+    marks=[
+        {"messageId", "anonymousId"},
+        {"type", "properties", "userId"},
+        {"type", "properties", "anonymousId"},
+        {"anonymous_id", "received_at"},
+        {"batch", "sentAt"},
+    ],
+    types={
+        "productviewed": "view",
+        "productclicked": "click",
+        "productadded": "cart",
+        "productaddedtowishlist": "cart",
+        "wishlistproductaddedtocart": "cart",
+        "ordercompleted": "purchase",
+    },
+    fields={
+        "user": ["userId", "user_id", "anonymousId", "anonymous_id"],
+        "item": ["product_id", "productId", "sku"],
+        "timestamp": ["timestamp", "originalTimestamp", "original_timestamp", "receivedAt"],
+        "value": ["quantity"],
+        "id": ["messageId", "id"],
+        "list": ["list_id"],
+    },
+    columns=["type", "event", "properties", "products", "batch"],
+    type_of=lambda call: first(call, ["event", "type"]),
+    products=_products,
+    actions=_actions,
+)

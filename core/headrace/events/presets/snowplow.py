@@ -1,0 +1,108 @@
+"""Snowplow's enriched events: as TSV, and as the JSON of its SDKs and loaders."""
+
+import re
+
+from headrace.events.presets.preset import Preset, Record, first, many, one
+from headrace.events.values import Invalid
+
+TSV_HEADER = b"app_id\tplatform\t"
+_TSV_CELLS = 131
+_TSV_START = re.compile(rb"[^\t]*\t[a-z]*\t[^\t]*\t\d{4}-\d\d-\d\d[ T]")
+_TSV_PLACES = {
+    "collector_tstamp": 3,
+    "event": 5,
+    "event_id": 6,
+    "user_id": 12,
+    "domain_userid": 15,
+    "network_userid": 17,
+    "contexts": 52,
+    "se_category": 53,
+    "se_action": 54,
+    "se_label": 55,
+    "se_property": 56,
+    "se_value": 57,
+    "unstruct_event": 58,
+    "ti_sku": 68,
+    "ti_quantity": 72,
+    "page_url": 29,
+    "page_urlpath": 35,
+    "derived_tstamp": 124,
+    "event_name": 126,
+}
+_ECOMMERCE = "com.snowplowanalytics.snowplow.ecommerce"
+_ACTION, _PRODUCT = f"{_ECOMMERCE}/snowplow_ecommerce_action", f"{_ECOMMERCE}/product"
+_FLAT_NAMES = str.maketrans("./", "__")
+_FLAT_PRODUCT = f"contexts_{_PRODUCT.translate(_FLAT_NAMES)}_1"
+
+
+def is_tsv(line: bytes) -> bool:
+    return _TSV_START.match(line) is not None and line.count(b"\t") >= _TSV_CELLS - 1
+
+
+def parse_tsv(line: bytes) -> Record:
+    """Nothing in it is quoted: the pipeline takes tabs and line ends out of the cells."""
+    cells = line.decode(errors="surrogateescape").split("\t", _TSV_CELLS)
+    if len(cells) > _TSV_CELLS and cells[-1].strip():
+        raise Invalid(f"the line has more than Snowplow's {_TSV_CELLS} cells")
+    return {name: cells[at] for name, at in _TSV_PLACES.items() if cells[at]}
+
+
+def _own_data(event: Record) -> tuple[bool, Record]:
+    """Whether a self-describing event is an ecommerce action, and its data."""
+    if inner := one(one(event.get("unstruct_event"), "unstruct_event").get("data"), "its data"):
+        return _describes(inner, _ACTION), one(inner.get("data"), "its data")
+    for name in event:
+        if str(name).startswith("unstruct_event_") and (data := one(event[name], name)):
+            return _ACTION.translate(_FLAT_NAMES) in name, data
+    return False, {}
+
+
+def _describes(entity: Record, schema: str) -> bool:
+    return str(entity.get("schema")).startswith(f"iglu:{schema}/")
+
+
+def _type_of(event: Record) -> object:
+    kind = first(event, ["event"])
+    if kind == "struct":
+        return first(event, ["se_action", "event"])
+    if kind == "transaction":  # The older tracking sends each item after it, as its own event.
+        return "transaction (total)"
+    is_action, data = _own_data(event) if kind in ("unstruct", None) else (False, {})
+    return data.get("type") if is_action else first(event, ["event_name", "event"])
+
+
+def _products(event: Record) -> list[Record]:
+    if event.get("event") == "transaction_item":
+        return [event]
+    entities = many(one(event.get("contexts"), "contexts").get("data"), "contexts")
+    products = [one(each.get("data"), "product") for each in entities if _describes(each, _PRODUCT)]
+    for name in event:
+        if str(name).startswith(_FLAT_PRODUCT):
+            products += many(event[name], name)
+    return products or [_own_data(event)[1]]
+
+
+SNOWPLOW = Preset(
+    vendor="Snowplow",
+    marks=[{"collector_tstamp"}],
+    types={
+        "productview": "view",
+        "listclick": "click",
+        "addtocart": "cart",
+        "transaction": "purchase",
+        "transactionitem": "purchase",
+    },
+    fields={
+        "user": ["user_id", "domain_userid", "network_userid"],
+        "item": ["id", "sku", "ti_sku"],
+        "timestamp": ["derived_tstamp", "collector_tstamp"],
+        "value": ["quantity", "ti_quantity"],
+        "id": ["event_id"],
+    },
+    columns=[
+        *("event", "event_name", "se_action", "contexts"),
+        *("unstruct_event", "unstruct_event_", f"{_FLAT_PRODUCT}_", _FLAT_PRODUCT),
+    ],
+    type_of=_type_of,
+    products=_products,
+)
