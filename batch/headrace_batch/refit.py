@@ -13,6 +13,7 @@ from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.store.following import load_saved
 from headrace.store.generations import Generation
+from headrace.store.purging import expire
 from headrace.store.refits import RefitOutcome, Turn
 from headrace.store.scores import Verdict
 from headrace.store.store import Store
@@ -34,6 +35,10 @@ class Rejected(HeadraceError):
 
 def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
     """Runs once, unless another refit is running, and records how it ended."""
+    if settings.retention_days:
+        # Before the cut: a history that loses events gets a new stamp on its last one.
+        expired = expire(store.server, settings.retention_days)
+        log.info("retention applied", days=settings.retention_days, removed=expired)
     with store.refits.turn() as turn:
         started = time.time()
         store.refits.record_start(turn.lock, started)

@@ -6,7 +6,17 @@ import sys
 import typer
 
 from headrace.errors import HeadraceError
-from headrace_cli.commands import demo, generations, histories, lists, quality, streaming
+from headrace_cli.commands import (
+    backups,
+    demo,
+    erasures,
+    generations,
+    histories,
+    lists,
+    quality,
+    repairs,
+    streaming,
+)
 from headrace_cli.text import printable
 
 app = typer.Typer(
@@ -16,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They can show local variables, and so secrets.
 )
-for group in (demo, histories, generations, streaming, lists, quality):
+for group in (demo, histories, generations, streaming, lists, quality, backups, erasures, repairs):
     app.add_typer(group.app)
 
 

@@ -1,32 +1,61 @@
 """Copies lists to a compacted topic, so that a user's last record there is their newest list."""
 
 import asyncio
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from typing import Any
 
+from headrace.settings.kafka import KafkaSettings
 from headrace.store.lists import Published
 from headrace.store.store import Store
-from headrace_stream.kafka.sending import Sender
+from headrace_stream.kafka.sending import Sender, open_sender
+
+_Run = Callable[[Coroutine[Any, Any, None]], None]
 
 
 class ListTopic:
-    """Made on the event loop, and called from the step's thread."""
+    """Unless it is told how to `run` a send: made on the event loop, and called from a thread."""
 
-    def __init__(self, store: Store, sender: Sender) -> None:
+    def __init__(self, store: Store, sender: Sender, run: _Run | None = None) -> None:
         self._store = store
         self._sender = sender
-        self._loop = asyncio.get_running_loop()
+        self._run = run or _on_loop(asyncio.get_running_loop())
 
     def announce(self, users: list[str], published: Published) -> None:
-        """Kafka has no conditional write, so another worker's newer list may land before ours.
+        rows = published.stored.nonzero()[0].tolist()
+        self.mirror(users, {users[row]: published.payloads[row] for row in rows})
+
+    def mirror(self, users: list[str], sent: Mapping[str, bytes | None]) -> None:
+        """Sends `sent`, and for the other `users` what Redis has: their list, or a tombstone.
+
+        Kafka has no conditional write, so another worker's newer list may land before ours.
 
         Hence each acknowledged send is compared with Redis, and mended, until the two agree.
         """
-        sent: dict[str, bytes | None] = {
-            users[row]: published.payloads[row] for row in published.stored.nonzero()[0].tolist()
-        }
         while users:
             if sent:
-                sending = self._sender.send(sent.items())
-                asyncio.run_coroutine_threadsafe(sending, self._loop).result()
+                self._run(self._sender.send(sent.items()))
             current = zip(users, self._store.lists.read(users), strict=True)
-            sent = {user: payload for user, payload in current if payload != sent.get(user)}
+            sent = {user: payload for user, payload in current if payload != sent.get(user, b"")}
             users = list(sent)
+
+
+@contextmanager
+def open_list_topic(
+    store: Store, settings: KafkaSettings, wanted: bool = True
+) -> Iterator[ListTopic | None]:
+    """For a command, which has no event loop. Gives None if no list topic is set."""
+    if not (wanted and settings.kafka_list_topic):
+        yield None
+        return
+    with asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        opening = open_sender(settings.kafka_list_topic, settings, compacted=True)
+        try:
+            yield ListTopic(store, runner.run(stack.enter_async_context(opening)), runner.run)
+        finally:
+            runner.run(stack.aclose())
+
+
+def _on_loop(loop: asyncio.AbstractEventLoop) -> _Run:
+    return lambda job: asyncio.run_coroutine_threadsafe(job, loop).result()

@@ -16,6 +16,7 @@ from headrace.store.dead_letters import DeadLetter
 from headrace.store.histories import Snapshot
 from headrace.store.lists import Published
 from headrace.store.live import LiveEngine
+from headrace.store.marks import FORGET
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress
 from headrace_stream.warming import warm_kernels
@@ -39,6 +40,7 @@ def arrival_clock(events: Events, arrival: int) -> int:
 class Tally:
     stored: int = 0
     duplicates: int = 0
+    """Events that were not stored: known ones, erased ones and requests to forget."""
     dead_letters: int = 0
     skipped: int = 0
     """Records of a type that carries no item."""
@@ -53,6 +55,15 @@ class Appended(NamedTuple):
     snapshot: Snapshot
     lessons: bytes | None
     now: int
+
+
+def rank_and_publish(
+    store: Store, live: LiveEngine, snapshot: Snapshot, k: int, now: int, only_replace: bool = False
+) -> tuple[Lists, Published]:
+    past, offsets = live.engine.past(snapshot.histories), snapshot.histories.offsets
+    with live.engine.ranking(past, offsets, k, now) as (lists, ready):
+        model = live.generation, live.promotion
+        return lists, store.lists.publish(snapshot, lists, *model, ready, only_replace)
 
 
 class Step:
@@ -101,9 +112,7 @@ class Step:
             return None
 
         # Duplicates get a list too: a crash may have come between their append and their list.
-        past, offsets = live.engine.past(snapshot.histories), snapshot.histories.offsets
-        with live.engine.ranking(past, offsets, self._settings.list_size, now) as (lists, ready):
-            published = store.lists.publish(snapshot, lists, live.generation, live.promotion, ready)
+        lists, published = rank_and_publish(store, live, snapshot, self._settings.list_size, now)
         if self._announce:
             self._announce(snapshot.users, published)
         self._tally.lists += int(np.count_nonzero(published.stored))
@@ -120,7 +129,8 @@ class Step:
             tally.dead_letters += len(dead_letters)
             origin, _, reason, *_ = dead_letters[0]
             log.warning("Dead letters", count=len(dead_letters), first=origin, reason=reason)
-        unknown = events.kind[(events.kind[:, None] != self._weighted).all(axis=1)]
+        unweighted = (events.kind[:, None] != self._weighted).all(axis=1)
+        unknown = events.kind[unweighted & (events.item != FORGET)]
         if not len(unknown):
             return
         tally.unweighted += len(unknown)

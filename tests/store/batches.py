@@ -29,6 +29,7 @@ def batch(rows):
         ),
         served={at: row["list"] for at, row in enumerate(rows) if row.get("list") is not None},
         names={name_key(name): name for name in items + kinds},
+        sent=np.array([row["sent"] for row in rows]) if rows and "sent" in rows[0] else None,
     )
 
 

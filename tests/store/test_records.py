@@ -17,7 +17,7 @@ NOW = 1_800_000_000_000_000
 event = st.fixed_dictionaries(
     {
         "user": st.sampled_from(["a", "b", "007"]),
-        "item": st.text(max_size=3),
+        "item": st.text(min_size=1, max_size=3),
         "kind": st.sampled_from(["click", "purchase", "dislike", "shared"]),
         "time": st.builds(
             lambda count, unit: count * unit,
@@ -63,6 +63,28 @@ def test_histories_hold_first_deliveries_in_time_order(batches):
             wanted = sorted(expected[user].values(), key=lambda entry: entry[0])
             found = zip(histories.time[own], histories.item[own], histories.fresh[own], strict=True)
             assert list(found) == [(time, item, came == number) for time, item, came in wanted]
+
+
+@settings(deadline=None, derandomize=True, database=None)
+@given(st.lists(st.lists(event, max_size=12), max_size=4), st.randoms())
+def test_removing_records_leaves_the_others_as_they_were(batches, random):
+    stored = dict.fromkeys(["a", "b", "007"], b"")
+    for number, rows in enumerate(batches):
+        events, blocks = encode(rows, NOW + number)
+        for user, block in zip(events.users, blocks, strict=True):
+            stored[user] += block
+    before = Records.decode(list(stored), list(stored.values()))
+    gone = np.array([random.random() < 0.4 for _ in before.item], np.bool_)
+    after = Records.decode(list(stored), before.without(gone, NOW + 9))
+    np.testing.assert_array_equal(after.owners(), before.owners()[~gone])
+    for column in ("item", "kind", "time", "value", "fingerprint"):
+        np.testing.assert_array_equal(getattr(after, column), getattr(before, column)[~gone])
+    is_last = np.isin(np.arange(len(after.item)) + 1, after.offsets)
+    np.testing.assert_array_equal(after.stamp, np.where(is_last, NOW + 9, before.stamp[~gone]))
+    served, kept = before.events([], {}).served, np.flatnonzero(~gone).tolist()
+    assert after.events([], {}).served == {
+        at: served[r] for at, r in enumerate(kept) if r in served
+    }
 
 
 def test_bytes_are_laid_out_as_documented():

@@ -7,7 +7,8 @@ from headrace.settings.section import Section
 
 class StoreSettings(Section):
     redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
-    """Where Redis is; `rediss://` for TLS."""
+    """Where Redis is; `rediss://` for TLS, `redis+sentinel://host:port,host:port/service` for
+    Sentinel."""
     redis_password: SecretStr | None = None
     """Redis's password, if the URL holds none."""
     redis_ca_file: FilePath | None = None
@@ -22,6 +23,8 @@ class StoreSettings(Section):
     """Starts every Redis key, so that several stores can share a Redis."""
     list_ttl_days: float = Field(default=30, gt=0, le=36_500)
     """How long a stored list outlives its user's last event."""
+    retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    """Each refit first removes the events that are older than this, for good. Unset, none are."""
     dead_letter_megabytes: float = Field(default=64, gt=0)
     """Past this size the oldest dead letters are evicted."""
     trail_megabytes: float = Field(default=256, gt=0)

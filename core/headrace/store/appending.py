@@ -7,34 +7,39 @@ import numpy as np
 
 from headrace.arrays import Longs
 from headrace.events.batch import Events
+from headrace.store.bars import Bars, erasures_command, marks_command
 from headrace.store.clock import take_stamp
 from headrace.store.keys import KeyNames
 from headrace.store.long_cache import Loan
-from headrace.store.reading import STEP, read_command, read_reply, read_short
+from headrace.store.reading import read_command, read_reply, read_short
 from headrace.store.records import Arrivals, Records
+from headrace.store.scanning import STEP
 from headrace.store.server import Command, Session, script
 from headrace.store.watermarks import CHECK_WATERMARKS, Progress, Rewound, packed_spans
 
 _EVENTS_A_STEP = 50_000
 
-# KEYS: the watermarks, each user's history and, if they are to be dropped, each user's list.
-# ARGV: the spans, the revisions that were read, each user's block.
-# Returns the users whose history changed meanwhile, or nil if Redis was rewound.
+# KEYS: the watermarks, the erasures, each user's history and, if they are to be dropped, lists.
+# ARGV: the spans, the revisions that were read, the bars' version in two parts, each user's block.
+# Returns the users whose history or bars changed meanwhile, or nil if Redis was rewound.
 _APPEND = rf"""#!lua{CHECK_WATERMARKS}
 local KEYS, ARGV, call, sub = KEYS, ARGV, redis.call, string.sub
-local revisions, users, lost = ARGV[2], #ARGV - 2, {{}}
+local revisions, users, lost = ARGV[2], #ARGV - 4, {{}}
+local same_purges = call('HLEN', KEYS[2]) == tonumber(ARGV[3])
+-- An empty history has no revision to show that it was filled and erased in the meantime.
+local empty = (call('HGET', KEYS[2], 'last') or '') == ARGV[4] and '\0\0\0\0\0\0\0\0' or ''
 -- Lua hashes every byte that it is handed, so a worker rewrites less than an import does.
-local short = #KEYS > 1 + users and 2048 or 256
+local short = #KEYS > 2 + users and 2048 or 256
 local from = tostring(-short)
 for user = 1, users do
-  local key, block = KEYS[1 + user], ARGV[2 + user]
+  local key, block = KEYS[2 + user], ARGV[4 + user]
   if block ~= '' then
     local tail = call('GETRANGE', key, from, '-1')
-    local revision = tail == '' and '\0\0\0\0\0\0\0\0' or sub(tail, -8)
-    if revision == sub(revisions, 8 * user - 7, 8 * user) then
+    local revision = tail == '' and empty or sub(tail, -8)
+    if same_purges and revision == sub(revisions, 8 * user - 7, 8 * user) then
       -- APPEND doubles a string's allocation, so a short history is rewritten at its exact size.
       if #tail < short then call('SET', key, tail .. block) else call('APPEND', key, block) end
-      local list = KEYS[1 + users + user]
+      local list = KEYS[2 + users + user]
       if list then call('DEL', list) end
     else
       lost[#lost + 1] = user - 1
@@ -69,6 +74,10 @@ class Appender:
             session.post(("HSET", keys.names, *names[start : start + 2 * STEP]))
         self._users, self._arrivals = events.users, Arrivals(events)
 
+    def barred(self) -> int:
+        """How many of the events an erasure has kept out."""
+        return int(np.count_nonzero(self._arrivals.barred))
+
     def append(self, rows: Longs, progress: Progress | None, loan: Loan) -> Appended:
         """Appends the events of the users at `rows`. Watermarks rise with the last of them."""
         result, lost = self._attempt(rows, progress, loan)
@@ -86,11 +95,13 @@ class Appender:
         Redis writes each step while the next is encoded.
         """
         session, counts = self._session, self._arrivals.counts()
-        steps, raced = _steps(counts), []
+        steps, raced, keys = _steps(counts), [], self._keys
+        any_erased = session.call(("EXISTS", keys.erasures))
 
         def ask(rows: Longs) -> list[str]:
             users = self._named(rows)
-            session.send(read_command(self._keys, users), take_stamp(self._keys))
+            bars = (erasures_command(keys), marks_command(keys, users)) if any_erased else ()
+            session.send(read_command(keys, users), take_stamp(keys), *bars)
             return users
 
         def confirm(rows: Longs, added: Longs) -> tuple[int, int]:
@@ -102,11 +113,13 @@ class Appender:
         following, unconfirmed = ask(steps[0]), None
         for rows, next_rows in zip(steps, [*steps[1:], None], strict=True):
             users, reply, stamp = following, session.receive(), session.receive()
+            barring = (session.receive(), session.receive()) if any_erased else ((), ())
+            bars = Bars(users, *barring)
             if next_rows is not None:
                 following = ask(next_rows)
             known = Records.decode(users, read_reply(reply))
-            blocks, added = self._arrivals.blocks(rows, known, stamp)
-            session.send(self._write(users, known.revisions(), blocks, None))
+            blocks, added = self._arrivals.blocks(rows, known, stamp, None, bars)
+            session.send(self._write(users, known.revisions(), blocks, bars, None))
             if unconfirmed:
                 yield confirm(*unconfirmed)
             unconfirmed = rows, added
@@ -118,12 +131,14 @@ class Appender:
     def _attempt(
         self, rows: Longs, progress: Progress | None, loan: Loan
     ) -> tuple[Appended, Longs]:
-        session, users = self._session, self._named(rows)
+        session, keys, users = self._session, self._keys, self._named(rows)
         # The stamp is taken after the read, so it is later than every block that was read.
-        before, stamp = read_short(session, self._keys, users, loan, take_stamp(self._keys))
+        after_reading = take_stamp(keys), erasures_command(keys)
+        before, (stamp, erasures) = read_short(session, keys, users, loan, *after_reading)
+        bars = Bars.read(session, keys, users, erasures)
         known = Records.decode(users, before)
-        blocks, added = self._arrivals.blocks(rows, known, stamp, loan.fingerprints(users))
-        session.send(self._write(users, loan.revisions(users, known), blocks, progress))
+        blocks, added = self._arrivals.blocks(rows, known, stamp, loan.fingerprints(users), bars)
+        session.send(self._write(users, loan.revisions(users, known), blocks, bars, progress))
         after = list(map(bytes.__add__, before, blocks))
         appended = Appended(after, np.diff(known.offsets), added, stamp)
         if (lost := session.receive()) is None:
@@ -134,12 +149,19 @@ class Appender:
         return list(map(self._users.__getitem__, rows.tolist()))
 
     def _write(
-        self, users: list[str], revisions: Longs, blocks: list[bytes], progress: Progress | None
+        self,
+        users: list[str],
+        revisions: Longs,
+        blocks: list[bytes],
+        bars: Bars,
+        progress: Progress | None,
     ) -> Command:
-        touched = [self._keys.watermarks, *map(self._keys.history.__add__, users)]
+        keys = self._keys
+        touched = [keys.watermarks, keys.erasures, *map(keys.history.__add__, users)]
         if self._drop_lists:
-            touched += map(self._keys.list.__add__, users)
-        return script(_APPEND, touched, packed_spans(progress), revisions.tobytes(), *blocks)
+            touched += map(keys.list.__add__, users)
+        as_read = revisions.tobytes(), *bars.version
+        return script(_APPEND, touched, packed_spans(progress), *as_read, *blocks)
 
 
 def _steps(counts: Longs) -> list[Longs]:

@@ -1,36 +1,59 @@
 """Records that could not be read as events, kept with their bytes and the reason."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
 import structlog
 from xxhash import xxh3_128_digest
 
-from headrace.store.server import Server, Session, script
+from headrace.store.bars import Bars, erasures_command
+from headrace.store.letter_owners import likely_owners
+from headrace.store.marks import ALWAYS
+from headrace.store.scanning import STEP
+from headrace.store.server import Argument, Command, Server, Session, script
 
 log = structlog.get_logger()
 
-_ADD = """#!lua
+_LETTERS = """
 local letters, order, totals = KEYS[1], KEYS[2], KEYS[3]
-local OVERHEAD = 100  -- what Redis spends on a letter besides its bytes
+local OVERHEAD = 200  -- what Redis spends on a letter besides its bytes
 local size = tonumber(redis.call('HGET', totals, 'bytes') or 0)
-for i = 2, #ARGV, 2 do
+local function remove(id)
+  if redis.call('ZREM', order, id) == 0 then return 0 end
+  size = size - redis.call('HSTRLEN', letters, id) - OVERHEAD
+  return redis.call('HDEL', letters, id)
+end
+"""
+
+# ARGV: the most bytes, the last erasure as it was read, then each letter's id, bytes and arrival.
+# Returns how many were evicted, or nil if a user was forgotten meanwhile.
+_ADD = f"""#!lua{_LETTERS}
+if (redis.call('HGET', KEYS[4], 'last') or '') ~= ARGV[2] then return false end
+local now, newest = redis.call('TIME'), redis.call('ZRANGE', order, -1, -1, 'WITHSCORES')[2]
+local arrival = math.max(now[1] * 1000000 + now[2], tonumber(newest or 0))
+for i = 3, #ARGV, 3 do
   if redis.call('HSETNX', letters, ARGV[i], ARGV[i + 1]) == 1 then
-    redis.call('LPUSH', order, ARGV[i])
+    arrival = arrival + 1
+    local score = ARGV[i + 2] ~= '' and ARGV[i + 2] or string.format('%.0f', arrival)
+    redis.call('ZADD', order, score, ARGV[i])
     size = size + #ARGV[i + 1] + OVERHEAD
   end
 end
 local evicted = 0
-while size > tonumber(ARGV[1]) and redis.call('LLEN', order) > 1 do
-  local oldest = redis.call('RPOP', order)
-  size = size - redis.call('HSTRLEN', letters, oldest) - OVERHEAD
-  redis.call('HDEL', letters, oldest)
-  evicted = evicted + 1
+while size > tonumber(ARGV[1]) and redis.call('ZCARD', order) > 1 do
+  evicted = evicted + remove(redis.call('ZRANGE', order, 0, 0)[1])
 end
 redis.call('HSET', totals, 'bytes', size)
 redis.call('HINCRBY', totals, 'evicted', evicted)
 return evicted
+"""
+
+_REMOVE = f"""#!lua flags=allow-oom{_LETTERS}
+local removed = 0
+for _, id in ipairs(ARGV) do removed = removed + remove(id) end
+redis.call('HSET', totals, 'bytes', size)
+return removed
 """
 
 
@@ -42,6 +65,8 @@ class DeadLetter(NamedTuple):
     key: bytes | None = None
     record_time: int | None = None
     """The Kafka record's key and milliseconds, which a replay may need for its user and time."""
+    user: str | None = None
+    """If that much of the record could be read."""
 
 
 class DeadLetterCounts(NamedTuple):
@@ -55,19 +80,27 @@ class DeadLetters:
         self._most_bytes = int(megabytes * 1e6)
 
     def add(self, letters: Sequence[DeadLetter]) -> None:
-        """The same bytes from the same origin are kept once."""
+        """The same bytes from the same origin are kept once, and a forgotten user's not at all."""
         with self._server.session() as session:
             self.add_through(session, letters)
 
-    def add_through(self, session: Session, letters: Sequence[DeadLetter]) -> None:
-        if not letters:
-            return
-        encode, keys = msgspec.msgpack.encode, self._keys
-        fields: list[bytes] = []
-        for letter in letters:
-            fields += xxh3_128_digest(encode((letter.origin, letter.raw))), encode(letter)
-        touched = [keys.dead_letters, keys.dead_letter_order, keys.dead_letter_totals]
-        if evicted := session.call(script(_ADD, touched, self._most_bytes, *fields)):
+    def add_through(
+        self, session: Session, letters: Sequence[DeadLetter], arrivals: Sequence[int] = ()
+    ) -> None:
+        evicted = None if letters else 0
+        while evicted is None:
+            erasures = session.call(erasures_command(self._keys))
+            owners = list(map(_owners, letters)) if erasures else []
+            users = list(set().union(*owners))
+            bars = Bars.read(session, self._keys, users, erasures)
+            asked = _asked(users, bars)
+            fields: list[Argument] = [self._most_bytes, bars.version[1]]
+            for at, letter in enumerate(letters):
+                if not (asked and _is_forgotten(letter, owners[at], asked)):
+                    arrival = arrivals[at] if arrivals else ""
+                    fields += _id(letter), msgspec.msgpack.encode(letter), arrival
+            evicted = session.call(self._script(_ADD, fields))
+        if evicted:
             log.warning(
                 "evicted the oldest dead letters; raise dead_letter_megabytes to keep more",
                 evicted=evicted,
@@ -75,13 +108,63 @@ class DeadLetters:
 
     def read(self, limit: int = 100) -> list[DeadLetter]:
         """The newest first."""
-        ids = self._server.call(("LRANGE", self._keys.dead_letter_order, 0, limit))[:limit]
-        packed = self._server.call(("HMGET", self._keys.dead_letters, *ids)) if ids else []
-        return [msgspec.msgpack.decode(letter, type=DeadLetter) for letter in packed if letter]
+        with self._server.session() as session:
+            ids = session.call(("ZRANGE", self._keys.dead_letter_order, 0, limit, "REV"))[:limit]
+            return [letter for letter in self._fetch(session, ids) if letter]
+
+    def scan(self, session: Session) -> Iterator[list[tuple[DeadLetter, int]]]:
+        """Those that are there now, oldest first, each with the microsecond of its arrival."""
+        order, after = self._keys.dead_letter_order, b"0"
+        newest = session.call(("ZRANGE", order, -1, -1, "WITHSCORES"))
+        while newest:
+            page = ("BYSCORE", "LIMIT", 0, STEP, "WITHSCORES")
+            if not (flat := session.call(("ZRANGE", order, b"(" + after, newest[1], *page))):
+                return
+            found, after = zip(self._fetch(session, flat[::2]), flat[1::2], strict=True), flat[-1]
+            yield [(letter, int(float(arrival))) for letter, arrival in found if letter]
+
+    def remove(self, session: Session, letters: Sequence[DeadLetter]) -> int:
+        return int(session.call(self._script(_REMOVE, list(map(_id, letters))))) if letters else 0
+
+    def drop_forgotten(self, session: Session, users: list[str]) -> int:
+        """Removes what `users` sent before they were forgotten, and returns how many letters."""
+        erasures = session.call(erasures_command(self._keys))
+        asked = _asked(users, Bars.read(session, self._keys, users, erasures))
+        return sum(
+            self.remove(session, [x for x, _ in page if _is_forgotten(x, _owners(x), asked)])
+            for page in self.scan(session)
+        )
 
     def counts(self) -> DeadLetterCounts:
         kept, evicted = self._server.pipeline(
-            ("LLEN", self._keys.dead_letter_order),
+            ("ZCARD", self._keys.dead_letter_order),
             ("HGET", self._keys.dead_letter_totals, "evicted"),
         )
         return DeadLetterCounts(kept, int(evicted or 0))
+
+    def _fetch(self, session: Session, ids: list[bytes]) -> list[DeadLetter | None]:
+        packed = session.call(("HMGET", self._keys.dead_letters, *ids)) if ids else []
+        return [letter and msgspec.msgpack.decode(letter, type=DeadLetter) for letter in packed]
+
+    def _script(self, source: str, arguments: Sequence[Argument]) -> Command:
+        keys = self._keys
+        touched = [keys.dead_letters, keys.dead_letter_order, keys.dead_letter_totals]
+        return script(source, [*touched, keys.erasures], *arguments)
+
+
+def _id(letter: DeadLetter) -> bytes:
+    return xxh3_128_digest(msgspec.msgpack.encode((letter.origin, letter.raw)))
+
+
+def _owners(letter: DeadLetter) -> set[str]:
+    return {letter.user} if letter.user else likely_owners(letter.raw, letter.key)
+
+
+def _asked(users: list[str], bars: Bars) -> dict[str, int]:
+    """When each of those who were forgotten asked for it."""
+    return {users[at]: mark.asked for at, mark in bars.marks.items() if mark.asked != ALWAYS}
+
+
+def _is_forgotten(letter: DeadLetter, owners: set[str], asked: dict[str, int]) -> bool:
+    """A file's row has no time that could show it to be later."""
+    return any(1000 * (letter.record_time or 0) <= asked[user] for user in owners if user in asked)

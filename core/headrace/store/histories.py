@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import structlog
 
 from headrace.arrays import Keys, Longs
 from headrace.errors import HeadraceError
@@ -11,11 +12,15 @@ from headrace.events.batch import Events
 from headrace.model.histories import Histories
 from headrace.store.appending import Appender
 from headrace.store.dead_letters import DeadLetter, DeadLetters
+from headrace.store.forgetting import Forgotten, Requests, forget_now
 from headrace.store.long_cache import LongCache
-from headrace.store.reading import STEP, read_command, read_reply, read_short
+from headrace.store.reading import read_command, read_reply, read_short
 from headrace.store.records import Records, concatenated
+from headrace.store.scanning import STEP, scan_users
 from headrace.store.server import Server, Session
 from headrace.store.watermarks import Progress
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +49,12 @@ class StoredHistories:
     ) -> Snapshot:
         """Stores a batch, then raises its watermarks. The caller must republish its users' lists.
 
+        Events that ask to forget their user are carried out, and erased events are left out.
         Safe to redo. Raises `Rewound` if a watermark is lower than `progress` expects.
         """
         users = events.users
         with self._server.session() as session, self._long.lend(users) as loan:
+            Requests(events).carry_out(session, self._keys, self._dead_letters)
             self._dead_letters.add_through(session, dead_letters)
             appender = Appender(session, self._keys, events, drop_lists=False)
             appended = appender.append(np.arange(len(users)), progress, loan)
@@ -62,16 +69,28 @@ class StoredHistories:
         """
         done = stored = 0
         with self._server.session() as session:
-            for read, new in Appender(session, self._keys, events, drop_lists=True).load():
+            Requests(events).carry_out(session, self._keys, self._dead_letters)
+            appender = Appender(session, self._keys, events, drop_lists=True)
+            for read, new in appender.load():
                 done, stored = done + read, stored + new
                 if on_progress:
                     on_progress(done)
+        if barred := appender.barred():
+            log.warning(
+                "some of the duplicates were left out as forgotten, purged or past retention",
+                events=barred,
+            )
         return stored
+
+    def forget(self, user: str) -> Forgotten:
+        """Removes the user's history, list and dead letters, and keeps them from coming back."""
+        with self._server.session() as session:
+            return forget_now(session, self._keys, self._dead_letters, user)
 
     def read(self, users: list[str]) -> Snapshot:
         """Writes nothing."""
         with self._server.session() as session, self._long.lend(users) as loan:
-            stored, (seconds, micros) = read_short(session, self._keys, users, loan, ("TIME",))
+            stored, [(seconds, micros)] = read_short(session, self._keys, users, loan, ("TIME",))
             histories, revisions = loan.histories(users, stored)
         return Snapshot(users, histories, revisions, int(seconds) * 1_000_000 + int(micros))
 
@@ -92,12 +111,7 @@ class StoredHistories:
                 yield records.events(users, self._names(session, records.item, records.kind))
 
     def _scan(self, session: Session) -> Iterator[tuple[list[str], Records]]:
-        prefix, cursor = self._keys.history, None
-        found: set[bytes] = set()  # SCAN may name a key twice.
-        while cursor != b"0":
-            cursor, keys = session.call(("SCAN", cursor or 0, "MATCH", prefix + "*", "COUNT", STEP))
-            found.update(keys)
-        everyone = [key[len(prefix) :].decode() for key in sorted(found)]
+        everyone = sorted(set().union(*scan_users(session, self._keys.history)))
         for start in range(0, len(everyone), STEP):
             users = everyone[start : start + STEP]
             reply = session.call(read_command(self._keys, users))

@@ -10,12 +10,17 @@ class KeyNames:
     def __init__(self, prefix: str) -> None:
         bucket, meta = f"{prefix}:{{0}}:", f"{prefix}:{{meta}}:"
 
+        self.everything = prefix + ":{"
+        """Starts every key of this store, and none of another's."""
+
         # A user's or a blob's id follows these.
         self.history = bucket + "history:"
         self.list = bucket + "list:"
         self.blob = meta + "blob:"
 
         self.names = bucket + "names"
+        self.marks = bucket + "marks"
+        self.erasures = bucket + "erasures"
         self.watermarks = bucket + "watermarks"
         self.list_promotion = bucket + "list-promotion"
         self.dead_letters = bucket + "dead-letters"

@@ -1,6 +1,6 @@
 """Stored lists: one JSON string a user, which never replaces a newer one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from headrace.arrays import Bools
 from headrace.model.lists import Lists
+from headrace.store.scanning import scan_users
 from headrace.store.server import Server, script
 
 if TYPE_CHECKING:
@@ -15,11 +16,14 @@ if TYPE_CHECKING:
     from headrace.store.list_json import ListEncoder
 
 # KEYS: the highest promotion that has published, each user's history, each user's list.
-# ARGV: the promotion, the lists' lifetime, the revisions that were read, each user's list.
+# ARGV: the promotion, the lists' lifetime (none: only replace, and keep the old list's),
+# the revisions that were read, each user's list.
 # Returns the users whose list was not stored.
 _PUBLISH = r"""#!lua
 local promotion, lifetime, revisions, users = tonumber(ARGV[1]), ARGV[2], ARGV[3], #ARGV - 3
 local KEYS, ARGV, call, sub, refused = KEYS, ARGV, redis.call, string.sub, {}
+local how, how_long = 'PX', lifetime
+if lifetime == '' then how, how_long = 'XX', 'KEEPTTL' end
 local highest = tonumber(call('GET', KEYS[1]) or 0)
 if promotion > highest then call('SET', KEYS[1], ARGV[1]) end
 
@@ -33,13 +37,11 @@ end
 for user = 1, users do
   local key, list = KEYS[1 + users + user], ARGV[3 + user]
   local revision = call('GETRANGE', KEYS[1 + user], '-8', '-1')
-  if revision == '' then revision = '\0\0\0\0\0\0\0\0' end
-  if revision ~= sub(revisions, 8 * user - 7, 8 * user)
-      or promotion < highest and outranked(key, list) then
-    refused[#refused + 1] = user - 1
-  else
-    call('SET', key, list, 'PX', lifetime)
-  end
+  -- No revision equals that of an empty history, so a forgotten user never gets a list.
+  local stored = revision == sub(revisions, 8 * user - 7, 8 * user)
+    and not (promotion < highest and outranked(key, list))
+    and call('SET', key, list, how, how_long)
+  if not stored then refused[#refused + 1] = user - 1 end
 end
 return refused
 """
@@ -48,7 +50,7 @@ return refused
 class Published(NamedTuple):
     payloads: list[bytes]
     stored: Bools
-    """False where the history has moved on, or already has a list from a later promotion."""
+    """False where the history is empty, has moved on, or has a list from a later promotion."""
 
 
 class StoredLists:
@@ -70,13 +72,16 @@ class StoredLists:
         generation: int | None,
         promotion: int,
         ready: Iterable[slice] | None = None,
+        only_replace: bool = False,
     ) -> Published:
         """Stores the lists that were made from `snapshot`, except those already outdated.
 
         `ready` gives the users in order, a run at a time, for lists that are still being made.
         Redis stores some while the next are ranked and encoded.
+        With `only_replace`, a list needs one to replace, and expires when that one would have.
         """
         keys, starts = self._keys, []
+        lifetime = "" if only_replace else self._lifetime_ms
         payloads: list[bytes] = []
         stored = np.ones(len(lists), np.bool_)
         with self._server.session() as session:
@@ -91,11 +96,16 @@ class StoredLists:
                     *map(keys.history.__add__, users),
                     *map(keys.list.__add__, users),
                 ]
-                arguments = promotion, self._lifetime_ms, revisions.tobytes()
+                arguments = promotion, lifetime, revisions.tobytes()
                 session.send(script(_PUBLISH, touched, *arguments, *payloads[part]))
             for start in starts:
                 stored[start:][session.receive()] = False
         return Published(payloads, stored)
+
+    def users(self, listed: bool = True) -> Iterator[list[str]]:
+        """Those who have a list, or else all who have a history, some at a time."""
+        with self._server.session() as session:
+            yield from scan_users(session, self._keys.list if listed else self._keys.history)
 
     def read(self, users: list[str]) -> list[bytes | None]:
         if not users:

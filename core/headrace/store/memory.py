@@ -7,7 +7,10 @@ import numpy as np
 
 from headrace.events.batch import Events
 from headrace.model.histories import Histories
+from headrace.store.bars import Bars
+from headrace.store.forgetting import Requests
 from headrace.store.long_cache import Loan, LongCache
+from headrace.store.marks import Mark
 from headrace.store.records import Arrivals, Records
 
 
@@ -15,16 +18,19 @@ class MemoryHistories:
     def __init__(self) -> None:
         self._stored: dict[str, bytearray] = defaultdict(bytearray)
         self._names: dict[int, str] = {}
+        self._marks: dict[str, bytes] = {}
         self._long = LongCache()
 
     def append(self, events: Events, now: int) -> Histories:
         """Adds the events not yet known, as arriving at `now`. Row `u` is `events.users[u]`."""
         users = events.users
+        self._forget(Requests(events), now)
+        bars = Bars(users, (), list(map(self._marks.get, users)) if self._marks else ())
         with self._long.lend(users) as loan:
             before = self._read_short(users, loan)
             known = Records.decode(users, before)
             rows, long = np.arange(len(users)), loan.fingerprints(users)
-            blocks, _ = Arrivals(events).blocks(rows, known, now, long)
+            blocks, _ = Arrivals(events).blocks(rows, known, now, long, bars)
             for user, block in zip(users, blocks, strict=True):
                 self._stored[user] += block
             self._names.update(events.names)
@@ -36,9 +42,19 @@ class MemoryHistories:
 
     def everything(self) -> tuple[Histories, dict[int, str]]:
         """Every history in full, with users sorted by id, and the text behind every key."""
-        users = sorted(self._stored)
+        users = sorted(user for user, history in self._stored.items() if history)
         stored = list(map(self._stored.__getitem__, users))
         return Records.decode(users, stored).histories(), self._names
+
+    def _forget(self, requests: Requests, now: int) -> None:
+        for user in requests.users:
+            records = Records.decode([user], [self._stored[user]])
+            gone, marks = requests.decide(
+                [user], records, [Mark.unpack(self._marks.get(user))], now
+            )
+            if marks:
+                self._stored[user] = bytearray(records.without(gone, now)[0])
+                self._marks[user], self._long = marks[0].pack(), LongCache()
 
     def _read_short(self, users: list[str], loan: Loan) -> list[bytes]:
         stored = [

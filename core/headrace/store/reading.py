@@ -7,9 +7,6 @@ from headrace.store.layout import TRAILER
 from headrace.store.long_cache import Loan
 from headrace.store.server import Command, Session
 
-STEP = 1000
-"""How many keys or fields a bulk command takes, so that others never wait long for Redis."""
-
 
 def read_command(keys: KeyNames, users: list[str]) -> Command:
     # The extra key keeps the command valid when there are no users.
@@ -21,9 +18,9 @@ def read_reply(reply: list[bytes | None]) -> list[bytes]:
 
 
 def read_short(
-    session: Session, keys: KeyNames, users: list[str], loan: Loan, last: Command
-) -> tuple[list[bytes], Any]:
-    """Each user's bytes, and the reply to `last`. Long histories go into `loan` instead."""
+    session: Session, keys: KeyNames, users: list[str], loan: Loan, *last: Command
+) -> tuple[list[bytes], list[Any]]:
+    """Each user's bytes, and the replies to `last`. Long histories go into `loan` instead."""
     while True:
         held = loan.places(users)
         others = [user for user in users if user not in loan.held] if held else users
@@ -31,13 +28,14 @@ def read_short(
             ("GETRANGE", keys.history + users[at], history.size - TRAILER, -1)
             for at, history in held.items()
         ]
-        reply, *tails, answer = session.pipeline(read_command(keys, others), *ends, last)
+        reply, *rest = session.pipeline(read_command(keys, others), *ends, *last)
+        tails, answers = rest[: len(ends)], rest[len(ends) :]
         stored, current = read_reply(reply), True
         for (at, history), tail in zip(held.items(), tails, strict=True):
             stored.insert(at, tail[TRAILER:])
-            if not tail.startswith(history.trailer):  # Redis was rewound, or the key deleted.
+            if not tail.startswith(history.trailer):  # Redis was rewound, or events erased.
                 del loan.held[users[at]]
                 current = False
         if current:
             loan.absorb(users, stored)
-            return stored, answer
+            return stored, answers

@@ -6,16 +6,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from headrace.arrays import Array, Bytes, Doubles, Keys, Longs
+from headrace.arrays import Array, Bools, Bytes, Doubles, Keys, Longs
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.model.histories import Histories
+from headrace.store.bars import Bars
 from headrace.store.key_set import KeySet
-from headrace.store.layout import SHORTEST_RECORD, read_blocks, write_blocks
+from headrace.store.layout import SHORTEST_RECORD, TRAILER, read_blocks, write_blocks
+from headrace.store.marks import FORGET, NEVER
 from headrace.store.selection import by_user, in_time_order, unseen
 
-NEVER = np.iinfo(np.int64).max
-"""A stamp later than any arrival."""
 EVENT_COLUMNS = ("item", "kind", "time", "value", "fresh")
 """Those of `Histories` that have a row for each event."""
 
@@ -58,6 +58,26 @@ class Records:
         revisions[known] = self.stamp[ends[known] - 1]
         return revisions
 
+    def owners(self) -> Longs:
+        """Each record's user."""
+        return _owners(self.offsets)
+
+    def without(self, gone: Bools, revision: int) -> list[bytes]:
+        """Each history's bytes less the records that are `gone`, at a new revision.
+
+        Records keep their stamps, but for each user's last, which carries the revision.
+        """
+        rows = np.flatnonzero(~gone)
+        offsets, stamp = rows.searchsorted(self.offsets), self.stamp[rows]
+        stamp[offsets[1:][np.diff(offsets) > 0] - 1] = revision
+        starts = np.union1d(offsets, np.flatnonzero(np.diff(stamp)) + 1)
+        columns = (self.fingerprint, self.item, self.kind, self.time, self.value)
+        text = np.frombuffer(self.data, np.uint8)
+        data, bounds = write_blocks(starts, rows, *columns, text, self.text_spans, 0)
+        trailers = bounds[1:, None] - TRAILER + np.arange(TRAILER)
+        data[trailers] = stamp[starts[:-1]].view(np.uint8).reshape(-1, TRAILER)
+        return split(data, bounds[starts.searchsorted(offsets)])
+
     def histories(self, until: int = NEVER) -> Histories:
         """The records that had arrived by `until`, none of them fresh."""
         return self.histories_after(np.full(len(self.offsets) - 1, NEVER), until)
@@ -72,7 +92,7 @@ class Records:
 
     def events(self, users: list[str], names: dict[int, str]) -> Events:
         """The events as they were given."""
-        user = np.repeat(np.arange(len(users), dtype=np.int32), np.diff(self.offsets))
+        user = self.owners().astype(np.int32)
         served = {
             row: self.data[slice(*self.text_spans[row])].decode()
             for row in np.flatnonzero(self.text_spans[:, 0] >= 0).tolist()
@@ -95,6 +115,8 @@ class Arrivals:
 
     def __init__(self, events: Events) -> None:
         self._events = events
+        self.barred = np.zeros(len(events), np.bool_)
+        """The events that an erasure has kept out of their blocks."""
         self._offsets, self._rows = by_user(events.user, len(events.users))
         text, bounds = joined([served.encode() for served in events.served.values()])
         self._text = np.frombuffer(text, np.uint8)
@@ -106,7 +128,12 @@ class Arrivals:
         return np.diff(self._offsets)
 
     def blocks(
-        self, users: Longs, known: Records, stamp: int, long: dict[int, KeySet] | None = None
+        self,
+        users: Longs,
+        known: Records,
+        stamp: int,
+        long: dict[int, KeySet] | None = None,
+        bars: Bars | None = None,
     ) -> tuple[list[bytes], Longs]:
         """For each of `users`, a block of the events that `known` lacks, and how many they are.
 
@@ -116,15 +143,23 @@ class Arrivals:
         offsets, rows = unseen(
             users, self._offsets, self._rows, events.fingerprint, known.offsets, known.fingerprint
         )
-        if long:
+        if long or bars:
             new = np.ones(len(rows), np.bool_)
-            for at, fingerprints in long.items():
+            for at, fingerprints in (long or {}).items():
                 own = slice(offsets[at], offsets[at + 1])
                 new[own] = ~fingerprints.holds(events.fingerprint[rows[own]])
+            if bars:
+                barred = bars.barred(events, rows, _owners(offsets))
+                self.barred[rows] = barred & (events.item[rows] != FORGET)
+                new &= ~barred
             offsets, rows = np.flatnonzero(new).searchsorted(offsets), rows[new]
         columns = (events.fingerprint, events.item, events.kind, events.time, events.value)
         blocks = write_blocks(offsets, rows, *columns, self._text, self._text_spans, stamp)
         return split(*blocks), np.diff(offsets)
+
+
+def _owners(offsets: Longs) -> Longs:
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
 def concatenated(parts: list[Histories]) -> Histories:

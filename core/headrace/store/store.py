@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from headrace.store.histories import StoredHistories
 
 FORMAT = msgspec.json.encode({"version": 1, "buckets": BUCKETS})
+RESTORING = b"restoring "
+"""Starts the format key's value until a restore is complete."""
 
 
 class Store:
@@ -46,7 +48,7 @@ class Store:
         """Connects, and makes the store if Redis has none under the key prefix."""
         server = Server(settings)
         try:
-            _check_server(server)
+            check_server(server)
             _check_format(server)
         except BaseException:
             server.close()
@@ -70,7 +72,7 @@ class Store:
         self.close()
 
 
-def _check_server(server: Server) -> None:
+def check_server(server: Server) -> None:
     version = server.info("server")["redis_version"]
     if int(version.split(".")[0]) < 7:
         raise HeadraceError(f"Redis at {server.address} is version {version}; use 7.0 or later")
@@ -86,6 +88,11 @@ def _check_format(server: Server) -> None:
     key = server.keys.format
     # Read first, so that a store can be opened on a Redis that refuses writes.
     found = server.call(("GET", key)) or server.call(("SET", key, FORMAT, "NX", "GET")) or FORMAT
+    if found.startswith(RESTORING):
+        raise HeadraceError(
+            f"the store at {key} is only partly restored; wait for `headrace restore` to end, "
+            "or run it again if it has stopped"
+        )
     if found != FORMAT:
         raise HeadraceError(
             f"the store at {key} has format {found.decode(errors='replace')}, and this Headrace "

@@ -1,0 +1,49 @@
+"""`backup` and `restore`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace_cli.options import REDIS, with_settings
+
+if TYPE_CHECKING:
+    from headrace.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+@with_settings(REDIS)
+def backup(
+    settings: "Settings",
+    file: Annotated[Path, typer.Argument(help="Where to write; an older backup is replaced.")],
+) -> None:
+    """Save all that cannot be rebuilt. Workers may keep running."""
+    from headrace.store.backups import back_up
+    from headrace.store.store import Store
+    from headrace_cli.terminal import say
+
+    with Store.open(settings) as store:
+        say(f"{file}: saved {_contents(back_up(store, file))}")
+
+
+@app.command()
+@with_settings(REDIS)
+def restore(
+    settings: "Settings", file: Annotated[Path, typer.Argument(help="What backup wrote.")]
+) -> None:
+    """Fill an empty store from a backup."""
+    from headrace.store import restoring
+    from headrace_cli.terminal import say
+
+    say(f"{file}: restored {_contents(restoring.restore(settings, file))}")
+    say("Next, run `headrace refit` and `headrace backfill --all`, and start the workers.")
+
+
+def _contents(counts: Counter[str]) -> str:
+    return (
+        f"{counts['histories']:,} histories, {counts['marks']:,} erasure marks, "
+        f"{counts['dead-letters']:,} dead letters and {counts['positions']:,} Kafka positions"
+    )

@@ -1,0 +1,94 @@
+"""`forget` and `purge`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace.errors import HeadraceError
+from headrace_cli.options import REDIS, with_settings
+
+if TYPE_CHECKING:
+    from headrace.settings import Settings
+
+app = typer.Typer()
+
+
+def _name(text: str) -> str:
+    """An empty shell variable must not pass for an id."""
+    if not text or text != text.encode(errors="replace").decode():
+        raise typer.BadParameter("it is empty, or not UTF-8")
+    return text
+
+
+def _names(flag: str, text: str) -> object:
+    return typer.Option(flag, metavar="TEXT", parser=_name, help=f"{text}; repeatable.")
+
+
+@app.command()
+@with_settings(REDIS)
+def forget(
+    settings: "Settings",
+    user: Annotated[str, typer.Argument(parser=_name, metavar="USER", help="The user's id.")],
+) -> None:
+    """Erase a user's history, list and dead letters, for good."""
+    from headrace.store.store import Store
+    from headrace_cli.terminal import say
+    from headrace_stream import erasing
+
+    with Store.open(settings) as store:
+        events, letters = erasing.forget(store, settings, user)
+    told = f"; a tombstone is on {settings.kafka_list_topic}" if settings.kafka_list_topic else ""
+    say(f"Forgot {user}: {events:,} events and {letters:,} dead letters removed{told}")
+
+
+@app.command()
+@with_settings(REDIS)
+def purge(
+    settings: "Settings",
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="From this time, such as 2026-03-01T14:00Z.")
+    ] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before this time.")] = None,
+    types: Annotated[list[str] | None, _names("--type", "Of this event type")] = None,
+    items: Annotated[list[str] | None, _names("--item", "Of this item")] = None,
+    users: Annotated[list[str] | None, _names("--user", "Of this user")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
+) -> None:
+    """Remove the events that meet every filter given, for good."""
+    from headrace.store.marks import ALWAYS, NEVER
+    from headrace.store.store import Store
+    from headrace_cli.terminal import say
+    from headrace_stream import erasing
+
+    with Store.open(settings) as store:
+        purged = erasing.purge(
+            store,
+            settings,
+            since=ALWAYS if since is None else _time("--since", since, settings),
+            until=NEVER if until is None else _time("--until", until, settings),
+            types=types or (),
+            items=items or (),
+            users=users or (),
+            dry_run=dry_run,
+        )
+    done = "Would remove" if dry_run else "Removed"
+    say(f"{done} {purged.events:,} events of {purged.users:,} users")
+    if purged.events and not dry_run:
+        say("Their lists are dropped. Run `headrace refit`, then `headrace backfill --all`.")
+
+
+def _time(flag: str, text: str, settings: "Settings") -> int:
+    from headrace.events.times import NO_TIME, read_time
+    from headrace.events.values import Invalid
+    from headrace.settings.events import EventSettings
+
+    try:
+        time = read_time(text, EventSettings(time_zone=settings.time_zone))
+    except Invalid:
+        time = NO_TIME
+    # 2026 or 20260301 would be a moment in 1970, and --since that would match everything.
+    if time == NO_TIME or (text.strip().isdigit() and len(text.strip()) in (4, 6, 8, 14)):
+        raise HeadraceError(
+            f"{flag} {text!r} is not a clear time; write it as 2026-03-01 or 2026-03-01T14:00:00Z"
+        )
+    return time

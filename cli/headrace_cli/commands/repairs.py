@@ -1,0 +1,94 @@
+"""`backfill` and `dead-letters`."""
+
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, AsJson, with_settings
+
+if TYPE_CHECKING:
+    from headrace.settings import Settings
+    from headrace.store.dead_letters import DeadLetter
+
+app = typer.Typer()
+
+_BYTES_SHOWN = 200
+
+
+@app.command()
+@with_settings(REDIS)
+def backfill(
+    settings: "Settings",
+    rate: Annotated[int, typer.Option(min=1, help="The most lists a second.")] = 5000,
+    everyone: Annotated[
+        bool, typer.Option("--all", help="Also for users who have a history and no list.")
+    ] = False,
+) -> None:
+    """Make stored lists again with the present model, as after a refit."""
+    from headrace.store.store import Store
+    from headrace_cli.terminal import say
+    from headrace_stream import backfill
+
+    with Store.open(settings) as store:
+        published, overtaken = backfill.backfill(store, settings, rate, everyone)
+    say(f"{published:,} lists published; {overtaken:,} were newer or gone, and left alone")
+
+
+@app.command("dead-letters")
+@with_settings(REDIS, COLUMNS)
+def dead_letters(
+    settings: "Settings",
+    limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 20,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Store all that the present settings can read.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """List the newest records that could not be read, or replay them after a fix."""
+    from headrace.store.store import Store
+    from headrace_cli.terminal import say, show_json, show_table
+
+    if replay:
+        return _replay(settings, as_json)
+    with Store.open(settings) as store:
+        letters, counts = store.dead_letters.read(limit), store.dead_letters.counts()
+    if as_json:
+        return show_json({**counts._asdict(), "letters": list(map(_as_json, letters))})
+    say(f"{counts.kept:,} dead letters kept, {counts.evicted:,} evicted")
+    if letters:
+        show_table(map(_as_row, letters), header=("origin", "sent (UTC)", "reason", "record"))
+
+
+def _replay(settings: "Settings", as_json: bool) -> None:
+    from headrace.store.store import Store
+    from headrace_cli.terminal import say, show_json
+    from headrace_stream.redelivery import redeliver
+
+    with Store.open(settings) as store:
+        done = redeliver(store, settings)
+    if as_json:
+        show_json(done._asdict())
+    else:
+        say(f"{done.removed:,} letters replayed, {done.stored:,} events stored, {done.left:,} left")
+    if done.left:
+        raise typer.Exit(ROWS_REFUSED)
+
+
+def _as_json(letter: "DeadLetter") -> dict[str, object]:
+    """`raw` and `key` come out in base64, since they need not be text."""
+    return {**letter._asdict(), "text": _text(letter.raw)}
+
+
+def _as_row(letter: "DeadLetter") -> tuple[str, str, str, str]:
+    try:
+        sent = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=letter.record_time or 0)
+        when = f"{sent:%Y-%m-%d %H:%M:%S}" if letter.record_time else ""
+    except OverflowError:  # A producer may set any time.
+        when = str(letter.record_time)
+    record = _text(letter.raw[:_BYTES_SHOWN]) + "…" * (len(letter.raw) > _BYTES_SHOWN)
+    return letter.origin, when, letter.reason, record
+
+
+def _text(raw: bytes) -> str:
+    return raw.decode(errors="backslashreplace")

@@ -1,0 +1,94 @@
+"""Which arriving events an earlier forget, purge or retention keeps out."""
+
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from headrace.arrays import Bools, Keys, Longs
+from headrace.events.batch import Events
+from headrace.store.keys import KeyNames
+from headrace.store.marks import ALWAYS, FORGET, NEVER, Filter, Mark, pseudonym, veil
+from headrace.store.server import Command, Session
+
+# Fields of the hash of erasures. A purge's field ends with its stamp.
+LAST, HORIZON, PURGE = b"last", b"horizon", b"purge:"
+
+
+def erasures_command(keys: KeyNames) -> Command:
+    return ("HGETALL", keys.erasures)
+
+
+def marks_command(keys: KeyNames, users: Sequence[str]) -> Command:
+    # The extra field keeps the command valid when there are no users.
+    return ("HMGET", keys.marks, *map(pseudonym, users), "")
+
+
+class Bars:
+    """For some users. Read it after their histories: a write checks that neither has changed."""
+
+    def __init__(
+        self, users: Sequence[str], erasures: Sequence[bytes], marks: Sequence[bytes | None] = ()
+    ) -> None:
+        self._users = users
+        self._erasures = dict(zip(erasures[::2], erasures[1::2], strict=True))
+        self.marks = {at: Mark.unpack(packed) for at, packed in enumerate(marks) if packed}
+        """By place in `users`."""
+
+    @classmethod
+    def read(
+        cls, session: Session, keys: KeyNames, users: Sequence[str], erasures: Sequence[bytes]
+    ) -> "Bars":
+        """In a store where nothing was ever erased, this asks Redis nothing."""
+        return cls(users, erasures, session.call(marks_command(keys, users)) if erasures else ())
+
+    @property
+    def version(self) -> tuple[int, bytes]:
+        """The first changes with every purge, and the second with every erased history."""
+        return len(self._erasures), self._erasures.get(LAST, b"")
+
+    def __bool__(self) -> bool:
+        return bool(self._erasures or self.marks)
+
+    def barred(self, events: Events, rows: Longs, user: Longs) -> Bools:
+        """Of the events at `rows`, whose users are at the places `user`."""
+        item, kind, time = events.item[rows], events.kind[rows], events.time[rows]
+        sent = sent_times(events, rows, NEVER)
+        found = (item == FORGET) | (
+            np.minimum(time, sent) < int(self._erasures.get(HORIZON, ALWAYS))
+        )
+        earliest = sent.min(initial=NEVER)
+        for field, packed in self._erasures.items():
+            # A filter bars only what was already in Kafka, so a mended file can be imported.
+            if field.startswith(PURGE) and (stamp := int(field[len(PURGE) :])) > earliest:
+                purged = msgspec.msgpack.decode(packed, type=Filter)
+                found |= (sent < stamp) & purged.matches(self._users, user, item, kind, time)
+        if self.marks:
+            bounds = np.full((len(self._users), 2), ALWAYS)
+            bounds[list(self.marks)] = [(mark.cutoff, mark.asked) for mark in self.marks.values()]
+            found |= forgotten(time, sent, *bounds[user].T)
+            found |= self.removed(events.fingerprint[rows], user)
+        return found
+
+    def removed(self, fingerprint: Keys, user: Longs) -> Bools:
+        """Which of these events the marks name."""
+        veils = np.zeros(len(self._users), np.uint64)
+        veils[list(self.marks)] = [veil(self._users[at]) for at in self.marks]
+        noted = b"".join(mark.fingerprints for mark in self.marks.values())
+        return np.isin(fingerprint ^ veils[user], np.frombuffer(noted, np.uint64))
+
+
+def sent_times(events: Events, rows: Longs, otherwise: int) -> Longs:
+    """When Kafka took each event; `otherwise` for a file's."""
+    return np.full(len(rows), otherwise) if events.sent is None else events.sent[rows]
+
+
+def latest(time: Longs | int) -> Longs:
+    """A time in whole seconds may mean any moment of that second."""
+    return np.where(time % 1_000_000 == 0, time + 999_999, time)
+
+
+def forgotten(time: Longs, sent: Longs, cutoff: Longs | int, asked: Longs | int) -> Bools:
+    """A time that was in the future when the event was sent says nothing."""
+    found: Bools = (np.minimum(latest(time), sent) < cutoff) | ((time > sent) & (sent < asked))
+    return found

@@ -1,0 +1,87 @@
+"""Removing events from every history: by a purge's filter, or for their age."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+
+from headrace.arrays import Bools
+from headrace.store.bars import HORIZON, PURGE
+from headrace.store.marks import Filter, Mark
+from headrace.store.reading import read_command, read_reply
+from headrace.store.records import Records
+from headrace.store.rewriting import Decision, erasure_stamp, rewrite
+from headrace.store.scanning import STEP, scan_users
+from headrace.store.server import Server, Session, script
+
+_NOTE = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
+_RAISE = """#!lua flags=allow-oom
+local known = redis.call('HGET', KEYS[1], ARGV[1])
+if not known or tonumber(known) < tonumber(ARGV[2]) then
+  redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+end
+"""
+
+
+def purge(
+    server: Server, wanted: Filter, users: Sequence[str] = (), dry_run: bool = False
+) -> Iterator[dict[str, int]]:
+    """Yields, step by step, how many events each user lost. Only `users` are read, if given."""
+
+    def decide(users: list[str], records: Records, marks: list[Mark], _: int) -> Decision:
+        gone = _matching(wanted, users, records)
+        return Decision(gone, _noted(users, records, marks, gone))
+
+    keys = server.keys
+    with server.session() as session:
+        if not dry_run:
+            # First, so that no worker adds such an event behind the scan's back.
+            field = PURGE + b"%d" % session.call(erasure_stamp(keys))
+            session.call(script(_NOTE, [keys.erasures], field, msgspec.msgpack.encode(wanted)))
+        for some in _steps(server, session, users):
+            if not dry_run:
+                yield rewrite(session, keys, some, decide)
+                continue
+            records = Records.decode(some, read_reply(session.call(read_command(keys, some))))
+            counts = np.bincount(records.owners()[_matching(wanted, some, records)]).tolist()
+            yield {user: count for user, count in zip(some, counts, strict=False) if count}
+
+
+def expire(server: Server, days: float) -> int:
+    """Removes the events that are older than `days`, and returns how many."""
+
+    def decide(users: list[str], records: Records, marks: list[Mark], _: int) -> Decision:
+        gone = np.minimum(records.time, records.stamp) < horizon
+        # The horizon keeps the others out, so they need leave nothing behind.
+        return Decision(gone, _noted(users, records, marks, gone & (records.time >= horizon)))
+
+    keys = server.keys
+    with server.session() as session:
+        horizon = session.call(erasure_stamp(keys)) - round(days * 86_400e6)
+        session.call(script(_RAISE, [keys.erasures], HORIZON, horizon))
+        return sum(
+            sum(rewrite(session, keys, users, decide, keep_lists=True).values())
+            for users in scan_users(session, keys.history)
+        )
+
+
+def _steps(server: Server, session: Session, users: Sequence[str]) -> Iterator[list[str]]:
+    if not users:
+        yield from scan_users(session, server.keys.history)
+    distinct = list(dict.fromkeys(users))
+    for start in range(0, len(distinct), STEP):
+        yield distinct[start : start + STEP]
+
+
+def _matching(wanted: Filter, users: list[str], records: Records) -> Bools:
+    return wanted.matches(users, records.owners(), records.item, records.kind, records.time)
+
+
+def _noted(users: list[str], records: Records, marks: list[Mark], rows: Bools) -> dict[int, Mark]:
+    """The marks of the users who have some of `rows`, with those records' fingerprints added."""
+    places, starts = np.unique(records.owners()[rows], return_index=True)
+    shares = np.split(records.fingerprint[rows], starts)[1:]
+    return {
+        at: marks[at].noting(users[at], share)
+        for at, share in zip(places.tolist(), shares, strict=True)
+    }

@@ -1,0 +1,124 @@
+"""Filling an empty store from a backup file."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from headrace.errors import HeadraceError
+from headrace.settings.store import StoreSettings
+from headrace.store.archive import Archive
+from headrace.store.bars import Bars, erasures_command
+from headrace.store.dead_letters import DeadLetter, DeadLetters
+from headrace.store.scanning import scan_keys
+from headrace.store.server import Server, Session, script
+from headrace.store.store import FORMAT, RESTORING, check_server
+
+_Fields = list[tuple[bytes, bytes]]
+_Letters = list[tuple[DeadLetter, int]]
+_Histories = list[tuple[str, bytes]]
+
+_SWAP = """#!lua flags=allow-oom
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return false end
+return redis.call('SET', KEYS[1], ARGV[2])
+"""
+
+
+def restore(settings: StoreSettings, path: Path) -> Counter[str]:
+    """Until it ends the store cannot be opened, and another restore starts it afresh."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise HeadraceError(f"{path} cannot be read: {error.strerror}") from None
+    with file, closing(Server(settings)) as server:
+        archive = Archive(file)
+        check_server(server)
+        with server.session() as session:
+            letters = DeadLetters(server, settings.dead_letter_megabytes)
+            return _Restore(server, session, letters).run(archive)
+
+
+class _Restore:
+    def __init__(self, server: Server, session: Session, dead_letters: DeadLetters) -> None:
+        self._server, self._keys, self._session = server, server.keys, session
+        self._dead_letters = dead_letters
+        self._claim = RESTORING + secrets.token_hex(8).encode()
+
+    def run(self, archive: Archive) -> Counter[str]:
+        keys = self._keys
+        # Marks go in first, since they apply to the rest, and positions last.
+        writers: dict[str, tuple[Any, Callable[[Any], None]]] = {
+            "clock": (_Fields, partial(self._put_fields, keys.state)),
+            "erasures": (_Fields, partial(self._put_fields, keys.erasures)),
+            "marks": (_Fields, partial(self._put_fields, keys.marks)),
+            "names": (_Fields, partial(self._put_fields, keys.names)),
+            "histories": (_Histories, self._put_histories),
+            "dead-letters": (_Letters, self._put_letters),
+            "positions": (_Fields, partial(self._put_fields, keys.watermarks)),
+        }
+        if unknown := sorted(archive.places.keys() - writers.keys()):
+            raise HeadraceError(
+                f"the backup holds {', '.join(unknown)}, which this Headrace does not know; "
+                "restore it with the Headrace that wrote it, or a later one"
+            )
+        self._begin()
+        counts: Counter[str] = Counter()
+        for kind, (shape, write) in writers.items():
+            for rows in filter(None, archive.sections(kind, shape)):
+                self._swap_format(self._claim, self._claim)
+                write(rows)
+                counts[kind] += len(rows)
+        self._swap_format(self._claim, FORMAT)
+        return counts
+
+    def _begin(self) -> None:
+        session, keys = self._session, self._keys
+        found = session.call(("GET", keys.format)) or b""
+        # A store that was only opened has its format and nothing else.
+        pages = scan_keys(session, keys.everything)
+        others = filter(None, ([k for k in page if k != keys.format.encode()] for page in pages))
+        if not found.startswith(RESTORING) and any(others):
+            raise HeadraceError(
+                f"the store at {keys.format} in Redis at {self._server.address} is not empty; "
+                "restore into another Redis or key_prefix, before any worker starts on it"
+            )
+        self._swap_format(found, self._claim)
+        for left_over in others:
+            session.call(("UNLINK", *left_over))
+
+    def _swap_format(self, old: bytes, new: bytes) -> None:
+        if not self._session.call(script(_SWAP, [self._keys.format], old, new)):
+            raise HeadraceError("another process has taken the store over, so this restore stops")
+
+    def _put_fields(self, key: str, rows: _Fields) -> None:
+        self._session.call(("HSET", key, *chain.from_iterable(rows)))
+
+    def _put_letters(self, rows: _Letters) -> None:
+        letters, arrivals = zip(*rows, strict=True)
+        self._dead_letters.add_through(self._session, letters, arrivals)
+
+    def _put_histories(self, rows: _Histories) -> None:
+        session, keys = self._session, self._keys
+        users, stored = [user for user, _ in rows], [history for _, history in rows]
+        if (bars := Bars.read(session, keys, users, session.call(erasures_command(keys)))).marks:
+            stored = _without_erased(users, stored, bars)
+        pairs = [
+            (keys.history + user, kept) for user, kept in zip(users, stored, strict=True) if kept
+        ]
+        if pairs:
+            session.call(("MSET", *chain.from_iterable(pairs)))
+
+
+def _without_erased(users: list[str], stored: list[bytes], bars: Bars) -> list[bytes]:
+    """A user may have been forgotten after the backup read their history."""
+    from headrace.store.records import Records  # Here, since it brings in numba.
+
+    records = Records.decode(users, stored)
+    gone = bars.removed(records.fingerprint, records.owners())
+    erased = set(records.owners()[gone].tolist())
+    rests = records.without(gone, int(bars.version[1])) if erased else stored
+    return [rests[at] if at in erased else history for at, history in enumerate(stored)]

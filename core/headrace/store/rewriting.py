@@ -1,0 +1,94 @@
+"""Taking records out of histories, safely beside workers that add to them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Bools
+from headrace.store.bars import marks_command
+from headrace.store.clock import NEXT_STAMP
+from headrace.store.keys import KeyNames
+from headrace.store.marks import Mark, pseudonym
+from headrace.store.reading import read_command, read_reply
+from headrace.store.records import Records
+from headrace.store.server import Argument, Command, Session, script
+
+# KEYS: the erasures, the marks, then each user's history and list.
+# ARGV: the stamp, whether to keep lists, then for each user: the revisions of the history and of
+# the mark as they were read, the new history, the mark's field and the new mark, if any.
+# Returns the users whose history or mark changed meanwhile.
+_REWRITE = r"""#!lua flags=allow-oom
+local call, sub, none, lost = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {}
+local function head(revision) return string.format('{"revision":%.0f,', revision) end
+for user = 0, #KEYS / 2 - 2 do
+  local history, list = KEYS[3 + 2 * user], KEYS[4 + 2 * user]
+  local revisions, rest, field, mark = unpack(ARGV, 3 + 4 * user, 6 + 4 * user)
+  local revision = call('GETRANGE', history, -8, -1)
+  if revision == '' then revision = none end
+  if revision .. sub(call('HGET', KEYS[2], field) or none, 1, 8) ~= revisions then
+    lost[#lost + 1] = user
+  else
+    if mark ~= '' then call('HSET', KEYS[2], field, mark) end
+    if rest == '' then call('DEL', history) else call('SET', history, rest) end
+    local old = head(struct.unpack('<i8', revision))
+    local kept = ARGV[2] == '1' and rest ~= '' and call('GET', list)
+    if kept and sub(kept, 1, #old) == old then
+      call('SET', list, head(tonumber(ARGV[1])) .. sub(kept, #old + 1), 'KEEPTTL')
+    else
+      call('DEL', list)
+    end
+  end
+end
+call('HSET', KEYS[1], 'last', ARGV[1])
+return lost
+"""
+
+
+class Decision(NamedTuple):
+    gone: Bools
+    """By record."""
+    marks: dict[int, Mark]
+    """Those that change, by the user's place."""
+
+
+Decide = Callable[[list[str], Records, list[Mark], int], Decision]
+"""Is given users, their records, their marks and the present stamp."""
+
+
+def erasure_stamp(keys: KeyNames) -> Command:
+    """Works on a full Redis too: erasing is a way to make room."""
+    return script(f"#!lua flags=allow-oom{NEXT_STAMP}return next_stamp(KEYS[1])", [keys.state])
+
+
+def rewrite(
+    session: Session, keys: KeyNames, users: list[str], decide: Decide, keep_lists: bool = False
+) -> dict[str, int]:
+    """Returns how many records each changed user lost. Their lists are dropped.
+
+    With `keep_lists`, a list that was current stays, and takes the history's new revision.
+    """
+    removed: dict[str, int] = {}
+    while users:
+        stored, packed, stamp = session.pipeline(
+            read_command(keys, users), marks_command(keys, users), erasure_stamp(keys)
+        )
+        records = Records.decode(users, read_reply(stored))
+        marks = list(map(Mark.unpack, packed[:-1]))
+        gone, new_marks = decide(users, records, marks, stamp)
+        counts = np.bincount(records.owners()[gone], minlength=len(users))
+        changed = sorted({*np.flatnonzero(counts).tolist(), *new_marks})
+        if not changed:
+            break
+        rests, revisions = records.without(gone, stamp), records.revisions()
+        touched = [keys.erasures, keys.marks]
+        arguments: list[Argument] = [stamp, int(keep_lists)]
+        for at in changed:
+            read = np.array([revisions[at], marks[at].revision], np.int64).tobytes()
+            mark = new_marks[at]._replace(revision=stamp).pack() if at in new_marks else b""
+            touched += keys.history + users[at], keys.list + users[at]
+            arguments += read, rests[at], pseudonym(users[at]), mark
+        lost = {changed[at] for at in session.call(script(_REWRITE, touched, *arguments))}
+        removed |= {users[at]: int(counts[at]) for at in changed if at not in lost}
+        users = [users[at] for at in lost]
+    return removed
