@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from headrace.arrays import Doubles, Ints, Longs
-from headrace.model.replay import Replay
+from headrace.model.replay import Replay, counted_events
 from headrace.model.weights import type_weights
 from headrace.store.scores import Comparison, Pair, Scores
 from headrace_batch.evaluation.baselines import best_trending, trending
@@ -32,8 +32,9 @@ def score(trial: Trial, incumbent: Incumbent | None) -> Scores:
         longest_norm=Pair(longest_norm(trial.engine), their_norm),
     )
     if incumbent:
-        counted = type_weights(trial.replay.histories.kind, incumbent.engine.settings) > 0
-        scores = replace(scores, counted=Pair(len(trial.replay), int(counted.sum())))
+        histories = trial.replay.histories
+        counted = counted_events(histories, type_weights(histories.kind, incumbent.engine.settings))
+        scores = replace(scores, counted=Pair(len(trial.replay), len(counted)))
     if not _enough(trial.cases.users):
         return scores
     scores = replace(scores, trending=_against_trending(trial, ours))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import msgpack
 import numpy as np
 
-from headrace.arrays import Array, Floats, Ints, Keys, Longs
+from headrace.arrays import Array, Bools, Floats, Ints, Keys, Longs
 from headrace.kernels import in_parallel, inline, lean
 from headrace.model.histories import RECENT, Histories
 from headrace.model.simd import Pointer, pointer
@@ -61,7 +61,9 @@ class Lessons:
         """What the fresh events of `histories` teach."""
         weights = type_weights(histories.kind, settings)
         events = in_time_order(histories, np.flatnonzero(histories.fresh & (weights > 0)))
-        return cls(draw_lessons(events, histories, weights), names)
+        taught = histories.offsets[1:].copy()
+        _back_over_fresh(histories.offsets, histories.fresh, taught)
+        return cls(draw_lessons(events, histories, weights, taught), names)
 
     def __len__(self) -> int:
         return len(self.columns.item)
@@ -83,17 +85,28 @@ def in_time_order(histories: Histories, events: Longs) -> Longs:
     return events[np.argsort(histories.time[events], kind="stable")]
 
 
-def draw_lessons(events: Longs, histories: Histories, weights: Floats) -> Columns:
-    """What the given rows of `histories` teach, each from the rows before it alone."""
+def draw_lessons(events: Longs, histories: Histories, weights: Floats, taught: Longs) -> Columns:
+    """What the given rows of `histories` teach, each from the rows before it.
+
+    `taught` is, by user, the row after the last one that was learned earlier. An event that came
+    late is damped by those rows too, or a bot whose clock runs backwards would never be.
+    """
     columns, left_out = _blank(len(events)), histories.omitted()
 
     def draw(first: int, last: int) -> None:
         offsets, item, time = histories.offsets, histories.item, histories.time
         met, out = np.empty(2 * CONTEXT + 1, np.uint64), columns.part(first, last)
-        _draw(events[first:last], offsets, left_out, item, time, weights, met, out)
+        _draw(events[first:last], offsets, taught, left_out, item, time, weights, met, out)
 
     in_parallel(draw, len(events), 10_000)
     return columns
+
+
+@lean
+def _back_over_fresh(offsets: Longs, fresh: Bools, stops: Longs) -> None:
+    for user in range(len(stops)):
+        while stops[user] > offsets[user] and fresh[stops[user] - 1]:
+            stops[user] -= 1
 
 
 @inline
@@ -105,16 +118,17 @@ def _occurrences(keys: Pointer, count: int, key: np.uint64) -> int:
 
 
 @inline
-def _damping(event: int, start: int, left_out: int, item: Keys, time: Longs) -> float:
+def _damping(event: int, start: int, stop: int, left_out: int, item: Keys, time: Longs) -> float:
     """1/n^2 for the n-th contact with an item, and less for a hyperactive user.
 
     Each factor has a bounded sum, so no one user can take over what is learned.
     """
     window = max(start, event - RECENT)
-    contacts = 1 + _occurrences(pointer(item, window), event - window, item[event])
+    around = min(stop, event + RECENT) - window
+    contacts = _occurrences(pointer(item, window), around, item[event])
     today = event - window - np.searchsorted(time[window:event], time[event] - _DAY)
     busy = min(1.0, (RECENT - today) / (RECENT - _BUSY_DAY))
-    worn = _LONG_LIFE / max(event - start + left_out, _LONG_LIFE) / contacts
+    worn = _LONG_LIFE / max(stop - 1 - start + left_out, _LONG_LIFE) / contacts
     return float(busy * worn * worn)
 
 
@@ -122,6 +136,7 @@ def _damping(event: int, start: int, left_out: int, item: Keys, time: Longs) -> 
 def _draw(
     events: Longs,
     offsets: Longs,
+    taught: Longs,
     left_out: Longs,
     item: Keys,
     time: Longs,
@@ -131,9 +146,10 @@ def _draw(
 ) -> None:
     for lesson, event in enumerate(events):
         user = np.searchsorted(offsets, event, "right") - 1
-        start = offsets[user]
+        start, stop = offsets[user], max(taught[user], event + 1)
         out.item[lesson], out.time[lesson] = item[event], time[event]
-        out.weight[lesson] = weights[event] * _damping(event, start, left_out[user], item, time)
+        damping = _damping(event, start, stop, left_out[user], item, time)
+        out.weight[lesson] = weights[event] * damping
         # A repeat counts at its newest place, and a dislike takes the item back.
         met[0], met_count, found, same_visit = item[event], 1, 0, True
         for earlier in range(event - 1, max(start, event - 2 * CONTEXT) - 1, -1):

@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bools, Longs
+from headrace.arrays import Bools, Floats, Longs
 from headrace.kernels import lean
 from headrace.model.engine import Engine
-from headrace.model.histories import Histories
+from headrace.model.histories import RECENT, Histories
 from headrace.model.lessons import draw_lessons, in_time_order
 from headrace.model.lists import Lists
 from headrace.model.live import learn
 from headrace.model.profile import Past
 from headrace.model.weights import type_weights
+
+LONGEST_HISTORY = 20_000
+"""More events than this are a bot's, and a replay takes only the newest `RECENT` of them."""
 
 _CHUNK = 50_000
 
@@ -33,7 +36,7 @@ class Replay:
     def __init__(self, engine: Engine, histories: Histories, names: dict[int, str]) -> None:
         self.engine, self.histories = engine, histories
         weights = type_weights(histories.kind, engine.settings)
-        self.order = in_time_order(histories, np.flatnonzero(weights > 0))
+        self.order = in_time_order(histories, counted_events(histories, weights))
         self.times = histories.time[self.order]
         # Items that are yet to come get their rows now. No signal offers one before its time.
         for first in range(0, len(self.order), _CHUNK):
@@ -91,7 +94,17 @@ class Replay:
     def _draw_chunk(self) -> None:
         self._chunk_start, self._chunk_stop = self.position, self.position + _CHUNK
         events = self.order[self._chunk_start : self._chunk_stop]
-        self._chunk = self.engine.look_up(draw_lessons(events, self.histories, self.past.weight))
+        none_taught = self.histories.offsets[:-1]
+        lessons = draw_lessons(events, self.histories, self.past.weight, none_taught)
+        self._chunk = self.engine.look_up(lessons)
+
+
+def counted_events(histories: Histories, weights: Floats) -> Longs:
+    """The rows that a refit learns from. A bot would otherwise fill the ranker's examples."""
+    counted, offsets = weights > 0, histories.offsets
+    for user in np.flatnonzero(np.diff(offsets) > LONGEST_HISTORY):
+        counted[offsets[user] : offsets[user + 1] - RECENT] = False
+    return np.flatnonzero(counted)
 
 
 @lean
