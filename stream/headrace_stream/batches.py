@@ -8,6 +8,7 @@ import structlog
 from headrace.arrays import Longs
 from headrace.errors import Outage
 from headrace.store.watermarks import Rewound
+from headrace_stream.announcing import Announcer
 from headrace_stream.backoff import Backoff
 from headrace_stream.bookmarks import Bookmarks
 from headrace_stream.health import Health
@@ -26,7 +27,8 @@ _IDLE_SECONDS = 0.25
 class _Begun(NamedTuple):
     appended: Appended
     record_times: Longs
-    stops: dict[int, int]
+    stops: dict[int, int] | None
+    """None while the intake holds offsets back."""
 
 
 class Batches:
@@ -41,6 +43,7 @@ class Batches:
         health: Health,
         metrics: Metrics,
         intake: Intake,
+        announcer: Announcer | None,
     ) -> None:
         self._feed = feed
         self._step = step
@@ -49,6 +52,7 @@ class Batches:
         self._health = health
         self._metrics = metrics
         self._intake = intake
+        self._announcer = announcer
 
     async def run(self) -> None:
         feed, health, backoff = self._feed, self._health, Backoff()
@@ -80,6 +84,8 @@ class Batches:
 
     async def _place(self, partitions: list[int]) -> None:
         epoch = self._feed.epoch
+        if self._announcer:
+            await self._thread.call(self._announcer.mend)
         bounds = await self._feed.bounds(partitions)
         starts = await self._thread.call(self._bookmarks.starts, bounds)
         if self._feed.epoch == epoch:
@@ -94,17 +100,19 @@ class Batches:
             batches = await feed.take()
             await self._thread.call(overlapped, batches, self._append, self._publish)
             # The only place where offsets become fit to commit: after everything is stored.
-            if feed.epoch == epoch:
+            if feed.epoch == epoch and not self._intake.holding:
                 feed.finished = batches[-1].stops
 
     def _append(self, batch: Fetched) -> _Begun:
         """With no records this still checks the watermarks."""
         events, dead_letters, record_times = self._intake.read(batch.records)
-        appended = self._step.append(events, dead_letters, self._bookmarks.appending(batch.stops))
-        return _Begun(appended, record_times, batch.stops)
+        stops = None if self._intake.holding else batch.stops
+        progress = None if stops is None else self._bookmarks.appending(stops)
+        return _Begun(self._step.append(events, dead_letters, progress), record_times, stops)
 
     def _publish(self, begun: _Begun) -> None:
         if (lists := self._step.publish(begun.appended)) is not None:
             self._metrics.observe(lists, begun.record_times)
-        self._bookmarks.published(begun.stops)
+        if begun.stops is not None:
+            self._bookmarks.published(begun.stops)
         self._metrics.generation = self._step.live.generation or 0

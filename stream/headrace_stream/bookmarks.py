@@ -22,9 +22,12 @@ class Bookmarks:
         self._events = f"{group}/{topic.name}/{topic.id}/events"
         self._lists = f"{group}/{topic.name}/{topic.id}/lists"
         self._expected: dict[str, dict[int, int | None]] = {}
+        self._timeline = ""
 
     def starts(self, bounds: dict[int, Bounds]) -> dict[int, int]:
         """The lowest of the commit and the watermarks, or the earliest offset if one is missing."""
+        self._store.ping()  # Reconnects first, if it must.
+        self._timeline = self._store.server.timeline
         for source in (self._events, self._lists):
             self._expected[source] = self._store.watermarks.read(source, list(bounds))
         return {partition: self._start(partition, bound) for partition, bound in bounds.items()}
@@ -34,7 +37,8 @@ class Bookmarks:
         return self._advance(self._events, stops)
 
     def published(self, stops: dict[int, int]) -> None:
-        self._store.watermarks.advance(self._advance(self._lists, stops))
+        """Refused if Redis was replaced since `starts`: it may lack lists that it had taken."""
+        self._store.watermarks.advance(self._advance(self._lists, stops), self._timeline)
 
     def _advance(self, source: str, stops: dict[int, int]) -> Progress:
         # Should the write fail, `starts` comes before the next one.

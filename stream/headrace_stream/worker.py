@@ -11,6 +11,7 @@ import structlog
 from headrace.errors import Outage
 from headrace.settings import Settings
 from headrace.store.store import Store
+from headrace_stream.announcing import Announcer
 from headrace_stream.backoff import Backoff
 from headrace_stream.batches import Batches
 from headrace_stream.bookmarks import Bookmarks
@@ -66,23 +67,27 @@ class Worker:
                 sender = await self._patiently(
                     lambda: stack.enter_async_context(open_sender(name, settings, compacted=True))
                 )
-                announce = ListTopic(store, sender).announce
+                announce = Announcer(ListTopic(store, sender).announce)
             step: Step = await self._patiently(
                 call, Step, store, settings, self.metrics.tally, arrival_clock, announce
             )
             stack.push_async_callback(call, step.close)
             gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
             while True:
-                await self._patiently(self._consume, topics, store, step)
+                await self._patiently(self._consume, topics, store, step, announce)
 
-    async def _consume(self, topics: Topics, store: Store, step: Step) -> None:
+    async def _consume(
+        self, topics: Topics, store: Store, step: Step, announcer: Announcer | None
+    ) -> None:
         """One stay in the consumer group, which lasts as long as the topic does."""
         settings, health = self._settings, self.health
         topic = await self._wait_for_topic(topics)
         feed = Feed(settings)
         bookmarks = Bookmarks(store, settings.kafka_group, topic)
         intake = Intake(store, settings, self.metrics.tally)
-        batches = Batches(feed, step, bookmarks, self._thread, health, self.metrics, intake)
+        batches = Batches(
+            feed, step, bookmarks, self._thread, health, self.metrics, intake, announcer
+        )
         try:
             await feed.start()
             health.block("batches", "joining the consumer group")

@@ -11,6 +11,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
 from headrace.model import indexing
 from headrace.store import refits
+from headrace.store.answers import fresh_list
 from headrace.store.following import Follower
 from headrace.store.live import LiveEngine
 from headrace_batch import refit as job
@@ -47,6 +48,16 @@ def test_running_process_swaps_to_the_new_generation(store, settings):
         assert (live.generation, live.promotion, live.engine.fitted_items) == (1, 1, 8)
     now = status(store)
     assert now.last_refit.succeeded and now.last_refit.generation == 1 and not now.refit_running
+
+
+@pytest.mark.parametrize("clicks", [0, 1, 3])
+def test_empty_and_one_user_stores_are_refitted_and_served(store, settings, clicks):
+    store.histories.load(batch(SHOP[:clicks]))
+    for number in (1, 2):
+        assert refit(store, settings).number == number
+    assert fresh_list(store, settings, "user 0", 5)["items"] == []
+    answer = fresh_list(store, settings, "new", 5)
+    assert (answer["generation"], len(answer["items"])) == (2, clicks)
 
 
 def test_slow_refit_keeps_the_trail_after_its_cut(store, settings, monkeypatch):

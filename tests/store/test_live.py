@@ -5,9 +5,13 @@ import pytest
 from structlog.testing import capture_logs
 
 from headrace.errors import HeadraceError
+from headrace.settings import Settings
 from headrace.store.answers import fresh_list
+from headrace.store.checkpoints import Checkpointer
+from headrace.store.following import Follower
 from headrace.store.live import LiveEngine
 from headrace.store.store import Store
+from headrace_cli.servers import LocalRedis
 from store.batches import assert_same_engine, settle, teach
 
 
@@ -81,6 +85,41 @@ def test_process_ahead_of_a_rewound_redis_reloads(store, settings):
         teach(store, settings, [("b", "z")])
         settle(live)
         assert live.engine.names == ["z"]
+
+
+@pytest.fixture
+def restartable():
+    with LocalRedis() as server:
+        settings = Settings(redis_url=server.url, checkpoint_seconds=1e-9)
+        with Store.open(settings) as store:
+            yield server, store, settings
+
+
+def test_rewound_trail_that_has_grown_back_to_the_same_length_is_noticed(restartable):
+    server, store, settings = restartable
+    teach(store, settings, [("a", "x")])
+    length = store.trail.read(0).head
+    with closing(LiveEngine(store, settings, checkpoints=False)) as live:
+        server.kill()
+        server.start()
+        teach(store, settings, [("a", "y")])
+        assert store.trail.read(0).head == length
+        settle(live)
+        assert live.engine.names == ["y"]
+
+
+def test_checkpoint_from_before_a_rewind_is_not_saved(restartable):
+    server, store, settings = restartable
+    save = Checkpointer(store, 1e-9, 0).prepare
+    teach(store, settings, [("a", "x")])
+    save(Follower.load(store, settings))  # Takes the lease, which the snapshot keeps.
+    store.server.call(("SAVE",))
+    teach(store, settings, [("a", "y")])
+    saving = save(Follower.load(store, settings))
+    server.kill()
+    server.start()
+    saving()
+    assert store.generations.catalogue().checkpoint is None
 
 
 def test_trail_is_bounded_without_checkpoints(settings):

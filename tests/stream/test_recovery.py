@@ -1,14 +1,22 @@
+import asyncio
+import json
 import re
 import signal
+import threading
+import time
 
 import pytest
 import redis
-from aiokafka import TopicPartition
+from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import RecordsToDelete
 from structlog.testing import capture_logs
 
+from headrace.errors import Outage
 from headrace.model.engine import Engine
 from headrace_cli.servers import LocalRedis
+from headrace_stream.kafka.feed import Feed
+from headrace_stream.kafka.sending import Sender
+from headrace_stream.metrics import Metrics
 
 # The command, but the process signals itself between its third batch's append and its lists.
 SIGNAL_MID_BATCH = """
@@ -96,6 +104,50 @@ def test_redis_back_from_between_an_append_and_its_lists(site, own_redis, monkey
     site.audit()
 
 
+def test_redis_swapped_unseen_between_lists_and_their_watermark(site, own_redis, monkeypatch):
+    ranking, observe, swaps = Engine.ranking, Metrics.observe, [own_redis.start, own_redis.kill]
+
+    def save_first(*arguments):
+        own_redis.save()
+        return ranking(*arguments)
+
+    def swap_first(*arguments):
+        while swaps:
+            swaps.pop()()
+        observe(*arguments)
+
+    with site.worker():
+        monkeypatch.setattr(Engine, "ranking", save_first)
+        monkeypatch.setattr(Metrics, "observe", swap_first)
+        site.click([("ann", "tea")])
+        site.settle()
+    site.audit()
+
+
+def test_late_send_to_the_list_topic_is_mended_after_an_outage(site, monkeypatch):
+    site.configure(kafka_list_topic=f"{site.topic}-lists")
+    send, woken, sent = Sender.send, threading.Event(), []
+
+    async def late_and_cut_short(sender, records):
+        if sent:
+            return await send(sender, records)
+        sent.append(records)
+        await asyncio.to_thread(woken.wait, 60)
+        await send(sender, records)
+        raise Outage("the answer was lost")
+
+    monkeypatch.setattr(Sender, "send", late_and_cut_short)
+    with site.worker() as held:
+        site.click([("ann", "tea")])
+        site.until(lambda: sent)
+        with site.worker():
+            site.click([("ann", "mug")])
+            site.settle()
+            woken.set()
+            site.until(lambda: held.metrics.outages and not held.health.obstacles())
+    assert json.loads(site.records(f"{site.topic}-lists")[-1].value) == site.list_of("ann")
+
+
 def test_redis_outage_is_retried_shown_and_makes_no_dead_letter(site, own_redis):
     with site.worker() as worker:
         port = worker.metrics_port
@@ -124,6 +176,56 @@ def test_offsets_that_kafka_has_dropped_are_reported(site):
     site.audit()
     (lost,) = said(logs, "Events are lost")
     assert (lost["log_level"], lost["first"], lost["last"]) == ("error", 1, 3)
+
+
+def test_offsets_dropped_under_a_running_worker_are_reported(site, monkeypatch):
+    with capture_logs() as logs, site.worker() as worker, monkeypatch.context() as patch:
+        site.click([("ann", "tea")], partition=0)
+        site.settle()
+        take, paused = Feed.take, []
+
+        async def pause_first(feed):
+            feed._consumer.pause(*feed._consumer.assignment())
+            paused.append(feed)
+            return await take(feed)
+
+        patch.setattr(Feed, "take", pause_first)
+        site.until(lambda: len(paused) > 2)
+        site.send([b"expired"] * 3, partition=0)
+        site.admin("delete_records", {TopicPartition(site.topic, 0): RecordsToDelete(4)})
+        site.click([("ann", "mug")], partition=0)
+
+        async def resume_first(feed):
+            if paused:
+                feed._consumer.resume(*feed._consumer.assignment())
+                paused.clear()
+            return await take(feed)
+
+        patch.setattr(Feed, "take", resume_first)
+        site.settle(5)
+    site.audit()
+    assert (said(logs, "Events are lost")[0]["first"], worker.metrics.outages) == (1, 0)
+
+
+def test_gaps_in_a_compacted_topic_are_no_loss(bare_site):
+    site = bare_site
+    config = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
+    site.kafka.create_topic(site.topic, 2, config)
+    site.send([b"superseded"] * 50, partition=0)  # Every record has the same key.
+    for item in ("tea", "mug"):
+        time.sleep(0.05)
+        site.click([("ann", item)], partition=0)
+
+    async def first_offset():
+        options = {"bootstrap_servers": site.kafka.bootstrap, "auto_offset_reset": "earliest"}
+        async with AIOKafkaConsumer(site.topic, **options) as consumer:
+            return (await consumer.getone()).offset
+
+    site.until(lambda: asyncio.run(first_offset()) == 50)
+    with capture_logs() as logs, site.worker() as worker:
+        site.settle(52)
+    site.audit()
+    assert not said(logs, "Events are lost") and worker.events == 2
 
 
 def test_recreated_topic_is_read_from_its_start(site):

@@ -31,6 +31,7 @@ ONE_SMALL_NODE: dict[str, object] = {
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
     "log.cleaner.dedupe.buffer.size": 8 << 20,
+    "log.cleaner.backoff.ms": 1000,
     # Replayed logs carry old times, which the default of seven days would delete at once.
     "log.retention.ms": -1,
     # After a crash the broker waits this long for its former self to time out.

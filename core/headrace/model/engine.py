@@ -181,6 +181,8 @@ class Engine:
         engine = cls(settings)
         if state.keys() != engine.state().keys():
             raise HeadraceError("the model was made by another version of Headrace; run a refit")
+        if state["factors"].shape[1:] != state["diagonal"].shape:
+            raise HeadraceError("the model's factors have the wrong shape; run a refit")
         for name, array in state.items():
             if not np.isfinite(array).all():
                 raise HeadraceError(f"the model's {name} holds NaN or infinity; run a refit")

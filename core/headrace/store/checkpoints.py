@@ -3,12 +3,13 @@
 import secrets
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import structlog
 
 from headrace.arrays import Array
-from headrace.errors import HeadraceError
+from headrace.errors import HeadraceError, Outage
 from headrace.store.following import Follower
 from headrace.store.generations import Checkpoint, Lock
 from headrace.store.server import script
@@ -47,17 +48,18 @@ class Checkpointer:
         if not self._store.server.call(script(_TAKE_LEASE, [key], token, lifetime_ms)):
             return None
         state = {name: array.copy() for name, array in follower.engine.state().items()}
-        promoted = follower.catalogue.promoted
-        return partial(self._save, state, promoted, follower.cut, follower.position)
+        return partial(self._save, state, replace(follower))
 
     def resign(self) -> None:
         key, token = self._lease
         self._store.server.call(script(_GIVE_UP_LEASE, [key], token))
 
-    def _save(self, state: dict[str, Array], promoted: int, cut: int, position: int) -> None:
-        generations = self._store.generations
+    def _save(self, state: dict[str, Array], then: Follower) -> None:
+        generations, promoted = self._store.generations, then.catalogue.promoted
         try:
-            checkpoint = Checkpoint(generations.write(state), cut, position)
+            checkpoint = Checkpoint(generations.write(state), then.cut, then.position)
+            if self._store.server.timeline != then.timeline:
+                raise Outage("Redis has restarted or failed over")
             self._store.trail.trim(generations.set_checkpoint(self._lease, promoted, checkpoint))
         except HeadraceError as error:
             log.warning("the checkpoint was not saved; the next one will be", reason=str(error))

@@ -20,6 +20,8 @@ class Follower:
     generation: int | None
     catalogue: Catalogue
     """As it was when the engine was loaded."""
+    timeline: str
+    """The server's, at that time. A position means nothing in another one's trail."""
     cut: int = 0
     position: int = 0
     outdated: bool = False
@@ -38,17 +40,17 @@ class Follower:
 
     @classmethod
     def _restore(cls, store: Store, settings: ModelSettings) -> "Follower":
-        catalogue = store.generations.catalogue()
+        timeline, catalogue = store.server.timeline, store.generations.catalogue()
         for saved, number in catalogue.saved():
             if isinstance(loaded := load_saved(store, saved, settings), Engine):
-                return cls(loaded, number, catalogue, saved.cut, saved.trail_position)
+                return cls(loaded, number, catalogue, timeline, saved.cut, saved.trail_position)
             log.error(
                 "a saved model is damaged, so an earlier one is used; run `headrace refit`",
                 generation=number,
                 checkpoint=saved is catalogue.checkpoint,
                 reason=str(loaded),
             )
-        return cls(Engine(settings), None, catalogue)
+        return cls(Engine(settings), None, catalogue, timeline)
 
     @property
     def fell_back(self) -> bool:
@@ -59,6 +61,7 @@ class Follower:
         page = store.trail.read(self.position)
         head = page.head
         self.outdated |= page.promoted != self.catalogue.promoted or head < self.position
+        self.outdated |= store.server.timeline != self.timeline
         while page.entries:
             for entry in page.entries:
                 self.outdated |= entry.start != self.position
@@ -78,3 +81,5 @@ def load_saved(store: Store, saved: Checkpoint, settings: ModelSettings) -> Engi
         raise
     except HeadraceError as error:
         return error
+    except (LookupError, TypeError, ValueError):
+        return HeadraceError("the model's arrays do not fit this version of Headrace; run a refit")

@@ -3,16 +3,15 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
 
 from hiredis import pack_command
-from redis import ConnectionPool, exceptions
-from redis.backoff import NoBackoff
-from redis.retry import Retry
+from redis import exceptions
+from redis.sentinel import MasterNotFoundError
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings.store import StoreSettings
 from headrace.store.keys import KeyNames
+from headrace.store.pools import open_pool
 
 Argument = str | bytes | int | float
 Command = tuple[Argument, ...]
@@ -70,9 +69,12 @@ class Session:
 class Server:
     def __init__(self, settings: StoreSettings) -> None:
         self.keys = KeyNames(settings.key_prefix)
-        self._pool = _pool(settings)
-        place = self._pool.connection_kwargs
-        self.address: str = place.get("path") or f"{place.get('host')}:{place.get('port', 6379)}"
+        self.timeline = ""
+        """Changes once a connection finds that Redis restarted or failed over.
+
+        The pool reconnects silently, so this alone shows that earlier writes may be gone.
+        """
+        self._pool, self.address = open_pool(settings, self._greet)
 
     @contextmanager
     def session(self) -> Iterator[Session]:
@@ -97,13 +99,22 @@ class Server:
 
     def info(self, section: str) -> dict[str, str]:
         """Hosted Redis services allow `INFO` where they forbid `CONFIG GET`."""
-        lines = self.call(("INFO", section)).decode().splitlines()
-        return dict(line.split(":", 1) for line in lines if ":" in line)
+        return _fields(self.call(("INFO", section)))
 
     def close(self) -> None:
         self._pool.disconnect()
 
+    def _greet(self, connection: Any) -> None:
+        connection.on_connect()
+        info = _fields(Session(connection).call(("INFO",)))
+        self.timeline = f"{info.get('run_id')}/{info.get('master_replid')}"
+
     def _explained(self, error: Exception) -> HeadraceError:
+        if isinstance(error, MasterNotFoundError):  # Its own text may hold Sentinel's password.
+            return Outage(
+                f"no Sentinel at {self.address} (redis_url) names a working master; unless a "
+                "failover is under way, check the service's name and sentinel_password"
+            )
         if isinstance(error, exceptions.AuthenticationError):
             return HeadraceError(
                 f"Redis at {self.address} refused the login: {error}; check redis_password"
@@ -115,31 +126,5 @@ class Server:
         return HeadraceError(f"Redis at {self.address} refused a command: {reason}")
 
 
-def _pool(settings: StoreSettings) -> ConnectionPool:
-    url = settings.redis_url.get_secret_value()
-    files = {
-        "ssl_ca_certs": settings.redis_ca_file,
-        "ssl_certfile": settings.redis_cert_file,
-        "ssl_keyfile": settings.redis_key_file,
-    }
-    tls = {option: str(path) for option, path in files.items() if path}
-    if tls and not url.startswith("rediss://"):
-        raise HeadraceError("a Redis certificate is set but TLS is off; start redis_url rediss://")
-    try:
-        parts = urlsplit(url)
-        if parts.scheme != "unix" and "@" in url and "@" not in parts.netloc:
-            raise ValueError  # Part of the password would be taken for the host.
-        return ConnectionPool.from_url(
-            url,
-            password=settings.redis_password and settings.redis_password.get_secret_value(),
-            socket_timeout=settings.redis_timeout_seconds,
-            socket_connect_timeout=settings.redis_timeout_seconds,
-            retry=Retry(NoBackoff(), 0),
-            protocol=2,
-            **tls,
-        )
-    except ValueError:
-        raise HeadraceError(
-            "redis_url is not of the form redis://host:port/db or rediss://host:port/db; "
-            "give a password with special characters as redis_password"
-        ) from None
+def _fields(info: bytes) -> dict[str, str]:
+    return dict(line.split(":", 1) for line in info.decode().splitlines() if ":" in line)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from headrace.errors import HeadraceError
+from headrace.errors import HeadraceError, Outage
 from headrace.store.server import Server, script
 
 # KEYS[1] is the watermarks and ARGV[1] the spans. A script returns nil if Redis was rewound.
@@ -62,11 +62,18 @@ class Watermarks:
             sources.setdefault(source, {})[int(partition)] = int(offset)
         return sources
 
-    def advance(self, progress: Progress) -> None:
-        """Raises `Rewound` if a watermark is lower than `progress` expects."""
-        keys = [self._server.keys.watermarks]
-        if self._server.call(script(_ADVANCE, keys, packed_spans(progress))) is None:
-            raise Rewound
+    def advance(self, progress: Progress, timeline: str | None = None) -> None:
+        """Raises `Rewound` if a watermark is lower than `progress` expects.
+
+        `timeline` is the server's from before the writes that the watermarks are to vouch for.
+        """
+        server = self._server
+        with server.session() as session:
+            if timeline not in (None, server.timeline):
+                raise Outage(f"Redis at {server.address} has restarted or failed over")
+            command = script(_ADVANCE, [server.keys.watermarks], packed_spans(progress))
+            if session.call(command) is None:
+                raise Rewound
 
     def reset(self, source: str, partition: int) -> None:
         """For a partition whose offsets have started again."""
