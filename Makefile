@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: bench demo test lint docs
+.PHONY: bench chaos demo test lint docs
 
 demo: .venv/installed
 	$(BIN)/headrace demo --exit
@@ -17,6 +17,10 @@ lint: .venv/installed
 
 docs: .venv/installed
 	$(BIN)/python tests/cli/test_settings_page.py
+
+chaos: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m chaos $(OPTIONS)
+	PYTHONPATH=tests $(BIN)/python -m chaos.strain
 
 bench: .venv/installed
 	set -f; $(BIN)/python -m bench.speed $(ROWS) $(if $(LOG),--log "$(LOG)") $(OPTIONS)

@@ -1,6 +1,6 @@
 """The whole loop on real Kafka and Redis, timed and audited.
 
-    python bench/whole_loop.py LOG
+    python -m bench.whole_loop LOG
 
 Imports the first 90% of LOG, refits, produces the rest to six partitions and consumes it with two
 workers. Exits with 1 unless `export` holds each distinct event once, and every touched user has a
@@ -9,7 +9,6 @@ from headrace.toml and HEADRACE_* variables, as for any command.
 """
 
 import argparse
-import json
 import os
 import signal
 import subprocess
@@ -21,6 +20,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
+from tests.chaos.audit import audit, published
 
 from headrace.events.encoding import json_records
 from headrace.events.files import read_events
@@ -42,10 +42,12 @@ class Loop:
         outside = {name: text for name, text in os.environ.items() if "HEADRACE_" not in name}
         self.options = {"cwd": directory, "env": outside | as_environment(settings)}
 
-    def run(self, *arguments, out=subprocess.DEVNULL):
+    def run(self, *arguments):
         """Gives the command's seconds, its start included."""
         start = time.perf_counter()
-        subprocess.run([*COMMAND, *arguments], stdout=out, check=True, **self.options)
+        subprocess.run(
+            [*COMMAND, *arguments], stdout=subprocess.DEVNULL, check=True, **self.options
+        )
         return time.perf_counter() - start
 
     def stream(self, file, count, store):
@@ -95,11 +97,6 @@ def has_its_share(port):
         return False
 
 
-def published(store):
-    watermarks = store.watermarks.everything().items()
-    return sum(sum(marks.values()) for source, marks in watermarks if source.endswith("/lists"))
-
-
 def split(log, settings, old, new):
     """Writes the log's events in time order, and gives how many are old and how many new."""
     chunks = read_events(log, settings).chunks(100_000)
@@ -110,33 +107,12 @@ def split(log, settings, old, new):
     return cut, len(records) - cut
 
 
-def audit(store, old, new, export):
-    """Counts each kind of fault."""
-    old, new, export = (pl.read_ndjson(file, schema=COLUMNS) for file in (old, new, export))
-    given, keys = pl.concat([old, new]).unique(), list(COLUMNS)
-    users = new["user"].unique().to_list()
-    lists = [payload and json.loads(payload) for payload in store.lists.read(users)]
-    revisions = store.histories.read(users).revisions.tolist()
-    found = [row for row in zip(users, lists, revisions, strict=True) if row[1]]
-    pairs = [(user, entry["item"]) for user, stored, _ in found for entry in stored["items"]]
-    listed = pl.DataFrame(pairs, schema={"user": pl.String, "item": pl.String}, orient="row")
-    print(f"audit    {len(given):,} distinct events, {len(users):,} users, {len(listed):,} entries")
-    return {
-        "events lost": len(given.join(export, on=keys, how="anti")),
-        "events doubled": len(export) - len(export.unique()),
-        "events invented": len(export.join(given, on=keys, how="anti")),
-        "lists missing": len(users) - len(found),
-        "lists outdated": sum(stored["revision"] != revision for _, stored, revision in found),
-        "seen items listed": len(listed.join(given, on=["user", "item"], how="semi")),
-    }
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("log", type=Path)
     log, own = parser.parse_args().log, load_settings()
     with tempfile.TemporaryDirectory() as directory, LocalRedis() as redis, LocalKafka() as kafka:
-        old, new, export = (Path(directory, f"{name}.jsonl") for name in ("old", "new", "export"))
+        old, new = (Path(directory, f"{name}.jsonl") for name in ("old", "new"))
         imported, streamed = split(log, own, old, new)
         settings = Settings(
             redis_url=redis.url,
@@ -148,11 +124,11 @@ def main():
         loop = Loop(settings, directory)
         print(f"import   {imported:,} events in {loop.run('import', old):.1f} s")
         print(f"refit    {loop.run('refit'):.1f} s")
-        with Store.open(settings) as store, export.open("wb") as out:
+        with Store.open(settings) as store:
             seconds = loop.stream(new, streamed, store)
             print(f"workers  {streamed:,} events in {seconds:.2f} s: {streamed / seconds:,.0f}/s")
-            loop.run("export", out=out)
-            faults = audit(store, old, new, export)
+            given = [pl.read_ndjson(file, schema=COLUMNS) for file in (old, new)]
+            faults = audit(store, pl.concat(given), given[1]["user"].unique().to_list())
     for fault, count in faults.items():
         print(f"{count:8,} {fault}")
     sys.exit(1 if any(faults.values()) else 0)

@@ -1,0 +1,156 @@
+"""The product's worker or refit, with a trap before each step. The product itself has no hooks.
+
+    python -m chaos.launch worker|refit FIRED_FILE [FLAW...]
+
+A line on stdin, such as `kill rank`, sets one trap, and an empty line clears it. A trap that
+springs is first written to FIRED_FILE.
+"""
+
+import os
+import pkgutil
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+
+import redis
+import structlog
+
+from headrace.errors import HeadraceError
+from headrace.store.server import Session
+
+WORKER_STEPS = {
+    "append": "headrace.store.records:Arrivals.blocks",
+    "learn": "headrace.store.trail:Trail.add",
+    "rank": "headrace.model.engine:Engine.ranking",
+    "publish": "headrace.store.lists:StoredLists.publish",
+    "announce": "headrace_stream.list_topic:ListTopic.mirror",
+    "watermark": "headrace_stream.metrics:Metrics.observe",
+    "commit": "aiokafka:AIOKafkaConsumer.commit",
+}
+REFIT_STEPS = {
+    "read": "headrace.store.histories:StoredHistories.everything",
+    "fit": "headrace_batch.gate.trial:Trial.run",
+    "gate": "headrace.store.generations:Generations.catalogue",
+    "write": "headrace.store.generations:Generations.write",
+    "promote": "headrace.store.generations:Generations.promote",
+    "record": "headrace.store.refits:Refits.record_end",
+}
+REFIT_PAUSE_SECONDS = 3
+
+
+class Traps:
+    def __init__(self, fired):
+        self.fired, self.order, self.doomed_thread = fired, [], None
+
+    def listen(self):
+        for line in os.fdopen(0, closefd=False):  # Blocked in sys.stdin, it would abort the exit.
+            self.order = line.split()
+        os._exit(1)  # The run has ended.
+
+    def lay(self, steps):
+        for step, target in steps.items():
+            self._lay(step, *target.rsplit(".", 1))
+        send = Session.send
+
+        def send_and_lose_the_reply(session, *commands):
+            send(session, *commands)
+            if self.doomed_thread == threading.get_ident() and commands[0][0] == "EVAL":
+                self.doomed_thread = None
+                session._connection.can_read(timeout=2)
+                raise redis.ConnectionError("the reply was lost")
+
+        Session.send = send_and_lose_the_reply
+
+    def _lay(self, step, owner, name):
+        owner = pkgutil.resolve_name(owner)
+        original = getattr(owner, name)
+
+        def trapped(*arguments, **named):
+            is_idle = step == "append" and not len(arguments[1])
+            if self.order[1:] == [step] and not is_idle:
+                self._spring()
+            return original(*arguments, **named)
+
+        setattr(owner, name, trapped)
+
+    def _spring(self):
+        (action, step), self.order = self.order, []
+        with self.fired.open("a") as file:
+            print(action, step, file=file)
+        if action == "lose":
+            self.doomed_thread = threading.get_ident()
+        else:
+            signal.raise_signal(signal.SIGKILL if action == "kill" else signal.SIGSTOP)
+
+
+def commit_early():
+    from headrace_stream.kafka.feed import Feed
+
+    take = Feed.take
+
+    async def take_and_commit(feed):
+        batches = await take(feed)
+        feed.finished = batches[-1].stops
+        await feed._commit()
+        return batches
+
+    Feed.take = take_and_commit
+
+
+def trust_commits():
+    from headrace_stream.bookmarks import Bookmarks
+
+    Bookmarks._start = lambda _, partition, bounds: bounds.committed or bounds.earliest
+
+
+FLAWS = {"commit-early": commit_early, "trust-commits": trust_commits}
+
+
+def refit_again_and_again(traps):
+    """The first refit is left to finish, so that generations keep coming."""
+    from headrace.model import fitting
+    from headrace.settings.loading import load_settings
+    from headrace.store import refits
+    from headrace.store.store import Store
+    from headrace_batch.refit import refit
+
+    fitting.EXAMPLES, refits.LOCK_SECONDS = 3000, 4
+    settings, laid = load_settings(), False
+    while True:
+        time.sleep(REFIT_PAUSE_SECONDS)
+        try:
+            with Store.open(settings) as store:
+                refit(store, settings)
+        except HeadraceError as error:
+            structlog.get_logger().warning("the refit failed", reason=str(error))
+            continue
+        if not laid:
+            traps.lay(REFIT_STEPS)
+            laid = True
+
+
+def main(role, fired, *flaws):
+    traps = Traps(Path(fired))
+    threading.Thread(target=traps.listen, daemon=True).start()
+    if role == "refit":
+        refit_again_and_again(traps)
+    from headrace_cli.main import main as command
+    from headrace_stream import step
+
+    for flaw in flaws:
+        FLAWS[flaw]()
+    warm = step.warm_kernels
+
+    def warm_then_lay(*arguments):
+        warm(*arguments)
+        step.warm_kernels = warm
+        traps.lay(WORKER_STEPS)
+
+    step.warm_kernels, sys.argv[1:] = warm_then_lay, ["worker"]
+    command()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,113 @@
+"""One run: traffic and faults against three workers and a refit loop, then the audit."""
+
+import json
+import random
+import time
+import uuid
+from collections import Counter
+from contextlib import ExitStack, closing, suppress
+from typing import NamedTuple
+
+from chaos.audit import audit, published
+from chaos.crew import Crew
+from chaos.faults import FAULTS, moves_on
+from chaos.redises import Redises
+from chaos.topics import last_lists, uncommitted
+from chaos.traffic import Traffic
+from chaos.waiting import until, within
+from headrace.errors import Outage
+from headrace.settings import Settings
+from headrace.store.store import Store
+
+REPLAY = "replay from offset zero"
+
+
+class Report(NamedTuple):
+    events: int
+    users: int
+    fired: Counter
+    missed: Counter
+    generations: int
+    harm: dict[str, int]
+
+
+def schedule(seed, rounds):
+    """Every fault once a round. The replay comes only early: it would mend any loss before it."""
+    shuffled, names = random.Random(seed), [name for name in FAULTS if name != REPLAY]
+    drawn = [name for _ in range(rounds) for name in shuffled.sample(names, len(names))]
+    return [*drawn[:3], REPLAY, *drawn[3:]]
+
+
+def _revision(payload):
+    return payload and json.loads(payload)["revision"]
+
+
+class Run(ExitStack):
+    def __init__(self, kafka, directory, seed=0, rate=2500, flaws=(), workers=3):
+        super().__init__()
+        self.kafka, self.random, self.partitions = kafka, random.Random(seed), 6
+        self._fired, self._missed = Counter(), Counter()
+        name = f"chaos-{uuid.uuid4().hex[:8]}"
+        with ExitStack() as stack:
+            self.redises = stack.enter_context(Redises())
+            self.settings = Settings(
+                redis_url=self.redises.url,
+                redis_timeout_seconds=2,
+                kafka_bootstrap=kafka.bootstrap,
+                kafka_topic=name,
+                kafka_group=name,
+                kafka_list_topic=f"{name}-lists",
+                kafka_partitions=2,
+                kafka_session_timeout=3,
+                metrics_port=0,
+                list_size=10,
+                checkpoint_seconds=5,
+                factors=16,
+                iterations=3,
+            )
+            kafka.create_topic(name, self.partitions)
+            kafka.create_topic(self.settings.kafka_list_topic, self.settings.kafka_partitions)
+            patient = self.settings.model_copy(update={"redis_timeout_seconds": 60})
+            self.store = stack.enter_context(Store.open(patient))
+            self.crew = stack.enter_context(closing(Crew(self.settings, directory, flaws, workers)))
+            self.traffic = Traffic(self.settings, seed, rate)
+            stack.callback(self.traffic.finish)
+            until(lambda: moves_on(self), "the first lists", 280)  # Kernels may have to compile.
+            self.push(stack.pop_all())
+
+    def strike(self, name):
+        struck = bool(FAULTS[name](self))
+        (self._fired if struck else self._missed)[name] += 1
+        self.crew.calm()
+        time.sleep(self.random.uniform(0, 0.5))  # Often too short to recover from the last fault.
+        return struck
+
+    def finish(self, least_events=0):
+        given = self.traffic.finish(least_events)
+        self.crew.calm()
+        settled = within(180, self._has_settled)
+        time.sleep(1)  # A worker that has just woken may still mend the list topic.
+        self.crew.close()
+        users, on_topic = given["user"].unique().to_list(), last_lists(self.settings)
+        lists = zip(users, self.store.lists.read(users), strict=True)
+        letters = {letter.raw for letter in self.store.dead_letters.read(10**6)}
+        harm = audit(self.store, given) | {
+            "lists outdated on the list topic": sum(
+                _revision(on_topic.get(user)) != _revision(stored) for user, stored in lists
+            ),
+            "dead letters lost": len(self.traffic.bad_records - letters),
+            "dead letters invented": len(letters - self.traffic.bad_records),
+            "crashes": self.crew.crashes,
+            "backlogs left": int(not settled),
+        }
+        kills = (f"refit killed before {line.split()[1]}" for line in self.crew.refit.fired())
+        generations = self.store.generations.catalogue().last_number
+        fired = self._fired + Counter(kills)
+        return Report(len(given), len(users), fired, self._missed, generations, harm)
+
+    def _has_settled(self):
+        time.sleep(0.3)
+        total, left = uncommitted(self.settings, self.partitions)
+        with suppress(Outage):
+            return not left and published(self.store) == total
+        return False

@@ -1,0 +1,143 @@
+"""Load that is meant to hurt: a burst, and bots.
+
+python -m chaos.strain [EVENTS]
+"""
+
+import asyncio
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from chaos.audit import audit, published
+from chaos.crew import Member
+from chaos.traffic import SHELVES, START, clicks, records
+from chaos.waiting import until
+from headrace.events.memory import to_events
+from headrace.settings import Settings
+from headrace.store.following import Follower
+from headrace.store.store import Store
+from headrace_batch.refit import refit
+from headrace_cli.servers import LocalKafka, LocalRedis
+from headrace_stream.kafka.sending import open_sender
+from headrace_stream.replay import Replay
+
+CROWD, MOST_GROWTH_MB = 20_000, 25
+BOTS = {
+    "one item": lambda number: (number * 0, START + number),
+    "one item, clock running backwards": lambda number: (number * 0, START - number),
+    "20,000 items in turn": lambda number: (number % 20_000, START + number),
+}
+
+
+class Backlog(NamedTuple):
+    events: int
+    seconds: float
+    peak_mb: float
+
+
+def burst(settings, kafka, directory, events):
+    """One worker clears a tenth of `events`, then all of them. Each lot arrives all at once."""
+    name, sent, backlogs = settings.key_prefix, [clicks(0, 0, 100)], []
+    topic = {"kafka_bootstrap": kafka.bootstrap, "kafka_topic": name, "kafka_group": name}
+    settings = settings.model_copy(update=topic | {"kafka_session_timeout": 300, "metrics_port": 0})
+    kafka.create_topic(name, 2)
+    with Store.open(settings) as store, ExitStack() as stack:
+        worker = Member("worker", "burst", settings, directory)
+        stack.callback(worker.end)
+        sizes = []
+
+        def caught_up():
+            asked = subprocess.check_output(["ps", "-o", "rss=", "-p", str(worker.process.pid)])
+            sizes.append(int(asked) / 1024)
+            return published(store) >= sum(map(len, sent))
+
+        asyncio.run(_send(settings, sent[0]))
+        until(caught_up, "the worker to start", 280)
+        for count in (events // 10, events):
+            worker.process.send_signal(signal.SIGSTOP)
+            sent.append(clicks(0, sum(map(len, sent)), count))
+            asyncio.run(_send(settings, sent[-1]))
+            worker.process.send_signal(signal.SIGCONT)
+            started = time.monotonic()
+            sizes.clear()
+            until(caught_up, "the worker to catch up", 600)
+            backlogs.append(Backlog(count, time.monotonic() - started, max(sizes)))
+        return *backlogs, audit(store, pl.concat(sent))
+
+
+async def _send(settings, events):
+    async with open_sender(settings.kafka_topic, settings) as sender:
+        for some in events.iter_slices(20_000):
+            await sender.send(records(some))
+
+
+class Shares(NamedTuple):
+    """Of the entries in ordinary users' lists."""
+
+    bots_items: float
+    own_shelf: float
+
+
+def beside_a_bot(settings, bot, events):
+    """The crowd's lists just after the bot's last click, and again after a refit."""
+    settings = settings.model_copy(update={"key_prefix": f"bot-{uuid.uuid4().hex[:8]}"})
+    crowd = clicks(1, 0, CROWD)
+    item, timestamp = BOTS[bot](np.arange(events)) if bot else ([], [])
+    columns = {"item": item, "timestamp": timestamp}
+    flood = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.Int64))
+    flood = flood.with_columns(user=pl.lit("bot"), item=pl.format("junk-{}", "item"))
+    with Store.open(settings) as store:
+        store.histories.load(to_events(crowd, settings))
+        refit(store, settings)
+        with Replay(settings) as worker:
+            # It starts with a trickle: within one batch, events damp each other in any order.
+            batches = [*flood[:500].iter_slices(1), *flood[500:].iter_slices(10_000)]
+            worker.send_all((to_events(batch, settings), ()) for batch in batches)
+        live = _shares(store, settings, crowd)
+        refit(store, settings, force=True)  # Or the gate might hide the harm.
+        return live, _shares(store, settings, crowd)
+
+
+def _shares(store, settings, crowd):
+    users = crowd["user"].unique().sort().to_list()
+    histories = store.histories.read(users).histories
+    lists = Follower.load(store, settings).engine.recommend(histories, 10, (START + CROWD) * 10**6)
+    entries = [(int(user[1:]), e.item) for at, user in enumerate(users) for e in lists.entries(at)]
+    junk = [item.startswith("junk") for _, item in entries]
+    own = [item.isdigit() and (int(item) - user) % SHELVES == 0 for user, item in entries]
+    return Shares(float(np.mean(junk)), float(np.mean(own)))
+
+
+def is_unharmed(shares, clean):
+    return shares.bots_items < 0.02 and shares.own_shelf > clean.own_shelf - 0.03
+
+
+def main(events=1_000_000):
+    with tempfile.TemporaryDirectory() as logs, LocalRedis() as redis, LocalKafka() as kafka:
+        settings = Settings(redis_url=redis.url)
+        *backlogs, harm = burst(settings, kafka, Path(logs), int(events))
+        for count, seconds, peak in backlogs:
+            print(f"a burst of {count:,} events: cleared in {seconds:.1f} s, peak {peak:.0f} MB")
+        print(harm)
+        passed = backlogs[1].peak_mb < backlogs[0].peak_mb + MOST_GROWTH_MB
+        clean = beside_a_bot(settings, None, 0)
+        print(f"no bot: own shelf {clean[1].own_shelf:.1%}")
+        for bot in BOTS:
+            both = beside_a_bot(settings, bot, int(events))
+            passed &= all(map(is_unharmed, both, clean))
+            for when, (junk, own) in zip(("live", "refitted"), both, strict=True):
+                print(f"{bot}, {when}: its items {junk:.2%}, own shelf {own:.1%}", flush=True)
+    sys.exit(0 if passed and not any(harm.values()) else 1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

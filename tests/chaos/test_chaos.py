@@ -1,0 +1,30 @@
+import pytest
+
+from chaos.run import Run
+
+SHORT_SCHEDULE = [
+    "reply lost to append",
+    "worker killed before publish",
+    "Redis restored before watermark",
+    "partition added",
+    "Redis out of memory",
+    "failover to a replica that is behind",
+    "worker frozen before publish",
+]
+
+
+def test_short_schedule_loses_and_doubles_nothing(kafka, tmp_path):
+    with Run(kafka, tmp_path, rate=1000) as run:
+        for name in SHORT_SCHEDULE:
+            assert run.strike(name), name
+        report = run.finish()
+    assert not any(report.harm.values()), report.harm
+
+
+@pytest.mark.parametrize("flaws", [["commit-early"], ["commit-early", "trust-commits"]])
+def test_audit_fails_if_early_commits_are_trusted_over_the_watermarks(kafka, tmp_path, flaws):
+    """An early commit alone loses nothing: reading starts from the watermarks if they are lower."""
+    with Run(kafka, tmp_path, rate=1000, flaws=flaws, workers=1) as run:
+        assert run.strike("worker killed before append")
+        harm = run.finish().harm
+    assert (harm["events lost"] > 0) == any(harm.values()) == ("trust-commits" in flaws), harm
