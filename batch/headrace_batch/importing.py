@@ -12,6 +12,7 @@ from headrace.events.decoding import Refusal
 from headrace.events.files import read_events
 from headrace.events.skips import Skips
 from headrace.settings import Settings
+from headrace.store.forgetting import Requests
 from headrace.store.store import Store
 
 _REFUSALS_KEPT = 100
@@ -25,6 +26,8 @@ class ImportReport:
     refusals: list[Refusal] = field(default_factory=list)
     """The first few, by line number."""
     skips: Skips = field(default_factory=Skips)
+    forgotten: list[str] = field(default_factory=list)
+    """The users whom a row asked to erase."""
     unknown_types: Counter[str] = field(default_factory=Counter)
     """Events by type, for the types with no weight. They are stored all the same."""
 
@@ -49,6 +52,7 @@ def import_file(
         refused=refused,
         refusals=file.refusals[:_REFUSALS_KEPT],
         skips=file.skips,
+        forgotten=Requests(events).users,
         unknown_types=unknown_types(kept, settings),
     )
 

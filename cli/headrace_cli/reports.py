@@ -35,6 +35,10 @@ def warn_of_refusals(path: Path, refused: int, refusals: Sequence["Refusal"]) ->
         warn(f"{path}: and {refused - REFUSALS_SHOWN:,} more rows refused")
 
 
+def skipped(count: int) -> str:
+    return f"{count:,} skipped, " if count else ""
+
+
 def tell_of_skips(path: Path, skips: "Skips") -> None:
     first_lines = {kind: line for line, kind in reversed(skips.lines.items())}
     for kind, count in skips.by_type.most_common(TYPES_SHOWN):

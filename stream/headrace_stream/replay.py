@@ -14,8 +14,10 @@ from headrace.events.decoding import Refusal
 from headrace.events.files import read_events
 from headrace.settings import Settings
 from headrace.store.dead_letters import DeadLetter
+from headrace.store.forgetting import Requests
 from headrace.store.store import Store
 from headrace_stream.backoff import Backoff
+from headrace_stream.erasing import send_tombstones
 from headrace_stream.overlap import BATCHES_IN_HAND, overlapped
 from headrace_stream.probation import nearly_all_fail, wrong_settings
 from headrace_stream.step import Appended, Step, Tally
@@ -24,13 +26,13 @@ Batch = tuple[Events, Sequence[Refusal]]
 
 
 class Replay:
-    """Lists go to Redis only: with no Kafka, there is no list topic."""
+    """Lists go to Redis only. The list topic gets just the tombstones of a file's erased users."""
 
     def __init__(self, settings: Settings, origin: str = "memory") -> None:
         self.tally = Tally()
         self._settings, self._origin = settings, origin
         with ExitStack() as stack:
-            store = stack.enter_context(Store.open(settings))
+            self._store = store = stack.enter_context(Store.open(settings))
             self._step = Step(store, settings, self.tally, EventClock())
             stack.callback(self._step.close)
             self.close = stack.pop_all().close
@@ -59,9 +61,11 @@ class Replay:
             raise wrong_settings(len(file.events), len(file.refusals), f"{path}:{line}: {reason}")
         self.tally.skipped += len(file.skips)
         told = progress or (lambda done, total: None)
-        return self.send_all(
+        rows = self.send_all(
             file.chunks(self._settings.batch_size), lambda done: told(done, file.total)
         )
+        send_tombstones(self._store, self._settings, Requests(file.events).users)
+        return rows
 
     def _send_patiently(self, batches: list[Batch]) -> None:
         backoff = Backoff()

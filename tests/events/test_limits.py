@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -27,6 +28,7 @@ CAUSES = {
     "id": "longer than 2048",
     "products": "more than 10,000 products",
     "products of a batch": "more than 10,000 products",
+    "an id for every product": "longer than 2048",
     "Avro text length": "not Avro",
     "Avro list length": "not Avro",
     "Avro list of nulls": "not Avro",
@@ -69,6 +71,7 @@ def record_refusals():
     vendors = {
         "nesting in JSON text": order(1) | {"properties": "[" * 1_000_000},
         "products": order(150_000),
+        "an id for every product": order(MAX_PRODUCTS) | {"userId": "u" * 3_000_000},
         "products of a batch": {"batch": [order(MAX_PRODUCTS)] * 15},
     }
     with Registry() as registry:
@@ -122,7 +125,10 @@ def test_input_past_a_limit_is_refused_quickly_and_says_which(tmp_path):
     pl.DataFrame({"user": [1], "item": [1], "ts": [1.7e9]}).write_parquet(tmp_path / "sound")
 
     command = [sys.executable, "-m", "events.test_limits", str(tmp_path)]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    env = os.environ | {"POLARS_MAX_THREADS": "2"}  # Each thread's stack counts against the cap.
+    done = subprocess.run(
+        command, cwd=Path(__file__).parents[1], env=env, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
     assert found.keys() == CAUSES.keys()

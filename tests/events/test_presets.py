@@ -1,3 +1,4 @@
+import csv
 import json
 
 import msgpack
@@ -138,6 +139,21 @@ def test_personalizes_interactions_count_under_any_type(few_rows, tmp_path, monk
         ("7", "007", kind, START, 0.5) for kind in ("view", "view", "click", "like")
     ]
     assert set(events.served.values()) == {"RID-1"}
+
+
+def test_snowplows_tsv_survives_a_spreadsheet(tmp_path):
+    with (path := tmp_path / "log").open("w", newline="") as file:
+        rows = [line.replace("2024-01-01", "01.01.2024").split("\t") for line in SNOWPLOW_TSV]
+        csv.writer(file, "excel-tab").writerows(rows)
+    assert summary(read_events(path, Settings(preset="snowplow")).events) == EXPECTED
+
+
+def test_identities_do_not_depend_on_how_a_time_is_spelled_or_on_a_calls_batch():
+    order = RECORDS["ga4"][2]
+    spelled = [order, order | {"event_timestamp": "2024-01-01 12:00:02 UTC"}]
+    assert len(set(json_records(decode(spelled, preset="ga4")[0]))) == 3
+    twice = decode([{"batch": [SEGMENT[2]] * 2}, SEGMENT[2]], preset="segment")[0]
+    assert len(set(json_records(twice))) == 3
 
 
 def test_an_indented_request_is_one_record(tmp_path):

@@ -141,10 +141,11 @@ PERSONALIZE = [
         *(
             {
                 "eventType": "Purchase",
+                "eventId": f"event-{line}",
                 "sentAt": START + 2,
                 "properties": json.dumps({"itemId": i, "eventValue": n}),
             }
-            for i, n in ORDER
+            for line, (i, n) in enumerate(ORDER)
         ),
     ),
     put_events("ann", {"eventType": "View", "sentAt": START + 3}),

@@ -80,6 +80,18 @@ def test_a_file_whose_rows_nearly_all_fail_stops_the_worker(settings, tmp_path):
         run_file(path, settings)
 
 
+def test_a_file_that_erases_a_user_sends_the_tombstone(site, tmp_path):
+    site.configure(forget_event="erase", kafka_list_topic=f"{site.topic}-lists")
+    (path := tmp_path / "log").write_text(
+        f"user,item,event,ts\nann,tea,,{START}\nann,,erase,{START + 1}"
+    )
+    run_file(path, site.settings)
+    assert site.exported() == []
+    assert [(each.key, each.value) for each in site.records(f"{site.topic}-lists")] == [
+        (b"ann", None)
+    ]
+
+
 def test_a_dry_run_writes_nothing_and_the_worker_then_does_what_it_showed(site, capsys):
     site.configure(preset="segment")
     site.send([json.dumps(call).encode() for call in SEGMENT], partition=1)

@@ -29,7 +29,7 @@ def import_files(
 
     from headrace.store.store import Store
     from headrace_batch.importing import import_file
-    from headrace_cli.reports import tell_of_skips, warn_of_refusals, warn_of_unknown_types
+    from headrace_cli.reports import skipped, tell_of_skips, warn_of_refusals, warn_of_unknown_types
     from headrace_cli.terminal import progress_bar, say
 
     refused = 0
@@ -37,9 +37,13 @@ def import_files(
         for file in files:
             with progress_bar(file.name) as progress:
                 report = import_file(store, file, settings, progress)
+            if report.forgotten:
+                from headrace_stream.erasing import send_tombstones
+
+                send_tombstones(store, settings, report.forgotten)
             say(
                 f"{file}: {report.stored:,} events stored, {report.duplicates:,} duplicates, "
-                f"{len(report.skips):,} skipped, {report.refused:,} refused"
+                f"{skipped(len(report.skips))}{report.refused:,} refused"
             )
             tell_of_skips(file, report.skips)
             warn_of_refusals(file, report.refused, report.refusals)

@@ -41,7 +41,7 @@ def worker(
         run_worker(settings)
         return
 
-    from headrace_cli.reports import warn_of_unknown_types
+    from headrace_cli.reports import skipped, warn_of_unknown_types
     from headrace_cli.terminal import progress_bar, say
     from headrace_stream.replay import run_file
 
@@ -49,7 +49,7 @@ def worker(
         tally = run_file(file, settings, progress)
     say(
         f"{file}: {tally.stored:,} events stored, {tally.duplicates:,} duplicates, "
-        f"{tally.skipped:,} skipped, {tally.dead_letters:,} dead letters, "
+        f"{skipped(tally.skipped)}{tally.dead_letters:,} dead letters, "
         f"{tally.lists:,} lists published"
     )
     warn_of_unknown_types(tally.unknown_types)

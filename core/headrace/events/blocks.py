@@ -9,7 +9,7 @@ from typing import BinaryIO, NamedTuple, cast
 
 from headrace.arrays import Longs
 from headrace.errors import HeadraceError
-from headrace.events.columns import Reading
+from headrace.events.faults import Reading
 from headrace.events.values import MAX_RECORD_BYTES
 
 BLOCK_CHARACTERS = 16 << 20

@@ -14,6 +14,7 @@ import numpy as np
 from headrace.arrays import Array, Doubles, Ints, Keys, Longs
 from headrace.events import identity
 from headrace.events.batch import Events
+from headrace.events.faults import Fault, Faults, Reading
 from headrace.events.times import NO_TIME, TIME_LIMIT, read_time, read_unix_times
 from headrace.events.types import own_types
 from headrace.events.values import (
@@ -42,34 +43,10 @@ class Column(NamedTuple):
     """If given, the position in `cells` for each row, and each cell is distinct and in use."""
 
 
-class Fault(NamedTuple):
-    """Why a row is no event."""
-
-    reason: str
-    missing: str | None = None
-    """The role that the row lacks, if that is the cause."""
-    doubt: Ambiguous | None = None
-    """The setting that would settle it, if that is the cause."""
-    skipped: bool = False
-    """Nothing is wrong: the row's type, which `reason` then names, carries no item."""
-    user: str | None = None
-
-
-Faults = dict[int, Fault]
-
-
-class Reading(NamedTuple):
-    """What some rows gave. A row with several products may have both events and a fault."""
-
-    events: Events
-    faults: Faults
-    rows: Longs
-    """The row of each event."""
-
-
 def record_micros(record_times_ms: Sequence[int]) -> Longs:
     latest = TIME_LIMIT // 1000 - 1
-    return np.array(record_times_ms, np.int64).clip(-latest, latest) * np.int64(1000)
+    millis: Longs = np.array(record_times_ms, np.int64).clip(-latest, latest)
+    return millis * 1000
 
 
 def assemble(

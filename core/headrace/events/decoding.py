@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from headrace.events.batch import Events, Refusal
-from headrace.events.columns import Fault, Faults, Reading, record_micros
+from headrace.events.columns import record_micros
+from headrace.events.faults import Fault, Faults, Reading
 from headrace.events.parsing import is_framed, parse_records, read_unregistered
 from headrace.events.records import read_records
-from headrace.events.values import MAX_RECORD_BYTES, Invalid, is_absent
+from headrace.events.values import MAX_RECORD_BYTES, Invalid, read_id
 from headrace.settings.events import EventSettings
 
 __all__ = ["Decoder", "Refusal", "refusals_of"]
@@ -43,7 +44,8 @@ class Decoder:
         self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
     ) -> Reading:
         records, unparsed = parse_records(payloads, self._read_framed)
-        users, bad_keys = None, Faults()
+        users: list[str | None] | None = None
+        bad_keys = Faults()
         if self._settings.user_from_key:
             users = []
             for row, key in enumerate(keys or [None] * len(payloads)):
@@ -58,7 +60,7 @@ class Decoder:
             faults[row] = fault._replace(user=faults[row].user)
         return Reading(replace(events, sent=record_micros(record_times_ms)[rows]), faults, rows)
 
-    def _user(self, key: bytes | None) -> Any:
+    def _user(self, key: bytes | None) -> str:
         user: Any = key
         if key and len(key) > MAX_RECORD_BYTES:
             raise Invalid("it is too long")
@@ -68,9 +70,13 @@ class Decoder:
                 (user,) = user.values()
         elif key and b"\0" in key:
             raise Invalid("it is binary; a key is UTF-8 text, or needs schema_registry_url")
-        if is_absent(user) or user == b"":
+        try:
+            name = read_id(user)
+        except Invalid as error:
+            raise Invalid(f"it {error}") from None
+        if not name:
             raise Invalid("it has none")
-        return user
+        return name
 
 
 def refusals_of(faults: Faults, payloads: Payloads) -> list[Refusal]:

@@ -12,7 +12,7 @@ import polars as pl
 
 from headrace.arrays import Longs
 from headrace.events.blocks import Block, as_bytes
-from headrace.events.columns import Fault, Faults
+from headrace.events.faults import Fault, Faults
 from headrace.events.header import Header, find_header
 from headrace.events.tables import Cells, read_table
 from headrace.events.values import Ambiguous

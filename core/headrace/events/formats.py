@@ -16,7 +16,7 @@ from headrace.events.fields import check_time_is_not_missed, chosen_fields
 from headrace.events.json_tables import regular_table
 from headrace.events.parsing import parse_records
 from headrace.events.presets import preset_advice
-from headrace.events.presets.snowplow import TSV_HEADER, is_tsv
+from headrace.events.presets.snowplow import is_plainly_tsv, is_tsv, is_tsv_header
 from headrace.events.records import read_records
 from headrace.events.tables import flat_columns, read_table
 from headrace.events.times import NO_TIME
@@ -48,14 +48,18 @@ def file_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
         return _json_array_blocks(path, settings)
     if top.startswith("{\n "):  # One object, indented.
         return _json_array_blocks(path, settings, around=(b"[", b"]"))
-    if any(
-        map(is_tsv, as_bytes(first[1][:100_000]).split(b"\n", 50)[: 50 if settings.preset else 1])
-    ):
+    lines = as_bytes(first[1][:100_000]).split(b"\n", 50)[:50]
+    if is_plainly_tsv(lines[0]) or (settings.preset == "snowplow" and _is_headless(lines)):
         return _snowplow_blocks(str(path), blocks, settings)
     # A damaged first line, as `tail -c` leaves, does not make JSON Lines a CSV file.
     if not top or top.startswith("{") or top.partition("\n")[2].startswith('{"'):
         return _json_lines_blocks(str(path), blocks, settings)
     return csv_blocks(str(path), blocks, settings)
+
+
+def _is_headless(lines: list[bytes]) -> bool:
+    """A warehouse's table is as wide as Snowplow's TSV, but has a header and more columns."""
+    return any(map(is_tsv, lines)) and not any(b"unstruct_event_" in line.lower() for line in lines)
 
 
 def _json_lines_blocks(
@@ -78,7 +82,7 @@ def _snowplow_blocks(
         lines = {
             number: line
             for number, line in enumerate(as_bytes(text).split(b"\n"), first)
-            if line.strip() and not line[:50].lower().startswith(TSV_HEADER)
+            if line.strip() and not is_tsv_header(line)
         }
         yield _json_block(source, list(lines.values()), list(lines), settings)
 

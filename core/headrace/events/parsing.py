@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import msgspec
 
-from headrace.events.columns import Fault, Faults
+from headrace.events.faults import Fault, Faults
 from headrace.events.presets.preset import Record
 from headrace.events.presets.snowplow import is_tsv, parse_tsv
 from headrace.events.values import MALFORMED, MAX_RECORD_BYTES, Invalid
@@ -67,7 +67,7 @@ def _parse(payload: bytes | None, read_framed: Callable[[bytes], Any]) -> Record
         return record
     if payload[0] in _MSGPACK_MAP_STARTS:
         return cast(Record, _parse_as("msgpack map", _from_msgpack, payload))
-    if not payload.startswith(b"{") and is_tsv(payload):
+    if is_tsv(payload):
         return parse_tsv(payload)
     # Python writes NaN for no value.
     parse = json.loads if b"NaN" in payload and payload.startswith(b"{") else _from_json

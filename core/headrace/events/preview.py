@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from headrace.events.batch import Events
-from headrace.events.columns import Reading
+from headrace.events.faults import Reading
 from headrace.events.files import EventFile
 from headrace.events.skips import FIRST_ROWS
 

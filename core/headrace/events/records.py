@@ -5,8 +5,9 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
-from headrace.events.columns import Column, Reading, assemble
+from headrace.events.columns import Column, assemble
 from headrace.events.encoding import is_exported
+from headrace.events.faults import Reading
 from headrace.events.fields import ROLES, advice, chosen_fields, find_layout, nested
 from headrace.events.presets import preset_advice
 from headrace.events.presets.preset import Record

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from headrace.errors import HeadraceError
-from headrace.events.columns import Column, Reading, assemble
+from headrace.events.columns import Column, assemble
+from headrace.events.faults import Reading
 from headrace.events.fields import Layout, advice, chosen_fields, find_layout, table_layout
 from headrace.events.identity import WRITTEN_PATTERN, read_fingerprint
 from headrace.events.presets import PRESETS

@@ -6,6 +6,7 @@ import re
 import reprlib
 import sys
 from decimal import Decimal
+from itertools import filterfalse
 from typing import Any
 from uuid import UUID
 
@@ -80,7 +81,7 @@ def read_id(content: Any) -> str:
 def are_clean_ids(texts: list[str]) -> bool:
     """True if `read_id` would change none of `texts`. It checks them all at once."""
     try:
-        "".join(texts).encode()
+        "".join(set(filterfalse(str.isascii, texts))).encode()
     except UnicodeEncodeError:
         return False
     return max(map(len, texts), default=0) <= MAX_ID_CHARACTERS and not any(map(str.isspace, texts))

@@ -1,18 +1,16 @@
 """From a vendor's record to a flat one for each of its events."""
 
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 from headrace.events.fields import ROLES, advice, chosen_fields, nested
 from headrace.events.presets import PRESETS, preset_advice
-from headrace.events.presets.preset import Record, first
+from headrace.events.presets.preset import Record, first, small
 from headrace.events.types import own_types
 from headrace.events.values import MAX_PRODUCTS, Invalid, event_type, is_absent, plain, shown
 from headrace.settings.events import EventSettings
 
 Flat = dict[str, Any]
-"""An event's fields by role."""
+"""An event's fields by role, and as `line` its place among the products that came with it."""
 
 _TYPES_REMEMBERED = 1000
 
@@ -48,8 +46,6 @@ class Flattener:
             events += self._events(action, self.kind(name))
             if len(events) > MAX_PRODUCTS:
                 raise Invalid(f"the record has more than {MAX_PRODUCTS:,} products")
-        if len(events) > 1:
-            _tell_repeats_apart(events)
         return events or name
 
     def user(self, record: Record) -> Any:
@@ -58,7 +54,7 @@ class Flattener:
     def _type_of(self, action: Record) -> str:
         chosen = self._chosen["event"]
         name = nested(action, chosen) if chosen else self.preset.type_of(action)
-        if is_absent(name):
+        if is_absent(small(name, "event")):
             found = advice("event", action, vendors=False)
             raise Invalid(f"no event type of {self.preset.vendor}'s {found}")
         if not isinstance(name, str):
@@ -80,27 +76,19 @@ class Flattener:
         events = [
             {
                 **shared,
+                "line": line,
                 "item": field("item", product, action),
                 "value": field("value", product, action),
                 "list": field("list", product, action),
             }
-            for product in self.preset.products(action)[: MAX_PRODUCTS + 1]
+            for line, product in enumerate(self.preset.products(action)[: MAX_PRODUCTS + 1])
         ]
         return events if kind else [event for event in events if event["item"] is not None]
 
     def _field(self, role: str, record: Record, outer: Record | None = None) -> Any:
         if (name := self._chosen[role]) is None:
             return first(record, self.preset.fields.get(role, ()))
-        content = nested(record, name) if name else None
-        return nested(outer, name) if name and outer and is_absent(content) else content
-
-
-def _tell_repeats_apart(events: Sequence[Flat]) -> None:
-    """Two lines of one order may hold one product, as in two sizes."""
-    seen: Counter[str] = Counter()
-    for event in events:
-        mark = event["timestamp"] if event["id"] is None else event["id"]
-        if isinstance(mark, str | int) and isinstance(item := event.get("item"), str | int):
-            seen[key := f"{event['event']}\0{item}\0{mark}"[:8192]] += 1
-            if seen[key] > 1:
-                event["id"] = f"{str(mark)[:8192]}#{seen[key]}"
+        for place in (record, outer) if name else ():
+            if place and not is_absent(content := small(nested(place, name), name)):
+                return content
+        return None

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from headrace.events.values import MALFORMED, Invalid, is_absent, shown
+from headrace.events.values import MALFORMED, MAX_ID_CHARACTERS, Invalid, is_absent, shown
 
 Record = Mapping[Any, Any]
 
@@ -30,9 +30,19 @@ class Preset(NamedTuple):
 
 def first(record: Record, names: Sequence[str]) -> Any:
     for name in names:
-        if (content := record.get(name)) is not None and not is_absent(content):
+        if (content := record.get(name)) is not None and not is_absent(small(content, name)):
             return content
     return None
+
+
+def small(content: Any, name: str) -> Any:
+    """Every product gets its record's fields, so a large one is refused before it multiplies."""
+    if isinstance(content, str | bytes):
+        if len(content) > MAX_ID_CHARACTERS:
+            raise Invalid(f"{name} is longer than {MAX_ID_CHARACTERS} characters")
+    elif isinstance(content, dict | list) or (isinstance(content, int) and abs(content) > 1e300):
+        raise Invalid(f"{name} {shown(content)} is neither text nor a number in range")
+    return content
 
 
 def one(content: Any, name: str) -> Record:

@@ -6,9 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from headrace.events.columns import Column, Fault, Faults, Reading, assemble
+from headrace.arrays import Keys
+from headrace.events.columns import Column, assemble
 from headrace.events.encoding import is_exported
+from headrace.events.faults import Fault, Faults, Reading
 from headrace.events.fields import ROLES
+from headrace.events.identity import UNSET
 from headrace.events.presets.flattening import Flat, Flattener
 from headrace.events.presets.preset import Record
 from headrace.events.times import as_moment
@@ -29,7 +32,7 @@ def read_vendor_records(
     faults: Faults = {}
     for row, record in enumerate(records):
         if "fingerprint" in record and is_exported(record):
-            flat.append({**record, "timestamp": as_moment(record.get("timestamp"))})
+            flat.append({**record, "timestamp": as_moment(record.get("timestamp")), "line": 0})
             origins.append(row)
             continue
         try:
@@ -53,6 +56,8 @@ def read_vendor_records(
     }
     times = record_times_ms and [record_times_ms[row] for row in origins]
     events, flat_faults, kept = assemble(columns, len(flat), settings, times)
+    if any(lines := [flat[at].get("line", 0) for at in kept.tolist()]):
+        _tell_repeats_apart(events.fingerprint, (kept - lines).tolist())
     for at, fault in flat_faults.items():
         if role := fault.missing:
             chosen = getattr(settings, f"{role}_field")
@@ -61,3 +66,12 @@ def read_vendor_records(
             fault = fault._replace(reason=reason, skipped=False)
         faults.setdefault(origins[at], fault)
     return Reading(events, faults, np.array(origins, np.int64)[kept])
+
+
+def _tell_repeats_apart(fingerprints: Keys, orders: list[int]) -> None:
+    """Two lines of one order may hold one product, as in two sizes. The second gets the next."""
+    seen: dict[tuple[int, int], int] = {}
+    for row, key in enumerate(zip(fingerprints.tolist(), orders, strict=True)):
+        repeats = seen[key] = seen.get(key, -1) + 1
+        if repeats and key[0] != UNSET:
+            fingerprints[row] = (key[0] + repeats) % 2**64

@@ -5,7 +5,6 @@ import re
 from headrace.events.presets.preset import Preset, Record, first, many, one
 from headrace.events.values import Invalid
 
-TSV_HEADER = b"app_id\tplatform\t"
 _TSV_CELLS = 131
 _TSV_START = re.compile(rb"[^\t]*\t[a-z]*\t[^\t]*\t\d{4}-\d\d-\d\d[ T]")
 _TSV_PLACES = {
@@ -36,15 +35,28 @@ _FLAT_PRODUCT = f"contexts_{_PRODUCT.translate(_FLAT_NAMES)}_1"
 
 
 def is_tsv(line: bytes) -> bool:
-    return _TSV_START.match(line) is not None and line.count(b"\t") >= _TSV_CELLS - 1
+    return not line.startswith(b"{") and line.count(b"\t") >= _TSV_CELLS - 1
+
+
+def is_plainly_tsv(line: bytes) -> bool:
+    """Not the header of some other wide table."""
+    return _TSV_START.match(line) is not None and is_tsv(line)
+
+
+def is_tsv_header(line: bytes) -> bool:
+    return line[:50].replace(b'"', b"").lower().startswith(b"app_id\tplatform\t")
 
 
 def parse_tsv(line: bytes) -> Record:
-    """Nothing in it is quoted: the pipeline takes tabs and line ends out of the cells."""
+    """The pipeline takes tabs out of the cells and quotes none, but a spreadsheet adds quotes."""
     cells = line.decode(errors="surrogateescape").split("\t", _TSV_CELLS)
     if len(cells) > _TSV_CELLS and cells[-1].strip():
         raise Invalid(f"the line has more than Snowplow's {_TSV_CELLS} cells")
-    return {name: cells[at] for name, at in _TSV_PLACES.items() if cells[at]}
+    return {
+        name: cell[1:-1].replace('""', '"') if cell[0] == cell[-1] == '"' else cell
+        for name, at in _TSV_PLACES.items()
+        if (cell := cells[at])
+    }
 
 
 def _own_data(event: Record) -> tuple[bool, Record]:
