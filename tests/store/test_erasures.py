@@ -9,12 +9,14 @@ import redis
 
 from headrace.model.lists import Lists
 from headrace.names import name_key
+from headrace.settings import Settings
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.marks import Filter, pseudonym
 from headrace.store.memory import MemoryHistories
 from headrace.store.purging import expire, purge
-from headrace.store.records import Arrivals
+from headrace.store.records import Arrivals, Records
 from headrace.store.store import Store
+from headrace_cli.servers import LocalRedis
 from store.batches import batch, items_of
 
 SECOND, DAY = 10**6, 86_400 * 10**6
@@ -60,17 +62,17 @@ def write(request, store):
 
 @pytest.fixture
 def meanwhile(monkeypatch):
-    """Runs an action once, between the next append's read and its write."""
+    """Runs an action once, between the next append's (or rewrite's) read and its write."""
 
-    def arrange(action):
-        blocks = Arrivals.blocks
+    def arrange(action, owner=Arrivals, method="blocks"):
+        encode = getattr(owner, method)
 
         def interrupted(*arguments, **named):
             monkeypatch.undo()
             action()
-            return blocks(*arguments, **named)
+            return encode(*arguments, **named)
 
-        monkeypatch.setattr(Arrivals, "blocks", interrupted)
+        monkeypatch.setattr(owner, method, interrupted)
 
     return arrange
 
@@ -151,6 +153,21 @@ def test_append_that_races_a_purge_stores_nothing_it_matches(store, write, meanw
     meanwhile(lambda: purged(store, items=(name_key("spam"),)))
     write(row("spam", sent=THEN), row("fine", sent=THEN))
     assert held(store) == ["fine", "first"]
+
+
+def test_purge_that_races_an_append_loses_nothing_else(store, write, meanwhile):
+    write(row("spam"), row("first"))
+    meanwhile(lambda: write(row("second")), Records, "without")
+    assert purged(store, items=(name_key("spam"),)) == 1
+    assert held(store) == ["first", "second"]
+
+
+def test_full_redis_can_be_purged():
+    with LocalRedis() as server, Store.open(Settings(redis_url=server.url)) as store:
+        store.histories.load(batch([row("spam"), row("first"), row("first", user="bo")]))
+        store.server.call(("CONFIG", "SET", "maxmemory", 1))
+        assert purged(store, items=(name_key("spam"),)) == 1
+        assert store.histories.forget("bo") == (1, 0)
 
 
 def test_list_made_before_an_erasure_is_not_stored(store):

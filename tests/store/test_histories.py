@@ -4,8 +4,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from headrace.store.dead_letters import DeadLetter
-from headrace.store.marks import NEVER
-from headrace.store.records import Arrivals
+from headrace.store.records import NEVER, Arrivals
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress, Rewound, Span
 from store.batches import batch, items_of

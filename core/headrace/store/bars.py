@@ -54,9 +54,8 @@ class Bars:
         """Of the events at `rows`, whose users are at the places `user`."""
         item, kind, time = events.item[rows], events.kind[rows], events.time[rows]
         sent = sent_times(events, rows, NEVER)
-        found = (item == FORGET) | (
-            np.minimum(time, sent) < int(self._erasures.get(HORIZON, ALWAYS))
-        )
+        horizon = int(self._erasures.get(HORIZON, ALWAYS))
+        found: Bools = (item == FORGET) | (np.minimum(time, sent) < horizon)
         earliest = sent.min(initial=NEVER)
         for field, packed in self._erasures.items():
             # A filter bars only what was already in Kafka, so a mended file can be imported.

@@ -13,9 +13,11 @@ from headrace.model.histories import Histories
 from headrace.store.bars import Bars
 from headrace.store.key_set import KeySet
 from headrace.store.layout import SHORTEST_RECORD, TRAILER, read_blocks, write_blocks
-from headrace.store.marks import FORGET, NEVER
+from headrace.store.marks import FORGET
 from headrace.store.selection import by_user, in_time_order, unseen
 
+NEVER = np.iinfo(np.int64).max
+"""A stamp later than any arrival."""
 EVENT_COLUMNS = ("item", "kind", "time", "value", "fresh")
 """Those of `Histories` that have a row for each event."""
 

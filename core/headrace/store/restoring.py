@@ -15,7 +15,7 @@ from headrace.store.archive import Archive
 from headrace.store.bars import Bars, erasures_command
 from headrace.store.dead_letters import DeadLetter, DeadLetters
 from headrace.store.scanning import scan_keys
-from headrace.store.server import Server, Session, script
+from headrace.store.server import Argument, Server, Session, script
 from headrace.store.store import FORMAT, RESTORING, check_server
 
 _Fields = list[tuple[bytes, bytes]]
@@ -106,7 +106,7 @@ class _Restore:
         users, stored = [user for user, _ in rows], [history for _, history in rows]
         if (bars := Bars.read(session, keys, users, session.call(erasures_command(keys)))).marks:
             stored = _without_erased(users, stored, bars)
-        pairs = [
+        pairs: list[tuple[Argument, Argument]] = [
             (keys.history + user, kept) for user, kept in zip(users, stored, strict=True) if kept
         ]
         if pairs:

@@ -1,0 +1,90 @@
+"""The store that the first version wrote, which every later one must open."""
+
+import gzip
+import io
+import json
+from base64 import b64decode
+from pathlib import Path
+
+import numpy as np
+import pytest
+import redis
+from msgspec.structs import replace
+from structlog.testing import capture_logs
+
+from headrace.store.answers import fresh_list, stored_list
+from headrace.store.restoring import restore
+from headrace.store.store import Store
+from headrace_batch.exporting import export_events
+from headrace_batch.importing import import_file
+from headrace_batch.refit import refit
+from headrace_batch.status import status
+
+FOLDER = Path(__file__).parent / "version_1"
+
+
+def load_keys(settings):
+    keys = json.loads(gzip.decompress((FOLDER / "keys.json.gz").read_bytes()))
+    with redis.Redis.from_url(settings.redis_url.get_secret_value()) as client:
+        for key, commands in keys.items():
+            for name, *arguments in (map(b64decode, command) for command in commands):
+                client.execute_command(name.decode(), settings.key_prefix + key, *arguments)
+
+
+def load_backup(settings):
+    restore(settings, FOLDER / "backup")
+
+
+def assert_whole_and_fit_to_serve(store, settings):
+    export_events(store, out := io.BytesIO())
+    written = (FOLDER / "events.jsonl").read_bytes().splitlines()
+    assert list(map(json.loads, out.getvalue().splitlines())) == list(map(json.loads, written))
+    generation = refit(store, settings)
+    answer = fresh_list(store, settings, "visitor-0", 50)
+    listed = {entry["item"] for entry in answer["items"]}
+    assert answer["generation"] == generation.number
+    assert listed & {f"item-{number}" for number in range(12)} == {
+        f"item-{number}" for number in range(4, 12)
+    }
+
+
+@pytest.mark.parametrize("load", [load_keys, load_backup])
+def test_it_opens_whole_and_gives_a_list(settings, load):
+    load(settings)
+    with Store.open(settings) as store:
+        found = status(store)
+        assert list(found.watermarks.values()) == [{0: 140}] * 2
+        assert [letter.raw for letter in store.dead_letters.read()] == [b"bo,,", b"\xff\x00"]
+        for name in ("events.jsonl", "erased.jsonl"):
+            report = import_file(store, FOLDER / name, settings)
+            assert (report.stored, report.refused) == (0, 0)
+        if load is load_keys:
+            assert [generation.number for generation in found.generations] == [1]
+            assert found.trail_bytes and stored_list(store, "007")["items"]
+            assert fresh_list(store, settings, "007", 5)["items"]
+        assert_whole_and_fit_to_serve(store, settings)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state: {**state, "novelty": np.zeros(3)},
+        lambda state: {name: array for name, array in state.items() if name != "factors"},
+        lambda state: {name: array[..., :-1].copy() for name, array in state.items()},
+        lambda state: {**state, "factors": state["factors"].ravel()},
+        lambda state: {**state, "diagonal": state["diagonal"][:-1]},
+        lambda state: {**state, "searched": np.zeros(0)},
+    ],
+)
+def test_generation_of_another_engine_costs_a_message_and_a_refit(settings, change):
+    load_keys(settings)
+    with Store.open(settings) as store:
+        ours = refit(store, settings)
+        blob = store.generations.write(change(store.generations.read(ours.blob)))
+        with store.refits.turn() as turn:
+            store.generations.promote(turn.lock, (replace(ours, blob=replace(blob, version="0")),))
+        with capture_logs() as logs:
+            assert fresh_list(store, settings, "007", 5)["generation"] is None
+        assert "headrace refit" in logs[0]["event"]
+        assert list(status(store).damaged) == [ours.number]
+        assert_whole_and_fit_to_serve(store, settings)
