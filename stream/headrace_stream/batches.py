@@ -74,7 +74,7 @@ class Batches:
                     "Redis went back to older data; writes that did not come through Kafka "
                     "may be lost"
                 )
-                self._metrics.rewinds += 1
+                self._bookmarks.behind = True
                 feed.unplace()
             except Outage as outage:
                 health.block("batches", str(outage))
@@ -88,6 +88,8 @@ class Batches:
             await self._thread.call(self._announcer.mend)
         bounds = await self._feed.bounds(partitions)
         starts = await self._thread.call(self._bookmarks.starts, bounds)
+        self._metrics.rewinds += self._bookmarks.behind
+        self._bookmarks.behind = False
         if self._feed.epoch == epoch:
             self._feed.place(starts)
 

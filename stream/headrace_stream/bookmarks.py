@@ -23,6 +23,8 @@ class Bookmarks:
         self._lists = f"{group}/{topic.name}/{topic.id}/lists"
         self._expected: dict[str, dict[int, int | None]] = {}
         self._timeline = ""
+        self.behind = False
+        """Set when Redis is found to lack what it once had."""
 
     def starts(self, bounds: dict[int, Bounds]) -> dict[int, int]:
         """The lowest of the commit and the watermarks, or the earliest offset if one is missing."""
@@ -60,6 +62,7 @@ class Bookmarks:
                 expected[partition] = None
             return bounds.earliest
         if in_redis < committed:
+            self.behind = True
             log.warning(
                 "Redis has older data than was committed; reading the gap again from Kafka. "
                 "Writes that did not come through Kafka may be lost",

@@ -80,10 +80,11 @@ def test_redis_back_with_older_data_is_refilled_while_idle(site, own_redis):
         site.click(site.crowd(10, first=5))
         site.settle()
         own_redis.kill()
+        site.until(lambda: worker.metrics.outages)
         own_redis.start()
         site.until(lambda: worker.metrics.tally.stored == 90 and not site.users_with_old_lists())
     site.audit()
-    assert said(logs, "Redis has older data")
+    assert said(logs, "Redis has older data") and worker.metrics.rewinds == 1
 
 
 def test_redis_back_from_between_an_append_and_its_lists(site, own_redis, monkeypatch):

@@ -1,5 +1,8 @@
 """From `redis_url` to a pool of connections, direct or through Sentinel."""
 
+# redis-py has no types for its URL parser and its Sentinel pool.
+# mypy: allow-untyped-calls
+
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
