@@ -81,7 +81,7 @@ def restart_redis(run):
 
 
 def restore_snapshot(run):
-    run.redises.master.client.save()
+    run.redises.save()
     lost_some = moves_on(run) and moves_on(run)
     run.redises.restart()
     return lost_some
@@ -89,7 +89,7 @@ def restore_snapshot(run):
 
 def restore_mid_batch(run, step):
     """To a snapshot from before one worker's batch, while it is held, so it sees no outage."""
-    run.redises.master.client.save()
+    run.redises.save()
     if worker := spring(run, "freeze", step):
         run.redises.restart()
     return worker

@@ -1,7 +1,7 @@
 """A Redis master, its replica and a Sentinel, on loopback."""
 
 import signal
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import redis
 from redis.backoff import NoBackoff
@@ -61,6 +61,13 @@ class Redises(ExitStack):
             self.push(stack.pop_all())
         self.url = f"redis+sentinel://{HOST}:{self.sentinel.port}/{SERVICE}/0"
         return self
+
+    def save(self):
+        def saved():
+            with suppress(redis.ResponseError):  # It is sending a snapshot to the replica.
+                return self.master.client.save()
+
+        until(saved, "a snapshot")
 
     def restart(self):
         """From whatever the master saved last."""

@@ -19,7 +19,7 @@ import polars as pl
 
 from chaos.audit import audit, published
 from chaos.crew import Member
-from chaos.traffic import SHELVES, START, clicks, records
+from chaos.traffic import START, clicks, records
 from chaos.waiting import until
 from headrace.events.memory import to_events
 from headrace.settings import Settings
@@ -81,16 +81,20 @@ async def _send(settings, events):
 
 
 class Shares(NamedTuple):
-    """Of the entries in ordinary users' lists."""
-
     bots_items: float
-    own_shelf: float
+    """Of the entries in ordinary users' lists."""
+    trending: float
+    """The same, in a newcomer's list."""
+    hits: float
+    """Of users' next clicks, those that their list held."""
 
 
 def beside_a_bot(settings, bot, events):
     """The crowd's lists just after the bot's last click, and again after a refit."""
     settings = settings.model_copy(update={"key_prefix": f"bot-{uuid.uuid4().hex[:8]}"})
-    crowd = clicks(1, 0, CROWD)
+    everything = clicks(1, 0, CROWD).with_columns(timestamp=START + pl.int_range(CROWD))
+    is_last = pl.col("user").is_last_distinct()
+    crowd, coming = everything.filter(~is_last), everything.filter(is_last)
     item, timestamp = BOTS[bot](np.arange(events)) if bot else ([], [])
     columns = {"item": item, "timestamp": timestamp}
     flood = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.Int64))
@@ -102,23 +106,23 @@ def beside_a_bot(settings, bot, events):
             # It starts with a trickle: within one batch, events damp each other in any order.
             batches = [*flood[:500].iter_slices(1), *flood[500:].iter_slices(10_000)]
             worker.send_all((to_events(batch, settings), ()) for batch in batches)
-        live = _shares(store, settings, crowd)
+        live = _shares(store, settings, crowd, coming)
         refit(store, settings, force=True)  # Or the gate might hide the harm.
-        return live, _shares(store, settings, crowd)
+        return live, _shares(store, settings, crowd, coming)
 
 
-def _shares(store, settings, crowd):
-    users = crowd["user"].unique().sort().to_list()
+def _shares(store, settings, crowd, coming):
+    users = [*crowd["user"].unique().sort().to_list(), "newcomer"]
     histories = store.histories.read(users).histories
     lists = Follower.load(store, settings).engine.recommend(histories, 10, (START + CROWD) * 10**6)
-    entries = [(int(user[1:]), e.item) for at, user in enumerate(users) for e in lists.entries(at)]
-    junk = [item.startswith("junk") for _, item in entries]
-    own = [item.isdigit() and (int(item) - user) % SHELVES == 0 for user, item in entries]
-    return Shares(float(np.mean(junk)), float(np.mean(own)))
+    items = {user: [entry.item for entry in lists.entries(at)] for at, user in enumerate(users)}
+    junk = [np.mean([item.startswith("junk") for item in items[user]]) for user in users]
+    hits = [item in items.get(user, ()) for user, item, _ in coming.iter_rows()]
+    return Shares(float(np.mean(junk[:-1])), float(junk[-1]), float(np.mean(hits)))
 
 
 def is_unharmed(shares, clean):
-    return shares.bots_items < 0.02 and shares.own_shelf > clean.own_shelf - 0.03
+    return shares.bots_items < 0.01 and not shares.trending and shares.hits > 0.9 * clean.hits
 
 
 def main(events=1_000_000):
@@ -130,12 +134,14 @@ def main(events=1_000_000):
         print(harm)
         passed = backlogs[1].peak_mb < backlogs[0].peak_mb + MOST_GROWTH_MB
         clean = beside_a_bot(settings, None, 0)
-        print(f"no bot: own shelf {clean[1].own_shelf:.1%}")
+        print(f"no bot: hits {clean[1].hits:.1%}")
         for bot in BOTS:
             both = beside_a_bot(settings, bot, int(events))
             passed &= all(map(is_unharmed, both, clean))
-            for when, (junk, own) in zip(("live", "refitted"), both, strict=True):
-                print(f"{bot}, {when}: its items {junk:.2%}, own shelf {own:.1%}", flush=True)
+            for when, (junk, trending, hits) in zip(("live", "refitted"), both, strict=True):
+                print(
+                    f"{bot}, {when}: its items {junk:.2%}, {trending:.0%} trending, hits {hits:.1%}"
+                )
     sys.exit(0 if passed and not any(harm.values()) else 1)
 
 

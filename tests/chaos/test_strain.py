@@ -10,7 +10,7 @@ def test_tenfold_burst_is_cleared_in_flat_memory(settings, kafka, tmp_path):
 
 def test_no_bot_takes_over_other_users_lists(settings):
     clean = strain.beside_a_bot(settings, None, 0)
-    assert clean[0].own_shelf > 0.5
+    assert clean[0].hits > 0.1
     for bot in strain.BOTS:
         live, refitted = strain.beside_a_bot(settings, bot, 40_000)
         assert strain.is_unharmed(live, clean[0]), (bot, live)
