@@ -14,7 +14,7 @@ from headrace_cli.servers import LocalKafka
 def main():
     parser = argparse.ArgumentParser(prog="chaos", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--rounds", type=int, default=5, help="how often each fault is tried")
+    parser.add_argument("--rounds", type=int, default=7, help="how often each fault is tried")
     parser.add_argument("--events", type=int, default=1_000_000, help="the least to send")
     options, started = parser.parse_args(), time.monotonic()
     logs = Path(tempfile.mkdtemp(prefix="headrace-chaos-"))
