@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/headrace demo --exit
 
 test: .venv/installed
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -62,8 +62,8 @@ def _fit_and_promote(store: Store, settings: Settings, turn: Turn, force: bool) 
     trial = Trial.run(histories, names, settings)
     state = trial.engine.state()
     Engine.from_state(state, settings)  # What workers would refuse to load is never promoted.
-    catalogue = store.generations.catalogue()
-    incumbent, earlier = _incumbent(store, catalogue.generations)
+    lineup = store.generations.lineup()
+    incumbent, earlier = _incumbent(store, lineup.generations)
     verdict = judge(trial, incumbent)
     if verdict.faults and not force:
         raise Rejected(verdict)
@@ -71,7 +71,7 @@ def _fit_and_promote(store: Store, settings: Settings, turn: Turn, force: bool) 
         blob=store.generations.write(state),
         cut=turn.cut,
         trail_position=turn.trail_position,
-        number=catalogue.last_number + 1,
+        number=lineup.last_number + 1,
         created=time.time(),
         users=len(histories),
         items=len(trial.engine.names),

@@ -11,7 +11,7 @@ from headrace.store.store import Store
 def rollback(store: Store, settings: Settings) -> Generation:
     """Drops the served generation for the one before, with today's counts carried over."""
     with store.refits.turn() as turn:
-        earlier = store.generations.catalogue().generations[1:]
+        earlier = store.generations.lineup().generations[1:]
         if not earlier:
             raise HeadraceError("there is no earlier generation to roll back to")
         engine = Engine.from_state(store.generations.read(earlier[0].blob), settings)

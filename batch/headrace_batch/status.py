@@ -30,16 +30,16 @@ class Status(msgspec.Struct, frozen=True):
 
 
 def status(store: Store) -> Status:
-    catalogue, dead_letters = store.generations.catalogue(), store.dead_letters.counts()
+    lineup, dead_letters = store.generations.lineup(), store.dead_letters.counts()
     intact, damaged = [], {}
-    for saved, number in catalogue.saved():
+    for saved, number in lineup.saved():
         if not (damage := _damage(store, saved)):
             intact.append(number)
-        elif number and saved is not catalogue.checkpoint:
+        elif number and saved is not lineup.checkpoint:
             damaged[number] = str(damage)
     return Status(
-        promotion=catalogue.promotion,
-        generations=list(catalogue.generations),
+        promotion=lineup.promotion,
+        generations=list(lineup.generations),
         serving=next(iter(intact), None),
         damaged=damaged,
         last_refit=store.refits.last_outcome(),

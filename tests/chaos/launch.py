@@ -32,7 +32,7 @@ WORKER_STEPS = {
 REFIT_STEPS = {
     "read": "headrace.store.histories:StoredHistories.everything",
     "fit": "headrace_batch.gate.trial:Trial.run",
-    "gate": "headrace.store.generations:Generations.catalogue",
+    "gate": "headrace.store.generations:Generations.lineup",
     "write": "headrace.store.generations:Generations.write",
     "promote": "headrace.store.generations:Generations.promote",
     "record": "headrace.store.refits:Refits.record_end",

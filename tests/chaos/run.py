@@ -101,7 +101,7 @@ class Run(ExitStack):
             "backlogs left": int(not settled),
         }
         kills = (f"refit killed before {line.split()[1]}" for line in self.crew.refit.fired())
-        generations = self.store.generations.catalogue().last_number
+        generations = self.store.generations.lineup().last_number
         fired = self._fired + Counter(kills)
         return Report(len(given), len(users), fired, self._missed, generations, harm)
 

@@ -57,13 +57,13 @@ def test_only_the_lease_holder_checkpoints(store, eager):
         with closing(LiveEngine(store, eager)) as first:
             teach(store, eager, [("a", "x")])
             settle(first)
-            saved = store.generations.catalogue().checkpoint
+            saved = store.generations.lineup().checkpoint
             teach(store, eager, [("a", "y")])
             settle(second)
-            assert saved and store.generations.catalogue().checkpoint == saved
+            assert saved and store.generations.lineup().checkpoint == saved
         teach(store, eager, [("a", "z")])
         settle(second)
-        assert store.generations.catalogue().checkpoint != saved
+        assert store.generations.lineup().checkpoint != saved
 
 
 def test_process_that_missed_entries_reloads(store, eager):
@@ -119,7 +119,7 @@ def test_checkpoint_from_before_a_rewind_is_not_saved(restartable):
     server.kill()
     server.start()
     saving()
-    assert store.generations.catalogue().checkpoint is None
+    assert store.generations.lineup().checkpoint is None
 
 
 def test_trail_is_bounded_without_checkpoints(settings):

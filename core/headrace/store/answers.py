@@ -18,7 +18,7 @@ def fresh_list(store: Store, settings: ModelSettings, user: str, k: int) -> dict
     snapshot = store.histories.read([user])
     lists = follower.engine.recommend(snapshot.histories, k, snapshot.stamp)
     (payload,) = ListEncoder().encode(
-        lists, snapshot.revisions, follower.generation, follower.catalogue.promotion
+        lists, snapshot.revisions, follower.generation, follower.lineup.promotion
     )
     return msgspec.json.decode(payload, type=dict)
 

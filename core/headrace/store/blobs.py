@@ -32,7 +32,7 @@ class Blob(msgspec.Struct, frozen=True):
 
 
 def write_blob(server: Server, arrays: dict[str, Array]) -> Blob:
-    """The blob expires unless the catalogue takes it in, so a killed writer leaves nothing."""
+    """The blob expires unless the lineup takes it in, so a killed writer leaves nothing."""
     contents: _Contents = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
     packed = (bytes(zstd.compress(piece, level=1)) for piece in _pieces(arrays.values()))
     name, digest, size = secrets.token_hex(8), xxh3_128(), 0

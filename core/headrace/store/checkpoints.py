@@ -55,7 +55,7 @@ class Checkpointer:
         self._store.server.call(script(_GIVE_UP_LEASE, [key], token))
 
     def _save(self, state: dict[str, Array], then: Follower) -> None:
-        generations, promoted = self._store.generations, then.catalogue.promoted
+        generations, promoted = self._store.generations, then.lineup.promoted
         try:
             checkpoint = Checkpoint(generations.write(state), then.cut, then.position)
             if self._store.server.timeline != then.timeline:

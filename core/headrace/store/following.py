@@ -8,7 +8,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.model.engine import Engine
 from headrace.model.lessons import Lessons
 from headrace.settings.model import ModelSettings
-from headrace.store.generations import Catalogue, Checkpoint
+from headrace.store.generations import Checkpoint, Lineup
 from headrace.store.store import Store
 
 log = structlog.get_logger()
@@ -18,7 +18,7 @@ log = structlog.get_logger()
 class Follower:
     engine: Engine
     generation: int | None
-    catalogue: Catalogue
+    lineup: Lineup
     """As it was when the engine was loaded."""
     timeline: str
     """The server's, at that time. A position means nothing in another one's trail."""
@@ -40,27 +40,27 @@ class Follower:
 
     @classmethod
     def _restore(cls, store: Store, settings: ModelSettings) -> "Follower":
-        timeline, catalogue = store.server.timeline, store.generations.catalogue()
-        for saved, number in catalogue.saved():
+        timeline, lineup = store.server.timeline, store.generations.lineup()
+        for saved, number in lineup.saved():
             if isinstance(loaded := load_saved(store, saved, settings), Engine):
-                return cls(loaded, number, catalogue, timeline, saved.cut, saved.trail_position)
+                return cls(loaded, number, lineup, timeline, saved.cut, saved.trail_position)
             log.error(
                 "a saved model is damaged, so an earlier one is used; run `headrace refit`",
                 generation=number,
-                checkpoint=saved is catalogue.checkpoint,
+                checkpoint=saved is lineup.checkpoint,
                 reason=str(loaded),
             )
-        return cls(Engine(settings), None, catalogue, timeline)
+        return cls(Engine(settings), None, lineup, timeline)
 
     @property
     def fell_back(self) -> bool:
-        return self.generation != self.catalogue.served
+        return self.generation != self.lineup.served
 
     def catch_up(self, store: Store) -> None:
         """Learns the trail up to where it ends now, however fast others add to it."""
         page = store.trail.read(self.position)
         head = page.head
-        self.outdated |= page.promoted != self.catalogue.promoted or head < self.position
+        self.outdated |= page.promoted != self.lineup.promoted or head < self.position
         self.outdated |= store.server.timeline != self.timeline
         while page.entries:
             for entry in page.entries:

@@ -1,4 +1,4 @@
-"""The catalogue of generations: which one is served, which are kept, and the last checkpoint."""
+"""The lineup of generations: which one is served, which are kept, and the last checkpoint."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from headrace.store.scores import Verdict
 from headrace.store.server import Server, script
 
 # KEYS: the lock, the state, the blobs to take in, the blobs to retire.
-# ARGV: the lock's token, the catalogue that was read, its successor, `promoted`, blobs to take in.
+# ARGV: the lock's token, the lineup that was read, its successor, `promoted`, blobs to take in.
 _SWAP = """#!lua
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 'its lock has expired' end
 if (redis.call('HGET', KEYS[2], 'catalogue') or '') ~= ARGV[2] then return 'changed' end
@@ -62,7 +62,7 @@ class Generation(Checkpoint, frozen=True):
     """Its index's recall@20 when it was built; None if it is searched exactly."""
 
 
-class Catalogue(msgspec.Struct, frozen=True):
+class Lineup(msgspec.Struct, frozen=True):
     promotion: int = 0
     """Rises with every promotion and every rollback."""
     promoted: int = 0
@@ -96,7 +96,7 @@ class Generations:
     def __init__(self, server: Server) -> None:
         self._server, self._keys = server, server.keys
 
-    def catalogue(self) -> Catalogue:
+    def lineup(self) -> Lineup:
         return self._read()[1]
 
     def write(self, state: dict[str, Array]) -> Blob:
@@ -111,9 +111,9 @@ class Generations:
         """Serves the first of `generations` and keeps the rest, if `lock` is still held."""
         stamp = self._server.call(take_stamp(self._keys))
 
-        def promoted(old: Catalogue) -> Catalogue:
+        def promoted(old: Lineup) -> Lineup:
             last_number = max(old.last_number, generations[0].number)
-            return Catalogue(old.promotion + 1, stamp, last_number, generations, checkpoint)
+            return Lineup(old.promotion + 1, stamp, last_number, generations, checkpoint)
 
         self._swap(lock, promoted)
 
@@ -123,7 +123,7 @@ class Generations:
         A checkpoint that a promotion or a later checkpoint has overtaken is left to expire.
         """
 
-        def checkpointed(old: Catalogue) -> Catalogue:
+        def checkpointed(old: Lineup) -> Lineup:
             overtaken = (
                 old.promoted != promoted or old.trail_position() >= checkpoint.trail_position
             )
@@ -132,13 +132,11 @@ class Generations:
         old, new = self._swap(lease, checkpointed)
         return 0 if new is old else old.trail_position()
 
-    def _read(self) -> tuple[bytes, Catalogue]:
+    def _read(self) -> tuple[bytes, Lineup]:
         raw = self._server.call(("HGET", self._keys.state, "catalogue")) or b""
-        return raw, msgspec.json.decode(raw or b"{}", type=Catalogue)
+        return raw, msgspec.json.decode(raw or b"{}", type=Lineup)
 
-    def _swap(
-        self, lock: Lock, change: Callable[[Catalogue], Catalogue]
-    ) -> tuple[Catalogue, Catalogue]:
+    def _swap(self, lock: Lock, change: Callable[[Lineup], Lineup]) -> tuple[Lineup, Lineup]:
         while True:
             raw, old = self._read()
             new = change(old)

@@ -22,9 +22,7 @@ class LiveEngine:
         self._store, self._settings = store, settings
         self._follower = Follower.load(store, settings)
         self._checkpointer = (
-            Checkpointer(
-                store, settings.checkpoint_seconds, self._follower.catalogue.trail_position()
-            )
+            Checkpointer(store, settings.checkpoint_seconds, self._follower.lineup.trail_position())
             if checkpoints
             else None
         )
@@ -41,7 +39,7 @@ class LiveEngine:
 
     @property
     def promotion(self) -> int:
-        return self._follower.catalogue.promotion
+        return self._follower.lineup.promotion
 
     def catch_up(self) -> None:
         """Learns what every worker has added to the trail. It may change `engine`."""
