@@ -1,5 +1,6 @@
 """Settings: one flat set of names, from flags, `HEADRACE_*` variables and `headrace.toml`."""
 
+from headrace.settings.api import ApiSettings
 from headrace.settings.events import EventSettings
 from headrace.settings.kafka import KafkaSettings
 from headrace.settings.model import ModelSettings
@@ -9,6 +10,12 @@ from headrace.settings.worker import WorkerSettings
 
 
 class Settings(
-    EventSettings, ModelSettings, StoreSettings, KafkaSettings, WorkerSettings, RefitSettings
+    EventSettings,
+    ModelSettings,
+    StoreSettings,
+    KafkaSettings,
+    WorkerSettings,
+    RefitSettings,
+    ApiSettings,
 ):
     """Every setting. Built directly, it reads neither the environment nor a file."""

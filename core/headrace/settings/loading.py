@@ -52,7 +52,7 @@ def load_settings(config: Path | None = None, flags: Mapping[str, str] | None = 
 def as_environment(settings: Settings) -> dict[str, str]:
     """The variables from which another process loads the same settings, secrets included."""
     variables = {}
-    for name, value in settings.model_dump(mode="json", exclude_defaults=True).items():
+    for name, value in settings.model_dump(mode="json", exclude_unset=True).items():
         if isinstance(secret := getattr(settings, name), SecretStr):
             value = secret.get_secret_value()
         text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
