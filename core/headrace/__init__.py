@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from headrace.errors import HeadraceError
     from headrace.model.als import ALS
+    from headrace.model.listing import Listing
     from headrace.recommender import Recommender
     from headrace.settings import Settings
 
-__all__ = ["ALS", "HeadraceError", "Recommender", "Settings"]
+__all__ = ["ALS", "HeadraceError", "Listing", "Recommender", "Settings"]
 
 _HOMES = {
     "ALS": "headrace.model.als",
     "HeadraceError": "headrace.errors",
+    "Listing": "headrace.model.listing",
     "Recommender": "headrace.recommender",
     "Settings": "headrace.settings",
 }

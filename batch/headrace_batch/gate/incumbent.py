@@ -37,13 +37,16 @@ class Incumbent:
         """
         own, today = self.engine.settings, trial.engine.settings
         ranks = np.full(len(trial.cases), UNSCORED, np.int32)
-        if self.record and own.repeats == today.repeats:
+        same_repeats = own.repeats == today.repeats
+        if self.record and same_repeats and own.repeat_after_days == today.repeat_after_days:
             marks = trial.record().marks
             _, here, there = np.intersect1d(marks, self.record.marks, return_indices=True)
             ranks[here] = self.record.ranks[there]
 
-        # These two settings say what is to be predicted, so both sides must share them.
-        settings = own.model_copy(update={"weights": today.weights, "repeats": today.repeats})
+        # These settings say what is to be predicted, so both sides must share them.
+        settings = own.model_copy(
+            update=today.model_dump(include={"weights", "repeats", "repeat_after_days"})
+        )
         engine = Engine.from_state(self.engine.state(), settings)
         replay = Replay(engine, trial.replay.histories, trial.names)
         unseen = int(replay.times.searchsorted(self.newest, "right"))

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from headrace.arrays import Ints, Keys, Longs
+from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.model.examples import Examples, answer_ranks
 from headrace.model.fitting import fit_until
@@ -33,15 +34,21 @@ class Record(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Trial:
     replay: Replay
-    """Its engine is the one to promote, exactly as `fit` gives it."""
+    """Its engine is the one to promote, as `fit` gives it but with no catalogue in use."""
     names: dict[int, str]
     cases: Cases
     ranks: Ints
 
     @classmethod
-    def run(cls, histories: Histories, names: dict[int, str], settings: ModelSettings) -> Self:
+    def run(
+        cls,
+        histories: Histories,
+        names: dict[int, str],
+        settings: ModelSettings,
+        catalog: Catalog | None = None,
+    ) -> Self:
         replay = Replay(Engine(settings), histories, names)
-        return cls.of(replay, names, fit_until(replay, len(replay)))
+        return cls.of(replay, names, fit_until(replay, len(replay), catalog))
 
     @classmethod
     def of(cls, replay: Replay, names: dict[int, str], examples: Examples) -> Self:

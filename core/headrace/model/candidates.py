@@ -7,7 +7,7 @@ import numpy as np
 from headrace.arrays import Bytes, Floats, Ints, Longs
 from headrace.kernels import inline, lean
 from headrace.model.neighbours import Neighbours
-from headrace.model.profile import CHOSEN, HIDDEN
+from headrace.model.profile import CHOSEN, HIDDEN, LISTED
 from headrace.model.selection import count_above, select_best
 from headrace.model.simd import LANES, pointer
 from headrace.model.taste import Taste, dot, score_tiles
@@ -32,7 +32,7 @@ def admit(candidates: Candidates, row: int) -> None:
     mark = candidates.marks[row]
     candidates.rows[candidates.filled[0]] = row
     candidates.filled[0] += not mark & (HIDDEN | CHOSEN)
-    candidates.marks[row] = mark | CHOSEN
+    candidates.marks[row] = mark | CHOSEN * (not mark & HIDDEN)
 
 
 @lean
@@ -108,7 +108,11 @@ def admit_rest(candidates: Candidates, trend: Trend, quota: int) -> None:
     """Admits the most popular items that are left: the last resort, as it reads the catalogue."""
     items, chosen = len(trend.items), candidates.chosen
     for row in range(items):
-        free = is_born(trend, row) and not candidates.marks[row] & (HIDDEN | CHOSEN)
-        candidates.scores[row] = 1 / (64 - min(log_count(trend, row, SLOWEST), 63)) if free else 0
+        mark = candidates.marks[row]
+        if is_born(trend, row):
+            popularity = 1 / (64 - min(log_count(trend, row, SLOWEST), 63))
+        else:
+            popularity = 1e-12 if mark & LISTED else 0.0
+        candidates.scores[row] = 0 if mark & (HIDDEN | CHOSEN) else popularity
     for row in chosen[: select_best(candidates.scores, items, quota, chosen)]:
         admit(candidates, row)

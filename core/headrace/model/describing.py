@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Longs, Single
+from headrace.arrays import Doubles, Floats, Ints, Longs, Single
 from headrace.kernels import inline, lean
 from headrace.model.candidates import (
     Candidates,
+    admit,
     admit_found,
     admit_leaders,
     admit_nearest,
@@ -31,20 +32,42 @@ from headrace.model.neighbours import (
     drop_hidden,
     empty_neighbours,
 )
-from headrace.model.profile import DEPTH, Past, Profile, clear_marks, empty_profile, read_profile
+from headrace.model.profile import (
+    DEPTH,
+    Past,
+    Profile,
+    clear_marks,
+    empty_profile,
+    mark_waiting,
+    read_profile,
+)
 from headrace.model.simd import LANES, aligned_zeros, broadcast, padded, store
 from headrace.model.taste import Taste, dot
 from headrace.model.tiles import add_scaled, clear
-from headrace.model.trend import SPEEDS
+from headrace.model.trend import LAST_TIME, SPEEDS
 
 QUOTA = 40
 """How many candidates each source puts forward."""
-NEAREST_QUOTA = 64
+NEAREST_QUOTA, NEWCOMER_QUOTA = 64, 16
 _LANES_THAT_RETRIEVE = tuple(
     map(ITEM_FEATURES.index, ("visit_fast", "visit_slow", "taste_slow", "taste_next"))
 )
 _SOURCES = 10
 _TREND = ITEM_FEATURES.index("trend_0")
+
+
+class Newcomers(NamedTuple):
+    """Items whose factors are guessed from the catalogue."""
+
+    rows: Ints
+    tiles: Floats
+    """With `rows`, what a search reads: as `Taste.tiles` and `Taste.by_norm`."""
+    stand_in: Doubles
+    """The row of the trend that the ranker is shown for an item with no events."""
+
+
+NO_ROWS = np.zeros(0, np.int32)
+NO_NEWCOMERS = Newcomers(NO_ROWS, np.zeros((0, 0, LANES), np.float32), np.zeros(LAST_TIME + 1))
 
 
 class Model(NamedTuple):
@@ -55,6 +78,9 @@ class Model(NamedTuple):
     boosts: Floats
     """(2, DEPTH): each fold-in's confidence in an item of weight 1, less 1, by the item's age."""
     switches: Switches
+    newcomers: Newcomers
+    offered: Ints
+    """If there are any, these are the candidates, and none is retrieved."""
 
 
 class Folding(NamedTuple):
@@ -147,6 +173,29 @@ def fold_users(model: Model, past: Past, offsets: Longs, space: Workspace, vecto
         clear_marks(past.row[start:stop], space.profile.marks)
 
 
+@inline
+def _retrieve(
+    model: Model, space: Workspace, used: int, norms: tuple[Single, Single], found: Longs, k: int
+) -> None:
+    """Has each source put its candidates forward."""
+    live, taste, _, switches, newcomers, _ = model
+    neighbours, folding, candidates = space.neighbours, space.folding, space.candidates
+    trend = live.trend
+    for lane in _LANES_THAT_RETRIEVE:
+        admit_neighbours(candidates, neighbours, used, lane, QUOTA)
+    for index in range(len(trend.leaders) * switches.trend):
+        admit_leaders(candidates, trend.leaders[index, : trend.leader_counts[index]], QUOTA)
+    candidates.filled[1] = candidates.filled[0]
+    length, between = _blend_tastes(folding.folded, norms), folding.folded[2]
+    if norms[0] > 0 and not admit_found(candidates, taste, between, found, NEAREST_QUOTA):
+        admit_nearest(candidates, taste, between, length, NEAREST_QUOTA)
+    if candidates.filled[0] < k:
+        admit_rest(candidates, trend, k - candidates.filled[0])
+    if norms[0] > 0 and len(newcomers.rows):
+        guessed = Taste(taste.factors, taste.diagonal, taste.norms, newcomers.rows, newcomers.tiles)
+        admit_nearest(candidates, guessed, between, length, NEWCOMER_QUOTA)
+
+
 @lean
 def describe(
     model: Model,
@@ -162,11 +211,12 @@ def describe(
 
     `found` is what an index offers this user, and is empty where there is none.
     """
-    live, taste, _, switches = model
+    live, taste, _, switches, newcomers, offered = model
     profile, neighbours, folding, candidates, user, tiles = space
     trend = live.trend
 
-    liked = read_profile(past, start, stop, switches.repeats, profile)
+    liked = read_profile(past, start, stop, switches.repeats or len(past.until) > 0, profile)
+    mark_waiting(past, start, stop, now, profile.marks)
     norms = _fold_tastes(model, liked, space)
     used = add_partners(
         neighbours, live.covisits, profile.rows[:liked], profile.weights, trend.clock[0]
@@ -174,17 +224,10 @@ def describe(
     drop_hidden(neighbours, used, profile.marks)
 
     candidates.filled[0] = 0
-    for lane in _LANES_THAT_RETRIEVE:
-        admit_neighbours(candidates, neighbours, used, lane, QUOTA)
-    for index in range(len(trend.leaders) * switches.trend):
-        admit_leaders(candidates, trend.leaders[index, : trend.leader_counts[index]], QUOTA)
-    candidates.filled[1] = candidates.filled[0]
-    if norms[0] > 0:
-        length = _blend_tastes(folding.folded, norms)
-        if not admit_found(candidates, taste, folding.folded[2], found, NEAREST_QUOTA):
-            admit_nearest(candidates, taste, folding.folded[2], length, NEAREST_QUOTA)
-    if candidates.filled[0] < k:
-        admit_rest(candidates, trend, k - candidates.filled[0])
+    for row in offered:
+        admit(candidates, row)
+    if not len(offered):
+        _retrieve(model, space, used, norms, found, k)
 
     count = candidates.filled[0]
     rows = candidates.rows[: (count + LANES - 1) // LANES * LANES]
@@ -192,7 +235,8 @@ def describe(
         rows[spare] = rows[0]
     visitor = Visitor(profile, liked, min(stop - start, RECENT), now, folding.folded, norms)
     last_visit = describe_user(live, visitor, user)
-    describe_items(live, taste, neighbours, visitor, user, last_visit, rows, tiles)
+    stand_in = newcomers.stand_in
+    describe_items(live, taste, stand_in, neighbours, visitor, user, last_visit, rows, tiles)
     for tile in range(0 if switches.trend else len(rows) // LANES):
         for speed in range(SPEEDS):
             store(tiles[tile], (_TREND + speed) * LANES, broadcast(0))

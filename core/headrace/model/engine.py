@@ -1,35 +1,55 @@
 """The engine: it learns from lessons and turns histories into lists."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
 
-from headrace.arrays import Array, Floats, Longs
+from headrace.arrays import Array, Bytes, Floats, Ints, Longs
 from headrace.errors import HeadraceError
 from headrace.kernels import under_way
+from headrace.model.answering import Request, answer
+from headrace.model.catalog import Catalog
+from headrace.model.cold import Cold
+from headrace.model.content import BUCKETS, no_map
 from headrace.model.covisits import empty_covisits
-from headrace.model.describing import Model, Workspace, age_boosts, empty_workspace, fold_users
-from headrace.model.histories import Histories
+from headrace.model.describing import (
+    NO_NEWCOMERS,
+    NO_ROWS,
+    Model,
+    Workspace,
+    age_boosts,
+    empty_workspace,
+    fold_users,
+)
+from headrace.model.explaining import explain
+from headrace.model.exploring import Bandit
+from headrace.model.histories import Histories, visit
 from headrace.model.index import Index
 from headrace.model.items import Items, pack_names, unpack_names
 from headrace.model.lessons import Columns, Lessons
-from headrace.model.lists import Lists
+from headrace.model.lists import PERSONAL, TRENDING, Lists, empty_lists
 from headrace.model.live import Switches, copy_rows, empty_live, learn
 from headrace.model.profile import Past
-from headrace.model.ranker import fixed_blend
+from headrace.model.query import Query, Reasons
+from headrace.model.ranker import LIKENESS, Ranker, fixed_blend
 from headrace.model.ranking import rank_users
+from headrace.model.repeats import hidden_until
+from headrace.model.stock import Stock
+from headrace.model.strangers import with_strangers
 from headrace.model.taste import Taste, arrange, no_taste, searching
 from headrace.model.trend import empty_trend
 from headrace.model.weights import type_weights
+from headrace.names import name_key
 from headrace.settings.model import ModelSettings
 
 MAX_K = 10_000
+_LIKENESS = fixed_blend(LIKENESS)
 
 
 class Engine:
-    """Any number of threads may `recommend` at once, but `learn` must run alone."""
+    """Any number of threads may ask for lists at once, but `learn` and `use_catalog` run alone."""
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
@@ -42,7 +62,8 @@ class Engine:
         self._capacity = 1
         self.live = empty_live(self._capacity)
         self.live.sequence.counters[1] = settings.seed % 2**63
-        self._workspaces: list[tuple[tuple[int, int, int], Workspace]] = []
+        self.stock, self.bandit = Stock(self._capacity), Bandit(settings.seed)
+        self._workspaces: list[tuple[tuple[int, int], int, Workspace]] = []
 
     @property
     def names(self) -> list[str]:
@@ -54,9 +75,12 @@ class Engine:
 
     @taste.setter
     def taste(self, taste: Taste) -> None:
-        """An index never outlives the factors that it was built from."""
+        """What was built from the factors never outlives them."""
         self._taste = taste
         self.index: Index | None = None
+        self.content_map = no_map(len(taste.diagonal))
+        self._cold: Cold | None = None
+        self._catalog: Catalog | None = None
 
     @property
     def fitted_items(self) -> int:
@@ -65,7 +89,28 @@ class Engine:
 
     @property
     def model(self) -> Model:
-        return Model(self.live, self.taste, self.boosts, self.switches)
+        cold = self._cold
+        taste = cold.taste if cold else self.taste
+        newcomers = cold.newcomers(self.live.trend) if cold else NO_NEWCOMERS
+        return Model(self.live, taste, self.boosts, self.switches, newcomers, NO_ROWS)
+
+    def use_catalog(self, catalog: Catalog) -> None:
+        """Takes in what has changed since the last call, or all of another catalogue."""
+        if catalog is not self._catalog or not self._cold:
+            self._catalog, self._catalog_version = catalog, 0
+            self.stock, self._cold = Stock(self._capacity), Cold(self.taste, self.content_map)
+        if changed := catalog.changed_since(self._catalog_version):
+            names = {name_key(item): item for item in changed if catalog.get(item)}
+            self.items.add(np.array(list(names), np.uint64), names)
+            self.make_room()
+            rows = zip(self.rows_of(changed).tolist(), changed, strict=True)
+            changes = {row: catalog.get(item) for row, item in rows if row >= 0}
+            self.stock.put(changes)
+            self._cold.put(changes)
+        self._catalog_version = catalog.version
+
+    def rows_of(self, items: Sequence[str]) -> Ints:
+        return self.items.rows(np.array([name_key(item) for item in items], np.uint64))
 
     def learn(self, lessons: Lessons) -> None:
         self.items.add(lessons.columns.item, lessons.names)
@@ -81,35 +126,90 @@ class Engine:
         """Each user's best `k` items; `now` is in Unix microseconds."""
         return self.rank(self.past(histories), histories.offsets, k, now)
 
-    def rank(self, past: Past, offsets: Longs, k: int, now: int) -> Lists:
-        with self.ranking(past, offsets, k, now) as (lists, ready):
+    def answer(self, histories: Histories, queries: Sequence[Query], now: int) -> Lists:
+        """A list for each user, by that user's query."""
+        if len(queries) != len(histories):
+            raise HeadraceError(f"{len(queries)} queries for {len(histories)} users; give one each")
+        for query in queries:
+            _check_length(query.k)
+        lists = answer(self, self.past(histories), histories.offsets, queries, now)
+        return with_strangers(lists, self.items, histories, queries, self.settings)
+
+    def similar(self, item: str, query: Query, now: int) -> Lists:
+        """The items most like one, outside its group. An unknown item gets popular ones."""
+        seen, query = visit([item], now), query._replace(shown=(*query.shown, name_key(item)))
+        lists = self.rank(self.past(seen), seen.offsets, query, now, _LIKENESS)
+        return with_strangers(lists, self.items, seen, [query], self.settings)
+
+    def explain(
+        self, histories: Histories, user: int, items: Sequence[str], now: int, similar: bool = False
+    ) -> list[Reasons]:
+        """The reasons for each item's score. For a list of `similar`, pass a visit to its item."""
+        own = slice(*histories.offsets[user : user + 2])
+        past = Past._make(column[own] for column in self.past(histories))
+        return explain(self, _LIKENESS if similar else self.ranker, past, self.rows_of(items), now)
+
+    def rank(
+        self, past: Past, offsets: Longs, query: Query | int, now: int, ranker: Ranker | None = None
+    ) -> Lists:
+        with self.ranking(past, offsets, query, now, ranker) as (lists, ready):
             list(ready)
         return lists
 
     @contextmanager
     def ranking(
-        self, past: Past, offsets: Longs, k: int, now: int
+        self, past: Past, offsets: Longs, query: Query | int, now: int, ranker: Ranker | None = None
     ) -> Iterator[tuple[Lists, Iterator[slice]]]:
-        """Lists that other threads are still filling, and each run of users once it is ready."""
-        if not 1 <= k <= MAX_K:
-            raise HeadraceError(f"k is {k}; ask for between 1 and {MAX_K:,} items")
-        users = len(offsets) - 1
-        rows, scores = np.zeros((users, k), np.int32), np.zeros((users, k), np.float32)
-        lengths, sources = np.zeros(users, np.int32), np.zeros(users, np.uint8)
+        """Lists that other threads are still filling, and each run of users once it is ready.
+
+        A number stands for a plain query with that `k`.
+        """
+        query = query if isinstance(query, Query) else Query(query)
+        _check_length(query.k)
+        lists = empty_lists(len(offsets) - 1, query.k, self.names)
+        request = Request(self, query, now, ranker or self.ranker)
 
         def rank_some(first: int, last: int) -> slice:
-            spans, part = offsets[first : last + 1], slice(first, last)
-            outputs = rows[part], scores[part], lengths[part], sources[part]
-            if self.index:
-                found = self.index.search(self.search_vectors(past, spans))
-            else:
-                found = np.empty((last - first, 0), np.int64)
-            with self.workspace(k) as space:
-                rank_users(self.model, self.ranker, past, spans, now, found, space, *outputs)
-            return part
+            request.fill(past, offsets[first : last + 1], lists.part(slice(first, last)))
+            return slice(first, last)
 
-        with under_way(rank_some, users, 32) as ready:
-            yield Lists(rows, scores, lengths, sources, self.names), ready
+        with under_way(rank_some, len(lists), 32) as ready:
+            yield lists, ready
+
+    def score(
+        self,
+        ranker: Ranker,
+        past: Past,
+        offsets: Longs,
+        now: int,
+        marks: Bytes | None,
+        offered: Ints | None,
+        out: Lists,
+    ) -> None:
+        """Writes each user's best of `offered`, or of all items, less those that `marks` bars."""
+        model, found = self.model, np.empty((len(out), 0), np.int64)
+        if offered is not None:
+            if not len(offered):
+                out.sources[:] = np.where(np.diff(offsets), PERSONAL, TRENDING)
+                return
+            model = model._replace(offered=offered)
+        elif self.index:
+            found = self.index.search(self.search_vectors(past, offsets))
+        with self.workspace(max(out.rows.shape[1], len(model.offered)), marks) as space:
+            outputs = out.rows, out.scores, out.lengths, out.sources
+            rank_users(model, ranker, past, offsets, now, found, space, *outputs)
+
+    def features(self, past: Past, rows: Ints, now: int) -> tuple[Ints, Floats, Floats]:
+        """Those of `rows` that one user may be shown, the user's features, and theirs."""
+        model, offsets = self.model._replace(offered=rows), np.array([0, len(past.row)])
+        found, out = np.empty((1, 0), np.int64), empty_lists(1, 1, self.names)
+        with self.workspace(len(rows)) as space:
+            outputs = out.rows, out.scores, out.lengths, out.sources
+            rank_users(model, self.ranker, past, offsets, now, found, space, *outputs)
+            count = space.candidates.filled[0] if len(rows) else 0
+            tiles = space.tiles[: count // space.tiles.shape[2] + 1]
+            table = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:count]
+            return space.candidates.rows[:count].copy(), space.user_features.copy(), table.copy()
 
     def search_vectors(self, past: Past, offsets: Longs) -> Floats:
         """What each user searches the factors with; zeros if they have no fitted item."""
@@ -120,26 +220,35 @@ class Engine:
 
     def past(self, histories: Histories) -> Past:
         weights = type_weights(histories.kind, self.settings)
-        return Past(self.items.rows(histories.item), weights, histories.time)
+        rows = self.items.rows(histories.item)
+        until = hidden_until(histories, rows, weights, self.settings)
+        return Past(rows, weights, histories.time, until)
 
     def make_room(self) -> None:
         """Grows the live signals to hold every known item."""
         if len(self.items) > self._capacity:
             self._capacity = len(self.items) * 3 // 2
             self.live = copy_rows(self.live, empty_live(self._capacity))
+            self.stock.grow(self._capacity)
+            self.bandit.grow(self._capacity)
 
     @contextmanager
-    def workspace(self, k: int) -> Iterator[Workspace]:
-        """Lends scratch that fits the engine as it is now."""
-        size = self._capacity, len(self.taste.diagonal), max(k, 128)
+    def workspace(self, k: int, marks: Bytes | None = None) -> Iterator[Workspace]:
+        """Lends scratch that fits the engine as it is now, with room for `k` more candidates."""
+        shape = self._capacity, len(self.taste.diagonal)
         try:
-            lent_size, space = self._workspaces.pop()
+            lent_shape, room, space = self._workspaces.pop()
         except IndexError:
-            lent_size = None
-        if lent_size != size:
-            space = empty_workspace(*size)
+            lent_shape, room = None, 0
+        if lent_shape != shape or room < k:
+            room = max(k, 128)
+            space = empty_workspace(*shape, room)
+        if marks is not None:
+            space.profile.marks[:] = marks
         yield space
-        self._workspaces.append((size, space))
+        if marks is not None:
+            space.profile.marks[:] = 0
+        self._workspaces.append((shape, room, space))
 
     def keep_counts_of(self, other: "Engine") -> None:
         """Takes over `other`'s trend and co-visitation, and keeps its own vectors and ranker."""
@@ -168,6 +277,7 @@ class Engine:
             "names": pack_names(self.names),
             "factors": self.taste.factors,
             "diagonal": self.taste.diagonal,
+            "content_map": self.content_map,
             "searched": np.array([len(self.taste.by_norm)]),
             "index": self.index.to_bytes() if self.index else np.zeros(0, np.uint8),
             "index_recall": np.array([self.index.recall] if self.index else []),
@@ -191,15 +301,22 @@ class Engine:
         engine.taste = searching(
             arrange(state["factors"], state["diagonal"]), int(state["searched"][0])
         )
+        if len(state["content_map"]):
+            engine.content_map = np.zeros((BUCKETS, len(engine.taste.diagonal)), np.float32)
         if len(state["index"]):
             recall, rank = float(state["index_recall"][0]), len(engine.taste.diagonal)
             engine.index = Index.from_bytes(state["index"], recall, rank)
         for name, own in engine.state().items():
             if own.shape != state[name].shape or engine.fitted_items > len(engine.items):
                 raise HeadraceError(f"the model's {name} has the wrong shape; run a refit")
-            if "." in name:
+            if "." in name or name == "content_map":
                 own[:] = state[name]
         return engine
+
+
+def _check_length(k: int) -> None:
+    if not 1 <= k <= MAX_K:
+        raise HeadraceError(f"k is {k}; ask for between 1 and {MAX_K:,} items")
 
 
 def _flatten(group: Any, prefix: str = "") -> dict[str, Array]:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Single
+from headrace.arrays import Doubles, Floats, Ints, Single
 from headrace.kernels import inline, lean
 from headrace.model.covisits import FAST, SLOW, decay_since
 from headrace.model.lessons import SECOND, VISIT_GAP
@@ -80,7 +80,7 @@ _NORM, _AGE, _TREND, _SGD, _DOT, _COSINE, _LIKED, _NEW, _UNLIKE = map(
 )
 _USER_POPULARITY, _USER_AGE = map(USER_FEATURES.index, ("popularity", "item_age"))
 _FEATURES, _USER_FEATURES, _READINGS = map(len, (ITEM_FEATURES, USER_FEATURES, READINGS))
-_FAINTEST_TREND = -6.0
+FAINTEST_TREND, FAINTEST_READING = -6.0, 3e-4
 _NOT_NEGATIVE = 2**31 - 1  # Spares each lookup by row the check for an index from the end.
 
 
@@ -123,7 +123,7 @@ def describe_user(live: Live, visitor: Visitor, out: Floats) -> float:
     popularity = age = shares = 0.0
     share = 1.0
     for place, row in enumerate(profile.rows[: min(liked, 20)]):
-        popularity += share * max(log_count(trend, row, SLOWEST), _FAINTEST_TREND)
+        popularity += share * max(log_count(trend, row, SLOWEST), FAINTEST_TREND)
         age += share * rough_log2(max(times[place] / SECOND - trend.items[row, BORN_TIME], 0) + 60)
         shares += share
         share *= 0.85
@@ -152,6 +152,7 @@ def describe_user(live: Live, visitor: Visitor, out: Floats) -> float:
 def describe_items(
     live: Live,
     taste: Taste,
+    stand_in: Doubles,
     neighbours: Neighbours,
     visitor: Visitor,
     user: Floats,
@@ -159,7 +160,10 @@ def describe_items(
     rows: Ints,
     tiles: Floats,
 ) -> None:
-    """Writes `ITEM_FEATURES` for `rows`, which fill whole vectors."""
+    """Writes `ITEM_FEATURES` for `rows`, which fill whole vectors.
+
+    `stand_in` is the row of the trend for an item that has had no event.
+    """
     trend, sequence, profile = live.trend, live.sequence, visitor.profile
     clock, seconds, rank = trend.clock[0], visitor.now / SECOND, len(taste.diagonal)
     visit, _ = context_vector(sequence, profile.rows[: visitor.liked], 0)
@@ -170,6 +174,8 @@ def describe_items(
             row = rows[first + lane] & _NOT_NEGATIVE
             store(out, lane * LANES, load(neighbours.sums, neighbours.places[row] * LANES))
             levels = pointer(trend.items, row * (LAST_TIME + 1))
+            if levels[BORN_CLOCK] == 0:
+                levels = pointer(stand_in, 0)
             own = pointer(out, (LANES + lane) * LANES - _TREND)
             for speed in range(SPEEDS):
                 own[_TREND + speed] = levels[speed] - clock * (1 / HALF_LIVES[speed])
@@ -206,9 +212,9 @@ def _derive(out: Pointer, user: Floats, norms: tuple[Single, Single], away: Sing
     for lane in range(LANES):
         out[_NEW * LANES + lane] = np.float32(out[(_AGE + 1) * LANES + lane] < away)
     for at in range(_TREND * LANES, _AGE * LANES, LANES):
-        store(out, at, maximum(load(out, at), broadcast(_FAINTEST_TREND)))
+        store(out, at, maximum(load(out, at), broadcast(FAINTEST_TREND)))
     for reading in range(_READINGS):
-        _take_log(out, reading, 3e-4)
+        _take_log(out, reading, FAINTEST_READING)
     for feature, floor in (
         (_AGE, 10.0),
         (_AGE + 1, 60.0),

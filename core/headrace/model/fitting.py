@@ -9,6 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from headrace.arrays import Longs
 from headrace.model.als import ALS
+from headrace.model.catalog import Catalog
+from headrace.model.content import learn_map
 from headrace.model.engine import Engine
 from headrace.model.examples import MISSED, Collector, Examples, answer_ranks
 from headrace.model.fold_in import eigenbasis
@@ -30,13 +32,20 @@ SEARCH_SHARE = 0.001
 ENOUGH_HITS = 5_000
 
 
-def fit(histories: Histories, names: dict[int, str], settings: ModelSettings) -> Engine:
+def fit(
+    histories: Histories,
+    names: dict[int, str],
+    settings: ModelSettings,
+    catalog: Catalog | None = None,
+) -> Engine:
     replay = Replay(Engine(settings), histories, names)
-    fit_until(replay, len(replay))
+    fit_until(replay, len(replay), catalog)
+    if catalog is not None:
+        replay.engine.use_catalog(catalog)
     return replay.engine
 
 
-def fit_until(replay: Replay, stop: int) -> Examples:
+def fit_until(replay: Replay, stop: int, catalog: Catalog | None = None) -> Examples:
     """Fits the replay's engine to the events before `stop`, and returns the ranker's examples.
 
     They come from the newest events, in stretches, each against ALS factors fitted before it:
@@ -47,7 +56,7 @@ def fit_until(replay: Replay, stop: int) -> Examples:
     stretches = max(1, round(tail / max(stop * STRETCH_SHARE, 1)))
     starts = (stop - tail * n // stretches for n in range(1, stretches + 1))
     cuts = sorted({stop, *(min(replay.start_of_instant(start), stop) for start in starts)})
-    positions = _sample(replay, np.flatnonzero(replay.predictable()[cuts[0] : stop]) + cuts[0])
+    positions = _sample(replay, np.flatnonzero(replay.listable()[cuts[0] : stop]) + cuts[0])
 
     collector, tastes = Collector(replay, positions), _Tastes(replay)
     # Replaying and the ranker take one core, so the next ALS fit runs beside them.
@@ -65,6 +74,7 @@ def fit_until(replay: Replay, stop: int) -> Examples:
     if not _search_pays(engine.ranker, collector.examples):
         engine.taste = searching(engine.taste, 0)
     engine.index = index_for(replay)
+    engine.content_map = learn_map(catalog, engine.names, engine.taste)
     return collector.examples
 
 

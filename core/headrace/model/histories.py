@@ -1,13 +1,17 @@
 """Users' histories as the engine reads them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from headrace.arrays import Bools, Doubles, Keys, Longs
+from headrace.names import name_key
 
 RECENT = 1024
 """The engine reads this many of a user's newest events; older ones only hide their items."""
+VISITED = 0
+"""The type of a `visit`'s events. It weighs 1 and hides its item, whatever the settings."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +43,11 @@ class Histories:
     def omitted(self) -> Longs:
         """`left_out`, with zeros for None."""
         return np.zeros(len(self), np.int64) if self.left_out is None else self.left_out
+
+
+def visit(items: Sequence[str], now: int) -> Histories:
+    """One unnamed user who has just met `items`, in that order: a cart, or a trial visitor."""
+    count, keys = len(items), np.array([name_key(item) for item in items], np.uint64)
+    kinds, times = np.full(count, VISITED, np.uint64), np.full(count, now, np.int64)
+    values, fresh = np.full(count, np.nan), np.zeros(count, np.bool_)
+    return Histories(np.array([0, count]), keys, kinds, times, values, fresh)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from headrace.arrays import Bytes, Floats, Ints
 
 SOURCES = ("personal", "trending")
@@ -26,12 +28,29 @@ class Lists:
     sources: Bytes
     """Positions in `SOURCES`."""
     names: list[str]
-    """The engine's own list of item ids. It only ever grows."""
+    """The engine's own list of item ids, which only grows; another if a list has ids it lacks."""
 
     def __len__(self) -> int:
         return len(self.lengths)
 
     def entries(self, user: int) -> list[Entry]:
-        length = self.lengths[user]
-        rows, scores = self.rows[user, :length].tolist(), self.scores[user, :length].tolist()
+        rows, scores = self.columns(user)
         return [Entry(self.names[row], score) for row, score in zip(rows, scores, strict=True)]
+
+    def columns(self, user: int) -> tuple[list[int], list[float]]:
+        length = self.lengths[user]
+        return self.rows[user, :length].tolist(), self.scores[user, :length].tolist()
+
+    def write(self, user: int, rows: list[int], scores: list[float]) -> None:
+        length = self.lengths[user] = len(rows)
+        self.rows[user, :length], self.scores[user, :length] = rows, scores
+
+    def part(self, users: slice) -> "Lists":
+        """A view of some users' lists."""
+        columns = self.rows[users], self.scores[users], self.lengths[users], self.sources[users]
+        return Lists(*columns, self.names)
+
+
+def empty_lists(users: int, k: int, names: list[str]) -> Lists:
+    rows, scores = np.zeros((users, k), np.int32), np.zeros((users, k), np.float32)
+    return Lists(rows, scores, np.zeros(users, np.int32), np.zeros(users, np.uint8), names)

@@ -12,8 +12,13 @@ from headrace.model.histories import RECENT
 DEPTH = 200
 """How many of a user's newest distinct items shape their list."""
 
-# An item's marks are bits. They are all clear between users.
-DISLIKED, HIDDEN, PROFILED, CHOSEN = 1, 2, 4, 8
+# An item's marks are bits. The first four are one user's, and are clear between users.
+DISLIKED, SEEN, PROFILED, CHOSEN = 1, 2, 4, 8
+BARRED, LISTED = 16, 32
+"""Kept out by the catalogue or the query; in the catalogue, and so fit to list with no events."""
+HIDDEN = SEEN | BARRED
+
+NO_RULES = np.zeros(0, np.int64)
 
 
 class Past(NamedTuple):
@@ -22,6 +27,8 @@ class Past(NamedTuple):
     row: Ints
     weight: Floats
     time: Longs
+    until: Longs = NO_RULES
+    """Until when each event hides its item, if there are repeat rules."""
 
 
 class Profile(NamedTuple):
@@ -58,7 +65,7 @@ def read_profile(past: Past, start: int, stop: int, repeats: bool, profile: Prof
                 profile.times[count], profile.places[row] = past.time[event], count
                 marks[row] |= PROFILED
                 count += 1
-        marks[row] |= DISLIKED | HIDDEN if weight < 0 else (0 if repeats else HIDDEN)
+        marks[row] |= DISLIKED | SEEN if weight < 0 else (0 if repeats else SEEN)
     for place in range(count):
         weight = profile.weights[place]
         profile.weights[place] = weight if weight == 1 else math.log2(1 + weight)
@@ -66,7 +73,15 @@ def read_profile(past: Past, start: int, stop: int, repeats: bool, profile: Prof
 
 
 @lean
+def mark_waiting(past: Past, start: int, stop: int, now: int, marks: Bytes) -> None:
+    """Hides the items that repeat rules still hold back."""
+    for event in range(start, min(stop, len(past.until))):
+        if past.row[event] >= 0 and past.until[event] > now:
+            marks[past.row[event]] |= SEEN
+
+
+@lean
 def clear_marks(rows: Ints, marks: Bytes) -> None:
     for row in rows:
         if row >= 0:
-            marks[row] = 0
+            marks[row] &= BARRED | LISTED

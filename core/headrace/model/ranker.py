@@ -26,6 +26,14 @@ BLEND = {
     "taste_slow": 0.1,
 }
 """The linear weights until a refit has examples enough to learn from."""
+LIKENESS = {
+    "taste_cosine": 2.0,
+    "sgd_visit": 0.05,
+    "last_slow": 0.1,
+    "last_back": 0.05,
+    "trend_4": 0.01,
+}
+"""The linear weights for similar items. Popularity does little more than break ties."""
 
 
 class Ranker(NamedTuple):
@@ -37,9 +45,9 @@ class Ranker(NamedTuple):
     output: Floats
 
 
-def fixed_blend() -> Ranker:
+def fixed_blend(weights: dict[str, float] = BLEND) -> Ranker:
     return Ranker(
-        np.array([BLEND.get(name, 0) for name in ITEM_FEATURES], np.float32),
+        np.array([weights.get(name, 0) for name in ITEM_FEATURES], np.float32),
         np.zeros((len(ITEM_FEATURES), UNITS), np.float32),
         np.zeros((len(USER_FEATURES) + 1, UNITS), np.float32),
         np.zeros(UNITS, np.float32),

@@ -13,6 +13,7 @@ from headrace.model.lessons import draw_lessons, in_time_order
 from headrace.model.lists import Lists
 from headrace.model.live import learn
 from headrace.model.profile import Past
+from headrace.model.repeats import free_to_list
 from headrace.model.weights import type_weights
 
 LONGEST_HISTORY = 20_000
@@ -42,7 +43,7 @@ class Replay:
         for first in range(0, len(self.order), _CHUNK):
             engine.items.add(histories.item[self.order[first : first + _CHUNK]], names)
         engine.make_room()
-        self.past = Past(engine.items.rows(histories.item), weights, histories.time)
+        self.past = engine.past(histories)
         self.position = 0
         self._chunk_stop = 0
 
@@ -63,6 +64,12 @@ class Replay:
         last_user = np.full(len(self.engine.items), -1, np.int64)
         _mark_first_contacts(self.histories.offsets, self.past, last_user, first)
         return first[self.order]
+
+    def listable(self) -> Bools:
+        """As `predictable`, with the repeats that `repeat_after_days` allows."""
+        if not len(self.past.until):
+            return self.predictable()
+        return free_to_list(self.histories, self.past.row, self.past.until)[self.order]
 
     def advance(self, stop: int) -> None:
         """Learns every event before position `stop`."""

@@ -1,6 +1,6 @@
 """How events are weighed and the engine learns."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field, field_validator
 
@@ -17,6 +17,12 @@ class ModelSettings(Section):
     """Weights of event types, added to the defaults. Negative is a dislike; other types weigh 0."""
     repeats: bool = False
     """Whether a list may hold items that its user has seen. Disliked items stay out."""
+    repeat_after_days: dict[str, Annotated[float, Field(ge=0, le=36_500)]] = {}
+    """By event type, the days after which its item may be listed again, such as {purchase = 30}."""
+    per_category: int | None = Field(None, ge=1)
+    """The most items of one category in a list. No limit by default."""
+    explore_share: float = Field(0.02, ge=0, le=0.5)
+    """The share of the API's slots that go to little-shown items."""
     signals: list[Signal] = Field(list(get_args(Signal)))
     """What the engine uses. Leave one out to see with `headrace evaluate` what it adds."""
     factors: int = Field(64, ge=1, le=1024)
@@ -38,3 +44,8 @@ class ModelSettings(Section):
     @classmethod
     def _keep_default_weights(cls, weights: dict[str, float]) -> dict[str, float]:
         return DEFAULT_WEIGHTS | {event_type(name): weight for name, weight in weights.items()}
+
+    @field_validator("repeat_after_days")
+    @classmethod
+    def _name_types_as_events_do(cls, days: dict[str, float]) -> dict[str, float]:
+        return {event_type(name): wait for name, wait in days.items()}

@@ -1,0 +1,146 @@
+"""Lists under a query's filters and the catalogue's rules."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from headrace.arrays import Bytes, Ints, Longs
+from headrace.errors import HeadraceError
+from headrace.model.lists import Lists, empty_lists
+from headrace.model.profile import BARRED, Past
+from headrace.model.query import Query
+from headrace.model.ranker import Ranker
+from headrace.model.stock import Allowed
+from headrace.model.variety import Picks
+
+if TYPE_CHECKING:
+    from headrace.model.engine import Engine
+
+RANKED_WHOLE = 1024
+"""A filter that leaves no more items than this has them all ranked, with no retrieval."""
+_DEPTH = 3
+"""How many times `k` entries are ranked at first, where rules may refuse some."""
+
+
+class Request:
+    """One query, for any number of users."""
+
+    def __init__(self, engine: "Engine", query: Query, now: int, ranker: Ranker) -> None:
+        self._engine, self._query, self._now, self._ranker = engine, query, now, ranker
+        cap = engine.settings.per_category if query.per_category is None else query.per_category
+        if cap is not None and cap < 1:
+            raise HeadraceError(f"per_category is {cap}; ask for 1 or more")
+        self._cap = cap if engine.stock.listings else None
+        self._allowed: Allowed | None = None
+        if engine.stock.listings or query != Query(query.k, explore=query.explore):
+            self._allowed = self._allow()
+        self._offered = self._offer()
+
+    def fill(self, past: Past, offsets: Longs, lists: Lists) -> None:
+        """Writes the list of each user that `offsets` delimits."""
+        engine, k = self._engine, self._query.k
+        marks = self._allowed.marks if self._allowed else None
+        slots = self._slots(len(lists))
+        if engine.stock.groups or self._cap:
+            ranked = self._rank(past, offsets, _DEPTH * k, marks, self._offered)
+            lists.sources[:], users = ranked.sources, range(len(lists))
+        else:
+            engine.score(self._ranker, past, offsets, self._now, marks, self._offered, lists)
+            ranked, users = lists, slots.keys()  # type: ignore[assignment]
+        for user in users:
+            picks, span = Picks(engine.stock, k, self._cap), offsets[user : user + 2]
+            if user in slots:
+                picks.offer(*ranked.columns(user), most=1)
+                arms = engine.bandit.arms(engine.live.trend, len(engine.items), self._allowed)
+                tried = self._rank(past, span, len(arms) or 1, marks, arms)
+                picks.offer(*tried.columns(0), most=slots[user])
+            picks.offer(*ranked.columns(user))
+            if picks.room and ranked.lengths[user] == ranked.rows.shape[1]:
+                self._top_up(picks, past, span)
+            rows = picks.best_first()
+            lists.write(user, rows, [picks.scores[row] for row in rows])
+        if self._explores:
+            np.add.at(engine.bandit.shown, lists.rows[np.arange(k) < lists.lengths[:, None]], 1)
+
+    @property
+    def _explores(self) -> bool:
+        query = self._query
+        return (
+            query.explore and query.candidates is None and self._engine.settings.explore_share > 0
+        )
+
+    def _slots(self, users: int) -> dict[int, int]:
+        """How many entries go to exploration, for the users who get any. The best never does."""
+        k = self._query.k
+        if not self._explores or k == 1:
+            return {}
+        chance = min(self._engine.settings.explore_share * k / (k - 1), 1)
+        drawn = self._engine.bandit.random.binomial(k - 1, chance, users).tolist()
+        return {user: slots for user, slots in enumerate(drawn) if slots}
+
+    def _allow(self) -> Allowed:
+        engine, query = self._engine, self._query
+        allowed = engine.stock.allowed(query, self._now)
+        if not query.exclude and not query.shown:
+            return allowed
+        shown = engine.items.rows(np.array(query.shown, np.uint64)).tolist()
+        out = np.array([*engine.rows_of(query.exclude), *engine.stock.with_groups(shown)], np.int32)
+        marks = allowed.marks.copy()
+        marks[out[out >= 0]] |= BARRED
+        return allowed._replace(marks=marks)
+
+    def _offer(self) -> Ints | None:
+        """The only items to rank, or None to retrieve."""
+        if self._query.candidates is not None:
+            rows = self._engine.rows_of(self._query.candidates)
+            return rows[rows >= 0]
+        few = self._allowed.rows if self._allowed else None
+        return few if few is not None and len(few) <= RANKED_WHOLE else None
+
+    def _rank(
+        self, past: Past, offsets: Longs, k: int, marks: Bytes | None, offered: Ints | None
+    ) -> Lists:
+        lists = empty_lists(len(offsets) - 1, k, self._engine.names)
+        self._engine.score(self._ranker, past, offsets, self._now, marks, offered, lists)
+        return lists
+
+    def _top_up(self, picks: Picks, past: Past, span: Longs) -> None:
+        """Retrieves again without all that the rules now refuse, until no item is left."""
+        stock, depth = self._engine.stock, _DEPTH * self._query.k
+        marks = (self._allowed or self._allow()).marks.copy()
+        while picks.room:
+            marks[stock.with_groups(list(picks.scores))] |= BARRED
+            for category in picks.full_categories():
+                marks[stock.in_category(category)] |= BARRED
+            more = self._rank(past, span, depth, marks, self._offered)
+            picks.offer(*more.columns(0))
+            if more.lengths[0] < depth:
+                break
+
+
+def answer(
+    engine: "Engine", past: Past, offsets: Longs, queries: Sequence[Query], now: int
+) -> Lists:
+    """Users with equal queries are ranked together."""
+    users_of: dict[Query, list[int]] = defaultdict(list)
+    for user, query in enumerate(queries):
+        users_of[query].append(user)
+    if len(users_of) == 1:
+        return engine.rank(past, offsets, queries[0], now)
+    lists = empty_lists(len(queries), max((query.k for query in users_of), default=1), engine.names)
+    for query, users in users_of.items():
+        found = engine.rank(*_of_users(past, offsets, np.array(users)), query, now)
+        lists.rows[users, : query.k], lists.scores[users, : query.k] = found.rows, found.scores
+        lists.lengths[users], lists.sources[users] = found.lengths, found.sources
+    return lists
+
+
+def _of_users(past: Past, offsets: Longs, users: Longs) -> tuple[Past, Longs]:
+    if users[-1] - users[0] == len(users) - 1:
+        return past, offsets[users[0] : users[-1] + 2]
+    lengths = offsets[users + 1] - offsets[users]
+    bounds = np.append(0, lengths.cumsum())
+    events = np.arange(bounds[-1]) + np.repeat(offsets[users] - bounds[:-1], lengths)
+    return Past._make(column[events] if len(column) else column for column in past), bounds

@@ -1,0 +1,37 @@
+"""Which little-shown items get a chance: Thompson sampling on events per showing."""
+
+import numpy as np
+
+from headrace.arrays import Floats, Ints
+from headrace.model.profile import BARRED, LISTED
+from headrace.model.stock import Allowed
+from headrace.model.trend import BORN_CLOCK, HALF_LIVES, SLOWEST, Trend
+
+KNOWN_AFTER = 10
+"""An item with so many recent events makes its own way."""
+PRIOR_SHOWINGS = 20
+SAMPLE, ARMS = 256, 16
+
+
+class Bandit:
+    """Showings are counted in each process, by a race that may lose a few. Events are shared."""
+
+    def __init__(self, seed: int) -> None:
+        self.random = np.random.default_rng(seed)
+        self.shown: Floats = np.zeros(1, np.float32)
+
+    def grow(self, capacity: int) -> None:
+        self.shown = np.pad(self.shown, (0, capacity - len(self.shown)))
+
+    def arms(self, trend: Trend, items: int, allowed: Allowed | None) -> Ints:
+        """Of a sample of little-known items, those that draw the highest rates of events."""
+        among = allowed.rows if allowed else None
+        count = items if among is None else len(among)
+        rows = self.random.choice(count, min(count, SAMPLE), replace=False, shuffle=False)
+        rows = rows if among is None else among[rows]
+        born, marks = trend.items[rows, BORN_CLOCK] > 0, allowed.marks[rows] if allowed else 0
+        events = born * np.exp2(trend.items[rows, SLOWEST] - trend.clock[0] / HALF_LIVES[SLOWEST])
+        fit = (born | (marks & LISTED > 0)) & (marks & BARRED == 0) & (events < KNOWN_AFTER)
+        rows = rows[fit]
+        rates = self.random.beta(1 + events[fit], PRIOR_SHOWINGS + self.shown[rows])
+        return rows[np.argsort(-rates)[:ARMS]].astype(np.int32)

@@ -1,0 +1,59 @@
+"""When an item that a user has met may be listed to them again."""
+
+import numpy as np
+
+from headrace.arrays import Bools, Floats, Ints, Longs
+from headrace.model.histories import VISITED, Histories
+from headrace.model.lessons import SECOND
+from headrace.model.profile import NO_RULES
+from headrace.model.stock import FOREVER
+from headrace.names import name_key
+from headrace.settings.model import ModelSettings
+
+_DAY = 86_400 * SECOND
+
+
+def hidden_until(
+    histories: Histories, rows: Ints, weights: Floats, settings: ModelSettings
+) -> Longs:
+    """Until when each event hides its item; `NO_RULES` if the `repeats` setting says it all.
+
+    A type with no rule hides for good, or with `repeats` not at all. It gives way to a rule for a
+    type that weighs as much: otherwise the view before a purchase would keep the item away.
+    """
+    rules, kinds, times = settings.repeat_after_days, histories.kind, histories.time
+    if not rules and not (settings.repeats and (kinds == VISITED).any()):
+        return NO_RULES
+    until = np.full(len(rows), -FOREVER if settings.repeats else FOREVER)
+    pairs = _pairs(histories.offsets, rows)
+    of_type = {kind: kinds == np.uint64(name_key(kind)) for kind in rules}
+    for kind, ruled in of_type.items():
+        if ruled.any() and not settings.repeats:
+            known, first = np.unique(pairs[ruled], return_index=True)
+            place = known.searchsorted(pairs).clip(max=len(known) - 1)
+            outweighed = (known[place] == pairs) & (weights <= settings.weights.get(kind, 0))
+            # From that event's time on, so that a replay learns nothing of the future.
+            np.minimum(until, times[ruled][first][place], out=until, where=outweighed)
+    for kind, ruled in of_type.items():
+        until[ruled] = times[ruled] + int(rules[kind] * _DAY)
+    until[(weights < 0) | (kinds == VISITED)] = FOREVER
+    return until
+
+
+def free_to_list(histories: Histories, rows: Ints, until: Longs) -> Bools:
+    """By event: whether none of its user's earlier events still hid its item."""
+    pairs = _pairs(histories.offsets, rows)
+    order = np.argsort(pairs, kind="stable")
+    runs = np.cumsum(np.diff(pairs[order], prepend=-1) != 0)
+    # Times become ranks, and each pair's run starts above the last: one running maximum serves all.
+    instants, ranks = np.unique(np.concatenate((until, histories.time)), return_inverse=True)
+    ends, times = ranks.reshape(2, -1)[:, order] + runs * len(instants)
+    free = np.ones(len(rows), np.bool_)
+    free[order[1:]] = np.maximum.accumulate(ends)[:-1] < times[1:]
+    return free
+
+
+def _pairs(offsets: Longs, rows: Ints) -> Longs:
+    """A number for each event's user and item."""
+    users = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
+    return users << 32 | rows + 1

@@ -1,0 +1,47 @@
+"""A caller's own candidates that the engine has no row for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from headrace.model.histories import Histories
+from headrace.model.items import Items
+from headrace.model.lists import Lists
+from headrace.model.query import Query
+from headrace.model.weights import type_weights
+from headrace.names import name_key
+from headrace.settings.model import ModelSettings
+
+
+def with_strangers(
+    lists: Lists,
+    items: Items,
+    histories: Histories,
+    queries: Sequence[Query],
+    settings: ModelSettings,
+) -> Lists:
+    """Puts them last, in the caller's order, each with the lowest score of its list."""
+    added: dict[int, list[str]] = {}
+    for user, query in enumerate(queries):
+        if not query.candidates or query.categories or query.attributes:
+            continue
+        names = {name_key(name): name for name in query.candidates}
+        keys = np.array(list(names), np.uint64)
+        own = slice(*histories.offsets[user : user + 2])
+        met = histories.item[own]
+        if settings.repeats:
+            met = met[type_weights(histories.kind[own], settings) < 0]
+        out = {*met.tolist(), *query.shown, *map(name_key, query.exclude)}
+        if unknown := [names[key] for key in keys[items.rows(keys) < 0].tolist() if key not in out]:
+            added[user] = unknown[: query.k - lists.lengths[user]]
+    if not added:
+        return lists
+    whole = replace(lists, names=[])
+    for user in range(len(lists)):
+        (rows, scores), more = lists.columns(user), added.get(user, [])
+        first = len(whole.names)
+        whole.names.extend([*(lists.names[row] for row in rows), *more])
+        scores += [min(scores, default=0.0)] * len(more)
+        whole.write(user, list(range(first, len(whole.names))), scores)
+    return whole
