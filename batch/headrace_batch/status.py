@@ -1,4 +1,4 @@
-"""What the store holds and how the last refit went."""
+"""What the store holds, how the last refit went, and what the served lists led to."""
 
 from importlib.metadata import version
 
@@ -8,6 +8,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.settings.model import ModelSettings
 from headrace.store.blobs import checked_chunks
 from headrace.store.generations import Checkpoint, Generation
+from headrace.store.outcomes_report import Report
 from headrace.store.refits import RefitOutcome
 from headrace.store.store import Store
 
@@ -27,6 +28,7 @@ class Status(msgspec.Struct, frozen=True):
     dead_letters_evicted: int
     watermarks: dict[str, dict[int, int]]
     redis_bytes: int
+    outcomes: Report
 
 
 def status(store: Store) -> Status:
@@ -49,6 +51,7 @@ def status(store: Store) -> Status:
         dead_letters_evicted=dead_letters.evicted,
         watermarks=store.watermarks.everything(),
         redis_bytes=store.used_memory(),
+        outcomes=store.outcomes.report(),
     )
 
 

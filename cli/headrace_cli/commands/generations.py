@@ -62,7 +62,7 @@ def rollback(settings: "Settings") -> None:
 @app.command()
 @with_settings(REDIS)
 def status(settings: "Settings", as_json: AsJson = False) -> None:
-    """Show the generations, the last refit and what the store holds."""
+    """Show the generations, the last refit, what the store holds and what lists led to."""
     from headrace.store.store import Store
     from headrace_batch import status as job
     from headrace_cli.reports import status_rows

@@ -1,0 +1,59 @@
+// What served lists led to, and the lift over the control group.
+
+import * as api from "./api.js";
+import { count, element, empty, note, panel, table } from "./dom.js";
+
+const RATES = ["Lists", "Clicks", "Purchases", "Clicks a list", "Purchases a list"];
+
+const code = (text) => element("code", {}, text);
+const percent = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(1)}%`;
+
+const rates = (row) => [
+  ...[row.lists, row.clicks, row.purchases].map(count),
+  row.clicks_per_list.toFixed(3),
+  row.purchases_per_list.toFixed(4),
+];
+
+export const outcomes = {
+  async load(_, signal) {
+    const { sources, generations, experiments } = (await api.status(signal)).outcomes;
+    if (!sources.length) {
+      const how = ["Send each answer's ", code("list"), " back in the events that it leads to."];
+      return panel("Outcomes", null, empty("No list has been served to a site yet. ", how));
+    }
+    const bySource = sources.map((row) => [row.source, ...rates(row)]);
+    const byGeneration = generations.map((row) => [
+      `${row.generation ?? "none"} · ${row.source}`,
+      ...rates(row),
+    ]);
+    const hint = empty("Set ", code("control_share"), " to measure the lift over trending items.");
+    const several = note("Every click counts, so a list can have more than one.");
+    return [
+      experiments.length ? experiments.map(experiment) : panel("Lift", null, hint),
+      panel("By source", null, table(["Source", ...RATES], bySource), several),
+      panel("By generation", null, table(["Generation", ...RATES], byGeneration)),
+    ];
+  },
+};
+
+function experiment({ control_share, treated, control, click_lift, purchase_lift }) {
+  const arms = [
+    ["Recommended", ...rates(treated)],
+    ["Control", ...rates(control)],
+  ];
+  return panel(
+    `Lift over a control group of ${Number((100 * control_share).toFixed(4))}%`,
+    null,
+    element("div.figures", {}, figure("Clicks", click_lift), figure("Purchases", purchase_lift)),
+    table(["Arm", ...RATES], arms),
+  );
+}
+
+function figure(measure, lift) {
+  const tone = lift?.low > 0 ? "good" : lift?.high < 0 ? "bad" : "plain";
+  const interval = lift
+    ? `95% interval: ${percent(lift.low)} to ${percent(lift.high)}`
+    : "Too few users have any yet.";
+  const estimate = element(`strong.${tone}`, {}, lift ? percent(lift.estimate) : "not yet");
+  return element("div", {}, `${measure} a list`, estimate, element("span.muted", {}, interval));
+}
