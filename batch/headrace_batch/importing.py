@@ -41,9 +41,12 @@ def import_file(
     """Safe to run again, whole or after a failure. Calls `on_progress(rows done, rows in all)`."""
     file = read_events(path, settings)
     events, refused = file.in_time_order(), len(file.refusals)
+    forgotten = Requests(events).users
     # All at once: the cost in Redis is for each visit to a user.
     stored = store.histories.load(
-        events, on_progress and (lambda done: on_progress(done + refused, file.total))
+        events,
+        on_progress and (lambda done: on_progress(done + refused, file.total)),
+        forgotten.extend,
     )
     kept = events.with_items()
     return ImportReport(
@@ -52,7 +55,7 @@ def import_file(
         refused=refused,
         refusals=file.refusals[:_REFUSALS_KEPT],
         skips=file.skips,
-        forgotten=Requests(events).users,
+        forgotten=forgotten,
         unknown_types=unknown_types(kept, settings),
     )
 

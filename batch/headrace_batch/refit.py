@@ -11,6 +11,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.model.engine import Engine
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
+from headrace.store.catalog_copy import load_catalog
 from headrace.store.following import load_saved
 from headrace.store.generations import Generation
 from headrace.store.purging import expire
@@ -59,7 +60,7 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
 
 def _fit_and_promote(store: Store, settings: Settings, turn: Turn, force: bool) -> Generation:
     histories, names = store.histories.everything(until=turn.cut)
-    trial = Trial.run(histories, names, settings)
+    trial = Trial.run(histories, names, settings, load_catalog(store.catalog))
     state = trial.engine.state()
     Engine.from_state(state, settings)  # What workers would refuse to load is never promoted.
     lineup = store.generations.lineup()

@@ -21,20 +21,26 @@ class Purged(NamedTuple):
 def forget(store: Store, settings: Settings, user: str) -> Forgotten:
     """Safe to run again. Redis comes first, so an outage of Kafka does not hold the erasure up."""
     forgotten = store.histories.forget(user)
-    send_tombstones(store, settings, [user])
+    send_tombstones(store, settings, [user, *forgotten.aliases], forgotten.aliases)
     return forgotten
 
 
-def send_tombstones(store: Store, settings: Settings, users: list[str]) -> None:
-    """For users who were forgotten outside a worker. One who has a list again gets that."""
+def send_tombstones(
+    store: Store, settings: Settings, users: list[str], unlinked: Sequence[str] = ()
+) -> None:
+    """For users who were forgotten outside a worker. One who has a list again gets that.
+
+    A second try would no longer find those who are `unlinked`, so an error names them.
+    """
     try:
         with open_list_topic(store, settings, wanted=bool(users)) as topic:
             if topic:
                 topic.mirror(users, {})
     except HeadraceError as error:
+        rest = f", and `headrace forget` for {', '.join(map(repr, unlinked))}" if unlinked else ""
         raise HeadraceError(
             f"the erasure is done in Redis, but the list topic has no tombstone yet: {error}; "
-            "then run the command again"
+            f"then run the command again{rest}"
         ) from None
 
 
@@ -62,7 +68,7 @@ def purge(
     events = losers = 0
     with open_list_topic(store, settings, wanted=not dry_run) as topic:
         for removed in purging.purge(store.server, wanted, users, dry_run):
-            events, losers = events + sum(removed.values()), losers + len(removed)
+            events, losers = events + sum(removed.values()), losers + sum(map(bool, removed.values()))
             if topic:
                 topic.mirror(list(removed), {})
     return Purged(events, losers)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from itertools import islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Self
 
@@ -31,6 +31,7 @@ class Replay:
     def __init__(self, settings: Settings, origin: str = "memory") -> None:
         self.tally = Tally()
         self._settings, self._origin = settings, origin
+        self._unlinked: list[str] = []
         with ExitStack() as stack:
             self._store = store = stack.enter_context(Store.open(settings))
             self._step = Step(store, settings, self.tally, EventClock())
@@ -64,7 +65,7 @@ class Replay:
         rows = self.send_all(
             file.chunks(self._settings.batch_size), lambda done: told(done, file.total)
         )
-        send_tombstones(self._store, self._settings, Requests(file.events).users)
+        send_tombstones(self._store, self._settings, Requests(file.events).users + self._unlinked)
         return rows
 
     def _send_patiently(self, batches: list[Batch]) -> None:
@@ -81,7 +82,10 @@ class Replay:
             DeadLetter(f"{self._origin}:{line}", raw, why, user=user)
             for line, raw, why, user in refusals
         ]
-        return self._step.append(events, letters)
+        appended = self._step.append(events, letters)
+        if joined := appended.snapshot.joined:
+            self._unlinked += compress(joined.users, joined.revisions == 0)
+        return appended
 
     def __enter__(self) -> Self:
         return self

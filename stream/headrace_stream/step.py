@@ -40,7 +40,7 @@ def arrival_clock(events: Events, arrival: int) -> int:
 class Tally:
     stored: int = 0
     duplicates: int = 0
-    """Events that were not stored: known ones, erased ones and requests to forget."""
+    """Events that were not stored: known ones, erased ones, links and requests to forget."""
     dead_letters: int = 0
     skipped: int = 0
     """Records of a type that carries no item."""
@@ -96,6 +96,8 @@ class Step:
         snapshot = self._store.histories.append(events, progress, dead_letters)
         stored = int(np.count_nonzero(snapshot.histories.fresh))
         self._count(events, stored, dead_letters)
+        if events.served and stored:
+            self._store.outcomes.credit(events.without_links(), snapshot)
         lessons = Lessons.of(snapshot.histories, events.names, self._settings) if stored else None
         packed = lessons.pack() if lessons else None
         return Appended(snapshot, packed, self._clock(events, snapshot.stamp))
@@ -108,6 +110,7 @@ class Step:
         if lessons:
             store.trail.add(snapshot.stamp, lessons)
         live.catch_up()
+        snapshot = snapshot.joined or snapshot
         if not snapshot.users:
             return None
 
@@ -130,7 +133,7 @@ class Step:
             origin, _, reason, *_ = dead_letters[0]
             log.warning("Dead letters", count=len(dead_letters), first=origin, reason=reason)
         unweighted = (events.kind[:, None] != self._weighted).all(axis=1)
-        unknown = events.kind[unweighted & (events.item != FORGET)]
+        unknown = events.kind[unweighted & (events.item != FORGET) & ~events.links()]
         if not len(unknown):
             return
         tally.unweighted += len(unknown)

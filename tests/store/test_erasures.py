@@ -79,7 +79,7 @@ def meanwhile(monkeypatch):
 
 def test_replay_restores_nothing_forgotten_and_later_events_are_kept(store, write):
     write(row("old"), row("future", YEAR_2099), row("timeless", now()), row("old", user="bo"))
-    assert store.histories.forget("ann") == (3, 0)
+    assert store.histories.forget("ann") == (3, 0, ())
     write(row("old"), row("future", YEAR_2099), row("timeless", now()), row("never stored"))
     assert held(store) == []
     write(row("later", now()), row("this second", now() // SECOND * SECOND), row("old"))
@@ -98,7 +98,7 @@ def test_no_key_or_value_holds_a_forgotten_id(store, settings, redis_url):
     letter = DeadLetter("t/0@1", b'{"user":"ann@example.org"', "cut", None, 5)
     events = batch([row("x", user=user)])
     publish(store, store.histories.append(events, None, [letter]))
-    assert store.histories.forget(user) == (1, 1)
+    assert store.histories.forget(user) == (1, 1, ())
     list(purge(store.server, Filter(users=frozenset([pseudonym(user)])), [user]))
     assert publish(store, store.histories.append(events, None, [letter])) == [False]
     with redis.Redis.from_url(redis_url) as client:
@@ -167,7 +167,7 @@ def test_full_redis_can_be_purged():
         store.histories.load(batch([row("spam"), row("first"), row("first", user="bo")]))
         store.server.call(("CONFIG", "SET", "maxmemory", 1))
         assert purged(store, items=(name_key("spam"),)) == 1
-        assert store.histories.forget("bo") == (1, 0)
+        assert store.histories.forget("bo") == (1, 0, ())
 
 
 def test_list_made_before_an_erasure_is_not_stored(store):
@@ -210,7 +210,7 @@ def test_only_the_users_own_dead_letters_go_and_they_stay_gone(store):
         letter(b"8,7,yesterday", sent=None, user="8"),
     ]
     store.dead_letters.add(own + others)
-    assert store.histories.forget("7") == (0, len(own))
+    assert store.histories.forget("7") == (0, len(own), ())
     later = letter(b'{"user": 7}', sent=now() // 1000 + 1)
     store.dead_letters.add([*own, later])
     assert store.dead_letters.read() == [*others, later][::-1]

@@ -45,5 +45,6 @@ def restore(
 def _contents(counts: Counter[str]) -> str:
     return (
         f"{counts['histories']:,} histories, {counts['marks']:,} erasure marks, "
+        f"{counts['aliases']:,} aliases, {counts['catalog']:,} catalogue items, "
         f"{counts['dead-letters']:,} dead letters and {counts['positions']:,} Kafka positions"
     )

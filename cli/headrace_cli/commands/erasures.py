@@ -30,15 +30,16 @@ def forget(
     settings: "Settings",
     user: Annotated[str, typer.Argument(parser=_name, metavar="USER", help="The user's id.")],
 ) -> None:
-    """Erase a user's history, list and dead letters, for good."""
+    """Erase a user's history, list, dead letters and aliases, for good."""
     from headrace.store.store import Store
     from headrace_cli.terminal import say
     from headrace_stream import erasing
 
     with Store.open(settings) as store:
-        events, letters = erasing.forget(store, settings, user)
+        events, letters, aliases = erasing.forget(store, settings, user)
     told = f"; a tombstone is on {settings.kafka_list_topic}" if settings.kafka_list_topic else ""
-    say(f"Forgot {user}: {events:,} events and {letters:,} dead letters removed{told}")
+    linked = f" and {len(aliases):,} linked ids" if aliases else ""
+    say(f"Forgot {user}{linked}: {events:,} events and {letters:,} dead letters removed{told}")
 
 
 @app.command()

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Doubles, Ints, Keys, Longs
+from headrace.arrays import Bools, Doubles, Ints, Keys, Longs
+from headrace.events.values import LINK
 from headrace.names import name_key
 
 
@@ -67,9 +68,17 @@ class Events:
             sent=None if self.sent is None else self.sent[rows],
         )
 
+    def links(self) -> Bools:
+        """Which rows link an alias to their user."""
+        found: Bools = self.kind == np.uint64(name_key(LINK))
+        return found
+
+    def without_links(self) -> "Events":
+        return self.take(np.flatnonzero(~links)) if (links := self.links()).any() else self
+
     def with_items(self) -> "Events":
-        """Without the rows that ask to erase a user, which only a store acts on."""
-        has_item = self.item != np.uint64(name_key(""))
+        """Without the rows that link or erase a user, which only a store acts on."""
+        has_item = (self.item != np.uint64(name_key(""))) & ~self.links()
         return self if has_item.all() else self.take(np.flatnonzero(has_item))
 
     @staticmethod

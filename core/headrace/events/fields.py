@@ -11,7 +11,7 @@ from headrace.events.values import plain
 from headrace.settings.events import EventSettings
 
 # Best first, and compared without letter case or punctuation.
-_USUAL_NAMES = {
+USUAL_NAMES = {
     "user": "user user_id visitor_id visitor customer_id customer session_id",
     "item": "item item_id product_id product movie_id article_id sku",
     "timestamp": "timestamp event_timestamp event_time ts time datetime created_at date",
@@ -20,7 +20,7 @@ _USUAL_NAMES = {
     "id": "id event_id message_id",
     "list": "list list_id recommendation_id",
 }
-ROLES = tuple(_USUAL_NAMES)
+ROLES = tuple(USUAL_NAMES)
 REQUIRED = ("user", "item")
 _TIME_LIKE = re.compile(r"(?i:(^|[\W_])(time|date)|(time|date|stamp)$|_at$)|[a-z]At$")
 
@@ -46,7 +46,7 @@ def find_layout(found: frozenset[Any], chosen: Chosen) -> Layout:
     taken = {plain(each) for name in chosen if name for each in (name, name.partition(".")[0])}
     for role, name in zip(ROLES, chosen, strict=True):
         if name is None:
-            usual = [each for each in map(plain, _USUAL_NAMES[role].split()) if each not in taken]
+            usual = [each for each in map(plain, USUAL_NAMES[role].split()) if each not in taken]
             layout[role] = [spelling for each in usual for spelling in spellings.get(each, [])]
         elif name:
             nested = [name] if "." in name and name.partition(".")[0] in found else []

@@ -18,6 +18,8 @@ MAX_PRODUCTS = 10_000
 MALFORMED = (msgspec.DecodeError, ValueError, TypeError, OverflowError)
 
 CLICK = "click"
+LINK = "headrace:link"
+"""The type of a row that links an alias, which it holds in place of an item, to its user."""
 STANDARD_TYPES = {"view", CLICK, "cart", "purchase", "rating", "dislike"}
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
 """How exports spell an empty time or number. Ids are never read this way."""

@@ -10,6 +10,7 @@ from headrace.events.batch import Events
 from headrace.store.bars import Bars, erasures_command, marks_command
 from headrace.store.clock import take_stamp
 from headrace.store.keys import KeyNames
+from headrace.store.links import any_links_command
 from headrace.store.long_cache import Loan
 from headrace.store.reading import read_command, read_reply, read_short
 from headrace.store.records import Arrivals, Records
@@ -73,6 +74,8 @@ class Appender:
         for start in range(0, len(names), 2 * STEP):
             session.post(("HSET", keys.names, *names[start : start + 2 * STEP]))
         self._users, self._arrivals = events.users, Arrivals(events)
+        self.any_links = False
+        """Whether the store had any links just after the last `append`."""
 
     def barred(self) -> int:
         """How many of the events an erasure has kept out."""
@@ -138,10 +141,12 @@ class Appender:
         bars = Bars.read(session, keys, users, erasures)
         known = Records.decode(users, before)
         blocks, added = self._arrivals.blocks(rows, known, stamp, loan.fingerprints(users), bars)
-        session.send(self._write(users, loan.revisions(users, known), blocks, bars, progress))
+        write = self._write(users, loan.revisions(users, known), blocks, bars, progress)
+        session.send(write, any_links_command(keys))
         after = list(map(bytes.__add__, before, blocks))
         appended = Appended(after, np.diff(known.offsets), added, stamp)
-        if (lost := session.receive()) is None:
+        lost, self.any_links = session.receive(), bool(session.receive())
+        if lost is None:
             raise Rewound
         return appended, np.array(lost, np.int64)
 

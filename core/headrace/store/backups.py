@@ -39,7 +39,7 @@ def _sections(store: Store, session: Session) -> Iterator[Section]:
     """The order makes the file consistent while others write.
 
     Positions come before the data that they cover, and dead letters before the histories that a
-    replay moves them to. Names, marks and the clock come after the records that they apply to.
+    replay moves them to. Names, marks and the clock come after what they apply to.
     """
     keys = store.server.keys
     yield from (("positions", rows) for rows in scan_hash(session, keys.watermarks))
@@ -47,7 +47,13 @@ def _sections(store: Store, session: Session) -> Iterator[Section]:
     for users in scan_users(session, keys.history):
         stored = session.call(("MGET", *map(keys.history.__add__, users)))
         yield "histories", [row for row in zip(users, stored, strict=True) if row[1]]
-    for kind, key in ("names", keys.names), ("marks", keys.marks), ("erasures", keys.erasures):
+    seconds, micros = map(int, session.call(("TIME",)))
+    for rows in scan_hash(session, keys.accounts):
+        read = seconds * 1_000_000 + micros
+        yield "aliases", [(alias.decode(), account.decode(), read) for alias, account in rows]
+    yield from (("catalog", listings) for listings in store.catalog.scan())
+    hashes = {"names": keys.names, "marks": keys.marks, "erasures": keys.erasures}
+    for kind, key in (hashes | {"outcomes": keys.outcomes}).items():
         yield from ((kind, rows) for rows in scan_hash(session, key))
     if stamp := session.call(("HGET", keys.state, "stamp")):
         yield "clock", [(b"stamp", stamp)]

@@ -16,3 +16,8 @@ end
 
 def take_stamp(keys: KeyNames) -> Command:
     return script(f"#!lua{NEXT_STAMP}return next_stamp(KEYS[1])", [keys.state])
+
+
+def erasure_stamp(keys: KeyNames) -> Command:
+    """Works on a full Redis too: erasing is a way to make room."""
+    return script(f"#!lua flags=allow-oom{NEXT_STAMP}return next_stamp(KEYS[1])", [keys.state])

@@ -1,4 +1,4 @@
-"""An engine that is loaded from the store and follows the trail."""
+"""An engine that is loaded from the store and follows the trail and the catalogue."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.model.engine import Engine
 from headrace.model.lessons import Lessons
 from headrace.settings.model import ModelSettings
+from headrace.store.catalog_copy import CatalogCopy
 from headrace.store.generations import Checkpoint, Lineup
 from headrace.store.store import Store
 
@@ -22,6 +23,7 @@ class Follower:
     """As it was when the engine was loaded."""
     timeline: str
     """The server's, at that time. A position means nothing in another one's trail."""
+    catalog_copy: CatalogCopy
     cut: int = 0
     position: int = 0
     outdated: bool = False
@@ -41,16 +43,17 @@ class Follower:
     @classmethod
     def _restore(cls, store: Store, settings: ModelSettings) -> "Follower":
         timeline, lineup = store.server.timeline, store.generations.lineup()
+        copy = CatalogCopy(store.catalog)
         for saved, number in lineup.saved():
             if isinstance(loaded := load_saved(store, saved, settings), Engine):
-                return cls(loaded, number, lineup, timeline, saved.cut, saved.trail_position)
+                return cls(loaded, number, lineup, timeline, copy, saved.cut, saved.trail_position)
             log.error(
                 "a saved model is damaged, so an earlier one is used; run `headrace refit`",
                 generation=number,
                 checkpoint=saved is lineup.checkpoint,
                 reason=str(loaded),
             )
-        return cls(Engine(settings), None, lineup, timeline)
+        return cls(Engine(settings), None, lineup, timeline, copy)
 
     @property
     def fell_back(self) -> bool:
@@ -62,6 +65,8 @@ class Follower:
         head = page.head
         self.outdated |= page.promoted != self.lineup.promoted or head < self.position
         self.outdated |= store.server.timeline != self.timeline
+        if self.catalog_copy.catch_up(page.catalog):
+            self.engine.use_catalog(self.catalog_copy.catalog)
         while page.entries:
             for entry in page.entries:
                 self.outdated |= entry.start != self.position

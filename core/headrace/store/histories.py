@@ -12,12 +12,16 @@ from headrace.events.batch import Events
 from headrace.model.histories import Histories
 from headrace.store.appending import Appender
 from headrace.store.dead_letters import DeadLetter, DeadLetters
-from headrace.store.forgetting import Forgotten, Requests, forget_now
+from headrace.store.forgetting import Forgotten, forget_now
+from headrace.store.joint_revisions import read_revisions, renew
+from headrace.store.links import Family, any_links_command, find_families
+from headrace.store.logins import Logins
 from headrace.store.long_cache import LongCache
 from headrace.store.reading import read_command, read_reply, read_short
 from headrace.store.records import Records, concatenated
 from headrace.store.scanning import STEP, scan_users
 from headrace.store.server import Server, Session
+from headrace.store.unions import united
 from headrace.store.watermarks import Progress
 
 log = structlog.get_logger()
@@ -34,6 +38,8 @@ class Snapshot:
     """A list made from these histories is stored only while these still hold."""
     stamp: int
     """The moment, in Unix microseconds by Redis's clock."""
+    joined: "Snapshot | None" = None
+    """After an append that concerns linked ids: all who need a list, each with their union."""
 
 
 class StoredHistories:
@@ -49,32 +55,51 @@ class StoredHistories:
     ) -> Snapshot:
         """Stores a batch, then raises its watermarks. The caller must republish its users' lists.
 
-        Events that ask to forget their user are carried out, and erased events are left out.
+        Links and requests to forget are carried out, and erased events are left out.
         Safe to redo. Raises `Rewound` if a watermark is lower than `progress` expects.
         """
-        users = events.users
-        with self._server.session() as session, self._long.lend(users) as loan:
-            Requests(events).carry_out(session, self._keys, self._dead_letters)
+        with self._server.session() as session:
+            logins = Logins(session, self._keys, self._dead_letters)
+            events = logins.carry_out(events)
+            users = events.users
             self._dead_letters.add_through(session, dead_letters)
-            appender = Appender(session, self._keys, events, drop_lists=False)
-            appended = appender.append(np.arange(len(users)), progress, loan)
-            histories, revisions = loan.histories(users, appended.stored, appended.known)
-        return Snapshot(users, histories, revisions, appended.stamp)
+            with self._long.lend(users) as loan:
+                appender = Appender(session, self._keys, events, drop_lists=False)
+                appended = appender.append(np.arange(len(users)), progress, loan)
+                histories, revisions = loan.histories(users, appended.stored, appended.known)
+            own = Snapshot(users, histories, revisions, appended.stamp)
+            if not (logins.erased or (appender.any_links and (users or logins.linked))):
+                return own
+            families, revision = renew(session, self._keys, users + logins.linked, drop_lists=False)
+            everyone = list(dict.fromkeys([*users, *families, *logins.erased]))
+            joint = dict.fromkeys(families, revision)
+            return replace(own, joined=self._join(session, own, everyone, families, joint))
 
-    def load(self, events: Events, on_progress: Callable[[int], None] | None = None) -> int:
+    def load(
+        self,
+        events: Events,
+        on_progress: Callable[[int], None] | None = None,
+        on_erased: Callable[[list[str]], None] | None = None,
+    ) -> int:
         """Stores any number of events, in small steps, and returns how many were new.
 
         No one republishes after a load, so the lists that it outdates are dropped.
-        `on_progress` is told how many events are done.
+        `on_progress` is told how many events are done, and `on_erased` who was forgotten along
+        with a linked id.
         """
         done = stored = 0
         with self._server.session() as session:
-            Requests(events).carry_out(session, self._keys, self._dead_letters)
+            logins = Logins(session, self._keys, self._dead_letters)
+            events = logins.carry_out(events)
             appender = Appender(session, self._keys, events, drop_lists=True)
             for read, new in appender.load():
                 done, stored = done + read, stored + new
                 if on_progress:
                     on_progress(done)
+            if session.call(any_links_command(self._keys)):
+                renew(session, self._keys, events.users + logins.linked, drop_lists=True)
+        if on_erased:
+            on_erased(logins.erased)
         if barred := appender.barred():
             log.warning(
                 "some of the duplicates were left out as forgotten, purged or past retention",
@@ -83,16 +108,19 @@ class StoredHistories:
         return stored
 
     def forget(self, user: str) -> Forgotten:
-        """Removes the user's history, list and dead letters, and keeps them from coming back."""
+        """Removes the user's history, list, dead letters and aliases, for good."""
         with self._server.session() as session:
             return forget_now(session, self._keys, self._dead_letters, user)
 
     def read(self, users: list[str]) -> Snapshot:
-        """Writes nothing."""
-        with self._server.session() as session, self._long.lend(users) as loan:
-            stored, [(seconds, micros)] = read_short(session, self._keys, users, loan, ("TIME",))
-            histories, revisions = loan.histories(users, stored)
-        return Snapshot(users, histories, revisions, int(seconds) * 1_000_000 + int(micros))
+        """Each user's events together with those of their aliases. Writes nothing."""
+        with self._server.session() as session:
+            own, any_links = self._read(session, users)
+            # Revisions come before the families and the histories that they are to vouch for.
+            if not (any_links and (joint := read_revisions(session, self._keys, users))):
+                return own
+            families = find_families(session, self._keys, list(joint))
+            return self._join(session, own, users, families, joint)
 
     def everything(self, until: int) -> tuple[Histories, dict[int, str]]:
         """What had arrived by the stamp `until`, with users sorted by id, and the keys' text."""
@@ -109,6 +137,38 @@ class StoredHistories:
         with self._server.session() as session:
             for users, records in self._scan(session):
                 yield records.events(users, self._names(session, records.item, records.kind))
+
+    def _read(self, session: Session, users: list[str]) -> tuple[Snapshot, bool]:
+        """Also tells whether the store has any links."""
+        keys = self._keys
+        with self._long.lend(users) as loan:
+            stored, last = read_short(
+                session, keys, users, loan, ("TIME",), any_links_command(keys)
+            )
+            histories, revisions = loan.histories(users, stored)
+        (seconds, micros), any_links = last
+        stamp = int(seconds) * 1_000_000 + int(micros)
+        return Snapshot(users, histories, revisions, stamp), bool(any_links)
+
+    def _join(
+        self,
+        session: Session,
+        own: Snapshot,
+        users: list[str],
+        families: dict[str, Family],
+        joint: dict[str, int],
+    ) -> Snapshot:
+        """`users`, each with their family's history, or else with what `own` has of them."""
+        if not families and users == own.users:
+            return own
+        known = set(own.users)
+        again, _ = self._read(session, list({*families, *(u for u in users if u not in known)}))
+        place = {user: at for at, user in enumerate(own.users + again.users)}
+        sources = [[place[each] for each in families.get(user, (user,))] for user in users]
+        histories = united(concatenated([own.histories, again.histories]), sources)
+        plain = own.revisions.tolist() + again.revisions.tolist()
+        revisions = [joint.get(user) or plain[place[user]] for user in users]
+        return Snapshot(users, histories, np.array(revisions, np.int64), again.stamp)
 
     def _scan(self, session: Session) -> Iterator[tuple[list[str], Records]]:
         everyone = sorted(set().union(*scan_users(session, self._keys.history)))

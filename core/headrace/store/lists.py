@@ -8,22 +8,24 @@ import numpy as np
 
 from headrace.arrays import Bools
 from headrace.model.lists import Lists
-from headrace.store.scanning import scan_users
+from headrace.store.scanning import scan_hash, scan_users
 from headrace.store.server import Server, script
 
 if TYPE_CHECKING:
     from headrace.store.histories import Snapshot
     from headrace.store.list_json import ListEncoder
 
-# KEYS: the highest promotion that has published, each user's history, each user's list.
+# KEYS: the highest promotion that has published, the joint revisions, each user's history,
+# each user's list.
 # ARGV: the promotion, the lists' lifetime (none: only replace, and keep the old list's),
-# the revisions that were read, each user's list.
+# the revisions that were read, where in a list's key its user starts, each user's list.
 # Returns the users whose list was not stored.
 _PUBLISH = r"""#!lua
-local promotion, lifetime, revisions, users = tonumber(ARGV[1]), ARGV[2], ARGV[3], #ARGV - 3
+local promotion, lifetime, revisions, users = tonumber(ARGV[1]), ARGV[2], ARGV[3], #ARGV - 4
 local KEYS, ARGV, call, sub, refused = KEYS, ARGV, redis.call, string.sub, {}
 local how, how_long = 'PX', lifetime
 if lifetime == '' then how, how_long = 'XX', 'KEEPTTL' end
+local any_linked = call('EXISTS', KEYS[2]) == 1
 local highest = tonumber(call('GET', KEYS[1]) or 0)
 if promotion > highest then call('SET', KEYS[1], ARGV[1]) end
 
@@ -35,8 +37,10 @@ local function outranked(key, list)
 end
 
 for user = 1, users do
-  local key, list = KEYS[1 + users + user], ARGV[3 + user]
-  local revision = call('GETRANGE', KEYS[1 + user], '-8', '-1')
+  local key, list = KEYS[2 + users + user], ARGV[4 + user]
+  local joint = any_linked and call('HGET', KEYS[2], sub(key, ARGV[4]))
+  local revision = joint and struct.pack('<i8', tonumber(joint))
+    or call('GETRANGE', KEYS[2 + user], '-8', '-1')
   -- No revision equals that of an empty history, so a forgotten user never gets a list.
   local stored = revision == sub(revisions, 8 * user - 7, 8 * user)
     and not (promotion < highest and outranked(key, list))
@@ -93,19 +97,25 @@ class StoredLists:
                 payloads += self._encoder.encode(some, revisions, generation, promotion)
                 touched = [
                     keys.list_promotion,
+                    keys.joint_revisions,
                     *map(keys.history.__add__, users),
                     *map(keys.list.__add__, users),
                 ]
-                arguments = promotion, lifetime, revisions.tobytes()
+                arguments = promotion, lifetime, revisions.tobytes(), len(keys.list.encode()) + 1
                 session.send(script(_PUBLISH, touched, *arguments, *payloads[part]))
             for start in starts:
                 stored[start:][session.receive()] = False
         return Published(payloads, stored)
 
     def users(self, listed: bool = True) -> Iterator[list[str]]:
-        """Those who have a list, or else all who have a history, some at a time."""
+        """Those who have a list, or else all who have a history or a link, some at a time."""
+        keys = self._keys
         with self._server.session() as session:
-            yield from scan_users(session, self._keys.list if listed else self._keys.history)
+            yield from scan_users(session, keys.list if listed else keys.history)
+            for rows in () if listed else scan_hash(session, keys.joint_revisions):
+                linked = [user.decode() for user, _ in rows]
+                known = session.pipeline(*(("EXISTS", keys.history + user) for user in linked))
+                yield [user for user, found in zip(linked, known, strict=True) if not found]
 
     def read(self, users: list[str]) -> list[bytes | None]:
         if not users:

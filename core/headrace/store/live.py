@@ -6,6 +6,7 @@ from contextlib import suppress
 import structlog
 
 from headrace.errors import Outage
+from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.settings import Settings
 from headrace.store.checkpoints import Checkpointer
@@ -34,6 +35,11 @@ class LiveEngine:
         return self._follower.engine
 
     @property
+    def catalog(self) -> Catalog:
+        """The one that `engine` obeys. It is replaced along with it."""
+        return self._follower.catalog_copy.catalog
+
+    @property
     def generation(self) -> int | None:
         return self._follower.generation
 
@@ -42,7 +48,7 @@ class LiveEngine:
         return self._follower.lineup.promotion
 
     def catch_up(self) -> None:
-        """Learns what every worker has added to the trail. It may change `engine`."""
+        """Takes in what is new on the trail and in the catalogue. It may change `engine`."""
         if self._job and self._job.done():
             job, self._job = self._job, None
             if loaded := job.result():

@@ -9,7 +9,7 @@ from headrace.store.layout import TRAILER
 from headrace.store.records import Records
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_BYTES_AN_EVENT, _BYTES_A_PAIR = 48, 24
+_BYTES_AN_EVENT, _BYTES_A_PAIR = 48, 130
 
 
 class LongHistory:
@@ -22,9 +22,11 @@ class LongHistory:
         dtypes = (np.uint64, np.uint64, np.int64, np.float64)
         self._columns: list[Array] = [np.zeros(0, dtype) for dtype in dtypes]
         """Item, type, time and value, in time order, with room to grow."""
-        self._pair_keys = KeySet()
         self._pairs: Keys = np.zeros((2, 0), np.uint64)
         """Each distinct item and type."""
+        self._pair_places: dict[int, int] = {}
+        self._pair_times: Longs = np.zeros(0, np.int64)
+        """The newest of each pair, by which repeat rules go."""
 
     @property
     def memory(self) -> int:
@@ -42,8 +44,9 @@ class LongHistory:
         records = Records.decode([user], [blocks])
         self.size, self.revision = self.size + len(blocks), int(records.stamp[-1])
         self.fingerprints.add(records.fingerprint)
-        self._note_pairs(records.item, records.kind)
-        return self._merge(records.histories())
+        new = records.histories()
+        self._note_pairs(new)
+        return self._merge(new)
 
     def abridged(self, fresh: Longs) -> Histories:
         """All that the engine reads: the `fresh` events, `RECENT` before them and all after.
@@ -54,20 +57,25 @@ class LongHistory:
         if first <= pairs.shape[1]:
             first, pairs = 0, pairs[:, :0]
         stand_ins, left_out = pairs.shape[1], first - pairs.shape[1]
-        times = np.full(stand_ins, self._columns[2][first])
-        heads = zip((*pairs, times, np.full(stand_ins, np.nan)), self._columns, strict=True)
+        times = np.minimum(self._pair_times[:stand_ins], self._columns[2][first])
+        order = np.argsort(times, kind="stable")
+        rows = *pairs[:, order], times[order], np.full(stand_ins, np.nan)
+        heads = zip(rows, self._columns, strict=True)
         item, kind, time, value = (np.concatenate((a, b[first : self._count])) for a, b in heads)
         is_fresh = np.zeros(len(item), np.bool_)
         is_fresh[fresh - left_out] = True
         offsets = np.array([0, len(item)])
         return Histories(offsets, item, kind, time, value, is_fresh, np.array([left_out]))
 
-    def _note_pairs(self, item: Keys, kind: Keys) -> None:
-        keys, rows = np.unique(item * _ODD + kind, return_index=True)
-        new = ~self._pair_keys.holds(keys)
-        if new.any():
-            self._pair_keys.add(keys[new])
-            self._pairs = np.hstack((self._pairs, [item[rows[new]], kind[rows[new]]]))
+    def _note_pairs(self, events: Histories) -> None:
+        item, kind, time = events.item[::-1], events.kind[::-1], events.time[::-1]
+        keys, newest = np.unique(item * _ODD + kind, return_index=True)
+        known = self._pair_places
+        places = np.array([known.setdefault(key, len(known)) for key in keys.tolist()])
+        if len(new := newest[places >= len(self._pair_times)]):
+            self._pairs = np.hstack((self._pairs, [item[new], kind[new]]))
+            self._pair_times = np.concatenate((self._pair_times, time[new]))
+        self._pair_times[places] = np.maximum(self._pair_times[places], time[newest])
 
     def _merge(self, new: Histories) -> Longs:
         """Only the events that are later than a new one move."""

@@ -7,10 +7,12 @@ import numpy as np
 
 from headrace.arrays import Bools
 from headrace.store.bars import HORIZON, PURGE
+from headrace.store.clock import erasure_stamp
+from headrace.store.joint_revisions import renew
 from headrace.store.marks import Filter, Mark
 from headrace.store.reading import read_command, read_reply
 from headrace.store.records import Records
-from headrace.store.rewriting import Decision, erasure_stamp, rewrite
+from headrace.store.rewriting import Decision, rewrite
 from headrace.store.scanning import STEP, scan_users
 from headrace.store.server import Server, Session, script
 
@@ -26,7 +28,10 @@ end
 def purge(
     server: Server, wanted: Filter, users: Sequence[str] = (), dry_run: bool = False
 ) -> Iterator[dict[str, int]]:
-    """Yields, step by step, how many events each user lost. Only `users` are read, if given."""
+    """Yields, step by step, how many events each user lost whose list is dropped.
+
+    Only `users` are read, if given.
+    """
 
     def decide(users: list[str], records: Records, marks: list[Mark], _: int) -> Decision:
         gone = _matching(wanted, users, records)
@@ -40,7 +45,9 @@ def purge(
             session.call(script(_NOTE, [keys.erasures], field, msgspec.msgpack.encode(wanted)))
         for some in _steps(server, session, users):
             if not dry_run:
-                yield rewrite(session, keys, some, decide)
+                lost = rewrite(session, keys, some, decide)
+                families, _ = renew(session, keys, list(lost), drop_lists=True)
+                yield dict.fromkeys(families, 0) | lost
                 continue
             records = Records.decode(some, read_reply(session.call(read_command(keys, some))))
             counts = np.bincount(records.owners()[_matching(wanted, some, records)]).tolist()

@@ -10,16 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from headrace.errors import HeadraceError
+from headrace.model.listing import Listing
 from headrace.settings.store import StoreSettings
 from headrace.store.archive import Archive
-from headrace.store.bars import Bars, erasures_command
+from headrace.store.bars import Bars, erasures_command, marks_command
+from headrace.store.catalog import StoredCatalog
 from headrace.store.dead_letters import DeadLetter, DeadLetters
+from headrace.store.joint_revisions import renew
+from headrace.store.links import link_command
+from headrace.store.marks import ALWAYS, Mark
 from headrace.store.scanning import scan_keys
 from headrace.store.server import Argument, Server, Session, script
 from headrace.store.store import FORMAT, RESTORING, check_server
 
 _Fields = list[tuple[bytes, bytes]]
 _Letters = list[tuple[DeadLetter, int]]
+_Links = list[tuple[str, str, int]]
 _Histories = list[tuple[str, bytes]]
 
 _SWAP = """#!lua flags=allow-oom
@@ -51,12 +57,15 @@ class _Restore:
     def run(self, archive: Archive) -> Counter[str]:
         keys = self._keys
         # Marks go in first, since they apply to the rest, and positions last.
-        writers: dict[str, tuple[Any, Callable[[Any], None]]] = {
+        writers: dict[str, tuple[Any, Callable[[Any], object]]] = {
             "clock": (_Fields, partial(self._put_fields, keys.state)),
             "erasures": (_Fields, partial(self._put_fields, keys.erasures)),
             "marks": (_Fields, partial(self._put_fields, keys.marks)),
             "names": (_Fields, partial(self._put_fields, keys.names)),
             "histories": (_Histories, self._put_histories),
+            "aliases": (_Links, self._put_links),
+            "catalog": (list[Listing], StoredCatalog(self._server).write),
+            "outcomes": (_Fields, partial(self._put_fields, keys.outcomes)),
             "dead-letters": (_Letters, self._put_letters),
             "positions": (_Fields, partial(self._put_fields, keys.watermarks)),
         }
@@ -100,6 +109,17 @@ class _Restore:
     def _put_letters(self, rows: _Letters) -> None:
         letters, arrivals = zip(*rows, strict=True)
         self._dead_letters.add_through(self._session, letters, arrivals)
+
+    def _put_links(self, rows: _Links) -> None:
+        """Less those with an end that was forgotten after the backup read them."""
+        session, keys = self._session, self._keys
+        ends = [user for row in rows for user in row[:2]]
+        marks = zip(ends, map(Mark.unpack, session.call(marks_command(keys, ends))), strict=False)
+        erased = {user: mark.revision for user, mark in marks if mark.cutoff != ALWAYS}
+        kept = [pair for *pair, read in rows if all(erased.get(end, 0) < read for end in pair)]
+        if kept:
+            session.pipeline(*(link_command(keys, *pair) for pair in kept))
+            renew(session, keys, [alias for alias, _ in kept], drop_lists=True)
 
     def _put_histories(self, rows: _Histories) -> None:
         session, keys = self._session, self._keys

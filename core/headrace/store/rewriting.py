@@ -7,23 +7,23 @@ import numpy as np
 
 from headrace.arrays import Bools
 from headrace.store.bars import marks_command
-from headrace.store.clock import NEXT_STAMP
+from headrace.store.clock import erasure_stamp
 from headrace.store.keys import KeyNames
 from headrace.store.marks import Mark, pseudonym
 from headrace.store.reading import read_command, read_reply
 from headrace.store.records import Records
-from headrace.store.server import Argument, Command, Session, script
+from headrace.store.server import Argument, Session, script
 
-# KEYS: the erasures, the marks, then each user's history and list.
-# ARGV: the stamp, whether to keep lists, then for each user: the revisions of the history and of
-# the mark as they were read, the new history, the mark's field and the new mark, if any.
+# KEYS: the erasures, the marks, the joint revisions, then each user's history and list.
+# ARGV: the stamp, whether to keep lists, then for each user: the id, the revisions of the history
+# and of the mark as they were read, the new history, the mark's field and the new mark, if any.
 # Returns the users whose history or mark changed meanwhile.
 _REWRITE = r"""#!lua flags=allow-oom
 local call, sub, none, lost = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {}
 local function head(revision) return string.format('{"revision":%.0f,', revision) end
-for user = 0, #KEYS / 2 - 2 do
-  local history, list = KEYS[3 + 2 * user], KEYS[4 + 2 * user]
-  local revisions, rest, field, mark = unpack(ARGV, 3 + 4 * user, 6 + 4 * user)
+for user = 0, (#KEYS - 5) / 2 do
+  local history, list = KEYS[4 + 2 * user], KEYS[5 + 2 * user]
+  local id, revisions, rest, field, mark = unpack(ARGV, 3 + 5 * user, 7 + 5 * user)
   local revision = call('GETRANGE', history, -8, -1)
   if revision == '' then revision = none end
   if revision .. sub(call('HGET', KEYS[2], field) or none, 1, 8) ~= revisions then
@@ -35,7 +35,7 @@ for user = 0, #KEYS / 2 - 2 do
     local kept = ARGV[2] == '1' and rest ~= '' and call('GET', list)
     if kept and sub(kept, 1, #old) == old then
       call('SET', list, head(tonumber(ARGV[1])) .. sub(kept, #old + 1), 'KEEPTTL')
-    else
+    elseif not (kept and call('HEXISTS', KEYS[3], id) == 1) then
       call('DEL', list)
     end
   end
@@ -54,11 +54,6 @@ class Decision(NamedTuple):
 
 Decide = Callable[[list[str], Records, list[Mark], int], Decision]
 """Is given users, their records, their marks and the present stamp."""
-
-
-def erasure_stamp(keys: KeyNames) -> Command:
-    """Works on a full Redis too: erasing is a way to make room."""
-    return script(f"#!lua flags=allow-oom{NEXT_STAMP}return next_stamp(KEYS[1])", [keys.state])
 
 
 def rewrite(
@@ -81,13 +76,13 @@ def rewrite(
         if not changed:
             break
         rests, revisions = records.without(gone, stamp), records.revisions()
-        touched = [keys.erasures, keys.marks]
+        touched = [keys.erasures, keys.marks, keys.joint_revisions]
         arguments: list[Argument] = [stamp, int(keep_lists)]
         for at in changed:
             read = np.array([revisions[at], marks[at].revision], np.int64).tobytes()
             mark = new_marks[at]._replace(revision=stamp).pack() if at in new_marks else b""
             touched += keys.history + users[at], keys.list + users[at]
-            arguments += read, rests[at], pseudonym(users[at]), mark
+            arguments += users[at], read, rests[at], pseudonym(users[at]), mark
         lost = {changed[at] for at in session.call(script(_REWRITE, touched, *arguments))}
         removed |= {users[at]: int(counts[at]) for at in changed if at not in lost}
         users = [users[at] for at in lost]

@@ -7,10 +7,13 @@ import msgspec
 
 from headrace.errors import HeadraceError
 from headrace.settings.store import StoreSettings
+from headrace.store.aliases import Aliases
+from headrace.store.catalog import StoredCatalog
 from headrace.store.dead_letters import DeadLetters
 from headrace.store.generations import Generations
 from headrace.store.keys import BUCKETS
 from headrace.store.lists import StoredLists
+from headrace.store.outcomes import Outcomes
 from headrace.store.refits import Refits
 from headrace.store.server import Server
 from headrace.store.trail import Trail
@@ -35,6 +38,9 @@ class Store:
         self.trail = Trail(server, settings.trail_megabytes)
         self.generations = Generations(server)
         self.refits = Refits(server)
+        self.catalog = StoredCatalog(server)
+        self.aliases = Aliases(server)
+        self.outcomes = Outcomes(server)
 
     @cached_property
     def histories(self) -> "StoredHistories":

@@ -46,6 +46,8 @@ class Page(NamedTuple):
     """The position of the trail's end, just before the entries were read."""
     promoted: int
     """When the served generation was promoted: it comes along to save a round trip."""
+    catalog: int
+    """The catalogue's version, likewise."""
 
 
 class Trail:
@@ -60,12 +62,12 @@ class Trail:
 
     def read(self, position: int) -> Page:
         """The first few entries after `position`."""
-        (head, promoted), found = self._server.pipeline(
-            ("HMGET", self._keys.state, "trail", "promoted"),
+        (head, promoted, catalog), found = self._server.pipeline(
+            ("HMGET", self._keys.state, "trail", "promoted", "catalog"),
             ("XRANGE", self._keys.trail, position + 1, "+", "COUNT", _ENTRIES_A_READ),
         )
         entries = [_entry(entry_id, data) for entry_id, (_, data) in found]
-        return Page(entries, int(head or 0), int(promoted or 0))
+        return Page(entries, int(head or 0), int(promoted or 0), int(catalog or 0))
 
     def trim(self, position: int) -> None:
         """Drops the entries up to `position`."""

@@ -1,0 +1,26 @@
+"""The histories of linked ids, read as one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from headrace.model.histories import Histories
+from headrace.store.records import EVENT_COLUMNS
+
+
+def united(histories: Histories, sources: Sequence[Sequence[int]]) -> Histories:
+    """A history for each entry of `sources`: the events of the users there, in time order."""
+    picked = np.array([user for users in sources for user in users], np.int64)
+    sizes = np.array(list(map(len, sources)), np.int64)
+    bounds = np.concatenate(([0], sizes.cumsum()))
+    lengths = np.diff(histories.offsets)[picked]
+    starts = np.concatenate(([0], lengths.cumsum()))
+    rows = np.arange(starts[-1]) + np.repeat(histories.offsets[picked] - starts[:-1], lengths)
+    offsets = starts[bounds]
+    for at in np.flatnonzero(sizes > 1).tolist():
+        own = rows[offsets[at] : offsets[at + 1]]
+        own[:] = own[np.argsort(histories.time[own], kind="stable")]
+    left_out = np.diff(np.concatenate(([0], histories.omitted()[picked].cumsum()))[bounds])
+    columns = {name: getattr(histories, name)[rows] for name in EVENT_COLUMNS}
+    return replace(histories, offsets=offsets, left_out=left_out, **columns)
