@@ -15,6 +15,7 @@ from headrace_cli.commands import (
     lists,
     quality,
     repairs,
+    serving,
     streaming,
 )
 from headrace_cli.text import printable
@@ -26,7 +27,18 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They can show local variables, and so secrets.
 )
-for group in (demo, histories, generations, streaming, lists, quality, backups, erasures, repairs):
+for group in (
+    demo,
+    histories,
+    generations,
+    streaming,
+    serving,
+    lists,
+    quality,
+    backups,
+    erasures,
+    repairs,
+):
     app.add_typer(group.app)
 
 

@@ -19,6 +19,11 @@ ROWS_REFUSED = 3
 # Settings common enough for a flag of their own, with its help.
 REDIS = {"redis_url": "Where Redis is."}
 KAFKA = {"kafka_bootstrap": "Kafka's brokers, as host:port.", "kafka_topic": "The events' topic."}
+API = {
+    "api_port": "The port; 8000 by default.",
+    "api_host": "The address; any but loopback needs keys.",
+    "api_processes": "How many processes answer.",
+}
 COLUMNS = {
     "preset": "segment, rudderstack, snowplow, ga4 or personalize.",
     "user_field": "The column or field with the user.",
@@ -83,8 +88,8 @@ def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
 
 
 def _flag(setting: str) -> str:
-    """A file's fields are its columns: `item_field` is `--item-column`."""
-    return "--" + setting.replace("_field", "_column").replace("_", "-")
+    """A file's fields are its columns: `item_field` is `--item-column`. `api_port` is `--port`."""
+    return "--" + setting.removeprefix("api_").replace("_field", "_column").replace("_", "-")
 
 
 def _split(assignment: str) -> tuple[str, str]:

@@ -1,0 +1,123 @@
+"""From what callers ask to their lists: one read of Redis and one call of the engine for many."""
+
+import time
+from dataclasses import dataclass, replace
+from itertools import repeat
+
+import numpy as np
+
+from headrace.attribution import in_control, list_id
+from headrace.model.histories import Histories, visit
+from headrace.model.lists import SOURCES, Lists
+from headrace.model.query import Query, Reasons
+from headrace.model.weights import type_weights
+from headrace.names import name_key
+from headrace.settings import Settings
+from headrace.store.records import concatenated
+from headrace_stream.api.cursors import write_cursor
+from headrace_stream.api.link import RedisLink
+from headrace_stream.api.messages import Cause, Entry, ItemList, ListOptions, Why
+
+_UNWEIGHTED = np.uint64(name_key(""))
+"""No event has this type, so it weighs 0: it hides its item and says nothing of taste."""
+
+
+@dataclass(slots=True)
+class Ask:
+    options: ListOptions
+    query: Query
+    user: str | None = None
+    items: tuple[str, ...] = ()
+    """Stand for the history where there is no user."""
+    control: bool = False
+    sees_history: bool = True
+    """Whether reasons may name the history's items."""
+    paged: bool = False
+
+
+class Answerer:
+    def __init__(self, link: RedisLink, settings: Settings) -> None:
+        self._link, self._live, self._settings = link, link.live, settings
+        self.served: list[str] = []
+        """The ids of the lists that are yet to be counted."""
+
+    def for_users(self, asks: list[Ask]) -> list[ItemList]:
+        snapshot = self._link.read([ask.user or "" for ask in asks])
+        if snapshot is None:
+            return self.for_visits(asks)
+        histories = snapshot.histories
+        if self._settings.control_share:
+            histories = self._assign(asks, histories)
+        return self._answer(asks, histories, snapshot.stamp, snapshot.revisions.tolist())
+
+    def for_visits(self, asks: list[Ask]) -> list[ItemList]:
+        """Needs nothing but memory."""
+        now = time.time_ns() // 1000
+        self._choose_controls(asks)
+        histories = concatenated([visit(ask.items, now) for ask in asks])
+        return self._answer(asks, histories, now, [0] * len(asks))
+
+    def similar(self, ask: Ask) -> ItemList:
+        now, (item,) = time.time_ns() // 1000, ask.items
+        lists = self._live.engine.similar(item, ask.query, now)
+        (answer,) = self._dress([ask], lists, visit(ask.items, now), now, [0], similar=True)
+        return answer
+
+    def title(self, item: str) -> str:
+        listing = self._live.catalog.get(item)
+        return listing.title if listing else ""
+
+    def _choose_controls(self, asks: list[Ask]) -> None:
+        for ask in asks:
+            if ask.user and ask.options.track and in_control(ask.user, self._settings):
+                ask.control, ask.query = True, ask.query._replace(explore=False)
+
+    def _assign(self, asks: list[Ask], histories: Histories) -> Histories:
+        """Leaves the control group's histories nothing but what hides an item."""
+        self._choose_controls(asks)
+        controls = np.repeat([ask.control for ask in asks], np.diff(histories.offsets))
+        blanked = controls & (type_weights(histories.kind, self._settings) > 0)
+        return replace(histories, kind=np.where(blanked, _UNWEIGHTED, histories.kind))
+
+    def _answer(
+        self, asks: list[Ask], histories: Histories, now: int, revisions: list[int]
+    ) -> list[ItemList]:
+        lists = self._live.engine.answer(histories, [ask.query for ask in asks], now)
+        return self._dress(asks, lists, histories, now, revisions)
+
+    def _dress(
+        self,
+        asks: list[Ask],
+        lists: Lists,
+        histories: Histories,
+        now: int,
+        revisions: list[int],
+        similar: bool = False,
+    ) -> list[ItemList]:
+        generation, promotion, seconds = self._live.generation, self._live.promotion, now // 10**6
+        share, titled = self._settings.control_share, len(self._live.catalog) > 0
+        sources = ["similar" if similar and name == "personal" else name for name in SOURCES]
+        lengths, source_of = lists.lengths.tolist(), lists.sources.tolist()
+        scores, answers = lists.scores.astype(np.float64).round(6), []
+        for at, ask in enumerate(asks):
+            length, source = lengths[at], sources[source_of[at]]
+            items = list(map(lists.names.__getitem__, lists.rows[at, :length].tolist()))
+            titles = map(self.title, items) if titled else repeat("")
+            entries = list(map(Entry, items, scores[at, :length].tolist(), titles))
+            answer = ItemList(entries, source, generation, promotion, revisions[at], seconds)
+            answer.degraded = not self._link.up
+            if ask.options.explain and items:
+                reasons = self._live.engine.explain(histories, at, items, now, similar=similar)
+                self._explain(ask, entries, reasons)
+            if ask.paged and length == ask.query.k:
+                answer.cursor = write_cursor([*ask.query.shown, *map(name_key, items)])
+            if ask.options.track:
+                answer.list = list_id(ask.user, source, generation, ask.control, share)
+            answers.append(answer)
+        self.served += [answer.list for answer in answers if answer.list]
+        return answers
+
+    def _explain(self, ask: Ask, entries: list[Entry], reasons: list[Reasons]) -> None:
+        for entry, (signals, because) in zip(entries, reasons, strict=True):
+            causes = [Cause(item, weight, self.title(item)) for item, weight in because]
+            entry.reasons = Why(signals, causes if ask.sees_history else [])

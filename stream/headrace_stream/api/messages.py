@@ -1,0 +1,137 @@
+"""What requests and answers hold. These types check requests and make the OpenAPI document."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from headrace.events.values import MAX_ID_CHARACTERS
+
+MOST_ITEMS = 500
+"""In a list, a visit or a filter, and in all the pages that one cursor leads through."""
+MOST_RECORDS = 1000
+"""Users in a batch, candidates, and events or items in one write."""
+
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARACTERS, pattern=r"\S")]
+Ids = Annotated[tuple[Id, ...], Meta(max_length=MOST_ITEMS)]
+ManyIds = Annotated[tuple[Id, ...], Meta(min_length=1, max_length=MOST_RECORDS)]
+Pair = Annotated[str, Meta(pattern=r"^[^:]+:", max_length=2 * MAX_ID_CHARACTERS)]
+Count = Annotated[int, Meta(ge=1, le=MOST_ITEMS)]
+Record = dict[str, Any]
+Records = Annotated[list[Record], Meta(max_length=MOST_RECORDS)]
+
+
+class Request(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class ListOptions(Request, frozen=True, kw_only=True):
+    k: Annotated[Count | None, Meta(description="How many items; list_size if unset.")] = None
+    category: Annotated[Ids, Meta(description="An item must be in one of them.")] = ()
+    attribute: Annotated[
+        tuple[Pair, ...],
+        Meta(max_length=100, description="NAME:VALUE. An item needs one value of every name."),
+    ] = ()
+    exclude: Annotated[Ids, Meta(description="Items to leave out.")] = ()
+    explain: Annotated[bool, Meta(description="Whether each entry gives its reasons.")] = False
+    track: Annotated[
+        bool, Meta(description="False: no list id, counting, exploration or control group.")
+    ] = True
+
+
+class PageOptions(ListOptions, frozen=True, kw_only=True):
+    cursor: Annotated[str, Meta(description="From the answer with the page before.")] = ""
+
+
+class Visit(PageOptions, frozen=True):
+    items: Annotated[Ids, Meta(description="What was seen or chosen, oldest first.")]
+
+
+class Candidates(ListOptions, frozen=True):
+    items: ManyIds
+    user: Id | None = None
+
+
+class Batch(ListOptions, frozen=True):
+    users: ManyIds
+
+
+class HistoryOptions(Request, frozen=True):
+    k: Annotated[Count, Meta(description="How many events.")] = 100
+
+
+class Link(Request, frozen=True):
+    alias: Id
+    user: Id
+
+
+class Cause(Struct, omit_defaults=True, gc=False):
+    item: str
+    weight: float
+    title: str = ""
+
+
+class Why(Struct, gc=False):
+    signals: dict[str, float]
+    because: list[Cause]
+
+
+class Entry(Struct, omit_defaults=True, gc=False):
+    item: str
+    score: float
+    title: str = ""
+    reasons: Why | None = None
+
+
+class ItemList(Struct, omit_defaults=True, gc=False):
+    items: list[Entry]
+    source: str
+    generation: int | None
+    promotion: int
+    revision: int
+    time: int
+    list: str = ""
+    cursor: str = ""
+    degraded: bool = False
+
+
+class ItemLists(Struct):
+    lists: Annotated[list[ItemList], Meta(description="In the order of the request's users.")]
+
+
+class PastEvent(Struct, omit_defaults=True):
+    item: str
+    event: str
+    timestamp: float
+    title: str = ""
+
+
+class History(Struct):
+    events: list[PastEvent]
+
+
+class Accepted(Struct):
+    accepted: int
+    skipped: int = 0
+
+
+class Erased(Struct):
+    events: int
+    dead_letters: int
+
+
+class Removed(Struct):
+    removed: str
+
+
+class Healthy(Struct):
+    status: str = "ok"
+
+
+class Problem(Struct, omit_defaults=True):
+    message: str
+    field: str = ""
+    others: "list[Problem]" = []
+
+
+class Failure(Struct):
+    error: Problem

@@ -1,0 +1,103 @@
+"""Running the API: in processes of its own, or in a thread beside something else."""
+
+import socket
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import structlog
+import uvicorn
+from uvicorn.config import STARTUP_FAILURE
+from uvicorn.supervisors import Multiprocess
+
+from headrace.errors import HeadraceError
+from headrace.settings import Settings
+from headrace.store.store import Store
+from headrace_stream.api.guard import check_address
+
+if TYPE_CHECKING:
+    from headrace_stream.api.app import App
+    from headrace_stream.api.service import StatusOf
+
+log = structlog.get_logger()
+
+_NOT_STARTED = "the API could not start; the log says why"
+
+
+def serve(settings: Settings, status: "StatusOf", prepare: Callable[[], None]) -> None:
+    """Until SIGTERM or SIGINT, then finishes the requests in hand. Each process runs `prepare`."""
+    with _listening(settings) as (listener, url):
+        log.info("Serving", url=url, processes=settings.api_processes)
+        app = partial(_app, settings, status, prepare)
+        supervisor = Multiprocess(web_stack(app, settings.api_processes), [listener])
+        supervisor.run()
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+        raise HeadraceError(_NOT_STARTED)
+
+
+@contextmanager
+def serve_in_background(settings: Settings, status: "StatusOf | None" = None) -> Iterator[str]:
+    """Enters once it answers, and gives the base URL. `status` answers /v1/status."""
+    with (
+        _listening(settings) as (listener, url),
+        ThreadPoolExecutor(1, thread_name_prefix="headrace-api") as thread,
+    ):
+        server = uvicorn.Server(web_stack(partial(_app, settings, status)))
+        running = thread.submit(server.run, [listener])
+        try:
+            while not server.started:
+                if running.done():
+                    raise HeadraceError(_NOT_STARTED) from running.exception()
+                time.sleep(0.02)
+            yield url
+        finally:
+            server.should_exit = True
+
+
+def web_stack(make_app: Callable[[], Any], processes: int = 1) -> uvicorn.Config:
+    return uvicorn.Config(
+        make_app,
+        factory=True,
+        interface="asgi3",
+        workers=processes,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,  # Paths hold user ids.
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # Longer than a balancer's, which must be the one to hang up.
+        timeout_graceful_shutdown=20,
+        timeout_worker_healthcheck=60,
+    )
+
+
+def _app(
+    settings: Settings, status: "StatusOf | None", prepare: Callable[[], None] | None = None
+) -> "App":
+    if prepare:
+        prepare()
+    from headrace_stream.api.app import App  # The supervisor needs no engine.
+
+    return App(settings, status, own_process=prepare is not None)
+
+
+@contextmanager
+def _listening(settings: Settings) -> Iterator[tuple[socket.socket, str]]:
+    check_address(settings)
+    Store.open(settings).close()  # So that a wrong redis_url is told once, and plainly.
+    host, port = settings.api_host, settings.api_port
+    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise HeadraceError(
+            f"the API cannot listen on {shown}:{port} ({error.strerror}); change --host or --port"
+        ) from None
+    with listener:
+        yield listener, f"http://{shown}:{listener.getsockname()[1]}"

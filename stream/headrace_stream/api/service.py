@@ -1,0 +1,104 @@
+"""What one process holds, and what it does between requests."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from multiprocessing import parent_process
+from typing import ParamSpec, TypeVar
+
+import structlog
+
+from headrace.errors import HeadraceError, Outage
+from headrace.model.query import Query
+from headrace.settings import Settings
+from headrace.store.store import Store
+from headrace_stream.api.answering import Answerer, Ask
+from headrace_stream.api.gathering import Gatherer
+from headrace_stream.api.intake import ToKafka, ToRedis, uses_kafka
+from headrace_stream.api.link import RedisLink
+from headrace_stream.api.messages import ListOptions
+
+log = structlog.get_logger()
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+StatusOf = Callable[[Store], object]
+
+COUNT_SECONDS = 0.25
+MOST_UNCOUNTED = 500_000
+"""List ids that are kept through an outage."""
+
+
+class Service:
+    def __init__(
+        self, settings: Settings, store: Store, link: RedisLink, status: StatusOf | None
+    ) -> None:
+        self.settings, self.store, self.link, self.status = settings, store, link, status
+        self.answerer = Answerer(link, settings)
+        self.users = Gatherer(self.answerer.for_users)
+        self.visits = Gatherer(self.answerer.for_visits)
+        self.events = ToKafka(settings) if uses_kafka(settings) else ToRedis(store, settings)
+
+    def require_redis(self) -> None:
+        if not self.link.up:
+            raise Outage("Redis is not answering; try again")
+
+    async def in_thread(
+        self, work: Callable[Arguments, Result], *given: Arguments.args, **named: Arguments.kwargs
+    ) -> Result:
+        """For work on `store`, whose timeout is too long for the loop."""
+        self.require_redis()
+        return await asyncio.to_thread(work, *given, **named)
+
+    def warm_up(self) -> None:
+        """Loads or compiles the kernels, so that no request waits for them."""
+        items = (*self.link.live.engine.names[:1], "-")
+        options = ListOptions(explain=True, track=False)
+        queries = Query(explore=True), Query(categories=("-",)), Query(candidates=items)
+        self.answerer.for_users([Ask(options, query, "-") for query in queries])
+        self.answerer.for_visits([Ask(options, query, items=items) for query in queries])
+        self.answerer.similar(Ask(options, Query(), items=items[:1]))
+
+    async def count_served(self) -> None:
+        """At most once: after a failure it is unknown whether Redis counted them."""
+        served = self.answerer.served
+        del served[MOST_UNCOUNTED:]
+        if served and self.link.up:
+            self.answerer.served = []
+            try:
+                await asyncio.to_thread(self.store.outcomes.served, served)
+            except HeadraceError as error:
+                log.warning("Served lists went uncounted", lists=len(served), reason=str(error))
+
+    async def keep_counting(self) -> None:
+        while True:
+            await asyncio.sleep(COUNT_SECONDS)
+            await self.count_served()
+
+
+@asynccontextmanager
+async def running(settings: Settings, status: StatusOf | None) -> AsyncIterator[Service]:
+    with Store.open(settings) as store, closing(RedisLink(settings)) as link:
+        service = Service(settings, store, link, status)
+        service.warm_up()
+        chores = [asyncio.create_task(job) for job in (link.follow(), service.keep_counting())]
+        try:
+            yield service
+        finally:
+            for chore in chores:
+                chore.cancel()
+            await service.count_served()
+            await service.events.close()
+
+
+def stop_with_parent() -> None:
+    """A supervisor that is killed outright must leave no process holding its port."""
+    if parent := parent_process():
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            loop.remove_reader(parent.sentinel)
+            signal.raise_signal(signal.SIGTERM)
+
+        loop.add_reader(parent.sentinel, stop)
