@@ -1,0 +1,64 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from headrace.errors import HeadraceError
+from headrace.settings.loading import as_environment
+from headrace_cli.servers import LocalRedis
+
+OURS = "/v1/users/visitor-1/recommendations?k=3"
+
+
+@pytest.fixture
+def own_redis():
+    with LocalRedis("--appendonly", "yes") as server:
+        yield server
+
+
+def test_lists_are_degraded_while_redis_hangs_or_is_down_and_then_recover(own_redis, start):
+    shop = start(redis_url=own_redis.url, api_timeout_seconds=0.5).stock()
+    trending = shop.items("/v1/trending?k=3")
+    hang, wake = (lambda n=n: own_redis.send_signal(n) for n in (signal.SIGSTOP, signal.SIGCONT))
+    for fault, mend in (hang, wake), (own_redis.stop, own_redis.start):
+        fault()
+        answer = shop.get(OURS)
+        assert (answer["degraded"], answer["source"]) == (True, "trending")
+        assert [entry["item"] for entry in answer["items"]] == trending
+        assert shop.get("/readyz") == {"status": "degraded"}
+        assert shop.call("POST", "/v1/events", {"user": "a", "item": "b"})[0] == 503
+        mend()
+        shop.until(lambda: shop.get(OURS)["source"] == "personal")
+        assert shop.get("/readyz") == {"status": "ok"}
+
+
+def test_a_port_that_is_taken_is_told_plainly(start):
+    port = int(start().address.rpartition(":")[2])
+    with pytest.raises(HeadraceError, match="change --host or --port"):
+        start(api_port=port)
+
+
+def test_serve_answers_from_its_processes_and_counts_its_lists_before_it_stops(
+    shop, client_of, tmp_path
+):
+    keys = {"HEADRACE_API_READ_KEY": "r" * 20, "HEADRACE_API_WRITE_KEY": "w" * 20}
+    with subprocess.Popen(
+        [sys.executable, "-m", "headrace_cli", "serve", "--port", "0"],
+        env=os.environ | as_environment(shop.settings) | keys,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            api = client_of(json.loads(process.stderr.readline())["url"], shop.settings)
+            assert "generations" in api.get("/v1/status", key="w" * 20)
+            assert api.items(OURS, key="r" * 20) == shop.items(OURS + "&track=false")
+        finally:
+            process.terminate()
+        log = process.stderr.read()
+    assert process.returncode == 0
+    assert not any(secret in log for secret in (*keys.values(), "visitor-1", "Traceback"))
+    assert [row["lists"] for row in shop.get("/v1/status")["outcomes"]["sources"]] == [1]
