@@ -8,6 +8,7 @@ import typer
 from headrace.errors import HeadraceError
 from headrace_cli.commands import (
     backups,
+    catalog,
     demo,
     erasures,
     generations,
@@ -30,6 +31,7 @@ app = typer.Typer(
 for group in (
     demo,
     histories,
+    catalog,
     generations,
     streaming,
     serving,
