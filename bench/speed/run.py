@@ -15,7 +15,7 @@ from pathlib import Path
 import structlog
 from threadpoolctl import threadpool_info
 
-from bench.speed import als, commands, fold_in, latency, workers
+from bench.speed import als, api, commands, fold_in, latency, workers
 from bench.speed.chart import draw
 from bench.speed.results import Result, markdown
 from bench.speed.stage import Stage
@@ -35,6 +35,7 @@ ROWS = {
     "refit-latency": latency.during_refit,
     "latency-10k": partial(latency.steady, rate=10_000),
     "refit-latency-10k": partial(latency.during_refit, rate=10_000),
+    "api": api.compare,
     "import": commands.importing,
     "start": commands.starting,
 }
@@ -50,6 +51,7 @@ def parse():
     add("--events", type=int, default=1_000_000, help="the size of the generated shop")
     add("--dense-events", type=int, default=20_000_000, help="the size of the als-dense matrix")
     add("--latency-seconds", type=float, default=5, help="the length of one latency run")
+    add("--api-seconds", type=float, default=2.5, help="the length of one load on an API")
     add("--fewest-steps", type=int, default=1, choices=[1, 2, 3], help="peers' CG steps to try")
     options = parser.parse_args()
     options.plan = {}

@@ -58,6 +58,7 @@ def test_the_catalogue_filters_titles_and_hides(shop):
 
     shop.ok("PUT", "/v1/items/tea-3", {"hidden": True})
     shop.until(lambda: "tea-3" not in shop.items(OURS))
+    assert shop.ok("PUT", "/v1/items/tea-3", {"title": "Greener"})["hidden"]
     shop.ok("DELETE", "/v1/items/tea-3")
     assert shop.refusal("GET", "/v1/items/tea-3") == (404, "item")
     shop.until(lambda: "tea-3" in shop.items(OURS))

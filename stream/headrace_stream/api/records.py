@@ -4,8 +4,9 @@ from http import HTTPStatus
 
 import msgspec
 
-from headrace.events.listings import BadField, to_listing
+from headrace.events.listings import BadField, to_edit
 from headrace.model.listing import Listing
+from headrace.store import catalog_edits
 from headrace.store.recent import recent_events
 from headrace_stream import erasing
 from headrace_stream.api.intake import ToRedis, read_posted
@@ -64,28 +65,28 @@ async def get_item(api: Service, item: str, trusted: bool) -> Listing:
 
 
 async def put_item(api: Service, item: str, body: Record) -> Listing:
-    """Adds an item to the catalogue, or replaces it whole."""
+    """Adds an item to the catalogue, or replaces it. A hidden one stays so unless told."""
     try:
-        listing = to_listing({"item": item} | body)
+        edit = to_edit({"item": item} | body)
     except BadField as error:
         raise Refused(str(error), error.field) from None
-    if listing.item != item:
+    if edit.item != item:
         raise Refused("the body names another item than the path; leave it out", "item")
-    await api.in_thread(api.store.catalog.write, [listing])
-    return listing
+    await api.in_thread(catalog_edits.apply, api.store.catalog, [edit], whole=True)
+    return await get_item(api, item, trusted=True)
 
 
 async def post_items(api: Service, body: Records | Record) -> Accepted:
     """Adds or replaces an item, an array of them or {"items": [...]}: all, or none."""
-    listings, problems = [], []
+    edits, problems = [], []
     for row, record in enumerate(_records(body, "items")):
         try:
-            listings.append(to_listing(record))
+            edits.append(to_edit(record))
         except BadField as error:
             problems.append(Problem(f"item {row}: {error}", f"items[{row}].{error.field}"))
     refuse_any(problems)
-    await api.in_thread(api.store.catalog.write, listings)
-    return Accepted(len(listings))
+    await api.in_thread(catalog_edits.apply, api.store.catalog, edits, whole=True)
+    return Accepted(len(edits))
 
 
 async def delete_item(api: Service, item: str) -> Removed:

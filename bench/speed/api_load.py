@@ -1,0 +1,94 @@
+"""HTTP load over kept connections. Every answer is checked, and each is for another user."""
+
+import asyncio
+import time
+from collections import deque
+from itertools import cycle
+
+from bench.speed.results import require
+
+CONNECTIONS = 64
+WARM_SECONDS = 0.4
+TICK = 0.001
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, load):
+        self.load, self.received, self.due = load, b"", 0.0
+
+    def connection_made(self, transport):
+        self.transport = transport
+
+    def ask(self, due):
+        self.due = due
+        self.transport.write(next(self.load.requests))
+
+    def data_received(self, data):
+        self.received += data
+        head, _, body = self.received.partition(b"\r\n\r\n")
+        if body and len(body) == int(head.partition(b"content-length: ")[2].partition(b"\r")[0]):
+            self.received = b""
+            self.load.answered(self, head, body)
+
+
+class Load:
+    def __init__(self, port, paths, k):
+        self.port, self.k = port, k
+        self.requests = cycle(
+            [f"GET {path}?k={k} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode() for path in paths]
+        )
+
+    def answered(self, connection, head, body):
+        if not (
+            head.startswith(b"HTTP/1.1 200")
+            and b'"source":"personal"' in body
+            and body.count(b'"item":') == self.k
+            and b'"degraded"' not in body
+        ):
+            self.wrong.append(head[:12] + body[-300:])
+        now = time.perf_counter()
+        if connection.due >= self.start:
+            self.waits.append(now - connection.due)
+        if self.backlog:
+            connection.ask(self.backlog.popleft())
+        elif not self.rate and now < self.end:
+            connection.ask(now)
+        else:
+            self.idle.append(connection)
+
+    async def run(self, seconds, rate=None):
+        """Each request's wait in seconds, and how long they all took.
+
+        With a `rate`, requests fall due on a fixed schedule, and a wait counts from the due time.
+        With none, each connection asks again as soon as it is answered.
+        """
+        self.rate, self.waits, self.wrong, self.backlog = rate, [], [], deque()
+        connect = asyncio.get_running_loop().create_connection
+        self.idle = deque()
+        for _ in range(CONNECTIONS):
+            self.idle.append((await connect(lambda: Connection(self), "127.0.0.1", self.port))[1])
+        first = time.perf_counter()
+        self.start, self.end = first + WARM_SECONDS, first + WARM_SECONDS + seconds
+        await (self._on_schedule(first) if rate else self._flat_out(first))
+        while len(self.idle) < CONNECTIONS:
+            require(time.perf_counter() < self.end + 30, "some requests were never answered")
+            await asyncio.sleep(TICK)
+        took = time.perf_counter() - self.start
+        for connection in self.idle:
+            connection.transport.close()
+        require(self.waits and not self.wrong, f"not a full personal list: {self.wrong[:1]}")
+        return self.waits, took
+
+    async def _flat_out(self, first):
+        while self.idle:
+            self.idle.pop().ask(first)
+        await asyncio.sleep(self.end - first)
+
+    async def _on_schedule(self, due):
+        while due < self.end:
+            while due <= time.perf_counter():
+                self.backlog.append(due)
+                due += 1 / self.rate
+            while self.idle and self.backlog:
+                self.idle.popleft().ask(self.backlog.popleft())
+            await asyncio.sleep(TICK)
