@@ -86,12 +86,11 @@ class Batches:
         epoch = self._feed.epoch
         if self._announcer:
             await self._thread.call(self._announcer.mend)
-        bounds = await self._feed.bounds(partitions)
-        starts = await self._thread.call(self._bookmarks.starts, bounds)
+        if self._feed.epoch != epoch:
+            return
+        await self._bookmarks.place(self._feed, partitions, self._thread.call)
         self._metrics.rewinds += self._bookmarks.behind
         self._bookmarks.behind = False
-        if self._feed.epoch == epoch:
-            self._feed.place(starts)
 
     async def _next_batch(self) -> None:
         feed = self._feed

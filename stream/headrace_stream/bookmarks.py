@@ -1,10 +1,12 @@
 """How far Redis has come in each partition, and so where reading must start."""
 
+from collections.abc import Awaitable, Callable
+
 import structlog
 
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress, Span
-from headrace_stream.kafka.feed import Bounds
+from headrace_stream.kafka.feed import Bounds, Feed
 from headrace_stream.kafka.topics import Topic
 
 log = structlog.get_logger()
@@ -25,6 +27,19 @@ class Bookmarks:
         self._timeline = ""
         self.behind = False
         """Set when Redis is found to lack what it once had."""
+
+    async def place(
+        self, feed: Feed, partitions: list[int], call: Callable[..., Awaitable[dict[int, int]]]
+    ) -> None:
+        """Sets the feed going, unless its partitions change meanwhile. `call` runs on a thread."""
+        epoch = feed.epoch
+        starts = await call(self.starts, await feed.bounds(partitions))
+        if feed.epoch == epoch:
+            feed.place(starts)
+
+    def finished(self, partitions: list[int]) -> dict[int, int | None]:
+        """How far any worker has wholly stored them."""
+        return self._store.watermarks.read(self._lists, partitions)
 
     def starts(self, bounds: dict[int, Bounds]) -> dict[int, int]:
         """The lowest of the commit and the watermarks, or the earliest offset if one is missing."""

@@ -25,7 +25,10 @@ class Redelivered(NamedTuple):
 
 
 def redeliver(store: Store, settings: Settings) -> Redelivered:
-    """A letter is removed only once its events and their lists are stored."""
+    """A letter is removed only once its events and their lists are stored.
+
+    A catalogue's record stays: a later one may have replaced it.
+    """
     decoder, tally, removed, left = Decoder(settings), Tally(), 0, 0
     with (
         open_list_topic(store, settings) as topic,
@@ -33,7 +36,7 @@ def redeliver(store: Store, settings: Settings) -> Redelivered:
         store.server.session() as session,
     ):
         for page in store.dead_letters.scan(session):
-            events, read = _decode(decoder, page)
+            events, read = _decode(decoder, [row for row in page if not row[0].catalog])
             if len(events):
                 step.publish(step.append(events, ()))
             removed += store.dead_letters.remove(session, read)

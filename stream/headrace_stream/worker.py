@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, closing
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from headrace_stream.announcing import Announcer
 from headrace_stream.backoff import Backoff
 from headrace_stream.batches import Batches
 from headrace_stream.bookmarks import Bookmarks
+from headrace_stream.catalog_topic import CatalogTopic
 from headrace_stream.health import Health
 from headrace_stream.intake import Intake
 from headrace_stream.kafka.feed import Feed
@@ -22,6 +23,7 @@ from headrace_stream.kafka.sending import open_sender
 from headrace_stream.kafka.topics import Topic, Topics
 from headrace_stream.list_topic import ListTopic
 from headrace_stream.metrics import Metrics
+from headrace_stream.racing import first_of
 from headrace_stream.step import Step, arrival_clock
 from headrace_stream.step_thread import StepThread
 
@@ -54,7 +56,7 @@ class Worker:
             self.health.block("worker", "stopping")
 
         with self._thread:
-            await _first_of(stopped(), self._serve())
+            await first_of(stopped(), self._serve())
         log.info("Stopped", events=self.events)
 
     async def _serve(self) -> None:
@@ -73,8 +75,14 @@ class Worker:
             )
             stack.push_async_callback(call, step.close)
             gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
-            while True:
-                await self._patiently(self._consume, topics, store, step, announce)
+
+            async def consume_events() -> None:
+                while True:
+                    await self._patiently(self._consume, topics, store, step, announce)
+
+            name = settings.kafka_catalog_topic
+            catalog = [CatalogTopic(store, settings, name).run()] if name else []
+            await first_of(consume_events(), *catalog)
 
     async def _consume(
         self, topics: Topics, store: Store, step: Step, announcer: Announcer | None
@@ -93,7 +101,7 @@ class Worker:
             health.block("batches", "joining the consumer group")
             health.clear("worker")
             watching = self._watch(topics, topic, feed)
-            await _first_of(batches.run(), feed.keep_fetching(), feed.keep_committing(), watching)
+            await first_of(batches.run(), feed.keep_fetching(), feed.keep_committing(), watching)
         finally:
             await feed.close()
 
@@ -135,17 +143,3 @@ class Worker:
                 self.health.block("worker", str(outage))
                 self.metrics.outages += 1
                 await asyncio.sleep(backoff.after(outage))
-
-
-async def _first_of(*jobs: Coroutine[Any, Any, None]) -> None:
-    """Runs the jobs until one ends, cancels the others and waits for them to wind up."""
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        outcomes = await asyncio.gather(*tasks, return_exceptions=True)
-    for outcome in outcomes:
-        if isinstance(outcome, Exception):
-            raise outcome

@@ -19,6 +19,7 @@ from headrace.events.times import NO_TIME, TIME_LIMIT, read_time, read_unix_time
 from headrace.events.types import own_types
 from headrace.events.values import (
     CLICK,
+    LINK,
     STANDARD_TYPES,
     Ambiguous,
     Invalid,
@@ -33,6 +34,7 @@ from headrace.settings.events import EventSettings
 
 _CLICK_KEY = name_key(CLICK)
 _NO_ITEM = name_key("")
+_LINK_KEY = name_key(LINK)
 _NONE = type(None)
 
 
@@ -62,8 +64,14 @@ def assemble(
     reader = _Reader(columns, size, settings)
     users, user = reader.ids("user", required=True)
     kind = reader.kinds()
+    links = reader.links(kind, users, user)
     item = reader.items(kind)
     time, value = reader.times(), reader.values()
+    if links:
+        rows = np.fromiter(links, np.int64)
+        item[rows], kind[rows] = list(links.values()), _LINK_KEY
+        if record_times_ms is None:  # Dated now, it would outlive every erasure of its user.
+            time[rows[time[rows] == NO_TIME]] = 0
     if record_times_ms is not None and NO_TIME in time:
         time = np.where(time == NO_TIME, record_micros(record_times_ms), time)
     fingerprint = reader.fingerprints()
@@ -84,6 +92,7 @@ class _Reader:
         self.columns, self.size, self.settings = columns, size, settings
         self.faults: Faults = {}
         self.names: dict[int, str] = {}
+        self._link_rows: list[int] = []
 
     def ids(self, role: str, required: bool = False) -> tuple[list[str], Ints]:
         """The distinct ids, "" among them if a row has none, and each row's position there."""
@@ -108,6 +117,33 @@ class _Reader:
                 self.faults.setdefault(row, Fault(f"no {role}", missing=role))
         return list(first), codes
 
+    def links(self, kind: Keys, users: list[str], user: Ints) -> dict[int, int]:
+        """By row, the key of each identify event's alias. One that links nothing is skipped."""
+        name, found = self.settings.identify_event, dict[int, int]()
+        if not name:
+            if _LINK_KEY in self.names:
+                for row in np.flatnonzero(kind == np.uint64(_LINK_KEY)).tolist():
+                    self.faults[row] = Fault("the record is a link, and identify_event is not set")
+            return found
+        for key, role in (name_key(event_type(name)), "alias"), (_LINK_KEY, "item"):
+            column = self.columns.get(role) or Column([None] * self.size)
+            rows = np.flatnonzero(kind == np.uint64(key))
+            cells = rows if column.rows is None else column.rows[rows]
+            for row, cell in zip(rows.tolist(), cells.tolist(), strict=True):
+                try:
+                    alias = read_id(column.cells[cell])
+                except Invalid as error:
+                    self.faults[row] = Fault(f"alias {shown(column.cells[cell])} {error}")
+                    continue
+                if not (alias and users[user[row]]) or alias == users[user[row]]:
+                    if users[user[row]] or self.faults[row].missing:
+                        self.faults[row] = Fault(name, skipped=True)
+                    continue
+                found[row] = name_key(alias)
+                self.names |= {found[row]: alias, _LINK_KEY: LINK}
+        self._link_rows = list(found)
+        return found
+
     def items(self, kind: Keys) -> Keys:
         """The type that erases a user has the item "". A type with no weight need have none."""
         names, codes = self.ids("item")
@@ -118,6 +154,7 @@ class _Reader:
             self.names.update({_NO_ITEM: ""} if erasing.any() else {})
         if "" in names:
             needing = STANDARD_TYPES | own_types(self.settings)
+            erasing[self._link_rows] = True  # Links need none either.
             rows = np.flatnonzero((codes == names.index("")) & ~erasing)
             lacking = Fault("no item", missing="item")
             by_kind = {

@@ -8,6 +8,7 @@ from headrace.events.batch import Events, Refusal
 from headrace.events.columns import record_micros
 from headrace.events.faults import Fault, Faults, Reading
 from headrace.events.parsing import is_framed, parse_records, read_unregistered
+from headrace.events.presets.preset import Record
 from headrace.events.records import read_records
 from headrace.events.values import MAX_RECORD_BYTES, Invalid, read_id
 from headrace.settings.events import EventSettings
@@ -43,14 +44,14 @@ class Decoder:
     def read(
         self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
     ) -> Reading:
-        records, unparsed = parse_records(payloads, self._read_framed)
+        records, unparsed = self.parse(payloads)
         users: list[str | None] | None = None
         bad_keys = Faults()
         if self._settings.user_from_key:
             users = []
             for row, key in enumerate(keys or [None] * len(payloads)):
                 try:
-                    users.append(self._user(key))
+                    users.append(self.key_id(key))
                 except Invalid as error:
                     users.append(None)
                     bad_keys[row] = Fault(f"the record's key is the user, and {error}")
@@ -60,7 +61,11 @@ class Decoder:
             faults[row] = fault._replace(user=faults[row].user)
         return Reading(replace(events, sent=record_micros(record_times_ms)[rows]), faults, rows)
 
-    def _user(self, key: bytes | None) -> str:
+    def parse(self, payloads: Payloads) -> tuple[list[Record], Faults]:
+        return parse_records(payloads, self._read_framed)
+
+    def key_id(self, key: bytes | None) -> str:
+        """The id in a record's key. Raises `Invalid`."""
         user: Any = key
         if key and len(key) > MAX_RECORD_BYTES:
             raise Invalid("it is too long")

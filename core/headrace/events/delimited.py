@@ -104,7 +104,7 @@ def _any_rows(lines: list[str], header: Header) -> _Rows:
     width, time = len(header.names), header.position("timestamp") or 0
     table: list[list[str]] = []
     starts, ends, faults = [], [], {}
-    for start, end, cells in _split(lines, header):
+    for start, end, cells in split_rows(lines, header):
         if isinstance(cells, Fault):
             faults[len(table)], cells = cells, []
         elif not any(map(str.strip, cells)) or cells == header.names:
@@ -128,7 +128,7 @@ def _packed(cells: list[str]) -> Cells:
     return pl.Series(cells, dtype=pl.String).replace("", None)
 
 
-def _split(lines: list[str], header: Header) -> Iterator[tuple[int, int, list[str] | Fault]]:
+def split_rows(lines: list[str], header: Header) -> Iterator[tuple[int, int, list[str] | Fault]]:
     start, padded = 0, header.padded
     while start < len(lines):
         first = start

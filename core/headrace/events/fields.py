@@ -19,6 +19,7 @@ USUAL_NAMES = {
     "value": "value event_value rating",
     "id": "id event_id message_id",
     "list": "list list_id recommendation_id",
+    "alias": "alias previous_id anonymous_id",
 }
 ROLES = tuple(USUAL_NAMES)
 REQUIRED = ("user", "item")

@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,11 +64,17 @@ class _Doubt(HeadraceError):
 
 def read_events(path: str | Path, settings: EventSettings) -> EventFile:
     """Reads the whole file. A bad row is a refusal; a file that cannot be read is an error."""
-    path = Path(path)
+    with reading(Path(path)):
+        return _read_settling_doubts(Path(path), settings)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Explains whatever keeps the file from being read."""
     if path.exists() and not path.is_file():
         raise HeadraceError(f"{path} is a folder or a pipe; name a file")
     try:
-        return _read_settling_doubts(path, settings)
+        yield
     except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise HeadraceError(f"cannot read {path}: {cause}") from None

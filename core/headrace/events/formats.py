@@ -1,22 +1,21 @@
-"""Tells a file's format by its content, and reads it in blocks."""
+"""A file's events, in blocks."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from gzip import GzipFile
-from itertools import chain
 from pathlib import Path
 
 import msgspec
 import polars as pl
 
 from headrace.errors import HeadraceError
-from headrace.events.blocks import Block, as_bytes, open_bytes, open_text, text_blocks
+from headrace.events.blocks import Block, as_bytes
+from headrace.events.containers import json_lines, json_values, parquet_frames, sniff
 from headrace.events.delimited import csv_blocks
 from headrace.events.fields import check_time_is_not_missed, chosen_fields
 from headrace.events.json_tables import regular_table
 from headrace.events.parsing import parse_records
 from headrace.events.presets import preset_advice
-from headrace.events.presets.snowplow import is_plainly_tsv, is_tsv, is_tsv_header
+from headrace.events.presets.snowplow import is_tsv_header
 from headrace.events.records import read_records
 from headrace.events.tables import flat_columns, read_table
 from headrace.events.times import NO_TIME
@@ -24,42 +23,18 @@ from headrace.settings.events import EventSettings
 
 _PARQUET_ROWS = 500_000
 _VENDOR_ROWS = 20_000  # These become Python objects.
-_ROWS_A_BYTE = 100
-_OTHER_FORMATS = {
-    b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
-    b"\xd0\xcf\x11\xe0": "a workbook; save the sheet as CSV",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
-    b"\xfd7zX": "compressed with xz; unpack it, or use gzip",
-    b"BZh9": "compressed with bzip2; unpack it, or use gzip",
-}
 
 
 def file_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
-    with open_bytes(path) as file:
-        magic = file.read(4)
-    if magic in _OTHER_FORMATS:
-        raise HeadraceError(f"{path} is {_OTHER_FORMATS[magic]}")
-    if magic == b"PAR1":
-        return _parquet_blocks(path, settings)
-    rest = text_blocks(path, settings.encoding)
-    first = next(rest, (1, ""))
-    blocks, top = chain([first], rest), first[1][:100_000].lstrip()
-    if top[:1] == "[" and top[1:].lstrip()[:1] in ("{", "]"):
-        return _json_array_blocks(path, settings)
-    if top.startswith("{\n "):  # One object, indented.
-        return _json_array_blocks(path, settings, around=(b"[", b"]"))
-    lines = as_bytes(first[1][:100_000]).split(b"\n", 50)[:50]
-    if is_plainly_tsv(lines[0]) or (settings.preset == "snowplow" and _is_headless(lines)):
-        return _snowplow_blocks(str(path), blocks, settings)
-    # A damaged first line, as `tail -c` leaves, does not make JSON Lines a CSV file.
-    if not top or top.startswith("{") or top.partition("\n")[2].startswith('{"'):
-        return _json_lines_blocks(str(path), blocks, settings)
-    return csv_blocks(str(path), blocks, settings)
-
-
-def _is_headless(lines: list[bytes]) -> bool:
-    """A warehouse's table is as wide as Snowplow's TSV, but has a header and more columns."""
-    return any(map(is_tsv, lines)) and not any(b"unstruct_event_" in line.lower() for line in lines)
+    source, (form, blocks) = str(path), sniff(path, settings)
+    if form == "parquet":
+        frames = parquet_frames(path, _VENDOR_ROWS if settings.preset else _PARQUET_ROWS)
+        return (_table_block(source, frame, start, settings) for start, frame in frames)
+    if form == "json":
+        payloads = json_values(path, settings)
+        return iter([_json_block(source, payloads, range(1, len(payloads) + 1), settings)])
+    readers = {"snowplow": _snowplow_blocks, "json lines": _json_lines_blocks, "csv": csv_blocks}
+    return readers[form](source, blocks, settings)
 
 
 def _json_lines_blocks(
@@ -69,9 +44,7 @@ def _json_lines_blocks(
         if not settings.preset and (block := _regular_block(source, first, text, settings)):
             yield block
             continue
-        lines = as_bytes(text).split(b"\n")
-        numbers = [number for number, line in enumerate(lines, first) if line.strip()]
-        yield _json_block(source, list(filter(bytes.strip, lines)), numbers, settings)
+        yield _json_block(source, *json_lines(first, text), settings)
 
 
 def _snowplow_blocks(
@@ -99,20 +72,6 @@ def _regular_block(source: str, first: int, text: str, settings: EventSettings) 
     return None
 
 
-def _json_array_blocks(
-    path: Path, settings: EventSettings, around: tuple[bytes, bytes] = (b"", b"")
-) -> Iterator[Block]:
-    with open_text(path, settings.encoding) as text:
-        content = as_bytes(text.read().removeprefix("\ufeff")).join(around)
-    try:
-        payloads = list(map(bytes, msgspec.json.decode(content, type=list[msgspec.Raw])))
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise HeadraceError(
-            f"{path} is neither JSON Lines nor one whole JSON value: {error}"
-        ) from None
-    yield _json_block(str(path), payloads, range(1, len(payloads) + 1), settings)
-
-
 def _json_block(
     source: str, payloads: list[bytes], lines: Sequence[int], settings: EventSettings
 ) -> Block:
@@ -122,20 +81,6 @@ def _json_block(
         check_time_is_not_missed(source, sorted(set().union(*records)), chosen_fields(settings))
     reading.faults.update(unparsed)
     return Block(reading, lines, payloads.__getitem__)
-
-
-def _parquet_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
-    with open_bytes(path) as file:
-        scan = pl.scan_parquet(file.read() if isinstance(file, GzipFile) else file)
-        size = scan.select(pl.len()).collect().item()
-        if size > max(_PARQUET_ROWS, _ROWS_A_BYTE * path.stat().st_size):
-            raise HeadraceError(
-                f"{path} claims {size:,} rows, over {_ROWS_A_BYTE} for each of its bytes; "
-                "if that is right, save it as CSV"
-            )
-        step = _VENDOR_ROWS if settings.preset else _PARQUET_ROWS
-        for start in range(0, max(size, 1), step):
-            yield _table_block(str(path), scan.slice(start, step).collect(), start, settings)
 
 
 def _table_block(source: str, frame: pl.DataFrame, start: int, settings: EventSettings) -> Block:

@@ -38,11 +38,7 @@ class Header(NamedTuple):
 def find_header(source: str, text: str, settings: EventSettings) -> Header:
     """The line and separator that name the most roles."""
     chosen = chosen_fields(settings)
-    headers = [
-        _as_header(number, line[:_LONGEST_LINE], separator, chosen)
-        for number, line in enumerate(text.split("\n", _TITLE_LINES)[:-1], 1)
-        for separator in _SEPARATORS
-    ]
+    headers = [_with_layout(header, chosen) for header in header_candidates(text)]
     header = max(headers, key=_likeness)
     if {"user", "item", "fingerprint"} <= set(header.names):
         return header  # Perhaps an export, which is read under any settings.
@@ -55,13 +51,27 @@ def find_header(source: str, text: str, settings: EventSettings) -> Header:
     return header
 
 
-def _as_header(number: int, line: str, separator: str, chosen: Chosen) -> Header:
+def header_candidates(text: str) -> list[Header]:
+    """Each of the first lines under each separator, with no layout."""
+    return [
+        _as_header(number, line[:_LONGEST_LINE], separator)
+        for number, line in enumerate(text.split("\n", _TITLE_LINES)[:-1], 1)
+        for separator in _SEPARATORS
+    ]
+
+
+def _as_header(number: int, line: str, separator: str) -> Header:
     cells = next(csv.reader([line], delimiter=separator))
     names = [cell.strip().strip('"') for cell in cells]
     padded = any(cell != cell.strip() for cell in cells)
+    return Header(number, separator, names, padded, {})
+
+
+def _with_layout(header: Header, chosen: Chosen) -> Header:
+    names = header.names
     layout = find_layout(frozenset(names), chosen)
     layout = {role: [name for name in found if name in names] for role, found in layout.items()}
-    return Header(number, separator, names, padded, layout)
+    return header._replace(layout=layout)
 
 
 def _likeness(header: Header) -> tuple[bool, int, int]:

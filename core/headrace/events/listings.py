@@ -158,7 +158,7 @@ def _hidden(content: Any) -> bool:
 def _expiry(content: Any, settings: EventSettings) -> float | None:
     time = NO_TIME if is_absent(content) else read_time(content, settings)
     # 20270301 or a spreadsheet's day number would hide the item as of 1970.
-    if settings.time_format == "auto" and 0 < time < 10**14 and isinstance(content, str):
+    if settings.time_format == "auto" and 30_000 * 10**6 < time < 22_000_000 * 10**6:
         raise Invalid("may be a date written as a number; write it as 2027-03-01")
     return None if time == NO_TIME else time / 1e6
 

@@ -19,7 +19,7 @@ from headrace.settings.events import EventSettings
 def to_events(events: Any, settings: EventSettings) -> Events:
     """Reads a polars or pandas frame, or mappings. One bad event refuses them all.
 
-    Types that carry no item are left out. Events with no time or id are distinct from
+    Links and types with no item are left out. Events with no time or id are distinct from
     each other and from those of any other call.
     """
     if isinstance(events, pl.LazyFrame):
@@ -39,7 +39,7 @@ def to_events(events: Any, settings: EventSettings) -> Events:
         others = f" ({len(faults) - 1:,} more are bad)" if len(faults) > 1 else ""
         raise HeadraceError(f"event {min(faults)}: {faults[min(faults)].reason}{others}")
     place_timeless(batch, np.arange(len(batch)), lambda: randbits(64))
-    return batch
+    return batch.without_links()
 
 
 def _mappings(events: Any) -> list[Mapping[Any, Any]]:

@@ -34,6 +34,7 @@ def read_records(
     cells = {
         role: first_present([_field(records, name) for name in names])
         for role, names in layout.items()
+        if role != "alias" or settings.identify_event
     }
     if users is not None:
         cells["user"] = users

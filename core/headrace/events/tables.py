@@ -42,14 +42,14 @@ def flat_columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
 def read_table(source: str, table: Table, settings: EventSettings) -> Reading:
     """The events of a table, and the fault of each other row."""
     if _is_exported(table):
-        settings = EventSettings(forget_event=settings.forget_event)
+        settings = EventSettings(**settings.model_dump(include={"forget_event", "identify_event"}))
     if settings.preset and not has_plain_rows(list(table), settings):
         return _read_vendor_table(source, table, settings)
     layout: Layout = table_layout(source, list(table), chosen_fields(settings))
     columns = {
         role: _column(role, [table[name] for name in names], settings)
         for role, names in layout.items()
-        if names
+        if names and (role != "alias" or settings.identify_event)
     }
     if settings.preset and "event" in columns:
         columns["event"] = _vendor_types(columns["event"], settings)

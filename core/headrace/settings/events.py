@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import FilePath, SecretStr, field_validator, model_validator
 
+from headrace.events.values import STANDARD_TYPES
 from headrace.settings.section import Section
 
 _TIME_FORMATS = (
@@ -42,6 +43,11 @@ class EventSettings(Section):
     """The field with the event's own id, if not id, event_id or message_id. "" reads none."""
     list_field: str | None = None
     """The field with the served list that led to the event, if not list or list_id."""
+    alias_field: str | None = None
+    """The field with an identify event's earlier id, if not alias, anonymous_id or previous_id."""
+    identify_event: str | None = None
+    """The event type that links a visitor's earlier id to their account. None by default, since
+    any browser can send a tracking event."""
     forget_event: str | None = None
     """The event type that erases its user, as `headrace forget` does. None by default, since any
     browser can send a tracking event."""
@@ -82,6 +88,13 @@ class EventSettings(Section):
         certificate = self.schema_registry_ca_file or self.schema_registry_cert_file
         if certificate and not url.startswith("https"):
             raise ValueError("a certificate is set, so schema_registry_url must start https://")
+        return self
+
+    @model_validator(mode="after")
+    def _check_identify_event(self) -> Self:
+        name, erasing = (self.identify_event or "").strip(), (self.forget_event or "").strip()
+        if name and (name.lower() in STANDARD_TYPES or name == erasing):
+            raise ValueError("identify_event must be a type of its own, such as identify or login")
         return self
 
     @field_validator("time_format")

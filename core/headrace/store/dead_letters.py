@@ -1,4 +1,4 @@
-"""Records that could not be read as events, kept with their bytes and the reason."""
+"""Records that could not be read, kept with their bytes and the reason."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -67,6 +67,8 @@ class DeadLetter(NamedTuple):
     """The Kafka record's key and milliseconds, which a replay may need for its user and time."""
     user: str | None = None
     """If that much of the record could be read."""
+    catalog: bool = False
+    """It was meant for the catalogue, and is no event."""
 
 
 class DeadLetterCounts(NamedTuple):
@@ -157,6 +159,8 @@ def _id(letter: DeadLetter) -> bytes:
 
 
 def _owners(letter: DeadLetter) -> set[str]:
+    if letter.catalog:
+        return set()
     return {letter.user} if letter.user else likely_owners(letter.raw, letter.key)
 
 

@@ -23,6 +23,7 @@ class MemoryHistories:
 
     def append(self, events: Events, now: int) -> Histories:
         """Adds the events not yet known, as arriving at `now`. Row `u` is `events.users[u]`."""
+        events = events.without_links()  # Only a store in Redis keeps links.
         users = events.users
         self._forget(Requests(events), now)
         bars = Bars(users, (), list(map(self._marks.get, users)) if self._marks else ())

@@ -6,7 +6,7 @@ from headrace.events.fields import ROLES, advice, chosen_fields, nested
 from headrace.events.presets import PRESETS, preset_advice
 from headrace.events.presets.preset import Record, first, small
 from headrace.events.types import own_types
-from headrace.events.values import MAX_PRODUCTS, Invalid, event_type, is_absent, plain, shown
+from headrace.events.values import LINK, MAX_PRODUCTS, Invalid, event_type, is_absent, plain, shown
 from headrace.settings.events import EventSettings
 
 Flat = dict[str, Any]
@@ -22,6 +22,7 @@ class Flattener:
         self.preset, self._name = PRESETS[settings.preset], settings.preset
         self._chosen = dict(zip(ROLES, chosen_fields(settings), strict=True))
         self._forget = settings.forget_event and event_type(settings.forget_event)
+        self._identify = settings.identify_event and event_type(settings.identify_event)
         self._own_types = own_types(settings) | {self._forget}
         self._kinds: dict[str, str | None] = {}
 
@@ -44,6 +45,8 @@ class Flattener:
         for action in self.preset.actions(record):
             name = self._type_of(action)
             events += self._events(action, self.kind(name))
+            if self._identify and event_type(name) == self._identify:
+                events += self._links(action)
             if len(events) > MAX_PRODUCTS:
                 raise Invalid(f"the record has more than {MAX_PRODUCTS:,} products")
         return events or name
@@ -60,6 +63,12 @@ class Flattener:
         if not isinstance(name, str):
             raise Invalid(f"event {shown(name)} is not text")
         return name
+
+    def _links(self, action: Record) -> list[Flat]:
+        """A visitor who has not logged in has only the one id."""
+        link = {role: self._field(role, action) for role in ("user", "timestamp", "id")}
+        alias = self._field("alias", action)
+        return [] if alias in (None, link["user"]) else [link | {"event": LINK, "item": alias}]
 
     def _events(self, action: Record, kind: str | None) -> list[Flat]:
         if not (kind or self.preset.other_type):

@@ -25,6 +25,7 @@ GA4 = Preset(
     },
     fields={
         "user": ["user_id", "user_pseudo_id"],
+        "alias": ["user_pseudo_id"],
         "item": ["item_id"],
         "timestamp": ["event_timestamp"],
         "value": ["quantity"],

@@ -35,6 +35,7 @@ PERSONALIZE = Preset(
     },
     fields={
         "user": ["userId", "USER_ID", "sessionId"],
+        "alias": ["sessionId"],
         "item": ["itemId", "ITEM_ID"],
         "timestamp": ["sentAt", "TIMESTAMP"],
         "value": ["eventValue", "EVENT_VALUE"],

@@ -32,6 +32,7 @@ SEGMENT = Preset(
     },
     fields={
         "user": ["userId", "user_id", "anonymousId", "anonymous_id"],
+        "alias": ["previousId", "previous_id", "anonymousId", "anonymous_id"],
         "item": ["product_id", "productId", "sku"],
         "timestamp": ["timestamp", "originalTimestamp", "original_timestamp", "receivedAt"],
         "value": ["quantity"],

@@ -106,6 +106,7 @@ SNOWPLOW = Preset(
     },
     fields={
         "user": ["user_id", "domain_userid", "network_userid"],
+        "alias": ["domain_userid", "network_userid"],
         "item": ["id", "sku", "ti_sku"],
         "timestamp": ["derived_tstamp", "collector_tstamp"],
         "value": ["quantity", "ti_quantity"],

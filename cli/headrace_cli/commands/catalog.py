@@ -1,0 +1,67 @@
+"""`catalog`."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace_cli.options import COLUMNS, FILE_HELP, REDIS, ROWS_REFUSED, DryRun, with_settings
+
+if TYPE_CHECKING:
+    from headrace.events.listings import Edit
+    from headrace.settings import Settings
+
+app = typer.Typer()
+
+_READING = {name: COLUMNS[name] for name in ("time_format", "time_zone", "encoding")}
+_FIELDS = ("line", "item", "title", "categories", "group", "expires (UTC)", "hidden", "attributes")
+
+
+@app.command()
+@with_settings(REDIS, _READING)
+def catalog(
+    settings: "Settings",
+    file: Annotated[Path, typer.Argument(help=FILE_HELP, exists=True, dir_okay=False)],
+    item_column: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The column with the item's id.")
+    ] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Add or update items: titles, categories, attributes, groups, expiry and hiding."""
+    from headrace.events.listing_files import read_listings
+    from headrace.events.skips import FIRST_ROWS
+    from headrace.store.catalog_edits import apply
+    from headrace.store.store import Store
+    from headrace_cli.reports import warn_of_refusals
+    from headrace_cli.terminal import say, show_table
+
+    edits, lines, refusals = read_listings(file, settings, item_column)
+    told = f"{file}: {len(edits):,} rows read, {len(refusals):,} refused"
+    if dry_run:
+        show_table(map(_as_row, lines[:FIRST_ROWS], edits), _FIELDS)
+        say(f"{told}; nothing was written")
+    else:
+        with Store.open(settings) as store:
+            changed = apply(store.catalog, edits, whole=False)
+            say(f"{told}; {changed:,} items changed, {store.catalog.size():,} in the catalogue")
+    warn_of_refusals(file, len(refusals), refusals)
+    if refusals:
+        raise typer.Exit(ROWS_REFUSED)
+
+
+def _as_row(line: int, edit: "Edit") -> tuple[object, ...]:
+    listing, expires = edit.onto(None), ""
+    if listing.expires is not None:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=listing.expires)
+        expires = f"{moment:%Y-%m-%d %H:%M:%S}"
+    return (
+        line,
+        listing.item,
+        listing.title,
+        "|".join(listing.categories),
+        listing.group or "",
+        expires,
+        str(edit.fields.get("hidden", "")).lower(),
+        ", ".join(f"{name}={value!r}" for name, value in listing.attributes.items()),
+    )

@@ -1,0 +1,98 @@
+"""A catalogue's records from a CSV, JSON Lines or Parquet file, gzipped or not."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from headrace.errors import HeadraceError
+from headrace.events.batch import Refusal
+from headrace.events.containers import TextBlocks, json_lines, json_values, parquet_frames, sniff
+from headrace.events.delimited import split_rows
+from headrace.events.faults import Fault
+from headrace.events.fields import advice
+from headrace.events.files import reading
+from headrace.events.header import Header, header_candidates
+from headrace.events.listings import BadField, Edit, listing_roles, to_edit
+from headrace.events.parsing import parse_records
+from headrace.events.presets.preset import Record
+from headrace.events.values import is_absent
+from headrace.settings.events import EventSettings
+
+_PARQUET_ROWS = 20_000
+
+_Rows = Iterator[tuple[int, Record | Fault]]
+
+
+class ListingFile(NamedTuple):
+    edits: list[Edit]
+    lines: list[int]
+    """The line of each."""
+    refusals: list[Refusal]
+
+
+def read_listings(
+    path: Path, settings: EventSettings, item_field: str | None = None
+) -> ListingFile:
+    """Reads the whole file. A bad row is a refusal; a file that cannot be read is an error."""
+    file = ListingFile([], [], [])
+    with reading(path):
+        for line, row in _rows(path, settings, item_field):
+            try:
+                if isinstance(row, Fault):
+                    file.refusals.append(Refusal(line, b"", row.reason))
+                elif not all(map(is_absent, row.values())):
+                    file.edits.append(to_edit(row, settings, item_field))
+                    file.lines.append(line)
+            except BadField as error:
+                file.refusals.append(Refusal(line, b"", str(error)))
+    return file
+
+
+def _rows(path: Path, settings: EventSettings, item_field: str | None) -> _Rows:
+    form, blocks = sniff(path, settings)
+    if form == "parquet":
+        for start, frame in parquet_frames(path, _PARQUET_ROWS):
+            _check_columns(path, frame.columns, item_field)
+            yield from enumerate(frame.iter_rows(named=True), start + 1)
+    elif form == "json":
+        payloads = json_values(path, settings)
+        yield from _parsed(payloads, range(1, len(payloads) + 1))
+    elif form == "json lines":
+        for first, text in blocks:
+            yield from _parsed(*json_lines(first, text))
+    else:
+        yield from _csv_rows(path, blocks, item_field)
+
+
+def _parsed(payloads: list[bytes], lines: Sequence[int]) -> _Rows:
+    records, faults = parse_records(payloads)
+    return ((line, faults.get(at) or records[at]) for at, line in enumerate(lines))
+
+
+def _csv_rows(path: Path, blocks: TextBlocks, item_field: str | None) -> _Rows:
+    def likeness(header: Header) -> tuple[bool, int, int]:
+        roles = set(listing_roles(tuple(header.names), item_field).values()) - {None}
+        return "item" in roles, len(roles), sum(map(bool, header.names))
+
+    top = next(blocks)[1]
+    header = max(header_candidates(top), key=likeness)
+    names, width = header.names, len(header.names)
+    _check_columns(path, names, item_field)
+    for first, text in chain([(header.line + 1, top.split("\n", header.line)[-1])], blocks):
+        for start, _, cells in split_rows(text.split("\n")[:-1], header):
+            if isinstance(cells, Fault):
+                yield first + start, cells
+            elif len(cells) > width and any(map(str.strip, cells[width:])):
+                hint = f"quote cells that hold {header.separator!r}"
+                yield first + start, Fault(f"the row has {len(cells)} of {width} cells; {hint}")
+            elif cells != names:
+                yield first + start, dict(zip(names, cells, strict=False))
+
+
+def _check_columns(path: Path, names: list[str], item_field: str | None) -> None:
+    if "item" not in listing_roles(tuple(names), item_field).values():
+        raise HeadraceError(f"{path} has no item column {advice('item', names, vendors=False)}")
+    for name in names:
+        if name and names.count(name) > 1:
+            raise HeadraceError(f"{path} has two columns named {name!r}; rename one")

@@ -1,0 +1,77 @@
+import gzip
+import json
+
+import polars as pl
+import pytest
+
+from headrace.errors import HeadraceError
+from headrace.events.listing_files import read_listings
+from headrace.events.listings import BadField, to_listing
+from headrace.model.listing import Listing
+from headrace.settings import Settings
+
+ROWS = [
+    {"movieId": "007", "Title": "A, | B", "genres": "x|y", "tags": "p|q", "expires": "2030-01-01"},
+    {"movieId": "7", "Title": "Ç", "genres": None, "tags": "01", "expires": None},
+]
+LISTINGS = [
+    Listing("007", "A, | B", ("x", "y"), {"tags": ("p", "q")}, expires=1_893_456_000),
+    Listing("7", "Ç", attributes={"tags": "01"}),
+]
+FRAME = pl.DataFrame(ROWS)
+
+
+def read(tmp_path, content, **options):
+    (tmp_path / "items").write_bytes(content.encode() if isinstance(content, str) else content)
+    file = read_listings(tmp_path / "items", Settings(), **options)
+    refusals = {refusal.position: refusal.reason for refusal in file.refusals}
+    return [edit.onto(None) for edit in file.edits], refusals
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        FRAME.write_csv(),
+        gzip.compress(FRAME.write_csv().encode(), mtime=0),
+        ("Our items\n\n" + FRAME.write_csv(separator=";", line_terminator="\r\n")).encode("utf-16"),
+        FRAME.write_ndjson(),
+        json.dumps(ROWS, indent=1),
+    ],
+    ids=["csv", "gzip", "spreadsheet", "lines", "array"],
+)
+def test_every_form_gives_the_same_listings(tmp_path, content):
+    assert read(tmp_path, content) == (LISTINGS, {})
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    columns = {"sku": [7], "categories": [["x"]], "price": [9.5], "hidden": [True]}
+    pl.DataFrame(columns).write_parquet(tmp_path / "table")
+    wanted = Listing("7", "", ("x",), {"price": 9.5}, hidden=True)
+    assert read(tmp_path, (tmp_path / "table").read_bytes()) == ([wanted], {})
+
+
+def test_bad_rows_are_named_by_line_and_cost_only_themselves(tmp_path):
+    rows = 'item,title,hidden,expires\na,"two\nlines",,\n,T,,\nb,T,maybe,\nc,T,,20300101\nd,1,2,3,4\ne,,,\n'
+    listings, refusals = read(tmp_path, rows)
+    assert [listing.item for listing in listings] == ["a", "e"]
+    causes = {4: "no item", 5: "hidden 'maybe'", 6: "write it as 2027-03-01", 7: "5 of 4 cells"}
+    assert refusals.keys() == causes.keys()
+    assert all(cause in refusals[line] for line, cause in causes.items())
+
+
+def test_file_with_no_item_column_says_how_to_name_it(tmp_path):
+    with pytest.raises(HeadraceError, match=r"found: code, title\); name it with --item-column"):
+        read(tmp_path, "code,title\n1,A\n")
+    assert read(tmp_path, "code,title\n1,A\n", item_field="code") == ([Listing("1", "A")], {})
+
+
+@pytest.mark.parametrize(
+    ("field", "content"),
+    [("item", 1.5), ("title", {}), ("title", "\ud800"), ("size", {"a": 1}), ("attributes", 3)]
+    + [("price", float("inf")), ("expires", "soon"), ("expires", 20300101), ("categories", [[]])],
+    ids=ascii,
+)
+def test_bad_field_is_named(field, content):
+    with pytest.raises(BadField, match=field) as caught:
+        to_listing({"item": "a", field: content})
+    assert caught.value.field == field

@@ -1,0 +1,115 @@
+from contextlib import closing
+
+import pytest
+
+from headrace.events.listings import to_edit
+from headrace.model.listing import Listing
+from headrace.store import catalog as stored
+from headrace.store.answers import fresh_list
+from headrace.store.backups import back_up
+from headrace.store.catalog_copy import CatalogCopy
+from headrace.store.catalog_edits import apply
+from headrace.store.live import LiveEngine
+from headrace.store.restoring import restore
+from headrace.store.store import Store
+from store.batches import teach
+
+SHIRT = Listing("007", "Shirt", ("tops",), {"size": "M", "price": 9.5, "tags": ("a",)}, "g", 2e9)
+
+
+def current(store, copy):
+    copy.catch_up(store.catalog.version())
+    return {listing.item: listing.title for listing in copy.catalog}
+
+
+def test_listings_come_back_as_written_and_a_repeat_changes_nothing(store):
+    assert store.catalog.write([SHIRT, Listing("7")]) == 2
+    version = store.catalog.version()
+    assert store.catalog.write([SHIRT], removed=["absent"]) == 0
+    assert store.catalog.version() == version
+    assert store.catalog.write([], removed=["7"]) == 1
+    assert store.catalog.get(["007", "7"]) == [SHIRT, None]
+
+
+def test_copy_reads_only_what_changed(store, monkeypatch):
+    store.catalog.write(Listing(str(number)) for number in range(250))
+    copy = CatalogCopy(store.catalog)
+    assert len(current(store, copy)) == 250
+    monkeypatch.setattr(store.catalog, "scan", None)
+    store.catalog.write([Listing("1", "one")], removed=["2"])
+    found = current(store, copy)
+    assert (len(found), found["1"]) == (249, "one")
+
+
+def test_copy_survives_a_trimmed_log(store, monkeypatch):
+    monkeypatch.setattr(stored, "CHANGES_KEPT", 1)
+    copy = CatalogCopy(store.catalog)
+    store.catalog.write([Listing("a")])
+    current(store, copy)
+    store.catalog.write([], removed=["a"])
+    store.catalog.write([Listing("b")])
+    assert current(store, copy) == {"b": ""}
+
+
+@pytest.mark.parametrize("later", [[], [Listing("c")]])
+def test_copy_follows_redis_back(store, later):
+    server, copy = store.server, CatalogCopy(store.catalog)
+    store.catalog.write([Listing("a", "old")])
+    keys = server.keys.state, server.keys.catalog, server.keys.catalog_changes
+    saved = {key: server.call(("DUMP", key)) for key in keys}
+    store.catalog.write([Listing("a", "new"), Listing("b")])
+    current(store, copy)
+    for key, dump in saved.items():
+        server.call(("RESTORE", key, 0, dump, "REPLACE"))
+    store.catalog.write(later)
+    assert current(store, copy) == {"a": "old"} | {listing.item: "" for listing in later}
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_only_a_record_that_says_so_unhides(store, whole):
+    def after(**fields):
+        apply(store.catalog, [to_edit({"item": "a", **fields})], whole)
+        return store.catalog.get(["a"])[0]
+
+    after(hidden="yes", title="A", colour="red")
+    found = after(size="M")
+    assert (found.hidden, found.title) == (True, "" if whole else "A")
+    assert found.attributes == ({"size": "M"} if whole else {"size": "M", "colour": "red"})
+    assert after(hidden="", size="", colour=None, title="") == Listing("a", hidden=True)
+    assert not after(hidden="false").hidden
+
+
+def test_edit_does_not_undo_a_hiding_that_came_between(store):
+    edit, hidings = to_edit({"item": "a", "title": "A"}), [Listing("a", hidden=True)]
+
+    def change(found):
+        store.catalog.write([hidings.pop()] if hidings else [])
+        return {"a": edit.onto(found["a"])}
+
+    store.catalog.edit(["a"], change)
+    assert store.catalog.get(["a"]) == [Listing("a", "A", hidden=True)]
+
+
+def test_lists_obey_the_catalogue_as_it_changes(store, settings):
+    def listed(live):
+        live.catch_up()
+        nobody = store.histories.read(["nobody"])
+        lists = live.engine.recommend(nobody.histories, 10, nobody.stamp)
+        return {lists.names[row] for row in lists.rows[0, : lists.lengths[0]]}
+
+    teach(store, settings, [(user, item) for user in "uv" for item in "abc"])
+    with closing(LiveEngine(store, settings, checkpoints=False)) as live:
+        assert listed(live) == {"a", "b", "c"}
+        store.catalog.write([Listing("a", hidden=True), Listing("b", expires=1.0)])
+        assert listed(live) == {"c"} and live.catalog.get("a").hidden
+    assert [entry["item"] for entry in fresh_list(store, settings, "x", 10)["items"]] == ["c"]
+
+
+def test_backup_holds_the_catalogue(store, settings, tmp_path):
+    store.catalog.write([SHIRT])
+    back_up(store, tmp_path / "backup")
+    target = settings.model_copy(update={"key_prefix": settings.key_prefix + ":copy"})
+    restore(target, tmp_path / "backup")
+    with Store.open(target) as other:
+        assert other.catalog.get(["007"]) == [SHIRT]
+        assert current(other, CatalogCopy(other.catalog)) == {"007": "Shirt"}
