@@ -1,16 +1,38 @@
 """The whole loop in memory, with no servers."""
 
 import time
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict, Unpack
 
+from headrace.errors import HeadraceError
 from headrace.events.clock import EventClock
+from headrace.events.listings import to_listing
 from headrace.events.memory import to_events
+from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.model.fitting import fit
+from headrace.model.histories import visit
 from headrace.model.lessons import Lessons
+from headrace.model.listing import Listing
 from headrace.model.lists import Entry
+from headrace.model.query import Query, Reasons
 from headrace.settings import Settings
 from headrace.store.memory import MemoryHistories
+
+Ids = str | int | Iterable[str | int]
+
+
+class Filters(TypedDict, total=False):
+    """What any list can be asked. Where several are allowed, so is one."""
+
+    categories: Ids
+    """An item must be in one of them."""
+    attributes: Mapping[str, Any]
+    """For every name, an item must have the value, or one of the values."""
+    exclude: Ids
+    candidates: Ids
+    """Only these are ranked."""
+    per_category: int
 
 
 class Recommender:
@@ -22,12 +44,16 @@ class Recommender:
     >>> recommender.refit()
     >>> [entry.item for entry in recommender.recommend("cy", 10)]
     ['mug', 'soap']
+    >>> recommender.update_catalog([{"item": "soap", "category": "bath"}])
+    >>> [entry.item for entry in recommender.recommend("cy", categories="bath")]
+    ['soap']
     """
 
     def __init__(self, settings: Settings | None = None) -> None:
         self.settings = settings or Settings()
         self._histories = MemoryHistories()
         self._engine = Engine(self.settings)
+        self._catalog = Catalog()
         self._clock = EventClock()
 
     def learn(self, events: Any) -> None:
@@ -41,12 +67,69 @@ class Recommender:
         histories = self._histories.append(batch, arrival)
         self._engine.learn(Lessons.of(histories, batch.names, self.settings))
 
+    def update_catalog(self, items: Any = (), removed: Ids = ()) -> None:
+        """Takes a polars or pandas frame, or mappings or `Listing`s. Each replaces its whole item.
+
+        If one is bad, none is taken. Expiry goes by the time of the newest event.
+        """
+        if hasattr(items, "iloc"):
+            items = items.astype(object).where(items.notna(), None).to_dict("records")
+        elif hasattr(items, "to_dicts"):
+            items = items.to_dicts()
+        elif isinstance(items, Mapping | Listing | str):
+            items = [items]
+        self._catalog.update([_listing(each) for each in items], _texts(removed))
+        self._engine.use_catalog(self._catalog)
+
     def refit(self) -> None:
         """Does the nightly job on everything learned so far."""
-        self._engine = fit(*self._histories.everything(), self.settings)
+        self._engine = fit(*self._histories.everything(), self.settings, self._catalog)
 
-    def recommend(self, user: str | int, k: int = 10) -> list[Entry]:
+    def recommend(self, user: str | int, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
         """The user's best `k` items, best first. An unknown user gets trending items."""
-        return self._engine.recommend(
-            self._histories.read([str(user)]), k, self._clock.now
-        ).entries(0)
+        histories = self._histories.read([str(user)])
+        return self._engine.answer(histories, [_query(k, filters)], self._clock.now).entries(0)
+
+    def recommend_after(self, items: Ids, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
+        """For someone who has just met `items`, such as a cart's. Nothing is stored."""
+        now = self._clock.now
+        return self._engine.answer(visit(_texts(items), now), [_query(k, filters)], now).entries(0)
+
+    def similar(self, item: str | int, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
+        """The `k` items most like one."""
+        return self._engine.similar(str(item), _query(k, filters), self._clock.now).entries(0)
+
+    def explain(self, user: str | int, item: str | int) -> Reasons:
+        """Why the item has its score for the user. Empty if it is unknown, or one they have met."""
+        histories = self._histories.read([str(user)])
+        return self._engine.explain(histories, 0, [str(item)], self._clock.now)[0]
+
+
+def _listing(item: Any) -> Listing:
+    if not isinstance(item, Listing | Mapping):
+        example = "{'item': 'i1', 'title': 'Tea'}"
+        raise HeadraceError(f"an item is a mapping such as {example}, not {type(item).__name__}")
+    return item if isinstance(item, Listing) else to_listing(item)
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    each = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    return tuple(str(value).lower() if isinstance(value, bool) else str(value) for value in each)
+
+
+def _query(k: int, filters: Filters) -> Query:
+    if not filters:
+        return Query(k)
+    if unknown := filters.keys() - Filters.__annotations__.keys():
+        known = ", ".join(Filters.__annotations__)
+        raise HeadraceError(f"there is no filter named {min(unknown)}; use {known}")
+    given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
+    attributes = given.get("attributes", {}).items()
+    return Query(
+        k,
+        categories=_texts(given.get("categories", ())),
+        attributes=tuple((name, text) for name, values in attributes for text in _texts(values)),
+        exclude=_texts(given.get("exclude", ())),
+        candidates=_texts(given["candidates"]) if "candidates" in given else None,
+        per_category=given.get("per_category"),
+    )

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from headrace.arrays import Bytes, Ints, Longs
+from headrace.arrays import Ints, Longs
 from headrace.errors import HeadraceError
 from headrace.model.lists import Lists, empty_lists
 from headrace.model.profile import BARRED, Past
 from headrace.model.query import Query
-from headrace.model.ranker import Ranker
+from headrace.model.ranker import fixed_blend
+from headrace.model.scoring import Scorer
 from headrace.model.stock import Allowed
 from headrace.model.variety import Picks
 
@@ -22,13 +23,15 @@ RANKED_WHOLE = 1024
 """A filter that leaves no more items than this has them all ranked, with no retrieval."""
 _DEPTH = 3
 """How many times `k` entries are ranked at first, where rules may refuse some."""
+_LIKING = fixed_blend({"taste_dot": 1})
 
 
 class Request:
     """One query, for any number of users."""
 
-    def __init__(self, engine: "Engine", query: Query, now: int, ranker: Ranker) -> None:
-        self._engine, self._query, self._now, self._ranker = engine, query, now, ranker
+    def __init__(self, scorer: Scorer, query: Query) -> None:
+        engine = scorer.engine
+        self._scorer, self._engine, self._query, self._now = scorer, engine, query, scorer.now
         cap = engine.settings.per_category if query.per_category is None else query.per_category
         if cap is not None and cap < 1:
             raise HeadraceError(f"per_category is {cap}; ask for 1 or more")
@@ -44,39 +47,29 @@ class Request:
         marks = self._allowed.marks if self._allowed else None
         slots = self._slots(len(lists))
         if engine.stock.groups or self._cap:
-            ranked = self._rank(past, offsets, _DEPTH * k, marks, self._offered)
-            lists.sources[:], users = ranked.sources, range(len(lists))
+            ranked = self._scorer.best(past, offsets, _DEPTH * k, marks, self._offered)
+            lists.sources[:], users = ranked.sources, list(range(len(lists)))
         else:
-            engine.score(self._ranker, past, offsets, self._now, marks, self._offered, lists)
-            ranked, users = lists, slots.keys()  # type: ignore[assignment]
+            self._scorer.fill(past, offsets, marks, self._offered, lists)
+            ranked, users = lists, list(slots)
         for user in users:
             picks, span = Picks(engine.stock, k, self._cap), offsets[user : user + 2]
             if user in slots:
-                picks.offer(*ranked.columns(user), most=1)
-                arms = engine.bandit.arms(engine.live.trend, len(engine.items), self._allowed)
-                tried = self._rank(past, span, len(arms) or 1, marks, arms)
-                picks.offer(*tried.columns(0), most=slots[user])
+                rows, scores = ranked.columns(user)
+                picks.offer(rows[:1], scores[:1])
+                self._explore(picks, past, span, slots[user], rows[:k])
             picks.offer(*ranked.columns(user))
             if picks.room and ranked.lengths[user] == ranked.rows.shape[1]:
                 self._top_up(picks, past, span)
             rows = picks.best_first()
             lists.write(user, rows, [picks.scores[row] for row in rows])
-        if self._explores:
-            np.add.at(engine.bandit.shown, lists.rows[np.arange(k) < lists.lengths[:, None]], 1)
-
-    @property
-    def _explores(self) -> bool:
-        query = self._query
-        return (
-            query.explore and query.candidates is None and self._engine.settings.explore_share > 0
-        )
 
     def _slots(self, users: int) -> dict[int, int]:
         """How many entries go to exploration, for the users who get any. The best never does."""
-        k = self._query.k
-        if not self._explores or k == 1:
+        query, k, share = self._query, self._query.k, self._engine.settings.explore_share
+        if not (query.explore and share) or query.candidates is not None or k == 1:
             return {}
-        chance = min(self._engine.settings.explore_share * k / (k - 1), 1)
+        chance = min(share * k / (k - 1), 1)
         drawn = self._engine.bandit.random.binomial(k - 1, chance, users).tolist()
         return {user: slots for user, slots in enumerate(drawn) if slots}
 
@@ -99,12 +92,15 @@ class Request:
         few = self._allowed.rows if self._allowed else None
         return few if few is not None and len(few) <= RANKED_WHOLE else None
 
-    def _rank(
-        self, past: Past, offsets: Longs, k: int, marks: Bytes | None, offered: Ints | None
-    ) -> Lists:
-        lists = empty_lists(len(offsets) - 1, k, self._engine.names)
-        self._engine.score(self._ranker, past, offsets, self._now, marks, offered, lists)
-        return lists
+    def _explore(self, picks: Picks, past: Past, span: Longs, slots: int, usual: list[int]) -> None:
+        """Takes the bandit's arms that best suit the user's taste, at their real scores."""
+        engine, marks = self._engine, self._allowed.marks if self._allowed else None
+        arms = engine.bandit.arms(engine.live.trend, len(engine.items), self._allowed)
+        arms = np.array([row for row in arms.tolist() if row not in usual], np.int32)
+        liked = Scorer(engine, _LIKING, self._now).best(past, span, slots, marks, arms)
+        chosen = liked.rows[0, : liked.lengths[0]]
+        picks.offer(*self._scorer.best(past, span, slots, marks, chosen).columns(0))
+        engine.bandit.shown[chosen] += 1
 
     def _top_up(self, picks: Picks, past: Past, span: Longs) -> None:
         """Retrieves again without all that the rules now refuse, until no item is left."""
@@ -114,7 +110,7 @@ class Request:
             marks[stock.with_groups(list(picks.scores))] |= BARRED
             for category in picks.full_categories():
                 marks[stock.in_category(category)] |= BARRED
-            more = self._rank(past, span, depth, marks, self._offered)
+            more = self._scorer.best(past, span, depth, marks, self._offered)
             picks.offer(*more.columns(0))
             if more.lengths[0] < depth:
                 break

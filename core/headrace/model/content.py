@@ -16,10 +16,10 @@ from headrace.model.taste import Taste
 from headrace.names import name_key
 
 BUCKETS = 2**15
-RIDGE = 1.0
+RIDGES = (0.3, 1.0, 3.0, 10.0)
 MOST_ITEMS = 100_000
 """The map learns from so many items, those with the longest factors."""
-_STEPS = 20
+_STEPS, _MOST_TO_CHOOSE_BY = 20, 20_000
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 """Chinese and Japanese have no spaces, so there a character is a word."""
 
@@ -36,7 +36,11 @@ def learn_map(catalog: Catalog | None, names: list[str], taste: Taste) -> Floats
     if not rows:
         return no_map(len(taste.diagonal))
     features = _features([known[row] for row in rows])
-    return _ridge(features, taste.factors[rows])
+    used, targets = np.unique(features.indices), taste.factors[rows]
+    features = features[:, used]
+    content_map = np.zeros((BUCKETS, targets.shape[1]), np.float32)
+    content_map[used] = _ridge(features, targets, _best_ridge(features, targets))
+    return content_map
 
 
 def guess(content_map: Floats, listings: Sequence[Listing]) -> Floats:
@@ -68,13 +72,25 @@ def _features(listings: Sequence[Listing]) -> sp.csr_array:
     return sp.csr_array((values, columns, np.append(0, counts.cumsum())), (len(counts), BUCKETS))
 
 
-def _ridge(features: sp.csr_array, targets: Floats) -> Floats:
-    """Solves (X'X + RIDGE) W = X'Y by conjugate gradients, every column at once."""
+def _best_ridge(features: sp.csr_array, targets: Floats) -> float:
+    """The one that best guesses a fifth of the items from the others."""
+    places = np.arange(min(len(targets), _MOST_TO_CHOOSE_BY))
+    held, kept = places[places % 5 == 2], places[places % 5 != 2]
+
+    def error(ridge: float) -> float:
+        guessed = features[held] @ _ridge(features[kept], targets[kept], ridge)
+        return float(np.square(guessed - targets[held]).sum())
+
+    return min(RIDGES, key=error)
+
+
+def _ridge(features: sp.csr_array, targets: Floats, ridge: float) -> Floats:
+    """Solves (X'X + ridge) W = X'Y by conjugate gradients, every column at once."""
     residual = features.T @ targets
     solution, direction = np.zeros_like(residual), residual.copy()
     size = (residual * residual).sum(0)
     for _ in range(_STEPS):
-        moved = features.T @ (features @ direction) + np.float32(RIDGE) * direction
+        moved = features.T @ (features @ direction) + np.float32(ridge) * direction
         step = size / ((direction * moved).sum(0) + np.float32(1e-30))
         solution += step * direction
         residual -= step * moved

@@ -29,13 +29,13 @@ from headrace.model.histories import Histories, visit
 from headrace.model.index import Index
 from headrace.model.items import Items, pack_names, unpack_names
 from headrace.model.lessons import Columns, Lessons
-from headrace.model.lists import PERSONAL, TRENDING, Lists, empty_lists
+from headrace.model.lists import Lists, empty_lists
 from headrace.model.live import Switches, copy_rows, empty_live, learn
 from headrace.model.profile import Past
 from headrace.model.query import Query, Reasons
 from headrace.model.ranker import LIKENESS, Ranker, fixed_blend
-from headrace.model.ranking import rank_users
 from headrace.model.repeats import hidden_until
+from headrace.model.scoring import Scorer
 from headrace.model.stock import Stock
 from headrace.model.strangers import with_strangers
 from headrace.model.taste import Taste, arrange, no_taste, searching
@@ -147,7 +147,8 @@ class Engine:
         """The reasons for each item's score. For a list of `similar`, pass a visit to its item."""
         own = slice(*histories.offsets[user : user + 2])
         past = Past._make(column[own] for column in self.past(histories))
-        return explain(self, _LIKENESS if similar else self.ranker, past, self.rows_of(items), now)
+        scorer = Scorer(self, _LIKENESS if similar else self.ranker, now)
+        return explain(scorer, past, self.rows_of(items))
 
     def rank(
         self, past: Past, offsets: Longs, query: Query | int, now: int, ranker: Ranker | None = None
@@ -167,7 +168,7 @@ class Engine:
         query = query if isinstance(query, Query) else Query(query)
         _check_length(query.k)
         lists = empty_lists(len(offsets) - 1, query.k, self.names)
-        request = Request(self, query, now, ranker or self.ranker)
+        request = Request(Scorer(self, ranker or self.ranker, now), query)
 
         def rank_some(first: int, last: int) -> slice:
             request.fill(past, offsets[first : last + 1], lists.part(slice(first, last)))
@@ -175,41 +176,6 @@ class Engine:
 
         with under_way(rank_some, len(lists), 32) as ready:
             yield lists, ready
-
-    def score(
-        self,
-        ranker: Ranker,
-        past: Past,
-        offsets: Longs,
-        now: int,
-        marks: Bytes | None,
-        offered: Ints | None,
-        out: Lists,
-    ) -> None:
-        """Writes each user's best of `offered`, or of all items, less those that `marks` bars."""
-        model, found = self.model, np.empty((len(out), 0), np.int64)
-        if offered is not None:
-            if not len(offered):
-                out.sources[:] = np.where(np.diff(offsets), PERSONAL, TRENDING)
-                return
-            model = model._replace(offered=offered)
-        elif self.index:
-            found = self.index.search(self.search_vectors(past, offsets))
-        with self.workspace(max(out.rows.shape[1], len(model.offered)), marks) as space:
-            outputs = out.rows, out.scores, out.lengths, out.sources
-            rank_users(model, ranker, past, offsets, now, found, space, *outputs)
-
-    def features(self, past: Past, rows: Ints, now: int) -> tuple[Ints, Floats, Floats]:
-        """Those of `rows` that one user may be shown, the user's features, and theirs."""
-        model, offsets = self.model._replace(offered=rows), np.array([0, len(past.row)])
-        found, out = np.empty((1, 0), np.int64), empty_lists(1, 1, self.names)
-        with self.workspace(len(rows)) as space:
-            outputs = out.rows, out.scores, out.lengths, out.sources
-            rank_users(model, self.ranker, past, offsets, now, found, space, *outputs)
-            count = space.candidates.filled[0] if len(rows) else 0
-            tiles = space.tiles[: count // space.tiles.shape[2] + 1]
-            table = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:count]
-            return space.candidates.rows[:count].copy(), space.user_features.copy(), table.copy()
 
     def search_vectors(self, past: Past, offsets: Longs) -> Floats:
         """What each user searches the factors with; zeros if they have no fitted item."""

@@ -1,7 +1,6 @@
 """Why items have their scores."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,18 +11,19 @@ from headrace.model.neighbours import READINGS
 from headrace.model.profile import Past
 from headrace.model.query import Reasons
 from headrace.model.ranker import Ranker
+from headrace.model.scoring import Scorer
 from headrace.model.trend import SPEEDS
-
-if TYPE_CHECKING:
-    from headrace.model.engine import Engine
 
 TRIED, NAMED = 32, 3
 """Of so many of a user's newest items, so many are named as an entry's causes."""
 
+# The features' rough log, which is read off a float's bits.
+_NO_READING = float(np.float32(np.float32(FAINTEST_READING).view(np.int32))) * 2**-23 - 127
+
 _SIGNALS: dict[str, tuple[Sequence[str], float]] = {
     "fold_in": (("taste_cosine", "visit_cosine", "taste_dot", "visit_dot"), 0),
     "sgd": (("sgd_visit", "sgd_taste"), 0),
-    "covisitation": (tuple(READINGS), np.log2(FAINTEST_READING)),
+    "covisitation": (tuple(READINGS), _NO_READING),
     "repeat": (("liked_before",), 0),
     "trend": ([f"trend_{speed}" for speed in range(SPEEDS)], FAINTEST_TREND),
 }
@@ -32,32 +32,33 @@ _MEMBERS = np.array([np.isin(ITEM_FEATURES, names) for names, _ in _SIGNALS.valu
 _SILENT = _MEMBERS @ [value for _, value in _SIGNALS.values()]
 
 
-def explain(engine: "Engine", ranker: Ranker, past: Past, rows: Ints, now: int) -> list[Reasons]:
+def explain(scorer: Scorer, past: Past, rows: Ints) -> list[Reasons]:
     """`past` is one user's. An item that has no score for them gets no reasons.
 
     One of their items counts for as much as the personal signals' parts fall without it.
     """
-    offered, user, features = engine.features(past, rows[rows >= 0], now)
+    whole = scorer.describe(past, rows[rows >= 0])
+    offered = whole.rows
     if not len(offered):
         return [Reasons({}, []) for _ in rows]
     liked = past.row[-RECENT:][(past.weight[-RECENT:] > 0) & (past.row[-RECENT:] >= 0)]
     own = list(dict.fromkeys(liked[::-1].tolist()))[:TRIED]
-    users, tables = [user], [features]
+    tried = [whole]
     for row in own:
         weights = np.where((past.row == row) & (past.weight > 0), np.float32(0), past.weight)
-        _, user, features = engine.features(past._replace(weight=weights), offered, now)
-        users.append(user)
-        tables.append(features)
-    parts, base = split_scores(ranker, np.array(users, float), np.array(tables, float))
+        tried.append(scorer.describe(past._replace(weight=weights), offered))
+    _, users, features, content = (np.array(each, float) for each in zip(*tried, strict=True))
+    parts, base = split_scores(scorer.ranker, users, features)
+    parts = np.dstack((content, parts))
     personal = parts[..., :-1].sum(-1)
     losses = personal[0] - personal[1:]
 
     reasons = {}
     for place, row in enumerate(offered.tolist()):
-        signals = dict(zip(_SIGNALS, parts[0, place].tolist(), strict=True))
+        signals = dict(zip(("content", *_SIGNALS), parts[0, place].tolist(), strict=True))
         signals = {name: part for name, part in signals.items() if abs(part) > 1e-6}
         causes = np.argsort(-losses[:, place], kind="stable")[:NAMED]
-        because = [(engine.names[own[at]], float(losses[at, place])) for at in causes]
+        because = [(scorer.engine.names[own[at]], float(losses[at, place])) for at in causes]
         reasons[row] = Reasons(
             signals | {"base": float(base[0, place])}, [each for each in because if each[1] > 1e-6]
         )

@@ -19,19 +19,25 @@ class Bandit:
     def __init__(self, seed: int) -> None:
         self.random = np.random.default_rng(seed)
         self.shown: Floats = np.zeros(1, np.float32)
+        """By row: how many slots it has been given."""
+        self._before: Floats = np.zeros(1, np.float32)
+        """Its events before the first of them, which are no reward."""
 
     def grow(self, capacity: int) -> None:
-        self.shown = np.pad(self.shown, (0, capacity - len(self.shown)))
+        more = 0, capacity - len(self.shown)
+        self.shown, self._before = np.pad(self.shown, more), np.pad(self._before, more)
 
     def arms(self, trend: Trend, items: int, allowed: Allowed | None) -> Ints:
         """Of a sample of little-known items, those that draw the highest rates of events."""
         among = allowed.rows if allowed else None
         count = items if among is None else len(among)
-        rows = self.random.choice(count, min(count, SAMPLE), replace=False, shuffle=False)
-        rows = rows if among is None else among[rows]
+        drawn = self.random.choice(count, min(count, SAMPLE), replace=False, shuffle=False)
+        rows: Ints = drawn.astype(np.int32) if among is None else among[drawn]
         born, marks = trend.items[rows, BORN_CLOCK] > 0, allowed.marks[rows] if allowed else 0
         events = born * np.exp2(trend.items[rows, SLOWEST] - trend.clock[0] / HALF_LIVES[SLOWEST])
         fit = (born | (marks & LISTED > 0)) & (marks & BARRED == 0) & (events < KNOWN_AFTER)
-        rows = rows[fit]
-        rates = self.random.beta(1 + events[fit], PRIOR_SHOWINGS + self.shown[rows])
-        return rows[np.argsort(-rates)[:ARMS]].astype(np.int32)
+        rows, events = rows[fit], events[fit]
+        shown = self.shown[rows]
+        before = self._before[rows] = np.where(shown, self._before[rows], events)
+        rates = self.random.beta(1 + np.maximum(events - before, 0), PRIOR_SHOWINGS + shown)
+        return rows[np.argsort(-rates)[:ARMS]]

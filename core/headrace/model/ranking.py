@@ -5,16 +5,24 @@ import numpy as np
 from headrace.arrays import Bytes, Floats, Ints, Longs
 from headrace.kernels import kernel, lean
 from headrace.model.describing import Model, Workspace, describe
+from headrace.model.features import ITEM_FEATURES
 from headrace.model.lists import PERSONAL, TRENDING
 from headrace.model.profile import Past
 from headrace.model.ranker import UNITS, Ranker, score
 from headrace.model.simd import LANES
+from headrace.model.trend import Trend, is_born
+
+_FACTOR_FEATURES = tuple(
+    map(ITEM_FEATURES.index, ("taste_dot", "visit_dot", "taste_cosine", "visit_cosine", "norm"))
+)
+_FAINT_LIKING = 0.01
 
 
 @kernel
 def rank_users(
     model: Model,
     ranker: Ranker,
+    by_content: bool,
     past: Past,
     offsets: Longs,
     now: int,
@@ -25,16 +33,40 @@ def rank_users(
     lengths: Ints,
     sources: Bytes,
 ) -> None:
-    """Writes a list for each of the users that `offsets` delimits."""
+    """Writes a list for each of the users that `offsets` delimits.
+
+    With `by_content`, `space.candidates.scores` is left holding each candidate's `content`.
+    """
     biases = np.empty(UNITS, np.float32)
     units = np.empty((len(space.tiles), UNITS, LANES), np.float32)
     scored, k = np.empty(len(space.tiles) * LANES, np.float32), rows.shape[1]
+    content = space.candidates.scores
     for user in range(len(lengths)):
         count = describe(model, past, offsets[user], offsets[user + 1], now, k, found[user], space)
         tiles = space.tiles[: (count + LANES - 1) // LANES]
+        if by_content:
+            _take_content(model.live.trend, space.candidates.rows[:count], tiles, content)
         score(ranker, space.user_features, tiles, biases, units, scored)
+        for place in range(count * by_content):
+            scored[place] += content[place]
         lengths[user] = keep_best(space.candidates.rows, scored, count, rows[user], scores[user])
         sources[user] = PERSONAL if space.user_features[0] else TRENDING
+
+
+@lean
+def _take_content(trend: Trend, rows: Ints, tiles: Floats, content: Floats) -> None:
+    """Takes the guessed factors of items with no events out of the ranker's hands.
+
+    It learned on fitted factors, and orders guessed ones badly. Their part of the score, `content`,
+    is about the log of the liking that long-term taste predicts.
+    """
+    for place, row in enumerate(rows):
+        tile, lane = divmod(place, LANES)
+        content[place] = 0
+        if not is_born(trend, row):
+            content[place] = np.arcsinh(tiles[tile, _FACTOR_FEATURES[0], lane] / _FAINT_LIKING)
+            for feature in _FACTOR_FEATURES:
+                tiles[tile, feature, lane] = 0
 
 
 @lean

@@ -1,7 +1,7 @@
 """The catalogue by an engine's rows: which items a list may hold."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -30,6 +30,10 @@ class Allowed(NamedTuple):
 
 class Stock:
     """An item that the catalogue lacks passes every rule but a filter."""
+
+    _on_show: tuple[int, int, Bytes]
+    """The times between which some marks hold, and those marks."""
+    _filtered: Callable[..., Allowed]
 
     def __init__(self, capacity: int) -> None:
         self.listings: dict[int, Listing] = {}
@@ -87,8 +91,7 @@ class Stock:
         return self._filtered((category,), (), -FOREVER).rows
 
     def _forget_masks(self) -> None:
-        self._on_show: tuple[int, int, Bytes] = 0, 0, self._listed
-        """The marks, and the times between which they hold."""
+        self._on_show = 0, 0, self._listed
         self._filtered = lru_cache(_CACHED_FILTERS)(self._filter)
 
     def _filter(

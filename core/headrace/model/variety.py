@@ -19,11 +19,10 @@ class Picks:
     def room(self) -> int:
         return self._k - len(self.scores)
 
-    def offer(self, rows: list[int], scores: list[float], most: int | None = None) -> None:
+    def offer(self, rows: list[int], scores: list[float]) -> None:
         taken, groups, cap = self.scores, self._stock.groups, self._cap
-        full = self._k if most is None else min(self._k, len(taken) + most)
         for row, score in zip(rows, scores, strict=True):
-            if len(taken) >= full:
+            if len(taken) >= self._k:
                 return
             group = groups.get(row)
             if row in taken or group in self._groups:

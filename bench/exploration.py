@@ -1,0 +1,82 @@
+"""What exploration costs and gains, in a closed loop: `python bench/exploration.py`.
+
+After a start on the old items, users click only what their lists show. Each item has a topic,
+which the catalogue tells, and an appeal, which only clicks do. See docs/cold-start.md.
+"""
+
+import numpy as np
+import polars as pl
+
+from headrace import Listing, Settings
+from headrace.events.memory import to_events
+from headrace.model.catalog import Catalog
+from headrace.model.fitting import fit
+from headrace.model.lessons import SECOND, Lessons
+from headrace.model.query import Query
+from headrace.store.memory import MemoryHistories
+
+SHARES, SEEDS = (0, 0.02, 0.05, 0.1, 0.2), range(5)
+USERS, VISITORS, TOPICS, K = 2000, 300, 10, 10
+OLD_ITEMS, NEW_A_ROUND, ROUNDS, ROUNDS_A_REFIT = 1000, 20, 24, 12
+START = 1_700_000_000
+
+
+class Shop:
+    def __init__(self, share, seed):
+        self.random, self.settings = np.random.default_rng(seed), Settings(explore_share=share)
+        items = OLD_ITEMS + NEW_A_ROUND * ROUNDS
+        self.topic, self.appeal = (
+            self.random.integers(TOPICS, size=items),
+            self.random.beta(1, 6, items),
+        )
+        self.liked = self.random.integers(TOPICS, size=USERS)
+        self.store, self.catalog, self.now = MemoryHistories(), Catalog(), START * SECOND
+        self.stock(OLD_ITEMS)
+        self.click(np.arange(USERS).repeat(60), self.random.integers(OLD_ITEMS, size=USERS * 60))
+
+    def stock(self, count):
+        rows = range(len(self.catalog), len(self.catalog) + count)
+        self.catalog.update(Listing(str(row), categories=(str(self.topic[row]),)) for row in rows)
+
+    def click(self, users, items):
+        """Stores the clicks on what was shown, and returns their lessons."""
+        chance = self.appeal[items] * np.where(self.topic[items] == self.liked[users], 1, 0.1)
+        clicked = self.random.permutation(np.flatnonzero(self.random.random(len(items)) < chance))
+        times = self.now // SECOND + np.arange(len(clicked))
+        self.now += (len(clicked) + 3600) * SECOND
+        frame = pl.DataFrame({"user": users[clicked], "item": items[clicked], "timestamp": times})
+        events = to_events(frame, self.settings)
+        return Lessons.of(self.store.append(events, self.now), events.names, self.settings)
+
+    def run(self):
+        """Clicks a list, and the shares of all items and of the new ones that were shown."""
+        clicks, shown = 0, np.zeros(len(self.topic), bool)
+        for round_ in range(ROUNDS):
+            if round_ % ROUNDS_A_REFIT == 0:
+                engine = fit(*self.store.everything(), self.settings, self.catalog)
+            self.stock(NEW_A_ROUND)
+            engine.use_catalog(self.catalog)
+            users = self.random.choice(USERS, VISITORS, replace=False)
+            histories = self.store.read(list(map(str, users)))
+            lists = engine.answer(histories, [Query(K, explore=True)] * VISITORS, self.now)
+            items = np.array(lists.names, int)[lists.rows].ravel()
+            shown[items] = True
+            lessons = self.click(users.repeat(K), items)
+            clicks += len(lessons.columns.item)
+            engine.learn(lessons)
+        return clicks / (ROUNDS * VISITORS), shown.mean(), shown[OLD_ITEMS:].mean()
+
+
+def main():
+    print("| share | clicks a list | against none | items shown | new items shown |")
+    print("|---|---|---|---|---|")
+    runs = {share: np.array([Shop(share, seed).run() for seed in SEEDS]) for share in SHARES}
+    for share, results in runs.items():
+        clicks, shown, new = results.mean(0)
+        changes = results[:, 0] / runs[0][:, 0] - 1
+        change = f"{changes.mean():+.1%} ± {changes.std(ddof=1) / len(changes) ** 0.5:.1%}"
+        print(f"| {share} | {clicks:.3f} | {change} | {shown:.0%} | {new:.0%} |")
+
+
+if __name__ == "__main__":
+    main()
