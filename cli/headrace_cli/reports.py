@@ -131,8 +131,8 @@ def outcome_rows(report: "Report") -> Iterator[tuple[str, str]]:
 
 def _rates(rates: "Rates") -> str:
     return (
-        f"{rates.lists:,} lists, {rates.clicks:,} clicks ({rates.clicks_per_list:.3f} a list), "
-        f"{rates.purchases:,} purchases ({rates.purchases_per_list:.4f} a list)"
+        f"{rates.lists:,} lists, {rates.clicks:,} clicks ({rates.clicks_per_list:.3f} per list), "
+        f"{rates.purchases:,} purchases ({rates.purchases_per_list:.4f} per list)"
     )
 
 

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shlex
@@ -5,6 +6,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import polars as pl
 import pytest
@@ -26,6 +28,7 @@ def test_the_list_follows_the_visitor_and_no_server_of_the_users_is_touched(head
         output = headrace("demo", "--exit", "--set", f"redis_url={theirs.url}", *flags).stdout
         assert redis.Redis.from_url(theirs.url).info()["total_connections_received"] == 1
     assert "simulated" in output
+    assert "384 items in the catalogue" in output
     lists = lists_by_click(output)
     assert any("sleeping bag" in item for item in lists["Cedar tent"])
     assert any("coffee beans" in item for item in lists["Maple coffee grinder"])
@@ -47,12 +50,16 @@ def test_the_demo_stays_up_on_a_users_log_and_its_hint_works():
                 output += line
             hint = shlex.split(re.search("headrace (recommend .*)", output)[1])
             answer = subprocess.check_output([*command, *hint], text=True)
+            page = urlopen(re.search("Console at (.*)", output)[1]).read()
+            served = json.load(urlopen(re.search("curl (.*)", output)[1]))
         finally:
             demo.send_signal(signal.SIGTERM)
     assert demo.returncode == os.EX_OK
     assert "simulated" not in output
     assert len(lists_by_click(output)) == 4
     assert "source: personal" in answer
+    assert b"<title>Headrace</title>" in page
+    assert served["source"] == "personal"
 
 
 def test_the_shop_has_the_size_asked_for_and_no_event_twice():

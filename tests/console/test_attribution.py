@@ -84,7 +84,7 @@ def test_an_event_is_credited_once_however_often_it_comes(store):
 def test_several_clicks_on_a_list_are_not_shown_as_a_percentage(store):
     served = serve(store)
     deliver(store, *(click(served, item) for item in "abc"))
-    assert "3 clicks (3.000 a list)" in dict(status_rows(status(store)))["Source personal"]
+    assert "3 clicks (3.000 per list)" in dict(status_rows(status(store)))["Source personal"]
 
 
 def test_a_click_that_comes_before_its_list_is_counted_is_kept(store):

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from headrace.arrays import Longs
+from headrace.model.listing import Listing
 
 DEPARTMENTS = (
     "tent, sleeping bag, sleeping mat, camp stove, lantern, backpack",
@@ -20,6 +21,7 @@ DEPARTMENTS = (
     "guitar, guitar strings, tuner, capo, amplifier, guitar case",
 )
 PRODUCTS = [department.split(", ") for department in DEPARTMENTS]
+CATEGORIES = ("Camping", "Coffee", "Running", "Garden", "Photo", "Baking", "Cycling", "Music")
 BRANDS = ("Alder", "Birch", "Cedar", "Elm", "Hazel", "Larch", "Maple", "Rowan")
 SHELVES = len(PRODUCTS[0])
 AISLE = SHELVES * len(BRANDS)
@@ -95,6 +97,15 @@ def item_name(item: int) -> str:
     shelf, brand = divmod(place, len(BRANDS))
     name = f"{BRANDS[brand]} {PRODUCTS[department][shelf]}"
     return f"{name} {model + 1}" if model else name
+
+
+def catalogue() -> list[Listing]:
+    """The items of the shop at its default size."""
+    listings = []
+    for item in range(AISLE * len(PRODUCTS)):
+        name, brand = item_name(item), BRANDS[item % len(BRANDS)]
+        listings.append(Listing(name, name, (CATEGORIES[item // AISLE],), {"brand": brand}))
+    return listings
 
 
 def _skewed(random: np.random.Generator, choices: int, size: int) -> Longs:

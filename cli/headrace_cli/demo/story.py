@@ -13,8 +13,9 @@ from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.events.encoding import json_records
 from headrace.events.files import read_events
+from headrace.model.listing import Listing
 from headrace.settings import Settings
-from headrace_cli.demo.shop import simulate
+from headrace_cli.demo.shop import catalogue, simulate
 from headrace_cli.reports import warn_of_refusals
 
 PAST_SHARE = 0.9
@@ -31,12 +32,14 @@ class Story:
     """What the new visitor clicks on."""
     end: int
     """The last event's time, in Unix microseconds."""
+    listings: tuple[Listing, ...] = ()
 
 
 def shop_story(folder: Path) -> Story:
     path = folder / "shop.parquet"
     simulate(end=time.time() - 60).write_parquet(path)
-    return replace(log_story(path, folder, Settings()), clicks=SHOP_CLICKS)
+    story = log_story(path, folder, Settings())
+    return replace(story, clicks=SHOP_CLICKS, listings=tuple(catalogue()))
 
 
 def log_story(path: Path, folder: Path, settings: Settings) -> Story:

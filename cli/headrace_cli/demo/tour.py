@@ -17,11 +17,13 @@ from headrace.store.answers import fresh_list, stored_list
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
+from headrace_batch.status import status
 from headrace_cli.demo.feeds import Feed, direct_feed, kafka_feed, next_value
 from headrace_cli.demo.story import Story, log_story, shop_story
 from headrace_cli.reports import describe, warn_of_unknown_types
 from headrace_cli.servers import LocalKafka, LocalRedis
 from headrace_cli.terminal import configure_logs, progress_bar, say
+from headrace_stream.api import serve_in_background
 
 VISITOR = "new-visitor"
 SHOWN = 5
@@ -51,10 +53,13 @@ def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool
             chosen["kafka_bootstrap"] = kafka.bootstrap
             say(f"  Kafka at {kafka.bootstrap}")
         configure_logs(logging.WARNING)  # Past the downloads, only trouble is worth a log.
-        settings = Settings(**chosen, metrics_port=0)
+        settings = Settings(**chosen, metrics_port=0, api_port=0)
         store = stack.enter_context(Store.open(settings))
 
         heading("Import the older 90% of the events, and refit")
+        if story.listings:
+            store.catalog.write(story.listings)
+            say(f"  {len(story.listings):,} items in the catalogue")
         with progress_bar("  import") as progress:
             warn_of_unknown_types(import_file(store, story.past, settings, progress).unknown_types)
         say(f"  {describe(refit(store, settings))}")
@@ -67,8 +72,12 @@ def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool
             say(f"  {streamed:,} events learned from; their users' lists are in Redis")
 
         follow_visitor(story, feed, store, settings)
+
+        heading("Serve the API and the console")
+        address = stack.enter_context(serve_in_background(settings, status=status))
+        say(f"  Console at {address}/")
         if stay:
-            stay_up(settings, through_kafka)
+            stay_up(settings, address, through_kafka)
 
 
 def heading(title: str) -> None:
@@ -98,9 +107,10 @@ def show_list(answer: dict[str, Any], before: list[str] | None) -> list[str]:
     return items
 
 
-def stay_up(settings: Settings, through_kafka: bool) -> None:
+def stay_up(settings: Settings, address: str, through_kafka: bool) -> None:
     redis = f"--redis-url {settings.redis_url.get_secret_value()}"
-    heading("The servers stay up until Ctrl-C. In another terminal, try:")
+    heading("The servers stay up until Ctrl-C. Open the console or, in another terminal, try:")
+    say(f"  curl {address}/v1/users/{VISITOR}/recommendations")
     say(f"  headrace recommend {VISITOR} {redis}")
     say(f"  headrace status {redis}")
     if through_kafka:

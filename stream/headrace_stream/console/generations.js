@@ -10,7 +10,7 @@ export const generations = {
     const status = await api.status(signal);
     const rows = status.generations.map((generation) => row(generation, status));
     const body = rows.length
-      ? [table(HEADINGS, rows), note("Each was scored on the newest events of its own day.")]
+      ? [table(HEADINGS, rows), note("Each was scored on the newest events at its own refit.")]
       : empty("There is no generation yet. Run ", element("code", {}, "headrace refit"), ".");
     const running = status.refit_running && badge("a refit is running", "accent");
     return [panel("Generations", running, body), status.last_refit && lastRefit(status.last_refit)];
@@ -23,8 +23,8 @@ function row({ number, created, events, users, items, gate }, status) {
     number in status.damaged && badge("damaged", "bad"),
     gate.faults.length > 0 && badge("forced", "bad"),
   ];
-  const { ndcg, trending } = gate.scores;
-  const scores = trending ? [ndcg.toFixed(4), trending.theirs.toFixed(4)] : ["too few events", ""];
+  const { trending } = gate.scores;
+  const scores = [trending?.ours, trending?.theirs].map((ndcg) => ndcg?.toFixed(4) ?? "unscored");
   return [[String(number), marks], date(created), ...[events, users, items].map(count), ...scores];
 }
 

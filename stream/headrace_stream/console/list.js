@@ -13,7 +13,7 @@ const SIGNALS = {
 const signalName = (signal) => SIGNALS[signal] ?? signal;
 const signed = (part) => `${part < 0 ? "−" : "+"}${Math.abs(part).toFixed(2)}`;
 
-export function listPanel(title, answer, { heading = itemLink, nothing } = {}) {
+export function listPanel(title, answer, { heading = itemLink, detail = because, nothing } = {}) {
   const badges = [
     badge(answer.source, "accent"),
     badge(answer.generation ? `generation ${answer.generation}` : "no generation yet"),
@@ -27,9 +27,8 @@ export function listPanel(title, answer, { heading = itemLink, nothing } = {}) {
     element(
       "li",
       {},
-      element("div.what", {}, element("div.title", {}, heading(entry)), because(entry)),
+      element("div.what", {}, element("div.title", {}, heading(entry)), detail(entry)),
       bar(entry, longest),
-      element("span.score", {}, entry.score?.toFixed(2)),
     ),
   );
   return panel(title, badges, element("ol.list", {}, rows), legend(answer.items));
@@ -52,8 +51,8 @@ function bar(entry, longest) {
     return piece;
   });
   const text = parts(entry).map(([signal, part]) => `${signalName(signal)} ${signed(part)}`);
-  const title = text.join(", ");
-  return element("span.bar", title ? { title, role: "img", ariaLabel: title } : {}, pieces);
+  const title = [`score ${signed(entry.score)}`, ...text].join(", ");
+  return element("span.bar", { title, role: "img", ariaLabel: title }, pieces);
 }
 
 function legend(entries) {

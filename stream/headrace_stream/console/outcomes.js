@@ -3,7 +3,7 @@
 import * as api from "./api.js";
 import { count, element, empty, note, panel, table } from "./dom.js";
 
-const RATES = ["Lists", "Clicks", "Purchases", "Clicks a list", "Purchases a list"];
+const RATES = ["Lists", "Clicks", "Purchases", "Clicks per list", "Purchases per list"];
 
 const code = (text) => element("code", {}, text);
 const percent = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(1)}%`;
@@ -55,5 +55,5 @@ function figure(measure, lift) {
     ? `95% interval: ${percent(lift.low)} to ${percent(lift.high)}`
     : "Too few users have any yet.";
   const estimate = element(`strong.${tone}`, {}, lift ? percent(lift.estimate) : "not yet");
-  return element("div", {}, `${measure} a list`, estimate, element("span.muted", {}, interval));
+  return element("div", {}, `${measure} per list`, estimate, element("span.muted", {}, interval));
 }
