@@ -10,6 +10,7 @@ import redis
 from playwright.sync_api import expect, sync_playwright
 from pydantic import SecretStr
 
+from headrace.attribution import in_control
 from headrace.events.memory import to_events
 from headrace.model.listing import Listing
 from headrace.settings import Settings
@@ -169,7 +170,7 @@ def test_it_asks_for_a_key_until_one_is_enough(page, shop):
 
 
 def test_a_known_lift_goes_from_lists_through_events_to_the_page(page, settings):
-    """Visitors click a personal list three times, and a trending one twice."""
+    """The control group clicks on each list twice, and everyone else three times."""
     settings = settings.model_copy(update={"api_port": 0, "control_share": 0.5})
     users = [f"user-{number}" for number in range(80)]
     with serve_in_background(settings, status=status) as address:
@@ -181,7 +182,9 @@ def test_a_known_lift_goes_from_lists_through_events_to_the_page(page, settings)
         clicks = []
         for user in users:
             answer = page.request.get(f"{address}/v1/users/{user}/recommendations").json()
-            for number in range(3 if answer["source"] == "personal" else 2):
+            control = in_control(user, settings)
+            assert answer["source"] == "trending" or not control
+            for number in range(2 if control else 3):
                 clicks.append({"user": user, "item": "tea", "id": number, "list": answer["list"]})
         send(clicks)
         send(clicks)

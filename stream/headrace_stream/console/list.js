@@ -6,6 +6,7 @@ const SIGNALS = {
   fold_in: "taste",
   sgd: "sequence",
   covisitation: "seen together",
+  content: "description",
   repeat: "liked before",
   trend: "trend",
 };
