@@ -6,7 +6,6 @@ with those that came with it, as in Headrace.
 """
 
 import json
-import socket
 import sys
 from functools import partial
 from pathlib import Path
@@ -23,6 +22,7 @@ from uvicorn.supervisors import Multiprocess
 from bench.speed.peer_worker import Entry
 from bench.speed.stage import DEFAULTS
 from headrace_stream.api.gathering import Gatherer
+from headrace_stream.api.ports import bound, one_for_each_process
 from headrace_stream.api.server import web_stack
 
 
@@ -63,4 +63,5 @@ class PeerApp:
 if __name__ == "__main__":
     directory, redis_url, port = sys.argv[1:]
     stack = web_stack(partial(PeerApp, Path(directory), redis_url), DEFAULTS.api_processes)
-    Multiprocess(stack, [socket.create_server(("127.0.0.1", int(port)))]).run()
+    with bound("127.0.0.1", int(port)) as reserved:
+        Multiprocess(stack, [one_for_each_process(reserved)]).run()

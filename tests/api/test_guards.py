@@ -41,7 +41,7 @@ def test_the_read_key_shows_no_history_and_no_hidden_item(start):
 
 
 def test_another_address_is_refused_without_keys_before_anything_is_bound(start, monkeypatch):
-    monkeypatch.setattr(socket, "create_server", lambda *_, **__: pytest.fail("it tried to bind"))
+    monkeypatch.setattr(socket.socket, "bind", lambda *_, **__: pytest.fail("it tried to bind"))
     for host in "0.0.0.0", "::", "shop.example":
         with pytest.raises(HeadraceError, match="set api_read_key and api_write_key"):
             start(api_host=host)

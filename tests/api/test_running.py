@@ -1,8 +1,10 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -35,14 +37,13 @@ def test_lists_are_degraded_while_redis_hangs_or_is_down_and_then_recover(own_re
         assert shop.get("/readyz") == {"status": "ok"}
 
 
-def test_a_port_that_is_taken_is_told_plainly(start):
-    port = int(start().address.rpartition(":")[2])
-    with pytest.raises(HeadraceError, match="change --host or --port"):
-        start(api_port=port)
+def listens(address):
+    with socket.socket() as probe:
+        return probe.connect_ex((address.hostname, address.port)) == 0
 
 
 def test_serve_answers_from_its_processes_and_counts_its_lists_before_it_stops(
-    shop, client_of, tmp_path
+    shop, start, client_of, tmp_path
 ):
     keys = {"HEADRACE_API_READ_KEY": "r" * 20, "HEADRACE_API_WRITE_KEY": "w" * 20}
     with subprocess.Popen(
@@ -53,7 +54,13 @@ def test_serve_answers_from_its_processes_and_counts_its_lists_before_it_stops(
         text=True,
     ) as process:
         try:
-            api = client_of(json.loads(process.stderr.readline())["url"], shop.settings)
+            starting, *started = (json.loads(process.stderr.readline()) for _ in range(3))
+            assert [line["event"] for line in started] == ["Ready", "Ready"]
+            address = urlsplit(starting["url"])
+            shop.until(lambda: listens(address))
+            with pytest.raises(HeadraceError, match="change --host or --port"):
+                start(api_port=address.port)
+            api = client_of(starting["url"], shop.settings)
             assert "generations" in api.get("/v1/status", key="w" * 20)
             assert api.items(OURS, key="r" * 20) == shop.items(OURS + "&track=false")
         finally:

@@ -81,6 +81,7 @@ class App:
                 if self._own_process:
                     stop_with_parent()
                     gc.freeze()  # A full collection of what was imported would stall requests.
+                    log.info("Ready", generation=self._service.link.live.generation)
                 await send({"type": "lifespan.startup.complete"})
                 await receive()
         except HeadraceError as error:

@@ -17,6 +17,7 @@ from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.api.guard import check_address
+from headrace_stream.api.ports import bound, one_for_each_process
 
 if TYPE_CHECKING:
     from headrace_stream.api.app import App
@@ -29,10 +30,10 @@ _NOT_STARTED = "the API could not start; the log says why"
 
 def serve(settings: Settings, status: "StatusOf", prepare: Callable[[], None]) -> None:
     """Until SIGTERM or SIGINT, then finishes the requests in hand. Each process runs `prepare`."""
-    with _listening(settings) as (listener, url):
-        log.info("Serving", url=url, processes=settings.api_processes)
-        app = partial(_app, settings, status, prepare)
-        supervisor = Multiprocess(web_stack(app, settings.api_processes), [listener])
+    with _reserved(settings) as (listener, url):
+        log.info("Starting the API", url=url, processes=settings.api_processes)
+        stack = web_stack(partial(_app, settings, status, prepare), settings.api_processes)
+        supervisor = Multiprocess(stack, [one_for_each_process(listener)])
         supervisor.run()
     if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
         raise HeadraceError(_NOT_STARTED)
@@ -42,7 +43,7 @@ def serve(settings: Settings, status: "StatusOf", prepare: Callable[[], None]) -
 def serve_in_background(settings: Settings, status: "StatusOf | None" = None) -> Iterator[str]:
     """Enters once it answers, and gives the base URL. `status` answers /v1/status."""
     with (
-        _listening(settings) as (listener, url),
+        _reserved(settings) as (listener, url),
         ThreadPoolExecutor(1, thread_name_prefix="headrace-api") as thread,
     ):
         server = uvicorn.Server(web_stack(partial(_app, settings, status)))
@@ -88,13 +89,13 @@ def _app(
 
 
 @contextmanager
-def _listening(settings: Settings) -> Iterator[tuple[socket.socket, str]]:
+def _reserved(settings: Settings) -> Iterator[tuple[socket.socket, str]]:
     check_address(settings)
     Store.open(settings).close()  # So that a wrong redis_url is told once, and plainly.
     host, port = settings.api_host, settings.api_port
-    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    shown = f"[{host}]" if ":" in host else host
     try:
-        listener = socket.create_server((host, port), family=family)
+        listener = bound(host, port)
     except OSError as error:
         raise HeadraceError(
             f"the API cannot listen on {shown}:{port} ({error.strerror}); change --host or --port"
