@@ -80,8 +80,8 @@ class Worker:
                 while True:
                     await self._patiently(self._consume, topics, store, step, announce)
 
-            name = settings.kafka_catalog_topic
-            catalog = [CatalogTopic(store, settings, name).run()] if name else []
+            items = settings.kafka_catalog_topic
+            catalog = [CatalogTopic(store, settings, items).run()] if items else []
             await first_of(consume_events(), *catalog)
 
     async def _consume(

@@ -51,10 +51,12 @@ def test_parquet_keeps_its_types(tmp_path):
 
 
 def test_bad_rows_are_named_by_line_and_cost_only_themselves(tmp_path):
-    rows = 'item,title,hidden,expires\na,"two\nlines",,\n,T,,\nb,T,maybe,\nc,T,,20300101\nd,1,2,3,4\ne,,,\n'
+    rows = 'item,title,hidden,expires\na,"two\nlines",,\n,T,,\nb,T,maybe,\n'
+    rows += "c,T,,20300101\nd,1,2,3,4\ne,,,\nf,Cut sho"
     listings, refusals = read(tmp_path, rows)
     assert [listing.item for listing in listings] == ["a", "e"]
     causes = {4: "no item", 5: "hidden 'maybe'", 6: "write it as 2027-03-01", 7: "5 of 4 cells"}
+    causes[9] = "2 of 4 cells"
     assert refusals.keys() == causes.keys()
     assert all(cause in refusals[line] for line, cause in causes.items())
 
@@ -67,8 +69,17 @@ def test_file_with_no_item_column_says_how_to_name_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("field", "content"),
-    [("item", 1.5), ("title", {}), ("title", "\ud800"), ("size", {"a": 1}), ("attributes", 3)]
-    + [("price", float("inf")), ("expires", "soon"), ("expires", 20300101), ("categories", [[]])],
+    [
+        ("item", 1.5),
+        ("title", {}),
+        ("title", "\ud800"),
+        ("size", {"a": 1}),
+        ("attributes", 3),
+        ("price", float("inf")),
+        ("expires", "soon"),
+        ("expires", 20300101),
+        ("categories", [[]]),
+    ],
     ids=ascii,
 )
 def test_bad_field_is_named(field, content):

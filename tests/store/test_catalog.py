@@ -52,9 +52,13 @@ def test_copy_survives_a_trimmed_log(store, monkeypatch):
 
 
 @pytest.mark.parametrize("later", [[], [Listing("c")]])
-def test_copy_follows_redis_back(store, later):
+@pytest.mark.parametrize("saw_it_before", [False, True])
+def test_copy_follows_redis_back(store, monkeypatch, later, saw_it_before):
     server, copy = store.server, CatalogCopy(store.catalog)
     store.catalog.write([Listing("a", "old")])
+    if saw_it_before:
+        current(store, copy)
+        monkeypatch.setattr(store.catalog, "scan", None)
     keys = server.keys.state, server.keys.catalog, server.keys.catalog_changes
     saved = {key: server.call(("DUMP", key)) for key in keys}
     store.catalog.write([Listing("a", "new"), Listing("b")])

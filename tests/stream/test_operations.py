@@ -45,7 +45,7 @@ def test_nothing_erased_comes_back_when_the_topic_is_read_again_into_a_restored_
         site.settle(9)
     site.send(records({"user": "ann", "item": "waited", "timestamp": "2099-01-02"}), partition=1)
     with site.store() as store:
-        assert forget(store, site.settings, "ann") == (2, 1)
+        assert forget(store, site.settings, "ann") == (2, 1, ())
         assert purge(store, site.settings, users=["cy"]) == (1, 1)
         back_up(store, tmp_path / "backup")
     assert [user for user, value in last_on_topic(site).items() if value] == ["di"]

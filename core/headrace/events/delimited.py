@@ -110,14 +110,19 @@ def _any_rows(lines: list[str], header: Header) -> _Rows:
         elif not any(map(str.strip, cells)) or cells == header.names:
             continue
         elif len(cells) <= time or any(map(str.strip, cells[width:])):
-            hint = f"; quote cells that hold {header.separator!r}" if len(cells) > width else ""
-            faults[len(table)] = Fault(f"the row has {len(cells)} of {width} cells{hint}")
+            faults[len(table)] = misshapen(cells, header)
             cells = []
         table.append(cells[:width] + [""] * (width - len(cells)))
         starts.append(start)
         ends.append(end)
     columns = [[row[at] for row in table] for at in range(width)]
     return _Rows(list(map(_packed, columns)), np.array(starts, int), np.array(ends, int), faults)
+
+
+def misshapen(cells: list[str], header: Header) -> Fault:
+    width = len(header.names)
+    hint = f"; quote cells that hold {header.separator!r}" if len(cells) > width else ""
+    return Fault(f"the row has {len(cells)} of {width} cells{hint}")
 
 
 def _packed(cells: list[str]) -> Cells:

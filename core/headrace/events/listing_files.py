@@ -8,7 +8,7 @@ from typing import NamedTuple
 from headrace.errors import HeadraceError
 from headrace.events.batch import Refusal
 from headrace.events.containers import TextBlocks, json_lines, json_values, parquet_frames, sniff
-from headrace.events.delimited import split_rows
+from headrace.events.delimited import misshapen, split_rows
 from headrace.events.faults import Fault
 from headrace.events.fields import advice
 from headrace.events.files import reading
@@ -83,10 +83,11 @@ def _csv_rows(path: Path, blocks: TextBlocks, item_field: str | None) -> _Rows:
         for start, _, cells in split_rows(text.split("\n")[:-1], header):
             if isinstance(cells, Fault):
                 yield first + start, cells
-            elif len(cells) > width and any(map(str.strip, cells[width:])):
-                hint = f"quote cells that hold {header.separator!r}"
-                yield first + start, Fault(f"the row has {len(cells)} of {width} cells; {hint}")
-            elif cells != names:
+            elif cells == names or not any(map(str.strip, cells)):
+                continue
+            elif any(names[len(cells) :]) or any(map(str.strip, cells[width:])):
+                yield first + start, misshapen(cells, header)
+            else:
                 yield first + start, dict(zip(names, cells, strict=False))
 
 

@@ -74,7 +74,7 @@ class StoredCatalog:
         """What changed from `version` to `until`; None if the log was trimmed or rewound."""
         items: set[str] = set()
         while version != until:
-            span = version + 1, until, "COUNT", STEP
+            span = version + 1, until, "COUNT", STEP if items else 1
             if not (entries := self._server.call(("XRANGE", self._keys.catalog_changes, *span))):
                 return None
             for entry_id, (_, after, _, packed) in entries:

@@ -1,19 +1,25 @@
 """A process's copy of the catalogue."""
 
+from collections import deque
+
 from headrace.model.catalog import Catalog
 from headrace.store.catalog import StoredCatalog
+
+_STEPS_KEPT = _ITEMS_A_STEP = 1000
 
 
 class CatalogCopy:
     def __init__(self, stored: StoredCatalog) -> None:
         self._stored, self._version = stored, 0
         self.catalog = Catalog()
+        self._steps: deque[tuple[int, set[str]]] = deque(maxlen=_STEPS_KEPT)
+        """The version before each of the last small updates, and its items."""
 
     def catch_up(self, version: int) -> bool:
         """Brings it to `version` or later. Returns whether there was anything to do."""
         if version == self._version:
             return False
-        changed = self._stored.changes(self._version, version) if self._version else None
+        common, changed = self._since_common(version)
         if changed is None:
             self._compare_whole()
         else:
@@ -21,8 +27,23 @@ class CatalogCopy:
             found = self._stored.get(items)
             gone = [item for item, listing in zip(items, found, strict=True) if listing is None]
             self.catalog.update([listing for listing in found if listing], gone)
+        if changed is None or len(changed) > _ITEMS_A_STEP:
+            self._steps.clear()
+        else:
+            while self._steps and self._steps[-1][0] >= common:
+                self._steps.pop()
+            self._steps.append((common, changed))
         self._version = version
         return True
+
+    def _since_common(self, version: int) -> tuple[int, set[str] | None]:
+        """The last version that both it and Redis had, and what either has changed since."""
+        undone: set[str] = set()
+        for common, items in [(self._version, set()), *reversed(self._steps)]:
+            undone |= items
+            if common and (changed := self._stored.changes(common, version)) is not None:
+                return common, changed | undone
+        return 0, None
 
     def _compare_whole(self) -> None:
         """What changes during the scan has a later version, and so is read again."""
