@@ -94,6 +94,7 @@ def test_errors_name_the_field(shop):
         ("/v1/rank", b'{"items": ["\xff"]}', "body"),
         ("/v1/batch", {"users": ["a"] * 1001}, "users"),
         ("/v1/batch", {"users": ["a"] * 100, "k": 500}, "users"),
+        ("/v1/batch", {"users": ["a"] * 21, "explain": True}, "users"),
         ("/v1/events", b"{", "body"),
         ("/v1/events", b'{"a":' * 100_000, "body"),
         ("/v1/events", {"events": [{}, 3]}, "events[1]"),

@@ -17,8 +17,9 @@ from headrace_stream.api.messages import (
 from headrace_stream.api.refusals import Refused
 from headrace_stream.api.service import Service
 
-MOST_ENTRIES, MOST_EXPLAINED = 20_000, 1000
-"""In all of a batch's lists: other requests to the process wait while they are made."""
+# Other requests to the process wait while a batch is ranked.
+MOST_ENTRIES = 20_000
+MOST_USERS_EXPLAINED = 20
 
 
 async def recommendations(api: Service, user: str, query: PageOptions, trusted: bool) -> ItemList:
@@ -54,9 +55,11 @@ async def rank(api: Service, body: Candidates, trusted: bool) -> ItemList:
 
 async def batch(api: Service, body: Batch, trusted: bool) -> ItemLists:
     """A list for each of several users."""
-    query, most = _query(api, body), MOST_EXPLAINED if body.explain else MOST_ENTRIES
-    if len(body.users) * query.k > most:
-        raise Refused(f"users times k is over {most:,}; send fewer users at a time", "users")
+    query = _query(api, body)
+    if len(body.users) > (
+        most := MOST_USERS_EXPLAINED if body.explain else MOST_ENTRIES // query.k
+    ):
+        raise Refused(f"with this k and explain, send at most {most:,} users at a time", "users")
     asks = [Ask(body, query, user, sees_history=trusted) for user in body.users]
     return ItemLists(await asyncio.gather(*map(api.users.ask, asks)))
 
