@@ -9,7 +9,7 @@ from headrace.arrays import Ints, Keys, Longs
 from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.model.examples import Examples, answer_ranks
-from headrace.model.fitting import fit_until
+from headrace.model.fitting import fit_content, fit_until
 from headrace.model.histories import Histories
 from headrace.model.ranker_fitting import fit_ranker
 from headrace.model.replay import Replay
@@ -48,7 +48,9 @@ class Trial:
         catalog: Catalog | None = None,
     ) -> Self:
         replay = Replay(Engine(settings), histories, names)
-        return cls.of(replay, names, fit_until(replay, len(replay), catalog))
+        examples = fit_until(replay, len(replay))
+        fit_content(replay.engine, catalog)
+        return cls.of(replay, names, examples)
 
     @classmethod
     def of(cls, replay: Replay, names: dict[int, str], examples: Examples) -> Self:

@@ -52,12 +52,15 @@ class Request:
         else:
             self._scorer.fill(past, offsets, marks, self._offered, lists)
             ranked, users = lists, list(slots)
+        draws = engine.bandit.draws(engine.live.trend, len(engine.items), self._allowed)
         for user in users:
             picks, span = Picks(engine.stock, k, self._cap), offsets[user : user + 2]
             if user in slots:
                 rows, scores = ranked.columns(user)
                 picks.offer(rows[:1], scores[:1])
-                self._explore(picks, past, span, slots[user], rows[:k])
+                usual = set(rows[:k])
+                arms = np.array([row for row in next(draws) if row not in usual], np.int32)
+                self._explore(picks, past, span, slots[user], arms)
             picks.offer(*ranked.columns(user))
             if picks.room and ranked.lengths[user] == ranked.rows.shape[1]:
                 self._top_up(picks, past, span)
@@ -92,11 +95,9 @@ class Request:
         few = self._allowed.rows if self._allowed else None
         return few if few is not None and len(few) <= RANKED_WHOLE else None
 
-    def _explore(self, picks: Picks, past: Past, span: Longs, slots: int, usual: list[int]) -> None:
+    def _explore(self, picks: Picks, past: Past, span: Longs, slots: int, arms: Ints) -> None:
         """Takes the bandit's arms that best suit the user's taste, at their real scores."""
         engine, marks = self._engine, self._allowed.marks if self._allowed else None
-        arms = engine.bandit.arms(engine.live.trend, len(engine.items), self._allowed)
-        arms = np.array([row for row in arms.tolist() if row not in usual], np.int32)
         liked = Scorer(engine, _LIKING, self._now).best(past, span, slots, marks, arms)
         chosen = liked.rows[0, : liked.lengths[0]]
         picks.offer(*self._scorer.best(past, span, slots, marks, chosen).columns(0))

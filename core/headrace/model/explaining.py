@@ -16,6 +16,7 @@ from headrace.model.trend import SPEEDS
 
 TRIED, NAMED = 32, 3
 """Of so many of a user's newest items, so many are named as an entry's causes."""
+_LEAST_SHARE = 0.1
 
 # The features' rough log, which is read off a float's bits.
 _NO_READING = float(np.float32(np.float32(FAINTEST_READING).view(np.int32))) * 2**-23 - 127
@@ -35,7 +36,8 @@ _SILENT = _MEMBERS @ [value for _, value in _SIGNALS.values()]
 def explain(scorer: Scorer, past: Past, rows: Ints) -> list[Reasons]:
     """`past` is one user's. An item that has no score for them gets no reasons.
 
-    One of their items counts for as much as the personal signals' parts fall without it.
+    One of their items counts for as much as the personal signals' parts fall without it. None is
+    named where those parts, taken together, do nothing for the entry.
     """
     whole = scorer.describe(past, rows[rows >= 0])
     offered = whole.rows
@@ -58,10 +60,10 @@ def explain(scorer: Scorer, past: Past, rows: Ints) -> list[Reasons]:
         signals = dict(zip(("content", *_SIGNALS), parts[0, place].tolist(), strict=True))
         signals = {name: part for name, part in signals.items() if abs(part) > 1e-6}
         causes = np.argsort(-losses[:, place], kind="stable")[:NAMED]
+        least = max(_LEAST_SHARE * losses[:, place].max(initial=0), 1e-6)
+        causes = causes[(losses[causes, place] > least) & (personal[0, place] > 0)]
         because = [(scorer.engine.names[own[at]], float(losses[at, place])) for at in causes]
-        reasons[row] = Reasons(
-            signals | {"base": float(base[0, place])}, [each for each in because if each[1] > 1e-6]
-        )
+        reasons[row] = Reasons(signals | {"base": float(base[0, place])}, because)
     return [reasons.get(row, Reasons({}, [])) for row in rows.tolist()]
 
 

@@ -1,5 +1,8 @@
 """Which little-shown items get a chance: Thompson sampling on events per showing."""
 
+from collections.abc import Iterator
+from itertools import repeat
+
 import numpy as np
 
 from headrace.arrays import Floats, Ints
@@ -11,6 +14,7 @@ KNOWN_AFTER = 10
 """An item with so many recent events makes its own way."""
 PRIOR_SHOWINGS = 20
 SAMPLE, ARMS = 256, 16
+_LISTS_A_DRAW = 4
 
 
 class Bandit:
@@ -27,6 +31,11 @@ class Bandit:
         more = 0, capacity - len(self.shown)
         self.shown, self._before = np.pad(self.shown, more), np.pad(self._before, more)
 
+    def draws(self, trend: Trend, items: int, allowed: Allowed | None) -> Iterator[list[int]]:
+        """Arms for one list after another. A draw costs more than a list, so a few share it."""
+        while True:
+            yield from repeat(self.arms(trend, items, allowed).tolist(), _LISTS_A_DRAW)
+
     def arms(self, trend: Trend, items: int, allowed: Allowed | None) -> Ints:
         """Of a sample of little-known items, those that draw the highest rates of events."""
         among = allowed.rows if allowed else None
@@ -40,4 +49,4 @@ class Bandit:
         shown = self.shown[rows]
         before = self._before[rows] = np.where(shown, self._before[rows], events)
         rates = self.random.beta(1 + np.maximum(events - before, 0), PRIOR_SHOWINGS + shown)
-        return rows[np.argsort(-rates)[:ARMS]]
+        return rows.take(np.argsort(-rates)[:ARMS])

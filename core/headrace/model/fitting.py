@@ -39,13 +39,19 @@ def fit(
     catalog: Catalog | None = None,
 ) -> Engine:
     replay = Replay(Engine(settings), histories, names)
-    fit_until(replay, len(replay), catalog)
+    fit_until(replay, len(replay))
     if catalog is not None:
+        fit_content(replay.engine, catalog)
         replay.engine.use_catalog(catalog)
     return replay.engine
 
 
-def fit_until(replay: Replay, stop: int, catalog: Catalog | None = None) -> Examples:
+def fit_content(engine: Engine, catalog: Catalog | None) -> None:
+    """Learns the map that gives factors to items that have none."""
+    engine.content_map = learn_map(catalog, engine.names, engine.taste)
+
+
+def fit_until(replay: Replay, stop: int) -> Examples:
     """Fits the replay's engine to the events before `stop`, and returns the ranker's examples.
 
     They come from the newest events, in stretches, each against ALS factors fitted before it:
@@ -74,7 +80,6 @@ def fit_until(replay: Replay, stop: int, catalog: Catalog | None = None) -> Exam
     if not _search_pays(engine.ranker, collector.examples):
         engine.taste = searching(engine.taste, 0)
     engine.index = index_for(replay)
-    engine.content_map = learn_map(catalog, engine.names, engine.taste)
     return collector.examples
 
 
