@@ -49,4 +49,5 @@ class Bandit:
         shown = self.shown[rows]
         before = self._before[rows] = np.where(shown, self._before[rows], events)
         rates = self.random.beta(1 + np.maximum(events - before, 0), PRIOR_SHOWINGS + shown)
-        return rows.take(np.argsort(-rates)[:ARMS])
+        best: Ints = rows[np.argsort(-rates)[:ARMS]]
+        return best
