@@ -7,6 +7,7 @@ demo: .venv/installed
 	$(BIN)/headrace demo --exit
 
 test: .venv/installed
+	sh tests/console/install-chromium.sh
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed

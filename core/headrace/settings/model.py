@@ -17,7 +17,7 @@ class ModelSettings(Section):
     """Weights of event types, added to the defaults. Negative is a dislike; other types weigh 0."""
     repeats: bool = False
     """Whether a list may hold items that its user has seen. Disliked items stay out."""
-    repeat_after_days: dict[str, Annotated[float, Field(ge=0, le=36_500)]] = {}
+    repeat_after_days: dict[str, Annotated[float, Field(ge=0, le=36_500)]] = Field({})
     """By event type, the days after which its item may be listed again, such as {purchase = 30}."""
     per_category: int | None = Field(None, ge=1)
     """The most items of one category in a list. No limit by default."""

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import structlog
 
-from headrace.arrays import Keys, Longs
-from headrace.errors import HeadraceError
+from headrace.arrays import Longs
 from headrace.events.batch import Events
 from headrace.model.histories import Histories
 from headrace.store.appending import Appender
@@ -17,6 +16,7 @@ from headrace.store.joint_revisions import read_revisions, renew
 from headrace.store.links import Family, any_links_command, find_families
 from headrace.store.logins import Logins
 from headrace.store.long_cache import LongCache
+from headrace.store.naming import read_names
 from headrace.store.reading import read_command, read_reply, read_short
 from headrace.store.records import Records, concatenated
 from headrace.store.scanning import STEP, scan_users
@@ -130,13 +130,15 @@ class StoredHistories:
             # Users with no events first came after the cut.
             offsets = whole.offsets[np.diff(whole.offsets, prepend=-1) > 0]
             whole = replace(whole, offsets=offsets, left_out=None)
-            return whole, self._names(session, whole.item, whole.kind)
+            return whole, read_names(session, self._keys, whole.item, whole.kind)
 
     def events(self) -> Iterator[Events]:
         """Every event as it was given, some users at a time."""
         with self._server.session() as session:
             for users, records in self._scan(session):
-                yield records.events(users, self._names(session, records.item, records.kind))
+                yield records.events(
+                    users, read_names(session, self._keys, records.item, records.kind)
+                )
 
     def _read(self, session: Session, users: list[str]) -> tuple[Snapshot, bool]:
         """Also tells whether the store has any links."""
@@ -176,15 +178,3 @@ class StoredHistories:
             users = everyone[start : start + STEP]
             reply = session.call(read_command(self._keys, users))
             yield users, Records.decode(users, read_reply(reply))
-
-    def _names(self, session: Session, items: Keys, kinds: Keys) -> dict[int, str]:
-        keys = np.union1d(np.unique(items), np.unique(kinds)).tolist()
-        texts: list[bytes] = []
-        for start in range(0, len(keys), STEP):
-            texts += session.call(("HMGET", self._keys.names, *keys[start : start + STEP]))
-        if None in texts:
-            raise HeadraceError(
-                f"the Redis key {self._keys.names} lacks item ids that histories hold; "
-                "restore it, or import the events again"
-            )
-        return dict(zip(keys, map(bytes.decode, texts), strict=True))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from headrace.model.histories import RECENT
+from headrace.store.naming import read_names
 from headrace.store.store import Store
 
 
@@ -18,6 +19,6 @@ def recent_events(store: Store, user: str, count: int) -> list[Recent]:
     history, newest = store.histories.read([user]).histories, slice(-min(count, RECENT), None)
     items, kinds = history.item[newest], history.kind[newest]
     with store.server.session() as session:
-        names = store.histories._names(session, items, kinds)
+        names = read_names(session, store.server.keys, items, kinds)
     rows = zip(items.tolist(), kinds.tolist(), history.time[newest].tolist(), strict=True)
     return [Recent(names[item], names[kind], time) for item, kind, time in rows][::-1]
