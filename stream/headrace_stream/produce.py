@@ -7,7 +7,7 @@ from pathlib import Path
 
 from headrace.events.batch import Events
 from headrace.events.decoding import Refusal
-from headrace.events.encoding import json_records
+from headrace.events.encoding import keyed_records
 from headrace.events.files import read_events
 from headrace.events.skips import Skips
 from headrace.settings import Settings
@@ -54,5 +54,4 @@ def produce_events(events: Events, settings: Settings) -> None:
 async def _send(chunks: Iterable[Events], settings: Settings) -> None:
     async with open_sender(settings.kafka_topic, settings) as sender:
         for events in chunks:
-            users = [events.users[user] for user in events.user.tolist()]
-            await sender.send(zip(users, json_records(events), strict=True))
+            await sender.send(keyed_records(events))

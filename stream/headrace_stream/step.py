@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import structlog
 
-from headrace.events.batch import Events
+from headrace.events.batch import FORGET, Events
 from headrace.model.lessons import Lessons
 from headrace.model.lists import Lists
 from headrace.names import name_key
@@ -16,7 +16,6 @@ from headrace.store.dead_letters import DeadLetter
 from headrace.store.histories import Snapshot
 from headrace.store.lists import Published
 from headrace.store.live import LiveEngine
-from headrace.store.marks import FORGET
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress
 from headrace_stream.warming import warm_kernels

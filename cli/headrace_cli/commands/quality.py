@@ -110,7 +110,7 @@ def _read_log(file: Path, settings: "Settings") -> "Log":
 
 
 def _read_store(settings: "Settings") -> "Log":
-    from headrace.store.records import NEVER
+    from headrace.store.marks import NEVER
     from headrace.store.store import Store
     from headrace_batch.evaluation.protocol import Log
 

@@ -10,6 +10,9 @@ from headrace.arrays import Bools, Doubles, Ints, Keys, Longs
 from headrace.events.values import LINK
 from headrace.names import name_key
 
+FORGET = np.uint64(name_key(""))
+"""The item of an event that erases its user. No real item has an empty id."""
+
 
 class Refusal(NamedTuple):
     """A record that is no event."""
@@ -78,7 +81,7 @@ class Events:
 
     def with_items(self) -> "Events":
         """Without the rows that link or erase a user, which only a store acts on."""
-        has_item = (self.item != np.uint64(name_key(""))) & ~self.links()
+        has_item = (self.item != FORGET) & ~self.links()
         return self if has_item.all() else self.take(np.flatnonzero(has_item))
 
     @staticmethod

@@ -13,7 +13,7 @@ import numpy as np
 
 from headrace.arrays import Array, Doubles, Ints, Keys, Longs
 from headrace.events import identity
-from headrace.events.batch import Events
+from headrace.events.batch import FORGET, Events
 from headrace.events.faults import Fault, Faults, Reading
 from headrace.events.times import NO_TIME, TIME_LIMIT, read_time, read_unix_times
 from headrace.events.types import own_types
@@ -33,7 +33,6 @@ from headrace.names import name_key
 from headrace.settings.events import EventSettings
 
 _CLICK_KEY = name_key(CLICK)
-_NO_ITEM = name_key("")
 _LINK_KEY = name_key(LINK)
 _NONE = type(None)
 
@@ -150,8 +149,8 @@ class _Reader:
         item, erasing = self.named(names, codes), np.zeros(self.size, bool)
         if self.settings.forget_event:
             erasing = kind == np.uint64(name_key(event_type(self.settings.forget_event)))
-            item[erasing] = _NO_ITEM
-            self.names.update({_NO_ITEM: ""} if erasing.any() else {})
+            item[erasing] = FORGET
+            self.names.update({int(FORGET): ""} if erasing.any() else {})
         if "" in names:
             needing = STANDARD_TYPES | own_types(self.settings)
             erasing[self._link_rows] = True  # Links need none either.

@@ -1,6 +1,6 @@
 """Events as JSON records, which every reader takes back exactly."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -42,3 +42,9 @@ def json_records(events: Events) -> list[bytes]:
         map(events.served.get, range(len(events))),
     )
     return list(map(msgspec.json.Encoder().encode, records))
+
+
+def keyed_records(events: Events) -> Iterator[tuple[str, bytes]]:
+    """Each event's user and its JSON, as a topic takes them."""
+    users = map(events.users.__getitem__, events.user.tolist())
+    return zip(users, json_records(events), strict=True)

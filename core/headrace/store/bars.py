@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import Bools, Keys, Longs
-from headrace.events.batch import Events
+from headrace.events.batch import FORGET, Events
 from headrace.store.keys import KeyNames
-from headrace.store.marks import ALWAYS, FORGET, NEVER, Filter, Mark, pseudonym, veil
+from headrace.store.marks import ALWAYS, NEVER, Filter, Mark, pseudonym, veil
 from headrace.store.server import Command, Session
 
 # Fields of the hash of erasures. A purge's field ends with its stamp.

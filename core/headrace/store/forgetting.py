@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Longs
-from headrace.events.batch import Events
+from headrace.events.batch import FORGET, Events
 from headrace.store.aliases import dissolve
 from headrace.store.bars import forgotten, latest, sent_times
 from headrace.store.dead_letters import DeadLetters
 from headrace.store.keys import KeyNames
 from headrace.store.links import find_families
-from headrace.store.marks import FORGET, Mark
+from headrace.store.marks import Mark
 from headrace.store.records import Records
 from headrace.store.rewriting import Decision, rewrite
 from headrace.store.scanning import STEP

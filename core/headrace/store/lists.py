@@ -92,9 +92,7 @@ class StoredLists:
             for part in ready or [slice(0, len(lists))]:
                 starts.append(part.start)
                 users, revisions = snapshot.users[part], snapshot.revisions[part]
-                rows, scores, lengths = lists.rows[part], lists.scores[part], lists.lengths[part]
-                some = Lists(rows, scores, lengths, lists.sources[part], lists.names)
-                payloads += self._encoder.encode(some, revisions, generation, promotion)
+                payloads += self._encoder.encode(lists.part(part), revisions, generation, promotion)
                 touched = [
                     keys.list_promotion,
                     keys.joint_revisions,

@@ -7,7 +7,7 @@ import numpy as np
 import structlog
 
 from headrace.arrays import Bools, Longs
-from headrace.events.batch import Events
+from headrace.events.batch import FORGET, Events
 from headrace.store.aliases import dissolve
 from headrace.store.bars import latest, marks_command, sent_times
 from headrace.store.clock import erasure_stamp
@@ -22,7 +22,7 @@ from headrace.store.links import (
     link_command,
     unlink_command,
 )
-from headrace.store.marks import ALWAYS, FORGET, Mark
+from headrace.store.marks import ALWAYS, Mark
 from headrace.store.scanning import STEP
 from headrace.store.server import Session
 

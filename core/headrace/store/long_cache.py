@@ -9,7 +9,8 @@ from headrace.arrays import Longs
 from headrace.model.histories import Histories
 from headrace.store.key_set import KeySet
 from headrace.store.long_history import LongHistory
-from headrace.store.records import EVENT_COLUMNS, NEVER, Records, concatenated
+from headrace.store.marks import NEVER
+from headrace.store.records import EVENT_COLUMNS, Records, concatenated
 
 LONG_BYTES = 100_000
 """About 4,000 events: below this, decoding the whole history is as fast."""

@@ -10,10 +10,7 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import Bools, Keys, Longs
-from headrace.names import name_key
 
-FORGET = np.uint64(name_key(""))
-"""The item of an event that erases its user. No real item has an empty id."""
 ALWAYS, NEVER = -(2**63), 2**63 - 1
 _HEAD = struct.Struct("<qqq")
 

@@ -8,16 +8,14 @@ import numpy as np
 
 from headrace.arrays import Array, Bools, Bytes, Doubles, Keys, Longs
 from headrace.errors import HeadraceError
-from headrace.events.batch import Events
+from headrace.events.batch import FORGET, Events
 from headrace.model.histories import Histories
 from headrace.store.bars import Bars
 from headrace.store.key_set import KeySet
 from headrace.store.layout import SHORTEST_RECORD, TRAILER, read_blocks, write_blocks
-from headrace.store.marks import FORGET
+from headrace.store.marks import NEVER
 from headrace.store.selection import by_user, in_time_order, unseen
 
-NEVER = np.iinfo(np.int64).max
-"""A stamp later than any arrival."""
 EVENT_COLUMNS = ("item", "kind", "time", "value", "fresh")
 """Those of `Histories` that have a row for each event."""
 

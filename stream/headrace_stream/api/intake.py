@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.errors import HeadraceError, Outage
 from headrace.events.batch import Events
-from headrace.events.encoding import json_records
+from headrace.events.encoding import keyed_records
 from headrace.events.faults import Fault
 from headrace.events.fields import ROLES
 from headrace.events.records import read_records
@@ -52,10 +52,9 @@ class ToKafka:
         self._sender: Sender | None = None
 
     async def send(self, events: Events) -> None:
-        users = map(events.users.__getitem__, events.user.tolist())
         try:
             async with asyncio.timeout(KAFKA_SECONDS):
-                await (await self._open()).send(zip(users, json_records(events), strict=True))
+                await (await self._open()).send(keyed_records(events))
         except TimeoutError:
             raise Outage(f"Kafka did not acknowledge the events in {KAFKA_SECONDS} s") from None
         except Outage:
