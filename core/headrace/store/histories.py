@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
+from zlib import crc32
 
 import numpy as np
 import structlog
@@ -124,8 +126,12 @@ class StoredHistories:
 
     def everything(self, until: int) -> tuple[Histories, dict[int, str]]:
         """What had arrived by the stamp `until`, with users sorted by id, and the keys' text."""
+        return self.share(0, 1, until)
+
+    def share(self, index: int, count: int, until: int) -> tuple[Histories, dict[int, str]]:
+        """As `everything`, for one of `count` disjoint shares. A user's id decides their share."""
         with self._server.session() as session:
-            parts = [records.histories(until) for _, records in self._scan(session)]
+            parts = [records.histories(until) for _, records in self._scan(session, index, count)]
             whole = concatenated(parts or [Records.decode([], []).histories()])
             # Users with no events first came after the cut.
             offsets = whole.offsets[np.diff(whole.offsets, prepend=-1) > 0]
@@ -172,8 +178,13 @@ class StoredHistories:
         revisions = [joint.get(user) or plain[place[user]] for user in users]
         return Snapshot(users, histories, np.array(revisions, np.int64), again.stamp)
 
-    def _scan(self, session: Session) -> Iterator[tuple[list[str], Records]]:
-        everyone = sorted(set().union(*scan_users(session, self._keys.history)))
+    def _scan(
+        self, session: Session, index: int = 0, count: int = 1
+    ) -> Iterator[tuple[list[str], Records]]:
+        found: Iterator[str] = chain.from_iterable(scan_users(session, self._keys.history))
+        if count > 1:
+            found = (user for user in found if crc32(user.encode()) % count == index)
+        everyone = sorted(set(found))
         for start in range(0, len(everyone), STEP):
             users = everyone[start : start + STEP]
             reply = session.call(read_command(self._keys, users))

@@ -38,3 +38,5 @@ class KeyNames:
         self.outcomes = meta + "outcomes"
         self.refit_lock = meta + "refit-lock"
         self.checkpoint_lease = meta + "checkpoint-lease"
+        self.monitoring = meta + "monitoring:"
+        """Starts the keys behind the fleet's metrics, which no backup holds."""
