@@ -5,25 +5,24 @@ pool misbehaves with forks and threads.
 """
 
 import os
-import re
-import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
+import loky
 import numba
-from xxhash import xxh3_64_intdigest
+
+from headrace import kernel_cache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
 # No fastmath: LLVM would round differently in a freshly compiled kernel and in a cached one, and
 # two processes would then learn different models from the same events.
-_OPTIONS = {"nogil": True, "cache": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
@@ -43,30 +42,14 @@ def inline(function: Function) -> Function:
 
 def _compiled(function: Function, **options: bool) -> Function:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    # numba checks only the kernel's own file. An upgrade that changed a callee or a constant in
-    # another one would go on running the old machine code. It compares the version before it
-    # loads the cached signatures, which may name types that an upgrade has removed.
-    index, sources = dispatcher._cache._cache_file, _sources_hash(function.__module__)
-    index._version, index._source_stamp = (numba.__version__, sources), sources
+    dispatcher._cache = kernel_cache.KernelCache(function)
     return cast(Function, dispatcher)
 
 
 @cache
-def _sources_hash(module: str) -> int:
-    """A hash of the module's source and of all that it has imported from its own package.
-
-    Settings reach kernels only as arguments, so they are left out.
-    """
-    source = Path(cast(str, sys.modules[module].__file__)).read_bytes()
-    package = module.partition(".")[0]
-    imports = re.findall(rf"^from ({package}\.[\w.]+) import", source.decode(), re.MULTILINE)
-    hashes = [_sources_hash(name) for name in imports if ".settings" not in name]
-    return xxh3_64_intdigest(source + repr(hashes).encode())
-
-
 def cores() -> int:
-    """How many cores this process may use."""
-    return cast(int, numba.config.NUMBA_NUM_THREADS)
+    """How many cores this process may use, by its affinity, CPU limit and `NUMBA_NUM_THREADS`."""
+    return int(min(loky.cpu_count(), numba.config.NUMBA_NUM_THREADS))
 
 
 @cache

@@ -41,6 +41,13 @@ def kafka_jars() -> Path:
     return _cached(f"kafka-{KAFKA_VERSION}", _from_maven, mend)
 
 
+def conda_program(package: str, program: str) -> Path:
+    """`package` is a conda-forge name, with a version if need be, as in `kustomize>=5`."""
+    folder = re.sub(r"[^\w.]+", "-", package)
+    mend = "allow access to conda-forge"
+    return _cached(folder, partial(_from_conda, package), mend) / "bin" / program
+
+
 def _on_path(name: str, major_version: str, at_least: int) -> Path | None:
     program = shutil.which(name)
     if program is None:
