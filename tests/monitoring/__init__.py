@@ -1,0 +1,1 @@
+"""The alert rules and the dashboards, against a real Prometheus."""
