@@ -1,6 +1,7 @@
 """The loop between the feed and the step, and what it does when either is in trouble."""
 
 import asyncio
+import time
 from typing import NamedTuple
 
 import structlog
@@ -67,7 +68,8 @@ class Batches:
                     backoff.reset()
                 else:
                     health.block("batches", "waiting for the group to assign partitions")
-                    await self._thread.call(self._step.live.catch_up)
+                    await self._thread.call(self._step.catch_up, time.time_ns() // 1000)
+                    self._metrics.progressed()
                 await feed.wait(_IDLE_SECONDS)
             except Rewound:
                 log.warning(
@@ -112,8 +114,8 @@ class Batches:
         return _Begun(self._step.append(events, dead_letters, progress), record_times, stops)
 
     def _publish(self, begun: _Begun) -> None:
-        if (lists := self._step.publish(begun.appended)) is not None:
-            self._metrics.observe(lists, begun.record_times)
+        if self._step.publish(begun.appended) is not None:
+            self._metrics.observe(begun.record_times)
         if begun.stops is not None:
             self._bookmarks.published(begun.stops)
-        self._metrics.generation = self._step.live.generation or 0
+        self._metrics.progressed()

@@ -55,10 +55,10 @@ class _Server(ThreadingTCPServer):
 
 @contextmanager
 def serve_status(
-    health: Health, registry: CollectorRegistry, settings: WorkerSettings
+    health: Health | None, registry: CollectorRegistry, settings: WorkerSettings
 ) -> Iterator[int]:
     """Serves from threads of its own, so it answers while the worker is stuck. Gives the port."""
-    checks = {"/healthz": health.stalls, "/readyz": health.obstacles}
+    checks = {"/healthz": health.stalls, "/readyz": health.obstacles} if health else {}
 
     class Handler(BaseHTTPRequestHandler):
         timeout = 10
@@ -71,7 +71,7 @@ def serve_status(
                 faults = checks[path]()
                 self.answer(503 if faults else 200, "\n".join([*(faults or ["ok"]), ""]).encode())
             else:
-                self.answer(404, b"try /metrics, /healthz or /readyz\n")
+                self.answer(404, f"try {' or '.join(['/metrics', *checks])}\n".encode())
 
         def answer(self, status: int, body: bytes, kind: str = "text/plain; charset=utf-8") -> None:
             self.send_response(status)

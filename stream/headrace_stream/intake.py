@@ -35,6 +35,7 @@ class Intake:
 
     def read(self, records: list[ConsumerRecord]) -> Taken:
         """Raises `HeadraceError` if the settings plainly do not fit the topic."""
+        lap = self._tally.steps.stopwatch(running=bool(records))
         values, times = [each.value for each in records], [each.timestamp for each in records]
         keys = [record.key for record in records] if self._keyed else None
         events, faults, _ = self._decoder.read(values, times, keys)
@@ -47,6 +48,7 @@ class Intake:
         self._tally.skipped += skipped
         record_times = np.array(times, np.int64)
         record_times[list(faults)] = -1
+        lap("decode")
         return Taken(events, dead_letters, record_times)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import structlog
@@ -16,9 +16,14 @@ from headrace.store.dead_letters import DeadLetter
 from headrace.store.histories import Snapshot
 from headrace.store.lists import Published
 from headrace.store.live import LiveEngine
+from headrace.store.monitoring import PUBLISHED
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress
+from headrace_stream.monitoring.histograms import WORK, Histograms
 from headrace_stream.warming import warm_kernels
+
+if TYPE_CHECKING:
+    from headrace_stream.monitoring.observer import Observer
 
 log = structlog.get_logger()
 
@@ -48,6 +53,9 @@ class Tally:
     """Events of a type that has no weight."""
     unknown_types: dict[str, int] = field(default_factory=dict)
     """Those events by type, for the first types seen: any browser can invent more."""
+    steps: Histograms = field(
+        default_factory=lambda: Histograms("stage_seconds", WORK), compare=False, repr=False
+    )
 
 
 class Appended(NamedTuple):
@@ -78,12 +86,14 @@ class Step:
         tally: Tally,
         clock: Clock = arrival_clock,
         announce: Announce | None = None,
+        observer: "Observer | None" = None,
     ) -> None:
         self._store = store
         self._settings = settings
         self._tally = tally
         self._clock = clock
         self._announce = announce
+        self._observer = observer
         self._weighted = np.array([name_key(kind) for kind in settings.weights], np.uint64)
         self.live = LiveEngine(store, settings, checkpoints=True)
         warm_kernels(self.live.engine, settings)
@@ -92,6 +102,7 @@ class Step:
         self, events: Events, dead_letters: Sequence[DeadLetter], progress: Progress | None = None
     ) -> Appended:
         """Stores the batch, and works out what it teaches."""
+        lap = self._tally.steps.stopwatch(running=len(events) > 0)
         snapshot = self._store.histories.append(events, progress, dead_letters)
         stored = int(np.count_nonzero(snapshot.histories.fresh))
         self._count(events, stored, dead_letters)
@@ -99,26 +110,41 @@ class Step:
             self._store.outcomes.credit(events.without_links(), snapshot)
         lessons = Lessons.of(snapshot.histories, events.names, self._settings) if stored else None
         packed = lessons.pack() if lessons else None
+        lap("append")
         return Appended(snapshot, packed, self._clock(events, snapshot.stamp))
 
     def publish(self, appended: Appended) -> Lists | None:
         """Learn, fold in and rank, publish. A batch with no events only catches up."""
         store, live, (snapshot, lessons, now) = self._store, self.live, appended
+        if (observer := self._observer) and snapshot.users:
+            observer.arrived(store, live.engine, snapshot, now)
+        lap = self._tally.steps.stopwatch(running=bool(snapshot.users))
 
         # The engine learns from the trail alone, this worker's own entries among the others'.
         if lessons:
             store.trail.add(snapshot.stamp, lessons)
-        live.catch_up()
+        self.catch_up(now)
+        lap("learn")
         snapshot = snapshot.joined or snapshot
         if not snapshot.users:
             return None
 
         # Duplicates get a list too: a crash may have come between their append and their list.
         lists, published = rank_and_publish(store, live, snapshot, self._settings.list_size, now)
+        lap("publish")
         if self._announce:
             self._announce(snapshot.users, published)
-        self._tally.lists += int(np.count_nonzero(published.stored))
+            lap("announce")
+        stored = np.flatnonzero(published.stored).tolist()
+        self._tally.lists += len(stored)
+        if observer:
+            observer.listed(PUBLISHED, live.engine, lists, snapshot.histories, stored)
         return lists
+
+    def catch_up(self, now: int) -> None:
+        self.live.catch_up()
+        if self._observer:
+            self._observer.caught_up(self.live, now)
 
     def close(self) -> None:
         self.live.close()

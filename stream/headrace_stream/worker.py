@@ -64,6 +64,7 @@ class Worker:
         async with AsyncExitStack() as stack:
             topics = stack.enter_context(closing(Topics(settings)))
             store = stack.enter_context(await self._patiently(call, Store.open, settings))
+            stack.enter_context(self.metrics.syncing(store))
             announce = None
             if name := settings.kafka_list_topic:
                 sender = await self._patiently(
@@ -71,7 +72,14 @@ class Worker:
                 )
                 announce = Announcer(ListTopic(store, sender).announce)
             step: Step = await self._patiently(
-                call, Step, store, settings, self.metrics.tally, arrival_clock, announce
+                call,
+                Step,
+                store,
+                settings,
+                self.metrics.tally,
+                arrival_clock,
+                announce,
+                self.metrics,
             )
             stack.push_async_callback(call, step.close)
             gc.freeze()  # Or each full collection stops the batches to walk numba's objects.

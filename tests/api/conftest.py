@@ -95,11 +95,11 @@ def start(settings):
     """Starts a server on the test's store."""
     with ExitStack() as stack:
 
-        def start(**changes):
+        def start(monitor=None, **changes):
             # A busy machine must not pass for an outage.
             usual = {"api_port": 0, "api_timeout_seconds": 30, "explore_share": 0}
             own = Settings(**settings.model_dump(exclude_unset=True) | usual | changes)
-            return Client(stack.enter_context(serve_in_background(own, status)), own)
+            return Client(stack.enter_context(serve_in_background(own, status, monitor)), own)
 
         yield start
 

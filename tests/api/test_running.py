@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from urllib.parse import urlsplit
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
@@ -42,19 +43,24 @@ def listens(address):
         return probe.connect_ex((address.hostname, address.port)) == 0
 
 
+def scrape(url):
+    with build_opener(ProxyHandler({})).open(url, timeout=10) as answer:
+        return answer.read().decode()
+
+
 def test_serve_answers_from_its_processes_and_counts_its_lists_before_it_stops(
     shop, start, client_of, tmp_path
 ):
     keys = {"HEADRACE_API_READ_KEY": "r" * 20, "HEADRACE_API_WRITE_KEY": "w" * 20}
     with subprocess.Popen(
         [sys.executable, "-m", "headrace_cli", "serve", "--port", "0"],
-        env=os.environ | as_environment(shop.settings) | keys,
+        env=os.environ | as_environment(shop.settings) | keys | {"HEADRACE_METRICS_PORT": "0"},
         cwd=tmp_path,
         stderr=subprocess.PIPE,
         text=True,
     ) as process:
         try:
-            starting, *started = (json.loads(process.stderr.readline()) for _ in range(3))
+            starting, metrics, *started = (json.loads(process.stderr.readline()) for _ in range(4))
             assert [line["event"] for line in started] == ["Ready", "Ready"]
             address = urlsplit(starting["url"])
             shop.until(lambda: listens(address))
@@ -63,6 +69,14 @@ def test_serve_answers_from_its_processes_and_counts_its_lists_before_it_stops(
             api = client_of(starting["url"], shop.settings)
             assert "generations" in api.get("/v1/status", key="w" * 20)
             assert api.items(OURS, key="r" * 20) == shop.items(OURS + "&track=false")
+            for _ in range(20):  # Each on a new connection, so both processes get some.
+                api.get(OURS + "&track=false", key="r" * 20)
+            route = 'route="GET /v1/users/{user}/recommendations"'
+            counted = f'headrace_api_requests_total{{{route},status="200"}} 21.0'
+            shop.until(lambda: counted in scrape(metrics["url"]))
+            series = scrape(metrics["url"])
+            assert f"headrace_api_request_seconds_count{{{route}}} 21.0" in series
+            assert "headrace_dead_letters 0.0" in series and "visitor-1" not in series
         finally:
             process.terminate()
         log = process.stderr.read()

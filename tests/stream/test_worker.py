@@ -163,7 +163,8 @@ def test_produce_creates_the_topic_keys_by_user_and_reports_bad_rows(bare_site, 
     site.audit()
 
 
-def test_metrics_count_what_happened(site):
+def test_metrics_count_what_happened(site, monkeypatch):
+    monkeypatch.setattr("headrace_stream.monitoring.fleet.SURVEY_SECONDS", 0)
     site.configure(coverage_window=4)
     with capture_logs() as logs, site.worker() as worker:
         for pair in [("ann", "tea"), ("bo", "mug"), ("cy", "mug")]:
@@ -175,6 +176,7 @@ def test_metrics_count_what_happened(site):
         site.send([wish, b"?"], partition=0)
         site.settle(6)
         site.until(lambda: site.scrape(worker)["headrace_consumer_lag_records"] == 0)
+        site.until(lambda: site.scrape(worker).get("headrace_cold_start_ratio:published") == 0.5)
         metrics = site.scrape(worker)
         assert site.get(worker.metrics_port, "/readyz") == (200, "ok\n")
 
@@ -185,9 +187,11 @@ def test_metrics_count_what_happened(site):
         "unknown_type_events_total": 2,
         "click_to_list_seconds_count": 5,
         "click_to_list_seconds_bucket:60.0": 5,
-        "cold_start_ratio": 0.5,
-        "catalog_coverage_ratio": 1,
-        "coverage_drift": 0,
+        "new_user_events_total": 4,
+        "fallback_lists_total:no_liked_item:published": 2,
+        "catalog_coverage_ratio:published": 1,
+        "coverage_window_lists:published": 4,
+        "dead_letters": 1,
     }
     assert {name: metrics[f"headrace_{name}"] for name in expected} == expected
     assert [line["type"] for line in logs if "Unknown event type" in line["event"]] == ["wish"]

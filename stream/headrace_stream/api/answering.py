@@ -13,6 +13,7 @@ from headrace.model.query import Query, Reasons
 from headrace.model.weights import type_weights
 from headrace.names import name_key
 from headrace.settings import Settings
+from headrace.store.monitoring import SERVED
 from headrace.store.records import concatenated
 from headrace_stream.api.cursors import write_cursor
 from headrace_stream.api.link import RedisLink
@@ -33,6 +34,11 @@ class Ask:
     sees_history: bool = True
     """Whether reasons may name the history's items."""
     paged: bool = False
+
+    def is_monitored(self) -> bool:
+        """Whether it is the first page of a list that is meant to be personal."""
+        chosen = self.options.track and self.query.candidates is None and not self.query.shown
+        return chosen and not self.control and bool(self.user or self.items)
 
 
 class Answerer:
@@ -82,8 +88,12 @@ class Answerer:
     def _answer(
         self, asks: list[Ask], histories: Histories, now: int, revisions: list[int]
     ) -> list[ItemList]:
-        lists = self._live.engine.answer(histories, [ask.query for ask in asks], now)
-        return self._dress(asks, lists, histories, now, revisions)
+        engine, link = self._live.engine, self._link
+        lists = engine.answer(histories, [ask.query for ask in asks], now)
+        answers = self._dress(asks, lists, histories, now, revisions)
+        monitored = [at for at, ask in enumerate(asks) if ask.is_monitored()]
+        link.monitor.listed(SERVED, engine, lists, histories, monitored, link.up)
+        return answers
 
     def _dress(
         self,

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Awaitable, Callable, Sequence
 from http import HTTPStatus
+from time import perf_counter
 from typing import Any
 
 import msgspec
@@ -15,9 +16,11 @@ from headrace_stream.api.messages import Failure, Problem
 from headrace_stream.api.openapi import document
 from headrace_stream.api.refusals import Refused
 from headrace_stream.api.routes import ROUTES
-from headrace_stream.api.routing import Router
+from headrace_stream.api.routing import Route, Router
 from headrace_stream.api.service import Service, StatusOf, running, stop_with_parent
 from headrace_stream.console import FILES
+from headrace_stream.monitoring.monitor import Monitor
+from headrace_stream.monitoring.relay import Reporter
 
 log = structlog.get_logger()
 
@@ -38,8 +41,16 @@ _encode = msgspec.json.Encoder().encode
 class App:
     _service: Service
 
-    def __init__(self, settings: Settings, status: StatusOf | None, own_process: bool) -> None:
-        self._settings, self._status, self._own_process = settings, status, own_process
+    def __init__(
+        self,
+        settings: Settings,
+        status: StatusOf | None,
+        monitor: Monitor,
+        reporter: Reporter | None,
+    ) -> None:
+        """It has a `reporter` if it runs in a process of its own."""
+        self._settings, self._status = settings, status
+        self._monitor, self._reporter = monitor, reporter
         self._router, self._guard = Router(ROUTES), Guard(settings)
         described = _encode(document(ROUTES, keyed=bool(settings.api_write_key)))
         self._files: dict[bytes, Reply] = {b"/openapi.json": (200, _JSON, described)}
@@ -50,20 +61,25 @@ class App:
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._live(receive, send)
+        began, pattern = perf_counter(), "other"
+        method = "GET" if scope["method"] == "HEAD" else scope["method"]
         try:
-            status, headers, body = await self._answer(scope, receive)
+            if not (reply := method == "GET" and self._files.get(scope["raw_path"])):
+                route, segment = self._router.find(method, scope["raw_path"])
+                pattern = route.pattern
+                reply = await self._answer(route, segment, scope, receive)
         except Exception as error:
-            status, headers, body = _failure(error)
+            reply = _failure(error)
+        status, headers, body = reply
+        self._monitor.answered(pattern, int(status), perf_counter() - began)
         headers = [*headers, (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": status, "headers": headers})
         await send({"type": "http.response.body", "body": body})
 
-    async def _answer(self, scope: Message, receive: Receive) -> Reply:
-        method = "GET" if scope["method"] == "HEAD" else scope["method"]
-        path, query, headers = scope["raw_path"], scope["query_string"], dict(scope["headers"])
-        if method == "GET" and path in self._files:
-            return self._files[path]
-        route, segment = self._router.find(method, path)
+    async def _answer(
+        self, route: Route, segment: bytes, scope: Message, receive: Receive
+    ) -> Reply:
+        query, headers = scope["query_string"], dict(scope["headers"])
         trusted = self._guard.admit(route.access, headers)
         if len(query) > MOST_QUERY_BYTES:
             message = f"the query is over {MOST_QUERY_BYTES:,} bytes"
@@ -77,8 +93,9 @@ class App:
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
         try:
-            async with running(self._settings, self._status) as self._service:
-                if self._own_process:
+            watching = self._monitor, self._reporter
+            async with running(self._settings, self._status, *watching) as self._service:
+                if self._reporter:
                     stop_with_parent()
                     gc.freeze()  # A full collection of what was imported would stall requests.
                     log.info("Ready", generation=self._service.link.live.generation)

@@ -18,7 +18,8 @@ from headrace.store.store import Store
 from headrace_stream.api.messages import Problem, Record
 from headrace_stream.api.refusals import refuse_any
 from headrace_stream.kafka.sending import Sender, open_sender
-from headrace_stream.step import Step, Tally
+from headrace_stream.monitoring.monitor import Monitor
+from headrace_stream.step import Step
 from headrace_stream.step_thread import StepThread
 
 KAFKA_SECONDS = 10
@@ -78,8 +79,8 @@ class ToKafka:
 class ToRedis:
     """The step has an engine of its own, which is loaded at the first event."""
 
-    def __init__(self, store: Store, settings: Settings) -> None:
-        self._store, self._settings = store, settings
+    def __init__(self, store: Store, settings: Settings, monitor: Monitor) -> None:
+        self._store, self._settings, self._monitor = store, settings, monitor
         self._thread = StepThread()
         self._step: Step | None = None
 
@@ -92,5 +93,7 @@ class ToRedis:
         self._thread.shutdown(cancel_futures=True)
 
     def _run(self, events: Events) -> None:
-        self._step = self._step or Step(self._store, self._settings, Tally())
+        self._step = self._step or Step(
+            self._store, self._settings, self._monitor.tally, observer=self._monitor
+        )
         self._step.publish(self._step.append(events, ()))

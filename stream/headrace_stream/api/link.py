@@ -1,6 +1,7 @@
 """The event loop's link to Redis, which is cut at the first failure and mended from a thread."""
 
 import asyncio
+import time
 
 import structlog
 
@@ -9,6 +10,7 @@ from headrace.settings import Settings
 from headrace.store.histories import Snapshot
 from headrace.store.live import LiveEngine
 from headrace.store.store import Store
+from headrace_stream.monitoring.monitor import Monitor
 
 log = structlog.get_logger()
 
@@ -22,7 +24,8 @@ class RedisLink:
     has answered a thread.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, monitor: Monitor) -> None:
+        self.monitor = monitor
         impatient = {"redis_timeout_seconds": settings.api_timeout_seconds}
         self.store = Store.open(settings.model_copy(update=impatient))
         try:
@@ -41,6 +44,10 @@ class RedisLink:
                 self._cut(outage)
         return None
 
+    def catch_up(self) -> None:
+        self.live.catch_up()
+        self.monitor.caught_up(self.live, time.time_ns() // 1000)
+
     async def follow(self) -> None:
         """Keeps the model and the catalogue current, until cancelled."""
         while True:
@@ -48,7 +55,7 @@ class RedisLink:
             try:
                 if not self.up:
                     await asyncio.to_thread(self.store.ping)
-                self.live.catch_up()
+                self.catch_up()
             except Exception as error:
                 self._cut(error)
                 continue

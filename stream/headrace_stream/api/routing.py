@@ -29,6 +29,7 @@ class Route:
         self, method: str, path: str, access: Access, handler: Callable[..., Awaitable[Any]]
     ) -> None:
         self.method, self.path, self.access, self.handler = method, path, access, handler
+        self.pattern = f"{method} {path}"
         hints = get_type_hints(handler, include_extras=True)
         self.query, self.body, self.answer = hints.get("query"), hints.get("body"), hints["return"]
         self.id = path.partition("{")[2].partition("}")[0]

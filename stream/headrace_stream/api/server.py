@@ -18,10 +18,14 @@ from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.api.guard import check_address
 from headrace_stream.api.ports import bound, one_for_each_process
+from headrace_stream.health import serve_status
+from headrace_stream.monitoring.relay import Reporter, Reports
+from headrace_stream.monitoring.series import registry_of
 
 if TYPE_CHECKING:
     from headrace_stream.api.app import App
     from headrace_stream.api.service import StatusOf
+    from headrace_stream.monitoring.monitor import Monitor
 
 log = structlog.get_logger()
 
@@ -30,23 +34,28 @@ _NOT_STARTED = "the API could not start; the log says why"
 
 def serve(settings: Settings, status: "StatusOf", prepare: Callable[[], None]) -> None:
     """Until SIGTERM or SIGINT, then finishes the requests in hand. Each process runs `prepare`."""
-    with _reserved(settings) as (listener, url):
+    reports = Reports()
+    with _reserved(settings) as (listener, url), reports.collecting() as reporter:
         log.info("Starting the API", url=url, processes=settings.api_processes)
-        stack = web_stack(partial(_app, settings, status, prepare), settings.api_processes)
+        make_app = partial(_app, settings, status, None, reporter, prepare)
+        stack = web_stack(make_app, settings.api_processes)
         supervisor = Multiprocess(stack, [one_for_each_process(listener)])
-        supervisor.run()
+        with serve_status(None, registry_of(reports.readings), settings):
+            supervisor.run()
     if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
         raise HeadraceError(_NOT_STARTED)
 
 
 @contextmanager
-def serve_in_background(settings: Settings, status: "StatusOf | None" = None) -> Iterator[str]:
+def serve_in_background(
+    settings: Settings, status: "StatusOf | None" = None, monitor: "Monitor | None" = None
+) -> Iterator[str]:
     """Enters once it answers, and gives the base URL. `status` answers /v1/status."""
     with (
         _reserved(settings) as (listener, url),
         ThreadPoolExecutor(1, thread_name_prefix="headrace-api") as thread,
     ):
-        server = uvicorn.Server(web_stack(partial(_app, settings, status)))
+        server = uvicorn.Server(web_stack(partial(_app, settings, status, monitor)))
         running = thread.submit(server.run, [listener])
         try:
             while not server.started:
@@ -79,13 +88,18 @@ def web_stack(make_app: Callable[[], Any], processes: int = 1) -> uvicorn.Config
 
 
 def _app(
-    settings: Settings, status: "StatusOf | None", prepare: Callable[[], None] | None = None
+    settings: Settings,
+    status: "StatusOf | None",
+    monitor: "Monitor | None",
+    reporter: Reporter | None = None,
+    prepare: Callable[[], None] | None = None,
 ) -> "App":
     if prepare:
         prepare()
     from headrace_stream.api.app import App  # The supervisor needs no engine.
+    from headrace_stream.monitoring.monitor import Monitor
 
-    return App(settings, status, own_process=prepare is not None)
+    return App(settings, status, monitor or Monitor(settings), reporter)
 
 
 @contextmanager

@@ -18,6 +18,8 @@ from headrace_stream.api.gathering import Gatherer
 from headrace_stream.api.intake import ToKafka, ToRedis, uses_kafka
 from headrace_stream.api.link import RedisLink
 from headrace_stream.api.messages import ListOptions
+from headrace_stream.monitoring.monitor import Monitor
+from headrace_stream.monitoring.relay import REPORT_SECONDS, Reporter
 
 log = structlog.get_logger()
 
@@ -38,7 +40,9 @@ class Service:
         self.answerer = Answerer(link, settings)
         self.users = Gatherer(self.answerer.for_users)
         self.visits = Gatherer(self.answerer.for_visits)
-        self.events = ToKafka(settings) if uses_kafka(settings) else ToRedis(store, settings)
+        self.events = (
+            ToKafka(settings) if uses_kafka(settings) else ToRedis(store, settings, link.monitor)
+        )
 
     def require_redis(self) -> None:
         if not self.link.up:
@@ -76,13 +80,26 @@ class Service:
             await asyncio.sleep(COUNT_SECONDS)
             await self.count_served()
 
+    async def keep_reporting(self, reporter: Reporter) -> None:
+        while True:
+            reporter.report(self.link.monitor.readings())
+            await asyncio.sleep(REPORT_SECONDS)
+
 
 @asynccontextmanager
-async def running(settings: Settings, status: StatusOf | None) -> AsyncIterator[Service]:
-    with Store.open(settings) as store, closing(RedisLink(settings)) as link:
+async def running(
+    settings: Settings, status: StatusOf | None, monitor: Monitor, reporter: Reporter | None
+) -> AsyncIterator[Service]:
+    with (
+        Store.open(settings) as store,
+        closing(RedisLink(settings, monitor)) as link,
+        monitor.syncing(store),
+    ):
         service = Service(settings, store, link, status)
         service.warm_up()
         chores = [asyncio.create_task(job) for job in (link.follow(), service.keep_counting())]
+        if reporter:
+            chores.append(asyncio.create_task(service.keep_reporting(reporter)))
         try:
             yield service
         finally:
@@ -90,6 +107,8 @@ async def running(settings: Settings, status: StatusOf | None) -> AsyncIterator[
                 chore.cancel()
             await service.count_served()
             await service.events.close()
+            if reporter:
+                reporter.report(monitor.readings())
 
 
 def stop_with_parent() -> None:

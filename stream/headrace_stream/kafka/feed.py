@@ -65,6 +65,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         self.busy = asyncio.Lock()
         """Held during a batch, so that a rebalance can wait for it."""
         self._committed: dict[int, int] = {}
+        self._left_at: dict[int, int] = {}
         self._waiting: list[ConsumerRecord] = []
         self._waiting_bytes = 0
         self._news, self._room = asyncio.Event(), asyncio.Event()
@@ -93,7 +94,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         """Lost partitions come here too. Their commit is refused, and the new owner reads again."""
         self.partitions = None
         await self._within_session(self._hand_over)
-        self.finished = {}
+        self._left_at, self.finished = self.finished, {}
         self.unplace()
 
     def unplace(self) -> None:
@@ -124,10 +125,16 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def lag(self) -> int:
         """Asked of the brokers: a worker that is held up fetches nothing to learn it from."""
+        # One that is stuck for long is put out of the group, or cannot place its new partitions.
+        done = self.finished or (self._left_at if self.partitions is None else {})
         with kafka_errors(self._settings):
             async with asyncio.timeout(_LAG_SECONDS):
-                ends = await self._consumer.end_offsets(list(map(self._named, self.finished)))
-        return sum(max(end - self.finished.get(at.partition, end), 0) for at, end in ends.items())
+                if self.partitions and not done:
+                    bounds = (await self.bounds(self.partitions)).values()
+                    return sum(max(end - max(first, at or 0), 0) for first, end, at in bounds)
+                ends = await self._consumer.end_offsets(list(map(self._named, done)))
+        done = done | self.finished
+        return sum(max(end - done[at.partition], 0) for at, end in ends.items())
 
     async def wait(self, seconds: float) -> None:
         """Returns early if there are records or the assignment has changed."""

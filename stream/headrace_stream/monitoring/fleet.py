@@ -1,0 +1,92 @@
+"""This process's part in the fleet's figures: it adds its samples, and reads what all made."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from headrace.model.lists import TRENDING, Lists
+from headrace.names import name_key
+from headrace.settings import Settings
+from headrace.store.monitoring import STAGES, Listed, Monitoring
+from headrace.store.store import Store
+from headrace_stream.monitoring.sampling import Allowance, Clock
+from headrace_stream.monitoring.series import Reading
+from headrace_stream.monitoring.shelf import Shelf
+from headrace_stream.monitoring.survey import survey
+
+SAMPLES_A_SECOND = 500
+"""A busy process thins its lists and clicks to this, so that a window holds every process's."""
+SURVEY_SECONDS = 10
+
+Held = TypeVar("Held")
+
+
+class Fleet:
+    """Samples wait in memory, at most a window of them, until `exchange` is called."""
+
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self._clock, self._size, self._k = clock, settings.coverage_window, settings.list_size
+        self._lists: dict[str, deque[tuple[bool, list[str], list[int]]]] = {
+            stage: deque(maxlen=self._size) for stage in STAGES
+        }
+        self._clicks: deque[int] = deque(maxlen=self._size)
+        self._allowances = {stage: self._allowance() for stage in STAGES}
+        self.click_allowance = self._allowance()
+        self._unsurveyed: set[str] = set()
+
+    def add_lists(self, stage: str, lists: Lists, users: Sequence[int]) -> None:
+        if some := self._allowances[stage].take(len(users)):
+            for user in users[some]:
+                rows = lists.rows[user, : lists.lengths.item(user)].tolist()[: self._k]
+                self._lists[stage].append((lists.sources.item(user) == TRENDING, lists.names, rows))
+
+    def add_clicks(self, items: list[int]) -> None:
+        self._clicks.extend(items)
+
+    def exchange(self, store: Store, shelf: Shelf | None, last: bool = False) -> list[Reading]:
+        """The `last` exchange does not wait for its turn to survey."""
+        shared, now = Monitoring(store.server, self._size, self._k), self._clock()
+        shared.add_clicks(_drained(self._clicks))
+        for stage, waiting in self._lists.items():
+            if lists := _drained(waiting):
+                keyed = [
+                    Listed(fallback, [name_key(names[row]) for row in rows])
+                    for fallback, names, rows in lists
+                ]
+                shared.add_lists(stage, keyed)
+                self._unsurveyed.add(stage)
+            due = stage in self._unsurveyed
+            if shelf and due and shared.claim(stage, now, 0 if last else SURVEY_SECONDS):
+                window, reference = shared.window(stage), shared.reference(stage)
+                shared.save(stage, *survey(window, self._size, shelf, reference, now))
+                self._unsurveyed.remove(stage)
+        surveyed = [
+            Reading(name, (stage,), value)
+            for stage, figures in shared.figures().items()
+            for name, value in figures.items()
+        ]
+        return [*surveyed, *_store_readings(store)]
+
+    def _allowance(self) -> Allowance:
+        return Allowance(self._clock, SAMPLES_A_SECOND, max(self._size, SAMPLES_A_SECOND))
+
+
+def _drained(waiting: deque[Held]) -> list[Held]:
+    return [waiting.popleft() for _ in range(len(waiting))]
+
+
+def _store_readings(store: Store) -> Iterator[Reading]:
+    yield Reading("dead_letters", (), store.dead_letters.counts().kept)
+    for generation in store.generations.lineup().generations[:1]:
+        yield Reading("generation_created_timestamp_seconds", (), generation.created)
+    if not (refit := store.refits.last_outcome()):
+        return
+    yield Reading("refit_success", (), int(refit.succeeded))
+    yield Reading("refit_duration_seconds", (), refit.seconds)
+    yield Reading("refit_end_timestamp_seconds", (), refit.started + refit.seconds)
+    if refit.gate and (scores := refit.gate.scores).events:
+        yield Reading("refit_gate_score", ("refit",), scores.ndcg)
+        for model, rival in ("trending", scores.trending), ("current", scores.current):
+            if rival:
+                yield Reading("refit_gate_score", (model,), rival.theirs)
+                yield Reading("refit_gate_score", (f"refit_against_{model}",), rival.ours)

@@ -1,0 +1,79 @@
+"""One process's series. A thread deals with Redis, so that a scrape never waits for it."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from headrace.arrays import Floats
+from headrace.settings import Settings
+from headrace.store.store import Store
+from headrace_stream.monitoring.histograms import WORK, Histograms
+from headrace_stream.monitoring.observer import Observer, harmless
+from headrace_stream.monitoring.sampling import Clock
+from headrace_stream.monitoring.series import Reading
+from headrace_stream.monitoring.shelf import factor_readings
+from headrace_stream.step import Tally
+
+SYNC_SECONDS = 1
+STALE_SECONDS = 30
+"""Fleet gauges that could not be read for so long are left out."""
+
+
+class Monitor(Observer):
+    def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
+        super().__init__(settings, clock)
+        self.tally = Tally()
+        self._requests = Histograms("api_request_seconds", WORK)
+        self._fleet_readings: tuple[float, list[Reading]] = 0, []
+        self._factor_readings: tuple[Floats | None, list[Reading]] = None, []
+
+    def answered(self, route: str, status: int, seconds: float) -> None:
+        self._requests.observe((route,), seconds)
+        self.counts["api_requests_total", route, str(status)] += 1
+
+    @harmless
+    def sync(self, store: Store, last: bool = False) -> None:
+        """Hands samples to Redis, takes its turn at the fleet's figures, and reads them."""
+        readings = self.fleet.exchange(store, self.shelf, last)
+        self._fleet_readings = self.clock(), readings
+
+    @contextmanager
+    def syncing(self, store: Store) -> Iterator[None]:
+        done = threading.Event()
+
+        def keep_syncing() -> None:
+            self.sync(store)
+            while not done.wait(SYNC_SECONDS):
+                self.sync(store)
+            self.sync(store, last=True)
+
+        thread = threading.Thread(target=keep_syncing, name="headrace-monitor", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join(SYNC_SECONDS)  # A Redis that hangs must not hold up the exit.
+
+    def readings(self) -> Iterator[Reading]:
+        now, tally, (read_at, fleet) = self.clock(), self.tally, self._fleet_readings
+        if now - read_at < STALE_SECONDS:
+            yield from fleet
+        for (name, *labels), count in dict(self.counts).items():
+            yield Reading(name, tuple(labels), count)
+        yield Reading("events_total", ("stored",), tally.stored)
+        yield Reading("events_total", ("duplicate",), tally.duplicates)
+        yield Reading("events_total", ("dead_letter",), tally.dead_letters)
+        yield Reading("events_total", ("skipped",), tally.skipped)
+        yield Reading("unknown_type_events_total", (), tally.unweighted)
+        yield Reading("lists_published_total", (), tally.lists)
+        yield from tally.steps.readings()
+        yield from self._requests.readings()
+        if self.caught_up_at is not None:
+            yield Reading("generation", (), self.generation)
+            yield Reading("trail_lag_seconds", (), max(now - self.caught_up_at, 0))
+        if shelf := self.shelf:
+            if self._factor_readings[0] is not shelf.norms:
+                self._factor_readings = shelf.norms, [*factor_readings(shelf.norms, self.settings)]
+            yield from self._factor_readings[1]

@@ -1,0 +1,117 @@
+"""What a process notes as it works. It is cheap, and its failures reach no batch or request."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+import numpy as np
+import structlog
+
+from headrace.errors import HeadraceError
+from headrace.model.engine import Engine
+from headrace.model.histories import Histories
+from headrace.model.lists import SOURCES, TRENDING, Lists
+from headrace.model.weights import type_weights
+from headrace.settings import Settings
+from headrace.store.histories import Snapshot
+from headrace.store.live import LiveEngine
+from headrace.store.monitoring import STAGES
+from headrace.store.store import Store
+from headrace_stream.monitoring.causes import CAUSES, causes
+from headrace_stream.monitoring.fleet import Fleet
+from headrace_stream.monitoring.hits import judge
+from headrace_stream.monitoring.sampling import Allowance, Clock
+from headrace_stream.monitoring.shelf import Shelf
+
+log = structlog.get_logger()
+
+Arguments = ParamSpec("Arguments")
+Owner = TypeVar("Owner", bound="Observer")
+
+CLICKS_JUDGED_A_SECOND = 32
+_ERRORS = ("monitoring_errors_total",)
+_PLAIN = "unknown_item_events", "new_user_events", "live_clicks", "monitoring_errors"
+
+
+def harmless(
+    method: Callable[Concatenate[Owner, Arguments], None],
+) -> Callable[Concatenate[Owner, Arguments], None]:
+    @wraps(method)
+    def guarded(self: Owner, /, *given: Arguments.args, **named: Arguments.kwargs) -> None:
+        try:
+            method(self, *given, **named)
+        except Exception as error:
+            self.counts[_ERRORS] += 1
+            if (count := self.counts[_ERRORS]).bit_count() == 1:  # Ever more rarely.
+                unforeseen = not isinstance(error, HeadraceError)
+                log.warning(
+                    "Monitoring failed", reason=str(error), times=count, exc_info=unforeseen
+                )
+
+    return guarded
+
+
+class Observer:
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self.settings, self.clock, self.fleet = settings, clock, Fleet(settings, clock)
+        # From zero, or Prometheus would miss each one's first rise.
+        names = [
+            *((f"{name}_total",) for name in _PLAIN),
+            *(("live_hits_total", source) for source in SOURCES),
+            *(("lists_total", stage, source) for stage in STAGES for source in SOURCES),
+            *(("fallback_lists_total", stage, cause) for stage in STAGES for cause in CAUSES),
+        ]
+        self.counts: Counter[tuple[str, ...]] = Counter(dict.fromkeys(names, 0))
+        """By a counter's name and labels."""
+        self.generation = 0
+        self.shelf: Shelf | None = None
+        self.caught_up_at: float | None = None
+        self._judged = Allowance(clock, CLICKS_JUDGED_A_SECOND, burst=128, least=16)
+
+    @harmless
+    def caught_up(self, live: LiveEngine, now: int) -> None:
+        self.caught_up_at, self.generation = self.clock(), live.generation or 0
+        self.shelf = Shelf.of(live.engine, now)
+
+    @harmless
+    def arrived(self, store: Store, engine: Engine, snapshot: Snapshot, now: int) -> None:
+        """A batch is stored, and is about to be learned."""
+        histories, counts = snapshot.histories, self.counts
+        fresh = np.flatnonzero(histories.fresh)
+        bounds = fresh.searchsorted(histories.offsets)
+        added, rows = np.diff(bounds), engine.items.rows(histories.item[fresh])
+        fitted = np.count_nonzero((rows >= 0) & (rows < engine.fitted_items))
+        counts["unknown_item_events_total",] += len(fresh) - int(fitted)
+        whole = added == np.diff(histories.offsets) + histories.omitted()
+        counts["new_user_events_total",] += int(np.count_nonzero(added[whole]))
+        if some := self.fleet.click_allowance.take(len(fresh)):
+            liked = type_weights(histories.kind[fresh[some]], self.settings) > 0
+            self.fleet.add_clicks(histories.item[fresh[some][liked]].tolist())
+        firsts = fresh[bounds[:-1][(added > 0) & ~whole]]
+        if some := self._judged.take(len(firsts)):
+            hits = judge(store, engine, snapshot, firsts[some], self.settings.list_size, now)
+            counts["live_clicks_total",] += hits.clicks
+            counts["live_hits_total", "personal"] += hits.personal
+            counts["live_hits_total", "trending"] += hits.trending
+
+    @harmless
+    def listed(
+        self,
+        stage: str,
+        engine: Engine,
+        lists: Lists,
+        histories: Histories,
+        users: Sequence[int],
+        up: bool = True,
+    ) -> None:
+        """The lists at `users` were published or served. `up`: histories could be read."""
+        sources, personal = lists.sources.tobytes(), len(users)
+        if TRENDING in sources:
+            cold = [user for user in users if sources[user] == TRENDING]
+            personal -= len(cold)
+            self.counts["lists_total", stage, "trending"] += len(cold)
+            for cause, count in causes(engine, histories, cold, up).items():
+                self.counts["fallback_lists_total", stage, cause] += count
+        self.counts["lists_total", stage, "personal"] += personal
+        self.fleet.add_lists(stage, lists, users)

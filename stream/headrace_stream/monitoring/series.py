@@ -1,0 +1,99 @@
+"""Every series' name, type, labels and line of help."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from prometheus_client.core import CollectorRegistry, Metric
+from prometheus_client.registry import Collector
+
+PREFIX = "headrace_"
+
+
+class Reading(NamedTuple):
+    name: str
+    """Without the prefix. A counter's ends in _total, and a histogram's in its part's name."""
+    labels: tuple[str, ...]
+    value: float
+
+
+GAUGES = {
+    "cold_start_ratio stage": "Share of the window's lists that came from the fallback.",
+    "catalog_coverage_ratio stage": "Share of the active items that are in the window's lists.",
+    "coverage_gini stage": "Gini index of the active items' places in the window's lists.",
+    "long_tail_ratio stage": "Share of the window's entries that are not popular items.",
+    "coverage_drift stage": "Distinct items in the window over their trailing mean, less 1.",
+    "list_click_divergence stage": "Jensen-Shannon divergence of listed and clicked items.",
+    "coverage_window_lists stage": "Lists in the fleet's window.",
+    "listed_items stage": "Distinct items in the window's lists.",
+    "active_items stage": "Items on show that are listed or had an event in the last week.",
+    "listable_items stage": "Known items that are neither hidden nor expired.",
+    "generation_created_timestamp_seconds": "When the promoted generation was made.",
+    "refit_success": "1 if the last refit that ended succeeded, else 0.",
+    "refit_duration_seconds": "How long it took.",
+    "refit_end_timestamp_seconds": "When it ended.",
+    "refit_gate_score model": "NDCG@10 in its gate.",
+    "dead_letters": "Dead letters that are kept.",
+    "generation": "The generation in use; 0 before any.",
+    "item_factor_norm percentile": "Lengths of the generation's item factors.",
+    "regularized_items_ratio": "Share of fitted items that the ridge term outweighs.",
+    "trail_lag_seconds": "Time since this process had learned the whole trail.",
+    "consumer_lag_records": "Records waiting in this worker's partitions.",
+    "assigned_partitions": "Partitions that this worker holds.",
+    "last_progress_timestamp_seconds": "When this worker last finished a batch or found none.",
+}
+COUNTERS = {
+    "events outcome": "Records read.",
+    "unknown_type_events": "Events whose type has no weight.",
+    "unknown_item_events": "Stored events on items that the generation was not fitted on.",
+    "new_user_events": "Stored events that were a user's first.",
+    "lists stage source": "Lists published or served.",
+    "lists_published": "Lists stored in Redis.",
+    "fallback_lists stage cause": "Lists that came from the fallback.",
+    "live_clicks": "Sampled clicks of users who had a stored list.",
+    "live_hits list": "Those clicks whose item was in the list just before.",
+    "outages": "Attempts that failed and were retried.",
+    "rewinds": "Times that Redis went back to older data.",
+    "api_requests route status": "Requests answered.",
+    "monitoring_errors": "Times that monitoring failed and was skipped.",
+}
+HISTOGRAMS = {
+    "click_to_list_seconds": "From a record's Kafka timestamp until its user's list is stored.",
+    "stage_seconds step": "Time that a batch spent in each step.",
+    "api_request_seconds route": "From a request's arrival until its answer is ready.",
+}
+GAUGE_NAMES = {heading.split()[0] for heading in GAUGES}
+
+
+def families(readings: Iterable[Reading]) -> Iterator[Metric]:
+    """Groups the readings. A series with none is left out."""
+    found: dict[str, list[Reading]] = {}
+    for reading in readings:
+        found.setdefault(reading.name, []).append(reading)
+    for kind, headings, endings in (
+        ("gauge", GAUGES, [""]),
+        ("counter", COUNTERS, ["_total"]),
+        ("histogram", HISTOGRAMS, ["_bucket", "_sum", "_count"]),
+    ):
+        for heading, text in headings.items():
+            name, *labels = heading.split()
+            family = Metric(PREFIX + name, text, kind)
+            for ending in endings:
+                for part, values, value in found.get(name + ending, ()):
+                    named = dict(zip([*labels, "le"], values, strict=False))
+                    family.add_sample(PREFIX + part, named, value)
+            if family.samples:
+                yield family
+
+
+class _Collector(Collector):
+    def __init__(self, read: Callable[[], Iterable[Reading]]) -> None:
+        self._read = read
+
+    def collect(self) -> Iterator[Metric]:
+        return families(self._read())
+
+
+def registry_of(read: Callable[[], Iterable[Reading]]) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_Collector(read))
+    return registry

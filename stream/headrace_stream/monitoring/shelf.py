@@ -1,0 +1,72 @@
+"""What monitoring reads of an engine."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from headrace.arrays import Bools, Bytes, Doubles, Floats
+from headrace.model.engine import Engine
+from headrace.model.items import Items
+from headrace.model.profile import BARRED
+from headrace.model.query import Query
+from headrace.model.trend import BORN_CLOCK, HALF_LIVES, LAST_TIME, Trend
+from headrace.settings.model import ModelSettings
+from headrace_stream.monitoring.series import Reading
+
+ACTIVE_SECONDS = 7 * 24 * 3600
+HEAD_SHARE = 0.8
+PERCENTILES = (10, 50, 90, 99, 100)
+_SPEED = HALF_LIVES.index(3e4)
+
+
+class Shelf(NamedTuple):
+    """Views, taken by the engine's own thread, that another may read while it goes on learning."""
+
+    items: Items
+    size: int
+    trend: Trend
+    marks: Bytes | None
+    norms: Floats
+
+    @classmethod
+    def of(cls, engine: Engine, now: int) -> Self:
+        marks = engine.stock.allowed(Query(), now).marks if engine.stock.listings else None
+        return cls(engine.items, len(engine.items), engine.live.trend, marks, engine.taste.norms)
+
+    def listable(self) -> Bools:
+        """By row: it has had an event or is in the catalogue, and is on show."""
+        born: Bools = self.trend.items[: self.size, BORN_CLOCK] > 0
+        if self.marks is None:
+            return born
+        marks = self.marks[: self.size]
+        on_show: Bools = (born | (marks > 0)) & (marks & BARRED == 0)
+        return on_show
+
+    def recent(self) -> Bools:
+        """By row: it had an event in the week up to the newest event of all."""
+        recent: Bools = (self.trend.items[: self.size, BORN_CLOCK] > 0) & (
+            self.trend.items[: self.size, LAST_TIME] >= self.trend.clock[1] - ACTIVE_SECONDS
+        )
+        return recent
+
+    def head(self) -> Bools:
+        """By row: one of the most popular items, which draw `HEAD_SHARE` of recent events."""
+        rows = self.trend.items[: self.size]
+        levels = rows[:, _SPEED] - self.trend.clock[0] / HALF_LIVES[_SPEED]
+        counts: Doubles = np.exp2(levels, where=rows[:, BORN_CLOCK] > 0, out=np.zeros(self.size))
+        if not counts.any():
+            return np.zeros(self.size, np.bool_)
+        falling = np.sort(counts)[::-1]
+        drawn = falling.cumsum()
+        head: Bools = counts >= falling[drawn.searchsorted(HEAD_SHARE * drawn[-1])]
+        return head
+
+
+def factor_readings(norms: Floats, settings: ModelSettings) -> Iterator[Reading]:
+    """An item y adds alpha y y' to fold-in's system, and the ridge adds regularization I."""
+    if len(norms):
+        for percentile, norm in zip(PERCENTILES, np.percentile(norms, PERCENTILES), strict=True):
+            yield Reading("item_factor_norm", (str(percentile),), float(norm))
+        outweighed = settings.alpha * norms**2 < settings.regularization
+        yield Reading("regularized_items_ratio", (), float(outweighed.mean()))
