@@ -61,6 +61,13 @@ def test_bad_rows_are_named_by_line_and_cost_only_themselves(tmp_path):
     assert all(cause in refusals[line] for line, cause in causes.items())
 
 
+def test_a_row_of_totals_is_refused_and_an_item_named_total_is_not(tmp_path):
+    listings, refusals = read(tmp_path, "item,title,price\ntotal,Total Recall,3\nTotal,,3.00\n")
+    assert listings == [Listing("total", "Total Recall", attributes={"price": "3"})]
+    assert list(refusals) == [3]
+    assert "row of totals" in refusals[3]
+
+
 def test_file_with_no_item_column_says_how_to_name_it(tmp_path):
     with pytest.raises(HeadraceError, match=r"found: code, title\); name it with --item-column"):
         read(tmp_path, "code,title\n1,A\n")

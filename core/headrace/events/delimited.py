@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +33,7 @@ def csv_blocks(
 ) -> Iterator[Block]:
     top = next(blocks)[1]
     header = find_header(source, top, settings)
-    top = top.split("\n", header.line)[-1]
-    for line, text in chain([(header.line + 1, top)], blocks):
+    for line, text in header.below(top, blocks):
         yield _read_block(source, line, text, header, settings)
 
 

@@ -1,6 +1,7 @@
 """Finds a CSV file's header and separator, below any title."""
 
 import csv
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -33,6 +34,10 @@ class Header(NamedTuple):
 
     def position(self, role: str) -> int | None:
         return self.names.index(self.layout[role][0]) if self.layout.get(role) else None
+
+    def below(self, top: str, blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+        """The text after the header, which is in `top`, and each block's first line number."""
+        return chain([(self.line + 1, top.split("\n", self.line)[-1])], blocks)
 
 
 def find_header(source: str, text: str, settings: EventSettings) -> Header:

@@ -1,7 +1,7 @@
 """A catalogue's records from a CSV, JSON Lines or Parquet file, gzipped or not."""
 
+import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,9 @@ from headrace.events.values import is_absent
 from headrace.settings.events import EventSettings
 
 _PARQUET_ROWS = 20_000
+_TOTALS = re.compile(r"(grand |sub)?total:?(\n[\s\d.,$€£%-]*)?", re.IGNORECASE)
+"""The word and nothing but numbers after it, with a cell to a line."""
+_TOTALS_FAULT = Fault("this looks like a spreadsheet's row of totals; if it is an item, title it")
 
 _Rows = Iterator[tuple[int, Record | Fault]]
 
@@ -79,7 +82,7 @@ def _csv_rows(path: Path, blocks: TextBlocks, item_field: str | None) -> _Rows:
     header = max(header_candidates(top), key=likeness)
     names, width = header.names, len(header.names)
     _check_columns(path, names, item_field)
-    for first, text in chain([(header.line + 1, top.split("\n", header.line)[-1])], blocks):
+    for first, text in header.below(top, blocks):
         for start, _, cells in split_rows(text.split("\n")[:-1], header):
             if isinstance(cells, Fault):
                 yield first + start, cells
@@ -87,6 +90,8 @@ def _csv_rows(path: Path, blocks: TextBlocks, item_field: str | None) -> _Rows:
                 continue
             elif any(names[len(cells) :]) or any(map(str.strip, cells[width:])):
                 yield first + start, misshapen(cells, header)
+            elif _TOTALS.fullmatch("\n".join(cells).strip()):
+                yield first + start, _TOTALS_FAULT
             else:
                 yield first + start, dict(zip(names, cells, strict=False))
 

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from headrace.arrays import Keys
-from headrace.events.columns import Column, assemble
+from headrace.events.columns import assemble
 from headrace.events.encoding import is_exported
 from headrace.events.faults import Fault, Faults, Reading
 from headrace.events.fields import ROLES
 from headrace.events.identity import UNSET
 from headrace.events.presets.flattening import Flat, Flattener
 from headrace.events.presets.preset import Record
+from headrace.events.roles import Column
 from headrace.events.times import as_moment
 from headrace.events.values import Invalid, read_id
 from headrace.settings.events import EventSettings

@@ -1,0 +1,169 @@
+"""Reads one role's column, such as the users or the times, into an array.
+
+A column is first tried whole, which is fast. If anything in it is unusual, each cell goes by the
+rules of `values` and `times`, which say why it fails.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Array, Doubles, Ints, Keys, Longs
+from headrace.events import identity
+from headrace.events.faults import Fault, Faults
+from headrace.events.times import NO_TIME, read_time, read_unix_times
+from headrace.events.values import (
+    CLICK,
+    Ambiguous,
+    Invalid,
+    are_clean_ids,
+    event_type,
+    read_id,
+    read_value,
+    shown,
+)
+from headrace.names import name_key
+from headrace.settings.events import EventSettings
+
+_CLICK_KEY = name_key(CLICK)
+_NONE = type(None)
+
+
+class Column(NamedTuple):
+    cells: list[Any] | Array
+    """Any objects; or int64, float64, or datetime64[us] in UTC and within the limit."""
+    rows: Array | None = None
+    """If given, the position in `cells` for each row, and each cell is distinct and in use."""
+
+
+class RoleReader:
+    """Notes each row's first fault, and the text behind each key, as it goes."""
+
+    def __init__(self, columns: dict[str, Column], size: int, settings: EventSettings) -> None:
+        self.columns, self.size, self.settings = columns, size, settings
+        self.faults: Faults = {}
+        self.names: dict[int, str] = {}
+
+    def ids(self, role: str, required: bool = False) -> tuple[list[str], Ints]:
+        """The distinct ids, "" among them if a row has none, and each row's position there."""
+        if role not in self.columns:
+            self.columns[role] = Column([""] * self.size)
+        column = self.columns[role]
+        cells = _as_list(column.cells)
+        types = set(map(type, cells))
+        if types == {int}:
+            cells = list(map(str, cells))
+        if not (types in ({str}, {int}) and are_clean_ids(cells)):
+            cells = self._each(role, cells, read_id, "")
+        elif column.rows is not None and "" not in cells:
+            return cells, column.rows
+        first: dict[str, int] = {}
+        firsts = np.fromiter(map(first.setdefault, cells, count()), np.intp, len(cells))
+        positions = np.empty(len(cells), np.int32)
+        positions[np.fromiter(first.values(), np.intp, len(first))] = np.arange(len(first))
+        codes = self._spread(role, positions[firsts])
+        if required and "" in first:
+            for row in np.flatnonzero(codes == positions[first[""]]).tolist():
+                self.faults.setdefault(row, Fault(f"no {role}", missing=role))
+        return list(first), codes
+
+    def named(self, names: list[str], codes: Ints) -> Keys:
+        keys = list(map(name_key, names))
+        self.names.update(zip(keys, names, strict=True))
+        return np.array(keys, np.uint64)[codes]
+
+    def kinds(self) -> Keys:
+        if "event" not in self.columns:
+            self.names[_CLICK_KEY] = CLICK
+            return np.full(self.size, _CLICK_KEY, np.uint64)
+        names, codes = self.ids("event")
+        return self.named(list(map(event_type, names)), codes)
+
+    def event_ids(self) -> Keys:
+        if "id" not in self.columns:
+            return np.zeros(self.size, np.uint64)
+        names, codes = self.ids("id")
+        keys = np.array(list(map(name_key, names)), np.uint64)
+        if "" in names:
+            keys[names.index("")] = identity.UNSET
+        return keys[codes]
+
+    def fingerprints(self) -> Keys:
+        if "fingerprint" not in self.columns:
+            return np.zeros(self.size, np.uint64)
+        kept = identity.read_fingerprints(_as_list(self.columns["fingerprint"].cells))
+        return self._spread("fingerprint", kept)
+
+    def lists(self) -> dict[int, str]:
+        if "list" not in self.columns:
+            return {}
+        names, codes = self.ids("list")
+        return {row: names[code] for row, code in enumerate(codes.tolist()) if names[code]}
+
+    def times(self) -> Longs:
+        if "timestamp" not in self.columns:
+            return np.full(self.size, NO_TIME)
+        cells, times = self.columns["timestamp"].cells, None
+        if isinstance(cells, np.ndarray) and cells.dtype.kind == "M":
+            times = cells.view(np.int64)
+        elif (numbers := _as_numbers(cells)) is not None:
+            times = read_unix_times(numbers, self.settings)
+        if times is None:
+            settings = self.settings
+            each = self._each("timestamp", cells, lambda cell: read_time(cell, settings), NO_TIME)
+            times = np.array(each, np.int64)
+        return self._spread("timestamp", times)
+
+    def values(self) -> Doubles:
+        if "value" not in self.columns:
+            return np.full(self.size, np.nan)
+        cells, mark = self.columns["value"].cells, self.settings.decimal_mark
+        numbers = _as_numbers(cells)
+        if numbers is None or np.isinf(numbers).any():
+            numbers = np.array(self._each("value", cells, lambda cell: read_value(cell, mark), 0.0))
+        return self._spread("value", numbers.astype(np.float64))
+
+    def _each(
+        self, role: str, cells: list[Any] | Array, rule: Callable[[Any], Any], filler: Any
+    ) -> list[Any]:
+        """Applies `rule` cell by cell, and notes the rows that it refuses."""
+        results, faults = [], {}
+        for position, cell in enumerate(_as_list(cells)):
+            try:
+                results.append(rule(cell))
+            except Invalid as error:
+                doubt = error.with_traceback(None) if isinstance(error, Ambiguous) else None
+                nested = isinstance(cell, dict | list)
+                hint = f"; name a field inside it, with dots, by --{role}-column" if nested else ""
+                faults[position] = Fault(f"{role} {shown(cell)} {error}{hint}", doubt=doubt)
+                results.append(filler)
+        if faults:
+            positions = self._spread(role, np.arange(len(cells)))
+            for row in np.flatnonzero(np.isin(positions, list(faults))).tolist():
+                self.faults.setdefault(row, faults[positions[row]])
+        return results
+
+    def _spread(self, role: str, by_cell: Array) -> Array:
+        rows = self.columns[role].rows
+        return by_cell if rows is None else by_cell[rows]
+
+
+def _as_list(cells: list[Any] | Array) -> list[Any]:
+    return cells if isinstance(cells, list) else cells.tolist()
+
+
+def _as_numbers(cells: list[Any] | Array) -> Array | None:
+    """The cells as int64 or float64, with NaN for none, if no digit is lost that way."""
+    if isinstance(cells, np.ndarray):
+        return cells
+    types = set(map(type, cells))
+    with suppress(OverflowError):
+        if types == {int}:
+            return np.array(cells, np.int64)
+        if types <= {int, float, _NONE}:
+            numbers = np.array(cells, np.float64)
+            return None if (np.abs(numbers) >= 2**53).any() else numbers
+    return None
