@@ -1,6 +1,7 @@
 """The `headrace` command."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -10,6 +11,7 @@ from headrace_cli.commands import (
     backups,
     catalog,
     demo,
+    deployment,
     erasures,
     generations,
     histories,
@@ -40,8 +42,19 @@ for group in (
     backups,
     erasures,
     repairs,
+    deployment,
 ):
     app.add_typer(group.app)
+
+
+@app.callback()
+def _follow_the_cpu_limit() -> None:
+    # BLAS and faiss start a thread for each of the host's cores, whatever a container's limit.
+    # They read this once, as they load, so it is set before any command imports them.
+    import loky
+
+    for variable in "OMP_NUM_THREADS", "POLARS_MAX_THREADS":
+        os.environ.setdefault(variable, str(loky.cpu_count()))
 
 
 def main() -> None:

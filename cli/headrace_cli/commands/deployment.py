@@ -1,0 +1,45 @@
+"""`setup` and `compile`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace_cli.options import KAFKA, with_settings
+
+if TYPE_CHECKING:
+    from headrace.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+@with_settings(KAFKA)
+def setup(
+    settings: "Settings",
+    keys: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write a settings file with random API keys."),
+    ] = None,
+) -> None:
+    """Create the events' topic. Whatever exists is left as it is."""
+    from headrace_cli.deployment.setup import ensure_keys, ensure_topic
+    from headrace_cli.terminal import say
+
+    topic = ensure_topic(settings)
+    say(f"The topic {topic.name} has {topic.partitions} partitions")
+    if keys:
+        say(f"New API keys are in {keys}" if ensure_keys(keys) else f"{keys} is left as it is")
+
+
+@app.command("compile")
+def compile_ahead() -> None:
+    """Compile the kernels now, so that no later command waits for them."""
+    import logging
+
+    from headrace_cli.deployment.compiling import compile_kernels
+    from headrace_cli.terminal import configure_logs, say
+
+    configure_logs(logging.WARNING)
+    compile_kernels()
+    say("The kernels are compiled")

@@ -1,0 +1,1 @@
+"""What an image and a new stack need once: compiled kernels, a topic and keys."""

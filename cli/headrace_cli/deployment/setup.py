@@ -1,0 +1,35 @@
+"""What a new stack lacks: the events' topic, and keys for the API."""
+
+import asyncio
+from contextlib import closing
+from pathlib import Path
+from secrets import token_hex
+from tempfile import NamedTemporaryFile
+
+from headrace.errors import HeadraceError
+from headrace.settings import Settings
+from headrace_stream.kafka.topics import Topic, Topics
+
+
+def ensure_topic(settings: Settings) -> Topic:
+    async def ensure() -> Topic:
+        with closing(Topics(settings)) as topics:
+            return await topics.ensure(settings.kafka_topic)
+
+    return asyncio.run(ensure())
+
+
+def ensure_keys(path: Path) -> bool:
+    """Writes a settings file that only its owner can read. False if there is a file already."""
+    try:
+        with NamedTemporaryFile("w", dir=path.parent) as draft:
+            draft.writelines(f'api_{use}_key = "{token_hex(24)}"\n' for use in ("read", "write"))
+            draft.flush()
+            path.hardlink_to(draft.name)  # It appears whole, and replaces nothing.
+    except FileExistsError:
+        return False
+    except OSError as error:
+        raise HeadraceError(
+            f"cannot write keys to {path} ({error.strerror}); name a file in a folder of your own"
+        ) from None
+    return True

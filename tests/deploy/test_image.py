@@ -1,0 +1,75 @@
+"""What the image rests on: kernels compiled ahead, a read-only cache and a CPU limit."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+TOY = """
+import errno, os, sys
+from headrace.kernels import kernel
+
+def refuse_writes(event, details):
+    if event == "os.mkdir" or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+if "read-only" in sys.argv:  # Permissions would not stop root.
+    sys.addaudithook(refuse_writes)
+
+@kernel
+def double(number):
+    return 2 * number
+
+print(double(21), len(double.stats.cache_hits))
+"""
+
+THREADS = """
+import sys
+from headrace_cli.main import app
+
+app(["catalog", "--help"], standalone_mode=False)
+import faiss, polars, scipy.linalg, threadpoolctl
+from headrace.kernels import cores
+
+pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+sys.stderr.write(str({cores(), faiss.omp_get_max_threads(), polars.thread_pool_size(), *pools}))
+"""
+
+
+def test_the_compile_step_reaches_every_kernel_of_the_services():
+    printed = subprocess.check_output([sys.executable, Path(__file__).with_name("unreached.py")])
+    _, reached, *missed = printed.decode().split()
+    assert int(reached) > 100
+    assert missed == [], "add an exercise to headrace_cli/deployment/compiling.py"
+
+
+def test_kernels_load_from_a_read_only_cache_and_run_without_one(tmp_path):
+    (tmp_path / "toy.py").write_text(TOY)
+
+    def answer_and_cache_hits(*words, cache=""):
+        command = [sys.executable, tmp_path / "toy.py", *words]
+        return subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache}).split()
+
+    cache = str(tmp_path / "kernels")
+    assert answer_and_cache_hits("read-only") == [b"42", b"0"]
+    assert answer_and_cache_hits(cache=cache) == [b"42", b"0"]
+    assert answer_and_cache_hits("read-only", cache=cache) == [b"42", b"1"]
+
+
+def test_every_thread_pool_follows_the_cpu_limit():
+    # loky takes this variable and a cgroup's quota alike; no other library knows it.
+    around = {name: text for name, text in os.environ.items() if not name.endswith("_THREADS")}
+    limited = around | {"LOKY_MAX_CPU_COUNT": "1"}
+    done = subprocess.run([sys.executable, "-c", THREADS], env=limited, capture_output=True)
+    assert done.stderr == b"{1}"
+
+
+def test_the_build_context_holds_all_that_the_wheel_needs():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    needed = {"pyproject.toml", project["project"]["readme"], *(Path(p).parts[0] for p in packages)}
+    assert set(re.findall(r"(?m)^!(.+)", (ROOT / ".dockerignore").read_text())) == needed
