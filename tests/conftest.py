@@ -5,13 +5,35 @@ import uuid
 import pytest
 
 from headrace.settings import Settings
-from headrace_cli.servers import LocalKafka, LocalRedis
+from headrace_cli.servers import LocalCluster, LocalKafka, LocalRedis
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--still-cluster",
+        action="store_true",
+        help="also run the store's tests on a cluster whose slots stay where they are",
+    )
 
 
 @pytest.fixture(scope="session")
 def redis_url():
     with LocalRedis() as server:
         yield server.url
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    with LocalCluster() as nodes:
+        yield nodes
+
+
+@pytest.fixture
+def cluster(shared_cluster):
+    """Three masters with no keys."""
+    for node in shared_cluster.nodes:
+        node.call("FLUSHALL")
+    return shared_cluster
 
 
 @pytest.fixture(scope="session")

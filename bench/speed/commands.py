@@ -16,7 +16,10 @@ def importing(stage, repeats):
             )
             rates.append(events / stage.run(settings, "import", stage.log))
             sizes.append((client.info("memory")["used_memory"] - before) / events)
-            users, prefix = stage.events["user"].unique(), KeyNames(settings.key_prefix).history
+            users, prefix = (
+                stage.events["user"].unique(),
+                KeyNames(settings.key_prefix).buckets[0].history,
+            )
             require(client.exists(*(prefix + users)) == len(users), "import left out a user")
     yield Result("`import`", "events/s", rates, 300_000)
     yield Result("Redis memory for an event", "bytes", sizes, 40)

@@ -23,7 +23,7 @@ from headrace_cli.servers import free_port
 from headrace_stream.replay import Replay
 
 PEER = "`implicit` worker"
-OUR_LISTS = KeyNames(DEFAULTS.key_prefix).list
+OUR_LISTS = KeyNames(DEFAULTS.key_prefix).buckets[0].list
 PATIENCE_SECONDS = 300
 
 

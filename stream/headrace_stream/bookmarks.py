@@ -24,6 +24,7 @@ class Bookmarks:
         self._events = f"{group}/{topic.name}/{topic.id}/events"
         self._lists = f"{group}/{topic.name}/{topic.id}/lists"
         self._expected: dict[str, dict[int, int | None]] = {}
+        self._highest: dict[int, int | None] = {}
         self._timeline = ""
         self.behind = False
         """Set when Redis is found to lack what it once had."""
@@ -38,8 +39,8 @@ class Bookmarks:
             feed.place(starts)
 
     def finished(self, partitions: list[int]) -> dict[int, int | None]:
-        """How far any worker has wholly stored them."""
-        return self._store.watermarks.read(self._lists, partitions)
+        """How far any worker has stored them in the catalogue."""
+        return self._store.watermarks.of_catalog(self._lists, partitions)
 
     def starts(self, bounds: dict[int, Bounds]) -> dict[int, int]:
         """The lowest of the commit and the watermarks, or the earliest offset if one is missing."""
@@ -47,6 +48,7 @@ class Bookmarks:
         self._timeline = self._store.server.timeline
         for source in (self._events, self._lists):
             self._expected[source] = self._store.watermarks.read(source, list(bounds))
+        self._highest = self._store.watermarks.highest(self._events, bounds)
         return {partition: self._start(partition, bound) for partition, bound in bounds.items()}
 
     def appending(self, stops: dict[int, int]) -> Progress:
@@ -66,7 +68,7 @@ class Bookmarks:
         marks = [expected[partition] for expected in self._expected.values()]
         in_redis, committed = min(mark or 0 for mark in marks), bounds.committed or 0
         start = min(in_redis, committed)
-        if max(mark or 0 for mark in marks) > bounds.end:
+        if max(mark or 0 for mark in (*marks, self._highest[partition])) > bounds.end:
             log.error(
                 "Kafka's partition is shorter than what was read from it; reading it again",
                 partition=partition,

@@ -58,7 +58,7 @@ def grow_topic(run):
 
 
 def replay_from_zero(run):
-    return moves_on(run) and run.redises.master.client.delete(run.store.server.keys.watermarks)
+    return moves_on(run) and run.redises.master.client.delete(*run.store.server.keys.watermarks)
 
 
 def moves_on(run):

@@ -14,7 +14,7 @@ def test_audit_counts_each_kind_of_harm(settings):
         worker.send(to_events(given, settings))
         assert not any(audit(store, given).values())
 
-        call, keys = store.server.call, store.server.keys
+        call, keys = store.server.call, store.server.keys.buckets[0]
         call(("APPEND", keys.history + "a", call(("GET", keys.history + "a"))))
         call(("DEL", keys.list + "b"))
         spoiled = {"revision": 1, "items": [{"item": "y"}]}

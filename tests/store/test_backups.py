@@ -7,6 +7,7 @@ from headrace.store import backups, restoring
 from headrace.store.archive import write_archive
 from headrace.store.backups import back_up
 from headrace.store.dead_letters import DeadLetter
+from headrace.store.keys import KeyNames
 from headrace.store.restoring import restore
 from headrace.store.scanning import scan_keys
 from headrace.store.store import Store
@@ -40,7 +41,9 @@ def contents(settings):
 
 def keys_of(settings, store):
     with store.server.session() as session:
-        return list(scan_keys(session, settings.key_prefix))
+        return list(
+            scan_keys(session, *KeyNames(settings.key_prefix, len(store.server.keys.buckets)).stems)
+        )
 
 
 def test_restore_gives_back_events_letters_positions_and_marks(settings, target, file):
@@ -75,7 +78,7 @@ def test_damaged_or_unknown_file_is_refused_before_anything_is_written(store, ta
 
 def test_restore_that_stopped_is_no_store_and_can_be_run_again(settings, target, file, monkeypatch):
     def die(self, rows):
-        self._put_histories([("stray", b"from another file")])
+        self._session.call(("SET", self._keys.of("stray").history + "stray", "from another file"))
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -5,7 +5,6 @@ import time
 
 import numpy as np
 import pytest
-import redis
 
 from headrace.model.lists import Lists
 from headrace.names import name_key
@@ -15,6 +14,7 @@ from headrace.store.marks import Filter, pseudonym
 from headrace.store.memory import MemoryHistories
 from headrace.store.purging import expire, purge
 from headrace.store.records import Arrivals, Records
+from headrace.store.scanning import scan_keys
 from headrace.store.store import Store
 from headrace_cli.servers import LocalRedis
 from store.batches import batch, items_of
@@ -93,7 +93,7 @@ def test_records_that_waited_in_kafka_stay_out_whatever_their_date(store, write)
     assert held(store) == ["later"]
 
 
-def test_no_key_or_value_holds_a_forgotten_id(store, settings, redis_url):
+def test_no_key_or_value_holds_a_forgotten_id(store):
     user = "ann@example.org"
     letter = DeadLetter("t/0@1", b'{"user":"ann@example.org"', "cut", None, 5)
     events = batch([row("x", user=user)])
@@ -101,9 +101,10 @@ def test_no_key_or_value_holds_a_forgotten_id(store, settings, redis_url):
     assert store.histories.forget(user) == (1, 1, ())
     list(purge(store.server, Filter(users=frozenset([pseudonym(user)])), [user]))
     assert publish(store, store.histories.append(events, None, [letter])) == [False]
-    with redis.Redis.from_url(redis_url) as client:
-        keys = list(client.scan_iter(f"{settings.key_prefix}:*"))
-        left = [client.hgetall(k) if client.type(k) == b"hash" else client.get(k) for k in keys]
+    with store.server.session() as session:
+        keys = [key for page in scan_keys(session, *store.server.keys.stems) for key in page]
+        reads = {b"hash": "HGETALL", b"string": "GET"}
+        left = [session.call((reads[session.call(("TYPE", key))], key)) for key in keys]
     assert len(keys) > 3 and "example" not in repr((keys, left))
 
 

@@ -1,8 +1,8 @@
 import json
+from zlib import crc32
 
 import numpy as np
 import pytest
-import redis
 
 from headrace.model.lists import Lists
 from headrace.store.answers import stored_list
@@ -29,14 +29,14 @@ def listed(store):
     return stored_list(store, "a")["items"][0]["item"]
 
 
-def test_any_client_reads_a_list_with_one_get(store, settings, redis_url):
+def test_any_client_reads_a_list_with_one_get(store, settings, deployment, any_client):
     names = ['a"b\\', "007", "日本\n", "</script>", "huge"]
     scores = [1234.5, 0.25, -0.000125, -3, float("inf")]
     snapshot = store.histories.append(batch([("a", "x")]))
     published = store.lists.publish(snapshot, one_list(names, scores), 4, 5)
-    key = f"{settings.key_prefix}:{{0}}:list:a"
-    with redis.Redis.from_url(redis_url) as client:
-        raw, lifetime = client.get(key), client.ttl(key)
+    bucket = 0 if deployment == "single" else crc32(b"a") % 64
+    key = f"{settings.key_prefix}:{{{bucket}}}:list:a"
+    raw, lifetime = any_client.get(key), any_client.ttl(key)
     assert [raw] == published.payloads
     assert lifetime == pytest.approx(30 * 86_400, abs=600)
     assert json.loads(raw) == {

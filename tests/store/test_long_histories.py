@@ -9,6 +9,7 @@ from headrace.model.lessons import Lessons
 from headrace.store import long_cache
 from headrace.store.memory import MemoryHistories
 from headrace.store.records import Records
+from headrace.store.session import Session
 from headrace.store.store import Store
 from store.batches import batch
 
@@ -81,8 +82,8 @@ def run_through(audit, append):
 
 @pytest.fixture
 def audit(store, settings):
-    keys = [store.server.keys.history + user for user in USERS]
-    return Audit(settings, lambda: [each or b"" for each in store.server.call(("MGET", *keys))])
+    reads = [("GET", store.server.keys.of(user).history + user) for user in USERS]
+    return Audit(settings, lambda: [each or b"" for each in store.server.pipeline(*reads)])
 
 
 def appending_to(store):
@@ -106,7 +107,7 @@ def test_abridged_history_gives_the_same_lessons_and_lists_in_redis(store, audit
 
 
 def test_cache_follows_other_writers_a_rewind_and_a_deletion(store, settings, audit):
-    ours, key = appending_to(store), store.server.keys.history + "bot"
+    ours, key = appending_to(store), store.server.keys.of("bot").history + "bot"
     audit.append(ours, range(1_000, 9_000), new=8_000)
     audit.append(ours, [9_000], new=1)
     backup = store.server.call(("GET", key))
@@ -125,11 +126,18 @@ def test_cache_follows_other_writers_a_rewind_and_a_deletion(store, settings, au
 
 
 def test_click_reads_only_the_end_of_a_cached_history(store, monkeypatch):
-    def bytes_sent(user, minute):
-        before = int(store.server.info("stats")["total_net_output_bytes"])
-        store.histories.append(batch(clicks([minute], user)))
-        return int(store.server.info("stats")["total_net_output_bytes"]) - before
+    receive, sizes = Session.receive, []
 
+    def counted(session):
+        sizes.append(len(repr(reply := receive(session))))
+        return reply
+
+    def bytes_sent(user, minute):
+        sizes.clear()
+        store.histories.append(batch(clicks([minute], user)))
+        return sum(sizes)
+
+    monkeypatch.setattr(Session, "receive", counted)
     monkeypatch.setattr(long_cache, "CACHE_BYTES", 1_000_000)
     for user in "abc":
         store.histories.load(batch(clicks(range(8_000), user)))

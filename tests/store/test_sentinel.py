@@ -32,7 +32,7 @@ def test_passwords_database_and_a_dead_sentinel():
         hosts = f"127.0.0.1:{dead.port},127.0.0.1:{sentinel.port}"
         url = f"redis+sentinel://:right@{hosts}/{SERVICE}/3?sentinel_password="
         with Store.open(Settings(redis_url=url + "other")) as store:
-            assert list(store.server.info("keyspace")) == ["db3"]
+            assert [list(info) for info in store.server.info("keyspace").values()] == [["db3"]]
         apart = url.replace(":right@", "") + "other"
         Store.open(Settings(redis_url=apart, redis_password="right")).close()
         with pytest.raises(Outage, match="sentinel_password") as caught:

@@ -4,16 +4,17 @@ import gzip
 import io
 import json
 from base64 import b64decode
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
-import redis
 from msgspec.structs import replace
 from structlog.testing import capture_logs
 
 from headrace.store.answers import fresh_list, stored_list
 from headrace.store.restoring import restore
+from headrace.store.server import Server
 from headrace.store.store import Store
 from headrace_batch.exporting import export_events
 from headrace_batch.importing import import_file
@@ -25,10 +26,10 @@ FOLDER = Path(__file__).parent / "version_1"
 
 def load_keys(settings):
     keys = json.loads(gzip.decompress((FOLDER / "keys.json.gz").read_bytes()))
-    with redis.Redis.from_url(settings.redis_url.get_secret_value()) as client:
+    with closing(Server(settings)) as server:
         for key, commands in keys.items():
             for name, *arguments in (map(b64decode, command) for command in commands):
-                client.execute_command(name.decode(), settings.key_prefix + key, *arguments)
+                server.call((name.decode(), settings.key_prefix + key, *arguments))
 
 
 def load_backup(settings):

@@ -67,7 +67,7 @@ def shop(settings):
 def everything(store):
     """Every key's name and content, but for the trail, which is compressed."""
     with store.server.session() as session:
-        keys = [key for page in scan_keys(session, store.server.keys.everything) for key in page]
+        keys = [key for page in scan_keys(session, *store.server.keys.stems) for key in page]
         hashes = [key for key in keys if session.call(("TYPE", key)) == b"hash"]
         return repr([keys, [session.call(("HGETALL", key)) for key in hashes]])
 
@@ -102,7 +102,9 @@ def test_login_gives_an_account_with_no_events_a_list(shop):
     shop.send(LOGIN | {"user": "new"})
     assert shop.listed("new") == shop.listed("visitor") == "bdef"
     assert "new" in {user for page in shop.store.lists.users(listed=False) for user in page}
-    assert b"visitor" not in shop.store.server.call(("HVALS", shop.store.server.keys.names))
+    assert b"visitor" not in shop.store.server.call(
+        ("HVALS", shop.store.server.keys.buckets[0].names)
+    )
 
 
 def test_list_from_before_a_link_or_an_alias_event_is_not_stored(shop):

@@ -43,7 +43,7 @@ def test_workers_keep_the_catalogue_from_a_topic_also_after_redis_loses_it(site)
         site.settle()
         listed = {item for user, _ in site.crowd(16) for item in site.items(user)}
         assert "tea-1" in listed and "tea-0" not in listed
-        store.server.call(("DEL", store.server.keys.catalog, store.server.keys.watermarks))
+        store.server.call(("DEL", store.server.keys.catalog, *store.server.keys.watermarks))
         site.until(is_whole)
     with site.store() as store:
         (letter,) = store.dead_letters.read()

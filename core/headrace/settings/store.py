@@ -8,7 +8,7 @@ from headrace.settings.section import Section
 class StoreSettings(Section):
     redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
     """Where Redis is; `rediss://` for TLS, `redis+sentinel://host:port,host:port/service` for
-    Sentinel."""
+    Sentinel. For a cluster, any of its nodes: `redis://host:port,host:port`."""
     redis_password: SecretStr | None = None
     """Redis's password, if the URL holds none."""
     redis_ca_file: FilePath | None = None

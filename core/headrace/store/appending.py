@@ -7,16 +7,23 @@ import numpy as np
 
 from headrace.arrays import Longs
 from headrace.events.batch import Events
-from headrace.store.bars import Bars, erasures_command, marks_command
-from headrace.store.clock import take_stamp
-from headrace.store.keys import KeyNames
+from headrace.store.bars import Bars, erasures_commands, marks_commands
+from headrace.store.clock import later_than, take_stamp
+from headrace.store.keys import Group, KeyNames, gathered, placed
 from headrace.store.links import any_links_command
 from headrace.store.long_cache import Loan
-from headrace.store.reading import read_command, read_reply, read_short
+from headrace.store.naming import name_commands
+from headrace.store.reading import read_commands, read_replies, read_short
 from headrace.store.records import Arrivals, Records
 from headrace.store.scanning import STEP
 from headrace.store.server import Command, Session, script
-from headrace.store.watermarks import CHECK_WATERMARKS, Progress, Rewound, packed_spans
+from headrace.store.watermarks import (
+    CHECK_WATERMARKS,
+    Progress,
+    Rewound,
+    advance_commands,
+    packed_spans,
+)
 
 _EVENTS_A_STEP = 50_000
 
@@ -70,9 +77,8 @@ class Appender:
 
     def __init__(self, session: Session, keys: KeyNames, events: Events, drop_lists: bool) -> None:
         self._session, self._keys, self._drop_lists = session, keys, drop_lists
-        names = [part for pair in events.names.items() for part in pair]
-        for start in range(0, len(names), 2 * STEP):
-            session.post(("HSET", keys.names, *names[start : start + 2 * STEP]))
+        columns = events.user, events.item, events.kind
+        session.post(*name_commands(keys, events.names, events.users, *columns))
         self._users, self._arrivals = events.users, Arrivals(events)
         self.any_links = False
         """Whether the store had any links just after the last `append`."""
@@ -82,7 +88,7 @@ class Appender:
         return int(np.count_nonzero(self._arrivals.barred))
 
     def append(self, rows: Longs, progress: Progress | None, loan: Loan) -> Appended:
-        """Appends the events of the users at `rows`. Watermarks rise with the last of them."""
+        """Appends the events of the users at `rows`. A watermark rises with its bucket's last."""
         result, lost = self._attempt(rows, progress, loan)
         while len(lost):
             again, lost_again = self._attempt(rows[lost], progress, loan)
@@ -99,34 +105,39 @@ class Appender:
         """
         session, counts = self._session, self._arrivals.counts()
         steps, raced, keys = _steps(counts), [], self._keys
-        any_erased = session.call(("EXISTS", keys.erasures))
+        any_erased = any(session.pipeline(*(("EXISTS", each.erasures) for each in keys.buckets)))
 
-        def ask(rows: Longs) -> list[str]:
-            users = self._named(rows)
-            bars = (erasures_command(keys), marks_command(keys, users)) if any_erased else ()
-            session.send(read_command(keys, users), take_stamp(keys), *bars)
-            return users
+        def ask(rows: Longs) -> tuple[list[str], list[Group]]:
+            groups = keys.groups(users := self._named(rows))
+            barred = groups if any_erased else []
+            bars = *erasures_commands(group.bucket for group in barred), *marks_commands(barred)
+            session.send(*read_commands(groups), take_stamp(keys), *bars)
+            return users, groups
 
-        def confirm(rows: Longs, added: Longs) -> tuple[int, int]:
-            if lost := session.receive():
+        def confirm(rows: Longs, groups: list[Group], added: Longs) -> tuple[int, int]:
+            if lost := placed(groups, session.receive_many(len(groups))):
                 raced.append(rows[lost])
                 counts[rows[lost]] = added[lost] = 0
             return int(counts[rows].sum()), int(added.sum())
 
         following, unconfirmed = ask(steps[0]), None
         for rows, next_rows in zip(steps, [*steps[1:], None], strict=True):
-            users, reply, stamp = following, session.receive(), session.receive()
-            barring = (session.receive(), session.receive()) if any_erased else ((), ())
-            bars = Bars(users, *barring)
+            users, groups = following
+            replies, stamp = session.receive_many(len(groups)), session.receive()
+            barred = groups if any_erased else []
+            erasures = {group.bucket: session.receive() for group in barred}
+            bars = Bars(users, erasures, gathered(barred, session.receive_many(len(barred))))
             if next_rows is not None:
                 following = ask(next_rows)
-            known = Records.decode(users, read_reply(reply))
+            known = Records.decode(users, read_replies(groups, replies))
             blocks, added = self._arrivals.blocks(rows, known, stamp, None, bars)
-            session.send(self._write(users, known.revisions(), blocks, bars, None))
+            revisions = known.revisions()
+            revisions[revisions >= stamp] = -1  # They lose, and are done again with a later one.
+            session.send(*self._writes(groups, revisions, blocks, bars, packed_spans(None)))
             if unconfirmed:
                 yield confirm(*unconfirmed)
-            unconfirmed = rows, added
-        yield confirm(rows, added)
+            unconfirmed = rows, groups, added
+        yield confirm(rows, groups, added)
         for rows in raced:
             added = self.append(rows, None, Loan()).added
             yield int(self._arrivals.counts()[rows].sum()), int(added.sum())
@@ -135,38 +146,44 @@ class Appender:
         self, rows: Longs, progress: Progress | None, loan: Loan
     ) -> tuple[Appended, Longs]:
         session, keys, users = self._session, self._keys, self._named(rows)
-        # The stamp is taken after the read, so it is later than every block that was read.
-        after_reading = take_stamp(keys), erasures_command(keys)
-        before, (stamp, erasures) = read_short(session, keys, users, loan, *after_reading)
-        bars = Bars.read(session, keys, users, erasures)
+        groups, spans = keys.groups(users), packed_spans(progress)
+        buckets = [group.bucket for group in groups]
+        after_reading = take_stamp(keys), *erasures_commands(buckets)
+        before, (stamp, *erasures) = read_short(session, keys, users, loan, *after_reading)
+        bars = Bars.read(session, users, groups, dict(zip(buckets, erasures, strict=True)))
         known = Records.decode(users, before)
+        revisions = loan.revisions(users, known)
+        stamp = later_than(session, keys, stamp, int(revisions.max(initial=0)))
         blocks, added = self._arrivals.blocks(rows, known, stamp, loan.fingerprints(users), bars)
-        write = self._write(users, loan.revisions(users, known), blocks, bars, progress)
-        session.send(write, any_links_command(keys))
+        writes = self._writes(groups, revisions, blocks, bars, spans)
+        if progress:  # Buckets that get nothing keep step, and may have been rewound too.
+            written = {bucket.watermarks for bucket in buckets}
+            writes += advance_commands((k for k in keys.watermarks if k not in written), spans)
+        session.send(*writes)
         after = list(map(bytes.__add__, before, blocks))
         appended = Appended(after, np.diff(known.offsets), added, stamp)
-        lost, self.any_links = session.receive(), bool(session.receive())
-        if lost is None:
+        session.fence()
+        session.send(any_links_command(keys))
+        replies, self.any_links = session.receive_many(len(writes)), bool(session.receive())
+        if None in replies:
             raise Rewound
-        return appended, np.array(lost, np.int64)
+        return appended, np.array(placed(groups, replies[: len(groups)]), np.int64)
 
     def _named(self, rows: Longs) -> list[str]:
         return list(map(self._users.__getitem__, rows.tolist()))
 
-    def _write(
-        self,
-        users: list[str],
-        revisions: Longs,
-        blocks: list[bytes],
-        bars: Bars,
-        progress: Progress | None,
-    ) -> Command:
-        keys = self._keys
-        touched = [keys.watermarks, keys.erasures, *map(keys.history.__add__, users)]
-        if self._drop_lists:
-            touched += map(keys.list.__add__, users)
-        as_read = revisions.tobytes(), *bars.version
-        return script(_APPEND, touched, packed_spans(progress), *as_read, *blocks)
+    def _writes(
+        self, groups: list[Group], revisions: Longs, blocks: list[bytes], bars: Bars, spans: bytes
+    ) -> list[Command]:
+        writes = []
+        for group in groups:
+            bucket, users = group.bucket, group.users
+            touched = [bucket.watermarks, bucket.erasures, *map(bucket.history.__add__, users)]
+            if self._drop_lists:
+                touched += map(bucket.list.__add__, users)
+            as_read = group.take(revisions).tobytes(), *bars.version(bucket)
+            writes.append(script(_APPEND, touched, spans, *as_read, *group.pick(blocks)))
+        return writes
 
 
 def _steps(counts: Longs) -> list[Longs]:

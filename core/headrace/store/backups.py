@@ -6,6 +6,7 @@ from pathlib import Path
 
 from headrace.errors import HeadraceError
 from headrace.store.archive import write_archive
+from headrace.store.bars import merged, read_erasures
 from headrace.store.scanning import scan_hash, scan_users
 from headrace.store.server import Session
 from headrace.store.store import Store
@@ -42,18 +43,26 @@ def _sections(store: Store, session: Session) -> Iterator[Section]:
     replay moves them to. Names, marks and the clock come after what they apply to.
     """
     keys = store.server.keys
-    yield from (("positions", rows) for rows in scan_hash(session, keys.watermarks))
+    session.masters()  # From here on, no node restarts unnoticed.
+    if positions := store.watermarks.fields():
+        yield "positions", [(field, b"%d" % offset) for field, offset in positions.items()]
     yield from (("dead-letters", rows) for rows in store.dead_letters.scan(session))
-    for users in scan_users(session, keys.history):
-        stored = session.call(("MGET", *map(keys.history.__add__, users)))
+    for users in scan_users(session, keys):
+        stored = session.call(("MGET", *map(keys.of(users[0]).history.__add__, users)))
         yield "histories", [row for row in zip(users, stored, strict=True) if row[1]]
     seconds, micros = map(int, session.call(("TIME",)))
     for rows in scan_hash(session, keys.accounts):
         read = seconds * 1_000_000 + micros
         yield "aliases", [(alias.decode(), account.decode(), read) for alias, account in rows]
     yield from (("catalog", listings) for listings in store.catalog.scan())
-    hashes = {"names": keys.names, "marks": keys.marks, "erasures": keys.erasures}
-    for kind, key in (hashes | {"outcomes": keys.outcomes}).items():
-        yield from ((kind, rows) for rows in scan_hash(session, key))
+    named: set[bytes] = set()  # Many buckets hold the same name.
+    for rows in scan_hash(session, *(bucket.names for bucket in keys.buckets)):
+        if new := [row for row in rows if row[0] not in named]:
+            named.update(dict(new) if len(keys.buckets) > 1 else ())
+            yield "names", new
+    yield from (("marks", rows) for rows in scan_hash(session, *(b.marks for b in keys.buckets)))
+    if erasures := merged(read_erasures(session, keys.buckets)):
+        yield "erasures", list(erasures.items())
+    yield from (("outcomes", rows) for rows in scan_hash(session, keys.outcomes))
     if stamp := session.call(("HGET", keys.state, "stamp")):
         yield "clock", [(b"stamp", stamp)]

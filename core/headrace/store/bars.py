@@ -1,51 +1,79 @@
 """Which arriving events an earlier forget, purge or retention keeps out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 import numpy as np
 
 from headrace.arrays import Bools, Keys, Longs
 from headrace.events.batch import FORGET, Events
-from headrace.store.keys import KeyNames
+from headrace.store.keys import Bucket, Group, gathered
 from headrace.store.marks import ALWAYS, NEVER, Filter, Mark, pseudonym, veil
-from headrace.store.server import Command, Session
+from headrace.store.server import Argument, Command, Session, script
 
 # Fields of the hash of erasures. A purge's field ends with its stamp.
 LAST, HORIZON, PURGE = b"last", b"horizon", b"purge:"
 
+_NOTE = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
 
-def erasures_command(keys: KeyNames) -> Command:
-    return ("HGETALL", keys.erasures)
+Erasures = dict[Bucket, list[bytes]]
+"""The fields and values of some buckets' erasures."""
 
 
-def marks_command(keys: KeyNames, users: Sequence[str]) -> Command:
-    # The extra field keeps the command valid when there are no users.
-    return ("HMGET", keys.marks, *map(pseudonym, users), "")
+def note_command(bucket: Bucket, field: bytes, value: Argument) -> Command:
+    return script(_NOTE, [bucket.erasures], field, value)
+
+
+def erasures_commands(buckets: Iterable[Bucket]) -> list[Command]:
+    return [("HGETALL", bucket.erasures) for bucket in buckets]
+
+
+def read_erasures(session: Session, buckets: Sequence[Bucket]) -> Erasures:
+    return dict(zip(buckets, session.pipeline(*erasures_commands(buckets)), strict=True))
+
+
+def merged(erasures: Erasures) -> dict[bytes, bytes]:
+    """Every purge, and the latest horizon and erasure, of any of the buckets."""
+    found: dict[bytes, bytes] = {}
+    for flat in filter(None, erasures.values()):
+        for field, value in zip(flat[::2], flat[1::2], strict=True):
+            if field not in found or (field in (LAST, HORIZON) and int(value) > int(found[field])):
+                found[field] = value
+    return found
+
+
+def marks_commands(groups: Sequence[Group]) -> list[Command]:
+    return [("HMGET", group.bucket.marks, *map(pseudonym, group.users)) for group in groups]
+
+
+def read_marks(session: Session, groups: Sequence[Group]) -> list[bytes | None]:
+    return gathered(groups, session.pipeline(*marks_commands(groups)))
 
 
 class Bars:
     """For some users. Read it after their histories: a write checks that neither has changed."""
 
     def __init__(
-        self, users: Sequence[str], erasures: Sequence[bytes], marks: Sequence[bytes | None] = ()
+        self, users: Sequence[str], erasures: Erasures, marks: Sequence[bytes | None] = ()
     ) -> None:
-        self._users = users
-        self._erasures = dict(zip(erasures[::2], erasures[1::2], strict=True))
+        self._users, self._by_bucket, self._erasures = users, erasures, merged(erasures)
         self.marks = {at: Mark.unpack(packed) for at, packed in enumerate(marks) if packed}
         """By place in `users`."""
 
     @classmethod
     def read(
-        cls, session: Session, keys: KeyNames, users: Sequence[str], erasures: Sequence[bytes]
+        cls, session: Session, users: Sequence[str], groups: Sequence[Group], erasures: Erasures
     ) -> "Bars":
         """In a store where nothing was ever erased, this asks Redis nothing."""
-        return cls(users, erasures, session.call(marks_command(keys, users)) if erasures else ())
+        return cls(users, erasures, read_marks(session, groups) if any(erasures.values()) else ())
 
-    @property
-    def version(self) -> tuple[int, bytes]:
+    def version(self, bucket: Bucket) -> tuple[int, bytes]:
         """The first changes with every purge, and the second with every erased history."""
-        return len(self._erasures), self._erasures.get(LAST, b"")
+        flat = self._by_bucket.get(bucket, [])
+        return len(flat) // 2, dict(zip(flat[::2], flat[1::2], strict=True)).get(LAST, b"")
+
+    def last_erasure(self) -> int:
+        return int(self._erasures[LAST])
 
     def __bool__(self) -> bool:
         return bool(self._erasures or self.marks)

@@ -1,7 +1,7 @@
 """Stamps: Unix microseconds by Redis's clock, strictly increasing and never reused."""
 
 from headrace.store.keys import KeyNames
-from headrace.store.server import Command, script
+from headrace.store.server import Command, Session, script
 
 NEXT_STAMP = """
 local function next_stamp(state)
@@ -14,6 +14,13 @@ end
 """
 
 
+_AFTER = f"""#!lua flags=allow-oom{NEXT_STAMP}
+local last = tonumber(redis.call('HGET', KEYS[1], 'stamp') or 0)
+if last < tonumber(ARGV[1]) then redis.call('HSET', KEYS[1], 'stamp', ARGV[1]) end
+return next_stamp(KEYS[1])
+"""
+
+
 def take_stamp(keys: KeyNames) -> Command:
     return script(f"#!lua{NEXT_STAMP}return next_stamp(KEYS[1])", [keys.state])
 
@@ -21,3 +28,11 @@ def take_stamp(keys: KeyNames) -> Command:
 def erasure_stamp(keys: KeyNames) -> Command:
     """Works on a full Redis too: erasing is a way to make room."""
     return script(f"#!lua flags=allow-oom{NEXT_STAMP}return next_stamp(KEYS[1])", [keys.state])
+
+
+def later_than(session: Session, keys: KeyNames, stamp: int, revision: int) -> int:
+    """`stamp`, or a new one if a history that was read along with it already has a later one.
+
+    A cluster keeps the clock on another node, which may answer first or have gone back.
+    """
+    return stamp if stamp > revision else int(session.call(script(_AFTER, [keys.state], revision)))

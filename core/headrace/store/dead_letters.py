@@ -7,7 +7,8 @@ import msgspec
 import structlog
 from xxhash import xxh3_128_digest
 
-from headrace.store.bars import Bars, erasures_command
+from headrace.store.bars import LAST, Bars, note_command, read_erasures, read_marks
+from headrace.store.clock import erasure_stamp
 from headrace.store.letter_owners import likely_owners
 from headrace.store.marks import ALWAYS
 from headrace.store.scanning import STEP
@@ -79,6 +80,7 @@ class DeadLetterCounts(NamedTuple):
 class DeadLetters:
     def __init__(self, server: Server, megabytes: float) -> None:
         self._server, self._keys = server, server.keys
+        self._bucket = server.keys.buckets[0]
         self._most_bytes = int(megabytes * 1e6)
 
     def add(self, letters: Sequence[DeadLetter]) -> None:
@@ -91,12 +93,12 @@ class DeadLetters:
     ) -> None:
         evicted = None if letters else 0
         while evicted is None:
-            erasures = session.call(erasures_command(self._keys))
-            owners = list(map(_owners, letters)) if erasures else []
+            erasures = read_erasures(session, [self._bucket])
+            owners = list(map(_owners, letters)) if erasures[self._bucket] else []
             users = list(set().union(*owners))
-            bars = Bars.read(session, self._keys, users, erasures)
+            bars = Bars.read(session, users, self._keys.groups(users), erasures)
             asked = _asked(users, bars)
-            fields: list[Argument] = [self._most_bytes, bars.version[1]]
+            fields: list[Argument] = [self._most_bytes, bars.version(self._bucket)[1]]
             for at, letter in enumerate(letters):
                 if not (asked and _is_forgotten(letter, owners[at], asked)):
                     arrival = arrivals[at] if arrivals else ""
@@ -130,8 +132,11 @@ class DeadLetters:
 
     def drop_forgotten(self, session: Session, users: list[str]) -> int:
         """Removes what `users` sent before they were forgotten, and returns how many letters."""
-        erasures = session.call(erasures_command(self._keys))
-        asked = _asked(users, Bars.read(session, self._keys, users, erasures))
+        keys = self._keys
+        # Whoever is adding a letter now must look again, whichever buckets the marks are in.
+        stamp = session.call(erasure_stamp(keys))
+        session.call(note_command(self._bucket, LAST, stamp))
+        asked = _asked(users, Bars(users, {}, read_marks(session, keys.groups(users))))
         return sum(
             self.remove(session, [x for x, _ in page if _is_forgotten(x, _owners(x), asked)])
             for page in self.scan(session)
@@ -151,7 +156,7 @@ class DeadLetters:
     def _script(self, source: str, arguments: Sequence[Argument]) -> Command:
         keys = self._keys
         touched = [keys.dead_letters, keys.dead_letter_order, keys.dead_letter_totals]
-        return script(source, [*touched, keys.erasures], *arguments)
+        return script(source, [*touched, self._bucket.erasures], *arguments)
 
 
 def _id(letter: DeadLetter) -> bytes:

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from headrace.arrays import Array
 from headrace.errors import HeadraceError
-from headrace.store.blobs import Blob, read_blob, write_blob
+from headrace.store.blobs import Blob, blob_keys, read_blob, write_blob
 from headrace.store.clock import take_stamp
 from headrace.store.scores import Verdict
 from headrace.store.server import Server, script
 
-# KEYS: the lock, the state, the blobs to take in, the blobs to retire.
-# ARGV: the lock's token, the lineup that was read, its successor, `promoted`, blobs to take in.
+# KEYS: the lock, the state, the blobs' keys to take in, those to retire.
+# ARGV: the lock's token, the lineup that was read, its successor, `promoted`, keys to take in.
 _SWAP = """#!lua
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 'its lock has expired' end
 if (redis.call('HGET', KEYS[2], 'catalogue') or '') ~= ARGV[2] then return 'changed' end
@@ -23,8 +23,9 @@ for i = 3, last_new do
   if redis.call('EXISTS', KEYS[i]) == 0 then return 'Redis no longer holds its data' end
 end
 for i = 3, #KEYS do
-  -- A retired blob stays for two minutes: a process may be loading it.
-  if i <= last_new then redis.call('PERSIST', KEYS[i]) else redis.call('EXPIRE', KEYS[i], 120) end
+  -- A retired blob stays for two minutes: a process may be loading it. Then its keys go in turn.
+  if i <= last_new then redis.call('PERSIST', KEYS[i])
+  else redis.call('PEXPIRE', KEYS[i], 120000 + 100 * (i - last_new)) end
 end
 redis.call('HSET', KEYS[2], 'catalogue', ARGV[3], 'promoted', ARGV[4])
 return 'done'
@@ -140,10 +141,12 @@ class Generations:
         while True:
             raw, old = self._read()
             new = change(old)
-            added, retired = new.blobs() - old.blobs(), old.blobs() - new.blobs()
-            blobs = [self._keys.blob + blob.id for blob in (*added, *retired)]
+            added, retired = (
+                [key for blob in blobs for key in blob_keys(self._server, blob)]
+                for blobs in (new.blobs() - old.blobs(), old.blobs() - new.blobs())
+            )
             arguments = (lock.token, raw, msgspec.json.encode(new), new.promoted, len(added))
-            keys = [lock.key, self._keys.state, *blobs]
+            keys = [lock.key, self._keys.state, *added, *retired]
             outcome = self._server.call(script(_SWAP, keys, *arguments)).decode()
             if outcome == "done":
                 return old, new

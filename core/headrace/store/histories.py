@@ -19,7 +19,7 @@ from headrace.store.links import Family, any_links_command, find_families
 from headrace.store.logins import Logins
 from headrace.store.long_cache import LongCache
 from headrace.store.naming import read_names
-from headrace.store.reading import read_command, read_reply, read_short
+from headrace.store.reading import read_short, read_whole
 from headrace.store.records import Records, concatenated
 from headrace.store.scanning import STEP, scan_users
 from headrace.store.server import Server, Session
@@ -131,20 +131,22 @@ class StoredHistories:
     def share(self, index: int, count: int, until: int) -> tuple[Histories, dict[int, str]]:
         """As `everything`, for one of `count` disjoint shares. A user's id decides their share."""
         with self._server.session() as session:
-            parts = [records.histories(until) for _, records in self._scan(session, index, count)]
+            users, parts = [], []
+            for some, records in self._scan(session, index, count):
+                users += some
+                parts.append(records.histories(until))
             whole = concatenated(parts or [Records.decode([], []).histories()])
-            # Users with no events first came after the cut.
-            offsets = whole.offsets[np.diff(whole.offsets, prepend=-1) > 0]
-            whole = replace(whole, offsets=offsets, left_out=None)
-            return whole, read_names(session, self._keys, whole.item, whole.kind)
+            names = read_names(session, self._keys, users, whole.offsets, whole.item, whole.kind)
+        # Users with no events first came after the cut.
+        offsets = whole.offsets[np.diff(whole.offsets, prepend=-1) > 0]
+        return replace(whole, offsets=offsets, left_out=None), names
 
     def events(self) -> Iterator[Events]:
         """Every event as it was given, some users at a time."""
         with self._server.session() as session:
             for users, records in self._scan(session):
-                yield records.events(
-                    users, read_names(session, self._keys, records.item, records.kind)
-                )
+                columns = records.offsets, records.item, records.kind
+                yield records.events(users, read_names(session, self._keys, users, *columns))
 
     def _read(self, session: Session, users: list[str]) -> tuple[Snapshot, bool]:
         """Also tells whether the store has any links."""
@@ -181,11 +183,10 @@ class StoredHistories:
     def _scan(
         self, session: Session, index: int = 0, count: int = 1
     ) -> Iterator[tuple[list[str], Records]]:
-        found: Iterator[str] = chain.from_iterable(scan_users(session, self._keys.history))
+        found: Iterator[str] = chain.from_iterable(scan_users(session, self._keys))
         if count > 1:
             found = (user for user in found if crc32(user.encode()) % count == index)
         everyone = sorted(set(found))
         for start in range(0, len(everyone), STEP):
             users = everyone[start : start + STEP]
-            reply = session.call(read_command(self._keys, users))
-            yield users, Records.decode(users, read_reply(reply))
+            yield users, Records.decode(users, read_whole(session, self._keys.groups(users)))

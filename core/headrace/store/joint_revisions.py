@@ -7,7 +7,7 @@ changes one, or a link, afterwards raises each member's revision in that member'
 from collections.abc import Sequence
 
 from headrace.store.clock import erasure_stamp
-from headrace.store.keys import KeyNames
+from headrace.store.keys import KeyNames, gathered
 from headrace.store.links import Family, find_families
 from headrace.store.scanning import STEP
 from headrace.store.server import Session, script
@@ -53,8 +53,22 @@ def part(session: Session, keys: KeyNames, users: Sequence[str]) -> None:
     _raise(session, keys, users, 0, drop_lists=True)
 
 
+def drop_orphans(session: Session, keys: KeyNames, users: Sequence[str]) -> None:
+    """Removes revisions whose links are gone, which would refuse their users' lists for ever.
+
+    A cluster leaves such revisions when the node that holds the links goes back by itself.
+    """
+    if joint := list(read_revisions(session, keys, users)):
+        families = find_families(session, keys, joint)
+        if orphans := [user for user in joint if user not in families]:
+            part(session, keys, orphans)
+            renew(session, keys, orphans, drop_lists=True)  # One may have been linked meanwhile.
+
+
 def read_revisions(session: Session, keys: KeyNames, users: Sequence[str]) -> dict[str, int]:
-    found = session.call(("HMGET", keys.joint_revisions, *users)) if users else []
+    groups = keys.groups(users)
+    asked = (("HMGET", group.bucket.joint_revisions, *group.users) for group in groups)
+    found = gathered(groups, session.pipeline(*asked))
     return {user: int(revision) for user, revision in zip(users, found, strict=True) if revision}
 
 
@@ -62,6 +76,8 @@ def _raise(
     session: Session, keys: KeyNames, users: Sequence[str], revision: int, drop_lists: bool
 ) -> None:
     for start in range(0, len(users), STEP):
-        some = users[start : start + STEP]
-        touched = [keys.joint_revisions, *map(keys.list.__add__, some)]
-        session.call(script(_RAISE, touched, revision, int(drop_lists), *some))
+        commands = []
+        for bucket, some, _ in keys.groups(users[start : start + STEP]):
+            touched = [bucket.joint_revisions, *map(bucket.list.__add__, some)]
+            commands.append(script(_RAISE, touched, revision, int(drop_lists), *some))
+        session.pipeline(*commands)

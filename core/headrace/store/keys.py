@@ -1,33 +1,86 @@
-"""The name of every Redis key."""
+"""The name of every Redis key, and the bucket that a user's keys are in."""
 
-BUCKETS = 1
-"""Users' keys carry a bucket number so that a cluster can spread them. One Redis has one."""
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from zlib import crc32
+
+if TYPE_CHECKING:
+    from headrace.arrays import Longs
+
+CLUSTER_BUCKETS = 64
+"""A store made on a cluster spreads its users over this many. One made on a single Redis has 1."""
+
+Value = TypeVar("Value")
+
+
+class Bucket:
+    """Keys with the same text in braces share a cluster slot, so one script may touch them."""
+
+    def __init__(self, stem: str) -> None:
+        self.stem = stem
+
+        # A user's id follows these.
+        self.history = stem + "history:"
+        self.list = stem + "list:"
+
+        self.names = stem + "names"
+        self.marks = stem + "marks"
+        self.erasures = stem + "erasures"
+        self.joint_revisions = stem + "joint-revisions"
+        self.watermarks = stem + "watermarks"
+        self.list_promotion = stem + "list-promotion"
+
+
+class Group(NamedTuple):
+    """Those of a call's users who share a bucket."""
+
+    bucket: Bucket
+    users: Sequence[str]
+    places: Sequence[int]
+
+    def pick(self, by_place: Sequence[Value]) -> Sequence[Value]:
+        whole = len(self.places) == len(by_place)
+        return by_place if whole else [by_place[at] for at in self.places]
+
+    def take(self, by_place: "Longs") -> "Longs":
+        return by_place if len(self.places) == len(by_place) else by_place.take(self.places)
+
+
+def gathered(groups: Sequence[Group], replies: Iterable[list[Any]]) -> list[Any]:
+    """From a list for each group to one list, in the order of the call's users."""
+    if len(groups) == 1:
+        return next(iter(replies))
+    found: list[Any] = [None] * sum(len(group.places) for group in groups)
+    for group, reply in zip(groups, replies, strict=True):
+        for at, value in zip(group.places, reply, strict=True):
+            found[at] = value
+    return found
+
+
+def placed(groups: Sequence[Group], replies: Iterable[list[int]]) -> list[int]:
+    """From places within each group to places among the call's users."""
+    pairs = zip(groups, replies, strict=True)
+    return sorted(group.places[at] for group, some in pairs for at in some)
 
 
 class KeyNames:
-    """Keys with the same text in braces share a cluster slot, so one script may touch them."""
+    def __init__(self, prefix: str, buckets: int = 1) -> None:
+        self.buckets = [Bucket(f"{prefix}:{{{number}}}:") for number in range(buckets)]
+        first, meta = self.buckets[0].stem, f"{prefix}:{{meta}}:"
 
-    def __init__(self, prefix: str) -> None:
-        bucket, meta = f"{prefix}:{{0}}:", f"{prefix}:{{meta}}:"
+        self.stems = [*(bucket.stem for bucket in self.buckets), meta]
+        """Between them they start every key of this store, and none of another's."""
+        self.watermarks = [bucket.watermarks for bucket in self.buckets]
+        """One for each tag that may go back in time by itself. The last vouches for `meta`."""
+        if buckets > 1:
+            self.watermarks.append(meta + "watermarks")
 
-        self.everything = prefix + ":{"
-        """Starts every key of this store, and none of another's."""
+        self.dead_letters = first + "dead-letters"
+        self.dead_letter_order = first + "dead-letter-order"
+        self.dead_letter_totals = first + "dead-letter-totals"
 
-        # A user's or a blob's id follows these.
-        self.history = bucket + "history:"
-        self.list = bucket + "list:"
         self.blob = meta + "blob:"
-
-        self.names = bucket + "names"
-        self.marks = bucket + "marks"
-        self.erasures = bucket + "erasures"
-        self.joint_revisions = bucket + "joint-revisions"
-        self.watermarks = bucket + "watermarks"
-        self.list_promotion = bucket + "list-promotion"
-        self.dead_letters = bucket + "dead-letters"
-        self.dead_letter_order = bucket + "dead-letter-order"
-        self.dead_letter_totals = bucket + "dead-letter-totals"
-
+        """A blob's id follows."""
         self.format = meta + "format"
         self.state = meta + "state"
         self.trail = meta + "trail"
@@ -40,3 +93,23 @@ class KeyNames:
         self.checkpoint_lease = meta + "checkpoint-lease"
         self.monitoring = meta + "monitoring:"
         """Starts the keys behind the fleet's metrics, which no backup holds."""
+
+    def numbers(self, users: Iterable[str]) -> list[int]:
+        """Each user's bucket."""
+        count = len(self.buckets)
+        return [checksum % count for checksum in map(crc32, map(str.encode, users))]
+
+    def of(self, user: str) -> Bucket:
+        return self.buckets[self.numbers([user])[0]]
+
+    def groups(self, users: Sequence[str]) -> list[Group]:
+        """None is empty."""
+        if len(self.buckets) == 1:
+            return [Group(self.buckets[0], users, range(len(users)))] if users else []
+        places: dict[int, list[int]] = {}
+        for at, number in enumerate(self.numbers(users)):
+            places.setdefault(number, []).append(at)
+        return [
+            Group(self.buckets[number], [users[at] for at in some], some)
+            for number, some in places.items()
+        ]

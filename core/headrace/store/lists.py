@@ -6,14 +6,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bools
+from headrace.arrays import Bools, Longs
 from headrace.model.lists import Lists
+from headrace.store.joint_revisions import drop_orphans
+from headrace.store.keys import Group, gathered
 from headrace.store.scanning import scan_hash, scan_users
-from headrace.store.server import Server, script
+from headrace.store.server import Command, Server, script
 
 if TYPE_CHECKING:
     from headrace.store.histories import Snapshot
     from headrace.store.list_json import ListEncoder
+
+_LEAST_USERS_A_SCRIPT = 16
+"""With many buckets, runs wait for one another: a script costs as much as a few users."""
 
 # KEYS: the highest promotion that has published, the joint revisions, each user's history,
 # each user's list.
@@ -84,38 +89,61 @@ class StoredLists:
         Redis stores some while the next are ranked and encoded.
         With `only_replace`, a list needs one to replace, and expires when that one would have.
         """
-        keys, starts = self._keys, []
-        lifetime = "" if only_replace else self._lifetime_ms
+        keys, start = self._keys, 0
+        least = _LEAST_USERS_A_SCRIPT * (len(keys.buckets) - 1)
+        sent: list[tuple[int, Group]] = []
+        lifetime: int | str = "" if only_replace else self._lifetime_ms
         payloads: list[bytes] = []
         stored = np.ones(len(lists), np.bool_)
         with self._server.session() as session:
             for part in ready or [slice(0, len(lists))]:
-                starts.append(part.start)
-                users, revisions = snapshot.users[part], snapshot.revisions[part]
+                revisions = snapshot.revisions[part]
                 payloads += self._encoder.encode(lists.part(part), revisions, generation, promotion)
-                touched = [
-                    keys.list_promotion,
-                    keys.joint_revisions,
-                    *map(keys.history.__add__, users),
-                    *map(keys.list.__add__, users),
-                ]
-                arguments = promotion, lifetime, revisions.tobytes(), len(keys.list.encode()) + 1
-                session.send(script(_PUBLISH, touched, *arguments, *payloads[part]))
-            for start in starts:
-                stored[start:][session.receive()] = False
+                if len(payloads) < min(start + least, len(lists)):
+                    continue
+                run = slice(start, len(payloads))
+                groups = keys.groups(snapshot.users[run])
+                given = promotion, lifetime, snapshot.revisions[run], payloads[run]
+                session.send(*(_publish_command(group, *given) for group in groups))
+                sent += [(start, group) for group in groups]
+                start = run.stop
+            refused = [
+                first + group.places[at] for first, group in sent for at in session.receive()
+            ]
+            if refused:
+                stored[refused] = False
+                drop_orphans(session, keys, [snapshot.users[at] for at in refused])
         return Published(payloads, stored)
 
     def users(self, listed: bool = True) -> Iterator[list[str]]:
         """Those who have a list, or else all who have a history or a link, some at a time."""
         keys = self._keys
         with self._server.session() as session:
-            yield from scan_users(session, keys.list if listed else keys.history)
-            for rows in () if listed else scan_hash(session, keys.joint_revisions):
-                linked = [user.decode() for user, _ in rows]
-                known = session.pipeline(*(("EXISTS", keys.history + user) for user in linked))
-                yield [user for user, found in zip(linked, known, strict=True) if not found]
+            yield from scan_users(session, keys, listed)
+            for bucket in () if listed else keys.buckets:
+                for rows in scan_hash(session, bucket.joint_revisions):
+                    linked = [user.decode() for user, _ in rows]
+                    known = session.pipeline(
+                        *(("EXISTS", bucket.history + each) for each in linked)
+                    )
+                    yield [user for user, found in zip(linked, known, strict=True) if not found]
 
     def read(self, users: list[str]) -> list[bytes | None]:
-        if not users:
+        if not (groups := self._keys.groups(users)):
             return []
-        return list(self._server.call(("MGET", *map(self._keys.list.__add__, users))))
+        asked = (("MGET", *map(group.bucket.list.__add__, group.users)) for group in groups)
+        return gathered(groups, self._server.pipeline(*asked))
+
+
+def _publish_command(
+    group: Group, promotion: int, lifetime: int | str, revisions: Longs, payloads: list[bytes]
+) -> Command:
+    bucket, users = group.bucket, group.users
+    touched = [
+        bucket.list_promotion,
+        bucket.joint_revisions,
+        *map(bucket.history.__add__, users),
+        *map(bucket.list.__add__, users),
+    ]
+    arguments = promotion, lifetime, group.take(revisions).tobytes(), len(bucket.list) + 1
+    return script(_PUBLISH, touched, *arguments, *group.pick(payloads))

@@ -9,7 +9,7 @@ import structlog
 from headrace.arrays import Bools, Longs
 from headrace.events.batch import FORGET, Events
 from headrace.store.aliases import dissolve
-from headrace.store.bars import latest, marks_command, sent_times
+from headrace.store.bars import latest, read_marks, sent_times
 from headrace.store.clock import erasure_stamp
 from headrace.store.dead_letters import DeadLetters
 from headrace.store.forgetting import Requests
@@ -101,8 +101,8 @@ class Logins:
 
     def _marks(self, users: Sequence[str]) -> tuple[list[Mark], int]:
         keys = self._keys
-        packed, now = self._session.pipeline(marks_command(keys, users), erasure_stamp(keys))
-        return list(map(Mark.unpack, packed[:-1])), now
+        marks = list(map(Mark.unpack, read_marks(self._session, keys.groups(users))))
+        return marks, self._session.call(erasure_stamp(keys))
 
 
 def _pairs(events: Events, rows: Longs) -> list[tuple[str, str]]:

@@ -21,6 +21,10 @@ def pseudonym(user: str) -> bytes:
     return zlib.crc32(text).to_bytes(4, "little")[:2] + blake2b(text, digest_size=14).digest()
 
 
+def bucket_number(pseudonym: bytes, buckets: int) -> int:
+    return int.from_bytes(pseudonym[:2], "little") % buckets
+
+
 def veil(user: str) -> np.uint64:
     """XORed into a mark's fingerprints, which then say nothing to one who lacks the user's id."""
     return np.uint64(int.from_bytes(blake2b(user.encode(), digest_size=8).digest(), "little"))

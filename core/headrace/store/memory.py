@@ -26,7 +26,7 @@ class MemoryHistories:
         events = events.without_links()  # Only a store in Redis keeps links.
         users = events.users
         self._forget(Requests(events), now)
-        bars = Bars(users, (), list(map(self._marks.get, users)) if self._marks else ())
+        bars = Bars(users, {}, list(map(self._marks.get, users)) if self._marks else ())
         with self._long.lend(users) as loan:
             before = self._read_short(users, loan)
             known = Records.decode(users, before)

@@ -1,8 +1,9 @@
-"""From `redis_url` to a pool of connections, direct or through Sentinel."""
+"""From `redis_url` to a pool of connections, to a server, a cluster's node or Sentinel."""
 
 # redis-py has no types for its URL parser and its Sentinel pool.
 # mypy: allow-untyped-calls
 
+import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -19,8 +20,20 @@ from headrace.settings.store import StoreSettings
 _SENTINEL_PORT = 26379
 
 
-def open_pool(settings: StoreSettings, greet: Callable[[Any], None]) -> tuple[ConnectionPool, str]:
-    """The pool, and its address with no secret in it. `greet` sets up each new connection."""
+def seed_hosts(settings: StoreSettings) -> list[str | None]:
+    """Each `host:port` of a URL that lists several nodes of a cluster, or else just None."""
+    scheme, _, rest = settings.redis_url.get_secret_value().partition("://")
+    hosts = re.split("[/?]", rest.rpartition("@")[2])[0].split(",")
+    return [*hosts] if len(hosts) > 1 and scheme in ("redis", "rediss") else [None]
+
+
+def open_pool(
+    settings: StoreSettings, greet: Callable[[Any], None], host: str | None
+) -> tuple[ConnectionPool, str]:
+    """The pool, and its address with no secret in it. `greet` sets up each new connection.
+
+    `host`, with its port, takes the place of the URL's.
+    """
     url = settings.redis_url.get_secret_value()
     files = {
         "ssl_ca_certs": settings.redis_ca_file,
@@ -45,15 +58,25 @@ def open_pool(settings: StoreSettings, greet: Callable[[Any], None]) -> tuple[Co
             raise ValueError  # Part of the password would be taken for the host.
         if parts.scheme.endswith("+sentinel"):
             return _through_sentinel(parts, transport, own)
+        if host == "":
+            raise ValueError
+        if host:
+            login, at, _ = parts.netloc.rpartition("@")
+            url = parts._replace(netloc=login + at + host).geturl()
         pool = ConnectionPool.from_url(url, **transport, **own)
     except ValueError:
         raise HeadraceError(
-            "redis_url is not of the form redis://host:port/db, rediss://host:port/db or "
+            "redis_url is not of the form redis://host:port/db, rediss://host:port/db, "
+            "redis://host:port,host:port for a cluster or "
             "redis+sentinel://host:port,host:port/service/db; "
             "give a password with special characters as redis_password"
         ) from None
     place = pool.connection_kwargs
-    return pool, place.get("path") or f"{place.get('host')}:{place.get('port', 6379)}"
+    return pool, place.get("path") or address_of(place.get("host", ""), place.get("port", 6379))
+
+
+def address_of(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _through_sentinel(

@@ -6,17 +6,16 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import Bools
-from headrace.store.bars import HORIZON, PURGE
+from headrace.store.bars import HORIZON, PURGE, note_command
 from headrace.store.clock import erasure_stamp
 from headrace.store.joint_revisions import renew
 from headrace.store.marks import Filter, Mark
-from headrace.store.reading import read_command, read_reply
+from headrace.store.reading import read_whole
 from headrace.store.records import Records
 from headrace.store.rewriting import Decision, rewrite
 from headrace.store.scanning import STEP, scan_users
 from headrace.store.server import Server, Session, script
 
-_NOTE = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
 _RAISE = """#!lua flags=allow-oom
 local known = redis.call('HGET', KEYS[1], ARGV[1])
 if not known or tonumber(known) < tonumber(ARGV[2]) then
@@ -42,14 +41,15 @@ def purge(
         if not dry_run:
             # First, so that no worker adds such an event behind the scan's back.
             field = PURGE + b"%d" % session.call(erasure_stamp(keys))
-            session.call(script(_NOTE, [keys.erasures], field, msgspec.msgpack.encode(wanted)))
+            packed = msgspec.msgpack.encode(wanted)
+            session.pipeline(*(note_command(bucket, field, packed) for bucket in keys.buckets))
         for some in _steps(server, session, users):
             if not dry_run:
                 lost = rewrite(session, keys, some, decide)
                 families, _ = renew(session, keys, list(lost), drop_lists=True)
                 yield dict.fromkeys(families, 0) | lost
                 continue
-            records = Records.decode(some, read_reply(session.call(read_command(keys, some))))
+            records = Records.decode(some, read_whole(session, keys.groups(some)))
             counts = np.bincount(records.owners()[_matching(wanted, some, records)]).tolist()
             yield {user: count for user, count in zip(some, counts, strict=False) if count}
 
@@ -65,16 +65,16 @@ def expire(server: Server, days: float) -> int:
     keys = server.keys
     with server.session() as session:
         horizon = session.call(erasure_stamp(keys)) - round(days * 86_400e6)
-        session.call(script(_RAISE, [keys.erasures], HORIZON, horizon))
+        session.pipeline(*(script(_RAISE, [b.erasures], HORIZON, horizon) for b in keys.buckets))
         return sum(
             sum(rewrite(session, keys, users, decide, keep_lists=True).values())
-            for users in scan_users(session, keys.history)
+            for users in scan_users(session, keys)
         )
 
 
 def _steps(server: Server, session: Session, users: Sequence[str]) -> Iterator[list[str]]:
     if not users:
-        yield from scan_users(session, server.keys.history)
+        yield from scan_users(session, server.keys)
     distinct = list(dict.fromkeys(users))
     for start in range(0, len(distinct), STEP):
         yield distinct[start : start + STEP]

@@ -1,20 +1,24 @@
 """Reading histories' bytes from Redis."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from headrace.store.keys import KeyNames
+from headrace.store.keys import Group, KeyNames, gathered
 from headrace.store.layout import TRAILER
 from headrace.store.long_cache import Loan
 from headrace.store.server import Command, Session
 
 
-def read_command(keys: KeyNames, users: list[str]) -> Command:
-    # The extra key keeps the command valid when there are no users.
-    return ("MGET", *map(keys.history.__add__, users), keys.list_promotion)
+def read_commands(groups: Sequence[Group]) -> list[Command]:
+    return [("MGET", *map(group.bucket.history.__add__, group.users)) for group in groups]
 
 
-def read_reply(reply: list[bytes | None]) -> list[bytes]:
-    return [history or b"" for history in reply[:-1]]
+def read_replies(groups: Sequence[Group], replies: Sequence[list[bytes | None]]) -> list[bytes]:
+    return [history or b"" for history in gathered(groups, replies)]
+
+
+def read_whole(session: Session, groups: Sequence[Group]) -> list[bytes]:
+    return read_replies(groups, session.pipeline(*read_commands(groups)))
 
 
 def read_short(
@@ -23,14 +27,14 @@ def read_short(
     """Each user's bytes, and the replies to `last`. Long histories go into `loan` instead."""
     while True:
         held = loan.places(users)
-        others = [user for user in users if user not in loan.held] if held else users
+        groups = keys.groups([user for user in users if user not in loan.held] if held else users)
         ends = [
-            ("GETRANGE", keys.history + users[at], history.size - TRAILER, -1)
+            ("GETRANGE", keys.of(users[at]).history + users[at], history.size - TRAILER, -1)
             for at, history in held.items()
         ]
-        reply, *rest = session.pipeline(read_command(keys, others), *ends, *last)
-        tails, answers = rest[: len(ends)], rest[len(ends) :]
-        stored, current = read_reply(reply), True
+        session.send(*read_commands(groups), *ends, *last)
+        replies, tails, answers = map(session.receive_many, (len(groups), len(ends), len(last)))
+        stored, current = read_replies(groups, replies), True
         for (at, history), tail in zip(held.items(), tails, strict=True):
             stored.insert(at, tail[TRAILER:])
             if not tail.startswith(history.trailer):  # Redis was rewound, or events erased.

@@ -1,27 +1,31 @@
 """Filling an empty store from a backup file."""
 
 import secrets
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headrace.errors import HeadraceError
 from headrace.model.listing import Listing
 from headrace.settings.store import StoreSettings
 from headrace.store.archive import Archive
-from headrace.store.bars import Bars, erasures_command, marks_command
+from headrace.store.bars import Bars, read_erasures, read_marks
 from headrace.store.catalog import StoredCatalog
 from headrace.store.dead_letters import DeadLetter, DeadLetters
 from headrace.store.joint_revisions import renew
 from headrace.store.links import link_command
-from headrace.store.marks import ALWAYS, Mark
+from headrace.store.marks import ALWAYS, Mark, bucket_number
+from headrace.store.naming import name_commands
 from headrace.store.scanning import scan_keys
-from headrace.store.server import Argument, Server, Session, script
-from headrace.store.store import FORMAT, RESTORING, check_server
+from headrace.store.server import Command, Server, Session, script
+from headrace.store.store import RESTORING, check_server, store_format
+
+if TYPE_CHECKING:
+    from headrace.store.records import Records
 
 _Fields = list[tuple[bytes, bytes]]
 _Letters = list[tuple[DeadLetter, int]]
@@ -53,19 +57,21 @@ class _Restore:
         self._server, self._keys, self._session = server, server.keys, session
         self._dead_letters = dead_letters
         self._claim = RESTORING + secrets.token_hex(8).encode()
+        self._names: dict[int, bytes] = {}
+        """Held back until histories show which buckets need them."""
 
     def run(self, archive: Archive) -> Counter[str]:
         keys = self._keys
         # Marks go in first, since they apply to the rest, and positions last.
         writers: dict[str, tuple[Any, Callable[[Any], object]]] = {
-            "clock": (_Fields, partial(self._put_fields, keys.state)),
-            "erasures": (_Fields, partial(self._put_fields, keys.erasures)),
-            "marks": (_Fields, partial(self._put_fields, keys.marks)),
-            "names": (_Fields, partial(self._put_fields, keys.names)),
+            "clock": (_Fields, partial(self._put_fields, [keys.state])),
+            "erasures": (_Fields, partial(self._put_fields, [b.erasures for b in keys.buckets])),
+            "marks": (_Fields, self._put_marks),
+            "names": (_Fields, self._put_names),
             "histories": (_Histories, self._put_histories),
             "aliases": (_Links, self._put_links),
             "catalog": (list[Listing], StoredCatalog(self._server).write),
-            "outcomes": (_Fields, partial(self._put_fields, keys.outcomes)),
+            "outcomes": (_Fields, partial(self._put_fields, [keys.outcomes])),
             "dead-letters": (_Letters, self._put_letters),
             "positions": (_Fields, partial(self._put_fields, keys.watermarks)),
         }
@@ -81,14 +87,14 @@ class _Restore:
                 self._swap_format(self._claim, self._claim)
                 write(rows)
                 counts[kind] += len(rows)
-        self._swap_format(self._claim, FORMAT)
+        self._swap_format(self._claim, store_format(len(keys.buckets)))
         return counts
 
     def _begin(self) -> None:
         session, keys = self._session, self._keys
         found = session.call(("GET", keys.format)) or b""
         # A store that was only opened has its format and nothing else.
-        pages = scan_keys(session, keys.everything)
+        pages = scan_keys(session, *keys.stems)
         others = filter(None, ([k for k in page if k != keys.format.encode()] for page in pages))
         if not found.startswith(RESTORING) and any(others):
             raise HeadraceError(
@@ -103,8 +109,22 @@ class _Restore:
         if not self._session.call(script(_SWAP, [self._keys.format], old, new)):
             raise HeadraceError("another process has taken the store over, so this restore stops")
 
-    def _put_fields(self, key: str, rows: _Fields) -> None:
-        self._session.call(("HSET", key, *chain.from_iterable(rows)))
+    def _put_fields(self, keys: Sequence[str], rows: _Fields) -> None:
+        flat = [part for row in rows for part in row]
+        self._session.pipeline(*(("HSET", key, *flat) for key in keys))
+
+    def _put_marks(self, rows: _Fields) -> None:
+        buckets, shares = self._keys.buckets, defaultdict(list)
+        for row in rows:
+            shares[bucket_number(row[0], len(buckets))].append(row)
+        for number, share in shares.items():
+            self._put_fields([buckets[number].marks], share)
+
+    def _put_names(self, rows: _Fields) -> None:
+        if len(buckets := self._keys.buckets) == 1:
+            self._put_fields([buckets[0].names], rows)
+        else:
+            self._names.update((int(key), text) for key, text in rows)
 
     def _put_letters(self, rows: _Letters) -> None:
         letters, arrivals = zip(*rows, strict=True)
@@ -114,7 +134,7 @@ class _Restore:
         """Less those with an end that was forgotten after the backup read them."""
         session, keys = self._session, self._keys
         ends = [user for row in rows for user in row[:2]]
-        marks = zip(ends, map(Mark.unpack, session.call(marks_command(keys, ends))), strict=False)
+        marks = zip(ends, map(Mark.unpack, read_marks(session, keys.groups(ends))), strict=True)
         erased = {user: mark.revision for user, mark in marks if mark.cutoff != ALWAYS}
         kept = [pair for *pair, read in rows if all(erased.get(end, 0) < read for end in pair)]
         if kept:
@@ -124,21 +144,28 @@ class _Restore:
     def _put_histories(self, rows: _Histories) -> None:
         session, keys = self._session, self._keys
         users, stored = [user for user, _ in rows], [history for _, history in rows]
-        if (bars := Bars.read(session, keys, users, session.call(erasures_command(keys)))).marks:
-            stored = _without_erased(users, stored, bars)
-        pairs: list[tuple[Argument, Argument]] = [
-            (keys.history + user, kept) for user, kept in zip(users, stored, strict=True) if kept
-        ]
-        if pairs:
-            session.call(("MSET", *chain.from_iterable(pairs)))
+        groups = keys.groups(users)
+        bars = Bars.read(session, users, groups, read_erasures(session, [g.bucket for g in groups]))
+        if bars.marks or self._names:
+            from headrace.store.records import Records  # Here, since it brings in numba.
+
+            records = Records.decode(users, stored)
+            columns = records.owners(), records.item, records.kind
+            session.pipeline(*name_commands(keys, self._names, users, *columns))
+            if bars.marks:
+                stored = _without_erased(records, stored, bars)
+        commands: list[Command] = []
+        for group in groups:
+            own = zip(group.users, group.pick(stored), strict=True)
+            pairs: list[Command] = [(group.bucket.history + u, kept) for u, kept in own if kept]
+            if pairs:
+                commands.append(("MSET", *chain.from_iterable(pairs)))
+        session.pipeline(*commands)
 
 
-def _without_erased(users: list[str], stored: list[bytes], bars: Bars) -> list[bytes]:
+def _without_erased(records: "Records", stored: list[bytes], bars: Bars) -> list[bytes]:
     """A user may have been forgotten after the backup read their history."""
-    from headrace.store.records import Records  # Here, since it brings in numba.
-
-    records = Records.decode(users, stored)
     gone = bars.removed(records.fingerprint, records.owners())
     erased = set(records.owners()[gone].tolist())
-    rests = records.without(gone, int(bars.version[1])) if erased else stored
+    rests = records.without(gone, bars.last_erasure()) if erased else stored
     return [rests[at] if at in erased else history for at, history in enumerate(stored)]

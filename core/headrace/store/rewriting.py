@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Bools
-from headrace.store.bars import marks_command
-from headrace.store.clock import erasure_stamp
-from headrace.store.keys import KeyNames
+from headrace.store.bars import read_marks
+from headrace.store.clock import erasure_stamp, later_than
+from headrace.store.keys import KeyNames, placed
 from headrace.store.marks import Mark, pseudonym
-from headrace.store.reading import read_command, read_reply
+from headrace.store.reading import read_whole
 from headrace.store.records import Records
 from headrace.store.server import Argument, Session, script
 
@@ -65,25 +65,28 @@ def rewrite(
     """
     removed: dict[str, int] = {}
     while users:
-        stored, packed, stamp = session.pipeline(
-            read_command(keys, users), marks_command(keys, users), erasure_stamp(keys)
-        )
-        records = Records.decode(users, read_reply(stored))
-        marks = list(map(Mark.unpack, packed[:-1]))
+        groups = keys.groups(users)
+        records = Records.decode(users, read_whole(session, groups))
+        marks, revisions = list(map(Mark.unpack, read_marks(session, groups))), records.revisions()
+        stamp = later_than(session, keys, session.call(erasure_stamp(keys)), int(revisions.max()))
         gone, new_marks = decide(users, records, marks, stamp)
         counts = np.bincount(records.owners()[gone], minlength=len(users))
         changed = sorted({*np.flatnonzero(counts).tolist(), *new_marks})
         if not changed:
             break
-        rests, revisions = records.without(gone, stamp), records.revisions()
-        touched = [keys.erasures, keys.marks, keys.joint_revisions]
-        arguments: list[Argument] = [stamp, int(keep_lists)]
-        for at in changed:
-            read = np.array([revisions[at], marks[at].revision], np.int64).tobytes()
-            mark = new_marks[at]._replace(revision=stamp).pack() if at in new_marks else b""
-            touched += keys.history + users[at], keys.list + users[at]
-            arguments += users[at], read, rests[at], pseudonym(users[at]), mark
-        lost = {changed[at] for at in session.call(script(_REWRITE, touched, *arguments))}
+        rests, commands = records.without(gone, stamp), []
+        groups = keys.groups([users[at] for at in changed])
+        for group in groups:
+            bucket = group.bucket
+            touched = [bucket.erasures, bucket.marks, bucket.joint_revisions]
+            arguments: list[Argument] = [stamp, int(keep_lists)]
+            for at in group.pick(changed):
+                read = np.array([revisions[at], marks[at].revision], np.int64).tobytes()
+                mark = new_marks[at]._replace(revision=stamp).pack() if at in new_marks else b""
+                touched += bucket.history + users[at], bucket.list + users[at]
+                arguments += users[at], read, rests[at], pseudonym(users[at]), mark
+            commands.append(script(_REWRITE, touched, *arguments))
+        lost = {changed[at] for at in placed(groups, session.pipeline(*commands))}
         removed |= {users[at]: int(counts[at]) for at in changed if at not in lost}
         users = [users[at] for at in lost]
     return removed

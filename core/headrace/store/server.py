@@ -1,20 +1,20 @@
-"""Connections to Redis, and what its errors mean. Nothing here retries."""
+"""Sessions with Redis, and what its errors mean. No command that may have run is sent again."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from hiredis import pack_command
 from redis import exceptions
 from redis.sentinel import MasterNotFoundError
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings.store import StoreSettings
-from headrace.store.keys import KeyNames
-from headrace.store.pools import open_pool
+from headrace.store.cluster_session import ClusterSession
+from headrace.store.keys import CLUSTER_BUCKETS, KeyNames
+from headrace.store.nodes import Nodes
+from headrace.store.session import Argument, Command, Session, script
 
-Argument = str | bytes | int | float
-Command = tuple[Argument, ...]
+__all__ = ["Argument", "Command", "Server", "Session", "script"]
 
 _PASSING_ERRORS = (
     exceptions.ConnectionError,
@@ -22,72 +22,46 @@ _PASSING_ERRORS = (
     exceptions.OutOfMemoryError,
     exceptions.ReadOnlyError,
     exceptions.MasterDownError,
+    exceptions.ClusterDownError,
 )
 _PASSING_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS")
 
 
-def script(source: str, keys: Sequence[str], *arguments: Argument) -> Command:
-    """Sends the source itself, which costs microseconds and needs no script cache."""
-    return ("EVAL", source, len(keys), *keys, *arguments)
-
-
-class Session:
-    """Calls over one unbroken connection: Redis cannot restart between two of them unnoticed."""
-
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
-        self._posted = 0
-
-    def call(self, command: Command) -> Any:
-        return self.pipeline(command)[0]
-
-    def pipeline(self, *commands: Command) -> list[Any]:
-        self.send(*commands)
-        return [self.receive() for _ in commands]
-
-    def send(self, *commands: Command) -> None:
-        """Redis works on them while the caller goes on. Each needs its `receive`, in order."""
-        # redis-py's own packing runs Python for every argument.
-        packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]
-        self._connection.send_packed_command([b"".join(packed)])
-
-    def post(self, command: Command) -> None:
-        """Sends a command whose reply matters only if it is an error: `receive` raises that.
-
-        No other reply may be awaited.
-        """
-        self.send(command)
-        self._posted += 1
-
-    def receive(self) -> Any:
-        while self._posted:
-            self._posted -= 1
-            self._connection.read_response()
-        return self._connection.read_response()
-
-
 class Server:
+    """Connects as it is made, to learn whether Redis is a cluster."""
+
     def __init__(self, settings: StoreSettings) -> None:
-        self.keys = KeyNames(settings.key_prefix)
-        self.timeline = ""
-        """Changes once a connection finds that Redis restarted or failed over.
+        self._nodes, self._patience = Nodes(settings), settings.redis_timeout_seconds
+        self.address = ",".join(self._nodes.seeds)
+        try:
+            self._nodes.discover()
+        except exceptions.RedisError as error:
+            raise self._explained(error) from None
+        self.keys = KeyNames(settings.key_prefix, CLUSTER_BUCKETS if self._nodes.owners else 1)
+        """Those of a new store, until an older one is opened."""
+
+    @property
+    def timeline(self) -> str:
+        """Changes once a connection finds that Redis, or any node, restarted or failed over.
 
         The pool reconnects silently, so this alone shows that earlier writes may be gone.
         """
-        self._pool, self.address = open_pool(settings, self._greet)
+        return self._nodes.timeline
 
     @contextmanager
     def session(self) -> Iterator[Session]:
+        nodes = self._nodes
         try:
-            connection: Any = self._pool.get_connection()
-            try:
-                yield Session(connection)
-            except BaseException:
-                connection.disconnect()  # Replies may be left unread.
-                raise
-            finally:
-                self._pool.release(connection)
+            if not nodes.owners:
+                with nodes.session(self.address) as session:
+                    yield session
+                return
+            if nodes.stale:
+                nodes.discover()
+            with ExitStack() as connections:
+                yield ClusterSession(nodes, connections, self._patience)
         except exceptions.RedisError as error:
+            nodes.stale = True
             raise self._explained(error) from None
 
     def call(self, command: Command) -> Any:
@@ -97,17 +71,14 @@ class Server:
         with self.session() as session:
             return session.pipeline(*commands)
 
-    def info(self, section: str) -> dict[str, str]:
-        """Hosted Redis services allow `INFO` where they forbid `CONFIG GET`."""
-        return _fields(self.call(("INFO", section)))
+    def info(self, section: str) -> dict[str, dict[str, str]]:
+        """Of each master, by its address."""
+        with self.session() as session:
+            masters = session.masters().items()
+            return {address or self.address: master.info(section) for address, master in masters}
 
     def close(self) -> None:
-        self._pool.disconnect()
-
-    def _greet(self, connection: Any) -> None:
-        connection.on_connect()
-        info = _fields(Session(connection).call(("INFO",)))
-        self.timeline = f"{info.get('run_id')}/{info.get('master_replid')}"
+        self._nodes.close()
 
     def _explained(self, error: Exception) -> HeadraceError:
         if isinstance(error, MasterNotFoundError):  # Its own text may hold Sentinel's password.
@@ -124,7 +95,3 @@ class Server:
         # Redis repeats the arguments of a command that it does not know, a password included.
         reason = str(error).partition(", with args")[0]
         return HeadraceError(f"Redis at {self.address} refused a command: {reason}")
-
-
-def _fields(info: bytes) -> dict[str, str]:
-    return dict(line.split(":", 1) for line in info.decode().splitlines() if ":" in line)

@@ -11,7 +11,7 @@ from headrace.store.aliases import Aliases
 from headrace.store.catalog import StoredCatalog
 from headrace.store.dead_letters import DeadLetters
 from headrace.store.generations import Generations
-from headrace.store.keys import BUCKETS
+from headrace.store.keys import CLUSTER_BUCKETS, KeyNames
 from headrace.store.lists import StoredLists
 from headrace.store.outcomes import Outcomes
 from headrace.store.refits import Refits
@@ -22,7 +22,6 @@ from headrace.store.watermarks import Watermarks
 if TYPE_CHECKING:
     from headrace.store.histories import StoredHistories
 
-FORMAT = msgspec.json.encode({"version": 1, "buckets": BUCKETS})
 RESTORING = b"restoring "
 """Starts the format key's value until a restore is complete."""
 
@@ -55,18 +54,20 @@ class Store:
         server = Server(settings)
         try:
             check_server(server)
-            _check_format(server)
+            server.keys = KeyNames(settings.key_prefix, _buckets(server))
         except BaseException:
             server.close()
             raise
         return cls(server, settings)
 
     def ping(self) -> None:
-        self.server.call(("PING",))
+        with self.server.session() as session:
+            for master in session.masters().values():
+                master.call(("PING",))
 
     def used_memory(self) -> int:
-        """Of the whole Redis, in bytes."""
-        return int(self.server.info("memory")["used_memory"])
+        """Of the whole Redis, or all of a cluster's masters, in bytes."""
+        return sum(int(info["used_memory"]) for info in self.server.info("memory").values())
 
     def close(self) -> None:
         self.server.close()
@@ -79,28 +80,35 @@ class Store:
 
 
 def check_server(server: Server) -> None:
-    version = server.info("server")["redis_version"]
-    if int(version.split(".")[0]) < 7:
-        raise HeadraceError(f"Redis at {server.address} is version {version}; use 7.0 or later")
-    policy = server.info("memory").get("maxmemory_policy", "")
-    if policy.startswith("allkeys"):
-        raise HeadraceError(
-            f"Redis at {server.address} has maxmemory-policy {policy}, which would drop "
-            "histories when memory runs short; set it to noeviction"
-        )
+    for address, info in server.info("default").items():
+        version, policy = info["redis_version"], info.get("maxmemory_policy", "")
+        if int(version.split(".")[0]) < 7:
+            raise HeadraceError(f"Redis at {address} is version {version}; use 7.0 or later")
+        if policy.startswith("allkeys"):
+            raise HeadraceError(
+                f"Redis at {address} has maxmemory-policy {policy}, which would drop "
+                "histories when memory runs short; set it to noeviction"
+            )
 
 
-def _check_format(server: Server) -> None:
-    key = server.keys.format
+def store_format(buckets: int) -> bytes:
+    return msgspec.json.encode({"version": 1, "buckets": buckets})
+
+
+def _buckets(server: Server) -> int:
+    """As they were fixed when the store was made."""
+    key, new = server.keys.format, store_format(len(server.keys.buckets))
     # Read first, so that a store can be opened on a Redis that refuses writes.
-    found = server.call(("GET", key)) or server.call(("SET", key, FORMAT, "NX", "GET")) or FORMAT
+    found = server.call(("GET", key)) or server.call(("SET", key, new, "NX", "GET")) or new
     if found.startswith(RESTORING):
         raise HeadraceError(
             f"the store at {key} is only partly restored; wait for `headrace restore` to end, "
             "or run it again if it has stopped"
         )
-    if found != FORMAT:
+    known = {store_format(buckets): buckets for buckets in (1, CLUSTER_BUCKETS)}
+    if found not in known:
         raise HeadraceError(
             f"the store at {key} has format {found.decode(errors='replace')}, and this Headrace "
-            f"reads {FORMAT.decode()}; use the Headrace that wrote it, or another key_prefix"
+            f"reads {new.decode()}; use the Headrace that wrote it, or another key_prefix"
         )
+    return known[found]

@@ -1,12 +1,12 @@
 """How far each Kafka partition is stored, kept in Redis so that it rewinds with the data."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 
 from headrace.errors import HeadraceError, Outage
-from headrace.store.server import Server, script
+from headrace.store.server import Command, Server, script
 
 # KEYS[1] is the watermarks and ARGV[1] the spans. A script returns nil if Redis was rewound.
 CHECK_WATERMARKS = """
@@ -45,21 +45,41 @@ class Rewound(HeadraceError):
 
 
 class Watermarks:
-    """Those of events are checked and raised by the script that appends to histories."""
+    """Those of events are checked and raised by the scripts that append to histories.
+
+    Each bucket has its own. A partition is stored up to the lowest, if none is missing.
+    """
 
     def __init__(self, server: Server) -> None:
-        self._server = server
+        self._server, self._keys = server, server.keys.watermarks
 
     def read(self, source: str, partitions: Iterable[int]) -> dict[int, int | None]:
-        known = self.everything().get(source, {})
-        return {partition: known.get(partition) for partition in partitions}
+        return self._read(self._keys, min, source, partitions)
+
+    def highest(self, source: str, partitions: Iterable[int]) -> dict[int, int | None]:
+        return self._read(self._keys, max, source, partitions)
+
+    def of_catalog(self, source: str, partitions: Iterable[int]) -> dict[int, int | None]:
+        """Those that go back only when the catalogue does."""
+        return self._read(self._keys[-1:], min, source, partitions)
+
+    def fields(self) -> dict[bytes, int]:
+        """The lowest of each, by its name in Redis."""
+        replies = self._server.pipeline(*(("HGETALL", key) for key in self._keys))
+        first, *others = (
+            dict(zip(flat[::2], map(int, flat[1::2]), strict=True)) for flat in replies
+        )
+        return {
+            field: min([offset, *(other[field] for other in others)])
+            for field, offset in first.items()
+            if all(field in other for other in others)
+        }
 
     def everything(self) -> dict[str, dict[int, int]]:
-        flat = self._server.call(("HGETALL", self._server.keys.watermarks))
         sources: dict[str, dict[int, int]] = {}
-        for field, offset in zip(flat[::2], flat[1::2], strict=True):
+        for field, offset in self.fields().items():
             partition, source = field.decode().split(":", 1)
-            sources.setdefault(source, {})[int(partition)] = int(offset)
+            sources.setdefault(source, {})[int(partition)] = offset
         return sources
 
     def advance(self, progress: Progress, timeline: str | None = None) -> None:
@@ -69,15 +89,34 @@ class Watermarks:
         """
         server = self._server
         with server.session() as session:
+            session.masters()  # Reconnects first, if it must.
             if timeline not in (None, server.timeline):
                 raise Outage(f"Redis at {server.address} has restarted or failed over")
-            command = script(_ADVANCE, [server.keys.watermarks], packed_spans(progress))
-            if session.call(command) is None:
+            if None in session.pipeline(*advance_commands(self._keys, packed_spans(progress))):
                 raise Rewound
 
     def reset(self, source: str, partition: int) -> None:
         """For a partition whose offsets have started again."""
-        self._server.call(("HDEL", self._server.keys.watermarks, _field(source, partition)))
+        self._server.pipeline(*(("HDEL", key, _field(source, partition)) for key in self._keys))
+
+    def _read(
+        self,
+        keys: Sequence[str],
+        pick: Callable[[Iterable[int]], int],
+        source: str,
+        partitions: Iterable[int],
+    ) -> dict[int, int | None]:
+        fields = {partition: _field(source, partition) for partition in partitions}
+        if not fields:
+            return {}
+        replies = self._server.pipeline(*(("HMGET", key, *fields.values()) for key in keys))
+        picked = (pick(int(mark or -1) for mark in marks) for marks in zip(*replies, strict=True))
+        return {at: mark if mark >= 0 else None for at, mark in zip(fields, picked, strict=True)}
+
+
+def advance_commands(keys: Iterable[str], spans: bytes) -> list[Command]:
+    """Each gives nil if Redis was rewound."""
+    return [script(_ADVANCE, [key], spans) for key in keys]
 
 
 def packed_spans(progress: Progress | None) -> bytes:

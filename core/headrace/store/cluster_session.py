@@ -1,0 +1,172 @@
+"""A session with a cluster: each command goes to the master of its key, wherever that moves."""
+
+import time
+from collections import defaultdict, deque
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from redis.crc import key_slot
+from redis.exceptions import AskError, ClusterDownError, MovedError, TryAgainError
+
+from headrace.store.nodes import Nodes, node_address
+from headrace.store.session import Command, Session
+
+_AWAITED = object()
+_REFUSALS = (AskError, MovedError, TryAgainError)
+"""After these a command has not run, so it is safe to send again."""
+_READS = frozenset(("EXISTS", "GET", "GETRANGE", "HGET", "HGETALL", "HMGET", "MGET", "XRANGE"))
+_META_SLOT = key_slot(b"meta")
+_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.001, 0.05
+
+
+@dataclass(slots=True)
+class _Request:
+    command: Command
+    slot: int
+    node: str
+    posted: bool = False
+    reply: Any = _AWAITED
+
+
+class ClusterSession(Session):
+    """Keeps one unbroken connection to each master that it has used."""
+
+    def __init__(self, nodes: Nodes, connections: ExitStack, patience: float) -> None:
+        self._nodes, self._connections, self._patience = nodes, connections, patience
+        self._sessions: dict[str, Session] = {}
+        self._homes: dict[int, str] = {}
+        """A slot leaves its node only on that node's word, so no failover goes unnoticed."""
+        self._requests: deque[_Request] = deque()
+
+    def send(self, *commands: Command) -> None:
+        self._send(commands, posted=False)
+
+    def post(self, *commands: Command) -> None:
+        self._send(commands, posted=True)
+
+    def receive(self) -> Any:
+        while True:
+            request = self._requests[0]
+            if request.reply is _AWAITED and isinstance(self._read(request), _REFUSALS):
+                self.fence()
+            if not self._requests.popleft().posted:
+                return request.reply
+
+    def fence(self) -> None:
+        for request in self._requests:
+            if request.reply is _AWAITED:
+                self._read(request)
+        delayed = set()
+        for request in self._requests:
+            if isinstance(request.reply, _REFUSALS):
+                delayed.add(request.slot)
+                self._insist(request)
+            elif request.slot in delayed and request.command[0] in _READS:
+                request.reply = self._alone(request.command)  # It had overtaken a refused one.
+
+    def node(self, key: str) -> str:
+        return self._home(key_slot(key.encode()))
+
+    def masters(self) -> dict[str | None, Session]:
+        return {address: self._session(address) for address in sorted(self._nodes.masters)}
+
+    def _send(self, commands: tuple[Command, ...], posted: bool) -> None:
+        by_node = defaultdict(list)
+        for command in commands:
+            self._requests.append(request := self._request(command, posted))
+            by_node[request.node].append(request.command)
+        for node, some in by_node.items():
+            self._session(node).send(*some)
+
+    def _request(self, command: Command, posted: bool = False) -> _Request:
+        """A command with no key goes to the node that holds `meta`."""
+        if command[0] == "EVAL":
+            command = _gated(command)
+        key = command[3 if command[0] == "EVAL" else min(1, len(command) - 1)]
+        name = key if isinstance(key, bytes) else str(key).encode()
+        slot = key_slot(name) if b"{" in name else _META_SLOT
+        return _Request(command, slot, self._home(slot), posted)
+
+    def _home(self, slot: int) -> str:
+        return self._homes.setdefault(slot, self._nodes.owners[slot])
+
+    def _session(self, node: str) -> Session:
+        if node not in self._sessions:
+            self._sessions[node] = self._connections.enter_context(self._nodes.session(node))
+        return self._sessions[node]
+
+    def _read(self, request: _Request) -> Any:
+        try:
+            request.reply = self._sessions[request.node].receive()
+        except _REFUSALS as refusal:
+            request.reply = refusal
+        return request.reply
+
+    def _alone(self, command: Command) -> Any:
+        self._run(request := self._request(command))
+        self._insist(request)
+        return request.reply
+
+    def _run(self, request: _Request, asking: bool = False) -> None:
+        timeline, session = self._nodes.timeline, self._session(request.node)
+        if timeline != self._nodes.timeline:
+            raise ClusterDownError(f"the node {request.node} has restarted")
+        if asking:
+            session.post(("ASKING",))
+        session.send(request.command)
+        self._read(request)
+
+    def _insist(self, request: _Request) -> None:
+        """Until it has run. No other reply may be on its way."""
+        deadline, pause = time.monotonic() + self._patience, 0.0
+        while isinstance(refusal := request.reply, _REFUSALS):
+            name, *keys = request.command
+            if time.monotonic() > deadline:
+                raise ClusterDownError(f"slot {request.slot} is still moving between nodes")
+            if isinstance(refusal, TryAgainError) and name == "MGET":
+                request.reply = [self._alone(("GET", key)) for key in keys]
+                return
+            time.sleep(pause)
+            pause = min(2 * pause or _PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
+            asking = False
+            if not isinstance(refusal, TryAgainError):
+                target = node_address(refusal.host, refusal.port, request.node)
+                if isinstance(refusal, MovedError):
+                    self._follow(request, refusal.slot_id, target)
+                else:
+                    asking = name != "EVAL"
+            request.node = target if asking else self._home(request.slot)
+            self._run(request, asking)
+
+    def _follow(self, request: _Request, slot: int, target: str) -> None:
+        # A migration takes this session's earlier writes along. A failover may not have.
+        if self._sessions[request.node].info("replication")["role"] != "master":
+            raise ClusterDownError(f"the node {request.node} is no longer a master")
+        request.slot, self._homes[slot] = slot, target
+        self._nodes.moved(slot, target)
+
+
+def _gated(command: Any) -> Command:
+    """Adds a key that never exists, for which Redis refuses the script while its slot moves.
+
+    It would otherwise start, and fail halfway on coming back to a key that it had emptied.
+    """
+    _, source, count, first, *rest = command
+    gate = first[: first.index("}") + 1] + ":gate"
+    return (
+        "EVAL",
+        _ungating(source),
+        count + 1,
+        first,
+        *rest[: count - 1],
+        gate,
+        *rest[count - 1 :],
+    )
+
+
+@lru_cache(maxsize=256)
+def _ungating(source: str) -> str:
+    head, _, body = source.partition("\n") if source.startswith("#!") else ("", "", source)
+    return f"{head}\nKEYS[#KEYS] = nil {body}"
