@@ -4,11 +4,14 @@ import threading
 import time
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import structlog
 
 from headrace.errors import HeadraceError, Outage
 from headrace.model.engine import Engine
+from headrace.model.replay import Replay
+from headrace.model.timeline import Timeline
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.store.catalog_copy import load_catalog
@@ -18,6 +21,8 @@ from headrace.store.purging import expire
 from headrace.store.refits import RefitOutcome, Turn
 from headrace.store.scores import Verdict
 from headrace.store.store import Store
+from headrace_batch.distributed import cluster_module
+from headrace_batch.gate.census import census
 from headrace_batch.gate.incumbent import Incumbent
 from headrace_batch.gate.rules import judge
 from headrace_batch.gate.trial import Record, Trial
@@ -44,7 +49,7 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
         started = time.time()
         store.refits.record_start(turn.lock, started)
         try:
-            generation = _fit_and_promote(store, settings, turn, force)
+            generation = _take_turn(store, settings, turn, force)
         except Exception as error:
             reason = str(error) or type(error).__name__
             gate = error.verdict if isinstance(error, Rejected) else None
@@ -58,9 +63,19 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
         return generation
 
 
-def _fit_and_promote(store: Store, settings: Settings, turn: Turn, force: bool) -> Generation:
-    histories, names = store.histories.everything(until=turn.cut)
-    trial = Trial.run(histories, names, settings, load_catalog(store.catalog))
+def _take_turn(store: Store, settings: Settings, turn: Turn, force: bool) -> Generation:
+    work = partial(_fit_and_promote, store, settings, turn, force)
+    if settings.dask_address:
+        generation: Generation = cluster_module().on_cluster(work, settings, turn.cut)
+        return generation
+    return work(Replay(Engine(settings), *store.histories.everything(until=turn.cut)))
+
+
+def _fit_and_promote(
+    store: Store, settings: Settings, turn: Turn, force: bool, replay: Timeline
+) -> Generation:
+    """The replay is done with before anything is written, so a cluster may start this again."""
+    trial, counts = Trial.run(replay, load_catalog(store.catalog)), census(replay)
     state = trial.engine.state()
     Engine.from_state(state, settings)  # What workers would refuse to load is never promoted.
     lineup = store.generations.lineup()
@@ -74,10 +89,10 @@ def _fit_and_promote(store: Store, settings: Settings, turn: Turn, force: bool) 
         trail_position=turn.trail_position,
         number=lineup.last_number + 1,
         created=time.time(),
-        users=len(histories),
+        users=counts.users,
         items=len(trial.engine.names),
-        events=len(histories.item),
-        newest=int(histories.time.max(initial=0)),
+        events=counts.events,
+        newest=counts.newest,
         settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
         gate=verdict,
         trial=store.generations.write(trial.record()._asdict()),

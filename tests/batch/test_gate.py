@@ -3,7 +3,9 @@ import polars as pl
 import pytest
 
 from headrace.events.memory import to_events
+from headrace.model.engine import Engine
 from headrace.model.fitting import fit
+from headrace.model.replay import Replay
 from headrace.model.taste import arrange
 from headrace.store.scores import Comparison, Pair, Scores
 from headrace_batch.gate import rules, trial
@@ -26,8 +28,8 @@ def spoil(monkeypatch, change):
     """Later refits have `change(engine)` done to what they fitted."""
     fit_until = trial.fit_until
 
-    def spoilt(replay, stop):
-        examples = fit_until(replay, stop)
+    def spoilt(replay, *arguments):
+        examples = fit_until(replay, *arguments)
         change(replay.engine)
         return examples
 
@@ -90,7 +92,7 @@ def test_current_generation_is_not_replayed_over_events_it_has_seen(store, setti
     seen, names = store.histories.everything(2**62)
     incumbent = Incumbent(fit(seen, names, settings), 15_000, int(seen.time.max()), None)
     load(LOG)
-    later = Trial.run(*store.histories.everything(2**62), settings)
+    later = Trial.run(Replay(Engine(settings), *store.histories.everything(2**62)))
     ranks, _ = incumbent.face(later)
     is_new = later.replay.times[later.cases.positions] > seen.time.max()
     assert 0 < is_new.mean() < 1

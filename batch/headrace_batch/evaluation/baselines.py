@@ -7,7 +7,7 @@ import numpy as np
 from headrace.arrays import Array, Bools, Doubles, Floats, Ints, Longs
 from headrace.kernels import inline, lean
 from headrace.model.lessons import SECOND
-from headrace.model.replay import Replay
+from headrace.model.timeline import Timeline
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED, ndcg, ranks_in
 
@@ -20,16 +20,16 @@ def mean_ndcg(lists: Ints, cases: Cases) -> float:
     return float(ndcg(ranks_in(lists, cases.answers), lists.shape[1]).mean())
 
 
-def best_trending(replay: Replay, cases: Cases, k: int) -> tuple[float, Ints]:
+def best_trending(replay: Timeline, cases: Cases, k: int) -> tuple[float, Ints]:
     """The half-life that does best on `cases`, and its lists."""
-    span = max(int(replay.times[-1] - replay.times[0]), 1) / SECOND
+    span = max(int(replay.times[-1]) - replay.first_time, 1) / SECOND
     # The events of a log with no times are a microsecond apart.
     half_lives = HALF_LIVES if span > HOUR else [span / 4**step for step in range(6)]
     runs = ((half_life, trending(replay, cases, k, half_life)) for half_life in half_lives)
     return max(runs, key=lambda run: mean_ndcg(run[1], cases))
 
 
-def trending(replay: Replay, cases: Cases, k: int, half_life: float) -> Ints:
+def trending(replay: Timeline, cases: Cases, k: int, half_life: float) -> Ints:
     """(cases, k) item rows by decayed count, then `MISSED`. The replay does not move."""
     trend, lister = Trend(replay, half_life), Lister(replay, cases, k)
     for case, instant in enumerate(cases.instants.tolist()):
@@ -41,11 +41,11 @@ def trending(replay: Replay, cases: Cases, k: int, half_life: float) -> Ints:
 class Trend:
     """log2 of each item's sum of 2^(time / half-life), which no span of time can overflow."""
 
-    def __init__(self, replay: Replay, half_life: float) -> None:
+    def __init__(self, replay: Timeline, half_life: float) -> None:
         self.ages: Doubles = (replay.times - replay.times[0]) / (half_life * SECOND)
-        self.counts = np.full(len(replay.engine.items), -np.inf)
-        self.total = -math.inf
-        self._rows, self._position = replay.past.row[replay.order], 0
+        self.counts = replay.older_counts(half_life * SECOND)
+        self.total = float(np.logaddexp2.reduce(self.counts)) if replay.older else -math.inf
+        self._rows, self._position = replay.items_at(slice(None)), 0
 
     def advance(self, stop: int) -> None:
         part, self._position = slice(self._position, stop), stop
@@ -55,7 +55,7 @@ class Trend:
 class Lister:
     """Turns scores into lists, hiding from each user the items that the engine would hide."""
 
-    def __init__(self, replay: Replay, cases: Cases, k: int) -> None:
+    def __init__(self, replay: Timeline, cases: Cases, k: int) -> None:
         self.lists = np.full((len(cases), k), MISSED, np.int32)
         past, self._cases = replay.past, cases
         hides = past.weight < 0 if replay.engine.settings.repeats else True

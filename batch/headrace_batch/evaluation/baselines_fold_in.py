@@ -6,7 +6,6 @@ import numpy as np
 
 from headrace.arrays import Floats
 from headrace.model.als import ALS
-from headrace.model.fitting import training_matrix
 from headrace.model.fold_in import eigenbasis, fold_in, fold_in_scratch
 from headrace.model.replay import Replay
 from headrace_batch.evaluation.baselines import Lister, mean_ndcg, trending
@@ -34,7 +33,7 @@ def best_fold_in(replay: Replay, cases: Cases, k: int, periods: list[slice], tra
 
 def fold_in_run(replay: Replay, cases: Cases, k: int, alpha: float, regularization: float) -> Run:
     """Against factors fitted before the first case. A cold user's list is left empty."""
-    matrix = training_matrix(replay, int(cases.instants[0]))
+    matrix = replay.matrix_before(int(cases.instants[0]))
     matrix.data[:] = 1
     als = ALS(_FACTORS, alpha, regularization, iterations=_ITERATIONS).fit(matrix)
     factors, eigenvalues = eigenbasis(als.item_factors)

@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace.arrays import Array, Ints, Longs
 from headrace.model.replay import Replay
+from headrace.model.timeline import Timeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +26,10 @@ class Cases:
     """The item's row."""
 
     @classmethod
-    def at(cls, replay: Replay, positions: Longs) -> Self:
+    def at(cls, replay: Timeline, positions: Longs) -> Self:
         """For ascending `positions`. The replay does not move."""
-        offsets, events = replay.histories.offsets, replay.order[positions]
+        events = replay.events_at(positions)
+        offsets = replay.histories.offsets
         users = np.searchsorted(offsets, events, "right") - 1
         starts, time = offsets[users], replay.past.time
         earlier = [time[a:b].searchsorted(time[b]) for a, b in zip(starts, events, strict=True)]

@@ -7,9 +7,9 @@ import numpy as np
 from headrace.arrays import Ints
 from headrace.model.engine import Engine
 from headrace.model.fitting import LONGEST_TAIL
-from headrace.model.histories import Histories
-from headrace.model.replay import Replay
+from headrace.model.timeline import Timeline
 from headrace_batch.evaluation.metrics import MISSED
+from headrace_batch.gate.census import stored_until
 from headrace_batch.gate.trial import K, Record, Trial
 
 UNSCORED = -2
@@ -25,12 +25,12 @@ class Incumbent:
     """The time of the newest event that it was fitted to."""
     record: Record | None
 
-    def past_was_rewritten(self, histories: Histories) -> bool:
+    def past_was_rewritten(self, replay: Timeline) -> bool:
         """Whether much was added to, or taken from, the time that it was fitted to."""
-        now = int(np.count_nonzero(histories.time <= self.newest))
+        now = stored_until(replay, self.newest)
         return abs(now - self.events) > _REWRITTEN_SHARE * self.events
 
-    def face(self, trial: Trial) -> tuple[Ints, Replay]:
+    def face(self, trial: Trial) -> tuple[Ints, Timeline]:
         """Its rank for each of the trial's cases, or `UNSCORED`, and a copy that is up to date.
 
         Events newer than all it knows are replayed through it. For older ones its own trial stands.
@@ -48,7 +48,7 @@ class Incumbent:
             update=today.model_dump(include={"weights", "repeats", "repeat_after_days"})
         )
         engine = Engine.from_state(self.engine.state(), settings)
-        replay = Replay(engine, trial.replay.histories, trial.names)
+        replay = trial.replay.through(engine)
         unseen = int(replay.times.searchsorted(self.newest, "right"))
         replay.position = max(unseen, len(replay) - 2 * LONGEST_TAIL)
         cases = np.flatnonzero(trial.cases.positions >= replay.position)

@@ -4,11 +4,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from headrace.arrays import Doubles, Ints, Longs
-from headrace.model.replay import Replay, counted_events
-from headrace.model.weights import type_weights
+from headrace.model.timeline import Timeline
 from headrace.store.scores import Comparison, Pair, Scores
 from headrace_batch.evaluation.baselines import best_trending, trending
 from headrace_batch.evaluation.metrics import Bootstrap, ndcg, ranks_in
+from headrace_batch.gate.census import counted_under
 from headrace_batch.gate.factors import excess_loss, longest_norm
 from headrace_batch.gate.incumbent import UNSCORED, Incumbent
 from headrace_batch.gate.trial import K, Trial
@@ -32,9 +32,8 @@ def score(trial: Trial, incumbent: Incumbent | None) -> Scores:
         longest_norm=Pair(longest_norm(trial.engine), their_norm),
     )
     if incumbent:
-        histories = trial.replay.histories
-        counted = counted_events(histories, type_weights(histories.kind, incumbent.engine.settings))
-        scores = replace(scores, counted=Pair(len(trial.replay), len(counted)))
+        counted = counted_under(trial.replay, incumbent.engine.settings)
+        scores = replace(scores, counted=Pair(trial.replay.older + len(trial.replay), counted))
     if not _enough(trial.cases.users):
         return scores
     scores = replace(scores, trending=_against_trending(trial, ours))
@@ -46,7 +45,7 @@ def score(trial: Trial, incumbent: Incumbent | None) -> Scores:
         scores,
         current=_compare(ours[both], ranks[both], trial.cases.users[both]),
         coverage=Pair(_coverage(trial.replay, trial), _coverage(replay, trial)),
-        past_rewritten=incumbent.past_was_rewritten(replay.histories),
+        past_rewritten=incumbent.past_was_rewritten(replay),
     )
 
 
@@ -71,7 +70,7 @@ def _against_trending(trial: Trial, ours: Doubles) -> Comparison | None:
     return _compare(ours[chosen], ranks_in(lists, cases.answers), cases.users)
 
 
-def _coverage(replay: Replay, trial: Trial) -> int:
+def _coverage(replay: Timeline, trial: Trial) -> int:
     """How many distinct items the engine lists, as of now, for the trial's users."""
     users = np.unique(trial.cases.users)
     listed: set[int] = set()

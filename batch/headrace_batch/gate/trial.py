@@ -9,11 +9,9 @@ from headrace.arrays import Ints, Keys, Longs
 from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.model.examples import Examples, answer_ranks
-from headrace.model.fitting import fit_content, fit_until
-from headrace.model.histories import Histories
+from headrace.model.fitting import fit_until
 from headrace.model.ranker_fitting import fit_ranker
-from headrace.model.replay import Replay
-from headrace.settings.model import ModelSettings
+from headrace.model.timeline import Timeline
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import ndcg
 
@@ -33,27 +31,17 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    replay: Replay
+    replay: Timeline
     """Its engine is the one to promote, as `fit` gives it but with no catalogue in use."""
-    names: dict[int, str]
     cases: Cases
     ranks: Ints
 
     @classmethod
-    def run(
-        cls,
-        histories: Histories,
-        names: dict[int, str],
-        settings: ModelSettings,
-        catalog: Catalog | None = None,
-    ) -> Self:
-        replay = Replay(Engine(settings), histories, names)
-        examples = fit_until(replay, len(replay))
-        fit_content(replay.engine, catalog)
-        return cls.of(replay, names, examples)
+    def run(cls, replay: Timeline, catalog: Catalog | None = None) -> Self:
+        return cls.of(replay, fit_until(replay, len(replay), catalog))
 
     @classmethod
-    def of(cls, replay: Replay, names: dict[int, str], examples: Examples) -> Self:
+    def of(cls, replay: Timeline, examples: Examples) -> Self:
         positions, seed = examples.positions, replay.engine.settings.seed
         first = positions[int(len(positions) * (1 - HELD_OUT))] if len(positions) else 0
         is_held_out = positions >= replay.start_of_instant(first)
@@ -61,7 +49,7 @@ class Trial:
         rankers = fit_ranker(examples.where(~is_held_out), seed), replay.engine.ranker
         # The engine's own ranker has seen these events, so it counts only if it still does worse.
         ranks = min((answer_ranks(ranker, held_out) for ranker in rankers), key=_total)
-        return cls(replay, names, Cases.at(replay, held_out.positions), ranks)
+        return cls(replay, Cases.at(replay, held_out.positions), ranks)
 
     @property
     def engine(self) -> Engine:
@@ -70,7 +58,7 @@ class Trial:
     @property
     def events(self) -> Longs:
         """Each case's row in the histories."""
-        return self.replay.order[self.cases.positions]
+        return self.replay.events_at(self.cases.positions)
 
     def record(self) -> Record:
         """A mark knows an event again by its time, its item and its user's item before it."""

@@ -25,6 +25,10 @@ def refit(
     force: Annotated[
         bool, typer.Option("--force", help="Promote it even if the gate finds it clearly worse.")
     ] = False,
+    dask: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Share the work among a Dask scheduler's workers."),
+    ] = None,
 ) -> None:
     """Fit a new generation to all histories and promote it, unless it is clearly worse."""
     if force and nightly:
@@ -32,9 +36,16 @@ def refit(
     os.nice(10)  # Workers on the same machine go first. Threads inherit it, so before any start.
     from headrace.store.store import Store
     from headrace_batch import refit as job
+    from headrace_batch.distributed import cluster_module
     from headrace_cli.reports import describe, gate_rows
     from headrace_cli.terminal import say, show_table
 
+    if dask is not None:
+        if not dask.strip():
+            raise typer.BadParameter("--dask needs a scheduler's address, such as tcp://host:8786")
+        settings = settings.model_copy(update={"dask_address": dask})
+    if settings.dask_address:
+        cluster_module()  # A missing extra is reported now, and not at night.
     with Store.open(settings) as store:
         if nightly:
             stop = threading.Event()

@@ -10,8 +10,8 @@ from headrace.model.describing import Model, Workspace, describe
 from headrace.model.features import ITEM_FEATURES, USER_FEATURES
 from headrace.model.profile import Past
 from headrace.model.ranker import UNITS, Ranker, score
-from headrace.model.replay import Replay
 from headrace.model.simd import LANES, broadcast, pointer, store, widen
+from headrace.model.timeline import Timeline
 
 MISSED = -1
 STEP = np.float32(1 / 1000)
@@ -40,7 +40,7 @@ class Examples(NamedTuple):
 class Collector:
     """Fills the examples for given positions, in as many stretches as the caller likes."""
 
-    def __init__(self, replay: Replay, positions: Longs) -> None:
+    def __init__(self, replay: Timeline, positions: Longs) -> None:
         self._replay, self._done, self._tiles_used = replay, 0, 0
         count = len(positions)
         with replay.engine.workspace(1) as space:

@@ -9,7 +9,7 @@ from headrace.model.candidates import admit_found, admit_nearest
 from headrace.model.describing import NEAREST_QUOTA
 from headrace.model.index import Index
 from headrace.model.profile import clear_marks, read_profile
-from headrace.model.replay import Replay
+from headrace.model.timeline import Timeline
 
 TOP = 20
 LEAST_RECALL = 0.98
@@ -28,7 +28,7 @@ class Query(NamedTuple):
     vector: Floats
 
 
-def index_for(replay: Replay) -> Index | None:
+def index_for(replay: Timeline) -> Index | None:
     """An index of the engine's factors, if it saves most of the exact scan and misses little.
 
     Half of the queries choose the number of probes, and the other half measure the recall.
@@ -55,11 +55,11 @@ def index_for(replay: Replay) -> Index | None:
     return index if index.recall >= LEAST_RECALL else None
 
 
-def recent_queries(replay: Replay, random: np.random.Generator) -> list[Query]:
+def recent_queries(replay: Timeline, random: np.random.Generator) -> list[Query]:
     """Drawn by event, as lists are made, from the newest that the replay has learned."""
+    newest = np.arange(max(replay.position - _NEWEST, 0), replay.position)
+    events = replay.events_at(random.choice(newest, min(_MOMENTS, len(newest)), replace=False))
     engine, offsets = replay.engine, replay.histories.offsets
-    newest = replay.order[: replay.position][-_NEWEST:]
-    events = random.choice(newest, min(_MOMENTS, len(newest)), replace=False)
     starts = offsets[np.searchsorted(offsets, events, "right") - 1]
     return [
         Query(start, stop, vector)
@@ -69,7 +69,7 @@ def recent_queries(replay: Replay, random: np.random.Generator) -> list[Query]:
     ]
 
 
-def nearest(replay: Replay, query: Query, found: Longs | None = None) -> Ints:
+def nearest(replay: Timeline, query: Query, found: Longs | None = None) -> Ints:
     """The query's quota of unseen items, best first, among an index's finds or else of all.
 
     It is empty if the finds are too few, so that a list would turn to the exact scan.
@@ -90,7 +90,7 @@ def nearest(replay: Replay, query: Query, found: Longs | None = None) -> Ints:
     return rows[np.argsort(-engine.taste.factors[rows] @ vector)[:NEAREST_QUOTA]]
 
 
-def scan_depths(replay: Replay, queries: list[Query], exact: list[Ints]) -> Longs:
+def scan_depths(replay: Timeline, queries: list[Query], exact: list[Ints]) -> Longs:
     """How many items are long enough that an exact scan cannot rule them out unread."""
     taste = replay.engine.taste
     bars = [
@@ -102,7 +102,7 @@ def scan_depths(replay: Replay, queries: list[Query], exact: list[Ints]) -> Long
     return np.searchsorted(-taste.norms[taste.by_norm], np.negative(bars), "right")
 
 
-def recall(replay: Replay, index: Index, queries: list[Query], exact: list[Ints]) -> float:
+def recall(replay: Timeline, index: Index, queries: list[Query], exact: list[Ints]) -> float:
     """The share of the `exact` top items that the index finds, for the queries that it answers.
 
     It is 0 if most queries are left to the exact scan, since the index then saves little.

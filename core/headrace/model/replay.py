@@ -1,60 +1,50 @@
 """Plays stored histories through an engine in time order."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Concatenate, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from headrace.arrays import Bools, Floats, Longs
+from headrace.arrays import Bools, Doubles, Floats, Ints, Longs
 from headrace.kernels import lean
 from headrace.model.engine import Engine
+from headrace.model.factoring import LocalFactoring
 from headrace.model.histories import RECENT, Histories
-from headrace.model.lessons import draw_lessons, in_time_order
-from headrace.model.lists import Lists
-from headrace.model.live import learn
+from headrace.model.lessons import Columns, draw_lessons, in_time_order
 from headrace.model.profile import Past
 from headrace.model.repeats import free_to_list
+from headrace.model.timeline import CHUNK, Arguments, Result, Timeline
 from headrace.model.weights import type_weights
 
 LONGEST_HISTORY = 20_000
 """More events than this are a bot's, and a replay takes only the newest `RECENT` of them."""
 
-_CHUNK = 50_000
 
-
-class Moment(NamedTuple):
-    """The instant before an event: its user's rows of strictly earlier times, and the clock."""
-
-    event: int
-    start: int
-    stop: int
-    now: int
-
-
-class Replay:
+class Replay(Timeline):
     """A position is an index into `order`, the liked events in time order."""
 
     def __init__(self, engine: Engine, histories: Histories, names: dict[int, str]) -> None:
-        self.engine, self.histories = engine, histories
+        super().__init__(engine)
+        self.histories, self._names = histories, names
         weights = type_weights(histories.kind, engine.settings)
         self.order = in_time_order(histories, counted_events(histories, weights))
         self.times = histories.time[self.order]
         # Items that are yet to come get their rows now. No signal offers one before its time.
-        for first in range(0, len(self.order), _CHUNK):
-            engine.items.add(histories.item[self.order[first : first + _CHUNK]], names)
+        for first in range(0, len(self.order), CHUNK):
+            engine.items.add(histories.item[self.order[first : first + CHUNK]], names)
         engine.make_room()
         self.past = engine.past(histories)
-        self.position = 0
-        self._chunk_stop = 0
 
-    def __len__(self) -> int:
-        return len(self.order)
+    @property
+    def first_time(self) -> int:
+        return int(self.times[0])
 
-    def start_of_instant(self, position: int) -> int:
-        """The first position with the same time, so that a basket is never cut in two."""
-        if position >= len(self):
-            return len(self)
-        return int(np.searchsorted(self.times, self.times[position]))
+    def events_at(self, positions: Longs) -> Longs:
+        return self.order[positions]
+
+    def items_at(self, positions: Longs | slice) -> Ints:
+        return self.past.row[self.order[positions]]
 
     def predictable(self) -> Bools:
         """By position: whether a list could have held the event's item."""
@@ -71,39 +61,43 @@ class Replay:
             return self.predictable()
         return free_to_list(self.histories, self.past.row, self.past.until)[self.order]
 
-    def advance(self, stop: int) -> None:
-        """Learns every event before position `stop`."""
-        while self.position < stop:
-            if self.position >= self._chunk_stop:
-                self._draw_chunk()
-            last = min(stop, self._chunk_stop)
-            first = self._chunk_start
-            lessons = self._chunk.part(self.position - first, last - first)
-            learn(self.engine.live, self.engine.switches, lessons)
-            self.position = last
+    def older_counts(self, half_life: float) -> Doubles:
+        return np.full(len(self.engine.items), -np.inf)
 
-    def moments(self, positions: Longs) -> Iterator[Moment]:
-        """Advances to the instant before each of the ascending `positions`."""
-        offsets, events = self.histories.offsets, self.order[positions]
-        starts = offsets[np.searchsorted(offsets, events, "right") - 1]
-        instants = np.searchsorted(self.times, self.times[positions])
-        for event, start, instant in zip(
-            events.tolist(), starts.tolist(), instants.tolist(), strict=True
-        ):
-            self.advance(instant)
-            stop = start + int(self.past.time[start:event].searchsorted(self.past.time[event]))
-            yield Moment(event, start, stop, int(self.times[max(instant - 1, 0)]))
+    def matrix_before(self, stop: int) -> csr_array:
+        """Users by items: log2(1 + the weights of the events before position `stop`)."""
+        offsets = self.histories.offsets
+        kept = np.zeros(len(self.past.row), np.bool_)
+        kept[self.order[:stop]] = True
+        rows, starts = self.past.row[kept], np.concatenate([[0], np.cumsum(kept)])[offsets]
+        shape = len(offsets) - 1, rows.max(initial=-1) + 1
+        matrix = csr_array((self.past.weight[kept], rows, starts), shape)
+        matrix.sum_duplicates()
+        matrix.data = np.log2(1 + matrix.data)
+        return matrix
 
-    def recommend(self, moment: Moment, k: int) -> Lists:
-        """The list that the moment's user would get."""
-        return self.engine.rank(self.past, np.array([moment.start, moment.stop]), k, moment.now)
+    def factoring(self) -> LocalFactoring:
+        return LocalFactoring(self.matrix_before, self.engine.settings)
 
-    def _draw_chunk(self) -> None:
-        self._chunk_start, self._chunk_stop = self.position, self.position + _CHUNK
-        events = self.order[self._chunk_start : self._chunk_stop]
-        none_taught = self.histories.offsets[:-1]
+    def each(
+        self,
+        work: Callable[Concatenate["Replay", Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> list[Result]:
+        return [work(self, *args, **kwargs)]
+
+    def through(self, engine: Engine) -> Self:
+        return type(self)(engine, self.histories, self._names)
+
+    def lessons(self, start: int, stop: int) -> Columns:
+        """What the events at positions `start:stop` teach, with the engine's rows."""
+        events, none_taught = self.order[start:stop], self.histories.offsets[:-1]
         lessons = draw_lessons(events, self.histories, self.past.weight, none_taught)
-        self._chunk = self.engine.look_up(lessons)
+        return self.engine.look_up(lessons)
+
+    def _chunk_at(self, position: int) -> tuple[int, Columns]:
+        return position, self.lessons(position, position + CHUNK)
 
 
 def counted_events(histories: Histories, weights: Floats) -> Longs:

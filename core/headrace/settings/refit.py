@@ -10,3 +10,5 @@ class RefitSettings(Section):
     """The time of day, in UTC, at which the nightly refit starts."""
     generations_kept: int = Field(default=3, ge=2)
     """How many generations stay in Redis for `rollback`, the served one included."""
+    dask_address: str | None = None
+    """A Dask scheduler, such as `tcp://10.0.0.5:8786`, whose workers share the refit."""

@@ -5,13 +5,12 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from headrace.arrays import Array, Floats
 from headrace.errors import HeadraceError
 from headrace.model.als.objective import boosts_of, is_clean, observed_loss, ridges_of
 from headrace.model.als.recommending import TopItems, top_items
-from headrace.model.als.sides import Side
+from headrace.model.als.sides import Side, alternate
 from headrace.model.fold_in import eigenbasis
 from headrace.model.taste import Taste, arrange
 
@@ -75,18 +74,18 @@ class ALS:
         if item_factors is None:
             if user_factors is not None:
                 raise HeadraceError("user_factors alone are no start; pass item_factors too")
-            shape = (boosts.shape[1], self.factors)
-            item_factors = np.random.default_rng(self.seed).standard_normal(shape, np.float32)
-            item_factors *= _START_LENGTH / np.sqrt(self.factors)
+            item_factors = self.first_factors(boosts.shape[1])
         users = self._side(boosts, "user_factors", user_factors)
         items = self._side(boosts.T.tocsr(), "item_factors", item_factors)
-        # Idle BLAS threads spin on the cores that the kernels need.
-        with threadpool_limits(1, "blas"):
-            for iteration in range(self.iterations):
-                users.improve(items, rebalance=iteration > 0)
-                items.improve(users, rebalance=False)
+        alternate(users, items, self.iterations)
         self.user_factors, self.item_factors = users.result(), items.result()
         return self
+
+    def first_factors(self, items: int) -> Floats:
+        """The item factors that a fit from scratch starts with."""
+        start = np.random.default_rng(self.seed).standard_normal((items, self.factors), np.float32)
+        start *= _START_LENGTH / np.sqrt(self.factors)
+        return start
 
     def recommend(self, matrix: Any, k: int = 10) -> TopItems:
         """For each row, the `k` best items that it lacks. The rows need not be fitted users.

@@ -31,7 +31,7 @@ from headrace.model.tiles import add_scaled, clear
 # From a warm start, a third step gains less than it costs.
 STEPS = 2
 _ZERO, _ONE = np.float32(0), np.float32(1)
-_SOLVED = np.float32(1e-24)
+SOLVED = np.float32(1e-24)
 # How many entries ahead the fixed side's vectors are fetched.
 LOOKAHEAD = 32
 # A row's vectors stay in cache between passes up to about this many numbers.
@@ -84,6 +84,33 @@ def improve_rows(
         add_block_gram(block, block, k, sums)
 
 
+@kernel
+def sweep_rows(
+    vectors: Floats,
+    first: int,
+    rows: Rows,
+    fixed: Floats,
+    shape: tuple[int, ...],
+    target: Single,
+    sums: Floats,
+    curves: Floats,
+    scratch: Floats,
+) -> None:
+    """One pass of `improve_rows`, for rows from `first` on whose other entries are elsewhere.
+
+    For each row's vector v it leaves v'Y'BYv in `curves`, and adds Y'(BYv - target * (1 + b))
+    to `sums`, unless that is empty.
+    """
+    k, add = len(shape) * LANES, len(sums) > 0
+    others, dots = pointer(fixed, 0), pointer(scratch, 0)
+    for at in range(len(vectors)):
+        start = rows.starts[first + at]
+        count = rows.starts[first + at + 1] - start
+        columns, boosts = pointer(rows.columns, start), pointer(rows.boosts, start)
+        v, out = pointer(vectors, at * k), pointer(sums, at * k)
+        curves[at] = _sweep(v, shape, others, columns, boosts, count, target, True, add, out, dots)
+
+
 @inline
 def _improve(
     x: Pointer,
@@ -112,7 +139,7 @@ def _improve(
             store(scaled, at, load(gradient, at) / load(diagonal, at))
             sums = fma(load(scaled, at), load(gradient, at), sums)
         size = total(sums)
-        if size < _SOLVED:
+        if size < SOLVED:
             return
         keep, sums = broadcast(size / previous), broadcast(0)
         for at in range(0, k, LANES):

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
 
 from headrace.arrays import Doubles, Floats
 from headrace.errors import HeadraceError
@@ -29,6 +30,7 @@ class Side:
 
     def __init__(self, boosts: csr_array, ridges: Doubles, k: int, start: Floats | None) -> None:
         self.count, self.k, self.width = boosts.shape[0], k, padded(k)
+        self.shape = (0,) * (self.width // LANES)
         self.rows = Rows(
             boosts.indptr.astype(np.int64),
             np.pad(boosts.indices.astype(np.int32, copy=False), (0, LOOKAHEAD)),
@@ -37,14 +39,18 @@ class Side:
         )
         self.factors = aligned_zeros(-(-self.count // BLOCK) * BLOCK, self.width)
         self._bounds = self._spans()
-        self._gram = np.zeros((k, k))
+        self.gram = np.zeros((k, k))
         if start is not None:
             self.factors[: self.count, :k] = start
-            self._gram = self._weighted_gram(np.ones(self.count, np.float32))
+            self.measure()
 
     def result(self) -> Floats:
         """The factors without their padding."""
         return np.ascontiguousarray(self.factors[: self.count, : self.k])
+
+    def measure(self) -> None:
+        """Brings `gram` up to date with factors that were written from outside."""
+        self.gram = self._weighted_gram(np.ones(self.count, np.float32))
 
     def improve(self, fixed: "Side", *, rebalance: bool) -> None:
         """Rotates both sides into `fixed`'s eigenbasis, then improves this side's factors.
@@ -53,23 +59,26 @@ class Side:
         """
         mine = theirs = np.eye(self.k)
         if rebalance:
-            mine, theirs = balance(self._ridge_gram(), fixed._ridge_gram())
-        axes, spectrum = principal_axes(theirs.T @ fixed._gram @ theirs)
-        fixed._rotate(theirs @ axes)
+            mine, theirs = balance(self.ridge_gram(), fixed.ridge_gram())
+        axes, spectrum = principal_axes(theirs.T @ fixed.gram @ theirs)
+        fixed.rotate(theirs @ axes)
         eigenvalues = np.pad(spectrum, (0, self.width - self.k), constant_values=1)
-        rotation = pack_rotation(mine @ axes, self.width)
-        basis, shape = (fixed.factors, rotation, eigenvalues), (0,) * (self.width // LANES)
-        self._gram = self._sum_grams(improve_rows, self.rows, *basis, shape)
+        self.solve(fixed, mine @ axes, eigenvalues)
 
-    def _rotate(self, axes: Doubles) -> None:
+    def solve(self, fixed: "Side", axes: Doubles, eigenvalues: Floats) -> None:
+        """Rotates by `axes` into the eigenbasis that `fixed` is in, and improves each row."""
+        basis = fixed.factors, pack_rotation(axes, self.width), eigenvalues
+        self.gram = self._sum_grams(improve_rows, self.rows, *basis, self.shape)
+
+    def rotate(self, axes: Doubles) -> None:
         rotation = pack_rotation(axes, self.width)
         self._over_spans(partial(rotate, self.factors, rotation=rotation))
-        self._gram = axes.T @ self._gram @ axes
+        self.gram = axes.T @ self.gram @ axes
 
-    def _ridge_gram(self) -> Doubles:
+    def ridge_gram(self) -> Doubles:
         ridges = self.rows.ridges
         largest = float(ridges.max(initial=0))
-        return largest * self._gram if (ridges == largest).all() else self._weighted_gram(ridges)
+        return largest * self.gram if (ridges == largest).all() else self._weighted_gram(ridges)
 
     def _weighted_gram(self, weights: Floats) -> Doubles:
         return self._sum_grams(add_gram, weights)
@@ -106,3 +115,11 @@ class Side:
             return [work(bounds[span], bounds[span + 1], scratch) for span in range(first, last)]
 
         return [result for part in in_parallel(run, len(self._bounds) - 1, 1) for result in part]
+
+
+def alternate(users: Side, items: Side, iterations: int) -> None:
+    # Idle BLAS threads spin on the cores that the kernels need.
+    with threadpool_limits(1, "blas"):
+        for iteration in range(iterations):
+            users.improve(items, rebalance=iteration > 0)
+            items.improve(users, rebalance=False)

@@ -1,0 +1,137 @@
+"""ALS over shares, with the arithmetic of the local fit.
+
+A user's row lies within one share, which improves it as usual. An item's row is spread over all of
+them, so the coordinator takes its conjugate-gradient steps and the shares supply the sums.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from headrace.arrays import Doubles, Floats, Longs
+from headrace.model.als.rows import SOLVED, STEPS
+from headrace.model.als.sides import Side, alternate
+from headrace.model.factoring import als_for
+from headrace.settings.model import ModelSettings
+from headrace_batch.distributed.als_share import ShareFactors, on_factors, start
+from headrace_batch.distributed.share import Shares
+
+MESSAGE = 1 << 20
+"""At most so many numbers go to or from a share at once, however many items there are."""
+
+
+class SharedFactoring:
+    """A `Factoring`. The shares keep one at a time, so a new one ends the last."""
+
+    def __init__(
+        self, shares: Shares, stops: Callable[[int], Longs], settings: ModelSettings
+    ) -> None:
+        self._shares, self._stops, self._settings = shares, stops, settings
+        shares.ask(start)
+
+    def load(self, stop: int) -> int:
+        calls = [(ShareFactors.load, own) for own in self._stops(stop)]
+        widths: list[int] = self._shares.ask_each(on_factors, calls)
+        self._items = max(widths)
+        self._shares.ask(on_factors, ShareFactors.widen, self._items)
+        return self._items
+
+    def fit(self, iterations: int, items: Floats | None) -> Floats:
+        shares, settings = self._shares, self._settings
+        met = shares.ask(on_factors, ShareFactors.begin, items is not None)
+        first = als_for(settings).first_factors(self._items) if items is None else items
+        item_side = _Items(shares, met, settings, first)
+        alternate(_Users(shares, met, settings, first[:0]), item_side, iterations)
+        shares.ask(on_factors, ShareFactors.end)
+        return item_side.result()
+
+    def fold_in(self, factors: Floats, diagonal: Floats) -> None:
+        self._shares.ask(on_factors, ShareFactors.fold_in, factors, diagonal)
+
+    def loss(self, items: Floats) -> float:
+        losses: list[float] = self._shares.ask(on_factors, ShareFactors.loss, items)
+        # Each share has counted the items' ridge term.
+        ridge = self._settings.regularization * float(np.square(items).sum(dtype=np.float64))
+        return sum(losses) - (len(losses) - 1) * ridge
+
+
+class _Elsewhere(Side):
+    """A side whose entries are with the shares."""
+
+    def __init__(
+        self, shares: Shares, met: list[Longs], settings: ModelSettings, factors: Floats
+    ) -> None:
+        self._shares, self._met, self._ridge = shares, met, settings.regularization
+        no_entries = csr_array((len(factors), 0), dtype=np.float32)
+        super().__init__(no_entries, np.full(len(factors), self._ridge), settings.factors, factors)
+
+    def ridge_gram(self) -> Doubles:
+        return self._ridge * self.gram
+
+    def _blocks(self, items: Side) -> Iterator[tuple[Floats, list[tuple[int, Longs]]]]:
+        """Runs of item factors, and by share: its number for the first it knows, and their rows."""
+        size = max(MESSAGE // self.width, 1)
+        for first in range(0, items.count, size):
+            last = min(first + size, items.count)
+            spans = [(met, *met.searchsorted([first, last])) for met in self._met]
+            yield items.factors[first:last], [(int(a), met[a:b] - first) for met, a, b in spans]
+
+
+class _Users(_Elsewhere):
+    """Only their Gram matrix is here."""
+
+    def rotate(self, axes: Doubles) -> None:
+        self._shares.ask(on_factors, ShareFactors.rotate_users, axes)
+        self.gram = axes.T @ self.gram @ axes
+
+    def solve(self, fixed: Side, axes: Doubles, eigenvalues: Floats) -> None:
+        for factors, known in self._blocks(fixed):
+            calls = [(ShareFactors.put_items, at, factors.take(rows, 0)) for at, rows in known]
+            self._shares.ask_each(on_factors, calls)
+        grams = self._shares.ask(on_factors, ShareFactors.solve_users, axes, eigenvalues)
+        self.gram = np.sum(grams, axis=0)
+
+
+class _Items(_Elsewhere):
+    def solve(self, fixed: Side, axes: Doubles, eigenvalues: Floats) -> None:
+        self.rotate(axes)
+        for factors, known in self._blocks(self):
+            self._improve(factors, known, eigenvalues + np.float32(self._ridge))
+        self.measure()
+
+    def _improve(self, x: Floats, known: list[tuple[int, Longs]], diagonal: Floats) -> None:
+        """The steps of `improve_rows`, for many rows at once."""
+        gradient, direction = diagonal * x, np.zeros_like(x)
+        self._sweep(x, known, 1, gradient)
+        previous = np.ones(len(x), np.float32)
+        for step in range(STEPS):
+            scaled = gradient / diagonal
+            size = np.vecdot(scaled, gradient)
+            unsolved = size >= SOLVED
+            direction *= (size / previous)[:, None]
+            direction -= scaled
+            product, more = diagonal * direction, step + 1 < STEPS
+            curve = np.vecdot(direction, product)
+            curve += self._sweep(direction, known, 0, product if more else None)
+            length = np.divide(size, curve, out=np.zeros_like(size), where=unsolved)[:, None]
+            x += length * direction
+            if more:
+                gradient += length * product
+                previous = np.where(unsolved, size, previous)
+
+    def _sweep(
+        self, vectors: Floats, known: list[tuple[int, Longs]], target: int, out: Floats | None
+    ) -> Floats:
+        """`sweep_rows` over all shares: adds its sums to `out`, and returns its curves."""
+        calls = [
+            (ShareFactors.sweep_items, at, vectors.take(rows, 0), target, out is not None)
+            for at, rows in known
+        ]
+        replies: list[tuple[Floats, Floats]] = self._shares.ask_each(on_factors, calls)
+        total = np.zeros(len(vectors), np.float32)
+        for (_, rows), (sums, curves) in zip(known, replies, strict=True):
+            total[rows] += curves
+            if out is not None:
+                out[rows] += sums
+        return total

@@ -1,0 +1,147 @@
+"""Shares as Dask actors, one on each worker, and what happens when a worker is lost."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import structlog
+from distributed import Client
+
+from headrace.errors import HeadraceError, Outage
+from headrace.model.engine import Engine
+from headrace.model.timeline import Timeline
+from headrace.settings import Settings
+from headrace.settings.model import ModelSettings
+from headrace.settings.store import StoreSettings
+from headrace_batch.distributed.share import Parcel, Share, read
+from headrace_batch.distributed.timeline import SharedTimeline
+
+Result = TypeVar("Result")
+
+log = structlog.get_logger()
+
+ATTEMPTS = 4
+CONNECT_SECONDS = 10.0
+WORKER_SECONDS = 60.0
+"""How long a refit waits for a first worker."""
+REPLACEMENT_SECONDS = 15.0
+"""How long it waits for a lost worker to be replaced, before the others take over its users."""
+_LOOK_SECONDS = 0.5
+
+
+class ShareLost(Outage):
+    """Its worker has died, or cannot be reached."""
+
+
+def on_cluster(work: Callable[[Timeline], Result], settings: Settings, cut: int) -> Result:
+    """Runs `work` on what had arrived by the stamp `cut`, and again if a worker is lost.
+
+    All shares are then read anew: an erasure since the cut would leave one that was read again
+    out of step with the rest.
+    """
+    workers = 1
+    for attempt in range(1, ATTEMPTS + 1):
+        with connected(str(settings.dask_address)) as client:
+            shares = DaskShares(client, _workers(client, workers))
+            workers = len(shares)
+            log.info("refitting on Dask", workers=workers, attempt=attempt)
+            try:
+                return work(shares.timeline(settings, cut))
+            except ShareLost as error:
+                log.warning("a Dask worker was lost", reason=str(error))
+    raise HeadraceError(
+        f"the refit lost a Dask worker in each of {ATTEMPTS} attempts; see the workers' logs. "
+        "If they ran out of memory, add workers. This machine must reach each worker's own port"
+    )
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Any]:
+    # Calls go straight to the workers, so the scheduler sees neither settings nor events.
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, direct_to_workers=True)  # type: ignore[no-untyped-call]
+    except OSError as error:
+        raise Outage(
+            f"no Dask scheduler answers at {address} (dask_address); start one, or check the "
+            "address"
+        ) from error
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise HeadraceError(
+            f"Dask cannot use {address!r} (dask_address): {error}; give one such as tcp://host:8786"
+        ) from error
+    with client:
+        yield client
+
+
+def _workers(client: Any, hoped_for: int) -> list[str]:
+    for least, seconds in (hoped_for, REPLACEMENT_SECONDS), (1, WORKER_SECONDS):
+        try:
+            client.wait_for_workers(least, seconds)
+        except TimeoutError:
+            continue
+        if addresses := sorted(client.nthreads()):
+            return addresses
+    raise Outage(f"the Dask scheduler at {client.scheduler.address} has no workers; start some")
+
+
+class DaskShares:
+    """Dask drops the actors when the client goes, so a killed refit leaves nothing behind."""
+
+    def __init__(self, client: Any, addresses: list[str]) -> None:
+        self._client, self._addresses = client, addresses
+        self._futures = [
+            client.submit(Share, actor=True, workers=[address], pure=False) for address in addresses
+        ]
+        self._actors: list[Any] = []
+
+    def __len__(self) -> int:
+        return len(self._addresses)
+
+    def timeline(self, settings: Settings, cut: int) -> SharedTimeline:
+        self._actors = [self._wait(future) for future in self._futures]
+        # Kafka's and the API's secrets stay here.
+        store, model = (
+            kind.model_construct(**{name: getattr(settings, name) for name in kind.model_fields})
+            for kind in (StoreSettings, ModelSettings)
+        )
+        calls = [(store, model, index, len(self), cut) for index in range(len(self))]
+        return SharedTimeline(Engine(settings), self, self.ask_each(read, calls))
+
+    def ask(self, work: Callable[..., Result], *arguments: object) -> list[Result]:
+        return self.ask_each(work, [arguments] * len(self))
+
+    def ask_each(
+        self, work: Callable[..., Result], arguments: Sequence[Sequence[object]]
+    ) -> list[Result]:
+        try:
+            pairs = zip(self._actors, arguments, strict=True)
+            replies = [actor.run(Parcel((work, own))) for actor, own in pairs]
+        except RuntimeError as error:  # How an actor says that its worker is gone.
+            raise ShareLost(str(error)) from None
+        return [self._wait(reply).content for reply in replies]
+
+    def _wait(self, reply: Any) -> Any:
+        """Dask alone would wait for ever for a task that is tied to a dead worker."""
+        while True:
+            try:
+                return reply.result(_LOOK_SECONDS)
+            except TimeoutError:
+                self._check()
+            except (OSError, CancelledError) as error:
+                raise ShareLost(str(error)) from None
+            except ImportError as error:
+                raise HeadraceError(
+                    f"a Dask worker cannot run the refit: {error}; install this same Headrace on "
+                    "every worker"
+                ) from None
+
+    def _check(self) -> None:
+        if any(future.status in ("lost", "cancelled") for future in self._futures):
+            raise ShareLost("the scheduler no longer has its share")
+        try:
+            gone = set(self._addresses) - self._client.nthreads().keys()
+        except OSError as error:
+            raise ShareLost(str(error)) from None
+        if gone:
+            raise ShareLost(f"{', '.join(gone)} left the cluster")

@@ -1,0 +1,147 @@
+"""The timeline of events that shares hold.
+
+The coordinator has an outline of the newest events and the histories of the users that the refit
+samples. Lessons pass through it a chunk at a time.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import partial
+from typing import Concatenate, Self
+
+import numpy as np
+
+from headrace.arrays import Array, Bools, Doubles, Ints, Longs
+from headrace.model import fitting
+from headrace.model.engine import Engine
+from headrace.model.items import UNKNOWN
+from headrace.model.lessons import Columns
+from headrace.model.replay import Replay
+from headrace.model.timeline import CHUNK, Arguments, Result, Timeline
+from headrace.store.records import concatenated
+from headrace_batch.distributed import share
+from headrace_batch.distributed.als import SharedFactoring
+from headrace_batch.distributed.share import Debuts, Outline, Shares
+
+
+class SharedTimeline(Timeline):
+    def __init__(self, engine: Engine, shares: Shares, debuts: list[Debuts]) -> None:
+        self._shares = shares
+        self._names = {
+            key: name
+            for part in debuts
+            for key, name in zip(part.keys.tolist(), part.names, strict=True)
+        }
+        keys, times = _merged([(part.keys, part.times) for part in debuts], by=1)
+        self._keys = np.array(list(dict.fromkeys(keys.tolist())), np.uint64)
+        self._first_time = int(times[0]) if len(times) else 0
+        shares.ask(share.number_items, self._keys)
+
+        self._bounds = self._chunk_bounds()
+        starts = self._bounds.sum(axis=1)
+        # The gate replays up to twice the longest tail through the current generation.
+        first = max(starts.searchsorted(starts[-1] - 2 * fitting.LONGEST_TAIL, "right") - 1, 0)
+        self._older_by_share, self._chunk_starts = self._bounds[first], starts - starts[first]
+        parts = self._ask_each(share.outline, self._older_by_share)
+        owners = [np.full(len(part.time), index) for index, part in enumerate(parts)]
+        *columns, self._owners = _merged([(*a, b) for a, b in zip(parts, owners, strict=True)], 0)
+        self._outline = Outline._make(columns)
+        self.times = self._outline.time
+
+        self._fetched: Longs = np.zeros(0, np.int64)
+        self.histories = concatenated(self.each(share.histories_of, self._fetched))
+        self._start(engine)
+
+    @property
+    def first_time(self) -> int:
+        return self._first_time
+
+    def events_at(self, positions: Longs) -> Longs:
+        count = len(self._shares)
+        users = self._outline.user[positions] * count + self._owners[positions]
+        if len(missing := np.setdiff1d(users, self._fetched)):
+            wanted = [missing[missing % count == index] for index in range(count)]
+            parts = self._ask_each(share.histories_of, [some // count for some in wanted])
+            self._fetched = np.concatenate([self._fetched, *wanted])
+            self.histories = concatenated([self.histories, *parts])
+            self.past = self.engine.past(self.histories)
+        order = self._fetched.argsort()
+        starts = self.histories.offsets[order[self._fetched.searchsorted(users, sorter=order)]]
+        return starts + self._outline.place[positions]
+
+    def items_at(self, positions: Longs | slice) -> Ints:
+        return self._rows[self._outline.item[positions]]
+
+    def listable(self) -> Bools:
+        return self._outline.listable
+
+    def older_counts(self, half_life: float) -> Doubles:
+        count = partial(share.decayed_counts, origin=int(self.times[0]), half_life=half_life)
+        counts = np.full(len(self.engine.items), -np.inf)
+        counts[self._rows[:-1]] = np.logaddexp2.reduce(self._ask_each(count, self._older_by_share))
+        return counts
+
+    def factoring(self) -> SharedFactoring:
+        return SharedFactoring(self._shares, self._stops, self.engine.settings)
+
+    def each(
+        self,
+        work: Callable[Concatenate[Replay, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> list[Result]:
+        return self._shares.ask(share.on_replay, partial(work, **kwargs), *args)
+
+    def through(self, engine: Engine) -> Self:
+        other = copy(self)
+        other._start(engine)
+        return other
+
+    def _start(self, engine: Engine) -> None:
+        super().__init__(engine, int(self._older_by_share.sum()))
+        engine.items.add(self._keys, self._names)
+        engine.make_room()
+        self.past = engine.past(self.histories)
+        # From the shares' rows to this engine's. `UNKNOWN` is -1, and so takes the last.
+        self._rows: Ints = np.append(engine.items.rows(self._keys), np.int32(UNKNOWN))
+
+    def _chunk_at(self, position: int) -> tuple[int, Columns]:
+        chunk = int(self._chunk_starts.searchsorted(position, "right")) - 1
+        parts = self._ask_each(Replay.lessons, *self._bounds[chunk : chunk + 2])
+        lessons = Columns._make(_merged(parts, Columns._fields.index("time")))
+        item, context = self._rows[lessons.item], self._rows[lessons.context]
+        return int(self._chunk_starts[chunk]), lessons._replace(item=item, context=context)
+
+    def _chunk_bounds(self) -> Longs:
+        """(chunks + 1, shares): each share's position at the start of each chunk.
+
+        A chunk has at most about twice `CHUNK` events, however many of them share one time.
+        """
+        count = len(self._shares)
+        step = -(-CHUNK // count)
+        samples = [
+            (times, np.full(len(times), index), np.arange(len(times)) * step)
+            for index, times in enumerate(self.each(share.every_so_many_times, step))
+        ]
+        marks = [column[::count] for column in _merged(samples, by=0)]
+        calls = [(share.events_before, index, *marks) for index in range(count)]
+        return np.stack(self._shares.ask_each(share.on_replay, calls), axis=1)
+
+    def _stops(self, position: int) -> Longs:
+        """Each share's own position when the timeline is at this one."""
+        newer = np.bincount(self._owners[:position], minlength=len(self._shares))
+        stops: Longs = self._older_by_share + newer
+        return stops
+
+    def _ask_each(
+        self, work: Callable[..., Result], *by_share: Array | list[Longs]
+    ) -> list[Result]:
+        calls = [(work, *own) for own in zip(*by_share, strict=True)]
+        return self._shares.ask_each(share.on_replay, calls)
+
+
+def _merged(parts: Sequence[Sequence[Array]], by: int) -> list[Array]:
+    """The shares' columns, sorted by the one that holds times. Ties go in the order of shares."""
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = np.argsort(columns[by], kind="stable")
+    return [column.take(order, axis=0) for column in columns]

@@ -1,0 +1,134 @@
+"""Every stored event in time order, as a refit reads it, wherever the histories are held."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
+
+import numpy as np
+
+from headrace.arrays import Bools, Doubles, Ints, Longs
+from headrace.model.engine import Engine
+from headrace.model.histories import Histories
+from headrace.model.lessons import Columns
+from headrace.model.lists import Lists
+from headrace.model.live import learn
+from headrace.model.profile import Past
+
+if TYPE_CHECKING:
+    from headrace.model.factoring import Factoring
+    from headrace.model.replay import Replay
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+CHUNK = 50_000
+"""About how many lessons are drawn at a time."""
+
+
+class Moment(NamedTuple):
+    """The instant before an event: its user's rows of strictly earlier times, and the clock."""
+
+    event: int
+    start: int
+    stop: int
+    now: int
+
+
+class Timeline(ABC):
+    """Plays the liked events through an engine. A position is an index into `times`.
+
+    `Replay` holds every event. Another kind may hold only the newest: the `older` ones then have
+    negative positions, and can be learned and counted but not looked at.
+    """
+
+    times: Longs
+    histories: Histories
+    """Those of the users of all events that `events_at` was asked for, at least."""
+    past: Past
+
+    def __init__(self, engine: Engine, older: int = 0) -> None:
+        self.engine, self.older = engine, older
+        self.position = self._chunk_stop = -older
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    @abstractmethod
+    def first_time(self) -> int:
+        """Of the oldest event, held or not."""
+
+    @abstractmethod
+    def events_at(self, positions: Longs) -> Longs:
+        """The events' rows in `histories` and `past`, both of which this may lengthen."""
+
+    @abstractmethod
+    def items_at(self, positions: Longs | slice) -> Ints:
+        """The engine's row for each event's item."""
+
+    @abstractmethod
+    def listable(self) -> Bools:
+        """By position: whether a list could have held the event's item."""
+
+    @abstractmethod
+    def older_counts(self, half_life: float) -> Doubles:
+        """By item: log2 of the older events' sum of 2^((time - `times[0]`) / `half_life`)."""
+
+    @abstractmethod
+    def factoring(self) -> "Factoring":
+        """A new ALS model of these events."""
+
+    @abstractmethod
+    def each(
+        self,
+        work: Callable[Concatenate["Replay", Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> list[Result]:
+        """Calls a module's function on each share of the users, where that share is held.
+
+        Every share has the item rows of the engine that is being fitted.
+        """
+
+    @abstractmethod
+    def through(self, engine: Engine) -> Self:
+        """The same events from their start, for another engine with the same weights."""
+
+    @abstractmethod
+    def _chunk_at(self, position: int) -> tuple[int, Columns]:
+        """Some lessons that include that of `position`, after the position of the first."""
+
+    def start_of_instant(self, position: int) -> int:
+        """The first position with the same time, so that a basket is never cut in two."""
+        if position >= len(self):
+            return len(self)
+        return int(np.searchsorted(self.times, self.times[position]))
+
+    def advance(self, stop: int) -> None:
+        """Learns every event before position `stop`."""
+        while self.position < stop:
+            if self.position >= self._chunk_stop:
+                self._chunk_start, self._chunk = self._chunk_at(self.position)
+                self._chunk_stop = self._chunk_start + len(self._chunk.item)
+            last = min(stop, self._chunk_stop)
+            first = self._chunk_start
+            lessons = self._chunk.part(self.position - first, last - first)
+            learn(self.engine.live, self.engine.switches, lessons)
+            self.position = last
+
+    def moments(self, positions: Longs) -> Iterator[Moment]:
+        """Advances to the instant before each of the ascending `positions`."""
+        events = self.events_at(positions)
+        offsets = self.histories.offsets
+        starts = offsets[np.searchsorted(offsets, events, "right") - 1]
+        instants = np.searchsorted(self.times, self.times[positions])
+        for event, start, instant in zip(
+            events.tolist(), starts.tolist(), instants.tolist(), strict=True
+        ):
+            self.advance(instant)
+            stop = start + int(self.past.time[start:event].searchsorted(self.past.time[event]))
+            yield Moment(event, start, stop, int(self.times[max(instant - 1, 0)]))
+
+    def recommend(self, moment: Moment, k: int) -> Lists:
+        """The list that the moment's user would get."""
+        return self.engine.rank(self.past, np.array([moment.start, moment.stop]), k, moment.now)

@@ -1,0 +1,212 @@
+"""The refit on a real Dask cluster, held against the local one."""
+
+import os
+import signal
+import socket
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from redis import Redis
+from structlog.testing import capture_logs
+from typer.testing import CliRunner
+
+from batch.dask_cluster import local_cluster
+from headrace.errors import HeadraceError, Outage
+from headrace.events.memory import to_events
+from headrace.model import fitting
+from headrace.model.engine import Engine
+from headrace.model.replay import Replay
+from headrace.settings import Settings
+from headrace.store.store import Store
+from headrace_batch.distributed import als, cluster, timeline
+from headrace_batch.distributed.cluster import connected, on_cluster
+from headrace_batch.evaluation.baselines import Trend
+from headrace_batch.gate.census import census
+from headrace_batch.refit import Rejected, refit
+from headrace_batch.status import status
+from headrace_cli.commands.generations import app
+from headrace_cli.demo.shop import simulate
+from headrace_cli.servers import LocalRedis
+
+LOG = simulate(events=12_000, users=2_500, end=1_700_000_000)
+# No two events share a time, so both refits play them in the same order.
+DISTINCT = LOG.with_columns(timestamp=1_690_000_000 + 60 * pl.int_range(pl.len()))
+EVERYTHING = 2**62
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    with local_cluster(2) as running:
+        yield running
+
+
+@pytest.fixture
+def shared(settings, scheduler, monkeypatch):
+    """Settings for Dask, with bounds so small that this log exceeds them all."""
+    monkeypatch.setattr(fitting, "LONGEST_TAIL", 3_000)
+    monkeypatch.setattr("headrace_batch.gate.incumbent.LONGEST_TAIL", 3_000)
+    monkeypatch.setattr(timeline, "CHUNK", 1_000)
+    monkeypatch.setattr(fitting, "STRETCH_SHARE", 0.12)
+    return settings.model_copy(update={"dask_address": scheduler.scheduler_address})
+
+
+def load(store, settings, log):
+    store.histories.load(to_events(log, settings))
+    return Replay(Engine(settings), *store.histories.everything(EVERYTHING))
+
+
+def test_shares_teach_what_one_replay_does_and_stay_where_they_are(store, settings, shared):
+    local = load(store, settings, DISTINCT)
+
+    def check(replay):
+        assert replay.older > 5_000 and replay.older + len(replay) == len(local)
+        assert census(replay) == census(local)
+        users = [part.users for part in replay.each(census)]
+        assert len(users) == 2 and max(users) < 0.6 * sum(users)
+        np.testing.assert_equal(replay.listable(), local.listable()[replay.older :])
+
+        positions = np.arange(0, len(replay), 100)
+        pairs = replay.moments(positions), local.moments(positions + replay.older)
+        for ours, theirs in zip(*pairs, strict=True):
+            np.testing.assert_equal(*map(vars_of, (replay, local), (ours, theirs)))
+        assert len(replay.histories) <= len(positions)
+        np.testing.assert_equal(replay.engine.state(), local.engine.state())
+
+        ours, theirs = Trend(replay, 86_400), Trend(local, 86_400)
+        ours.advance(len(replay))
+        theirs.advance(len(local))
+        np.testing.assert_allclose(ours.counts - ours.total, theirs.counts - theirs.total)
+
+    def vars_of(replay, moment):
+        return replay.past.row[moment.start : moment.event + 1], moment.stop - moment.start
+
+    on_cluster(check, shared, EVERYTHING)
+
+
+def test_events_of_one_time_are_each_learned_once_in_bounded_chunks(store, settings, shared):
+    local = load(store, settings, LOG.with_columns(timestamp=pl.col("timestamp") // 10**6 * 10**6))
+    local.advance(len(local))
+
+    def learn(replay):
+        assert len(replay) <= 2 * fitting.LONGEST_TAIL + 2 * timeline.CHUNK
+        replay.advance(len(replay))
+        return replay.engine
+
+    engine = on_cluster(learn, shared, EVERYTHING)
+    assert sorted(engine.names) == sorted(local.engine.names)
+    np.testing.assert_allclose(engine.live.trend.clock, local.engine.live.trend.clock)
+
+
+def test_loss_is_that_of_the_local_fit(store, settings, shared, monkeypatch):
+    monkeypatch.setattr(als, "MESSAGE", 64 * 200)
+
+    def fit_twice(replay):
+        factoring = replay.factoring()
+        factoring.load(len(replay) - 2_000)
+        cold = factoring.fit(5, None)
+        losses = [factoring.loss(cold)]
+        new = factoring.load(len(replay)) - len(cold)
+        warm = factoring.fit(2, np.pad(cold, ((0, new), (0, 0))))
+        return [*losses, factoring.loss(warm)], warm
+
+    local = load(store, settings, DISTINCT)
+    losses, items = on_cluster(fit_twice, shared, EVERYTHING)
+    local_losses, local_items = fit_twice(local)
+    np.testing.assert_allclose(losses, local_losses, rtol=1e-4)
+    assert len(items) > 200
+    # Factors are the same up to a rotation, which their products do not show.
+    np.testing.assert_allclose(items @ items.T, local_items @ local_items.T, atol=0.01)
+
+
+def test_generation_passes_the_gate_and_is_as_good_as_the_local_one(store, settings, shared):
+    load(store, settings, DISTINCT[:11_000])
+    refit(store, settings)
+    load(store, settings, DISTINCT)
+    ours = refit(store, shared)
+    theirs = refit(store, settings)
+    for name in "users", "items", "events", "newest":
+        assert getattr(ours, name) == getattr(theirs, name)
+    scores, local = ours.gate.scores, theirs.gate.scores
+    assert ours.gate.faults == ours.gate.notes == () and scores.current.events > 500
+    assert scores.ndcg == pytest.approx(local.ndcg, rel=0.03)
+    assert scores.trending.theirs == pytest.approx(local.trending.theirs)
+    assert scores.excess_loss == pytest.approx(local.excess_loss, abs=1e-3)
+    assert local.current.events == local.events  # It knew each of the shared trial's events again.
+    with pytest.raises(Rejected, match="check `weights`"):
+        refit(store, shared.model_copy(update={"weights": {"purchase": 3.0}}))
+
+
+@pytest.mark.parametrize("events", [0, 1, 3])
+def test_shares_may_be_empty(store, settings, shared, events):
+    if events:
+        load(store, settings, LOG[:events])
+    assert refit(store, shared).events == events
+
+
+def test_scheduler_and_logs_never_see_the_password(scheduler, shared, capfd):
+    with LocalRedis() as redis:
+        with Redis.from_url(redis.url) as admin:
+            admin.config_set("requirepass", "open-sesame")
+        given = {"redis_url": redis.url, "dask_address": shared.dask_address}
+        settings = Settings(**given, redis_password="open-sesame")
+        with Store.open(settings) as store:
+            load(store, settings, LOG[:50])
+            tasks = on_cluster(
+                lambda _: [(key, task.run_spec) for key, task in scheduler.scheduler.tasks.items()],
+                settings,
+                EVERYTHING,
+            )
+        with pytest.raises(HeadraceError, match="refused the login") as refusal:
+            on_cluster(census, Settings(**given, redis_password="open-barley"), EVERYTHING)
+    with connected(shared.dask_address) as client:
+        logs = client.get_worker_logs(), client.get_scheduler_logs(), client.get_events()
+    assert len(tasks) >= 2
+    assert "open-" not in repr((tasks, logs, refusal.value, capfd.readouterr()))
+
+
+def test_refit_survives_a_worker_killed_in_mid_fit(store, settings, shared, scheduler, monkeypatch):
+    load(store, settings, DISTINCT)
+    solve, calls = als._Items.solve, []
+    victim = next(iter(scheduler.workers.values())).pid
+
+    def solve_after_a_kill(*arguments):
+        calls.append(1)
+        if len(calls) == 12:  # In the second fit, while examples are being collected.
+            os.kill(victim, signal.SIGKILL)
+        solve(*arguments)
+
+    monkeypatch.setattr(als._Items, "solve", solve_after_a_kill)
+    with capture_logs() as logs:
+        generation = refit(store, shared)
+    assert [line["event"] for line in logs].count("a Dask worker was lost") == 1
+    assert generation.events == len(DISTINCT) and status(store).serving == 1
+    assert generation.gate.faults == () and generation.gate.scores.trending.low > 0
+
+
+def test_unreachable_scheduler_is_an_outage_and_is_recorded(store, settings, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(os, "nice", lambda _: 0)
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        flags = ["--dask", f"tcp://127.0.0.1:{deaf.getsockname()[1]}"]
+        flags += ["--redis-url", settings.redis_url.get_secret_value()]
+        monkeypatch.setattr("headrace_cli.terminal.configure_logs", lambda: None)
+        result = CliRunner().invoke(
+            app, ["refit", *flags, "--set", f"key_prefix={settings.key_prefix}"]
+        )
+    assert isinstance(result.exception, Outage)
+    assert "no Dask scheduler answers" in status(store).last_refit.error
+
+
+@pytest.mark.parametrize("address", ["http://127.0.0.1:1", "tcp://127.0.0.1:x"])
+def test_malformed_address_is_explained(address):
+    with pytest.raises(HeadraceError, match="dask_address"), connected(address):
+        pass
+
+
+def test_missing_extra_is_named(store, settings, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(HeadraceError, match="needs the `dask` extra"):
+        refit(store, settings.model_copy(update={"dask_address": "tcp://127.0.0.1:1"}))
