@@ -167,6 +167,15 @@ def test_catalogue_that_only_grows_is_no_narrowing(start):
     assert coverage[6:] == [8 / 70] * 14 and figures["listable_items:served"] == 200
 
 
+def test_lists_that_starve_the_other_items_do_not_pass_for_full_coverage(start):
+    process = start()
+    process.click(strangers("abcdefgh"))
+    for day in range(10):
+        process.click([(f"u{day}", "a"), (f"u{day}", "b")])
+        process.serve(*["ab"] * 4)
+        assert process.scrape(DAY)["catalog_coverage_ratio:served"] == 2 / 8
+
+
 def test_hidden_items_are_not_missed(start):
     process = start()
     process.click(strangers("abcdefgh"))

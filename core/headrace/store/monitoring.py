@@ -40,11 +40,12 @@ class Window(NamedTuple):
 
 
 class Reference(msgspec.Struct, frozen=True):
-    """A decayed mean of the number of distinct items in a full window."""
-
     total: float = 0
     weight: float = 0
+    """Their ratio is a decayed mean of the number of distinct items in a full window."""
     time: float = 0
+    active: float = 0
+    """The slowly fading peak of the number of active items."""
 
 
 class Monitoring:

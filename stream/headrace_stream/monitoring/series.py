@@ -25,7 +25,7 @@ GAUGES = {
     "list_click_divergence stage": "Jensen-Shannon divergence of listed and clicked items.",
     "coverage_window_lists stage": "Lists in the fleet's window.",
     "listed_items stage": "Distinct items in the window's lists.",
-    "active_items stage": "Items on show that are listed or had an event in the last week.",
+    "active_items stage": "Items on show with an event in the last week, at their recent peak.",
     "listable_items stage": "Known items that are neither hidden nor expired.",
     "generation_created_timestamp_seconds": "When the promoted generation was made.",
     "refit_success": "1 if the last refit that ended succeeded, else 0.",

@@ -1,6 +1,7 @@
 """From the fleet's window of lists to coverage and its drift."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from headrace.arrays import Keys, Longs
 from headrace.store.monitoring import Reference, Window
@@ -8,6 +9,7 @@ from headrace_stream.monitoring.shelf import Shelf
 
 REFERENCE_HALF_LIFE = 7 * 24 * 3600
 """In seconds. Counted in lists, a busy site's reference would follow any slow narrowing."""
+PEAK_HALF_LIFE = 90 * 24 * 3600
 LONGEST_WEIGHT = 6 * 3600
 """A survey stands for the time since the last, but the first after a long stop must not rule."""
 
@@ -22,7 +24,13 @@ def survey(
     listable, strangers = shelf.listable(), np.count_nonzero(~known)
     active = listable & shelf.recent()
     active[rows[known]] = True
-    active_items, listable_items = int(active.sum() + strangers), int(listable.sum() + strangers)
+    listable_items = int(listable.sum() + strangers)
+    if window.lists == size:
+        reference = _taking_in(reference, len(keys), now)
+    # Where users click only what they are shown, the active items would shrink with the lists.
+    reference = replace(reference, active=max(reference.active, int(active.sum() + strangers)))
+    most = max(listable_items, len(keys))
+    active_items = min(round(reference.active), most)
     figures: dict[str, float] = {
         "coverage_window_lists": window.lists,
         "listed_items": len(keys),
@@ -39,12 +47,9 @@ def survey(
         figures["coverage_gini"] = gini(places, active_items)
     if len(keys) and len(window.clicked):
         figures["list_click_divergence"] = divergence(keys, places, window.clicked)
-    if window.lists == size:
-        reference = _taking_in(reference, len(keys), now)
-        # Counts, not shares: the active items grow on a healthy news site, and shrink along with
-        # the lists where users click only what they are shown.
-        if usual := min(reference.total / reference.weight, max(listable_items, len(keys))):
-            figures["coverage_drift"] = len(keys) / usual - 1
+    # Counts, not shares: more items on a healthy site are no narrowing.
+    if window.lists == size and (usual := min(reference.total / reference.weight, most)):
+        figures["coverage_drift"] = len(keys) / usual - 1
     return figures, reference
 
 
@@ -67,4 +72,5 @@ def _taking_in(reference: Reference, listed: int, now: float) -> Reference:
     kept = 0.5 ** (seconds / REFERENCE_HALF_LIFE)
     total, weight = kept * reference.total + (1 - kept) * listed, kept * reference.weight + 1 - kept
     # A clock that was far ahead must not freeze the reference until that time comes.
-    return Reference(total, weight, min(max(now, reference.time), now + LONGEST_WEIGHT))
+    time = min(max(now, reference.time), now + LONGEST_WEIGHT)
+    return Reference(total, weight, time, reference.active * 0.5 ** (seconds / PEAK_HALF_LIFE))
