@@ -1,28 +1,22 @@
-"""The loop between the feed and the step, and what it does when either is in trouble."""
+"""The consumer of events: it takes batches from the feed through the step."""
 
-import asyncio
 import time
 from typing import NamedTuple
 
-import structlog
-
 from headrace.arrays import Longs
 from headrace.errors import Outage
-from headrace.store.watermarks import Rewound
+from headrace.settings import Settings
+from headrace.store.store import Store
 from headrace_stream.announcing import Announcer
-from headrace_stream.backoff import Backoff
-from headrace_stream.bookmarks import Bookmarks
+from headrace_stream.consuming import Consumer
 from headrace_stream.health import Health
 from headrace_stream.intake import Intake
-from headrace_stream.kafka.feed import Feed, Fetched
+from headrace_stream.kafka.feed import Fetched
+from headrace_stream.kafka.topics import Topic
 from headrace_stream.metrics import Metrics
 from headrace_stream.overlap import overlapped
 from headrace_stream.step import Appended, Step
 from headrace_stream.step_thread import StepThread
-
-log = structlog.get_logger()
-
-_IDLE_SECONDS = 0.25
 
 
 class _Begun(NamedTuple):
@@ -32,79 +26,27 @@ class _Begun(NamedTuple):
     """None while the intake holds offsets back."""
 
 
-class Batches:
+class Batches(Consumer):
     """Runs what has arrived on `thread`, while the feed gathers more."""
 
     def __init__(
         self,
-        feed: Feed,
-        step: Step,
-        bookmarks: Bookmarks,
+        store: Store,
+        settings: Settings,
+        topic: Topic,
         thread: StepThread,
         health: Health,
         metrics: Metrics,
-        intake: Intake,
+        step: Step,
         announcer: Announcer | None,
     ) -> None:
-        self._feed = feed
-        self._step = step
-        self._bookmarks = bookmarks
-        self._thread = thread
-        self._health = health
-        self._metrics = metrics
-        self._intake = intake
-        self._announcer = announcer
+        super().__init__(store, settings, topic, thread.call, health)
+        self._metrics, self._step, self._announcer = metrics, step, announcer
+        self._intake = Intake(store, settings, metrics.tally)
 
-    async def run(self) -> None:
-        feed, health, backoff = self._feed, self._health, Backoff()
-        while True:
-            health.pulse()
-            try:
-                if feed.partitions is not None and not feed.placed:
-                    await self._place(feed.partitions)
-                if feed.partitions is not None and feed.placed:
-                    await asyncio.shield(self._next_batch())  # Stopping lets it finish.
-                    health.clear("batches")
-                    backoff.reset()
-                else:
-                    health.block("batches", "waiting for the group to assign partitions")
-                    await self._thread.call(self._step.catch_up, time.time_ns() // 1000)
-                    self._metrics.progressed()
-                await feed.wait(_IDLE_SECONDS)
-            except Rewound:
-                log.warning(
-                    "Redis went back to older data; writes that did not come through Kafka "
-                    "may be lost"
-                )
-                self._bookmarks.behind = True
-                feed.unplace()
-            except Outage as outage:
-                health.block("batches", str(outage))
-                self._metrics.outages += 1
-                feed.unplace()
-                await asyncio.sleep(backoff.after(outage))
-
-    async def _place(self, partitions: list[int]) -> None:
-        epoch = self._feed.epoch
-        if self._announcer:
-            await self._thread.call(self._announcer.mend)
-        if self._feed.epoch != epoch:
-            return
-        await self._bookmarks.place(self._feed, partitions, self._thread.call)
-        self._metrics.rewinds += self._bookmarks.behind
-        self._bookmarks.behind = False
-
-    async def _next_batch(self) -> None:
-        feed = self._feed
-        async with feed.busy:
-            if not feed.placed:
-                return
-            epoch = feed.epoch
-            batches = await feed.take()
-            await self._thread.call(overlapped, batches, self._append, self._publish)
-            # The only place where offsets become fit to commit: after everything is stored.
-            if feed.epoch == epoch and not self._intake.holding:
-                feed.finished = batches[-1].stops
+    def _store_all(self, batches: list[Fetched]) -> bool:
+        overlapped(batches, self._append, self._publish)
+        return not self._intake.holding
 
     def _append(self, batch: Fetched) -> _Begun:
         """With no records this still checks the watermarks."""
@@ -119,3 +61,27 @@ class Batches:
         if begun.stops is not None:
             self._bookmarks.published(begun.stops)
         self._metrics.progressed()
+
+    async def _place(self, partitions: list[int]) -> None:
+        epoch = self._feed.epoch
+        if self._announcer:
+            await self._call(self._announcer.mend)
+        if self._feed.epoch == epoch:
+            await super()._place(partitions)
+            self._metrics.rewinds += self._bookmarks.behind
+            self._bookmarks.behind = False
+
+    async def _unassigned(self) -> None:
+        await super()._unassigned()
+        self._metrics.partitions = len(self._feed.partitions or ())
+        await self._call(self._step.catch_up, time.time_ns() // 1000)
+        self._metrics.progressed()
+
+    def _failed(self, outage: Outage) -> None:
+        super()._failed(outage)
+        self._metrics.outages += 1
+
+    async def _topic_found(self) -> None:
+        self._metrics.partitions = len(self._feed.partitions or ())
+        self._metrics.lag = await self._feed.lag()
+        await super()._topic_found()

@@ -16,17 +16,15 @@ from headrace.settings import Settings
 from headrace.store.catalog_edits import Change, apply
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.store import Store
-from headrace.store.watermarks import Rewound
 from headrace_stream.backoff import Backoff
 from headrace_stream.bookmarks import Bookmarks
+from headrace_stream.consuming import Consumer
+from headrace_stream.health import Health
 from headrace_stream.intake import origin
-from headrace_stream.kafka.feed import Feed, Fetched
+from headrace_stream.kafka.feed import Fetched
 from headrace_stream.kafka.topics import Topic, Topics
-from headrace_stream.racing import first_of
 
 log = structlog.get_logger()
-
-_IDLE_SECONDS, _WATCH_SECONDS = 0.25, 1
 
 
 class CatalogTopic:
@@ -37,7 +35,6 @@ class CatalogTopic:
             raise HeadraceError("kafka_catalog_topic must differ from the other topics")
         own = {"kafka_topic": name, "kafka_group": f"{settings.kafka_group}-catalog"}
         self._store, self._settings = store, settings.model_copy(update=own)
-        self._decoder = Decoder(settings)
 
     async def run(self) -> None:
         backoff = Backoff()
@@ -45,44 +42,21 @@ class CatalogTopic:
             while True:
                 try:
                     topic = await topics.ensure(self._settings.kafka_topic, compacted=True)
-                    await self._stay(topics, topic, backoff)
+                    await _Changes(self._store, self._settings, topic).stay(topics)
                 except Outage as outage:
                     await asyncio.sleep(backoff.after(outage))
 
-    async def _stay(self, topics: Topics, topic: Topic, backoff: Backoff) -> None:
-        """One stay in the group, which lasts until an outage or the topic's deletion."""
-        feed = Feed(self._settings)
 
-        async def watch() -> None:
-            while (found := await topics.find(topic.name)) and found.id == topic.id:
-                await asyncio.sleep(_WATCH_SECONDS)
-            feed.unplace()
-            feed.finished = {}
+class _Changes(Consumer):
+    def __init__(self, store: Store, settings: Settings, topic: Topic) -> None:
+        # A health of its own: the worker is ready whether or not the catalogue's topic is.
+        super().__init__(store, settings, topic, asyncio.to_thread, Health())
+        self._store, self._settings, self._decoder = store, settings, Decoder(settings)
 
-        try:
-            await feed.start()
-            consuming = self._consume(feed, topic, backoff)
-            await first_of(consuming, feed.keep_fetching(), feed.keep_committing(), watch())
-        finally:
-            await feed.close()
-
-    async def _consume(self, feed: Feed, topic: Topic, backoff: Backoff) -> None:
-        bookmarks = Bookmarks(self._store, self._settings.kafka_group, topic)
-        while True:
-            try:
-                if feed.partitions is not None and not feed.placed:
-                    await bookmarks.place(feed, feed.partitions, asyncio.to_thread)
-                async with feed.busy:
-                    epoch, batches = feed.epoch, await feed.take() if feed.placed else []
-                    for batch in batches:
-                        await asyncio.to_thread(self._store_batch, batch, bookmarks)
-                    if batches and feed.epoch == epoch:
-                        feed.finished = batches[-1].stops
-                backoff.reset()
-                await feed.wait(_IDLE_SECONDS)
-            except Rewound:
-                log.warning("Redis went back to older data; reading the catalogue's gap again")
-                feed.unplace()
+    def _store_all(self, batches: list[Fetched]) -> bool:
+        for batch in batches:
+            self._store_batch(batch, self._bookmarks)
+        return True
 
     def _store_batch(self, batch: Fetched, bookmarks: Bookmarks) -> None:
         records, changes, letters = [], [], []

@@ -14,11 +14,9 @@ from headrace.store.store import Store
 from headrace_stream.announcing import Announcer
 from headrace_stream.backoff import Backoff
 from headrace_stream.batches import Batches
-from headrace_stream.bookmarks import Bookmarks
 from headrace_stream.catalog_topic import CatalogTopic
+from headrace_stream.consuming import WATCH_SECONDS
 from headrace_stream.health import Health
-from headrace_stream.intake import Intake
-from headrace_stream.kafka.feed import Feed
 from headrace_stream.kafka.sending import open_sender
 from headrace_stream.kafka.topics import Topic, Topics
 from headrace_stream.list_topic import ListTopic
@@ -30,8 +28,6 @@ from headrace_stream.step_thread import StepThread
 log = structlog.get_logger()
 
 Result = TypeVar("Result")
-
-_WATCH_SECONDS = 1
 
 
 class Worker:
@@ -84,34 +80,20 @@ class Worker:
             stack.push_async_callback(call, step.close)
             gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
 
+            async def stay() -> None:
+                topic, thread = await self._wait_for_topic(topics), self._thread
+                batches = Batches(
+                    store, settings, topic, thread, self.health, self.metrics, step, announce
+                )
+                await batches.stay(topics)
+
             async def consume_events() -> None:
                 while True:
-                    await self._patiently(self._consume, topics, store, step, announce)
+                    await self._patiently(stay)
 
             items = settings.kafka_catalog_topic
             catalog = [CatalogTopic(store, settings, items).run()] if items else []
             await first_of(consume_events(), *catalog)
-
-    async def _consume(
-        self, topics: Topics, store: Store, step: Step, announcer: Announcer | None
-    ) -> None:
-        """One stay in the consumer group, which lasts as long as the topic does."""
-        settings, health = self._settings, self.health
-        topic = await self._wait_for_topic(topics)
-        feed = Feed(settings)
-        bookmarks = Bookmarks(store, settings.kafka_group, topic)
-        intake = Intake(store, settings, self.metrics.tally)
-        batches = Batches(
-            feed, step, bookmarks, self._thread, health, self.metrics, intake, announcer
-        )
-        try:
-            await feed.start()
-            health.block("batches", "joining the consumer group")
-            health.clear("worker")
-            watching = self._watch(topics, topic, feed)
-            await first_of(batches.run(), feed.keep_fetching(), feed.keep_committing(), watching)
-        finally:
-            await feed.close()
 
     async def _wait_for_topic(self, topics: Topics) -> Topic:
         name, told = self._settings.kafka_topic, False
@@ -121,25 +103,8 @@ class Worker:
             if not told:
                 log.warning("The topic does not exist yet; waiting for it", topic=name)
                 told = True
-            await asyncio.sleep(_WATCH_SECONDS / 2)
+            await asyncio.sleep(WATCH_SECONDS / 2)
         return topic
-
-    async def _watch(self, topics: Topics, topic: Topic, feed: Feed) -> None:
-        """Keeps lag and readiness true, and returns when the topic has been deleted."""
-        while True:
-            self.metrics.partitions = len(feed.partitions or ())
-            try:
-                found = await topics.find(topic.name)
-                if found is None or found.id != topic.id:
-                    log.error("The topic was deleted; a new one is read from its start")
-                    feed.unplace()
-                    feed.finished = {}  # These offsets mean nothing in the next topic.
-                    return
-                self.metrics.lag = await feed.lag()
-                self.health.clear("kafka")
-            except Outage as outage:
-                self.health.block("kafka", str(outage))
-            await asyncio.sleep(_WATCH_SECONDS)
 
     async def _patiently(self, attempt: Callable[..., Awaitable[Result]], *given: Any) -> Result:
         backoff = Backoff()

@@ -126,7 +126,7 @@ def test_redis_swapped_unseen_between_lists_and_their_watermark(site, own_redis,
 
 
 def test_late_send_to_the_list_topic_is_mended_after_an_outage(site, monkeypatch):
-    site.configure(kafka_list_topic=f"{site.topic}-lists")
+    site.configure(kafka_list_topic=(lists := f"{site.topic}-lists"))
     send, woken, sent = Sender.send, threading.Event(), []
 
     async def late_and_cut_short(sender, records):
@@ -141,12 +141,15 @@ def test_late_send_to_the_list_topic_is_mended_after_an_outage(site, monkeypatch
     with site.worker() as held:
         site.click([("ann", "tea")])
         site.until(lambda: sent)
+        site.topic += "-other"  # The held worker must not see the next click, and so mend by luck.
+        site.configure(kafka_topic=site.topic, kafka_group=site.topic)
+        site.create_topic()
         with site.worker():
             site.click([("ann", "mug")])
-            site.settle()
+            site.settle(1)
             woken.set()
             site.until(lambda: held.metrics.outages and not held.health.obstacles())
-    assert json.loads(site.records(f"{site.topic}-lists")[-1].value) == site.list_of("ann")
+    assert json.loads(site.records(lists)[-1].value) == site.list_of("ann")
 
 
 def test_redis_outage_is_retried_shown_and_makes_no_dead_letter(site, own_redis):

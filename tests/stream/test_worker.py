@@ -1,5 +1,6 @@
 import asyncio
 import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -10,6 +11,7 @@ from aiokafka.partitioner import DefaultPartitioner
 from structlog.testing import capture_logs
 
 from headrace.events.memory import to_events
+from headrace.model.engine import Engine
 from headrace_batch.refit import refit
 from headrace_stream.kafka.sending import Sender
 from headrace_stream.produce import produce_events, produce_file
@@ -204,3 +206,20 @@ def test_backlog_in_overlapping_batches_ends_with_every_newest_list(site):
     with site.worker():
         site.settle()
     site.audit()
+
+
+def test_stuck_worker_still_answers_and_its_lag_rises(site, monkeypatch):
+    ranking, freed = Engine.ranking, threading.Event()
+
+    def stuck(*arguments):
+        freed.wait()
+        return ranking(*arguments)
+
+    with site.worker() as worker:
+        monkeypatch.setattr(Engine, "ranking", stuck)
+        try:
+            for lag in 3, 6:
+                site.click(site.crowd(1, first=lag))
+                site.until(lambda n=lag: site.scrape(worker)["headrace_consumer_lag_records"] == n)
+        finally:
+            freed.set()
