@@ -21,10 +21,12 @@ from unittest.mock import patch
 import numpy as np
 
 from headrace.events.files import read_events
+from headrace.model.engine import Engine
 from headrace.model.examples import answer_ranks
 from headrace.model.fitting import fit_until
 from headrace.model.ranker import Ranker
 from headrace.model.ranker_fitting import fit_ranker
+from headrace.model.replay import Replay
 from headrace.model.taste import arrange
 from headrace.settings.loading import load_settings
 from headrace.store.memory import MemoryHistories
@@ -51,7 +53,7 @@ def fit_and_try(histories, names, settings):
         return kept[0]
 
     with patch.object(trials, "fit_until", keeping):
-        return Trial.run(histories, names, settings), *kept
+        return Trial.run(Replay(Engine(settings), histories, names)), *kept
 
 
 def with_shuffled_factors(trial, incumbent, random):
@@ -74,7 +76,7 @@ def with_noisy_rankers(trial, examples, incumbent, random):
         patch.object(trials, "fit_ranker", fit_badly),
         patch.object(trial.engine, "ranker", ranker),
     ):
-        return judge(Trial.of(trial.replay, trial.names, examples), incumbent), loss
+        return judge(Trial.of(trial.replay, examples), incumbent), loss
 
 
 def spoil(ranker, examples, random):
