@@ -17,8 +17,8 @@ ROWS = {
     "Do lists foretell clicks?": [
         chart(
             "Live hit rate",
-            "How often a click was in that user's list just before it, and in the trending list, "
-            "over an hour's sample. The gap is what personal lists add.",
+            "How often a click was in that user's stored list, and in the trending list, "
+            "over an hour's sample. On a news site trending leads, since a stored list ages.",
             SHARE,
             {"{{list}}": HITS},
             width=12,

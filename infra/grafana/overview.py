@@ -16,14 +16,14 @@ COLD_START = (
 )
 COVERAGE = (
     "Catalogue coverage",
-    "The share of known items that are in one of the newest lists. It is low wherever most items "
-    "are old, as in news.",
+    "The share of active items that are in one of the newest lists. An item is active if it is "
+    "listed or had an event in the last week.",
     SHARE,
     {"{{stage}}": fleet("catalog_coverage_ratio")},
 )
 DRIFT = (
     "Coverage drift",
-    "Coverage against this site's own past. At -50%, lists hold half as many items as usual.",
+    "The distinct items in the newest lists, against this site's past. -50% is half as many.",
     SHARE,
     {"{{stage}}": fleet("coverage_drift")},
 )

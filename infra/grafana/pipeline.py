@@ -6,7 +6,7 @@ from panels import COUNT, RATE, SECONDS, chart, fleet, quantile, rate
 SPAN = "6h"
 
 EACH = "{{instance}}"
-OURS = '{job=~"headrace-.+"}'
+WORKERS = '{job="headrace-worker"}'
 
 ROWS = {
     "Workers": [
@@ -86,16 +86,16 @@ ROWS = {
             {EACH: "headrace_trail_lag_seconds"},
         ),
         chart(
-            "CPU",
+            "Workers' CPU",
             "Cores in use.",
             "none",
-            {EACH: f"rate(process_cpu_seconds_total{OURS}[$__rate_interval])"},
+            {EACH: f"rate(process_cpu_seconds_total{WORKERS}[$__rate_interval])"},
         ),
         chart(
-            "Memory",
+            "Workers' memory",
             "Resident memory. A process holds two generations while it loads a new one.",
             "bytes",
-            {EACH: f"process_resident_memory_bytes{OURS}"},
+            {EACH: f"process_resident_memory_bytes{WORKERS}"},
         ),
     ],
 }

@@ -38,8 +38,8 @@ ROWS = {
     "Night by night": [
         chart(
             "Gate scores",
-            "NDCG@10 on the same recent events, for the refit and its rivals. Higher is better. "
-            "Compare the lines with each other, not one night with another.",
+            "NDCG@10 on recent events; higher is better. Compare a rival with the refit_against "
+            "line of its name, which is scored on the same events.",
             "none",
             {"{{model}}": fleet("refit_gate_score", by="model")},
         ),
@@ -65,13 +65,13 @@ ROWS = {
         ),
         chart(
             "Item factor norms",
-            "The length of items' factors, by quantile. Near zero, an item has no taste signal.",
+            "The length of items' factors, by percentile. Near zero, an item has no taste signal.",
             "none",
-            {"{{quantile}}": fleet("item_factor_norm", by="quantile")},
+            {"{{percentile}}": fleet("item_factor_norm", by="percentile")},
         ),
         chart(
             "Items held down by the regulariser",
-            "The share of items with too few events to outweigh `regularization`.",
+            "The share of items whose factors are too short to outweigh `regularization`.",
             SHARE,
             {"items": fleet("regularized_items_ratio", by=None)},
         ),

@@ -102,8 +102,11 @@ groups:
           summary: Redis went back to older data.
           runbook: docs/runbook.md#headraceredisrewound
 
+      # A stalled worker has its own alert.
       - alert: HeadraceTrailBehind
-        expr: headrace_trail_lag_seconds > 60
+        expr: |
+          headrace_trail_lag_seconds > 60
+          unless time() - headrace_last_progress_timestamp_seconds > 60
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -129,6 +132,14 @@ groups:
         annotations:
           summary: One API request in 20 takes over 250 ms.
           runbook: docs/runbook.md#headraceapislow
+
+      - alert: HeadraceMonitoringFailing
+        expr: sum(increase(headrace_monitoring_errors_total[10m])) > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: The figures on lists cannot be worked out, so their alerts are blind.
+          runbook: docs/runbook.md#headracemonitoringfailing
 
   - name: headrace-refits
     rules:
@@ -220,15 +231,46 @@ groups:
         for: 1h
         labels: { severity: warning }
         annotations:
-          summary: The {{ $labels.stage }} lists cover under half of their usual share of the catalogue.
+          summary: The {{ $labels.stage }} lists hold under half as many distinct items as usual.
           runbook: docs/runbook.md#headracelistsnarrowed
 
-      - alert: HeadraceListsLoseToTrending
+      # The reference follows a slow decline, which therefore never shows as a large drift.
+      - alert: HeadraceListsNarrowing
+        expr: avg by (stage) (avg_over_time(headrace_coverage_drift[1d])) < -0.2
+        for: 3d
+        labels: { severity: warning }
+        annotations:
+          summary: The {{ $labels.stage }} lists have been a fifth narrower than usual for three days.
+          runbook: docs/runbook.md#headracelistsnarrowing
+
+      - record: headrace:list_click_overlap:ratio
         expr: |
-          sum(increase(headrace_live_hits_total{list="personal"}[1d]))
-          < 0.75 * sum(increase(headrace_live_hits_total{list="trending"}[1d])) - 20
+          1 - max by (stage) (headrace_list_click_divergence)
+          and max by (stage) (headrace_coverage_window_lists) >= 1000
+
+      - alert: HeadraceListsMissClicks
+        expr: |
+          headrace:list_click_overlap:ratio
+          < 0.67 * avg_over_time(headrace:list_click_overlap:ratio[7d] offset 6h)
         for: 1h
         labels: { severity: warning }
         annotations:
-          summary: Trending items foretell clicks clearly better than users' own lists do.
-          runbook: docs/runbook.md#headracelistslosetotrending
+          summary: The {{ $labels.stage }} lists have a third less in common with clicks than usual.
+          runbook: docs/runbook.md#headracelistsmissclicks
+
+      # Below 1 is normal on a news site, where a stored list ages and trending does not.
+      - record: headrace:personal_hits_per_trending_hit:ratio1d
+        expr: |
+          sum(increase(headrace_live_hits_total{list="personal"}[1d]))
+          / sum(increase(headrace_live_hits_total{list="trending"}[1d]))
+          and sum(increase(headrace_live_hits_total{list="trending"}[1d])) > 200
+
+      - alert: HeadraceHitRateFell
+        expr: |
+          headrace:personal_hits_per_trending_hit:ratio1d
+          < 0.67 * min_over_time(headrace:personal_hits_per_trending_hit:ratio1d[7d] offset 1d)
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: Against trending, lists foretell a third fewer clicks than on the week's worst day.
+          runbook: docs/runbook.md#headracehitratefell

@@ -1,6 +1,7 @@
 """Prometheus' programs, and what the repository gives them."""
 
 import json
+import os
 import subprocess
 import urllib.parse
 import urllib.request
@@ -25,7 +26,8 @@ def programs():
 def promtool(*arguments, text=None):
     """Gives whether it passed, and what it printed."""
     command = [programs() / "promtool", *arguments]
-    done = subprocess.run(command, input=text, capture_output=True, text=True)
+    thrifty = os.environ | {"GOGC": "800"}  # Or collecting garbage takes much of its time.
+    done = subprocess.run(command, input=text, capture_output=True, text=True, env=thrifty)
     return done.returncode == 0, done.stdout + done.stderr
 
 
@@ -62,7 +64,8 @@ class LocalPrometheus(Server):
         (self.directory / CONFIG.name).write_text(yaml.safe_dump(config))
         (self.directory / RULES.name).write_text(RULES.read_text())
         address = f"--web.listen-address={HOST}:{self.port}"
-        return [self._program, f"--config.file={CONFIG.name}", address]
+        data = "--storage.tsdb.path=data"  # Debian's default is under /var/lib.
+        return [self._program, f"--config.file={CONFIG.name}", address, data]
 
     def ask(self, path, **parameters):
         answer = fetch(self.port, f"/api/v1/{path}?{urllib.parse.urlencode(parameters)}")

@@ -119,20 +119,49 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, stage: published }
             exp_annotations:
-              summary: The published lists cover under half of their usual share of the catalogue.
+              summary: The published lists hold under half as many distinct items as usual.
               runbook: docs/runbook.md#headracelistsnarrowed
 
-  - name: personal lists lose clearly, but not when they are level
+  - name: lists narrow a little each day, but not for one narrow day
     interval: 30m
     input_series:
-      - { series: 'headrace_live_hits_total{list="trending"}', values: '0+100x100' }
-      - { series: 'headrace_live_hits_total{list="personal"}', values: '0+95x50 4780+30x50' }
+      - { series: 'headrace_coverage_drift{stage="served"}', values: '-0.3x48 0x96 -0.25x200' }
     alert_rule_test:
-      - { alertname: HeadraceListsLoseToTrending, eval_time: 25h, exp_alerts: [] }
-      - alertname: HeadraceListsLoseToTrending
-        eval_time: 48h
+      - { alertname: HeadraceListsNarrowing, eval_time: 72h, exp_alerts: [] }
+      - alertname: HeadraceListsNarrowing
+        eval_time: 168h
+        exp_alerts:
+          - exp_labels: { severity: warning, stage: served }
+            exp_annotations:
+              summary: The served lists have been a fifth narrower than usual for three days.
+              runbook: docs/runbook.md#headracelistsnarrowing
+
+  - name: lists part from clicks, on a site where they were never close
+    interval: 30m
+    input_series:
+      - { series: 'headrace_list_click_divergence{stage="served"}', values: '0.5x40 0.8x10' }
+      - { series: 'headrace_coverage_window_lists{stage="served"}', values: '10000x51' }
+    alert_rule_test:
+      - { alertname: HeadraceListsMissClicks, eval_time: 20h, exp_alerts: [] }
+      - alertname: HeadraceListsMissClicks
+        eval_time: 22h
+        exp_alerts:
+          - exp_labels: { severity: warning, stage: served }
+            exp_annotations:
+              summary: The served lists have a third less in common with clicks than usual.
+              runbook: docs/runbook.md#headracelistsmissclicks
+
+  - name: the hit rate halves, on a site where trending always leads
+    interval: 30m
+    input_series:
+      - { series: 'headrace_live_hits_total{list="trending"}', values: '0+100x150' }
+      - { series: 'headrace_live_hits_total{list="personal"}', values: '0+40x100 4015+15x50' }
+    alert_rule_test:
+      - { alertname: HeadraceHitRateFell, eval_time: 50h, exp_alerts: [] }
+      - alertname: HeadraceHitRateFell
+        eval_time: 72h
         exp_alerts:
           - exp_labels: { severity: warning }
             exp_annotations:
-              summary: Trending items foretell clicks clearly better than users' own lists do.
-              runbook: docs/runbook.md#headracelistslosetotrending
+              summary: Against trending, lists foretell a third fewer clicks than on the week's worst day.
+              runbook: docs/runbook.md#headracehitratefell

@@ -185,6 +185,20 @@ tests:
               summary: One API request in 20 takes over 250 ms.
               runbook: docs/runbook.md#headraceapislow
 
+  - name: monitoring keeps failing, but not once
+    interval: 1m
+    input_series:
+      - { series: 'headrace_monitoring_errors_total', values: '0 0 1x15 2+1x40' }
+    alert_rule_test:
+      - { alertname: HeadraceMonitoringFailing, eval_time: 10m, exp_alerts: [] }
+      - alertname: HeadraceMonitoringFailing
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The figures on lists cannot be worked out, so their alerts are blind.
+              runbook: docs/runbook.md#headracemonitoringfailing
+
   - name: a refit fails
     interval: 1m
     input_series:

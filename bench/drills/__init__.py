@@ -1,0 +1,1 @@
+"""Faults in a replayed log, and the alerts that they raise."""
