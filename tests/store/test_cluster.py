@@ -3,7 +3,7 @@
 import io
 import time
 from contextlib import closing
-from itertools import count, islice
+from itertools import chain, count, islice
 
 import pytest
 
@@ -19,12 +19,13 @@ from headrace.store.marks import NEVER, Filter
 from headrace.store.purging import purge
 from headrace.store.recent import recent_events
 from headrace.store.restoring import restore
+from headrace.store.scanning import scan_keys
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress, Rewound, Span
 from headrace_batch.exporting import export_events
 from headrace_cli.servers import LocalCluster, free_port
 from store.batches import batch, items_of
-from store.test_erasures import publish
+from store.test_erasures import now, publish, request
 
 ROWS = [(f"user {number}", f"item {number}") for number in range(600)]
 USERS = [user for user, _ in ROWS]
@@ -184,6 +185,37 @@ def test_user_whose_link_was_lost_gets_lists_again(spread):
     spread.server.call(("DEL", spread.server.keys.accounts, spread.server.keys.aliases))
     publish(spread, spread.histories.append(batch([("ann", "x")])))
     assert publish(spread, spread.histories.append(batch([("ann", "y")]))) == [True]
+
+
+@pytest.mark.parametrize("lost", [["phone"], ["ann"], ["meta"], ["meta", "phone"]])
+def test_request_to_forget_is_whole_again_whichever_share_was_lost(spread, lost):
+    keys, asked = spread.server.keys, now()
+    spread.histories.append(batch([("ann", "x"), ("phone", "y")]))
+    spread.aliases.link("phone", "ann")
+    stems = [keys.stems[-1] if each == "meta" else keys.of(each).stem for each in lost]
+    with spread.server.session() as session:
+        saved = {key: session.call(("DUMP", key)) for key in chain(*scan_keys(session, *stems))}
+        spread.histories.append(forgetting := batch([request(asked, sent=asked)]))
+        session.pipeline(*(("DEL", key) for key in chain(*scan_keys(session, *stems))))
+        session.pipeline(*(("RESTORE", key, 0, dump) for key, dump in saved.items()))
+        spread.histories.append(forgetting)
+        left = [session.call(("DUMP", key)) for key in chain(*scan_keys(session, *keys.stems))]
+    assert not list(spread.histories.events()) and spread.aliases.family("ann") == ("ann",)
+    assert b"phone" not in b"".join(left)
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_redelivered_request_to_forget_spares_a_later_link(spread, cluster, restored, tmp_path):
+    settings, asked = Settings(redis_url=cluster.url), now()
+    spread.histories.append(batch([("ann", "x"), ("phone", "y")]))
+    spread.histories.append(forgetting := batch([request(asked, sent=asked)]))
+    spread.aliases.link("phone", "ann")
+    if restored:
+        back_up(spread, tmp_path / "backup")
+        restore(settings := Settings(redis_url=cluster.url, key_prefix="copy"), tmp_path / "backup")
+    with Store.open(settings) as store:
+        store.histories.append(forgetting)
+        assert items_of(store.histories.read(["ann"]).histories, "y") == [["y"]]
 
 
 def test_failover_of_one_master_ends_the_session_and_the_store_follows():

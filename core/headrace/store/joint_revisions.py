@@ -56,7 +56,7 @@ def part(session: Session, keys: KeyNames, users: Sequence[str]) -> None:
 def drop_orphans(session: Session, keys: KeyNames, users: Sequence[str]) -> None:
     """Removes revisions whose links are gone, which would refuse their users' lists for ever.
 
-    A cluster leaves such revisions when the node that holds the links goes back by itself.
+    A cluster leaves such revisions when the links, or one bucket, go back alone.
     """
     if joint := list(read_revisions(session, keys, users)):
         families = find_families(session, keys, joint)

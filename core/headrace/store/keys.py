@@ -81,6 +81,8 @@ class KeyNames:
 
         self.blob = meta + "blob:"
         """A blob's id follows."""
+        self.receipt = meta + "receipt:"
+        """A hash of the request follows."""
         self.format = meta + "format"
         self.state = meta + "state"
         self.trail = meta + "trail"

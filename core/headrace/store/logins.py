@@ -13,7 +13,7 @@ from headrace.store.bars import latest, read_marks, sent_times
 from headrace.store.clock import erasure_stamp
 from headrace.store.dead_letters import DeadLetters
 from headrace.store.forgetting import Requests
-from headrace.store.joint_revisions import part, renew
+from headrace.store.joint_revisions import drop_orphans, part, renew
 from headrace.store.keys import KeyNames
 from headrace.store.links import (
     MAX_ALIASES,
@@ -23,6 +23,7 @@ from headrace.store.links import (
     unlink_command,
 )
 from headrace.store.marks import ALWAYS, Mark
+from headrace.store.receipts import Receipt
 from headrace.store.scanning import STEP
 from headrace.store.server import Session
 
@@ -34,6 +35,7 @@ class Logins:
 
     def __init__(self, session: Session, keys: KeyNames, dead_letters: DeadLetters) -> None:
         self._session, self._keys, self._dead_letters = session, keys, dead_letters
+        self._has_receipts = len(keys.buckets) > 1
         self.linked: list[str] = []
         self.erased: list[str] = []
         """Those who were forgotten because a linked id asked for it."""
@@ -42,7 +44,9 @@ class Logins:
         """Makes the links and the erasures, and returns the events without the links."""
         session, keys = self._session, self._keys
         links, requests = events.links(), Requests(events)
-        if links.any() or (requests.users and session.call(any_links_command(keys))):
+        if links.any() or (
+            requests.users and (self._has_receipts or session.call(any_links_command(keys)))
+        ):
             rows = np.flatnonzero(links | (events.item == FORGET))
             in_order = rows[np.argsort(events.time[rows], kind="stable")].tolist()
             for are_links, run in groupby(in_order, links.__getitem__):
@@ -93,11 +97,34 @@ class Logins:
         families = find_families(session, keys, users)
         marks, now = self._marks(users)
         for row, user, mark in zip(rows.tolist(), users, marks, strict=True):
-            if user in families and Requests(events, {user: row}).is_new(user, mark, now):
-                others = {other: row for other in families[user] if other != user}
-                Requests(events, others).carry_out(session, keys, self._dead_letters)
-                dissolve(session, keys, families[user])
-                self.erased += others
+            family = families.get(user, ())
+            is_due = bool(family) and Requests(events, {user: row}).is_new(user, mark, now)
+            if not self._has_receipts:
+                if is_due:
+                    self._erase(events, row, user, family, unlink=family)
+                continue
+            receipt = Receipt(session, keys, user, events.fingerprint[row : row + 1])
+            named = receipt.read()
+            if named is None and family and not is_due:
+                is_due = receipt.is_lost(mark, int(events.time[row]), now)
+            linked = family if is_due else ()
+            if (
+                others := self._erase(events, row, user, [*(named or ()), *linked], linked)
+            ) != named:
+                receipt.write(others)
+
+    def _erase(
+        self, events: Events, row: int, asker: str, ids: Sequence[str], unlink: Sequence[str]
+    ) -> list[str]:
+        """Those of `ids` who did not ask, and returns them."""
+        others = {other: row for other in ids if other != asker}
+        Requests(events, others).carry_out(self._session, self._keys, self._dead_letters)
+        if unlink:
+            dissolve(self._session, self._keys, unlink)
+        elif others:
+            drop_orphans(self._session, self._keys, [asker, *others])
+        self.erased += others
+        return list(others)
 
     def _marks(self, users: Sequence[str]) -> tuple[list[Mark], int]:
         keys = self._keys

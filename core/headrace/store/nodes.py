@@ -1,8 +1,6 @@
 """The servers behind `redis_url`: one, or a cluster's masters and the slots that each holds."""
 
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from typing import Any
@@ -14,6 +12,22 @@ from headrace.errors import HeadraceError
 from headrace.settings.store import StoreSettings
 from headrace.store.pools import address_of, open_pool, seed_hosts
 from headrace.store.session import Session
+
+
+class _Lease:
+    """A pooled connection. Every call takes one, and a generator would be slower."""
+
+    def __init__(self, pool: ConnectionPool) -> None:
+        self._pool = pool
+
+    def __enter__(self) -> Session:
+        self._connection: Any = self._pool.get_connection()
+        return Session(self._connection)
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            self._connection.disconnect()  # Replies may be left unread.
+        self._pool.release(self._connection)
 
 
 class Nodes:
@@ -30,17 +44,8 @@ class Nodes:
         self.stale = False
         """Set after a failure, which may mean that `owners` has changed."""
 
-    @contextmanager
-    def session(self, address: str) -> Iterator[Session]:
-        pool = self._pools.get(address) or self._pools[self._add(address)]
-        connection: Any = pool.get_connection()
-        try:
-            yield Session(connection)
-        except BaseException:
-            connection.disconnect()  # Replies may be left unread.
-            raise
-        finally:
-            pool.release(connection)
+    def session(self, address: str) -> _Lease:
+        return _Lease(self._pools.get(address) or self._pools[self._add(address)])
 
     def discover(self) -> None:
         """Asks any node that answers whether it is in a cluster, and who holds each slot."""

@@ -32,8 +32,9 @@ def read_short(
             ("GETRANGE", keys.of(users[at]).history + users[at], history.size - TRAILER, -1)
             for at, history in held.items()
         ]
-        session.send(*read_commands(groups), *ends, *last)
-        replies, tails, answers = map(session.receive_many, (len(groups), len(ends), len(last)))
+        replies = session.pipeline(*read_commands(groups), *ends, *last)
+        first, stop = len(groups), len(groups) + len(ends)
+        replies, tails, answers = replies[:first], replies[first:stop], replies[stop:]
         stored, current = read_replies(groups, replies), True
         for (at, history), tail in zip(held.items(), tails, strict=True):
             stored.insert(at, tail[TRAILER:])

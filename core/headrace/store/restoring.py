@@ -20,6 +20,7 @@ from headrace.store.joint_revisions import renew
 from headrace.store.links import link_command
 from headrace.store.marks import ALWAYS, Mark, bucket_number
 from headrace.store.naming import name_commands
+from headrace.store.receipts import RESTORED
 from headrace.store.scanning import scan_keys
 from headrace.store.server import Command, Server, Session, script
 from headrace.store.store import RESTORING, check_server, store_format
@@ -64,7 +65,7 @@ class _Restore:
         keys = self._keys
         # Marks go in first, since they apply to the rest, and positions last.
         writers: dict[str, tuple[Any, Callable[[Any], object]]] = {
-            "clock": (_Fields, partial(self._put_fields, [keys.state])),
+            "clock": (_Fields, self._put_clock),
             "erasures": (_Fields, partial(self._put_fields, [b.erasures for b in keys.buckets])),
             "marks": (_Fields, self._put_marks),
             "names": (_Fields, self._put_names),
@@ -110,8 +111,11 @@ class _Restore:
             raise HeadraceError("another process has taken the store over, so this restore stops")
 
     def _put_fields(self, keys: Sequence[str], rows: _Fields) -> None:
-        flat = [part for row in rows for part in row]
-        self._session.pipeline(*(("HSET", key, *flat) for key in keys))
+        commands: list[Command] = [("HSET", key, *chain.from_iterable(rows)) for key in keys]
+        self._session.pipeline(*commands)
+
+    def _put_clock(self, rows: _Fields) -> None:
+        self._put_fields([self._keys.state], [*rows, (RESTORED, dict(rows)[b"stamp"])])
 
     def _put_marks(self, rows: _Fields) -> None:
         buckets, shares = self._keys.buckets, defaultdict(list)

@@ -29,7 +29,7 @@ class Session:
 
     def pipeline(self, *commands: Command) -> list[Any]:
         self.send(*commands)
-        return self.receive_many(len(commands))
+        return [self.receive() for _ in commands]
 
     def send(self, *commands: Command) -> None:
         """Redis works on them while the caller goes on. Each needs its `receive`, in order."""
