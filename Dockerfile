@@ -17,7 +17,7 @@ ENV NUMBA_CPU_FEATURES="" \
 
 FROM base AS build
 # `headrace compile` runs the real code against a Redis of its own.
-RUN apt-get update && apt-get install --yes --no-install-recommends redis-server
+RUN apt-get update && apt-get install --yes --no-install-recommends binutils redis-server
 RUN pip install --no-cache-dir uv
 ENV UV_PYTHON=/opt/headrace/bin/python UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
 WORKDIR /source
@@ -26,8 +26,9 @@ COPY pyproject.toml ./
 RUN python -m venv --without-pip /opt/headrace \
     && uv pip install --requirements pyproject.toml \
     && uv pip uninstall py-rattler jgo \
-    && rm -r /opt/headrace/lib/python*/site-packages/numba/tests \
-    && find /opt/headrace -path "*/scipy/*" -name tests -prune -exec rm -r {} +
+    && cd /opt/headrace/lib/python*/site-packages \
+    && find numba scipy -name tests -prune -exec rm -r {} + \
+    && find llvmlite uvloop ./*polars* -name "*.so" -exec strip {} +
 COPY . .
 RUN uv pip install --no-deps . && headrace compile
 

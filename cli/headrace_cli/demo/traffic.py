@@ -56,7 +56,7 @@ def send_traffic(url: str, settings: Settings, stop: threading.Event) -> None:
         open_shop(store, settings, shoppers)
     log.info("Sending the shop's traffic", events_a_second=EVENTS_A_SECOND)
     while not stop.wait(1 - time.time() % 1):
-        now = int(time.time())
+        now = round(time.time())
         try:
             client.post("events", [browse(client, each) for each in shoppers.between(now - 1, now)])
         except Outage as outage:
