@@ -1,6 +1,6 @@
 """Spark's side of `dask_refit.py als`. It needs only pyspark and NumPy.
 
-One iteration with each block count warms the JVM and chooses the count for the timed fit.
+A fit of a sample warms the JVM. Given several block counts, one iteration of each chooses one.
 """
 
 import json
@@ -39,10 +39,15 @@ def main(folder, job):
         seconds = time.perf_counter() - start
         return seconds, model
 
+    def trial(blocks):
+        seconds, _ = fit(entries, blocks, 1)
+        print(f"Spark with {blocks} blocks: {seconds:.1f} s for one iteration", flush=True)
+        return seconds
+
     fit(entries.sample(0.05, seed=0), job["cores"], 1)
-    trials = {blocks: round(fit(entries, blocks, 1)[0], 1) for blocks in job["blocks"]}
-    print("Spark's seconds for one iteration, by block count:", trials, flush=True)
-    seconds, model = fit(entries, min(trials, key=trials.get), job["iterations"])
+    blocks = min(job["blocks"], key=trial) if job["blocks"][1:] else job["blocks"][0]
+    seconds, model = fit(entries, blocks, job["iterations"])
+    print(f"Spark with {blocks} blocks: {seconds:.1f} s for the fit", flush=True)
     (folder / "seconds").write_text(str(seconds))
     model.userFactors.write.parquet(str(folder / "users"))
     model.itemFactors.write.parquet(str(folder / "items"))

@@ -8,11 +8,11 @@ import sys
 import numpy as np
 import polars as pl
 import pytest
+from distributed import LocalCluster
 from redis import Redis
 from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
-from batch.dask_cluster import local_cluster
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
 from headrace.model import fitting
@@ -38,13 +38,16 @@ EVERYTHING = 2**62
 
 @pytest.fixture(scope="module")
 def scheduler():
-    with local_cluster(2) as running:
+    # Without a host, Dask opens a socket towards a public address to learn its own.
+    loopback = {"host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit=None, **loopback) as running:
         yield running
 
 
 @pytest.fixture
 def shared(settings, scheduler, monkeypatch):
     """Settings for Dask, with bounds so small that this log exceeds them all."""
+    scheduler.wait_for_workers(2)
     monkeypatch.setattr(fitting, "LONGEST_TAIL", 3_000)
     monkeypatch.setattr("headrace_batch.gate.incumbent.LONGEST_TAIL", 3_000)
     monkeypatch.setattr(timeline, "CHUNK", 1_000)
@@ -183,6 +186,12 @@ def test_refit_survives_a_worker_killed_in_mid_fit(store, settings, shared, sche
     assert [line["event"] for line in logs].count("a Dask worker was lost") == 1
     assert generation.events == len(DISTINCT) and status(store).serving == 1
     assert generation.gate.faults == () and generation.gate.scores.trending.low > 0
+
+
+def test_worker_with_another_version_is_refused(shared, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "0.0.1")
+    with pytest.raises(HeadraceError, match=r"install Headrace 0\.0\.1"):
+        on_cluster(census, shared, EVERYTHING)
 
 
 def test_unreachable_scheduler_is_an_outage_and_is_recorded(store, settings, monkeypatch):

@@ -14,7 +14,7 @@ from headrace.model.timeline import Timeline
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.settings.store import StoreSettings
-from headrace_batch.distributed.share import Parcel, Share, read
+from headrace_batch.distributed.share import Parcel, Share, installed_version, read
 from headrace_batch.distributed.timeline import SharedTimeline
 
 Result = TypeVar("Result")
@@ -99,7 +99,7 @@ class DaskShares:
         return len(self._addresses)
 
     def timeline(self, settings: Settings, cut: int) -> SharedTimeline:
-        self._actors = [self._wait(future) for future in self._futures]
+        self._meet()
         # Kafka's and the API's secrets stay here.
         store, model = (
             kind.model_construct(**{name: getattr(settings, name) for name in kind.model_fields})
@@ -121,6 +121,19 @@ class DaskShares:
             raise ShareLost(str(error)) from None
         return [self._wait(reply).content for reply in replies]
 
+    def _meet(self) -> None:
+        ours = installed_version()
+        mend = f"install Headrace {ours} for the scheduler and every worker"
+        try:
+            self._actors = [self._wait(future) for future in self._futures]
+        except (ImportError, RuntimeError) as error:
+            raise HeadraceError(
+                f"the Dask cluster cannot load the refit: {error}; {mend}"
+            ) from None
+        for address, theirs in zip(self._addresses, self.ask(installed_version), strict=True):
+            if theirs != ours:
+                raise HeadraceError(f"the Dask worker at {address} has Headrace {theirs}; {mend}")
+
     def _wait(self, reply: Any) -> Any:
         """Dask alone would wait for ever for a task that is tied to a dead worker."""
         while True:
@@ -130,11 +143,6 @@ class DaskShares:
                 self._check()
             except (OSError, CancelledError) as error:
                 raise ShareLost(str(error)) from None
-            except ImportError as error:
-                raise HeadraceError(
-                    f"a Dask worker cannot run the refit: {error}; install this same Headrace on "
-                    "every worker"
-                ) from None
 
     def _check(self) -> None:
         if any(future.status in ("lost", "cancelled") for future in self._futures):

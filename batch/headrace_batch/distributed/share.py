@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib import metadata
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -67,6 +68,10 @@ class Outline(NamedTuple):
     user: Longs
     place: Longs
     """In its user's history."""
+
+
+def installed_version(_: Share | None = None) -> str:
+    return metadata.version("headrace")
 
 
 def read(
