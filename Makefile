@@ -18,6 +18,7 @@ lint: .venv/installed
 
 docs: .venv/installed
 	$(BIN)/python tests/cli/test_settings_page.py
+	$(BIN)/python infra/grafana/build.py
 
 chaos: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m chaos $(OPTIONS)
