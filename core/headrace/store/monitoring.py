@@ -27,7 +27,7 @@ return 1
 
 class Listed(NamedTuple):
     fallback: bool
-    items: Sequence[int]
+    items: Keys
     """Keys, since a new generation renumbers the rows."""
 
 
@@ -56,7 +56,7 @@ class Monitoring:
         self._shape = f"{window}x{list_size}"
 
     def add_lists(self, stage: str, lists: Sequence[Listed]) -> None:
-        packed = [bytes([each.fallback]) + np.array(each.items, _KEY).tobytes() for each in lists]
+        packed = [bytes([each.fallback]) + each.items.astype(_KEY).tobytes() for each in lists]
         self._push(stage, packed)
 
     def add_clicks(self, items: Sequence[int]) -> None:

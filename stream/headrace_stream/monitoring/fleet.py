@@ -4,6 +4,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+import numpy as np
+
+from headrace.model.items import Items
 from headrace.model.lists import TRENDING, Lists
 from headrace.names import name_key
 from headrace.settings import Settings
@@ -14,7 +17,7 @@ from headrace_stream.monitoring.series import Reading
 from headrace_stream.monitoring.shelf import Shelf
 from headrace_stream.monitoring.survey import survey
 
-SAMPLES_A_SECOND = 500
+SAMPLES_A_SECOND = 200
 """A busy process thins its lists and clicks to this, so that a window holds every process's."""
 SURVEY_SECONDS = 10
 
@@ -26,19 +29,21 @@ class Fleet:
 
     def __init__(self, settings: Settings, clock: Clock) -> None:
         self._clock, self._size, self._k = clock, settings.coverage_window, settings.list_size
-        self._lists: dict[str, deque[tuple[bool, list[str], list[int]]]] = {
-            stage: deque(maxlen=self._size) for stage in STAGES
-        }
+        self._lists = {stage: deque[Listed](maxlen=self._size) for stage in STAGES}
         self._clicks: deque[int] = deque(maxlen=self._size)
         self._allowances = {stage: self._allowance() for stage in STAGES}
         self.click_allowance = self._allowance()
         self._unsurveyed: set[str] = set()
 
-    def add_lists(self, stage: str, lists: Lists, users: Sequence[int]) -> None:
-        if some := self._allowances[stage].take(len(users)):
-            for user in users[some]:
-                rows = lists.rows[user, : lists.lengths.item(user)].tolist()[: self._k]
-                self._lists[stage].append((lists.sources.item(user) == TRENDING, lists.names, rows))
+    def add_lists(self, stage: str, items: Items, lists: Lists, users: Sequence[int]) -> None:
+        if not (some := self._allowances[stage].take(len(users))):
+            return
+        keys = items.keys
+        if lists.names is not items.names:  # They were ranked along with a caller's own ids.
+            keys = np.array([name_key(name) for name in lists.names], np.uint64)
+        for user in users[some]:
+            rows = lists.rows[user, : min(lists.lengths.item(user), self._k)]
+            self._lists[stage].append(Listed(lists.sources.item(user) == TRENDING, keys[rows]))
 
     def add_clicks(self, items: list[int]) -> None:
         self._clicks.extend(items)
@@ -49,11 +54,7 @@ class Fleet:
         shared.add_clicks(_drained(self._clicks))
         for stage, waiting in self._lists.items():
             if lists := _drained(waiting):
-                keyed = [
-                    Listed(fallback, [name_key(names[row]) for row in rows])
-                    for fallback, names, rows in lists
-                ]
-                shared.add_lists(stage, keyed)
+                shared.add_lists(stage, lists)
                 self._unsurveyed.add(stage)
             due = stage in self._unsurveyed
             if shelf and due and shared.claim(stage, now, 0 if last else SURVEY_SECONDS):
@@ -68,7 +69,8 @@ class Fleet:
         return [*surveyed, *_store_readings(store)]
 
     def _allowance(self) -> Allowance:
-        return Allowance(self._clock, SAMPLES_A_SECOND, max(self._size, SAMPLES_A_SECOND))
+        burst = max(self._size, SAMPLES_A_SECOND)
+        return Allowance(self._clock, SAMPLES_A_SECOND, burst, least=SAMPLES_A_SECOND // 4)
 
 
 def _drained(waiting: deque[Held]) -> list[Held]:

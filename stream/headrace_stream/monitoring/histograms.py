@@ -19,7 +19,7 @@ class Histograms:
     """One for each set of labels, which only one thread may write to."""
 
     def __init__(self, name: str, bounds: tuple[float, ...]) -> None:
-        self._name, self._bounds = name, bounds
+        self._name, self._bounds, self._edges = name, bounds, np.array(bounds)
         self._counts: dict[tuple[str, ...], list[int]] = defaultdict(
             lambda: [0] * (len(bounds) + 1)
         )
@@ -31,8 +31,8 @@ class Histograms:
 
     def observe_all(self, labels: tuple[str, ...], seconds: Doubles) -> None:
         counts = self._counts[labels]
-        for bucket, count in enumerate(np.bincount(np.searchsorted(self._bounds, seconds))):
-            counts[bucket] += int(count)
+        for bucket, count in enumerate(np.bincount(self._edges.searchsorted(seconds)).tolist()):
+            counts[bucket] += count
         self._sums[labels] += float(seconds.sum())
 
     def stopwatch(self, running: bool) -> Callable[[str], None]:

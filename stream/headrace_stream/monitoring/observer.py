@@ -67,7 +67,7 @@ class Observer:
         self.generation = 0
         self.shelf: Shelf | None = None
         self.caught_up_at: float | None = None
-        self._judged = Allowance(clock, CLICKS_JUDGED_A_SECOND, burst=128, least=16)
+        self._judged = Allowance(clock, CLICKS_JUDGED_A_SECOND, burst=128, least=32)
 
     @harmless
     def caught_up(self, live: LiveEngine, now: int) -> None:
@@ -80,17 +80,18 @@ class Observer:
         histories, counts = snapshot.histories, self.counts
         fresh = np.flatnonzero(histories.fresh)
         bounds = fresh.searchsorted(histories.offsets)
-        added, rows = np.diff(bounds), engine.items.rows(histories.item[fresh])
-        fitted = np.count_nonzero((rows >= 0) & (rows < engine.fitted_items))
-        counts["unknown_item_events_total",] += len(fresh) - int(fitted)
-        whole = added == np.diff(histories.offsets) + histories.omitted()
-        counts["new_user_events_total",] += int(np.count_nonzero(added[whole]))
+        rows = engine.items.rows(histories.item[fresh]).view(np.uint32)  # Unknown is then highest.
+        counts["unknown_item_events_total",] += int(np.count_nonzero(rows >= engine.fitted_items))
+        older = histories.offsets - bounds  # An abridged history keeps some of its older rows.
+        active, new = bounds[1:] > bounds[:-1], older[1:] == older[:-1]
+        counts["new_user_events_total",] += int(np.count_nonzero(active & new))
         if some := self.fleet.click_allowance.take(len(fresh)):
             liked = type_weights(histories.kind[fresh[some]], self.settings) > 0
             self.fleet.add_clicks(histories.item[fresh[some][liked]].tolist())
-        firsts = fresh[bounds[:-1][(added > 0) & ~whole]]
-        if some := self._judged.take(len(firsts)):
-            hits = judge(store, engine, snapshot, firsts[some], self.settings.list_size, now)
+        returning = active > new
+        if some := self._judged.take(int(np.count_nonzero(returning))):
+            firsts = fresh[bounds[:-1][returning][some]]
+            hits = judge(store, engine, snapshot, firsts, self.settings.list_size, now)
             counts["live_clicks_total",] += hits.clicks
             counts["live_hits_total", "personal"] += hits.personal
             counts["live_hits_total", "trending"] += hits.trending
@@ -114,4 +115,4 @@ class Observer:
             for cause, count in causes(engine, histories, cold, up).items():
                 self.counts["fallback_lists_total", stage, cause] += count
         self.counts["lists_total", stage, "personal"] += personal
-        self.fleet.add_lists(stage, lists, users)
+        self.fleet.add_lists(stage, engine.items, lists, users)

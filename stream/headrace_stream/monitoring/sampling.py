@@ -9,7 +9,7 @@ Clock = Callable[[], float]
 class Allowance:
     """Lets everything through until `rate` a second is passed, so the cost has a ceiling."""
 
-    def __init__(self, clock: Clock, rate: float, burst: int, least: int = 1) -> None:
+    def __init__(self, clock: Clock, rate: float, burst: int, least: int) -> None:
         self._clock, self._rate, self._burst, self._least = clock, rate, burst, least
         self._left, self._at = float(burst), clock()
 
