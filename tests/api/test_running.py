@@ -53,7 +53,7 @@ def test_serve_answers_from_its_processes_and_counts_its_lists_before_it_stops(
 ):
     keys = {"HEADRACE_API_READ_KEY": "r" * 20, "HEADRACE_API_WRITE_KEY": "w" * 20}
     with subprocess.Popen(
-        [sys.executable, "-m", "headrace_cli", "serve", "--port", "0"],
+        [sys.executable, "-m", "headrace_cli", "serve", "--port", "0", "--set", "api_processes=2"],
         env=os.environ | as_environment(shop.settings) | keys | {"HEADRACE_METRICS_PORT": "0"},
         cwd=tmp_path,
         stderr=subprocess.PIPE,

@@ -16,7 +16,7 @@ class ApiSettings(Section):
     api_port: int = Field(8000, ge=0, le=65535)
     """Its port; 0 is any free one."""
     api_processes: int = Field(2, ge=1, le=256)
-    """How many processes answer. Each holds the model in memory."""
+    """How many processes answer; unset, one on a single core. Each holds the model in memory."""
     api_read_key: SecretStr | None = None
     """The key for lists and items: 16 characters or more. Separate several by commas."""
     api_write_key: SecretStr | None = None
