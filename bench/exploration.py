@@ -22,8 +22,8 @@ START = 1_700_000_000
 
 
 class Shop:
-    def __init__(self, share, seed):
-        self.random, self.settings = np.random.default_rng(seed), Settings(explore_share=share)
+    def __init__(self, settings, seed):
+        self.random, self.settings = np.random.default_rng(seed), settings
         items = OLD_ITEMS + NEW_A_ROUND * ROUNDS
         self.topic, self.appeal = (
             self.random.integers(TOPICS, size=items),
@@ -48,29 +48,39 @@ class Shop:
         events = to_events(frame, self.settings)
         return Lessons.of(self.store.append(events, self.now), events.names, self.settings)
 
+    def refit(self):
+        self.engine = fit(*self.store.everything(), self.settings, self.catalog)
+
+    def visit(self):
+        """Some users are shown their lists. Gives those, and what their clicks taught."""
+        self.engine.use_catalog(self.catalog)
+        users = self.random.choice(USERS, VISITORS, replace=False)
+        histories = self.store.read(list(map(str, users)))
+        lists = self.engine.answer(histories, [Query(K, explore=True)] * VISITORS, self.now)
+        lessons = self.click(users.repeat(K), np.array(lists.names, int)[lists.rows].ravel())
+        self.engine.learn(lessons)
+        return lists, lessons
+
     def run(self):
         """Clicks a list, and the shares of all items and of the new ones that were shown."""
         clicks, shown = 0, np.zeros(len(self.topic), bool)
         for round_ in range(ROUNDS):
             if round_ % ROUNDS_A_REFIT == 0:
-                engine = fit(*self.store.everything(), self.settings, self.catalog)
+                self.refit()
             self.stock(NEW_A_ROUND)
-            engine.use_catalog(self.catalog)
-            users = self.random.choice(USERS, VISITORS, replace=False)
-            histories = self.store.read(list(map(str, users)))
-            lists = engine.answer(histories, [Query(K, explore=True)] * VISITORS, self.now)
-            items = np.array(lists.names, int)[lists.rows].ravel()
-            shown[items] = True
-            lessons = self.click(users.repeat(K), items)
+            lists, lessons = self.visit()
+            shown[np.array(lists.names, int)[lists.rows]] = True
             clicks += len(lessons.columns.item)
-            engine.learn(lessons)
         return clicks / (ROUNDS * VISITORS), shown.mean(), shown[OLD_ITEMS:].mean()
 
 
 def main():
     print("| share | clicks a list | against none | items shown | new items shown |")
     print("|---|---|---|---|---|")
-    runs = {share: np.array([Shop(share, seed).run() for seed in SEEDS]) for share in SHARES}
+    runs = {
+        share: np.array([Shop(Settings(explore_share=share), seed).run() for seed in SEEDS])
+        for share in SHARES
+    }
     for share, results in runs.items():
         clicks, shown, new = results.mean(0)
         changes = results[:, 0] / runs[0][:, 0] - 1

@@ -1,9 +1,11 @@
 """The fleet's figures, held against NumPy and SciPy on a real Redis."""
 
 import json
+import re
 import signal
 from collections import Counter
 from contextlib import ExitStack, closing
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -23,6 +25,7 @@ from headrace_stream import health
 from headrace_stream.metrics import Metrics
 from headrace_stream.monitoring.fleet import SAMPLES_A_SECOND
 from headrace_stream.monitoring.monitor import STALE_SECONDS
+from headrace_stream.monitoring.series import COUNTERS, GAUGES, HISTOGRAMS
 from headrace_stream.monitoring.survey import REFERENCE_HALF_LIFE
 from headrace_stream.step import Step
 
@@ -288,6 +291,12 @@ def test_fault_in_monitoring_costs_no_list(start, monkeypatch):
     process.click(strangers("ab"))
     assert json.loads(process.store.lists.read(["fan of a"])[0])["items"][0]["item"] == "b"
     assert process.scrape(sync=False)["monitoring_errors_total"] == 2
+
+
+def test_every_series_is_defined_in_the_docs():
+    page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    named = {name.removesuffix("_total") for name in re.findall(r"`(\w+)[`{]", page)}
+    assert {heading.split()[0] for heading in GAUGES | COUNTERS | HISTOGRAMS} <= named
 
 
 def test_stalled_worker_is_neither_alive_nor_ready(monkeypatch):
