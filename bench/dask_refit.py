@@ -77,6 +77,7 @@ def compare_refits(store, settings, given):
             flush=True,
         )
 
+    headrace(settings, "refit")  # So that both have a current generation to be judged against.
     run("local", settings)
     with dask(settings, given.workers) as (cluster, shared):
         run("Dask's coordinator", shared)

@@ -114,12 +114,15 @@ class DaskShares:
     def ask_each(
         self, work: Callable[..., Result], arguments: Sequence[Sequence[object]]
     ) -> list[Result]:
+        calls = [Parcel((work, own)) for own in arguments]
         try:
-            pairs = zip(self._actors, arguments, strict=True)
-            replies = [actor.run(Parcel((work, own))) for actor, own in pairs]
+            replies = [actor.run(call) for actor, call in zip(self._actors, calls, strict=True)]
         except RuntimeError as error:  # How an actor says that its worker is gone.
             raise ShareLost(str(error)) from None
-        return [self._wait(reply).content for reply in replies]
+        results = [self._wait(reply).take() for reply in replies]
+        for call in calls:
+            call.take()
+        return results
 
     def _meet(self) -> None:
         ours = installed_version()

@@ -22,11 +22,16 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Parcel:
     """Dask would take a bare tuple or list apart, and change its type on the way."""
 
     content: Any
+
+    def take(self) -> Any:
+        """Empties it. Dask keeps calls and replies in cycles, until Python next collects those."""
+        content, self.content = self.content, None
+        return content
 
 
 class Share:
@@ -34,7 +39,7 @@ class Share:
     factors: "ShareFactors"
 
     def run(self, call: Parcel) -> Parcel:
-        work, arguments = call.content
+        work, arguments = call.take()
         return Parcel(work(self, *arguments))
 
 
