@@ -10,6 +10,8 @@ from structlog.testing import capture_logs
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
 from headrace.model import indexing
+from headrace.model.engine import Engine
+from headrace.model.replay import Replay
 from headrace.store import refits
 from headrace.store.answers import fresh_list
 from headrace.store.following import Follower
@@ -93,7 +95,8 @@ def test_one_refit_at_a_time_however_long_it_takes(store, settings, monkeypatch)
             with pytest.raises(HeadraceError, match="another refit"):
                 rival(store, settings)
 
-    run_trial(*store.histories.everything(0), settings)  # Compiles before the short lock is taken.
+    # Compiles before the short lock is taken.
+    run_trial(Replay(Engine(settings), *store.histories.everything(0)))
     monkeypatch.setattr(refits, "LOCK_SECONDS", 1)
     while_fitting(monkeypatch, intrude)
     assert refit(store, settings).number == 1
