@@ -8,6 +8,7 @@ from headrace.events.values import event_type
 from headrace.settings.section import Section
 
 Signal = Literal["fold_in", "sgd", "covisitation", "trend", "ranker"]
+Challenger = Literal["user-knn", "item-knn", "svd++", "bpr", "fpmc", "fm", "ease"]
 
 DEFAULT_WEIGHTS = {"view": 1.0, "click": 1.0, "cart": 2.0, "purchase": 3.0, "dislike": -1.0}
 
@@ -15,6 +16,8 @@ DEFAULT_WEIGHTS = {"view": 1.0, "click": 1.0, "cart": 2.0, "purchase": 3.0, "dis
 class ModelSettings(Section):
     weights: dict[str, float] = DEFAULT_WEIGHTS
     """Weights of event types, added to the defaults. Negative is a dislike; other types weigh 0."""
+    rating_scale: tuple[float, float] | None = None
+    """The lowest and highest rating, such as [1, 5]. Any event with a value is then a rating."""
     repeats: bool = False
     """Whether a list may hold items that its user has seen. Disliked items stay out."""
     repeat_after_days: dict[str, Annotated[float, Field(ge=0, le=36_500)]] = Field({})
@@ -25,6 +28,8 @@ class ModelSettings(Section):
     """The share of the API's slots that go to little-shown items."""
     signals: list[Signal] = Field(list(get_args(Signal)))
     """What the engine uses. Leave one out to see with `headrace evaluate` what it adds."""
+    challengers: list[Challenger] = Field([])
+    """Further models that each refit fits, as more signals for the ranker, such as ["ease"]."""
     factors: int = Field(64, ge=1, le=1024)
     """The rank of the ALS model."""
     alpha: float = Field(5, gt=0)
@@ -44,6 +49,18 @@ class ModelSettings(Section):
     @classmethod
     def _keep_default_weights(cls, weights: dict[str, float]) -> dict[str, float]:
         return DEFAULT_WEIGHTS | {event_type(name): weight for name, weight in weights.items()}
+
+    @field_validator("rating_scale")
+    @classmethod
+    def _put_low_first(cls, scale: tuple[float, float] | None) -> tuple[float, float] | None:
+        if scale and not -1e9 <= scale[0] < scale[1] <= 1e9:
+            raise ValueError("give the lowest rating and then a higher one, each within 1e9 of 0")
+        return scale
+
+    @field_validator("challengers")
+    @classmethod
+    def _name_each_once(cls, names: list[Challenger]) -> list[Challenger]:
+        return list(dict.fromkeys(names))
 
     @field_validator("repeat_after_days")
     @classmethod
