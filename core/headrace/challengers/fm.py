@@ -1,0 +1,37 @@
+"""A factorisation machine over a user, an item and the item's catalogue features."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from headrace.model.ratings.model import RatingModel
+from headrace.model.ratings.sides import Traits
+
+
+@dataclass(eq=False)
+class FactorizationMachine(RatingModel):
+    """Biased factorisation in which an item with the features x has the vector
+
+        its own  +  the sum of x_f v_f,
+
+    so an item that few have rated, or nobody, borrows from those like it. These are the terms of
+    Rendle's (2010) machine, less the products of an item's features with each other and with the
+    item: those are the same for every user, and so are left to the item's bias.
+
+    Each feature is scaled to a largest size of 1. Without features, this is `BiasedMF`.
+    """
+
+    feature_regularization: float = 1
+    """The ridges on a v, as a multiple of those on an item with no ratings."""
+
+    def _traits(self, matrix: csr_array, features: csr_array | None) -> tuple[None, Traits | None]:
+        if features is None or not features.nnz:
+            return None, None
+        # Only the columns in use get vectors: hashed features leave most of theirs empty.
+        used, columns = np.unique(features.indices, return_inverse=True)
+        largest = np.full(len(used), np.finfo(np.float32).tiny)
+        np.maximum.at(largest, columns, abs(features.data))
+        entries = features.data / largest[columns], columns, features.indptr
+        scaled = csr_array(entries, (features.shape[0], len(used)))
+        return None, Traits(scaled, self.feature_regularization)

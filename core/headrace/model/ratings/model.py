@@ -1,0 +1,165 @@
+"""Biased matrix factorisation, and what SVD++ and the factorisation machine share with it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import ClassVar, Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from headrace.arrays import Doubles, Floats, Ints
+from headrace.challengers.base import Model
+from headrace.errors import HeadraceError
+from headrace.model.ratings.descent import Descent
+from headrace.model.ratings.items import HIGH, LOW, MEAN, SPREAD, RatedItems
+from headrace.model.ratings.noise import Noise, hold_out
+from headrace.model.ratings.scale import checked_scale, measured_scale
+from headrace.model.ratings.sides import Side, Traits
+from headrace.model.simd import padded
+
+Sweep = Callable[[Floats, bool], None]
+"""Improves both sides under these ridges. The flag says that the fit is about to end."""
+
+_START_SPREAD = 0.1
+_PRIOR_COUNT = 100
+_LAST_SWEEPS = 2
+_PROGRESS = 0.98
+_MOST_EXTENSION = 20
+_PREDICTED_AT_ONCE = 1 << 14
+
+
+@dataclass(eq=False)
+class RatingModel(Model):
+    """rating = mean + user's bias + item's bias + user's factors · item's factors"""
+
+    needs_ratings: ClassVar[bool] = True
+    predicts_ratings: ClassVar[bool] = True
+
+    factors: int = 15
+    """With the bias, 15, 31 or 63 fill whole vectors."""
+    regularization: float = 0.1
+    """A row's ridge is this times (100 + its count of ratings) times the noise."""
+    bias_regularization: float = 4
+    """A bias's ridge is this times the noise."""
+    iterations: int = 8
+    """Sweeps over both sides. More follow while each still cuts the held-out error by 2%."""
+    scale: tuple[float, float] | None = None
+    """What predictions are clipped to: by default, the lowest and highest rating fitted."""
+    seed: int = 0
+    user_vectors: Floats = field(init=False, repr=False)
+    """Each user's bias and then their factors, and last a row of zeros for strangers."""
+    rated: RatedItems = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.scale = checked_scale(self.scale)
+        for name in "regularization", "bias_regularization":
+            if getattr(self, name) == 0:
+                raise HeadraceError(f"{name} must be above 0, or a rarely rated item has no bound")
+
+    def _traits(
+        self, matrix: csr_array, features: csr_array | None
+    ) -> tuple[Traits | None, Traits | None]:
+        """The users' and the items'."""
+        return None, None
+
+    def _solver(self, users: Side, items: Side, random: np.random.Generator) -> Sweep:
+        def alternate(ridges: Floats, ending: bool) -> None:
+            for side, fixed in (users, items), (items, users):
+                side.improve_traits(ridges)
+                side.solve(fixed, ridges)
+
+        return alternate
+
+    def _fit(self, matrix: csr_array, times: Doubles | None, features: csr_array | None) -> None:
+        random, width = np.random.default_rng(self.seed), padded(1 + self.factors)
+        scale = measured_scale(matrix.data, self.scale)
+        standard = (matrix.data.astype(np.float64) - scale[MEAN]) / scale[SPREAD]
+        whole = csr_array((standard, matrix.indices, matrix.indptr), matrix.shape)
+        user_traits, item_traits = self._traits(matrix, features)
+        users = Side(matrix.shape[0], width, user_traits)
+        items = Side(matrix.shape[1], width, item_traits)
+        start = random.random((matrix.shape[1], self.factors), np.float32) - np.float32(0.5)
+        start *= (self.popularity > 0)[:, None] * np.float32(_START_SPREAD)
+        items.vectors[:, 1 : 1 + self.factors] = start
+
+        def solver(cells: csr_array) -> Sweep:
+            users.observe(cells)
+            items.observe(cells.T.tocsr())
+            return self._solver(users, items, random)
+
+        rest, probes = hold_out(whole, random)
+        sweep, noise = solver(rest), Noise()
+        for done in count(1):
+            sweep(self._ridges(noise), False)
+            before, noise = noise, probes.noise(users.vectors, items.vectors)
+            allowed = _MOST_EXTENSION if noise.of_all < _PROGRESS * before.of_all else 1
+            if done + _LAST_SWEEPS >= allowed * self.iterations:
+                break
+        sweep, ridges = solver(whole), self._ridges(noise)
+        for _ in range(_LAST_SWEEPS):
+            sweep(ridges, True)
+        self.user_vectors = np.pad(users.vectors, ((0, 1), (0, 0)))
+        self.rated = RatedItems(items.vectors, items.counts, users.trait_vectors, scale, ridges)
+
+    def _ridges(self, noise: Noise) -> Floats:
+        # A ridge is the noise's variance over a factor's, which goes as the root of its part's.
+        each = self.regularization * noise.of_all / np.sqrt(noise.of_biases)
+        bias = self.bias_regularization * noise.of_all
+        return np.array([bias, _PRIOR_COUNT * each, each], np.float32)
+
+    def _predict(self, rows: Ints, columns: Ints) -> Floats:
+        ratings = np.empty(len(rows), np.float32)
+        for first in range(0, len(rows), _PREDICTED_AT_ONCE):
+            span = slice(first, first + _PREDICTED_AT_ONCE)
+            users, known = self.user_vectors.take(rows[span], 0), columns[span] >= 0
+            items = np.zeros_like(users)
+            items[known] = self.rated.vectors.take(columns[span][known], 0)
+            ratings[span] = self._clipped(users, items)
+        return ratings
+
+    def _score_items(self, items: Ints, values: Floats) -> Floats:
+        return self._clipped(self.rated.fold_in(items, values), self.rated.vectors)
+
+    def _clipped(self, users: Floats, items: Floats) -> Floats:
+        return self.rated.rate(users, items).clip(*self.rated.scale[[LOW, HIGH]]).astype(np.float32)
+
+    def _signal(self) -> RatedItems:
+        # A copy, since whoever takes it goes on learning in it.
+        return RatedItems(*(array.copy() for array in self.rated))
+
+
+@dataclass(eq=False)
+class BiasedMF(RatingModel):
+    """Predicts ratings, or completes any sparse matrix, from its stored cells alone.
+
+    With the ratings standardised, it minimises
+
+        sum of squared errors  +  sum of bias ridge * bias²  +  sum of ridge * |factors|²
+
+    by alternating least squares with ridges that grow with a row's count (Zhou, Wilkinson,
+    Schreiber and Pan, 2008), or by Funk's gradient descent. The ridges follow the noise, which
+    the early sweeps measure on a few held-out cells; the last two sweeps see every cell.
+
+    >>> stars = csr_array([[5, 4, 1], [5, 0, 2], [4, 5, 0]])
+    >>> liked, disliked = BiasedMF().fit(stars).predict([1, 2], [1, 2])
+    >>> bool(liked > disliked)
+    True
+    """
+
+    solver: Literal["als", "sgd"] = "als"
+    learning_rate: float = 0.04
+    """For SGD, whose sweep is five passes over the ratings."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.learning_rate == 0:
+            raise HeadraceError("learning_rate must be above 0, or nothing is learned")
+
+    def _solver(self, users: Side, items: Side, random: np.random.Generator) -> Sweep:
+        if self.solver == "als":
+            return super()._solver(users, items, random)
+        descent, rate = Descent(users, items, random), self.learning_rate
+        # Shorter steps at the end settle the jitter that long ones leave.
+        return lambda ridges, ending: descent.sweep(ridges, rate / 5 if ending else rate)

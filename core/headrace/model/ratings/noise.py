@@ -1,0 +1,59 @@
+"""How much of the ratings no model could predict, judged on cells that the fit has not seen.
+
+Stars are mostly noise and need strong ridges; a matrix of low rank has none and needs weak ones.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from headrace.arrays import Doubles, Floats, Ints, Longs
+from headrace.model.ratings.items import deviations
+
+_MOST_PROBES = 3000
+_PROBE_SHARE = 0.08
+# With weaker ridges than these would give, float32 cannot solve a row that has few ratings.
+_LEAST_NOISE = 1e-4
+
+
+class Noise(NamedTuple):
+    """Mean squared errors, as shares of the ratings' variance."""
+
+    of_biases: float = 1
+    """What the biases alone leave."""
+    of_all: float = 1
+    """What biases and factors leave."""
+
+
+class Probes(NamedTuple):
+    rows: Longs
+    columns: Ints
+    values: Doubles
+
+    def noise(self, users: Floats, items: Floats) -> Noise:
+        """The factors' part counts at its best scale, or ridges that crush it would never ease."""
+        users, items = users.take(self.rows, 0), items.take(self.columns, 0)
+        biases = users[:, 0] + items[:, 0]
+        left, part = self.values - biases, (deviations(users, items) - biases).astype(np.float64)
+        total, count = float(left @ left), len(left)
+        explained = max(float(left @ part), 0) ** 2 / (float(part @ part) + 1e-30)
+        # A few probes can be lucky, so a small matrix is taken to be noisier than they say.
+        doubt = 1 / (1 + count) ** 2
+        return Noise(
+            *(e / max(count, 1) + doubt + _LEAST_NOISE for e in (total, total - explained))
+        )
+
+
+def hold_out(matrix: csr_array, random: np.random.Generator) -> tuple[csr_array, Probes]:
+    """The matrix without a few of its cells, and those cells."""
+    count = min(int(matrix.nnz * _PROBE_SHARE), _MOST_PROBES)
+    places = np.sort(random.choice(matrix.nnz, count, replace=False))
+    rows = np.searchsorted(matrix.indptr, places, "right") - 1
+    starts = matrix.indptr - np.cumsum(np.bincount(rows + 1, minlength=len(matrix.indptr)))
+    rest = (
+        np.delete(matrix.data, places),
+        np.delete(matrix.indices, places),
+        starts.astype(np.int32),
+    )
+    return csr_array(rest, matrix.shape), Probes(rows, matrix.indices[places], matrix.data[places])
