@@ -102,6 +102,8 @@ class Model(ABC):
     def recommend(self, row: int, k: int = 10) -> Top:
         """The `k` best items that the row lacks. Among equals, the more popular comes first."""
         check_setting("k", int, k)
+        if np.ndim(row):
+            raise HeadraceError(f"recommend takes one row, not {np.size(row)}; call it for each")
         row = int(indices_of(row, self._shape()[0], "row"))
         scores, unseen = self._score_row(row), np.ones(self._shape()[1], np.bool_)
         unseen[self._row(row)[0]] = False

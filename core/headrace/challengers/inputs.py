@@ -55,7 +55,10 @@ def likes_of(cells: csr_array) -> csr_array:
 def values_of(values: Any, name: str) -> Floats:
     given = np.asarray(values)
     if given.dtype.kind not in "biuf" or not (
-        -_LARGEST_VALUE < float(given.min(initial=0)) <= float(given.max(initial=0)) < _LARGEST_VALUE
+        -_LARGEST_VALUE
+        < float(given.min(initial=0))
+        <= float(given.max(initial=0))
+        < _LARGEST_VALUE
     ):
         raise HeadraceError(
             f"{name} has a value that is NaN, too large or no number; "

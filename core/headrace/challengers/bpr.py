@@ -1,0 +1,135 @@
+"""Factors that are fitted to put each liked item above one that the user lacks."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+from scipy.sparse import csr_array
+from threadpoolctl import threadpool_limits
+
+from headrace.arrays import Doubles, Floats, Ints
+from headrace.challengers.base import Model
+from headrace.challengers.inputs import likes_of
+from headrace.challengers.pairwise import Factors, climb, place_rivals
+from headrace.challengers.signal import ItemSignal, blank_signal, score_all
+from headrace.errors import HeadraceError
+from headrace.kernels import side_by_side
+from headrace.model.simd import aligned_zeros, padded
+
+_START_SPREAD = 0.1
+_FOLD_IN_USERS = 20_000
+_CELLS_AT_ONCE = 4096
+
+
+@dataclass(eq=False)
+class BPR(Model):
+    """Bayesian personalised ranking (Rendle, Freudenthaler, Gantner and Schmidt-Thieme, 2009).
+
+    Each positive cell is one like. An epoch meets each like once, against a rival drawn evenly from
+    all items, and the learning rate falls in a line towards 0. A large log gets fewer epochs: as
+    many as fit in `max_steps`, and at least one. One thread takes the steps while another draws
+    the next rivals, so the result depends on the seed alone.
+
+    >>> model = BPR(epochs=200).fit(csr_array([[1, 1, 0, 0], [0, 0, 1, 1]] * 9 + [[1, 0, 0, 0]]))
+    >>> model.recommend(18, 1).items.tolist()
+    [1]
+    """
+
+    factors: int = 64
+    learning_rate: float = 0.1
+    regularization: float = 0.01
+    epochs: int = 60
+    max_steps: int = 40_000_000
+    seed: int = 0
+    fitted: Factors = field(init=False, repr=False)
+    history: Floats = field(init=False, repr=False)
+    newest: Ints = field(init=False, repr=False)
+
+    def _order(self, likes: csr_array, times: Doubles | None) -> tuple[Ints, Ints, int]:
+        """The item before each like, each user's newest, and how many factors transitions have."""
+        return np.full(likes.nnz, -1, np.int32), np.full(likes.shape[0], -1, np.int32), 0
+
+    def _fit(self, matrix: csr_array, times: Doubles | None, features: csr_array | None) -> None:
+        likes, random = likes_of(matrix), np.random.default_rng(self.seed)
+        liked_at = None if times is None else times[matrix.data > 0]
+        previous, self.newest, rank = self._order(likes, liked_at)
+        (users, items), counts = likes.shape, np.diff(likes.indptr)
+        start = partial(_noise, random)
+        self.fitted = Factors(
+            start(users, self.factors),
+            start(items, rank),
+            start(items, self.factors, rank),
+            np.zeros(items, np.float32),
+        )
+        # No step reaches these, and noise would be taken for taste.
+        self.fitted.users[counts == 0] = 0
+        self.fitted.last[np.bincount(previous + 1, minlength=items + 1)[1:] == 0] = 0
+        owners = np.repeat(np.arange(users, dtype=np.int32), counts)
+        if likes.nnz:
+            self._train(likes, np.stack([owners, previous, likes.indices], 1, dtype="i4"), random)
+        if not all(np.abs(part).max(initial=0) < 1e6 for part in self.fitted):
+            raise HeadraceError("the factors grew without bound; lower learning_rate")
+        self.history = _history_vectors(likes, self.fitted)
+
+    def _train(self, likes: csr_array, triples: Ints, random: np.random.Generator) -> None:
+        epochs, items = max(1, min(self.epochs, self.max_steps // likes.nnz)), likes.shape[1]
+        places, shuffled = random.permutation(likes.nnz).astype(np.int32), np.empty_like(triples)
+        shuffled[places], rivals = triples, np.empty((2, likes.nnz), np.int32)
+
+        def draw(epoch: int) -> None:
+            drawn, marks = random.integers(0, items, likes.nnz, np.int32), np.full(items, -1, "i4")
+            place_rivals(likes.indptr, likes.indices, drawn, places, marks, rivals[epoch % 2])
+
+        draw(0)
+        for epoch in range(epochs):
+            rate, ridge = np.float32(
+                [self.learning_rate * (1 - epoch / epochs), self.regularization]
+            )
+            steps = partial(climb, self.fitted, shuffled, rivals[epoch % 2], rate, ridge)
+            side_by_side(partial(draw, epoch + 1), steps)
+
+    def _predict(self, rows: Ints, columns: Ints) -> Floats:
+        users, last, targets, bias = self.fitted
+        scores = np.zeros(len(rows), np.float32)
+        scores[columns >= 0] = bias[columns[columns >= 0]]
+        known = np.flatnonzero((rows >= 0) & (columns >= 0))
+        for first in range(0, len(known), _CELLS_AT_ONCE):
+            cells = known[first : first + _CELLS_AT_ONCE]
+            newest = self.newest[rows[cells]]
+            context = np.hstack([users[rows[cells]], last[newest] * (newest >= 0)[:, None]])
+            scores[cells] += np.einsum("ij,ij->i", context, targets[columns[cells]])
+        return scores
+
+    def _score_items(self, items: Ints, values: Floats) -> Floats:
+        return score_all(self._signal(), items[values > 0][::-1])
+
+    def _signal(self) -> ItemSignal:
+        _, last, targets, bias = self.fitted
+        blank = blank_signal(len(bias))
+        return blank._replace(bias=bias, targets=targets, history=self.history, last=last)
+
+
+def _noise(random: np.random.Generator, rows: int, *ranks: int) -> Floats:
+    """Blocks of columns side by side, each padded to whole vectors with zeros, which stay zero."""
+    used = np.concatenate([np.arange(padded(rank)) < rank for rank in ranks])
+    noise = random.random(dtype=np.float32, out=aligned_zeros(rows, len(used)))
+    noise -= 0.5
+    noise *= used * np.float32(_START_SPREAD)
+    return noise
+
+
+def _history_vectors(likes: csr_array, fitted: Factors) -> Floats:
+    """Vectors whose sum over a user's n items, over sqrt(n), comes near the user's own factors.
+
+    They are the items' targets under the one linear map that does so best, by least squares.
+    """
+    sample = slice(None, None, len(fitted.users) // _FOLD_IN_USERS + 1)
+    some, width = likes[sample], fitted.users.shape[1]
+    targets = fitted.targets[:, :width]
+    sums = some @ targets / np.sqrt(np.maximum(np.diff(some.indptr), 1))[:, None]
+    # BLAS rounds differently with each number of threads.
+    with threadpool_limits(1, "blas"):
+        gram = sums.T @ sums
+        ridge = (np.trace(gram) / width * 0.01 + 1e-9) * np.eye(width)
+        mapping = np.linalg.solve(gram + ridge, sums.T @ fitted.users[sample]).astype(np.float32)
+        return np.matmul(targets, mapping, out=aligned_zeros(*targets.shape))

@@ -1,0 +1,167 @@
+"""Cosine and Pearson similarity of sparse vectors, one against all, by an inverted index."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Floats, Ints
+from headrace.kernels import inline, lean
+from headrace.model.selection import select_best
+from headrace.model.simd import LANES, Pointer, pointer
+
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class Rows(NamedTuple):
+    """A CSR matrix."""
+
+    starts: Ints
+    columns: Ints
+    values: Floats
+
+
+class Index(NamedTuple):
+    postings: Rows
+    """The vectors' transpose."""
+    norms: Floats
+    shrinkage: np.float32
+    """Above 0."""
+    pearson: bool
+
+
+class Scratch(NamedTuple):
+    sums: Floats
+    """Zero between uses. For Pearson, four a vector: of a b, a², b² and 1."""
+    others: Ints
+    scores: Floats
+    chosen: Ints
+
+
+def scratch_for(index: Index) -> Scratch:
+    room = len(index.norms) + LANES
+    sums = np.zeros(room * (4 if index.pearson else 1), np.float32)
+    return Scratch(sums, np.empty(room, np.int32), np.empty(room, np.float32), np.empty(room, "i4"))
+
+
+@lean
+def _compare(index: Index, queries: Rows, query: int, own: int, scratch: Scratch) -> int:
+    """Lists other vectors than `own` with their similarity, and returns how many. The rest have 0.
+
+    cosine  = a . b / (|a| |b| + shrinkage)
+    Pearson = a . b / (|a| |b|) * (n - 1) / (n - 1 + shrinkage), all over the n shared columns
+    """
+    starts, holders = pointer(index.postings.starts, 0), pointer(index.postings.columns, 0)
+    values, norms = pointer(index.postings.values, 0), pointer(index.norms, 0)
+    sums, others = pointer(scratch.sums, 0), pointer(scratch.others, 0)
+    scores, everyone, shrinkage = pointer(scratch.scores, 0), len(index.norms), index.shrinkage
+    visits, square, found = 0, 0.0, 0
+    for entry in range(queries.starts[query], queries.starts[query + 1]):
+        column, a = queries.columns[entry], queries.values[entry]
+        visits += starts[column + 1] - starts[column]
+        square += a * a
+        if index.pearson:
+            for at in range(starts[column], starts[column + 1]):
+                four, b = pointer(sums, 4 * holders[at]), values[at]
+                four[0], four[1] = four[0] + a * b, four[1] + a * a
+                four[2], four[3] = four[2] + b * b, four[3] + _ONE
+        else:
+            for at in range(starts[column], starts[column + 1]):
+                sums[holders[at]] += a * values[at]
+    if own >= 0:
+        sums[4 * own if index.pearson else own] = 0
+
+    # The sums are collected by whichever is shorter: all vectors, or the same walk again.
+    norm = np.float32(np.sqrt(square))
+    if visits * (1 if index.pearson else 4) >= everyone:
+        if index.pearson:
+            for other in range(everyone):
+                scores[other] = _take_pearson(pointer(sums, 4 * other), shrinkage)
+        else:
+            for other in range(everyone):
+                scores[other], sums[other] = sums[other] / (norm * norms[other] + shrinkage), _ZERO
+        for other in range(everyone):
+            others[other] = other
+        return everyone
+    for entry in range(queries.starts[query], queries.starts[query + 1]):
+        column = queries.columns[entry]
+        for at in range(starts[column], starts[column + 1]):
+            other = holders[at]
+            if index.pearson:
+                score = _take_pearson(pointer(sums, 4 * other), shrinkage)
+            else:
+                score, sums[other] = sums[other] / (norm * norms[other] + shrinkage), _ZERO
+            others[found], scores[found] = other, score
+            found += score > 0
+    return found
+
+
+@inline
+def _take_pearson(four: Pointer, shrinkage: np.float32) -> np.float32:
+    spread, support = np.sqrt(four[1]) * np.sqrt(four[2]), four[3] - _ONE
+    score = four[0] / spread * (support / (support + shrinkage)) if spread > 0 else _ZERO
+    four[0] = four[1] = four[2] = four[3] = _ZERO
+    return np.float32(score)
+
+
+@lean
+def _choose(scratch: Scratch, length: int, quota: int) -> int:
+    """As `select_best`, but never more than `quota`."""
+    found = select_best(scratch.scores, length, quota, scratch.chosen)
+    scores, chosen = pointer(scratch.scores, 0), pointer(scratch.chosen, 0)
+    while found > quota:
+        # Positive floats order as their bits do, so one minimum finds the weakest and its place.
+        weakest = 2**63 - 1
+        for place in range(found):
+            bits = np.int64(np.float32(scores[chosen[place]]).view(np.int32))
+            weakest = min(weakest, bits << 32 | place)
+        found -= 1
+        chosen[weakest & 0xFFFFFFFF] = chosen[found]
+    return found
+
+
+@lean
+def find_nearest(
+    index: Index, queries: Rows, own: Ints, first: int, scratch: Scratch, out: Ints, weights: Floats
+) -> None:
+    """Fills each row of `out`, in no order, with the nearest to the queries from `first` on."""
+    for row in range(len(out)):
+        length = _compare(index, queries, first + row, own[first + row], scratch)
+        for slot in range(_choose(scratch, length, out.shape[1])):
+            place = scratch.chosen[slot]
+            out[row, slot], weights[row, slot] = scratch.others[place], scratch.scores[place]
+
+
+@lean
+def vote(
+    index: Index,
+    vectors: Rows,
+    residuals: Rows,
+    rows: Ints,
+    columns: Ints,
+    quota: int,
+    scratch: Scratch,
+    similarity: Floats,
+    out: Floats,
+) -> None:
+    """out[c] = the mean, by similarity, of the residuals of rows[c]'s nearest in columns[c].
+
+    `residuals` is laid out as the postings are. Equal rows that stand together are compared once.
+    """
+    for cell in range(len(out)):
+        if cell == 0 or rows[cell] != rows[cell - 1]:
+            for other in range(len(similarity)):
+                similarity[other] = 0
+            row = np.int64(rows[cell])
+            for place in range(_compare(index, vectors, row, rows[cell], scratch)):
+                similarity[np.uint32(scratch.others[place])] = scratch.scores[place]
+        start = residuals.starts[columns[cell]]
+        length = residuals.starts[columns[cell] + 1] - start
+        voters, scores = pointer(residuals.columns, start), pointer(scratch.scores, 0)
+        for place in range(length):
+            scores[place] = similarity[np.uint32(voters[place])]
+        votes = weight = 0.0
+        for slot in range(_choose(scratch, length, quota)):
+            place = scratch.chosen[slot]
+            votes += scores[place] * residuals.values[start + place]
+            weight += scores[place]
+        out[cell] = votes / weight if weight > 0 else 0
