@@ -68,10 +68,8 @@ def purge(
     events = losers = 0
     with open_list_topic(store, settings, wanted=not dry_run) as topic:
         for removed in purging.purge(store.server, wanted, users, dry_run):
-            events, losers = (
-                events + sum(removed.values()),
-                losers + sum(map(bool, removed.values())),
-            )
+            events += sum(removed.values())
+            losers += sum(map(bool, removed.values()))
             if topic:
                 topic.mirror(list(removed), {})
     return Purged(events, losers)

@@ -29,7 +29,6 @@ class ListTopic:
         """Sends `sent`, and for the other `users` what Redis has: their list, or a tombstone.
 
         Kafka has no conditional write, so another worker's newer list may land before ours.
-
         Hence each acknowledged send is compared with Redis, and mended, until the two agree.
         """
         while users:

@@ -22,7 +22,7 @@ from headrace_stream.kafka.topics import Topic, Topics
 from headrace_stream.list_topic import ListTopic
 from headrace_stream.metrics import Metrics
 from headrace_stream.racing import first_of
-from headrace_stream.step import Step, arrival_clock
+from headrace_stream.step import Step
 from headrace_stream.step_thread import StepThread
 
 log = structlog.get_logger()
@@ -56,7 +56,7 @@ class Worker:
         log.info("Stopped", events=self.events)
 
     async def _serve(self) -> None:
-        settings, call = self._settings, self._thread.call
+        settings, call, tally = self._settings, self._thread.call, self.metrics.tally
         async with AsyncExitStack() as stack:
             topics = stack.enter_context(closing(Topics(settings)))
             store = stack.enter_context(await self._patiently(call, Store.open, settings))
@@ -68,14 +68,7 @@ class Worker:
                 )
                 announce = Announcer(ListTopic(store, sender).announce)
             step: Step = await self._patiently(
-                call,
-                Step,
-                store,
-                settings,
-                self.metrics.tally,
-                arrival_clock,
-                announce,
-                self.metrics,
+                call, lambda: Step(store, settings, tally, announce=announce, observer=self.metrics)
             )
             stack.push_async_callback(call, step.close)
             gc.freeze()  # Or each full collection stops the batches to walk numba's objects.

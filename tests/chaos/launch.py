@@ -21,7 +21,7 @@ from headrace.errors import HeadraceError
 from headrace.store.server import Session
 
 WORKER_STEPS = {
-    "append": "headrace.store.records:Arrivals.blocks",
+    "append": "headrace.store.arrivals:Arrivals.blocks",
     "learn": "headrace.store.trail:Trail.add",
     "rank": "headrace.model.engine:Engine.ranking",
     "publish": "headrace.store.lists:StoredLists.publish",

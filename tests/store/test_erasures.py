@@ -9,11 +9,12 @@ import pytest
 from headrace.model.lists import Lists
 from headrace.names import name_key
 from headrace.settings import Settings
+from headrace.store.arrivals import Arrivals
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.marks import Filter, pseudonym
 from headrace.store.memory import MemoryHistories
 from headrace.store.purging import expire, purge
-from headrace.store.records import Arrivals, Records
+from headrace.store.records import Records
 from headrace.store.scanning import scan_keys
 from headrace.store.store import Store
 from headrace_cli.servers import LocalRedis

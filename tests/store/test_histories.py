@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from structlog.testing import capture_logs
 
+from headrace.store.arrivals import Arrivals
 from headrace.store.dead_letters import DeadLetter
-from headrace.store.records import NEVER, Arrivals
+from headrace.store.marks import NEVER
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress, Rewound, Span
 from store.batches import batch, items_of

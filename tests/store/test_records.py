@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from headrace.errors import HeadraceError
 from headrace.names import name_key
+from headrace.store.arrivals import Arrivals
 from headrace.store.memory import MemoryHistories
-from headrace.store.records import Arrivals, Records
+from headrace.store.records import Records
 from store.batches import batch, items_of
 
 NOW = 1_800_000_000_000_000

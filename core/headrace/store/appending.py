@@ -7,6 +7,7 @@ import numpy as np
 
 from headrace.arrays import Longs
 from headrace.events.batch import Events
+from headrace.store.arrivals import Arrivals
 from headrace.store.bars import Bars, erasures_commands, marks_commands
 from headrace.store.clock import later_than, take_stamp
 from headrace.store.keys import Group, KeyNames, gathered, placed
@@ -14,7 +15,7 @@ from headrace.store.links import any_links_command
 from headrace.store.long_cache import Loan
 from headrace.store.naming import name_commands
 from headrace.store.reading import read_commands, read_replies, read_short
-from headrace.store.records import Arrivals, Records
+from headrace.store.records import Records
 from headrace.store.scanning import STEP
 from headrace.store.server import Command, Session, script
 from headrace.store.watermarks import (

@@ -60,10 +60,8 @@ def write_blob(server: Server, arrays: dict[str, Array]) -> Blob:
                 session.call(script(_START_KEY, [key], number, _UNCLAIMED_SECONDS))
             session.pipeline(("HSET", key, number, chunk), ("EXPIRE", key, _UNCLAIMED_SECONDS))
         blob = Blob(name, size, number + 1, digest.hexdigest(), version("headrace"), _CHUNKS_A_KEY)
-        if (
-            sum(session.pipeline(*(("HLEN", key) for key in blob_keys(server, blob))))
-            != blob.chunks
-        ):
+        lengths = session.pipeline(*(("HLEN", key) for key in blob_keys(server, blob)))
+        if sum(lengths) != blob.chunks:
             raise HeadraceError("Redis evicted the model while it was written; raise maxmemory")
     return blob
 

@@ -11,7 +11,7 @@ from redis.crc import key_slot
 from redis.exceptions import AskError, ClusterDownError, MovedError, TryAgainError
 
 from headrace.store.nodes import Nodes, node_address
-from headrace.store.session import Command, Session
+from headrace.store.session import Command, Session, script
 
 _AWAITED = object()
 _REFUSALS = (AskError, MovedError, TryAgainError)
@@ -155,15 +155,7 @@ def _gated(command: Any) -> Command:
     """
     _, source, count, first, *rest = command
     gate = first[: first.index("}") + 1] + ":gate"
-    return (
-        "EVAL",
-        _ungating(source),
-        count + 1,
-        first,
-        *rest[: count - 1],
-        gate,
-        *rest[count - 1 :],
-    )
+    return script(_ungating(source), [first, *rest[: count - 1], gate], *rest[count - 1 :])
 
 
 @lru_cache(maxsize=256)

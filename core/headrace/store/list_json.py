@@ -9,7 +9,7 @@ import numpy as np
 from headrace.arrays import Bytes, Floats, Ints, Longs
 from headrace.kernels import inline, kernel
 from headrace.model.lists import SOURCES, Lists
-from headrace.store.records import joined, split
+from headrace.runs import joined, split
 
 _OPENING = np.frombuffer(b'{"revision":', np.uint8)
 _DECIMALS = 6

@@ -7,11 +7,12 @@ import numpy as np
 
 from headrace.events.batch import Events
 from headrace.model.histories import Histories
+from headrace.store.arrivals import Arrivals
 from headrace.store.bars import Bars
 from headrace.store.forgetting import Requests
 from headrace.store.long_cache import Loan, LongCache
 from headrace.store.marks import Mark
-from headrace.store.records import Arrivals, Records
+from headrace.store.records import Records
 
 
 class MemoryHistories:

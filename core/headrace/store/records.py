@@ -1,20 +1,18 @@
-"""Histories' bytes as columns, and the blocks that a batch adds to them."""
+"""Histories' bytes as columns."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
-from headrace.arrays import Array, Bools, Bytes, Doubles, Keys, Longs
+from headrace.arrays import Array, Bools, Doubles, Keys, Longs
 from headrace.errors import HeadraceError
-from headrace.events.batch import FORGET, Events
+from headrace.events.batch import Events
 from headrace.model.histories import Histories
-from headrace.store.bars import Bars
-from headrace.store.key_set import KeySet
+from headrace.runs import joined, owners, split
 from headrace.store.layout import SHORTEST_RECORD, TRAILER, read_blocks, write_blocks
 from headrace.store.marks import NEVER
-from headrace.store.selection import by_user, in_time_order, unseen
+from headrace.store.selection import in_time_order
 
 EVENT_COLUMNS = ("item", "kind", "time", "value", "fresh")
 """Those of `Histories` that have a row for each event."""
@@ -60,7 +58,7 @@ class Records:
 
     def owners(self) -> Longs:
         """Each record's user."""
-        return _owners(self.offsets)
+        return owners(self.offsets)
 
     def without(self, gone: Bools, revision: int) -> list[bytes]:
         """Each history's bytes less the records that are `gone`, at a new revision.
@@ -110,73 +108,9 @@ class Records:
         )
 
 
-class Arrivals:
-    """A batch's events, grouped by user."""
-
-    def __init__(self, events: Events) -> None:
-        self._events = events
-        self.barred = np.zeros(len(events), np.bool_)
-        """The events that an erasure has kept out of their blocks."""
-        self._offsets, self._rows = by_user(events.user, len(events.users))
-        text, bounds = joined([served.encode() for served in events.served.values()])
-        self._text = np.frombuffer(text, np.uint8)
-        self._text_spans = np.full((len(events), 2), -1, np.int64)
-        if events.served:
-            self._text_spans[list(events.served)] = np.column_stack((bounds[:-1], bounds[1:]))
-
-    def counts(self) -> Longs:
-        return np.diff(self._offsets)
-
-    def blocks(
-        self,
-        users: Longs,
-        known: Records,
-        stamp: int,
-        long: dict[int, KeySet] | None = None,
-        bars: Bars | None = None,
-    ) -> tuple[list[bytes], Longs]:
-        """For each of `users`, a block of the events that `known` lacks, and how many they are.
-
-        `long` has, by place in `users`, the fingerprints of histories that `known` leaves out.
-        """
-        events = self._events
-        offsets, rows = unseen(
-            users, self._offsets, self._rows, events.fingerprint, known.offsets, known.fingerprint
-        )
-        if long or bars:
-            new = np.ones(len(rows), np.bool_)
-            for at, fingerprints in (long or {}).items():
-                own = slice(offsets[at], offsets[at + 1])
-                new[own] = ~fingerprints.holds(events.fingerprint[rows[own]])
-            if bars:
-                barred = bars.barred(events, rows, _owners(offsets))
-                self.barred[rows] = barred & (events.item[rows] != FORGET)
-                new &= ~barred
-            offsets, rows = np.flatnonzero(new).searchsorted(offsets), rows[new]
-        columns = (events.fingerprint, events.item, events.kind, events.time, events.value)
-        blocks = write_blocks(offsets, rows, *columns, self._text, self._text_spans, stamp)
-        return split(*blocks), np.diff(offsets)
-
-
-def _owners(offsets: Longs) -> Longs:
-    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-
-
 def concatenated(parts: list[Histories]) -> Histories:
     lengths = np.concatenate([np.diff(part.offsets) for part in parts])
     columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in EVENT_COLUMNS}
     left_out = np.concatenate([part.omitted() for part in parts])
     offsets = np.concatenate(([0], np.cumsum(lengths)))
     return Histories(offsets, **columns, left_out=left_out)
-
-
-def joined(parts: Sequence[bytes | bytearray]) -> tuple[bytes, Longs]:
-    """The parts end to end, and their bounds."""
-    bounds = np.zeros(len(parts) + 1, np.int64)
-    np.fromiter(map(len, parts), np.int64, len(parts)).cumsum(out=bounds[1:])
-    return b"".join(parts), bounds
-
-
-def split(data: Bytes, bounds: Longs) -> list[bytes]:
-    whole = data.tobytes()
-    return [whole[start:stop] for start, stop in pairwise(bounds.tolist())]

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from headrace.model.histories import Histories
+from headrace.runs import rows_between
 from headrace.store.records import EVENT_COLUMNS
 
 
@@ -14,9 +15,7 @@ def united(histories: Histories, sources: Sequence[Sequence[int]]) -> Histories:
     picked = np.array([user for users in sources for user in users], np.int64)
     sizes = np.array(list(map(len, sources)), np.int64)
     bounds = np.concatenate(([0], sizes.cumsum()))
-    lengths = np.diff(histories.offsets)[picked]
-    starts = np.concatenate(([0], lengths.cumsum()))
-    rows = np.arange(starts[-1]) + np.repeat(histories.offsets[picked] - starts[:-1], lengths)
+    rows, starts = rows_between(histories.offsets[picked], histories.offsets[picked + 1])
     offsets = starts[bounds]
     for at in np.flatnonzero(sizes > 1).tolist():
         own = rows[offsets[at] : offsets[at + 1]]

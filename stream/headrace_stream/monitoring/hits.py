@@ -10,7 +10,9 @@ from headrace.model.engine import Engine
 from headrace.model.histories import Histories
 from headrace.model.weights import type_weights
 from headrace.names import name_key
+from headrace.runs import rows_between
 from headrace.store.histories import Snapshot
+from headrace.store.records import EVENT_COLUMNS
 from headrace.store.store import Store
 
 
@@ -61,7 +63,5 @@ def judge(store: Store, engine: Engine, snapshot: Snapshot, rows: Longs, k: int,
 
 
 def _between(histories: Histories, starts: Longs, stops: Longs) -> Histories:
-    rows = np.concatenate([np.arange(*span) for span in zip(starts, stops, strict=True)])
-    columns = histories.item, histories.kind, histories.time, histories.value, histories.fresh
-    item, kind, time, value, fresh = (column[rows] for column in columns)
-    return Histories(np.append(0, np.cumsum(stops - starts)), item, kind, time, value, fresh)
+    rows, offsets = rows_between(starts, stops)
+    return Histories(offsets, **{name: getattr(histories, name)[rows] for name in EVENT_COLUMNS})
