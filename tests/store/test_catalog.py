@@ -41,6 +41,18 @@ def test_copy_reads_only_what_changed(store, monkeypatch):
     assert (len(found), found["1"]) == (249, "one")
 
 
+@pytest.mark.parametrize("removed", [[], ["a"]])
+def test_successor_reads_only_what_changed_and_leaves_its_parent_alone(store, monkeypatch, removed):
+    store.catalog.write([Listing("a"), Listing("b")])
+    current(store, copy := CatalogCopy(store.catalog))
+    monkeypatch.setattr(store.catalog, "scan", None)
+    heir = copy.successor()
+    store.catalog.write([], removed)
+    assert heir.catch_up(store.catalog.version())  # Or its engine would get no catalogue.
+    assert current(store, heir).keys() == {"a", "b"} - {*removed}
+    assert len(copy.catalog) == 2
+
+
 def test_copy_survives_a_trimmed_log(store, monkeypatch):
     monkeypatch.setattr(stored, "CHANGES_KEPT", 1)
     copy = CatalogCopy(store.catalog)

@@ -3,6 +3,7 @@
 from collections import deque
 
 from headrace.model.catalog import Catalog
+from headrace.model.listing import Listing
 from headrace.store.catalog import StoredCatalog
 
 _STEPS_KEPT = _ITEMS_A_STEP = 1000
@@ -14,11 +15,25 @@ class CatalogCopy:
         self.catalog = Catalog()
         self._steps: deque[tuple[int, set[str]]] = deque(maxlen=_STEPS_KEPT)
         """The version before each of the last small updates, and its items."""
+        self._inherited: list[Listing] = []
+
+    def successor(self) -> "CatalogCopy":
+        """A copy for the next engine, which asks Redis only for what changes from now on.
+
+        This is quick. The work waits for its first `catch_up`, which another thread may call.
+        """
+        heir = CatalogCopy(self._stored)
+        heir._version, heir._steps = self._version, self._steps.copy()
+        heir._inherited = list(self.catalog)
+        return heir
 
     def catch_up(self, version: int) -> bool:
         """Brings it to `version` or later. Returns whether there was anything to do."""
+        if inherited := self._inherited:
+            self._inherited = []
+            self.catalog.update(inherited)
         if version == self._version:
-            return False
+            return bool(inherited)
         common, changed = self._since_common(version)
         if changed is None:
             self._compare_whole()
