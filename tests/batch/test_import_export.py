@@ -2,7 +2,7 @@ import io
 import json
 
 from headrace.store.store import Store
-from headrace_batch.exporting import export_events
+from headrace_batch.exporting import export_events, export_links
 from headrace_batch.importing import import_file
 
 LOG = """\
@@ -52,3 +52,17 @@ def test_export_then_import_is_exact(store, settings, tmp_path):
         assert import_file(copy, backup, settings).stored == 3
         assert import_file(copy, log, settings).stored == 0
         assert exported(copy) == backup.read_bytes()
+
+
+def test_exported_links_come_back_except_those_of_a_user_forgotten_since(store, settings, tmp_path):
+    for alias, user in ("007", "ann"), ("phone", "007"), ("7", "bo"):
+        store.aliases.link(alias, user)
+    with (path := tmp_path / "links.jsonl").open("wb") as out:
+        export_links(store, out)
+    linking = settings.model_copy(update={"identify_event": "login"})
+    with Store.open(linking.model_copy(update={"key_prefix": settings.key_prefix + "-2"})) as copy:
+        assert import_file(copy, path, linking).refused == 0
+        assert copy.aliases.everything() == {"007": "ann", "phone": "ann", "7": "bo"}
+    store.histories.forget("phone")
+    import_file(store, path, linking)
+    assert store.aliases.everything() == {"7": "bo"}

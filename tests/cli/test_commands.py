@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from headrace.store.store import Store
 from headrace_cli.demo.shop import simulate
 from headrace_cli.servers import LocalRedis
 
@@ -40,10 +41,13 @@ def test_import_refit_recommend_rollback(headrace):
     assert "succeeded" in headrace("status").stdout
 
 
-def test_export_gives_import_what_it_needs(headrace):
+def test_export_gives_import_what_it_needs(headrace, settings):
     Path("log.csv").write_text("who,sku,timestamp\n007,a,1700000000\n7,b,1700000001\n")
     headrace("import", "log.csv", "--user-column", "who", "--item-column", "sku")
-    exported = headrace("export").stdout
+    with Store.open(settings) as store:
+        store.aliases.link("visitor", "007")
+    exported, warning = (done := headrace("export")).stdout, done.stderr
+    assert "1 links are left out" in warning
     events = map(json.loads, exported.splitlines())
     assert sorted((event["user"], event["item"]) for event in events) == [("007", "a"), ("7", "b")]
     Path("export.jsonl").write_text(exported)

@@ -56,10 +56,19 @@ def import_files(
 @app.command()
 @with_settings(REDIS)
 def export(settings: "Settings") -> None:
-    """Write every event to stdout, as JSON Lines that import reads."""
+    """Write every event to stdout, as JSON Lines for import."""
     from headrace.store.store import Store
-    from headrace_batch.exporting import export_events
+    from headrace_batch.exporting import export_events, export_links
+    from headrace_cli.terminal import warn
 
     with Store.open(settings) as store:
         export_events(store, sys.stdout.buffer)
+        # Otherwise `import` would refuse them: in a raw log, any browser could have sent one.
+        if settings.identify_event:
+            export_links(store, sys.stdout.buffer)
+        elif count := store.aliases.count():
+            warn(
+                f"{count:,} links are left out, since identify_event is not set; "
+                "give export and import --set identify_event=identify to carry them"
+            )
     sys.stdout.buffer.flush()

@@ -6,6 +6,7 @@ from headrace.errors import HeadraceError
 from headrace.store.joint_revisions import part, read_revisions, renew
 from headrace.store.keys import KeyNames
 from headrace.store.links import MAX_ALIASES, Family, find_families, link_command, unlink_command
+from headrace.store.scanning import scan_hash
 from headrace.store.server import Server, Session
 
 
@@ -35,6 +36,15 @@ class Aliases:
         """The user's account and its aliases; just the user, if there are none."""
         with self._server.session() as session:
             return find_families(session, self._keys, [user]).get(user, (user,))
+
+    def count(self) -> int:
+        return int(self._server.call(("HLEN", self._keys.accounts)))
+
+    def everything(self) -> dict[str, str]:
+        """Each alias's account."""
+        with self._server.session() as session:
+            pages = scan_hash(session, self._keys.accounts)
+            return {alias.decode(): account.decode() for page in pages for alias, account in page}
 
 
 def dissolve(session: Session, keys: KeyNames, members: Sequence[str]) -> None:
