@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
 
 from headrace.events.batch import Events
 from headrace.events.decoding import Refusal
@@ -11,20 +13,19 @@ from headrace.events.encoding import keyed_records
 from headrace.events.files import read_events
 from headrace.events.skips import Skips
 from headrace.settings import Settings
-from headrace_stream.kafka.sending import open_sender
+from headrace_stream.kafka.sending import Record, key_hash, open_sender
 
-_CHUNK = 10_000
+_CHUNK = 30_000
 _REFUSALS_KEPT = 100
 
 
-@dataclass(slots=True)
-class Produced:
-    sent: int = 0
-    refused: int = 0
+class Produced(NamedTuple):
+    sent: int
+    refused: int
     """Rows that are not events, and were not sent."""
-    refusals: list[Refusal] = field(default_factory=list)
+    refusals: list[Refusal]
     """The first of those."""
-    skips: Skips = field(default_factory=Skips)
+    skips: Skips
 
 
 def produce_file(
@@ -32,26 +33,35 @@ def produce_file(
 ) -> Produced:
     """Sends a file's events in time order. `progress` is told the rows done and their total."""
     file = read_events(path, settings)
-    produced = Produced(skips=file.skips)
+    refused = len(file.refusals)
 
-    def chunks() -> Iterable[Events]:
-        for events, refusals in file.chunks(_CHUNK):
-            yield events
-            produced.sent += len(events)
-            produced.refused += len(refusals)
-            produced.refusals += refusals[: _REFUSALS_KEPT - len(produced.refusals)]
-            if progress:
-                progress(produced.sent + produced.refused, file.total)
+    def on_sent(sent: int) -> None:
+        if progress:
+            progress(sent + refused, file.total)
 
-    asyncio.run(_send(chunks(), settings))
-    return produced
+    asyncio.run(_send(file.in_time_order(), settings, on_sent))
+    return Produced(len(file.events), refused, file.refusals[:_REFUSALS_KEPT], file.skips)
 
 
 def produce_events(events: Events, settings: Settings) -> None:
-    asyncio.run(_send([events], settings))
+    asyncio.run(_send(events, settings, lambda sent: None))
 
 
-async def _send(chunks: Iterable[Events], settings: Settings) -> None:
+async def _send(events: Events, settings: Settings, on_sent: Callable[[int], None]) -> None:
     async with open_sender(settings.kafka_topic, settings) as sender:
-        for events in chunks:
-            await sender.send(keyed_records(events))
+        hashes = np.fromiter(map(key_hash, events.users), np.int32, len(events.users))
+        homes = (hashes % await sender.partitions())[events.user]
+
+        def shares(start: int) -> dict[int, Iterable[Record]]:
+            some = homes[start : start + _CHUNK]
+            return {
+                partition: keyed_records(events.take(start + np.flatnonzero(some == partition)))
+                for partition in np.unique(some).tolist()
+            }
+
+        chunk = shares(0)
+        for start in range(0, len(events), _CHUNK):
+            # The next chunk is encoded while the brokers store this one.
+            coming = asyncio.to_thread(shares, start + _CHUNK)
+            _, chunk = await asyncio.gather(sender.send_shares(chunk), coming)
+            on_sent(min(start + _CHUNK, len(events)))

@@ -149,7 +149,10 @@ def test_aborted_transaction_is_not_read(site):
     site.audit()
 
 
-def test_produce_creates_the_topic_keys_by_user_and_reports_bad_rows(bare_site, tmp_path):
+def test_produce_creates_the_topic_keys_by_user_and_reports_bad_rows(
+    bare_site, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("headrace_stream.produce._CHUNK", 40)
     site, file = bare_site, tmp_path / "clicks.csv"
     rows = [site.event(*pair) for pair in site.crowd(30)]
     lines = [",".join(map(str, row.values())) for row in rows]
@@ -157,9 +160,13 @@ def test_produce_creates_the_topic_keys_by_user_and_reports_bad_rows(bare_site, 
 
     produced = produce_file(file, site.settings)
     assert (produced.sent, produced.refused, produced.refusals[0].position) == (90, 1, 92)
+    times = [], []
     for record in site.records(site.topic):
-        assert record.key.decode() == json.loads(record.value)["user"]
+        event = json.loads(record.value)
+        assert record.key.decode() == event["user"]
         assert record.partition == DefaultPartitioner()(record.key, [0, 1], [0, 1])
+        times[record.partition].append(event["timestamp"])
+    assert sum(map(len, times)) == 90 and all(each == sorted(each) for each in times)
     with site.worker():
         site.settle()
     site.audit()

@@ -10,6 +10,12 @@ def filter_aiokafka_logs() -> None:
     # At DEBUG this logger prints every request, the one that carries the SASL password too.
     logging.getLogger("aiokafka.conn").addFilter(lambda record: record.levelno > logging.DEBUG)
 
+    # A topic that was just made has no leaders for a moment. The send is retried, and fails
+    # with an error of its own if that lasts.
+    logging.getLogger("aiokafka.producer.sender").addFilter(
+        lambda record: record.levelno != logging.WARNING or "NotLeader" not in record.getMessage()
+    )
+
     # While a broker is down, these repeat the same few complaints about 80 times a second.
     said_at: dict[tuple[str, int], float] = {}
 

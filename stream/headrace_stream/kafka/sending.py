@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from functools import lru_cache
 
@@ -21,9 +21,9 @@ _TIMEOUT = 60
 
 
 @lru_cache(maxsize=1 << 16)
-def _key_hash(key: bytes) -> int:
+def key_hash(key: str) -> int:
     """By which Kafka's own clients choose a partition. aiokafka works it out in Python."""
-    return int(murmur2(key) & 0x7FFFFFFF)
+    return int(murmur2(key.encode()) & 0x7FFFFFFF)
 
 
 class Sender:
@@ -34,20 +34,30 @@ class Sender:
 
     async def send(self, records: Iterable[Record]) -> None:
         """Returns once every in-sync replica has them. Records of one key keep their order."""
-        with kafka_errors(self._settings):
-            # An idempotent producer would retry for ever.
-            async with asyncio.timeout(_TIMEOUT):
-                partitions = len(await self._producer.partitions_for(self._topic))
-                shares = defaultdict(list)
-                for text, value in records:
-                    key = text.encode()
-                    shares[_key_hash(key) % partitions].append((key, value))
-                await asyncio.gather(*(self._send_share(*share) for share in shares.items()))
+        partitions, shares = await self.partitions(), defaultdict(list)
+        for record in records:
+            shares[key_hash(record[0]) % partitions].append(record)
+        await self.send_shares(shares)
 
-    async def _send_share(self, partition: int, records: list[tuple[bytes, bytes | None]]) -> None:
+    async def partitions(self) -> int:
+        async with self._in_time():
+            return len(await self._producer.partitions_for(self._topic))
+
+    async def send_shares(self, shares: Mapping[int, Iterable[Record]]) -> None:
+        """As `send`, for records that the caller has shared out among the partitions."""
+        async with self._in_time():
+            await asyncio.gather(*(self._send_share(*share) for share in shares.items()))
+
+    @asynccontextmanager
+    async def _in_time(self) -> AsyncIterator[None]:
+        with kafka_errors(self._settings):
+            async with asyncio.timeout(_TIMEOUT):  # An idempotent producer would retry for ever.
+                yield
+
+    async def _send_share(self, partition: int, records: Iterable[Record]) -> None:
         batches = [self._producer.create_batch()]
         for key, value in records:
-            while batches[-1].append(timestamp=None, key=key, value=value) is None:
+            while batches[-1].append(timestamp=None, key=key.encode(), value=value) is None:
                 batches.append(self._producer.create_batch())
         for batch in batches:
             batch.close()
