@@ -87,8 +87,11 @@ groups:
           summary: Most events have a type with no weight, and teach nothing.
           runbook: docs/runbook.md#headraceunknowneventtypes
 
+      # An API that has lost Redis retries nothing and still answers 200.
       - alert: HeadraceOutage
-        expr: sum(increase(headrace_outages_total[2m])) > 0
+        expr: |
+          sum(increase(headrace_outages_total[2m])) > 0
+          or sum(increase(headrace_fallback_lists_total{cause="degraded"}[2m])) > 0
         for: 5m
         labels: { severity: critical }
         annotations:

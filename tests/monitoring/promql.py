@@ -2,7 +2,7 @@
 
 import re
 
-_JOINT = re.compile(r"\s(?:and|unless|[<>]=?|[=!]=)\s")
+_JOINT = re.compile(r"\s(?:and|unless|[<>]=?|[=!]=)\s|\nor\s")
 _OFFSET = re.compile(r" offset \w+")
 
 

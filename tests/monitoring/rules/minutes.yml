@@ -123,6 +123,22 @@ tests:
               summary: Calls to Redis or Kafka keep failing.
               runbook: docs/runbook.md#headraceoutage
 
+  - name: the API alone loses Redis
+    interval: 1m
+    input_series:
+      - { series: 'headrace_outages_total', values: '0x30' }
+      - { series: 'headrace_fallback_lists_total{cause="no_history"}', values: '0+50x30' }
+      - { series: 'headrace_fallback_lists_total{cause="degraded"}', values: '0x10 0+50x20' }
+    alert_rule_test:
+      - { alertname: HeadraceOutage, eval_time: 10m, exp_alerts: [] }
+      - alertname: HeadraceOutage
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Calls to Redis or Kafka keep failing.
+              runbook: docs/runbook.md#headraceoutage
+
   - name: Redis rewinds once
     interval: 1m
     input_series:
