@@ -122,6 +122,18 @@ services:
   refit:
     <<: *headrace
     command: [refit, --nightly]
+    healthcheck:
+      <<: *check
+      interval: 30s
+      timeout: 20s
+      # It has no port and sleeps until night, so this asks whether it could open the store now.
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          from headrace.settings.loading import load_settings;
+          from headrace.store.store import Store; Store.open(load_settings())
 
   traffic:
     <<: *headrace

@@ -23,9 +23,9 @@ def test_images_are_pinned(services):
     assert [image for image in images if not re.search(r":v?\d+\.\d+\.\d+", image)] == []
 
 
-def test_whatever_listens_has_a_health_check(services):
+def test_every_lasting_service_has_a_health_check(services):
     unchecked = {name for name, each in services.items() if "healthcheck" not in each}
-    assert unchecked == {"refit", "setup", "traffic"}
+    assert unchecked == {"setup", "traffic"}
 
 
 def test_headrace_runs_read_only(services):

@@ -16,7 +16,7 @@ from deploy.stack import BIN, Stack
 def test_the_composed_services_turn_a_click_on_the_host_into_a_list(services, tmp_path):
     with ExitStack() as exits:
         stack = Stack(services, tmp_path, exits)
-        for name in "kafka", "redis", "worker", "api":
+        for name in "kafka", "redis", "worker", "api", "refit":
             assert not stack.healthy(name)
         built = [name for name, service in services.items() if "build" in service]
         for name in sorted(built, key=lambda name: name == "traffic"):
@@ -58,7 +58,7 @@ def test_the_composed_services_turn_a_click_on_the_host_into_a_list(services, tm
         assert stack.run("setup", stack.command("setup")).returncode == 0
         assert tomllib.loads(keys_file.read_text()) == keys
 
-        assert "next refit" in stack.running["refit"].log_tail()
+        assert "next refit" in stack.running["refit"].log_tail() and stack.healthy("refit")
         for name in "traffic", "refit", "worker", "api":
             assert stack.running[name].running, stack.logs()
             stack.running[name].send_signal(signal.SIGTERM)
