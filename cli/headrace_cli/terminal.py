@@ -45,7 +45,10 @@ def show_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> 
         table.add_row(*(printable(str(cell)) for cell in row))
     for column in table.columns:
         column.overflow = "fold"
-    out.print(table)
+    with out.capture() as drawn:
+        out.print(table)
+    lines = drawn.get().splitlines()  # One long cell pads every line.
+    out.file.writelines(f"{line.rstrip()}\n" for line in lines)
 
 
 @contextmanager

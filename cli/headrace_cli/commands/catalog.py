@@ -28,7 +28,7 @@ def catalog(
     ] = None,
     dry_run: DryRun = False,
 ) -> None:
-    """Add or update items: titles, categories, attributes, groups, expiry and hiding."""
+    """Add or update items. A row may give a title, categories, attributes, a group and more."""
     from headrace.events.listing_files import read_listings
     from headrace.events.skips import FIRST_ROWS
     from headrace.store.catalog_edits import apply

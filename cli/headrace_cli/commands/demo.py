@@ -1,13 +1,11 @@
-"""`demo` and `traffic`."""
+"""`demo`."""
 
-import signal
-import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace_cli.options import COLUMNS, REDIS, with_settings
+from headrace_cli.options import COLUMNS, with_settings
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
@@ -29,16 +27,3 @@ def demo(
     from headrace_cli.demo.tour import run_demo
 
     run_demo(settings, file, through_kafka=kafka, stay=not leave)
-
-
-@app.command()
-@with_settings(REDIS)
-def traffic(
-    settings: "Settings", url: Annotated[str, typer.Argument(help="Where the API is.")]
-) -> None:
-    """Fill an empty store with a simulated shop, and send its traffic to the API until stopped."""
-    from headrace_cli.demo.traffic import send_traffic
-
-    stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    send_traffic(url, settings, stop)

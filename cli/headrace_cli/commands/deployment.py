@@ -1,11 +1,13 @@
-"""`setup` and `compile`."""
+"""`setup`, `traffic` and `compile`."""
 
+import signal
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace_cli.options import KAFKA, with_settings
+from headrace_cli.options import KAFKA, REDIS, with_settings
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
@@ -32,9 +34,22 @@ def setup(
         say(f"New API keys are in {keys}" if ensure_keys(keys) else f"{keys} is left as it is")
 
 
+@app.command()
+@with_settings(REDIS)
+def traffic(
+    settings: "Settings", url: Annotated[str, typer.Argument(help="Where the API is.")]
+) -> None:
+    """Send a simulated shop's traffic to the API. The store must be empty at first."""
+    from headrace_cli.demo.traffic import send_traffic
+
+    stop = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    send_traffic(url, settings, stop)
+
+
 @app.command("compile")
 def compile_ahead() -> None:
-    """Compile the kernels now, so that no later command waits for them."""
+    """Compile the kernels now, so that no later command waits."""
     import logging
 
     from headrace_cli.deployment.compiling import compile_kernels

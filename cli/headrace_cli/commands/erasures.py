@@ -30,7 +30,7 @@ def forget(
     settings: "Settings",
     user: Annotated[str, typer.Argument(parser=_name, metavar="USER", help="The user's id.")],
 ) -> None:
-    """Erase a user's history, list, dead letters and aliases, for good."""
+    """Erase a user for good. That is their history, list, dead letters and aliases."""
     from headrace.store.store import Store
     from headrace_cli.terminal import say
     from headrace_stream import erasing

@@ -30,7 +30,7 @@ def refit(
         typer.Option(metavar="ADDRESS", help="Share the work among a Dask scheduler's workers."),
     ] = None,
 ) -> None:
-    """Fit a new generation to all histories and promote it, unless it is clearly worse."""
+    """Fit a new generation to all histories. It is promoted unless it is clearly worse."""
     if force and nightly:
         raise typer.BadParameter("--force is for one refit, and cannot go with --nightly")
     os.nice(10)  # Workers on the same machine go first. Threads inherit it, so before any start.
@@ -73,7 +73,7 @@ def rollback(settings: "Settings") -> None:
 @app.command()
 @with_settings(REDIS)
 def status(settings: "Settings", as_json: AsJson = False) -> None:
-    """Show the generations, the last refit, what the store holds and what lists led to."""
+    """Show generations, the last refit, the store and outcomes."""
     from headrace.store.store import Store
     from headrace_batch import status as job
     from headrace_cli.reports import status_rows

@@ -25,7 +25,7 @@ def backfill(
         bool, typer.Option("--all", help="Also for users who have a history and no list.")
     ] = False,
 ) -> None:
-    """Make stored lists again with the present model, as after a refit."""
+    """Make stored lists again with the present model."""
     from headrace.store.store import Store
     from headrace_cli.terminal import say
     from headrace_stream import backfill
@@ -45,7 +45,7 @@ def dead_letters(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """List the newest records that could not be read, or replay them after a fix."""
+    """List the records that could not be read, or replay them."""
     from headrace.store.store import Store
     from headrace_cli.terminal import say, show_json, show_table
 
