@@ -19,10 +19,12 @@ class FactorizationMachine(RatingModel):
     Rendle's (2010) machine, less the products of an item's features with each other and with the
     item: those are the same for every user, and so are left to the item's bias.
 
-    Each feature is scaled to a largest size of 1. Without features, this is `BiasedMF`.
+    Each feature is scaled to a largest size of 1. With no features, only the own vectors are left.
     """
 
-    feature_regularization: float = 1
+    regularization: float = 0.08
+    iterations: int = 20
+    feature_regularization: float = 16
     """The ridges on a v, as a multiple of those on an item with no ratings."""
 
     def _traits(self, matrix: csr_array, features: csr_array | None) -> tuple[None, Traits | None]:

@@ -19,7 +19,9 @@ class SVDpp(RatingModel):
     vector, with its ridges pulling towards the sum, and then regresses the y on the result.
     """
 
-    implied_regularization: float = 1
+    regularization: float = 0.09
+    iterations: int = 16
+    implied_regularization: float = 6
     """The ridges on a y, as a multiple of those on a user with no ratings."""
 
     def _traits(self, matrix: csr_array, features: csr_array | None) -> tuple[Traits, None]:

@@ -7,7 +7,6 @@ from headrace.model.ratings.items import (
     learn_rating,
     predicted_rating,
 )
-
 from headrace.model.ratings.model import BiasedMF
 
 __all__ = [

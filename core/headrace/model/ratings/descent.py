@@ -41,7 +41,8 @@ def descend(
 ) -> None:
     """For each rating with error e, a user's p and an item's q each take a step:
 
-        p = (p + step * q1) / (1 + rate * D / count),   step = rate * e / (1 + rate * (|p1|² + |q1|²))
+        p = (p + step * q1) / (1 + rate * D / count)
+        step = rate * e / (1 + rate * (|p1|² + |q1|²))
 
     where q1 is q with its bias replaced by 1, and D holds the row's ridges. Both divisions are
     near 1 in the ordinary course, and keep an outlier from throwing the vectors off.

@@ -1,8 +1,7 @@
 """Biased matrix factorisation, and what SVD++ and the factorisation machine share with it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from itertools import count
+from dataclasses import dataclass, field, fields
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -13,19 +12,17 @@ from headrace.challengers.base import Model
 from headrace.errors import HeadraceError
 from headrace.model.ratings.descent import Descent
 from headrace.model.ratings.items import HIGH, LOW, MEAN, SPREAD, RatedItems
-from headrace.model.ratings.noise import Noise, hold_out
+from headrace.model.ratings.noise import hold_out
 from headrace.model.ratings.scale import checked_scale, measured_scale
+from headrace.model.ratings.schedule import Schedule
 from headrace.model.ratings.sides import Side, Traits
 from headrace.model.simd import padded
 
 Sweep = Callable[[Floats, bool], None]
 """Improves both sides under these ridges. The flag says that the fit is about to end."""
 
-_START_SPREAD = 0.1
-_PRIOR_COUNT = 100
+_LEAST_SETTING, _MOST_SETTING = 1e-6, 1e6
 _LAST_SWEEPS = 2
-_PROGRESS = 0.98
-_MOST_EXTENSION = 20
 _PREDICTED_AT_ONCE = 1 << 14
 
 
@@ -38,12 +35,12 @@ class RatingModel(Model):
 
     factors: int = 15
     """With the bias, 15, 31 or 63 fill whole vectors."""
-    regularization: float = 0.1
+    regularization: float = 0.07
     """A row's ridge is this times (100 + its count of ratings) times the noise."""
     bias_regularization: float = 4
     """A bias's ridge is this times the noise."""
     iterations: int = 8
-    """Sweeps over both sides. More follow while each still cuts the held-out error by 2%."""
+    """The fewest sweeps over both sides. More follow while the held-out error falls fast."""
     scale: tuple[float, float] | None = None
     """What predictions are clipped to: by default, the lowest and highest rating fitted."""
     seed: int = 0
@@ -54,9 +51,11 @@ class RatingModel(Model):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.scale = checked_scale(self.scale)
-        for name in "regularization", "bias_regularization":
-            if getattr(self, name) == 0:
-                raise HeadraceError(f"{name} must be above 0, or a rarely rated item has no bound")
+        for name in (each.name for each in fields(self) if each.type is float):
+            if not _LEAST_SETTING <= (value := getattr(self, name)) <= _MOST_SETTING:
+                raise HeadraceError(
+                    f"{name} must be from {_LEAST_SETTING:g} to {_MOST_SETTING:g}, not {value!r}"
+                )
 
     def _traits(
         self, matrix: csr_array, features: csr_array | None
@@ -81,7 +80,7 @@ class RatingModel(Model):
         users = Side(matrix.shape[0], width, user_traits)
         items = Side(matrix.shape[1], width, item_traits)
         start = random.random((matrix.shape[1], self.factors), np.float32) - np.float32(0.5)
-        start *= (self.popularity > 0)[:, None] * np.float32(_START_SPREAD)
+        start *= (self.popularity > 0)[:, None]
         items.vectors[:, 1 : 1 + self.factors] = start
 
         def solver(cells: csr_array) -> Sweep:
@@ -90,24 +89,17 @@ class RatingModel(Model):
             return self._solver(users, items, random)
 
         rest, probes = hold_out(whole, random)
-        sweep, noise = solver(rest), Noise()
-        for done in count(1):
-            sweep(self._ridges(noise), False)
-            before, noise = noise, probes.noise(users.vectors, items.vectors)
-            allowed = _MOST_EXTENSION if noise.of_all < _PROGRESS * before.of_all else 1
-            if done + _LAST_SWEEPS >= allowed * self.iterations:
-                break
-        sweep, ridges = solver(whole), self._ridges(noise)
+        early = self.iterations - _LAST_SWEEPS
+        schedule = Schedule(self.regularization, self.bias_regularization, early, whole.nnz)
+        sweep = solver(rest)
+        sweep(schedule.ridges(), False)
+        while schedule.goes_on(probes.noise(users.vectors, items.vectors)):
+            sweep(schedule.ridges(), False)
+        sweep, ridges = solver(whole), schedule.ridges()
         for _ in range(_LAST_SWEEPS):
             sweep(ridges, True)
         self.user_vectors = np.pad(users.vectors, ((0, 1), (0, 0)))
         self.rated = RatedItems(items.vectors, items.counts, users.trait_vectors, scale, ridges)
-
-    def _ridges(self, noise: Noise) -> Floats:
-        # A ridge is the noise's variance over a factor's, which goes as the root of its part's.
-        each = self.regularization * noise.of_all / np.sqrt(noise.of_biases)
-        bias = self.bias_regularization * noise.of_all
-        return np.array([bias, _PRIOR_COUNT * each, each], np.float32)
 
     def _predict(self, rows: Ints, columns: Ints) -> Floats:
         ratings = np.empty(len(rows), np.float32)
@@ -151,11 +143,6 @@ class BiasedMF(RatingModel):
     solver: Literal["als", "sgd"] = "als"
     learning_rate: float = 0.04
     """For SGD, whose sweep is five passes over the ratings."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.learning_rate == 0:
-            raise HeadraceError("learning_rate must be above 0, or nothing is learned")
 
     def _solver(self, users: Side, items: Side, random: np.random.Generator) -> Sweep:
         if self.solver == "als":

@@ -12,9 +12,10 @@ from headrace.arrays import Doubles, Floats, Ints, Longs
 from headrace.model.ratings.items import deviations
 
 _MOST_PROBES = 3000
-_PROBE_SHARE = 0.08
+_PROBE_SHARE = 0.1
 # With weaker ridges than these would give, float32 cannot solve a row that has few ratings.
 _LEAST_NOISE = 1e-4
+_CRUSHED = 1.3
 
 
 class Noise(NamedTuple):
@@ -24,6 +25,8 @@ class Noise(NamedTuple):
     """What the biases alone leave."""
     of_all: float = 1
     """What biases and factors leave."""
+    crushed: bool = False
+    """Whether the factors' part is, beyond chance, smaller than it should be."""
 
 
 class Probes(NamedTuple):
@@ -36,13 +39,13 @@ class Probes(NamedTuple):
         users, items = users.take(self.rows, 0), items.take(self.columns, 0)
         biases = users[:, 0] + items[:, 0]
         left, part = self.values - biases, (deviations(users, items) - biases).astype(np.float64)
-        total, count = float(left @ left), len(left)
-        explained = max(float(left @ part), 0) ** 2 / (float(part @ part) + 1e-30)
+        total, size, count = float(left @ left), float(part @ part) + 1e-30, max(len(left), 1)
+        slope = max(float(left @ part), 0) / size
+        rest = max(total - slope**2 * size, 0)
         # A few probes can be lucky, so a small matrix is taken to be noisier than they say.
-        doubt = 1 / (1 + count) ** 2
-        return Noise(
-            *(e / max(count, 1) + doubt + _LEAST_NOISE for e in (total, total - explained))
-        )
+        doubt = _LEAST_NOISE + 1 / count**2
+        crushed = slope - 2 * np.sqrt(rest / count / size) > _CRUSHED
+        return Noise(total / count + doubt, rest / count + doubt, bool(crushed))
 
 
 def hold_out(matrix: csr_array, random: np.random.Generator) -> tuple[csr_array, Probes]:
