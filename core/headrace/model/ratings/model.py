@@ -119,7 +119,7 @@ class RatingModel(Model):
 
     def _signal(self) -> RatedItems:
         # A copy, since whoever takes it goes on learning in it.
-        return RatedItems(*(array.copy() for array in self.rated))
+        return RatedItems._make(array.copy() for array in self.rated)
 
 
 @dataclass(eq=False)
