@@ -10,6 +10,7 @@ import structlog
 
 from headrace.errors import HeadraceError, Outage
 from headrace.model.engine import Engine
+from headrace.model.ratings.items import HIGH, LOW
 from headrace.model.replay import Replay
 from headrace.model.timeline import Timeline
 from headrace.settings import Settings
@@ -83,6 +84,7 @@ def _fit_and_promote(
     verdict = judge(trial, incumbent)
     if verdict.faults and not force:
         raise Rejected(verdict)
+    ratings = trial.engine.extras.ratings
     generation = Generation(
         blob=store.generations.write(state),
         cut=turn.cut,
@@ -97,6 +99,8 @@ def _fit_and_promote(
         gate=verdict,
         trial=store.generations.write(trial.record()._asdict()),
         index_recall=trial.engine.index.recall if trial.engine.index else None,
+        ratings=round(ratings.counts.sum(dtype=float)) if ratings else 0,
+        rating_scale=(ratings.scale.item(LOW), ratings.scale.item(HIGH)) if ratings else None,
     )
     store.generations.promote(turn.lock, (generation, *earlier)[: settings.generations_kept])
     return generation

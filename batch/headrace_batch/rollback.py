@@ -2,6 +2,7 @@
 
 from headrace.errors import HeadraceError
 from headrace.model.engine import Engine
+from headrace.model.state import keep_counts
 from headrace.settings import Settings
 from headrace.store.following import Follower
 from headrace.store.generations import Checkpoint, Generation
@@ -16,7 +17,7 @@ def rollback(store: Store, settings: Settings) -> Generation:
             raise HeadraceError("there is no earlier generation to roll back to")
         engine = Engine.from_state(store.generations.read(earlier[0].blob), settings)
         today = Follower.load(store, settings)
-        engine.keep_counts_of(today.engine)
+        keep_counts(engine, today.engine)
         checkpoint = Checkpoint(store.generations.write(engine.state()), today.cut, today.position)
         store.generations.promote(turn.lock, earlier, checkpoint)
         return earlier[0]

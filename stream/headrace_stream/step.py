@@ -108,7 +108,8 @@ class Step:
         self._count(events, stored, dead_letters)
         if events.served and stored:
             self._store.outcomes.credit(events.without_links(), snapshot)
-        lessons = Lessons.of(snapshot.histories, events.names, self._settings) if stored else None
+        settings = self.live.engine.settings  # It may have its rating scale from the generation.
+        lessons = Lessons.of(snapshot.histories, events.names, settings) if stored else None
         packed = lessons.pack() if lessons else None
         lap("append")
         return Appended(snapshot, packed, self._clock(events, snapshot.stamp))

@@ -9,6 +9,7 @@ from headrace.events.encoding import json_records
 from headrace.events.memory import to_events
 from headrace.model.engine import Engine
 from headrace.model.lessons import Lessons
+from headrace.model.rating_lessons import blank_ratings
 from headrace.settings import Settings
 from headrace.store.list_json import ListEncoder
 from headrace.store.memory import MemoryHistories
@@ -17,8 +18,10 @@ from headrace.store.memory import MemoryHistories
 def warm_kernels(engine: Engine, settings: Settings) -> None:
     """Takes made-up clicks through the step in memory. `engine` learns nothing from them."""
     plain, now = Settings(), time.time_ns() // 1000
+    rated = engine.extras.ratings or engine.settings.rating_scale
+    rating = {"event": "rating", "value": 1} if rated else {}
     clicks = [
-        {"user": user, "item": item, "timestamp": now}
+        {"user": user, "item": item, "timestamp": now, **rating}
         for user, item in zip("aab", ["x", *engine.names[:1], "y", "z"], strict=False)
     ]
     records = json_records(to_events(clicks, plain))
@@ -26,6 +29,7 @@ def warm_kernels(engine: Engine, settings: Settings) -> None:
     histories = MemoryHistories().append(events, now)
     scratch = Engine(settings)
     scratch.learn(Lessons.unpack(Lessons.of(histories, events.names, plain).pack()))
+    engine.learn_ratings(blank_ratings(0))
     for each in (engine, scratch):
         lists = each.recommend(histories, settings.list_size, now)
     # A later generation may bring an index.

@@ -17,6 +17,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
 from headrace.model import fitting
 from headrace.model.engine import Engine
+from headrace.model.matrices import ratings_before
 from headrace.model.replay import Replay
 from headrace.settings import Settings
 from headrace.store.store import Store
@@ -29,6 +30,7 @@ from headrace_batch.status import status
 from headrace_cli.commands.generations import app
 from headrace_cli.demo.shop import simulate
 from headrace_cli.servers import LocalRedis
+from model.stars import rated, star_log
 
 LOG = simulate(events=12_000, users=2_500, end=1_700_000_000)
 # No two events share a time, so both refits play them in the same order.
@@ -100,6 +102,31 @@ def test_events_of_one_time_are_each_learned_once_in_bounded_chunks(store, setti
     engine = on_cluster(learn, shared, EVERYTHING)
     assert sorted(engine.names) == sorted(local.engine.names)
     np.testing.assert_allclose(engine.live.trend.clock, local.engine.live.trend.clock)
+
+
+@pytest.mark.parametrize("most", [10_000, 1_000])
+def test_ratings_are_fitted_as_well_as_in_one_process(store, settings, shared, monkeypatch, most):
+    monkeypatch.setattr(timeline.SharedTimeline, "most_gathered", most)
+    stars = {"rating_scale": (1, 5), "factors": 8, "challengers": ["item-knn"]}
+    log = star_log(6_000)
+    store.histories.load(to_events(rated(("a", "flop", 1), ("b", "dud", 1)), settings))
+    local = load(store, settings.model_copy(update=stars), log[:5_000])
+
+    def fit(replay):
+        assert ratings_before(replay, len(replay)).matrix.nnz < 1.2 * most
+        fitting.fit_until(replay, len(replay))
+        return replay.engine
+
+    engine = on_cluster(fit, shared.model_copy(update=stars), EVERYTHING)
+    assert engine.names == local.engine.names and engine.extras.names == ("rating", "item-knn")
+    assert engine.extras.ratings.counts.sum() == 5_002
+    held = log[5_000:]
+    histories = store.histories.read([str(user) for user in held["user"]]).histories
+    guesses = [
+        engine.predict(histories, at, [str(item)])[0] for at, item in enumerate(held["item"])
+    ]
+    # Noise alone gives 0.5, and the mean 1.58.
+    assert np.sqrt(np.mean((guesses - held["value"].to_numpy()) ** 2)) < 0.62
 
 
 def test_loss_is_that_of_the_local_fit(store, settings, shared, monkeypatch):

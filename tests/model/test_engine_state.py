@@ -8,6 +8,7 @@ from headrace.events.memory import to_events
 from headrace.model.engine import Engine
 from headrace.model.fitting import fit
 from headrace.model.lessons import Lessons
+from headrace.model.state import keep_counts
 from headrace.store.memory import MemoryHistories
 
 SETTINGS = Settings(factors=8)
@@ -57,7 +58,7 @@ def test_a_rollback_keeps_todays_counts(store):
     old = fit(*store.everything(), SETTINGS)
     later_lessons(store)
     today = fit(*store.everything(), SETTINGS)
-    old.keep_counts_of(today)
+    keep_counts(old, today)
     assert (old.fitted_items, len(old.names)) == (100, 150)
     rows = old.items.rows(today.items.keys)
     assert (old.live.trend.items[rows] == today.live.trend.items[:150]).all()

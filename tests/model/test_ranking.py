@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from headrace.model.candidates import admit_nearest
-from headrace.model.describing import empty_workspace
 from headrace.model.examples import STEP, Examples, answer_ranks
 from headrace.model.features import ITEM_FEATURES, USER_FEATURES
 from headrace.model.profile import HIDDEN
@@ -14,6 +13,7 @@ from headrace.model.ranking import keep_best
 from headrace.model.selection import select_best
 from headrace.model.simd import LANES
 from headrace.model.taste import arrange
+from headrace.model.workspace import empty_workspace
 
 
 @pytest.mark.parametrize("levels", [3, 10**6])
@@ -47,14 +47,15 @@ def test_pruning_by_norm_finds_the_exact_top_of_the_unseen_items():
     assert set(found) == set(best[5 : 5 + len(found)])
 
 
-def test_the_rankers_scores_and_slopes():
+@pytest.mark.parametrize("extras", [0, 3])
+def test_the_rankers_scores_and_slopes(extras):
     random = np.random.default_rng(0)
 
     def noise(*shape):
         return random.normal(0, 0.5, shape).astype(np.float32)
 
-    ranker = Ranker(*(noise(*part.shape) for part in fixed_blend()))
-    user, tiles = noise(len(USER_FEATURES)), noise(3, len(ITEM_FEATURES), LANES)
+    ranker = Ranker(*(noise(*part.shape) for part in fixed_blend(extras=extras)))
+    user, tiles = noise(len(USER_FEATURES)), noise(3, len(ranker.linear), LANES)
     units, scores, errors = noise(3, UNITS, LANES), noise(3 * LANES), noise(3 * LANES)
     score(ranker, user, tiles, noise(UNITS), units, scores)
     x, u = tiles.transpose(0, 2, 1).reshape(3 * LANES, -1), np.append(user, 1)

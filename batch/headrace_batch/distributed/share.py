@@ -12,6 +12,7 @@ from headrace.model.engine import Engine
 from headrace.model.histories import Histories
 from headrace.model.items import Items
 from headrace.model.replay import Replay
+from headrace.runs import rows_between
 from headrace.settings.model import ModelSettings
 from headrace.settings.store import StoreSettings
 from headrace.store.store import Store
@@ -62,6 +63,7 @@ class Debuts(NamedTuple):
     keys: Keys
     names: list[str]
     times: Longs
+    """Items that have only low ratings come last, and have no time."""
 
 
 class Outline(NamedTuple):
@@ -86,7 +88,8 @@ def read(
         replay = share.replay = Replay(Engine(model), *opened.histories.share(index, count, cut))
     # Rows are handed out in order, so the highest so far rises at each item's first event.
     highest, items = np.maximum.accumulate(replay.items_at(slice(None))), replay.engine.items
-    return Debuts(items.keys, items.names, replay.times[highest.searchsorted(range(len(items)))])
+    firsts = highest.searchsorted(range(highest.max(initial=-1) + 1))
+    return Debuts(items.keys, items.names, replay.times[firsts])
 
 
 def number_items(share: Share, keys: Keys) -> None:
@@ -126,10 +129,7 @@ def outline(replay: Replay, start: int) -> Outline:
 
 def histories_of(replay: Replay, users: Longs) -> Histories:
     whole = replay.histories
-    starts = whole.offsets[users]
-    lengths = whole.offsets[users + 1] - starts
-    offsets = np.concatenate(([0], lengths.cumsum()))
-    rows = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    rows, offsets = rows_between(whole.offsets[users], whole.offsets[users + 1])
     columns = whole.item[rows], whole.kind[rows], whole.time[rows], whole.value[rows]
     return Histories(offsets, *columns, whole.fresh[rows])
 

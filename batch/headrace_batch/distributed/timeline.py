@@ -25,6 +25,8 @@ from headrace_batch.distributed.share import Debuts, Outline, Shares
 
 
 class SharedTimeline(Timeline):
+    most_gathered = 2_000_000
+
     def __init__(self, engine: Engine, shares: Shares, debuts: list[Debuts]) -> None:
         self._shares = shares
         self._names = {
@@ -32,8 +34,9 @@ class SharedTimeline(Timeline):
             for part in debuts
             for key, name in zip(part.keys.tolist(), part.names, strict=True)
         }
-        keys, times = _merged([(part.keys, part.times) for part in debuts], by=1)
-        self._keys = np.array(list(dict.fromkeys(keys.tolist())), np.uint64)
+        keys, times = _merged([(part.keys[: len(part.times)], part.times) for part in debuts], 1)
+        unliked = sorted(key for part in debuts for key in part.keys[len(part.times) :].tolist())
+        self._keys = np.array(list(dict.fromkeys(keys.tolist() + unliked)), np.uint64)
         self._first_time = int(times[0]) if len(times) else 0
         shares.ask(share.number_items, self._keys)
 

@@ -44,9 +44,8 @@ class Incumbent:
             ranks[here] = self.record.ranks[there]
 
         # These settings say what is to be predicted, so both sides must share them.
-        settings = own.model_copy(
-            update=today.model_dump(include={"weights", "repeats", "repeat_after_days"})
-        )
+        shared = {"weights", "rating_scale", "repeats", "repeat_after_days"}
+        settings = own.model_copy(update=today.model_dump(include=shared))
         engine = Engine.from_state(self.engine.state(), settings)
         replay = trial.replay.through(engine)
         unseen = int(replay.times.searchsorted(self.newest, "right"))

@@ -49,7 +49,7 @@ def faults(scores: Scores) -> Iterator[str]:
     if counted and counted.below(LEAST_SHARE) and (counted.current or 0) >= FEWEST_EVENTS:
         yield (
             f"it learns from {counted.ours:,.0f} events, and the current generation's weights "
-            f"count {counted.current:,.0f}; check `weights`"
+            f"count {counted.current:,.0f}; check `weights` and `rating_scale`"
         )
 
 

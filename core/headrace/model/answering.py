@@ -15,6 +15,7 @@ from headrace.model.ranker import fixed_blend
 from headrace.model.scoring import Scorer
 from headrace.model.stock import Allowed
 from headrace.model.variety import Picks
+from headrace.runs import rows_between
 
 if TYPE_CHECKING:
     from headrace.model.engine import Engine
@@ -137,7 +138,5 @@ def answer(
 def _of_users(past: Past, offsets: Longs, users: Longs) -> tuple[Past, Longs]:
     if users[-1] - users[0] == len(users) - 1:
         return past, offsets[users[0] : users[-1] + 2]
-    lengths = offsets[users + 1] - offsets[users]
-    bounds = np.append(0, lengths.cumsum())
-    events = np.arange(bounds[-1]) + np.repeat(offsets[users] - bounds[:-1], lengths)
+    events, bounds = rows_between(offsets[users], offsets[users + 1])
     return Past._make(column[events] if len(column) else column for column in past), bounds

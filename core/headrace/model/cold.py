@@ -4,11 +4,11 @@ import numpy as np
 
 from headrace.arrays import Doubles, Floats
 from headrace.model.content import guess
-from headrace.model.describing import NO_NEWCOMERS, Newcomers
 from headrace.model.listing import Listing
 from headrace.model.simd import aligned_zeros
 from headrace.model.taste import Taste, arrange
 from headrace.model.trend import BORN_CLOCK, BORN_TIME, SPEEDS, Trend
+from headrace.model.workspace import NO_NEWCOMERS, Newcomers
 
 SEARCHED = 4096
 """Every list searches so many of them, the newest. Filters and exploration reach them all."""

@@ -35,7 +35,7 @@ def learn_map(catalog: Catalog | None, names: list[str], taste: Taste) -> Floats
     rows = list(known)[:MOST_ITEMS]
     if not rows:
         return no_map(len(taste.diagonal))
-    features = _features([known[row] for row in rows])
+    features = features_of([known[row] for row in rows])
     used, targets = np.unique(features.indices), taste.factors[rows]
     features = features[:, used]
     content_map = np.zeros((BUCKETS, targets.shape[1]), np.float32)
@@ -44,7 +44,7 @@ def learn_map(catalog: Catalog | None, names: list[str], taste: Taste) -> Floats
 
 
 def guess(content_map: Floats, listings: Sequence[Listing]) -> Floats:
-    return np.asarray(_features(listings) @ content_map)
+    return np.asarray(features_of(listings) @ content_map)
 
 
 def _terms(listing: Listing) -> Iterator[str]:
@@ -63,7 +63,7 @@ def _terms(listing: Listing) -> Iterator[str]:
                 yield f"{name}~{round(2 * math.asinh(value))}"
 
 
-def _features(listings: Sequence[Listing]) -> sp.csr_array:
+def features_of(listings: Sequence[Listing]) -> sp.csr_array:
     """A row of length 1 for each listing."""
     buckets = [sorted({name_key(term) % BUCKETS for term in _terms(each)}) for each in listings]
     counts = np.array([len(each) for each in buckets])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,35 +12,30 @@ from headrace.kernels import under_way
 from headrace.model.answering import Request, answer
 from headrace.model.catalog import Catalog
 from headrace.model.cold import Cold
-from headrace.model.content import BUCKETS, no_map
-from headrace.model.covisits import empty_covisits
-from headrace.model.describing import (
-    NO_NEWCOMERS,
-    NO_ROWS,
-    Model,
-    Workspace,
-    age_boosts,
-    empty_workspace,
-    fold_users,
-)
+from headrace.model.content import no_map
 from headrace.model.explaining import explain
 from headrace.model.exploring import Bandit
+from headrace.model.extras import Extras
 from headrace.model.histories import Histories, visit
 from headrace.model.index import Index
-from headrace.model.items import Items, pack_names, unpack_names
-from headrace.model.lessons import Columns, Lessons
+from headrace.model.items import Items
+from headrace.model.lessons import Lessons, Table
 from headrace.model.lists import Lists, empty_lists
 from headrace.model.live import Switches, copy_rows, empty_live, learn
+from headrace.model.live_ratings import empty_rater, learn_ratings, predict
 from headrace.model.profile import Past
 from headrace.model.query import Query, Reasons
 from headrace.model.ranker import LIKENESS, Ranker, fixed_blend
+from headrace.model.rating_lessons import RatingColumns
 from headrace.model.repeats import hidden_until
 from headrace.model.scoring import Scorer
+from headrace.model.state import load_state, state_of
 from headrace.model.stock import Stock
 from headrace.model.strangers import with_strangers
-from headrace.model.taste import Taste, arrange, no_taste, searching
-from headrace.model.trend import empty_trend
-from headrace.model.weights import type_weights
+from headrace.model.taste import Taste, no_taste
+from headrace.model.user_vectors import age_boosts, fold_users
+from headrace.model.weights import weigh
+from headrace.model.workspace import NO_NEWCOMERS, NO_ROWS, Model, Workspace, empty_workspace
 from headrace.names import name_key
 from headrace.settings.model import ModelSettings
 
@@ -58,12 +53,12 @@ class Engine:
         self.boosts = age_boosts(settings.alpha, (settings.taste_decay, settings.visit_decay))
         self.items = Items()
         self.taste = no_taste()
-        self.ranker = fixed_blend()
+        self.ranker, self.extras = fixed_blend(), Extras()
         self._capacity = 1
         self.live = empty_live(self._capacity)
         self.live.sequence.counters[1] = settings.seed % 2**63
         self.stock, self.bandit = Stock(self._capacity), Bandit(settings.seed)
-        self._workspaces: list[tuple[tuple[int, int], int, Workspace]] = []
+        self._workspaces: list[tuple[tuple[int, int, int], int, Workspace]] = []
 
     @property
     def names(self) -> list[str]:
@@ -109,15 +104,28 @@ class Engine:
             self._cold.put(changes)
         self._catalog_version = catalog.version
 
+    def use_extras(self, extras: Extras) -> None:
+        self.extras = extras
+        extras.resize(self._capacity)
+
     def rows_of(self, items: Sequence[str]) -> Ints:
         return self.items.rows(np.array([name_key(item) for item in items], np.uint64))
 
     def learn(self, lessons: Lessons) -> None:
         self.items.add(lessons.columns.item, lessons.names)
+        if lessons.ratings:
+            self.items.add(lessons.ratings.item, lessons.names)
         self.make_room()
         learn(self.live, self.switches, self.look_up(lessons.columns))
+        if lessons.ratings:
+            self.learn_ratings(lessons.ratings)
 
-    def look_up(self, lessons: Columns) -> Columns:
+    def learn_ratings(self, lessons: RatingColumns) -> None:
+        """Until a refit has fitted a model of ratings, there is nothing to teach."""
+        if model := self.extras.ratings:
+            learn_ratings(model, self.look_up(lessons), empty_rater(model))
+
+    def look_up(self, lessons: Table) -> Table:
         """The same lessons with this engine's rows for keys."""
         rows = self.items.rows
         return lessons._replace(item=rows(lessons.item), context=rows(lessons.context))
@@ -145,10 +153,20 @@ class Engine:
         self, histories: Histories, user: int, items: Sequence[str], now: int, similar: bool = False
     ) -> list[Reasons]:
         """The reasons for each item's score. For a list of `similar`, pass a visit to its item."""
-        own = slice(*histories.offsets[user : user + 2])
-        past = Past._make(column[own] for column in self.past(histories))
         scorer = Scorer(self, _LIKENESS if similar else self.ranker, now)
-        return explain(scorer, past, self.rows_of(items))
+        return explain(scorer, self.past(histories.of_user(user)), self.rows_of(items))
+
+    def predict(self, histories: Histories, user: int, items: Sequence[str]) -> Floats:
+        """The rating that the user should give each item, within the scale.
+
+        An unknown user gets the item's usual rating, and an unknown item the user's.
+        """
+        if not (model := self.extras.ratings):
+            raise HeadraceError(
+                "there is no model of ratings, since no refit has seen one; send events of type "
+                "`rating` with a value, or set `rating_scale`, and then run a refit"
+            )
+        return predict(model, self.past(histories.of_user(user)), self.rows_of(items))
 
     def rank(
         self, past: Past, offsets: Longs, query: Query | int, now: int, ranker: Ranker | None = None
@@ -185,10 +203,10 @@ class Engine:
         return vectors
 
     def past(self, histories: Histories) -> Past:
-        weights = type_weights(histories.kind, self.settings)
+        weights, ratings = weigh(histories, self.settings)
         rows = self.items.rows(histories.item)
         until = hidden_until(histories, rows, weights, self.settings)
-        return Past(rows, weights, histories.time, until)
+        return Past(rows, weights, histories.time, until, ratings)
 
     def make_room(self) -> None:
         """Grows the live signals to hold every known item."""
@@ -197,18 +215,19 @@ class Engine:
             self.live = copy_rows(self.live, empty_live(self._capacity))
             self.stock.grow(self._capacity)
             self.bandit.grow(self._capacity)
+            self.extras.resize(self._capacity)
 
     @contextmanager
     def workspace(self, k: int, marks: Bytes | None = None) -> Iterator[Workspace]:
         """Lends scratch that fits the engine as it is now, with room for `k` more candidates."""
-        shape = self._capacity, len(self.taste.diagonal)
+        shape = self._capacity, len(self.taste.diagonal), len(self.extras.names)
         try:
             lent_shape, room, space = self._workspaces.pop()
         except IndexError:
             lent_shape, room = None, 0
         if lent_shape != shape or room < k:
             room = max(k, 128)
-            space = empty_workspace(*shape, room)
+            space = empty_workspace(*shape[:2], room, shape[2])
         if marks is not None:
             space.profile.marks[:] = marks
         yield space
@@ -216,79 +235,17 @@ class Engine:
             space.profile.marks[:] = 0
         self._workspaces.append((shape, room, space))
 
-    def keep_counts_of(self, other: "Engine") -> None:
-        """Takes over `other`'s trend and co-visitation, and keeps its own vectors and ranker."""
-        self.items.add(
-            other.items.keys, dict(zip(other.items.keys.tolist(), other.names, strict=True))
-        )
-        self.make_room()
-        rows = self.items.rows(other.items.keys)
-        trend, covisits = empty_trend(self._capacity), empty_covisits(self._capacity)
-        theirs, count = other.live, len(rows)
-        if count:
-            trend.items[rows] = theirs.trend.items[:count]
-            trend.leaders[:] = rows[theirs.trend.leaders]
-            trend.leader_counts[:], trend.clock[:] = theirs.trend.leader_counts, theirs.trend.clock
-            covisits.partners[rows] = rows[theirs.covisits.partners[:count]]
-            covisits.counts[rows] = theirs.covisits.counts[:count]
-            covisits.rows[rows] = theirs.covisits.rows[:count]
-        self.live = self.live._replace(trend=trend, covisits=covisits)
-
     def state(self) -> dict[str, Array]:
         """Everything the engine knows, as views of plain numeric arrays."""
-        shapes = _flatten(empty_live(len(self.items)))
-        live = {name: array[: len(shapes[name])] for name, array in _flatten(self.live).items()}
-        return {
-            "keys": self.items.keys,
-            "names": pack_names(self.names),
-            "factors": self.taste.factors,
-            "diagonal": self.taste.diagonal,
-            "content_map": self.content_map,
-            "searched": np.array([len(self.taste.by_norm)]),
-            "index": self.index.to_bytes() if self.index else np.zeros(0, np.uint8),
-            "index_recall": np.array([self.index.recall] if self.index else []),
-            "fold_in.boosts": self.boosts,
-            **_flatten(self.ranker, "ranker."),
-            **live,
-        }
+        return state_of(self)
 
     @classmethod
     def from_state(cls, state: dict[str, Array], settings: ModelSettings) -> Self:
         engine = cls(settings)
-        if state.keys() != engine.state().keys():
-            raise HeadraceError("the model was made by another version of Headrace; run a refit")
-        if state["factors"].shape[1:] != state["diagonal"].shape:
-            raise HeadraceError("the model's factors have the wrong shape; run a refit")
-        for name, array in state.items():
-            if not np.isfinite(array).all():
-                raise HeadraceError(f"the model's {name} holds NaN or infinity; run a refit")
-        engine.items.extend(state["keys"], unpack_names(state["names"]))
-        engine.make_room()
-        engine.taste = searching(
-            arrange(state["factors"], state["diagonal"]), int(state["searched"][0])
-        )
-        if len(state["content_map"]):
-            engine.content_map = np.zeros((BUCKETS, len(engine.taste.diagonal)), np.float32)
-        if len(state["index"]):
-            recall, rank = float(state["index_recall"][0]), len(engine.taste.diagonal)
-            engine.index = Index.from_bytes(state["index"], recall, rank)
-        for name, own in engine.state().items():
-            if own.shape != state[name].shape or engine.fitted_items > len(engine.items):
-                raise HeadraceError(f"the model's {name} has the wrong shape; run a refit")
-            if "." in name or name == "content_map":
-                own[:] = state[name]
+        load_state(engine, state)
         return engine
 
 
 def _check_length(k: int) -> None:
     if not 1 <= k <= MAX_K:
         raise HeadraceError(f"k is {k}; ask for between 1 and {MAX_K:,} items")
-
-
-def _flatten(group: Any, prefix: str = "") -> dict[str, Array]:
-    """The arrays of nested named tuples, by dotted name."""
-    arrays: dict[str, Array] = {}
-    for name, part in group._asdict().items():
-        is_array = isinstance(part, np.ndarray)
-        arrays |= {prefix + name: part} if is_array else _flatten(part, f"{prefix}{name}.")
-    return arrays

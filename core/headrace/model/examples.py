@@ -6,12 +6,13 @@ import numpy as np
 
 from headrace.arrays import Array, Bools, Floats, Ints, Longs
 from headrace.kernels import kernel, lean
-from headrace.model.describing import Model, Workspace, describe
-from headrace.model.features import ITEM_FEATURES, USER_FEATURES
+from headrace.model.describing import describe
+from headrace.model.features import USER_FEATURES
 from headrace.model.profile import Past
 from headrace.model.ranker import UNITS, Ranker, score
 from headrace.model.simd import LANES, broadcast, pointer, store, widen
 from headrace.model.timeline import Timeline
+from headrace.model.workspace import Model, Workspace
 
 MISSED = -1
 STEP = np.float32(1 / 1000)
@@ -45,7 +46,7 @@ class Collector:
         count = len(positions)
         with replay.engine.workspace(1) as space:
             # Pages that are never written cost no memory.
-            tiles = np.zeros((count * len(space.tiles), len(ITEM_FEATURES), LANES), np.int16)
+            tiles = np.zeros((count * len(space.tiles), *space.tiles.shape[1:]), np.int16)
         self.examples = Examples(
             positions,
             np.zeros((count, len(USER_FEATURES)), np.float32),
@@ -61,10 +62,15 @@ class Collector:
         replay, examples, model = self._replay, self.examples, self._replay.engine.model
         first, self._done = self._done, int(examples.positions.searchsorted(stop))
         moments = replay.moments(examples.positions[first : self._done])
+        add_extras = replay.engine.extras.writer() if replay.engine.extras.names else None
         with replay.engine.workspace(1) as space:
             for index, moment in enumerate(moments, first):
-                examples.starts[index] = self._tiles_used
-                self._tiles_used += _collect(model, replay.past, *moment, space, examples, index)
+                examples.starts[index] = start = self._tiles_used
+                used = _collect(model, replay.past, *moment, space, examples, index)
+                if used and add_extras:
+                    add_extras(replay.past, moment.start, moment.stop, space)
+                    _pack_tiles(space.tiles[:used], examples.tiles[start:])
+                self._tiles_used += used
 
 
 @lean
@@ -90,11 +96,16 @@ def _collect(
             for feature, value in enumerate(space.user_features):
                 examples.users[index, feature] = value
             tiles = space.tiles[: (count + LANES - 1) // LANES]
-            values, kept = pointer(tiles, 0), pointer(examples.tiles[examples.starts[index] :], 0)
-            for at in range(tiles.size):
-                kept[at] = min(max(np.int32(np.rint(values[at] / STEP)), -32767), 32767)
+            _pack_tiles(tiles, examples.tiles[examples.starts[index] :])
             return len(tiles)
     return 0
+
+
+@lean
+def _pack_tiles(tiles: Floats, out: Array) -> None:
+    values, kept = pointer(tiles, 0), pointer(out, 0)
+    for at in range(tiles.size):
+        kept[at] = min(max(np.int32(np.rint(values[at] / STEP)), -32767), 32767)
 
 
 @lean

@@ -1,6 +1,7 @@
 """Why items have their scores."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -29,8 +30,17 @@ _SIGNALS: dict[str, tuple[Sequence[str], float]] = {
     "trend": ([f"trend_{speed}" for speed in range(SPEEDS)], FAINTEST_TREND),
 }
 """Each signal's features, and their value when it is silent. All but the last are personal."""
-_MEMBERS = np.array([np.isin(ITEM_FEATURES, names) for names, _ in _SIGNALS.values()], float).T
-_SILENT = _MEMBERS @ [value for _, value in _SIGNALS.values()]
+
+
+@cache
+def _layout(extras: tuple[str, ...]) -> tuple[Doubles, Doubles]:
+    """(features, signals): which belongs to which; and each feature's silent value.
+
+    An extra feature is a signal of its own, and those come first.
+    """
+    signals = [*(((name,), 0.0) for name in extras), *_SIGNALS.values()]
+    members = np.array([np.isin(ITEM_FEATURES + extras, own) for own, _ in signals], float).T
+    return members, members @ [value for _, value in signals]
 
 
 def explain(scorer: Scorer, past: Past, rows: Ints) -> list[Reasons]:
@@ -48,16 +58,18 @@ def explain(scorer: Scorer, past: Past, rows: Ints) -> list[Reasons]:
     tried = [whole]
     for row in own:
         weights = np.where((past.row == row) & (past.weight > 0), np.float32(0), past.weight)
-        tried.append(scorer.describe(past._replace(weight=weights), offered))
+        ratings = np.where(past.row[: len(past.rating)] == row, np.float32("nan"), past.rating)
+        tried.append(scorer.describe(past._replace(weight=weights, rating=ratings), offered))
     _, users, features, content = (np.array(each, float) for each in zip(*tried, strict=True))
-    parts, base = split_scores(scorer.ranker, users, features)
+    extras = scorer.engine.extras.names[: scorer.ranker.extras]
+    parts, base = split_scores(scorer.ranker, users, features, extras)
     parts = np.dstack((content, parts))
     personal = parts[..., :-1].sum(-1)
     losses = personal[0] - personal[1:]
 
     reasons = {}
     for place, row in enumerate(offered.tolist()):
-        signals = dict(zip(("content", *_SIGNALS), parts[0, place].tolist(), strict=True))
+        signals = dict(zip(("content", *extras, *_SIGNALS), parts[0, place].tolist(), strict=True))
         signals = {name: part for name, part in signals.items() if abs(part) > 1e-6}
         causes = np.argsort(-losses[:, place], kind="stable")[:NAMED]
         least = max(_LEAST_SHARE * losses[:, place].max(initial=0), 1e-6)
@@ -67,17 +79,20 @@ def explain(scorer: Scorer, past: Past, rows: Ints) -> list[Reasons]:
     return [reasons.get(row, Reasons({}, [])) for row in rows.tolist()]
 
 
-def split_scores(ranker: Ranker, users: Doubles, features: Doubles) -> tuple[Array, Array]:
+def split_scores(
+    ranker: Ranker, users: Doubles, features: Doubles, extras: tuple[str, ...]
+) -> tuple[Array, Array]:
     """Each signal's part, (users, items, signals), and the score with every signal silent.
 
     The parts are the ranker's gradient, integrated along the line from silence to the real
     features. For one layer of ReLUs that is exact, so with the base they add up to the score.
     """
-    silent = np.where(_MEMBERS.any(1), _SILENT, features)
+    members, silence = _layout(extras)
+    silent = np.where(members.any(1), silence, features)
     biases = (users @ ranker.by_user[:-1] + ranker.by_user[-1])[:, None]
     start, end = silent @ ranker.hidden + biases, features @ ranker.hidden + biases
     rise = end.clip(0) - start.clip(0)
     active = np.divide(rise, end - start, out=(end > 0).astype(float), where=end != start)
     slopes = ranker.linear + (active * ranker.output) @ ranker.hidden.T
     base = silent @ ranker.linear + start.clip(0) @ ranker.output
-    return ((features - silent) * slopes) @ _MEMBERS, base
+    return ((features - silent) * slopes) @ members, base

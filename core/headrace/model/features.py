@@ -79,7 +79,7 @@ _NORM, _AGE, _TREND, _SGD, _DOT, _COSINE, _LIKED, _NEW, _UNLIKE = map(
     ),
 )
 _USER_POPULARITY, _USER_AGE = map(USER_FEATURES.index, ("popularity", "item_age"))
-_FEATURES, _USER_FEATURES, _READINGS = map(len, (ITEM_FEATURES, USER_FEATURES, READINGS))
+_USER_FEATURES, _READINGS = len(USER_FEATURES), len(READINGS)
 FAINTEST_TREND, FAINTEST_READING = -6.0, 3e-4
 _NOT_NEGATIVE = 2**31 - 1  # Spares each lookup by row the check for an index from the end.
 
@@ -169,7 +169,7 @@ def describe_items(
     visit, _ = context_vector(sequence, profile.rows[: visitor.liked], 0)
     lasting, _ = context_vector(sequence, profile.rows[: min(visitor.liked, DEPTH)], 1)
     for first in range(0, len(rows), LANES):
-        out = pointer(tiles, first * _FEATURES)
+        out = pointer(tiles, first * tiles.shape[1])
         for lane in range(LANES):
             row = rows[first + lane] & _NOT_NEGATIVE
             store(out, lane * LANES, load(neighbours.sums, neighbours.places[row] * LANES))

@@ -11,10 +11,12 @@ from headrace.model.catalog import Catalog
 from headrace.model.content import learn_map
 from headrace.model.engine import Engine
 from headrace.model.examples import MISSED, Collector, Examples, answer_ranks
+from headrace.model.extras import Extras
+from headrace.model.extras_fitting import ExtrasRecipe
 from headrace.model.fold_in import eigenbasis
 from headrace.model.histories import Histories
 from headrace.model.indexing import index_for
-from headrace.model.ranker import Ranker
+from headrace.model.ranker import Ranker, fixed_blend
 from headrace.model.ranker_fitting import fit_ranker
 from headrace.model.replay import Replay
 from headrace.model.taste import Taste, arrange, no_taste, searching
@@ -26,6 +28,7 @@ TAIL_SHARE = 0.5
 LONGEST_TAIL = 300_000
 STRETCH_SHARE = 0.06
 WARM_ITERATIONS = 3
+EXTRAS_FITS = 2
 SEARCHED_FOR_EXAMPLES = 32_768
 SEARCH_SHARE = 0.001
 ENOUGH_HITS = 5_000
@@ -47,21 +50,21 @@ def fit(
 def fit_until(replay: Timeline, stop: int, catalog: Catalog | None = None) -> Examples:
     """Fits every part of the replay's engine to the events before `stop`.
 
-    This is the whole recipe, here and on a cluster. A further model is one more step, which reads
-    the histories through `replay.each`. Returns the ranker's examples.
+    This is the whole recipe, here and on a cluster. Returns the ranker's examples.
     """
     engine = replay.engine
-    examples = _fit_signals_and_ranker(replay, stop)
+    examples = _fit_signals_and_ranker(replay, stop, ExtrasRecipe(replay, stop, catalog))
     engine.index = index_for(replay)
     engine.content_map = learn_map(catalog, engine.names, engine.taste)
     return examples
 
 
-def _fit_signals_and_ranker(replay: Timeline, stop: int) -> Examples:
+def _fit_signals_and_ranker(replay: Timeline, stop: int, recipe: ExtrasRecipe) -> Examples:
     """Returns the ranker's examples.
 
     They come from the newest events, in stretches, each against ALS factors fitted before it:
-    factors that saw the answer would teach the ranker to overtrust them.
+    factors that saw the answer would teach the ranker to overtrust them. The same goes for the
+    extras, which are fitted less often.
     """
     engine, seed, events = replay.engine, replay.engine.settings.seed, replay.older + stop
     tail = min(int(events * TAIL_SHARE), LONGEST_TAIL)
@@ -70,18 +73,24 @@ def _fit_signals_and_ranker(replay: Timeline, stop: int) -> Examples:
     cuts = sorted({stop, *(min(replay.start_of_instant(start), stop) for start in starts)})
     positions = _sample(replay, np.flatnonzero(replay.listable()[cuts[0] : stop]) + cuts[0])
 
+    engine.use_extras(Extras(recipe.names))
+    engine.ranker = fixed_blend(extras=len(recipe.names))
+    extras_fitted_at = cuts[: -1 : max(-(-(len(cuts) - 1) // EXTRAS_FITS), 1)]
     collector, tastes = Collector(replay, positions), _Tastes(replay)
     # Replaying and the ranker take one core, so the next ALS fit runs beside them.
     with ThreadPoolExecutor(1) as background:
         coming = background.submit(tastes.before, cuts[0])
         for start, end in pairwise(cuts):
             replay.advance(start)
+            if start in extras_fitted_at:
+                engine.use_extras(recipe.before(start))
             engine.taste = searching(coming.result(), SEARCHED_FOR_EXAMPLES)
             coming = background.submit(tastes.before, end)
             collector.collect_until(end)
         if "ranker" in engine.settings.signals:
             engine.ranker = fit_ranker(collector.examples, seed)
         replay.advance(stop)
+        engine.use_extras(recipe.before(stop))
         engine.taste = coming.result()
     if not _search_pays(engine.ranker, collector.examples):
         engine.taste = searching(engine.taste, 0)

@@ -40,6 +40,13 @@ class Histories:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def of_user(self, user: int) -> "Histories":
+        """A view of one user's rows."""
+        start, stop = self.offsets[user : user + 2]
+        own = slice(start, stop)
+        columns = self.item[own], self.kind[own], self.time[own], self.value[own], self.fresh[own]
+        return Histories(np.array([0, stop - start]), *columns)
+
     def omitted(self) -> Longs:
         """`left_out`, with zeros for None."""
         return np.zeros(len(self), np.int64) if self.left_out is None else self.left_out

@@ -1,16 +1,18 @@
 """What events teach: the item, a damped weight and the items before it. No user ids."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import msgpack
 import numpy as np
 
 from headrace.arrays import Array, Bools, Floats, Ints, Keys, Longs
-from headrace.kernels import in_parallel, inline, lean
-from headrace.model.histories import RECENT, Histories
-from headrace.model.simd import Pointer, pointer
-from headrace.model.weights import type_weights
+from headrace.kernels import in_parallel, lean
+from headrace.model.damping import damping, occurrences
+from headrace.model.histories import Histories
+from headrace.model.rating_lessons import RatingColumns, blank_ratings, draw_ratings
+from headrace.model.simd import pointer
+from headrace.model.weights import weigh
 from headrace.settings.model import ModelSettings
 
 CONTEXT = 20
@@ -18,10 +20,6 @@ CONTEXT = 20
 SECOND = 1_000_000
 VISIT_GAP = 1800 * SECOND
 """A longer pause starts a new visit."""
-
-_DAY = 86_400 * SECOND
-_BUSY_DAY = 200
-_LONG_LIFE = 5_000
 
 
 class Columns(NamedTuple):
@@ -37,6 +35,9 @@ class Columns(NamedTuple):
 
     def part(self, start: int, stop: int) -> "Columns":
         return Columns._make([column[start:stop] for column in self])
+
+
+Table = TypeVar("Table", Columns, RatingColumns)
 
 
 def _blank(count: int) -> Columns:
@@ -55,30 +56,46 @@ class Lessons:
 
     columns: Columns
     names: dict[int, str]
+    ratings: RatingColumns | None = None
+    """What the ratings among the events teach besides, low ones too."""
 
     @classmethod
     def of(cls, histories: Histories, names: dict[int, str], settings: ModelSettings) -> Self:
         """What the fresh events of `histories` teach."""
-        weights = type_weights(histories.kind, settings)
+        weights, ratings = weigh(histories, settings)
         events = in_time_order(histories, np.flatnonzero(histories.fresh & (weights > 0)))
         taught = histories.offsets[1:].copy()
         _back_over_fresh(histories.offsets, histories.fresh, taught)
-        return cls(draw_lessons(events, histories, weights, taught), names)
+        columns = draw_lessons(events, histories, weights, taught)
+        if len(ratings) and len(rated := np.flatnonzero(histories.fresh & ~np.isnan(ratings))):
+            rated = in_time_order(histories, rated)
+            return cls(columns, names, draw_ratings(rated, histories, ratings, taught))
+        return cls(columns, names)
 
     def __len__(self) -> int:
-        return len(self.columns.item)
+        return len(self.columns.item) + (len(self.ratings.item) if self.ratings else 0)
 
     def pack(self) -> bytes:
-        names = {key: self.names[key] for key in set(self.columns.item.tolist())}
-        return bytes(msgpack.packb([len(self), names, *(each.data for each in self.columns)]))
+        """Ratings go last, and only where there are any."""
+        keys, rated = set(self.columns.item.tolist()), []
+        if self.ratings:
+            keys.update(self.ratings.item.tolist())
+            rated = [len(self.ratings.item), *(each.data for each in self.ratings)]
+        names, liked = {key: self.names[key] for key in keys}, (each.data for each in self.columns)
+        return bytes(msgpack.packb([len(self.columns.item), names, *liked, *rated]))
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
         count, names, *packed = msgpack.unpackb(data, strict_map_key=False)
-        columns = _blank(count)
-        for column, content in zip(map(np.ravel, columns), packed, strict=True):
-            column[:] = np.frombuffer(content, column.dtype)
-        return cls(columns, names)
+        liked, rated = packed[: len(Columns._fields)], packed[len(Columns._fields) :]
+        ratings = _filled(blank_ratings(rated[0]), rated[1:]) if rated else None
+        return cls(_filled(_blank(count), liked), names, ratings)
+
+
+def _filled(columns: Table, packed: list[bytes]) -> Table:
+    for column, content in zip(map(np.ravel, columns), packed, strict=True):
+        column[:] = np.frombuffer(content, column.dtype)
+    return columns
 
 
 def in_time_order(histories: Histories, events: Longs) -> Longs:
@@ -109,29 +126,6 @@ def _back_over_fresh(offsets: Longs, fresh: Bools, stops: Longs) -> None:
             stops[user] -= 1
 
 
-@inline
-def _occurrences(keys: Pointer, count: int, key: np.uint64) -> int:
-    found = 0
-    for index in range(count):
-        found += keys[index] == key
-    return found
-
-
-@inline
-def _damping(event: int, start: int, stop: int, left_out: int, item: Keys, time: Longs) -> float:
-    """1/n^2 for the n-th contact with an item, and less for a hyperactive user.
-
-    Each factor has a bounded sum, so no one user can take over what is learned.
-    """
-    window = max(start, event - RECENT)
-    around = min(stop, event + RECENT) - window
-    contacts = _occurrences(pointer(item, window), around, item[event])
-    today = event - window - np.searchsorted(time[window:event], time[event] - _DAY)
-    busy = min(1.0, (RECENT - today) / (RECENT - _BUSY_DAY))
-    worn = _LONG_LIFE / max(stop - 1 - start + left_out, _LONG_LIFE) / contacts
-    return float(busy * worn * worn)
-
-
 @lean
 def _draw(
     events: Longs,
@@ -148,13 +142,13 @@ def _draw(
         user = np.searchsorted(offsets, event, "right") - 1
         start, stop = offsets[user], max(taught[user], event + 1)
         out.item[lesson], out.time[lesson] = item[event], time[event]
-        damping = _damping(event, start, stop, left_out[user], item, time)
-        out.weight[lesson] = weights[event] * damping
+        share = damping(event, start, stop, left_out[user], item, time)
+        out.weight[lesson] = weights[event] * share
         # A repeat counts at its newest place, and a dislike takes the item back.
         met[0], met_count, found, same_visit = item[event], 1, 0, True
         for earlier in range(event - 1, max(start, event - 2 * CONTEXT) - 1, -1):
             same_visit &= time[earlier + 1] - time[earlier] <= VISIT_GAP
-            if weights[earlier] == 0 or _occurrences(pointer(met, 0), met_count, item[earlier]):
+            if weights[earlier] == 0 or occurrences(pointer(met, 0), met_count, item[earlier]):
                 continue
             met[met_count] = item[earlier]
             met_count += 1

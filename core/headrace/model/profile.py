@@ -19,6 +19,7 @@ BARRED, LISTED = 16, 32
 HIDDEN = SEEN | BARRED
 
 NO_RULES = np.zeros(0, np.int64)
+NO_RATINGS = np.zeros(0, np.float32)
 
 
 class Past(NamedTuple):
@@ -29,6 +30,8 @@ class Past(NamedTuple):
     time: Longs
     until: Longs = NO_RULES
     """Until when each event hides its item, if there are repeat rules."""
+    rating: Floats = NO_RATINGS
+    """Each event's rating, if any has one. NaN for none, and for one that was replaced."""
 
 
 class Profile(NamedTuple):

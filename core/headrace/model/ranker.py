@@ -26,6 +26,8 @@ BLEND = {
     "taste_slow": 0.1,
 }
 """The linear weights until a refit has examples enough to learn from."""
+EXTRA_WEIGHT = 0.1
+"""Likewise, for a predicted rating or a challenger's score."""
 LIKENESS = {
     "taste_cosine": 2.0,
     "sgd_visit": 0.05,
@@ -39,16 +41,21 @@ LIKENESS = {
 class Ranker(NamedTuple):
     linear: Floats
     hidden: Floats
-    """(ITEM_FEATURES, UNITS)"""
+    """(ITEM_FEATURES and then any extra ones, UNITS)"""
     by_user: Floats
     """(USER_FEATURES + 1, UNITS); the last row is the bias."""
     output: Floats
 
+    @property
+    def extras(self) -> int:
+        return len(self.linear) - len(ITEM_FEATURES)
 
-def fixed_blend(weights: dict[str, float] = BLEND) -> Ranker:
+
+def fixed_blend(weights: dict[str, float] = BLEND, extras: int = 0) -> Ranker:
+    linear = [weights.get(name, 0) for name in ITEM_FEATURES] + [EXTRA_WEIGHT] * extras
     return Ranker(
-        np.array([weights.get(name, 0) for name in ITEM_FEATURES], np.float32),
-        np.zeros((len(ITEM_FEATURES), UNITS), np.float32),
+        np.array(linear, np.float32),
+        np.zeros((len(linear), UNITS), np.float32),
         np.zeros((len(USER_FEATURES) + 1, UNITS), np.float32),
         np.zeros(UNITS, np.float32),
     )

@@ -7,6 +7,7 @@ import numpy as np
 from headrace.arrays import Floats, Longs
 from headrace.kernels import kernel, lean
 from headrace.model.examples import MISSED, STEP, Examples, unpack_tiles
+from headrace.model.features import ITEM_FEATURES
 from headrace.model.ranker import UNITS, Ranker, fixed_blend, score
 from headrace.model.simd import (
     LANES,
@@ -19,7 +20,7 @@ from headrace.model.simd import (
     total,
     transpose,
 )
-from headrace.model.tiles import TILE_ROWS, add_product
+from headrace.model.tiles import TILE_ROWS, add_product, add_scaled
 
 ENOUGH_EXAMPLES = 300
 EPOCHS = 4
@@ -32,8 +33,9 @@ _TINY = np.float32(1e-12)
 def fit_ranker(examples: Examples, seed: int) -> Ranker:
     examples = examples.where(examples.answers != MISSED)
     count = len(examples.answers)
+    blend = fixed_blend(extras=examples.tiles.shape[1] - len(ITEM_FEATURES))
     if count < ENOUGH_EXAMPLES:
-        return fixed_blend()
+        return blend
     random = np.random.default_rng(seed)
     sampled = random.integers(0, count, 4000)
     tiles = examples.starts[sampled] + random.integers(0, examples.counts[sampled]) // LANES
@@ -41,12 +43,11 @@ def fit_ranker(examples: Examples, seed: int) -> Ranker:
     user_mean, user_spread = _mean_and_spread(examples.users, (0,))
     examples = examples._replace(users=(examples.users - user_mean) / user_spread)
 
-    blend = fixed_blend()
     prior = np.concatenate([part.ravel() for part in blend._replace(linear=blend.linear * spread)])
     weights = prior + random.normal(0, 0.1, len(prior)).astype(np.float32) * (prior == 0)
-    ranker = _unflatten(weights)
+    ranker = _unflatten(weights, blend)
     gradient = np.zeros_like(prior)
-    slopes = _unflatten(gradient)
+    slopes = _unflatten(gradient, blend)
     epochs = max(EPOCHS, 20_000 // count)
     order = np.concatenate([random.permutation(count) for _ in range(epochs)])
     _descend(ranker, slopes, examples, mean, np.reciprocal(spread), order, weights, gradient, prior)
@@ -64,8 +65,7 @@ def _mean_and_spread(values: Floats, axes: tuple[int, ...]) -> tuple[Floats, Flo
     return values.mean(axes, np.float64).astype(np.float32), spread.astype(np.float32)
 
 
-def _unflatten(flat: Floats) -> Ranker:
-    blend = fixed_blend()
+def _unflatten(flat: Floats, blend: Ranker) -> Ranker:
     parts = np.split(flat, np.cumsum([part.size for part in blend])[:-1])
     return Ranker(*(part.reshape(like.shape) for part, like in zip(parts, blend, strict=True)))
 
@@ -156,11 +156,16 @@ def add_slopes(
             x = load(tiles, (tile * features + feature) * LANES)
             direct = fma(x, load(errors, tile * LANES), direct)
         slopes.linear[feature] += total(direct)
+    whole = features // TILE_ROWS * TILE_ROWS
     for tile in range(len(tiles)):
         for unit in range(0, UNITS, LANES):
             back = pointer(units, (tile * UNITS + unit) * LANES)
             transpose(back, 0)
-            for feature in range(0, features, TILE_ROWS):
+            for feature in range(0, whole, TILE_ROWS):
                 out = pointer(slopes.hidden, feature * UNITS + unit)
                 inputs = pointer(tiles, (tile * features + feature) * LANES)
                 add_product(out, UNITS, inputs, LANES, 1, back, LANES, LANES)
+            for feature in range(whole, features):
+                out = pointer(slopes.hidden, feature * UNITS + unit)
+                for lane in range(LANES):
+                    add_scaled(out, tiles[tile, feature, lane], pointer(back, lane * LANES), LANES)

@@ -4,13 +4,15 @@ import numpy as np
 
 from headrace.arrays import Bytes, Floats, Ints, Longs
 from headrace.kernels import kernel, lean
-from headrace.model.describing import Model, Workspace, describe
+from headrace.model.candidates import Candidates
+from headrace.model.describing import describe
 from headrace.model.features import ITEM_FEATURES
 from headrace.model.lists import PERSONAL, TRENDING
 from headrace.model.profile import Past
 from headrace.model.ranker import UNITS, Ranker, score
 from headrace.model.simd import LANES
 from headrace.model.trend import Trend, is_born
+from headrace.model.workspace import Model, Workspace
 
 _FACTOR_FEATURES = tuple(
     map(ITEM_FEATURES.index, ("taste_dot", "visit_dot", "taste_cosine", "visit_cosine", "norm"))
@@ -37,20 +39,41 @@ def rank_users(
 
     With `by_content`, `space.candidates.scores` is left holding each candidate's `content`.
     """
-    biases = np.empty(UNITS, np.float32)
-    units = np.empty((len(space.tiles), UNITS, LANES), np.float32)
-    scored, k = np.empty(len(space.tiles) * LANES, np.float32), rows.shape[1]
-    content = space.candidates.scores
+    scratch, k = ranking_scratch(len(space.tiles)), rows.shape[1]
     for user in range(len(lengths)):
         count = describe(model, past, offsets[user], offsets[user + 1], now, k, found[user], space)
-        tiles = space.tiles[: (count + LANES - 1) // LANES]
-        if by_content:
-            _take_content(model.live.trend, space.candidates.rows[:count], tiles, content)
-        score(ranker, space.user_features, tiles, biases, units, scored)
-        for place in range(count * by_content):
-            scored[place] += content[place]
-        lengths[user] = keep_best(space.candidates.rows, scored, count, rows[user], scores[user])
-        sources[user] = PERSONAL if space.user_features[0] else TRENDING
+        described = space.candidates, count, space.user_features, space.tiles
+        lengths[user], sources[user] = list_best(
+            model.live.trend, ranker, by_content, described, scratch, rows[user], scores[user]
+        )
+
+
+@kernel
+def ranking_scratch(tiles: int) -> tuple[Floats, Floats, Floats]:
+    units = np.empty((tiles, UNITS, LANES), np.float32)
+    return np.empty(UNITS, np.float32), units, np.empty(tiles * LANES, np.float32)
+
+
+@lean
+def list_best(
+    trend: Trend,
+    ranker: Ranker,
+    by_content: bool,
+    described: tuple[Candidates, int, Floats, Floats],
+    scratch: tuple[Floats, Floats, Floats],
+    rows: Ints,
+    scores: Floats,
+) -> tuple[int, int]:
+    """Scores one user's candidates and writes the best; returns the list's length and source."""
+    (candidates, count, user, room), (biases, units, scored) = described, scratch
+    tiles, content = room[: (count + LANES - 1) // LANES], candidates.scores
+    if by_content:
+        _take_content(trend, candidates.rows[:count], tiles, content)
+    score(ranker, user, tiles, biases, units, scored)
+    for place in range(count * by_content):
+        scored[place] += content[place]
+    length = keep_best(candidates.rows, scored, count, rows, scores)
+    return length, PERSONAL if user[0] else TRENDING
 
 
 @lean

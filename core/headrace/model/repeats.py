@@ -8,6 +8,7 @@ from headrace.model.lessons import SECOND
 from headrace.model.profile import NO_RULES
 from headrace.model.stock import FOREVER
 from headrace.names import name_key
+from headrace.runs import owners
 from headrace.settings.model import ModelSettings
 
 _DAY = 86_400 * SECOND
@@ -55,5 +56,4 @@ def free_to_list(histories: Histories, rows: Ints, until: Longs) -> Bools:
 
 def _pairs(offsets: Longs, rows: Ints) -> Longs:
     """A number for each event's user and item."""
-    users = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    return users << 32 | rows + 1
+    return owners(offsets) << 32 | rows + 1

@@ -13,9 +13,10 @@ from headrace.model.factoring import LocalFactoring
 from headrace.model.histories import RECENT, Histories
 from headrace.model.lessons import Columns, draw_lessons, in_time_order
 from headrace.model.profile import Past
+from headrace.model.rating_lessons import RatingColumns, draw_ratings
 from headrace.model.repeats import free_to_list
 from headrace.model.timeline import CHUNK, Arguments, Result, Timeline
-from headrace.model.weights import type_weights
+from headrace.model.weights import weigh
 
 LONGEST_HISTORY = 20_000
 """More events than this are a bot's, and a replay takes only the newest `RECENT` of them."""
@@ -27,12 +28,17 @@ class Replay(Timeline):
     def __init__(self, engine: Engine, histories: Histories, names: dict[int, str]) -> None:
         super().__init__(engine)
         self.histories, self._names = histories, names
-        weights = type_weights(histories.kind, engine.settings)
+        weights, ratings = weigh(histories, engine.settings)
         self.order = in_time_order(histories, counted_events(histories, weights))
         self.times = histories.time[self.order]
         # Items that are yet to come get their rows now. No signal offers one before its time.
         for first in range(0, len(self.order), CHUNK):
             engine.items.add(histories.item[self.order[first : first + CHUNK]], names)
+        rated = counted_events(histories, ~np.isnan(ratings)) if len(ratings) else self.order[:0]
+        self._rated = in_time_order(histories, rated)
+        self.rating_times = histories.time[self._rated]
+        # Items with only low ratings come last.
+        engine.items.add(np.unique(histories.item[rated]), names)
         engine.make_room()
         self.past = engine.past(histories)
 
@@ -96,11 +102,16 @@ class Replay(Timeline):
         lessons = draw_lessons(events, self.histories, self.past.weight, none_taught)
         return self.engine.look_up(lessons)
 
+    def rating_lessons(self, since: int, until: int) -> RatingColumns:
+        """What the ratings of those times teach, with items as keys."""
+        events = self._rated[slice(*self.rating_times.searchsorted([since, until]))]
+        return draw_ratings(events, self.histories, self.past.rating, self.histories.offsets[:-1])
+
     def _chunk_at(self, position: int) -> tuple[int, Columns]:
         return position, self.lessons(position, position + CHUNK)
 
 
-def counted_events(histories: Histories, weights: Floats) -> Longs:
+def counted_events(histories: Histories, weights: Floats | Bools) -> Longs:
     """The rows that a refit learns from. A bot would otherwise fill the ranker's examples."""
     counted, offsets = weights > 0, histories.offsets
     for user in np.flatnonzero(np.diff(offsets) > LONGEST_HISTORY):

@@ -1,16 +1,18 @@
 """Calls of the ranking kernel."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from headrace.arrays import Bytes, Floats, Ints, Longs
-from headrace.model.describing import NO_ROWS, Workspace
+from headrace.model.describing import describe
 from headrace.model.lists import PERSONAL, TRENDING, Lists, empty_lists
 from headrace.model.profile import Past
 from headrace.model.ranker import Ranker
-from headrace.model.ranking import rank_users
+from headrace.model.ranking import list_best, rank_users, ranking_scratch
 from headrace.model.simd import LANES
+from headrace.model.workspace import NO_ROWS, Model, Workspace
 
 if TYPE_CHECKING:
     from headrace.model.engine import Engine
@@ -22,7 +24,7 @@ class Described(NamedTuple):
     rows: Ints
     user: Floats
     features: Floats
-    """(rows, ITEM_FEATURES)"""
+    """(rows, the ranker's features)"""
     content: Floats
     """What is added to the ranker's score of an item with no events."""
 
@@ -57,7 +59,7 @@ class Scorer:
         with self.engine.workspace(len(rows)) as space:
             self._run(past, np.array([0, len(past.row)]), rows, space, empty_lists(1, 1, []))
             count = space.candidates.filled[0] if len(rows) else 0
-            tiles = space.tiles[: count // LANES + 1]
+            tiles = space.tiles[: count // LANES + 1, : len(self.ranker.linear)]
             features = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:count]
             content = (
                 space.candidates.scores[:count] if self._by_content else np.zeros(count, np.float32)
@@ -72,5 +74,22 @@ class Scorer:
             model = model._replace(offered=offered)
         elif engine.index:
             found = engine.index.search(engine.search_vectors(past, offsets))
-        inputs = model, self.ranker, self._by_content, past, offsets, self.now, found
-        rank_users(*inputs, space, out.rows, out.scores, out.lengths, out.sources)
+        if self.ranker.extras:
+            self._run_with_extras(model, past, offsets, found, space, out)
+        else:
+            inputs = model, self.ranker, self._by_content, past, offsets, self.now, found
+            rank_users(*inputs, space, out.rows, out.scores, out.lengths, out.sources)
+
+    def _run_with_extras(
+        self, model: Model, past: Past, offsets: Longs, found: Longs, space: Workspace, out: Lists
+    ) -> None:
+        """`rank_users` with one more step. As a kernel, each set of extras would compile anew."""
+        add_extras, scratch = self.engine.extras.writer(), ranking_scratch(len(space.tiles))
+        ranking, k = (model.live.trend, self.ranker, self._by_content), out.rows.shape[1]
+        for user, (start, stop) in enumerate(pairwise(offsets.tolist())):
+            count = describe(model, past, start, stop, self.now, k, found[user], space)
+            add_extras(past, start, stop, space)
+            described = space.candidates, count, space.user_features, space.tiles
+            out.lengths[user], out.sources[user] = list_best(
+                *ranking, described, scratch, out.rows[user], out.scores[user]
+            )

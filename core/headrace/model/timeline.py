@@ -13,6 +13,7 @@ from headrace.model.lessons import Columns
 from headrace.model.lists import Lists
 from headrace.model.live import learn
 from headrace.model.profile import Past
+from headrace.model.rating_lessons import RatingColumns
 
 if TYPE_CHECKING:
     from headrace.model.factoring import Factoring
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 
 CHUNK = 50_000
 """About how many lessons are drawn at a time."""
+_END = int(np.iinfo(np.int64).max)
 
 
 class Moment(NamedTuple):
@@ -45,10 +47,13 @@ class Timeline(ABC):
     histories: Histories
     """Those of the users of all events that `events_at` was asked for, at least."""
     past: Past
+    most_gathered: int | None = None
+    """The most cells of a matrix that may be brought into this process."""
 
     def __init__(self, engine: Engine, older: int = 0) -> None:
         self.engine, self.older = engine, older
         self.position = self._chunk_stop = -older
+        self._ratings_until = -_END
 
     def __len__(self) -> int:
         return len(self.times)
@@ -104,6 +109,10 @@ class Timeline(ABC):
             return len(self)
         return int(np.searchsorted(self.times, self.times[position]))
 
+    def time_at(self, position: int) -> int:
+        """Events of earlier times lie before the position's instant, liked or not."""
+        return int(self.times[position]) if position < len(self) else _END
+
     def advance(self, stop: int) -> None:
         """Learns every event before position `stop`."""
         while self.position < stop:
@@ -114,7 +123,20 @@ class Timeline(ABC):
             first = self._chunk_start
             lessons = self._chunk.part(self.position - first, last - first)
             learn(self.engine.live, self.engine.switches, lessons)
+            if self.engine.extras.ratings:
+                self._learn_ratings(last)
             self.position = last
+
+    def _learn_ratings(self, stop: int) -> None:
+        """Low ratings have no position, so ratings go by their times."""
+        since, until = self.time_at(self.position), self.time_at(stop)
+        if until > self._ratings_until:
+            self._ratings_until = self.time_at(max(stop, self.position + CHUNK))
+            parts = self.each(_rating_lessons, since, self._ratings_until)
+            drawn = RatingColumns._make(map(np.concatenate, zip(*parts, strict=True)))
+            self._ratings = drawn.part(np.argsort(drawn.time, kind="stable"))
+        span = slice(*self._ratings.time.searchsorted([since, until]))
+        self.engine.learn_ratings(self._ratings.part(span))
 
     def moments(self, positions: Longs) -> Iterator[Moment]:
         """Advances to the instant before each of the ascending `positions`."""
@@ -132,3 +154,7 @@ class Timeline(ABC):
     def recommend(self, moment: Moment, k: int) -> Lists:
         """The list that the moment's user would get."""
         return self.engine.rank(self.past, np.array([moment.start, moment.stop]), k, moment.now)
+
+
+def _rating_lessons(share: "Replay", since: int, until: int) -> RatingColumns:
+    return share.rating_lessons(since, until)

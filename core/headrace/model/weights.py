@@ -2,11 +2,43 @@
 
 import numpy as np
 
-from headrace.arrays import Floats, Keys
+from headrace.arrays import Bools, Doubles, Floats, Keys, Longs
 from headrace.kernels import lean
-from headrace.model.histories import VISITED
+from headrace.model.histories import VISITED, Histories
+from headrace.model.profile import NO_RATINGS
+from headrace.model.rating_events import may_hold_ratings, observed, standing
 from headrace.names import name_key
 from headrace.settings.model import ModelSettings
+
+
+def weigh(histories: Histories, settings: ModelSettings) -> tuple[Floats, Floats]:
+    """Each event's weight, and the ratings that stand, as `Past` holds them.
+
+    A value below the middle of a stated scale makes a dislike. A replaced rating weighs nothing.
+    """
+    weights = type_weights(histories.kind, settings)
+    if not may_hold_ratings(histories, settings):
+        return weights, NO_RATINGS
+    given = observed(histories, settings)
+    ratings, may_be_like = standing(histories, given), weights >= 0
+    weights[may_be_like & _is_low(histories.value, settings)] = -1
+    weights[may_be_like & np.isnan(ratings) & ~np.isnan(given)] = 0
+    return weights, ratings
+
+
+def event_weights(histories: Histories, settings: ModelSettings) -> Floats:
+    """Positive for a like, and negative for a dislike or a low rating."""
+    return weigh(histories, settings)[0]
+
+
+def are_likes(histories: Histories, rows: Longs, settings: ModelSettings) -> Bools:
+    """Whether the events at `rows` were likes when they came."""
+    weighted = type_weights(histories.kind[rows], settings) > 0
+    return weighted & ~_is_low(histories.value[rows], settings)
+
+
+def _is_low(values: Doubles, settings: ModelSettings) -> Bools:
+    return values < (sum(settings.rating_scale) / 2 if settings.rating_scale else -np.inf)
 
 
 def type_weights(kinds: Keys, settings: ModelSettings) -> Floats:

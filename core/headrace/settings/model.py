@@ -1,5 +1,6 @@
 """How events are weighed and the engine learns."""
 
+import re
 from typing import Annotated, Literal, get_args
 
 from pydantic import Field, field_validator
@@ -7,17 +8,27 @@ from pydantic import Field, field_validator
 from headrace.events.values import event_type
 from headrace.settings.section import Section
 
-Signal = Literal["fold_in", "sgd", "covisitation", "trend", "ranker"]
+Signal = Literal["fold_in", "sgd", "covisitation", "trend", "ranker", "rating"]
 Challenger = Literal["user-knn", "item-knn", "svd++", "bpr", "fpmc", "fm", "ease"]
 
-DEFAULT_WEIGHTS = {"view": 1.0, "click": 1.0, "cart": 2.0, "purchase": 3.0, "dislike": -1.0}
+LARGEST_RATING = 1e6
+"""With no stated scale, a value further from 0 than this is no rating."""
+DEFAULT_WEIGHTS = {
+    "view": 1.0,
+    "click": 1.0,
+    "cart": 2.0,
+    "purchase": 3.0,
+    "rating": 1.0,
+    "dislike": -1.0,
+}
+_SCALE = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(?:-|,|\.\.)\s*(-?\d+(?:\.\d+)?)\s*")
 
 
 class ModelSettings(Section):
     weights: dict[str, float] = DEFAULT_WEIGHTS
     """Weights of event types, added to the defaults. Negative is a dislike; other types weigh 0."""
     rating_scale: tuple[float, float] | None = None
-    """The lowest and highest rating, such as [1, 5]. Any event with a value is then a rating."""
+    """The lowest and highest rating, such as 1-5. Any event with a value is then a rating."""
     repeats: bool = False
     """Whether a list may hold items that its user has seen. Disliked items stay out."""
     repeat_after_days: dict[str, Annotated[float, Field(ge=0, le=36_500)]] = Field({})
@@ -29,7 +40,7 @@ class ModelSettings(Section):
     signals: list[Signal] = Field(list(get_args(Signal)))
     """What the engine uses. Leave one out to see with `headrace evaluate` what it adds."""
     challengers: list[Challenger] = Field([])
-    """Further models that each refit fits, as more signals for the ranker, such as ["ease"]."""
+    """Further models that each refit fits, as more signals for the ranker, such as ease,bpr."""
     factors: int = Field(64, ge=1, le=1024)
     """The rank of the ALS model."""
     alpha: float = Field(5, gt=0)
@@ -50,11 +61,25 @@ class ModelSettings(Section):
     def _keep_default_weights(cls, weights: dict[str, float]) -> dict[str, float]:
         return DEFAULT_WEIGHTS | {event_type(name): weight for name, weight in weights.items()}
 
+    @field_validator("rating_scale", mode="before")
+    @classmethod
+    def _read_scale(cls, scale: object) -> object:
+        if not isinstance(scale, str):
+            return scale
+        if not (ends := _SCALE.fullmatch(scale)):
+            raise ValueError("give the lowest and the highest rating, such as 1-5 or -10..10")
+        return ends.groups()
+
+    @field_validator("challengers", mode="before")
+    @classmethod
+    def _read_names(cls, names: object) -> object:
+        return names.replace(",", " ").split() if isinstance(names, str) else names
+
     @field_validator("rating_scale")
     @classmethod
     def _put_low_first(cls, scale: tuple[float, float] | None) -> tuple[float, float] | None:
-        if scale and not -1e9 <= scale[0] < scale[1] <= 1e9:
-            raise ValueError("give the lowest rating and then a higher one, each within 1e9 of 0")
+        if scale and not -LARGEST_RATING <= scale[0] < scale[1] <= LARGEST_RATING:
+            raise ValueError("give the lowest rating and then a higher one, each within 1e6 of 0")
         return scale
 
     @field_validator("challengers")

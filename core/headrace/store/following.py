@@ -30,9 +30,11 @@ class Follower:
     """Loading again would give a better engine: after a promotion, a gap or a rewind."""
 
     @classmethod
-    def load(cls, store: Store, settings: ModelSettings) -> "Follower":
+    def load(
+        cls, store: Store, settings: ModelSettings, catalog: CatalogCopy | None = None
+    ) -> "Follower":
         """The newest engine that is intact, up to date with what the trail still holds."""
-        follower = cls._restore(store, settings)
+        follower = cls._restore(store, settings, catalog or CatalogCopy(store.catalog))
         first = store.trail.read(follower.position).entries[:1]
         if first and first[0].start > follower.position:
             log.warning("part of the trail is gone; the next refit will learn those events")
@@ -41,9 +43,9 @@ class Follower:
         return follower
 
     @classmethod
-    def _restore(cls, store: Store, settings: ModelSettings) -> "Follower":
+    def _restore(cls, store: Store, settings: ModelSettings, copy: CatalogCopy) -> "Follower":
         timeline, lineup = store.server.timeline, store.generations.lineup()
-        copy = CatalogCopy(store.catalog)
+        settings = _with_served_scale(settings, lineup)
         for saved, number in lineup.saved():
             if isinstance(loaded := load_saved(store, saved, settings), Engine):
                 return cls(loaded, number, lineup, timeline, copy, saved.cut, saved.trail_position)
@@ -76,6 +78,14 @@ class Follower:
             if self.position >= head:
                 break
             page = store.trail.read(self.position)
+
+
+def _with_served_scale(settings: ModelSettings, lineup: Lineup) -> ModelSettings:
+    """A process that states no scale must not take the refit's ratings for plain likes."""
+    stated = lineup.generations[0].settings.get("rating_scale") if lineup.generations else None
+    if settings.rating_scale or not stated:
+        return settings
+    return settings.model_copy(update={"rating_scale": tuple(stated)})
 
 
 def load_saved(store: Store, saved: Checkpoint, settings: ModelSettings) -> Engine | HeadraceError:

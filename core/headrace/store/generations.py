@@ -61,6 +61,10 @@ class Generation(Checkpoint, frozen=True):
     """The gate's results by event."""
     index_recall: float | None = None
     """Its index's recall@20 when it was built; None if it is searched exactly."""
+    ratings: int = 0
+    """How many its model of ratings was fitted to."""
+    rating_scale: tuple[float, float] | None = None
+    """What that model's predictions are clipped to, whether stated or seen."""
 
 
 class Lineup(msgspec.Struct, frozen=True):

@@ -8,7 +8,10 @@ import structlog
 from headrace.errors import Outage
 from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
+from headrace.model.histories import visit
+from headrace.model.rating_lessons import blank_ratings
 from headrace.settings import Settings
+from headrace.store.catalog_copy import CatalogCopy
 from headrace.store.checkpoints import Checkpointer
 from headrace.store.following import Follower
 from headrace.store.store import Store
@@ -58,9 +61,17 @@ class LiveEngine:
         if self._job:
             return
         if self._follower.outdated:
-            self._job = self._background.submit(Follower.load, self._store, self._settings)
+            self._job = self._background.submit(self._load, self._follower.catalog_copy.successor())
         elif self._checkpointer and (save := self._checkpointer.prepare(self._follower)):
             self._job = self._background.submit(save)
+
+    def _load(self, catalog: CatalogCopy) -> Follower:
+        follower = Follower.load(self._store, self._settings, catalog)
+        if (engine := follower.engine).extras.models:
+            # Their kernels are compiled here, so that the next batch does not wait for them.
+            engine.recommend(visit(engine.names[:1], 0), 1, 0)
+            engine.learn_ratings(blank_ratings(0))
+        return follower
 
     def close(self) -> None:
         """Waits for a checkpoint that is being saved, and lets another process take over."""

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from headrace.arrays import Array, Keys, Longs
+from headrace.arrays import Array, Doubles, Keys, Longs
 from headrace.model.histories import RECENT, Histories
 from headrace.store.key_set import KeySet
 from headrace.store.layout import TRAILER
 from headrace.store.records import Records
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_BYTES_AN_EVENT, _BYTES_A_PAIR = 48, 130
+_BYTES_AN_EVENT, _BYTES_A_PAIR = 48, 138
 
 
 class LongHistory:
@@ -23,10 +23,12 @@ class LongHistory:
         self._columns: list[Array] = [np.zeros(0, dtype) for dtype in dtypes]
         """Item, type, time and value, in time order, with room to grow."""
         self._pairs: Keys = np.zeros((2, 0), np.uint64)
-        """Each distinct item and type."""
+        """Each distinct item and type, apart for the events that have a value."""
         self._pair_places: dict[int, int] = {}
         self._pair_times: Longs = np.zeros(0, np.int64)
         """The newest of each pair, by which repeat rules go."""
+        self._pair_values: Doubles = np.zeros(0)
+        """That event's value: the latest rating decides whether the item is disliked."""
 
     @property
     def memory(self) -> int:
@@ -59,7 +61,7 @@ class LongHistory:
         stand_ins, left_out = pairs.shape[1], first - pairs.shape[1]
         times = np.minimum(self._pair_times[:stand_ins], self._columns[2][first])
         order = np.argsort(times, kind="stable")
-        rows = *pairs[:, order], times[order], np.full(stand_ins, np.nan)
+        rows: tuple[Array, ...] = *pairs[:, order], times[order], self._pair_values[order]
         heads = zip(rows, self._columns, strict=True)
         item, kind, time, value = (np.concatenate((a, b[first : self._count])) for a, b in heads)
         is_fresh = np.zeros(len(item), np.bool_)
@@ -69,13 +71,17 @@ class LongHistory:
 
     def _note_pairs(self, events: Histories) -> None:
         item, kind, time = events.item[::-1], events.kind[::-1], events.time[::-1]
-        keys, newest = np.unique(item * _ODD + kind, return_index=True)
+        value = events.value[::-1]
+        keys, newest = np.unique(item * _ODD + kind + np.isnan(value), return_index=True)
         known = self._pair_places
         places = np.array([known.setdefault(key, len(known)) for key in keys.tolist()])
         if len(new := newest[places >= len(self._pair_times)]):
             self._pairs = np.hstack((self._pairs, [item[new], kind[new]]))
             self._pair_times = np.concatenate((self._pair_times, time[new]))
-        self._pair_times[places] = np.maximum(self._pair_times[places], time[newest])
+            self._pair_values = np.concatenate((self._pair_values, value[new]))
+        later = time[newest] >= self._pair_times[places]
+        places, newest = places[later], newest[later]
+        self._pair_times[places], self._pair_values[places] = time[newest], value[newest]
 
     def _merge(self, new: Histories) -> Longs:
         """Only the events that are later than a new one move."""
