@@ -16,7 +16,7 @@ from headrace_stream.bookmarks import Bookmarks
 from headrace_stream.health import Health
 from headrace_stream.kafka.feed import Feed, Fetched
 from headrace_stream.kafka.topics import Topic, Topics
-from headrace_stream.racing import first_of
+from headrace_stream.racing import first_of, wind_up
 
 log = structlog.get_logger()
 
@@ -48,7 +48,7 @@ class Consumer(ABC):
             watching = self._watch(topics)
             await first_of(self._run(), feed.keep_fetching(), feed.keep_committing(), watching)
         finally:
-            await feed.close()
+            await wind_up(feed.close())
 
     @abstractmethod
     def _store_all(self, batches: list[Fetched]) -> bool:

@@ -21,7 +21,7 @@ from headrace_stream.kafka.sending import open_sender
 from headrace_stream.kafka.topics import Topic, Topics
 from headrace_stream.list_topic import ListTopic
 from headrace_stream.metrics import Metrics
-from headrace_stream.racing import first_of
+from headrace_stream.racing import first_of, wind_up
 from headrace_stream.step import Step
 from headrace_stream.step_thread import StepThread
 
@@ -56,37 +56,43 @@ class Worker:
         log.info("Stopped", events=self.events)
 
     async def _serve(self) -> None:
+        stack = AsyncExitStack()
+        try:
+            await self._consume(stack)
+        finally:
+            await wind_up(stack.aclose())
+
+    async def _consume(self, stack: AsyncExitStack) -> None:
         settings, call, tally = self._settings, self._thread.call, self.metrics.tally
-        async with AsyncExitStack() as stack:
-            topics = stack.enter_context(closing(Topics(settings)))
-            store = stack.enter_context(await self._patiently(call, Store.open, settings))
-            stack.enter_context(self.metrics.syncing(store))
-            announce = None
-            if name := settings.kafka_list_topic:
-                sender = await self._patiently(
-                    lambda: stack.enter_async_context(open_sender(name, settings, compacted=True))
-                )
-                announce = Announcer(ListTopic(store, sender).announce)
-            step: Step = await self._patiently(
-                call, lambda: Step(store, settings, tally, announce=announce, observer=self.metrics)
+        topics = stack.enter_context(closing(Topics(settings)))
+        store = stack.enter_context(await self._patiently(call, Store.open, settings))
+        stack.enter_context(self.metrics.syncing(store))
+        announce = None
+        if name := settings.kafka_list_topic:
+            sender = await self._patiently(
+                lambda: stack.enter_async_context(open_sender(name, settings, compacted=True))
             )
-            stack.push_async_callback(call, step.close)
-            gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
+            announce = Announcer(ListTopic(store, sender).announce)
+        step: Step = await self._patiently(
+            call, lambda: Step(store, settings, tally, announce=announce, observer=self.metrics)
+        )
+        stack.push_async_callback(call, step.close)
+        gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
 
-            async def stay() -> None:
-                topic, thread = await self._wait_for_topic(topics), self._thread
-                batches = Batches(
-                    store, settings, topic, thread, self.health, self.metrics, step, announce
-                )
-                await batches.stay(topics)
+        async def stay() -> None:
+            topic, thread = await self._wait_for_topic(topics), self._thread
+            batches = Batches(
+                store, settings, topic, thread, self.health, self.metrics, step, announce
+            )
+            await batches.stay(topics)
 
-            async def consume_events() -> None:
-                while True:
-                    await self._patiently(stay)
+        async def consume_events() -> None:
+            while True:
+                await self._patiently(stay)
 
-            items = settings.kafka_catalog_topic
-            catalog = [CatalogTopic(store, settings, items).run()] if items else []
-            await first_of(consume_events(), *catalog)
+        items = settings.kafka_catalog_topic
+        catalog = [CatalogTopic(store, settings, items).run()] if items else []
+        await first_of(consume_events(), *catalog)
 
     async def _wait_for_topic(self, topics: Topics) -> Topic:
         name, told = self._settings.kafka_topic, False

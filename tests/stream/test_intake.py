@@ -1,5 +1,6 @@
 """Wrong settings, vendors' formats and dry runs, on a real topic."""
 
+import asyncio
 import json
 
 import pytest
@@ -10,6 +11,7 @@ from headrace.errors import HeadraceError
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_cli.dry_run import try_topic
+from headrace_stream.kafka.feed import Feed
 from headrace_stream.probation import Probation
 from headrace_stream.replay import run_file
 
@@ -21,18 +23,27 @@ def misnamed(site, count):
     return [json.dumps(event).replace('"item"', '"thing"').encode() for event in events]
 
 
-def test_a_trickle_under_a_wrong_field_name_stops_the_worker_and_loses_nothing(site):
+def test_a_trickle_under_a_wrong_field_name_stops_the_worker_and_loses_nothing(site, monkeypatch):
+    close, failing = Feed.close, []
+
+    async def close_after_the_stop(feed):
+        failing.append(True)
+        while "worker: stopping" not in worker.health.obstacles():
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.05)
+        await close(feed)
+
     with (
+        monkeypatch.context() as patch,
         pytest.raises(HeadraceError, match=r"10 records failed.*thing.*--item-column"),
         site.worker() as worker,
     ):
         for sent in range(1, 10):
             site.send(misnamed(site, 1), partition=sent % 2)
             site.until(lambda sent=sent: worker.events == sent)
+        patch.setattr(Feed, "close", close_after_the_stop)  # Which must not hide the error.
         site.send(misnamed(site, 1))
-        site.until(
-            lambda: site.admin("describe_consumer_groups", [site.topic])[0].groups[0][2] == "Empty"
-        )
+        site.until(lambda: failing)
     assert site.committed() == 0
     with site.store() as store:
         assert not any(

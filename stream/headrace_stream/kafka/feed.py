@@ -10,6 +10,7 @@ import structlog
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, OffsetOutOfRangeError
 
+from headrace.errors import Outage
 from headrace.settings import Settings
 from headrace_stream.kafka.connection import connection_options, kafka_errors
 from headrace_stream.overlap import BATCHES_IN_HAND
@@ -204,7 +205,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
             self._committed = offsets
 
     async def _within_session(self, work: Callable[[], Awaitable[None]]) -> None:
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, Outage):  # The next owner then reads a little again.
             await asyncio.wait_for(work(), self._settings.kafka_session_timeout / 2)
 
     def _named(self, partition: int) -> TopicPartition:

@@ -1,0 +1,36 @@
+import asyncio
+
+import pytest
+
+from headrace.errors import HeadraceError, Outage
+from headrace_stream.racing import first_of, wind_up
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [(HeadraceError("fatal"), HeadraceError), (Outage("passing"), asyncio.CancelledError)],
+)
+def test_a_stop_during_the_wind_up_hides_no_fatal_error_and_is_not_lost(error, raised):
+    closed = []
+
+    async def close(outer):
+        outer.cancel()
+        for _ in range(10):  # The cancellation makes its way down.
+            await asyncio.sleep(0)
+        closed.append(True)
+
+    async def fail(outer):
+        try:
+            raise error
+        finally:
+            await wind_up(close(outer))
+
+    async def retry():
+        try:
+            await first_of(fail(asyncio.current_task()), asyncio.sleep(60))
+        except Outage:
+            await asyncio.sleep(0)
+
+    with pytest.raises(raised):
+        asyncio.run(retry())
+    assert closed
