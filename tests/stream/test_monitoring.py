@@ -18,6 +18,7 @@ from headrace.events.clock import EventClock
 from headrace.events.memory import to_events
 from headrace.model.lists import Lists
 from headrace.store.answers import stored_list
+from headrace.store.monitoring import Monitoring
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
@@ -40,14 +41,14 @@ class Process:
         self.metrics = Metrics(settings, lambda: time.now)
         self.step = Step(store, settings, self.metrics.tally, EventClock(), observer=self.metrics)
 
-    def append(self, pairs, event="click"):
+    def append(self, pairs, event="click", **fields):
         self.time.now += 1
-        given = {"timestamp": self.time.now, "event": event}
+        given = {"timestamp": self.time.now, "event": event, **fields}
         records = [{"user": user, "item": item, **given} for user, item in pairs]
         return self.step.append(to_events(records, self.settings), ())
 
-    def click(self, pairs, event="click"):
-        self.step.publish(self.append(pairs, event))
+    def click(self, pairs, event="click", **fields):
+        self.step.publish(self.append(pairs, event, **fields))
 
     def serve(self, *chosen):
         """Has these very lists count as served."""
@@ -126,6 +127,16 @@ def test_figures_of_published_lists_are_numpys(start):
     assert figures["fallback_lists_total:published:no_liked_item"] == 6 * 5
     assert figures["lists_total:published:personal"] == 6 * 40
     assert figures["monitoring_errors_total"] == 0
+
+
+def test_a_low_rating_is_no_click(start):
+    process = start(rating_scale=(1, 5))
+    process.click(strangers("abc"))
+    process.click([("fan of a", "b"), ("critic", "c")], event="rating", value=1)
+    figures = process.scrape()
+    assert figures["live_clicks_total"] == 0
+    assert figures["fallback_lists_total:published:no_liked_item"] == 1
+    assert len(Monitoring(process.store.server, 4, 2).window("published").clicked) == 3
 
 
 def test_long_tail_is_what_lies_beyond_four_fifths_of_the_events(start):

@@ -4,7 +4,7 @@ import numpy as np
 
 from headrace.model.engine import Engine
 from headrace.model.histories import Histories
-from headrace.model.weights import type_weights
+from headrace.model.weights import are_likes
 
 CAUSES = NO_HISTORY, NO_LIKED_ITEM, UNKNOWN_ITEMS, DEGRADED = (
     "no_history",
@@ -23,7 +23,7 @@ def causes(engine: Engine, histories: Histories, users: list[int], up: bool) -> 
         chosen = np.zeros(len(histories), np.bool_)
         chosen[known] = True
         events = np.flatnonzero(chosen.repeat(np.diff(histories.offsets)))
-        liked = events[type_weights(histories.kind[events], engine.settings) > 0]
+        liked = events[are_likes(histories, events, engine.settings)]
         strange = liked[engine.items.rows(histories.item[liked]) < 0]
         counts[UNKNOWN_ITEMS] = len(set(histories.offsets.searchsorted(strange, "right").tolist()))
         counts[NO_LIKED_ITEM] = len(known) - counts[UNKNOWN_ITEMS]

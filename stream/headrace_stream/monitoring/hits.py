@@ -8,7 +8,7 @@ import numpy as np
 from headrace.arrays import Longs
 from headrace.model.engine import Engine
 from headrace.model.histories import Histories
-from headrace.model.weights import type_weights
+from headrace.model.weights import are_likes
 from headrace.names import name_key
 from headrace.runs import rows_between
 from headrace.store.histories import Snapshot
@@ -40,7 +40,7 @@ def judge(store: Store, engine: Engine, snapshot: Snapshot, rows: Longs, k: int,
     Call it once the batch before is published, and before this one is learned or published.
     """
     histories = snapshot.histories
-    rows = rows[type_weights(histories.kind[rows], engine.settings) > 0]
+    rows = rows[are_likes(histories, rows, engine.settings)]
     users = histories.offsets.searchsorted(rows, "right") - 1
     stored = store.lists.read([snapshot.users[user] for user in users.tolist()])
     judged, personal = [], 0

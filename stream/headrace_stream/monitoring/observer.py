@@ -12,7 +12,7 @@ from headrace.errors import HeadraceError
 from headrace.model.engine import Engine
 from headrace.model.histories import Histories
 from headrace.model.lists import SOURCES, TRENDING, Lists
-from headrace.model.weights import type_weights
+from headrace.model.weights import are_likes
 from headrace.settings import Settings
 from headrace.store.histories import Snapshot
 from headrace.store.live import LiveEngine
@@ -86,7 +86,7 @@ class Observer:
         active, new = bounds[1:] > bounds[:-1], older[1:] == older[:-1]
         counts["new_user_events_total",] += int(np.count_nonzero(active & new))
         if some := self.fleet.click_allowance.take(len(fresh)):
-            liked = type_weights(histories.kind[fresh[some]], self.settings) > 0
+            liked = are_likes(histories, fresh[some], engine.settings)
             self.fleet.add_clicks(histories.item[fresh[some][liked]].tolist())
         returning = active > new
         if some := self._judged.take(int(np.count_nonzero(returning))):
