@@ -168,7 +168,8 @@ def compare(split, slow_peer):
         if against is not None and seconds is not None:
             cells[1] = "{:.1f}x ({:.1f}x)".format(*against[1] / seconds)
         took = "" if seconds is None else f"{seconds[0] * 1000:,.0f}"
-        figures = f"{rmse:.4f}", cells[0], f"{split.rmse(predicted, rare):.4f}", took, cells[1]
+        on_rare = f"{split.rmse(predicted, rare):.4f}" if rare.any() else ""
+        figures = f"{rmse:.4f}", cells[0], on_rare, took, cells[1]
         print("|", " | ".join([split.name, name, *figures]), "|", flush=True)
         return predicted, seconds
 

@@ -20,7 +20,7 @@ class SVDpp(RatingModel):
     """
 
     regularization: float = 0.09
-    iterations: int = 16
+    iterations: int = 12
     implied_regularization: float = 6
     """The ridges on a y, as a multiple of those on a user with no ratings."""
 

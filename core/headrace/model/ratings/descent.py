@@ -7,9 +7,10 @@ from headrace.kernels import lean
 from headrace.model.ratings.equations import ridge_of, with_bias
 from headrace.model.ratings.items import deviation
 from headrace.model.ratings.sides import Side
-from headrace.model.simd import LANES, broadcast, fma, load, pointer, store, total
+from headrace.model.simd import LANES, broadcast, fma, load, pointer, prefetch, store, total
 
 _PASSES = 5
+_LOOKAHEAD = 16
 
 
 class Descent:
@@ -49,6 +50,9 @@ def descend(
     """
     width, one, pace = users.shape[1], np.float32(1), np.float32(rate)
     for cell in range(len(values)):
+        ahead = min(cell + _LOOKAHEAD, len(values) - 1)
+        prefetch(users, rows[ahead] * width)
+        prefetch(items, columns[ahead] * width)
         p, q = pointer(users, rows[cell] * width), pointer(items, columns[cell] * width)
         squares = broadcast(0)
         for at in range(0, width, LANES):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from headrace.arrays import Floats
 from headrace.kernels import in_parallel
@@ -13,7 +14,7 @@ from headrace.model.simd import LANES, aligned_zeros
 # A row costs about as much as this many ratings.
 _ROW_COST = 16
 _LEAST_SPAN_COST = 100_000
-_TRAIT_STEPS = 3
+_TRAIT_STEPS = 2
 
 
 @dataclass
@@ -42,6 +43,10 @@ class Side:
         cost = starts + _ROW_COST * np.arange(len(starts))
         cuts = np.searchsorted(cost, np.arange(0, cost[-1], _LEAST_SPAN_COST)) // LANES * LANES
         self._bounds = [0, *cuts[1:].tolist(), len(self.vectors)]
+        if self.traits:
+            # An unrated row only repeats what the traits say, and would hold them where they are.
+            self._tallies = csr_array(np.column_stack([self.counts > 0, self.counts]))
+            self._trait_tallies = csr_array(self.traits.matrix.power(2).T @ self._tallies)
 
     def solve(self, fixed: "Side", ridges: Floats) -> None:
         """Half a sweep of ALS."""
@@ -61,21 +66,16 @@ class Side:
         self.vectors[:] = self.traits.matrix @ self.trait_vectors if self.traits else 0
         in_parallel(some, len(self._bounds) - 1, 1)
 
-    def row_ridges(self, ridges: Floats, counts: Floats) -> Floats:
-        """The ridge on each number of rows with these counts."""
-        each = np.repeat((ridges[1] + ridges[2] * counts)[:, None], self.vectors.shape[1], 1)
-        each[:, 0] = ridges[0]
-        return each
-
     def improve_traits(self, ridges: Floats) -> None:
         """Regresses the rows' vectors on their traits, by preconditioned conjugate gradients."""
         if self.traits is None:
             return
         matrix, x = self.traits.matrix, self.trait_vectors
-        # An unrated row only repeats what the traits say, and would hold them where they are.
-        weights = self.row_ridges(ridges, self.counts) * (self.counts > 0)[:, None]
-        own = self.row_ridges(ridges, np.zeros(1, np.float32)) * np.float32(self.traits.strength)
-        diagonal = matrix.power(2).T @ weights + own
+        # Times a tally of rows and of their ratings, this gives the ridge on each of their numbers.
+        per_tally = np.repeat(ridges[1:, None], x.shape[1], 1)
+        per_tally[:, 0] = ridges[0], 0
+        weights, own = self._tallies @ per_tally, per_tally[0] * np.float32(self.traits.strength)
+        diagonal = self._trait_tallies @ per_tally + own
         residual = matrix.T @ (weights * (self.vectors - matrix @ x)) - own * x
         direction, previous, tiny = np.zeros_like(x), 1, np.float32(1e-20)
         for _ in range(_TRAIT_STEPS):
