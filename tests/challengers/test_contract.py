@@ -190,6 +190,7 @@ def test_bad_input_gets_a_clear_error(model):
         ("not fitted yet", lambda: kind().signal()),
         ("scipy.sparse", lambda: kind().fit(matrix.toarray())),
         ("NaN", lambda: kind().fit(matrix * np.nan)),
+        ("outside its shape", lambda: kind().fit(csr_array(([1], [9], [0, 1]), (1, 3)))),
         ("other cells", lambda: kind().fit(matrix, times=matrix[:-5])),
         ("give each item a row", lambda: kind().fit(matrix, features=matrix)),
         ("whole numbers", lambda: model.predict(["ann"], [0])),

@@ -29,9 +29,9 @@ class Baselines:
         self.residuals = with_values(left.astype(np.float32))
 
     def predict(self, rows: Ints, columns: Ints) -> Doubles:
-        return self.mean + self.users[rows] + self.items[columns]
+        return np.asarray(self.mean + self.users[rows] + self.items[columns])
 
     def residuals_of(self, items: Ints, ratings: Floats) -> Floats:
         """For a user who was not fitted."""
         left: Doubles = ratings - self.mean - self.items[items]
-        return (left - left.sum() / (len(items) + _USER_RIDGE)).astype(np.float32)
+        return np.asarray(left - left.sum() / (len(items) + _USER_RIDGE), np.float32)

@@ -25,10 +25,10 @@ _CELLS_AT_ONCE = 4096
 class BPR(Model):
     """Bayesian personalised ranking (Rendle, Freudenthaler, Gantner and Schmidt-Thieme, 2009).
 
-    Each positive cell is one like. An epoch meets each like once, against a rival drawn evenly from
-    all items, and the learning rate falls in a line towards 0. A large log gets fewer epochs: as
-    many as fit in `max_steps`, and at least one. One thread takes the steps while another draws
-    the next rivals, so the result depends on the seed alone.
+    Each positive cell is one like. An epoch meets each like once, against a rival drawn by the root
+    of its popularity: even draws are too easy to teach much. The learning rate falls in a line
+    towards 0. A large log gets as many epochs as fit in `max_steps`, and at least one. One thread
+    takes the steps while another draws the next rivals, so the result depends on the seed alone.
 
     >>> model = BPR(epochs=200).fit(csr_array([[1, 1, 0, 0], [0, 0, 1, 1]] * 9 + [[1, 0, 0, 0]]))
     >>> model.recommend(18, 1).items.tolist()
@@ -36,7 +36,7 @@ class BPR(Model):
     """
 
     factors: int = 64
-    learning_rate: float = 0.1
+    learning_rate: float = 0.15
     regularization: float = 0.01
     epochs: int = 60
     max_steps: int = 40_000_000
@@ -75,16 +75,18 @@ class BPR(Model):
         epochs, items = max(1, min(self.epochs, self.max_steps // likes.nnz)), likes.shape[1]
         places, shuffled = random.permutation(likes.nnz).astype(np.int32), np.empty_like(triples)
         shuffled[places], rivals = triples, np.empty((2, likes.nnz), np.int32)
+        tickets = np.rint(2 * np.sqrt(np.bincount(likes.indices, minlength=items) + 1))
+        pool = np.repeat(np.arange(items, dtype=np.int32), tickets.astype(np.int64))
 
         def draw(epoch: int) -> None:
-            drawn, marks = random.integers(0, items, likes.nnz, np.int32), np.full(items, -1, "i4")
+            drawn = pool.take(random.integers(len(pool), size=likes.nnz))
+            marks = np.full(items, -1, np.int32)
             place_rivals(likes.indptr, likes.indices, drawn, places, marks, rivals[epoch % 2])
 
         draw(0)
         for epoch in range(epochs):
-            rate, ridge = np.float32(
-                [self.learning_rate * (1 - epoch / epochs), self.regularization]
-            )
+            rate = np.float32(self.learning_rate * (1 - epoch / epochs))
+            ridge = np.float32(self.regularization)
             steps = partial(climb, self.fitted, shuffled, rivals[epoch % 2], rate, ridge)
             side_by_side(partial(draw, epoch + 1), steps)
 

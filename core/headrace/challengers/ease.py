@@ -3,17 +3,14 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.sparse import csr_array
-from threadpoolctl import threadpool_limits
 
 from headrace.arrays import Doubles, Floats, Ints
 from headrace.challengers.base import Model
-from headrace.challengers.gram import shared_users
+from headrace.challengers.gram import inverse_gram
 from headrace.challengers.inputs import likes_of
 from headrace.challengers.signal import ItemSignal, blank_signal
 from headrace.errors import HeadraceError
-from headrace.kernels import cores
 
 _SIGNAL_PARTNERS = 64
 _BLOCK = 128
@@ -46,10 +43,11 @@ class EASE(Model):
         head = head[counts[head] > 0]
         self.places = np.full(len(counts), -1, np.int32)
         self.places[head] = np.arange(len(head))
-        gram = shared_users(likes[:, head])
-        np.fill_diagonal(gram, gram.diagonal() + self.regularization)
-        self.weights = _inverse(gram) if len(head) else gram
-        self.weights *= -1 / self.weights.diagonal()
+        try:
+            inverse = inverse_gram(likes[:, head], self.regularization)
+        except np.linalg.LinAlgError:
+            raise HeadraceError("EASE cannot tell some items apart; raise regularization") from None
+        self.weights = np.multiply(inverse, -1 / inverse.diagonal(), out=inverse)
         np.fill_diagonal(self.weights, 0)
 
     def _predict(self, rows: Ints, columns: Ints) -> Floats:
@@ -83,19 +81,3 @@ class EASE(Model):
             best = np.argpartition(block, -shape[1])[:, -shape[1] :]
             partners[items], weights[items] = head[best], np.take_along_axis(block, best, 1)
         return blank_signal(shape[0])._replace(partners=partners, weights=weights)
-
-
-def _inverse(lower: Floats) -> Floats:
-    """Inverts a symmetric matrix, given on and below its diagonal, in its own memory."""
-    with threadpool_limits(cores(), "blas"):
-        factor, failed = lapack.spotrf(lower.T, overwrite_a=True, clean=False)
-        if not failed:
-            factor, failed = lapack.spotri(factor, overwrite_c=True)
-    if failed:
-        raise HeadraceError("EASE cannot tell some items apart; raise regularization")
-    inverse: Floats = factor.T
-    for first in range(0, len(inverse), _BLOCK):
-        rows = slice(first, first + _BLOCK)
-        inverse[:first, rows] = inverse[rows, :first].T
-        inverse[rows, rows] += np.tril(inverse[rows, rows], -1).T
-    return inverse

@@ -96,6 +96,8 @@ def _sorted_cells(matrix: Any, name: str) -> csr_array:
         kept = last_of_each(entries.row.astype(np.int64) * matrix.shape[1] + entries.col)
         values, columns = entries.data[kept], entries.col[kept]
         starts = np.searchsorted(entries.row[kept], np.arange(matrix.shape[0] + 1))
+    if not 0 <= columns.min(initial=0) <= columns.max(initial=0) < max(matrix.shape[1], 1):
+        raise HeadraceError(f"{name} has a cell outside its shape {matrix.shape}; make it wider")
     if max(len(values), *matrix.shape) >= 2**31:
         raise HeadraceError(f"{name} has over 2^31 rows, columns or cells; fit a part of it")
     return csr_array((values, columns.astype(np.int32), starts.astype(np.int32)), matrix.shape)

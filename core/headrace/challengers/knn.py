@@ -31,7 +31,7 @@ class _KNN(Model):
 
     neighbours: int = 64
     similarity: Literal["cosine", "pearson"] = "cosine"
-    shrinkage: float = 100
+    shrinkage: float = 20
 
     def nearest(self, indices: Any) -> Nearest:
         """The neighbours of each of these, best first. One that was not fitted has none."""
@@ -112,7 +112,7 @@ class UserKNN(_KNN):
     keeps its 64 largest.
     """
 
-    neighbours: int = 100
+    neighbours: int = 200
 
     def _oriented(self, matrix: csr_array) -> csr_array:
         return matrix

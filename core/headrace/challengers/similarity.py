@@ -91,7 +91,7 @@ def _compare(index: Index, queries: Rows, query: int, own: int, scratch: Scratch
             else:
                 score, sums[other] = sums[other] / (norm * norms[other] + shrinkage), _ZERO
             others[found], scores[found] = other, score
-            found += score > 0
+            found += 1 if score > 0 else 0
     return found
 
 
@@ -112,7 +112,7 @@ def _choose(scratch: Scratch, length: int, quota: int) -> int:
         # Positive floats order as their bits do, so one minimum finds the weakest and its place.
         weakest = 2**63 - 1
         for place in range(found):
-            bits = np.int64(np.float32(scores[chosen[place]]).view(np.int32))
+            bits = int(np.float32(scores[chosen[place]]).view(np.int32))
             weakest = min(weakest, bits << 32 | place)
         found -= 1
         chosen[weakest & 0xFFFFFFFF] = chosen[found]
@@ -151,7 +151,7 @@ def vote(
         if cell == 0 or rows[cell] != rows[cell - 1]:
             for other in range(len(similarity)):
                 similarity[other] = 0
-            row = np.int64(rows[cell])
+            row = int(np.int64(rows[cell]))
             for place in range(_compare(index, vectors, row, rows[cell], scratch)):
                 similarity[np.uint32(scratch.others[place])] = scratch.scores[place]
         start = residuals.starts[columns[cell]]

@@ -34,7 +34,7 @@ def norms_of(matrix: csr_array) -> Floats:
     squares = csr_array(
         (np.square(matrix.data, dtype=float), matrix.indices, matrix.indptr), matrix.shape
     )
-    return np.sqrt(squares @ np.ones(matrix.shape[1])).astype(np.float32)
+    return np.asarray(np.sqrt(squares @ np.ones(matrix.shape[1])), np.float32)
 
 
 def nearest(index: Index, queries: csr_array, own: Ints, count: int) -> Nearest:
@@ -54,7 +54,7 @@ class Space:
     def __init__(self, vectors: csr_array, shrinkage: float, *, pearson: bool) -> None:
         """`vectors` may be a transposed view."""
         self.vectors, postings = vectors.tocsr(), rows_of(vectors.T.tocsr())
-        least = np.finfo(np.float32).tiny
+        least = float(np.finfo(np.float32).tiny)
         self.index = Index(
             postings, norms_of(self.vectors), np.float32(max(shrinkage, least)), pearson
         )
