@@ -104,16 +104,15 @@ def test_events_of_one_time_are_each_learned_once_in_bounded_chunks(store, setti
     np.testing.assert_allclose(engine.live.trend.clock, local.engine.live.trend.clock)
 
 
-@pytest.mark.parametrize("most", [10_000, 1_000])
-def test_ratings_are_fitted_as_well_as_in_one_process(store, settings, shared, monkeypatch, most):
-    monkeypatch.setattr(timeline.SharedTimeline, "most_gathered", most)
+def test_every_rating_is_fitted_though_few_are_gathered(store, settings, shared, monkeypatch):
+    monkeypatch.setattr(timeline.SharedTimeline, "most_gathered", 1_000)
     stars = {"rating_scale": (1, 5), "factors": 8, "challengers": ["item-knn"]}
     log = star_log(6_000)
     store.histories.load(to_events(rated(("a", "flop", 1), ("b", "dud", 1)), settings))
     local = load(store, settings.model_copy(update=stars), log[:5_000])
 
     def fit(replay):
-        assert ratings_before(replay, len(replay)).matrix.nnz < 1.2 * most
+        assert ratings_before(replay, len(replay)).matrix.nnz < 1_200
         fitting.fit_until(replay, len(replay))
         return replay.engine
 

@@ -4,6 +4,7 @@ from dataclasses import fields
 from functools import cache
 
 from headrace.challengers import MODELS
+from headrace.challengers.base import Model
 from headrace.model.catalog import Catalog
 from headrace.model.extras import RATING, Extras, Signal
 from headrace.model.matrices import Cells, item_features, likes_before, ratings_before
@@ -11,6 +12,7 @@ from headrace.model.rating_sweeps import swept
 from headrace.model.ratings.items import RatedItems
 from headrace.model.replay import Replay
 from headrace.model.timeline import Timeline
+from headrace.settings.model import ModelSettings
 
 
 class ExtrasRecipe:
@@ -35,18 +37,19 @@ class ExtrasRecipe:
         return Extras(self.names, models)
 
     def _fit(self, name: str, cells: Cells, stop: int) -> Signal:
-        settings, kind = (
-            self._replay.engine.settings,
-            MODELS["biased-mf" if name == RATING else name],
-        )
-        offered = {"seed": settings.seed, "scale": settings.rating_scale}
-        taken = offered.keys() & {each.name for each in fields(kind) if each.init}
-        model = kind(**{setting: offered[setting] for setting in taken})
+        model = new_model("biased-mf" if name == RATING else name, self._replay.engine.settings)
         features = self._features if name == "fm" else None
         signal: Signal = model.fit(cells.matrix, times=cells.times, features=features).signal()
         if name == RATING and not cells.whole and isinstance(signal, RatedItems):
             return swept(self._replay, stop, signal)
         return signal
+
+
+def new_model(name: str, settings: ModelSettings, **changes: object) -> Model:
+    """With those of the settings and changes that it has a use for."""
+    offered = {"seed": settings.seed, "scale": settings.rating_scale} | changes
+    taken = offered.keys() & {each.name for each in fields(MODELS[name]) if each.init}
+    return MODELS[name](**{setting: offered[setting] for setting in taken})
 
 
 def _has_ratings(share: Replay, before: int) -> bool:
