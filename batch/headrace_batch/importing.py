@@ -14,6 +14,7 @@ from headrace.events.skips import Skips
 from headrace.settings import Settings
 from headrace.store.forgetting import Requests
 from headrace.store.store import Store
+from headrace_batch.rating_census import RatingCensus, rating_census
 
 _REFUSALS_KEPT = 100
 
@@ -30,6 +31,7 @@ class ImportReport:
     """The users whom a row asked to erase."""
     unknown_types: Counter[str] = field(default_factory=Counter)
     """Events by type, for the types with no weight. They are stored all the same."""
+    ratings: RatingCensus = field(default_factory=RatingCensus)
 
 
 def import_file(
@@ -57,6 +59,7 @@ def import_file(
         skips=file.skips,
         forgotten=forgotten,
         unknown_types=unknown_types(kept, settings),
+        ratings=rating_census(kept, settings),
     )
 
 

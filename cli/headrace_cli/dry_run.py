@@ -9,7 +9,9 @@ from headrace.events.files import read_events
 from headrace.events.preview import Outcome, file_outcomes
 from headrace.settings import Settings
 from headrace_batch.importing import unknown_types
+from headrace_batch.rating_census import rating_census
 from headrace_cli.options import ROWS_REFUSED
+from headrace_cli.rating_reports import tell_of_ratings
 from headrace_cli.reports import tell_of_skips, warn_of_refusals, warn_of_unknown_types
 from headrace_cli.terminal import say, show_table
 
@@ -26,6 +28,7 @@ def try_files(paths: Sequence[Path], settings: Settings) -> int:
             f"{path}: {len(file.events):,} events read, {len(file.skips):,} skipped, "
             f"{len(file.refusals):,} refused; nothing was written"
         )
+        tell_of_ratings(path, rating_census(file.events, settings), settings)
         tell_of_skips(path, file.skips)
         warn_of_refusals(path, len(file.refusals), file.refusals)
         warn_of_unknown_types(unknown_types(file.events.with_items(), settings))

@@ -24,6 +24,7 @@ API = {
     "api_host": "The address; any but loopback needs keys.",
     "api_processes": "How many processes answer.",
 }
+RATINGS = {"rating_scale": "The lowest and highest rating, such as 1-5. Values are then ratings."}
 COLUMNS = {
     "preset": "segment, rudderstack, snowplow, ga4 or personalize.",
     "user_field": "The column or field with the user.",

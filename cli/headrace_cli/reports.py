@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
+from headrace_cli.rating_reports import ratings_row
 from headrace_cli.terminal import say, warn
 
 if TYPE_CHECKING:
@@ -98,6 +99,8 @@ def status_rows(status: "Status") -> Iterator[tuple[str, str]]:
             label = "Serving" if served else "Damaged"
             text += f"; {'only its checkpoint is intact: ' if served else ''}{damage}"
         yield label, text
+        if label == "Serving":
+            yield ratings_row(generation)
     if last := status.last_refit:
         outcome = "succeeded" if last.succeeded else f"failed: {last.error}"
         yield "Last refit", f"{_date(last.started)}, {last.seconds:.1f} s, {outcome}"

@@ -16,6 +16,7 @@ from headrace.model.lessons import Lessons
 from headrace.model.listing import Listing
 from headrace.model.lists import Entry
 from headrace.model.query import Query, Reasons
+from headrace.predictions import predicted
 from headrace.settings import Settings
 from headrace.store.memory import MemoryHistories
 
@@ -98,6 +99,13 @@ class Recommender:
     def similar(self, item: str | int, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
         """The `k` items most like one."""
         return self._engine.similar(str(item), _query(k, filters), self._clock.now).entries(0)
+
+    def predict(self, user: str | int, items: Ids) -> list[float]:
+        """The rating that the user would give each item, in order and within the scale.
+
+        It needs a refit that had ratings. An unknown user gets each item's usual rating.
+        """
+        return predicted(self._engine, self._histories.read([str(user)]), _texts(items))
 
     def explain(self, user: str | int, item: str | int) -> Reasons:
         """Why the item has its score for the user. Empty if it is unknown, or one they have met."""

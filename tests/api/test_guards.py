@@ -10,7 +10,16 @@ from headrace_stream.api.intake import uses_kafka
 READ, WRITE = "read-key-0123456789", "write-key-0123456789"
 KEYS = {"api_read_key": f"older-key-0123456789, {READ}", "api_write_key": WRITE}
 OURS = "/v1/users/visitor-1/recommendations"
-READABLE = {"recommendations", "similar", "trending", "for_visit", "rank", "batch", "get_item"}
+READABLE = {
+    "recommendations",
+    "similar",
+    "trending",
+    "for_visit",
+    "rank",
+    "batch",
+    "get_item",
+    "predict",
+}
 
 
 def test_the_document_is_valid_and_each_route_needs_the_key_that_it_names(start):
@@ -95,6 +104,8 @@ def test_errors_name_the_field(shop):
         ("/v1/batch", {"users": ["a"] * 1001}, "users"),
         ("/v1/batch", {"users": ["a"] * 100, "k": 500}, "users"),
         ("/v1/batch", {"users": ["a"] * 21, "explain": True}, "users"),
+        ("/v1/predict", {"items": ["a"]}, "user"),
+        ("/v1/predict", {"user": "a", "items": ["a"] * 1001}, "items"),
         ("/v1/events", b"{", "body"),
         ("/v1/events", b'{"a":' * 100_000, "body"),
         ("/v1/events", {"events": [{}, 3]}, "events[1]"),

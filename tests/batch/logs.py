@@ -34,3 +34,12 @@ def clicks_by_taste(count):
     """Each user keeps to one of ten groups of items."""
     item = pl.col("item") // 10 * 10 + pl.col("user") % 10
     return random_clicks(count).with_columns(item=item)
+
+
+def stars_by_taste(count):
+    """One rating a second. A user gives 4 or 5 stars to items of their own parity, else 1 or 2."""
+    random = np.random.default_rng(0)
+    user, item = np.divmod(random.permutation(2 * count)[:count], 40)
+    value = np.where(user % 2 == item % 2, 4, 1) + random.integers(2, size=count)
+    time = START + np.arange(count)
+    return pl.DataFrame({"user": user, "item": item, "value": value, "timestamp": time})

@@ -29,13 +29,17 @@ class Page(HTMLParser):
 def test_evaluate_prints_and_writes_the_same_figures_and_text_stays_text(headrace, tmp_path):
     log = tmp_path / "<b>clicks.csv"
     clicks_by_taste(2000).with_columns(event=pl.lit(MARKUP)).write_csv(log)
-    done = headrace("evaluate", log, "-k", 5, "--set", f"weights={json.dumps({MARKUP: 1})}")
+    (tmp_path / "items.csv").write_text("item,title\n1,Tea\n")
+    options = "-k", 5, "--catalog", "items.csv", "--set", f"weights={json.dumps({MARKUP: 1})}"
+    done = headrace("evaluate", log, "--models", *options)
     found = json.loads((tmp_path / "headrace-evaluation/report.json").read_text())
     page = Page((tmp_path / "headrace-evaluation/report.html").read_text())
     assert found["splits"]["event_type"][0]["label"] == MARKUP
     for text in done.stdout, page.text:
         assert "NDCG@5" in text and MARKUP in text
-        assert all(f"{each['ndcg']['value']:.4f}" in text for each in found["contenders"].values())
+        for each in (found["contenders"] | found["models"]).values():
+            assert f"{each['ndcg']['value']:.4f}" in text
+        assert "Skipped biased-mf, svd++, fm" in text and len(found["models"]) == 5
     assert log.name in page.text and "svg" in page.tags
     assert not page.tags & {"img", "b", "script", "link"} and not page.attributes & {"src", "href"}
 

@@ -31,10 +31,9 @@ class Cases:
         events = replay.events_at(positions)
         offsets = replay.histories.offsets
         users = np.searchsorted(offsets, events, "right") - 1
-        starts, time = offsets[users], replay.past.time
-        earlier = [time[a:b].searchsorted(time[b]) for a, b in zip(starts, events, strict=True)]
+        starts = offsets[users]
         instants = np.searchsorted(replay.times, replay.times[positions])
-        stops = starts + np.array(earlier, np.int64)
+        stops = starts + earlier_events(replay.past.time, starts, events)
         return cls(positions, instants, users, starts, stops, replay.past.row[events])
 
     @classmethod
@@ -49,3 +48,9 @@ class Cases:
 
     def __getitem__(self, part: slice | Array) -> Self:
         return type(self)(*(getattr(self, column.name)[part] for column in fields(self)))
+
+
+def earlier_events(time: Longs, starts: Longs, events: Longs) -> Longs:
+    """For each event, how many of its history, from row `starts`, have a strictly earlier time."""
+    earlier = [time[a:b].searchsorted(time[b]) for a, b in zip(starts, events, strict=True)]
+    return np.array(earlier, np.int64)

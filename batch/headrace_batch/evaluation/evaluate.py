@@ -1,10 +1,12 @@
 """From a log to every figure of the report."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
 from headrace.arrays import Doubles, Ints
+from headrace.challengers import MODELS
 from headrace.model.replay import Replay
 from headrace.settings.model import ModelSettings
 from headrace_batch.evaluation import metrics
@@ -13,6 +15,7 @@ from headrace_batch.evaluation.baselines_covisits import best_covisitation
 from headrace_batch.evaluation.baselines_fold_in import best_fold_in
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED, Bootstrap
+from headrace_batch.evaluation.models import run_models
 from headrace_batch.evaluation.protocol import (
     Log,
     Run,
@@ -22,16 +25,26 @@ from headrace_batch.evaluation.protocol import (
     run_engine,
     silently,
 )
+from headrace_batch.evaluation.ratings import rated_before, rating_errors
 from headrace_batch.evaluation.results import HEADRACE, Evaluation, Scores
 from headrace_batch.evaluation.splits import split
 
 LEARNED_SHARE = 0.9
 RECALL_DEPTH = 5
+_NO_RATINGS = (
+    "the log has no ratings before the first refit; if its values are stars, set rating_scale"
+)
 
 
 def evaluate(
-    log: Log, settings: ModelSettings, k: int = 10, samples: int = 10_000, track: Track = silently
+    log: Log,
+    settings: ModelSettings,
+    k: int = 10,
+    samples: int = 10_000,
+    track: Track = silently,
+    models: Sequence[str] = (),
 ) -> Evaluation:
+    """`models` are names from `MODELS`."""
     replay = log.replay(settings)
     cases = cases_between(replay, LEARNED_SHARE, 1, samples)
     periods = between_refits(replay, cases)
@@ -39,9 +52,15 @@ def evaluate(
     baselines = _run_baselines(replay, cases, k, periods, track)
     runs = {HEADRACE: engine} | baselines
 
+    refits = [int(cases.instants[period.start]) for period in periods]
+    rated = rated_before(replay, refits[0])
+    usable = [name for name in models if rated or not MODELS[name].needs_ratings]
+    others = dict(run_models(log, replay, cases, k, periods, usable, track))
+    errors = rating_errors(log, settings, refits, samples, usable, track) if rated else None
+
     gains = {
         name: metrics.ndcg(metrics.ranks_in(run.lists, cases.answers), k)
-        for name, run in runs.items()
+        for name, run in (runs | others).items()
     }
     best = max(baselines, key=lambda name: gains[name].mean())
     bootstrap, wanted, bits = Bootstrap(cases.users), next_items(replay, cases), _rarity(replay)
@@ -60,8 +79,14 @@ def evaluate(
         contenders={name: score(run, wanted, bits, bootstrap) for name, run in runs.items()},
         best_baseline=best,
         lift=bootstrap.lift(gains[HEADRACE], gains[best]),
-        splits=split(replay, log.names, cases, gains),
+        splits=split(replay, log.names, cases, {name: gains[name] for name in runs}),
         settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
+        models={name: score(run, wanted, bits, bootstrap) for name, run in others.items()},
+        skipped={name: _NO_RATINGS for name in models if name not in usable},
+        against_headrace={
+            name: bootstrap.lift(gains[name], gains[HEADRACE]) for name in baselines | others
+        },
+        ratings=errors,
     )
 
 
@@ -90,6 +115,7 @@ def score(run: Run, wanted: Ints, bits: Doubles, bootstrap: Bootstrap) -> Scores
         coverage=len(np.unique(run.lists[listed])) / len(bits),
         hit_rates=(np.bincount(ranks[ranks != MISSED], minlength=k).cumsum() / len(ranks)).tolist(),
         settings=run.settings,
+        fit_seconds=run.fit_seconds,
     )
 
 
@@ -104,8 +130,9 @@ def next_items(replay: Replay, cases: Cases) -> Ints:
 
 
 def _rarity(replay: Replay) -> Doubles:
-    """By item row: -log2 of its share of the log's events."""
-    return np.asarray(np.log2(len(replay) / np.bincount(replay.past.row[replay.order])))
+    """By item row: -log2 of its share of the log's events. One that nobody liked counts once."""
+    counts = np.bincount(replay.past.row[replay.order], minlength=len(replay.engine.items))
+    return np.asarray(np.log2(len(replay) / counts.clip(1)))
 
 
 def _date(microseconds: int) -> str:

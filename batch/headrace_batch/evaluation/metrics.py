@@ -61,6 +61,11 @@ class Bootstrap:
         """Given `ours - theirs`, this is the paired difference."""
         return self._interval(values.mean(), self._sums(values) / self._cases)
 
+    def root_mean_square(self, errors: Array) -> Interval:
+        mean = self.mean(np.square(errors))
+        low = mean.low**0.5 if mean.low >= 0 else mean.low
+        return Interval(mean.value**0.5, low, mean.high**0.5)
+
     def ratio(self, above: Array, below: Array) -> Interval:
         """sum(above) / sum(below), where 0 / 0 is 0."""
         drawn = _quotient(self._sums(above), self._sums(below))

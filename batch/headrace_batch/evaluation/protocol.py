@@ -1,13 +1,15 @@
 """Test-then-learn: where a log is cut, when it is refitted, and the engine's own lists."""
 
+import time
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from headrace.arrays import Bools, Ints
 from headrace.errors import HeadraceError
+from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.model.fitting import fit_until
 from headrace.model.histories import Histories
@@ -38,6 +40,8 @@ def silently(label: str, steps: Sequence[Step]) -> Iterable[Step]:
 class Log(NamedTuple):
     histories: Histories
     names: dict[int, str]
+    catalog: Catalog | None = None
+    """For the factorisation machine. It hides nothing from any list."""
 
     def replay(self, settings: ModelSettings) -> Replay:
         return Replay(Engine(settings), self.histories, self.names)
@@ -50,7 +54,9 @@ class Run(NamedTuple):
     """(cases, k) item rows, best first, then `MISSED`."""
     cold: Bools
     """Whether it had nothing personal to go on."""
-    settings: dict[str, float]
+    settings: dict[str, Any]
+    fit_seconds: float | None = None
+    """Of the last refit."""
 
 
 def cases_between(replay: Replay, first: float, last: float, most: int) -> Cases:
@@ -91,11 +97,14 @@ def run_engine(
 ) -> Run:
     """Each period begins with a refit from nothing, as in production, and then learns live."""
     lists, cold = np.full((len(cases), k), MISSED, np.int32), np.zeros(len(cases), np.bool_)
+    seconds = None
     for period in periods:
-        replay = log.replay(settings)
-        fit_until(replay, int(cases.instants[period.start]))
+        replay, started = log.replay(settings), time.perf_counter()
+        catalog = log.catalog if "fm" in settings.challengers else None
+        fit_until(replay, int(cases.instants[period.start]), catalog)
+        seconds = time.perf_counter() - started
         for case, moment in enumerate(replay.moments(cases.positions[period]), period.start):
             found = replay.recommend(moment, k)
             lists[case, : found.lengths[0]] = found.rows[0, : found.lengths[0]]
             cold[case] = found.sources[0] != PERSONAL
-    return Run(lists, cold, {})
+    return Run(lists, cold, {}, seconds)

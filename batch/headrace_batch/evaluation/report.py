@@ -22,6 +22,10 @@ _MEANINGS = {
     "Coverage": "The share of the log's items that were in any list.",
     "Novelty": "How rare the listed items are in the log. One more bit is half as common.",
     "Cold start": "How often the list was not personal, for want of a usable history.",
+    "To Headrace": "A model's NDCG over Headrace's, less 1.",
+    "Fit": "The seconds that the last refit took.",
+    "RMSE": "The typical error of a predicted rating, given the user's ratings up to that moment. "
+    '"As fitted" knows only the ratings that the last refit had.',
     "Intervals": "Brackets and whiskers are 95% intervals, from resampling whole users.",
 }
 
@@ -42,6 +46,7 @@ def html_report(found: Evaluation, source: str) -> str:
         tag("p", f"NDCG@{found.k} {wording.change(found.lift)}", class_="lift"),
         tag("p", wording.scope(found)),
         *_overview(found),
+        *_models(found),
         *_splits(found),
         tag("h2", "What the figures mean"),
         _definitions(_MEANINGS),
@@ -65,6 +70,16 @@ def _overview(found: Evaluation) -> list[Element]:
     return [_legend(found), tag("div", *cards, class_="cards"), _table(wording.score_table(found))]
 
 
+def _models(found: Evaluation) -> list[Element]:
+    parts = []
+    if found.models or found.skipped:
+        parts += [tag("h2", "Other models"), _table(wording.model_table(found))]
+        parts += [tag("p", line) for line in wording.skips(found)]
+    if found.ratings:
+        parts += [tag("h2", "Predicted ratings"), _table(wording.rating_table(found.ratings))]
+    return parts
+
+
 def _splits(found: Evaluation) -> list[Element]:
     def plot(groups: list[Group]) -> Element:
         return bars([(f"{each.label} (n = {each.cases:,})", each.ndcg) for each in groups])
@@ -82,7 +97,7 @@ def _splits(found: Evaluation) -> list[Element]:
 
 def _settings(found: Evaluation) -> dict[str, str]:
     chosen: dict[str, Mapping[str, object]] = {
-        name: scores.settings for name, scores in found.contenders.items()
+        name: scores.settings for name, scores in (found.contenders | found.models).items()
     }
     return {
         name: ", ".join(f"{key} = {json.dumps(each[key], ensure_ascii=False)}" for key in each)

@@ -1,10 +1,12 @@
 """What an evaluation found. Its JSON has the same shape."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from headrace_batch.evaluation.metrics import Interval
 
 HEADRACE = "Headrace"
+MEAN_RATING = "mean rating"
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,8 +21,20 @@ class Scores:
     """It has no interval: any resample holds fewer distinct items."""
     hit_rates: list[float]
     """For lists of 1, 2, ... k items."""
-    settings: dict[str, float]
-    """What a baseline's grid chose."""
+    settings: dict[str, Any]
+    """What a baseline's grid chose, or a model's defaults."""
+    fit_seconds: float | None
+    """Of the last refit; None for a baseline."""
+
+
+@dataclass(frozen=True, slots=True)
+class RatingErrors:
+    cases: int
+    users: int
+    rmse: dict[str, Interval]
+    """With the user's ratings up to the moment folded in."""
+    rmse_as_fitted: dict[str, Interval]
+    """Knowing only the ratings that the last refit had."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +50,7 @@ class Group:
 class Evaluation:
     k: int
     events: int
-    """Those with a positive weight, as are the users' and the items'."""
+    """Those with a positive weight, as are the users'."""
     users: int
     items: int
     cases: int
@@ -50,3 +64,10 @@ class Evaluation:
     """Headrace's NDCG over the best baseline's, less 1."""
     splits: dict[str, list[Group]]
     settings: dict[str, object]
+    models: dict[str, Scores]
+    """Those that were asked for, on the same cases as the contenders."""
+    skipped: dict[str, str]
+    """Why each of the other models that were asked for was not run."""
+    against_headrace: dict[str, Interval]
+    """Each baseline's and model's NDCG over Headrace's, less 1."""
+    ratings: RatingErrors | None

@@ -3,7 +3,7 @@
 import math
 
 from headrace_batch.evaluation.metrics import Interval
-from headrace_batch.evaluation.results import Evaluation, Group
+from headrace_batch.evaluation.results import Evaluation, Group, RatingErrors
 
 Table = list[list[str]]
 """The first row is the header."""
@@ -65,6 +65,41 @@ def score_table(found: Evaluation) -> Table:
     return [["", *found.contenders], *rows]
 
 
+def model_table(found: Evaluation) -> Table:
+    """A row for each contender and model, best first."""
+    everyone = sorted((found.contenders | found.models).items(), key=lambda at: -at[1].ndcg.value)
+    rows = [
+        [
+            name,
+            _cell(scores.ndcg, ".4f"),
+            _cell(found.against_headrace.get(name), "+.1%").replace("+inf%", "unbounded"),
+            _cell(scores.hit_rate, ".1%"),
+            _cell(scores.coverage, ".1%"),
+            _cell(scores.cold_start, ".1%"),
+            _cell(scores.fit_seconds, ".2f"),
+        ]
+        for name, scores in everyone
+    ]
+    figures = "To Headrace", "Hit rate", "Coverage", "Cold start", "Fit, s"
+    return [["Model", f"NDCG@{found.k}", *figures], *rows]
+
+
+def skips(found: Evaluation) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for name, reason in found.skipped.items():
+        names.setdefault(reason, []).append(name)
+    return [f"Skipped {', '.join(each)}: {reason}." for reason, each in names.items()]
+
+
+def rating_table(errors: RatingErrors) -> Table:
+    columns = errors.rmse, errors.rmse_as_fitted
+    rows = [
+        [name, *(_cell(column.get(name), ".4f") for column in columns)]
+        for name in errors.rmse | errors.rmse_as_fitted
+    ]
+    return [[f"On {errors.cases:,} ratings", "RMSE", "RMSE as fitted"], *rows]
+
+
 def split_table(name: str, groups: list[Group]) -> Table:
     rows = [
         [group.label, f"{group.cases:,}", *(_cell(ndcg, ".3f") for ndcg in group.ndcg.values())]
@@ -73,7 +108,9 @@ def split_table(name: str, groups: list[Group]) -> Table:
     return [[SPLIT_TITLES[name], "events", *groups[0].ndcg], *rows]
 
 
-def _cell(figure: Interval | float, style: str) -> str:
+def _cell(figure: Interval | float | None, style: str) -> str:
+    if figure is None:
+        return "-"
     if isinstance(figure, Interval):
         return f"{figure.value:{style}} ({bounds(figure, style)})"
     return f"{figure:{style}}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace_cli.options import REDIS, AsJson, with_settings
+from headrace_cli.options import RATINGS, REDIS, AsJson, with_settings
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
@@ -16,7 +16,7 @@ app = typer.Typer()
 
 
 @app.command()
-@with_settings(REDIS)
+@with_settings(REDIS, RATINGS)
 def refit(
     settings: "Settings",
     nightly: Annotated[
@@ -37,8 +37,9 @@ def refit(
     from headrace.store.store import Store
     from headrace_batch import refit as job
     from headrace_batch.distributed import cluster_module
+    from headrace_cli.rating_reports import ratings_row
     from headrace_cli.reports import describe, gate_rows
-    from headrace_cli.terminal import say, show_table
+    from headrace_cli.terminal import say, show_table, warn
 
     if dask is not None:
         if not dask.strip():
@@ -52,9 +53,12 @@ def refit(
             signal.signal(signal.SIGTERM, lambda *_: stop.set())
             job.refit_nightly(store, settings, stop)
         else:
+            rated = any(each.ratings for each in store.generations.lineup().generations[:1])
             generation = job.refit(store, settings, force)
             say(f"Promoted {describe(generation)}")
-            show_table(gate_rows(generation.gate))
+            show_table([ratings_row(generation), *gate_rows(generation.gate)])
+            if rated and not generation.ratings:
+                warn("The generation before had ratings. Set rating_scale and refit to keep them.")
 
 
 @app.command()

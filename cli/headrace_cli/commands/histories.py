@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace_cli.options import COLUMNS, FILE_HELP, REDIS, ROWS_REFUSED, DryRun, with_settings
+from headrace_cli.options import (
+    COLUMNS,
+    FILE_HELP,
+    RATINGS,
+    REDIS,
+    ROWS_REFUSED,
+    DryRun,
+    with_settings,
+)
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
@@ -15,7 +23,7 @@ app = typer.Typer()
 
 
 @app.command("import")
-@with_settings(REDIS, COLUMNS)
+@with_settings(REDIS, COLUMNS, RATINGS)
 def import_files(
     settings: "Settings",
     files: Annotated[list[Path], typer.Argument(help=FILE_HELP, exists=True, dir_okay=False)],
@@ -29,6 +37,7 @@ def import_files(
 
     from headrace.store.store import Store
     from headrace_batch.importing import import_file
+    from headrace_cli.rating_reports import tell_of_ratings
     from headrace_cli.reports import skipped, tell_of_skips, warn_of_refusals, warn_of_unknown_types
     from headrace_cli.terminal import progress_bar, say
 
@@ -45,10 +54,13 @@ def import_files(
                 f"{file}: {report.stored:,} events stored, {report.duplicates:,} duplicates, "
                 f"{skipped(len(report.skips))}{report.refused:,} refused"
             )
+            tell_of_ratings(file, report.ratings, settings)
             tell_of_skips(file, report.skips)
             warn_of_refusals(file, report.refused, report.refusals)
             warn_of_unknown_types(report.unknown_types)
             refused += report.refused
+    if settings.rating_scale:
+        say("The scale is not stored with the events: `headrace refit` needs rating_scale too.")
     if refused:
         raise typer.Exit(ROWS_REFUSED)
 

@@ -1,4 +1,4 @@
-"""`recommend`."""
+"""`recommend` and `predict`."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,3 +45,25 @@ def recommend(
     ranked = enumerate(answer["items"], start=1)
     rows = [(rank, entry["item"], f"{entry['score']:.3f}") for rank, entry in ranked]
     show_table(rows, header=("rank", "item", "score"))
+
+
+@app.command()
+@with_settings(REDIS)
+def predict(
+    settings: "Settings",
+    user: Annotated[str, typer.Argument(help="The user's id.")],
+    items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="The items' ids.")],
+    as_json: AsJson = False,
+) -> None:
+    """Predict the rating that a user would give each item."""
+    from headrace.store.answers import fresh_ratings
+    from headrace.store.store import Store
+    from headrace_cli.terminal import say, show_json, show_table
+
+    with Store.open(settings) as store:
+        answer = fresh_ratings(store, settings, user, items)
+    if as_json:
+        show_json(answer)
+        return
+    say(f"generation: {answer.generation}")
+    show_table([(each.item, f"{each.rating:.2f}") for each in answer.items], ("item", "rating"))

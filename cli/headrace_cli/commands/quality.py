@@ -5,25 +5,38 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
+from headrace.challengers import MODELS
 from headrace.errors import HeadraceError
-from headrace_cli.options import COLUMNS, FILE_HELP, REDIS, AsJson, with_settings
+from headrace_cli.options import COLUMNS, FILE_HELP, RATINGS, REDIS, AsJson, with_settings
 
 if TYPE_CHECKING:
+    from headrace.model.catalog import Catalog
     from headrace.settings import Settings
     from headrace_batch.evaluation.protocol import Log
-    from headrace_batch.evaluation.results import Evaluation
     from headrace_batch.tuning import Tuning
 
 app = typer.Typer()
 Step = TypeVar("Step")
 
 
-@app.command()
-@with_settings(COLUMNS)
+class _AllModelsByDefault(TyperCommand):
+    """Typer has no option whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if "--models" in args:
+            after = args.index("--models") + 1
+            if after == len(args) or args[after].startswith("-") or Path(args[after]).suffix:
+                args.insert(after, "all")
+        return super().parse_args(ctx, args)
+
+
+@app.command(cls=_AllModelsByDefault)
+@with_settings(COLUMNS, RATINGS)
 def evaluate(
     settings: "Settings",
     file: Annotated[Path, typer.Argument(help=FILE_HELP, exists=True, dir_okay=False)],
@@ -31,6 +44,16 @@ def evaluate(
     samples: Annotated[
         int, typer.Option(min=20, max=200_000, help="The most events to predict.")
     ] = 10_000,
+    models: Annotated[
+        str | None,
+        typer.Option(metavar="[NAMES]", help=f"Also score all, or some of {','.join(MODELS)}."),
+    ] = None,
+    catalog: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The items' features, for fm.", exists=True, dir_okay=False
+        ),
+    ] = None,
     out: Annotated[
         Path, typer.Option(metavar="FOLDER", help="Where report.html and report.json go.")
     ] = Path("headrace-evaluation"),
@@ -40,19 +63,22 @@ def evaluate(
     import msgspec
 
     from headrace_batch.evaluation import evaluate as job
+    from headrace_batch.evaluation.models import chosen_models
     from headrace_batch.evaluation.report import html_report
+    from headrace_cli.evaluation_tables import show_evaluation
     from headrace_cli.terminal import say
     from headrace_cli.text import printable
 
-    log = _read_log(file, settings)
+    names = [] if models is None else chosen_models(models)
+    log = _read_log(file, settings)._replace(catalog=catalog and _read_catalog(catalog, settings))
     with _writing_to(out):
         out.mkdir(parents=True, exist_ok=True)
-    found = job.evaluate(log, settings, k, samples, _track)
+    found = job.evaluate(log, settings, k, samples, _track, names)
     encoded = msgspec.json.format(msgspec.json.encode(found)).decode()
     if as_json:
         print(encoded)
     else:
-        _show_evaluation(found)
+        show_evaluation(found)
     with _writing_to(out):
         (out / "report.json").write_text(encoded + "\n", "utf-8")
         (out / "report.html").write_text(html_report(found, printable(file.name)), "utf-8")
@@ -61,7 +87,7 @@ def evaluate(
 
 
 @app.command()
-@with_settings(REDIS, COLUMNS)
+@with_settings(REDIS, COLUMNS, RATINGS)
 def tune(
     settings: "Settings",
     file: Annotated[
@@ -93,6 +119,8 @@ def _read_log(file: Path, settings: "Settings") -> "Log":
     from headrace.model.weights import type_weights
     from headrace.store.memory import MemoryHistories
     from headrace_batch.evaluation.protocol import Log
+    from headrace_batch.rating_census import rating_census
+    from headrace_cli.rating_reports import warn_of_values
     from headrace_cli.reports import warn_of_refusals
     from headrace_cli.terminal import progress_bar, warn
 
@@ -105,8 +133,21 @@ def _read_log(file: Path, settings: "Settings") -> "Log":
         if len(idle):
             kinds = ", ".join(read.events.names[key] for key in np.unique(idle)[:10].tolist())
             warn(f"{len(idle):,} events are not judged: `weights` gives 0 to {kinds}.")
+        warn_of_values(file, rating_census(read.events, settings), settings)
         histories.append(read.events, time.time_ns() // 1000)
         return Log(*histories.everything())
+
+
+def _read_catalog(file: Path, settings: "Settings") -> "Catalog":
+    from headrace.events.listing_files import read_listings
+    from headrace.model.catalog import Catalog
+    from headrace_cli.reports import warn_of_refusals
+
+    edits, _, refusals = read_listings(file, settings)
+    warn_of_refusals(file, len(refusals), refusals)
+    catalog = Catalog()
+    catalog.update(edit.onto(catalog.get(edit.item)) for edit in edits)
+    return catalog
 
 
 def _read_store(settings: "Settings") -> "Log":
@@ -138,30 +179,6 @@ def _writing_to(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise HeadraceError(f"cannot write to {folder}: {error.strerror}; see --out") from None
-
-
-def _show_evaluation(found: "Evaluation") -> None:
-    from headrace_batch.evaluation import wording
-    from headrace_cli.terminal import say, show_table
-
-    say(wording.scope(found))
-    header, *rows = wording.score_table(found)
-    splits = [wording.split_table(name, groups) for name, groups in found.splits.items()]
-    # One line of intervals is what fits 80 columns.
-    lines = [[label, *(cell.partition(" ")[0] for cell in cells)] for label, *cells in rows]
-    lines.insert(1, ["  95% interval", *(_brief(cell) for cell in rows[0][1:])])
-    say()
-    show_table(lines, header)
-    for header, *rows in splits:
-        say()
-        lines = [[label, *(cell.partition(" ")[0] for cell in cells)] for label, *cells in rows]
-        show_table(lines, [f"NDCG by {header[0].lower()}", *header[1:]])
-    say()
-    say(f"{wording.verdict(found)}: NDCG {wording.change(found.lift)}.", "bold")
-
-
-def _brief(cell: str) -> str:
-    return cell.partition(" ")[2].strip("()").replace(" to ", "-")
 
 
 def tuning_lines(found: "Tuning") -> list[str]:

@@ -9,6 +9,7 @@ from headrace_cli.options import (
     COLUMNS,
     FILE_HELP,
     KAFKA,
+    RATINGS,
     REDIS,
     ROWS_REFUSED,
     DryRun,
@@ -22,7 +23,7 @@ app = typer.Typer()
 
 
 @app.command()
-@with_settings(REDIS, KAFKA, COLUMNS)
+@with_settings(REDIS, KAFKA, COLUMNS, RATINGS)
 def worker(
     settings: "Settings",
     file: Annotated[

@@ -7,6 +7,7 @@ kernel that no exercise reaches needs one of its own, and a test in tests/deploy
 import tempfile
 import time
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from headrace.model.indexing import nearest, recent_queries
 from headrace.model.listing import Listing
 from headrace.model.replay import Replay
 from headrace.settings import Settings
+from headrace.settings.model import Challenger
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
@@ -40,6 +42,7 @@ def compile_kernels() -> None:
             _learn(store, settings, Path(folder))
             _search_as_for_an_index(store, settings)
             _serve(settings)
+            _rate(store, settings, Path(folder))
             rollback(store, settings)
             list(store.histories.events())
 
@@ -57,6 +60,25 @@ def _learn(store: Store, settings: Settings, folder: Path) -> None:
     warm_kernels(Engine(settings), settings)
     run_file(present, settings)
     refit(store, settings, force=True)
+
+
+def _rate(store: Store, settings: Settings, folder: Path) -> None:
+    """The same loop with ratings and every challenger."""
+    settings = settings.model_copy(
+        update={"rating_scale": (1.0, 5.0), "challengers": list(get_args(Challenger))}
+    )
+    log = simulate(EVENTS // 6, users=300, seed=1, end=time.time() - 60)
+    log = log.with_columns(event=pl.lit("rating"), value=1 + pl.col("timestamp") % 5)
+    past, present = folder / "rated.parquet", folder / "rating.parquet"
+    log.head(-100).write_parquet(past)
+    log.tail(100).write_parquet(present)
+    import_file(store, past, settings)
+    refit(store, settings, force=True)
+    run_file(present, settings)
+    with serve_in_background(settings) as url:
+        client = Client(url, settings)
+        client.get("users/shopper-0/recommendations", explain="true")
+        client.post("predict", {"user": "shopper-0", "items": [item_name(0)]})
 
 
 def _search_as_for_an_index(store: Store, settings: Settings) -> None:

@@ -1,9 +1,11 @@
-"""One user's list, in the form that Redis stores."""
+"""One user's list, in the form that Redis stores, or their predicted ratings."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
+from headrace.predictions import Prediction, Predictions, predicted
 from headrace.settings.model import ModelSettings
 from headrace.store.store import Store
 
@@ -21,6 +23,17 @@ def fresh_list(store: Store, settings: ModelSettings, user: str, k: int) -> dict
         lists, snapshot.revisions, follower.generation, follower.lineup.promotion
     )
     return msgspec.json.decode(payload, type=dict)
+
+
+def fresh_ratings(
+    store: Store, settings: ModelSettings, user: str, items: Sequence[str]
+) -> Predictions:
+    """Loads the engine and predicts now. Writes nothing."""
+    from headrace.store.following import Follower
+
+    follower = Follower.load(store, settings)
+    ratings = predicted(follower.engine, store.histories.read([user]).histories, items)
+    return Predictions(list(map(Prediction, items, ratings)), follower.generation)
 
 
 def stored_list(store: Store, user: str) -> dict[str, Any] | None:

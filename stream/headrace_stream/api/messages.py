@@ -55,6 +55,11 @@ class Batch(ListOptions, frozen=True):
     users: ManyIds
 
 
+class ToRate(Request, frozen=True):
+    user: Id
+    items: ManyIds
+
+
 class HistoryOptions(Request, frozen=True):
     k: Annotated[Count, Meta(description="How many events.")] = 100
 

@@ -38,7 +38,7 @@ def refuse_any(problems: list[Problem]) -> None:
 
 @contextmanager
 def passing_on(field: str, status: int) -> Iterator[None]:
-    """Gives the store's own words to a caller who holds the write key."""
+    """Gives an error's own words to the caller. The store's are for the write key alone."""
     try:
         yield
     except Outage:

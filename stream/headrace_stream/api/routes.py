@@ -1,6 +1,6 @@
 """Every route, and the key that it needs."""
 
-from headrace_stream.api import lists, records
+from headrace_stream.api import lists, ratings, records
 from headrace_stream.api.messages import Healthy
 from headrace_stream.api.routing import Access, Route
 from headrace_stream.api.service import Service
@@ -24,6 +24,7 @@ ROUTES = [
     Route("POST", "/v1/recommendations", Access.READ, lists.for_visit),
     Route("POST", "/v1/rank", Access.READ, lists.rank),
     Route("POST", "/v1/batch", Access.READ, lists.batch),
+    Route("POST", "/v1/predict", Access.READ, ratings.predict),
     Route("GET", "/v1/items/{item}", Access.READ, records.get_item),
     Route("PUT", "/v1/items/{item}", Access.WRITE, records.put_item),
     Route("DELETE", "/v1/items/{item}", Access.WRITE, records.delete_item),

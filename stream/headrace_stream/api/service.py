@@ -10,6 +10,7 @@ from typing import ParamSpec, TypeVar
 import structlog
 
 from headrace.errors import HeadraceError, Outage
+from headrace.model.histories import visit
 from headrace.model.query import Query
 from headrace.settings import Settings
 from headrace.store.store import Store
@@ -63,6 +64,8 @@ class Service:
         self.answerer.for_users([Ask(options, query, "-") for query in queries])
         self.answerer.for_visits([Ask(options, query, items=items) for query in queries])
         self.answerer.similar(Ask(options, Query(), items=items[:1]))
+        if (engine := self.link.live.engine).extras.ratings:
+            engine.predict(visit(items, 0), 0, items)
 
     async def count_served(self) -> None:
         """At most once: after a failure it is unknown whether Redis counted them."""

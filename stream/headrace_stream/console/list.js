@@ -9,6 +9,7 @@ const SIGNALS = {
   content: "description",
   repeat: "liked before",
   trend: "trend",
+  rating: "predicted rating",
 };
 
 const signalName = (signal) => SIGNALS[signal] ?? signal;

@@ -1,0 +1,101 @@
+"""The challengers' lists, under the protocol that the engine and the baselines are held to."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from headrace.arrays import Doubles, Floats, Ints
+from headrace.challengers import MODELS
+from headrace.challengers.base import Model
+from headrace.errors import HeadraceError
+from headrace.model.extras_fitting import new_model
+from headrace.model.matrices import Cells, item_features, likes_before, ratings_before
+from headrace.model.rating_events import observed
+from headrace.model.replay import Replay
+from headrace_batch.evaluation.baselines import Lister, trending
+from headrace_batch.evaluation.cases import Cases
+from headrace_batch.evaluation.protocol import Log, Run, Track
+
+_ROWS_TO_WARM_UP = 20
+
+
+def chosen_models(text: str) -> list[str]:
+    """
+    >>> chosen_models("EASE, bpr,ease")
+    ['ease', 'bpr']
+    """
+    names = text.lower().replace(",", " ").split()
+    if unknown := [name for name in names or [text] if name not in MODELS and name != "all"]:
+        known = ", ".join(MODELS)
+        raise HeadraceError(f"there is no model named {unknown[0]!r}; use all, or some of {known}")
+    return list(MODELS if "all" in names else dict.fromkeys(names))
+
+
+def run_models(
+    log: Log,
+    replay: Replay,
+    cases: Cases,
+    k: int,
+    periods: list[slice],
+    names: Sequence[str],
+    track: Track,
+) -> Iterator[tuple[str, Run]]:
+    """Each is fitted at every refit, and scores a user's history up to the moment.
+
+    As with fold-in, a user who has no fitted item gets the most popular ones.
+    """
+    if not names:
+        return
+    settings, popular = replay.engine.settings, trending(replay, cases, k, np.inf)
+    likes = np.where(replay.past.weight > 0, 1.0, np.nan)
+    ratings = observed(replay.histories, settings)
+    for name in names:
+        rated, model = MODELS[name].needs_ratings, new_model(name, settings)
+        features = item_features(log.catalog, replay.engine.names) if name == "fm" else None
+        lister, cold, seconds = Lister(replay, cases, k), np.ones(len(cases), np.bool_), 0.0
+        for period in track(f"{name}, refitting and ranking", periods):
+            before = ratings_before if rated else likes_before
+            seconds = _timed_fit(model, before(replay, int(cases.instants[period.start])), features)
+            for case, scores, items in _scores(
+                model, replay, cases, period, ratings if rated else likes
+            ):
+                lister.fill(case, scores, items)
+                cold[case] = False
+        lister.lists[cold] = popular[cold]
+        chosen = {each.name: getattr(model, each.name) for each in fields(model) if each.init}
+        yield name, Run(lister.lists, cold, chosen, seconds)
+
+
+def _timed_fit(model: Model, cells: Cells, features: csr_array | None) -> float:
+    """A few rows go first, so that loading kernels is not taken for the cost of a fit."""
+    if not hasattr(model, "matrix"):
+        few = slice(_ROWS_TO_WARM_UP)
+        model.fit(cells.matrix[few], times=cells.times[few], features=features)
+    started = time.perf_counter()
+    model.fit(cells.matrix, times=cells.times, features=features)
+    return time.perf_counter() - started
+
+
+def _scores(
+    model: Model, replay: Replay, cases: Cases, period: slice, values: Doubles
+) -> Iterator[tuple[int, Floats, Ints]]:
+    """For each case with a fitted item: the scores of the fitted items, and those items.
+
+    They go by popularity, so that the more popular of two equals is listed first.
+    """
+    items = np.argsort(-model.popularity, kind="stable")[: np.count_nonzero(model.popularity)]
+    items, fitted = items.astype(np.int32), np.zeros(len(replay.engine.items) + 1, np.bool_)
+    fitted[items] = True  # The last place is that of an unknown item's row, -1.
+    moment, scores = None, None
+    for case in range(period.start, period.stop):
+        before, moment = moment, slice(cases.starts[case], cases.stops[case])
+        if moment != before:  # The cases of one basket share a history.
+            given = ~np.isnan(values[moment])
+            rows = replay.past.row[moment][given]
+            warm = fitted[rows].any()
+            scores = model.score_items(rows, values[moment][given])[items] if warm else None
+        if scores is not None:
+            yield case, scores, items

@@ -1,0 +1,39 @@
+"""An evaluation in the terminal, where one line or column of intervals is what fits."""
+
+from headrace_batch.evaluation import wording
+from headrace_batch.evaluation.results import Evaluation
+from headrace_cli.terminal import say, show_table
+
+
+def show_evaluation(found: Evaluation) -> None:
+    say(wording.scope(found))
+    header, *rows = wording.score_table(found)
+    lines = _values(rows)
+    lines.insert(1, ["  95% interval", *map(_bounds, rows[0][1:])])
+    _show(header, lines)
+    for name, groups in found.splits.items():
+        header, *rows = wording.split_table(name, groups)
+        _show([f"NDCG by {header[0].lower()}", *header[1:]], _values(rows))
+    if found.models:
+        header, *rows = wording.model_table(found)
+        _show(header, _values(rows))
+    if found.ratings:
+        header, *rows = wording.rating_table(found.ratings)
+        _show(header, rows)
+    say()
+    for line in wording.skips(found):
+        say(line)
+    say(f"{wording.verdict(found)}: NDCG {wording.change(found.lift)}.", "bold")
+
+
+def _show(header: list[str], rows: wording.Table) -> None:
+    say()
+    show_table(rows, header)
+
+
+def _values(rows: wording.Table) -> wording.Table:
+    return [[label, *(cell.partition(" ")[0] for cell in cells)] for label, *cells in rows]
+
+
+def _bounds(cell: str) -> str:
+    return cell.partition(" ")[2].strip("()").replace(" to ", "-")

@@ -1,0 +1,49 @@
+"""Wording that makes plain whether ratings are in use."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from headrace_cli.terminal import say, warn
+
+if TYPE_CHECKING:
+    from headrace.settings.model import ModelSettings
+    from headrace.store.generations import Generation
+    from headrace_batch.rating_census import RatingCensus
+
+_WITH_QUANTITIES = ("purchase", "cart")
+
+
+def tell_of_ratings(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
+    if ratings := census.ratings:
+        say(f"{path}: {ratings.count:,} ratings, {ratings}; {_rule(settings.rating_scale)}")
+    warn_of_values(path, census, settings)
+
+
+def warn_of_values(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
+    if (unused := census.unused) and settings.rating_scale:
+        warn(f"{path}: {unused.count:,} values, {unused}, lie outside rating_scale: no ratings.")
+    elif unused:
+        warn(
+            f"{path}: {unused.count:,} clicks have a value, {unused}, that is not taken for a "
+            "rating. If these are stars, set rating_scale, as in --rating-scale 1-5."
+        )
+    for kind in _WITH_QUANTITIES:
+        if count := census.by_type[kind]:
+            warn(
+                f"{path}: rating_scale makes ratings of the values of {count:,} {kind} events. "
+                "If those are quantities, unset it and send ratings with the type `rating`."
+            )
+
+
+def ratings_row(generation: "Generation") -> tuple[str, str]:
+    if not generation.rating_scale:
+        return "  Ratings", "none (they are events of type rating, or values under rating_scale)"
+    low, high = generation.rating_scale
+    rule = _rule(generation.settings.get("rating_scale"))
+    return "  Ratings", f"{generation.ratings:,}, predicted from {low:g} to {high:g}; {rule}"
+
+
+def _rule(scale: tuple[float, float] | None) -> str:
+    if not scale:
+        return "with no rating_scale, a low one is a like too"
+    return f"one below {sum(scale) / 2:g} is a dislike"

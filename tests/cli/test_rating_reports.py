@@ -1,0 +1,37 @@
+from types import SimpleNamespace
+
+import pytest
+
+from headrace.events.files import read_events
+from headrace.settings.loading import load_settings
+from headrace_batch.rating_census import rating_census
+from headrace_cli.rating_reports import ratings_row, tell_of_ratings
+
+FILMS = "userId,movieId,rating,timestamp\n1,7,0.5,1700000000\n1,8,5,1700000001\n"
+SHOP = "user,item,event,value\nann,tea,purchase,2\nann,mug,rating,0\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "scale", "told", "warned"),
+    [
+        (FILMS, "", "", "2 clicks have a value, from 0.5 to 5, that is not taken for a rating"),
+        (FILMS, "0.5-5", "2 ratings, from 0.5 to 5; one below 2.75 is a dislike", ""),
+        (FILMS, "1-5", "1 ratings, from 5 to 5", "1 values, from 0.5 to 0.5, lie outside"),
+        (SHOP, "", "1 ratings, from 0 to 0; with no rating_scale", ""),
+        (SHOP, "0-5", "2 ratings, from 0 to 2", "ratings of the values of 1 purchase events"),
+    ],
+)
+def test_a_files_values_are_said_to_be_ratings_or_not(
+    content, scale, told, warned, tmp_path, capsys
+):
+    (path := tmp_path / "log.csv").write_text(content)
+    settings = load_settings(flags={"rating_scale": scale})
+    tell_of_ratings(path, rating_census(read_events(path, settings).events, settings), settings)
+    for expected, printed in zip((told, warned), capsys.readouterr(), strict=True):
+        assert expected in printed and bool(printed) == bool(expected)
+
+
+def test_a_generation_says_whether_it_has_ratings():
+    rated = SimpleNamespace(ratings=9, rating_scale=(1, 5), settings={"rating_scale": [1, 5]})
+    assert ratings_row(rated)[1] == "9, predicted from 1 to 5; one below 3 is a dislike"
+    assert ratings_row(SimpleNamespace(rating_scale=None))[1].startswith("none")
