@@ -28,6 +28,7 @@ from headrace.model.profile import DEPTH
 CASES, K = 5000, 10
 # implicit would take minutes over more users, and scikit-surprise holds five tables of all pairs.
 MOST_FOR_IMPLICIT, MOST_FOR_SURPRISE = 30_000, 10_000
+MOST_LIKES_FOR_BPR = 200_000
 
 
 @dataclass
@@ -78,9 +79,9 @@ def read(path):
 
 
 def timed(work, warm=True):
-    """The result, and the best wall and processor seconds of as many runs as two seconds allow."""
+    """The result, and the best wall and processor seconds of as many runs as a second allows."""
     seconds = []
-    while len(seconds) < 1 + warm or (len(seconds) < 7 and np.sum(seconds, 0)[0] < 2):
+    while len(seconds) < 1 + warm or (len(seconds) < 7 and np.sum(seconds, 0)[0] < 1):
         wall, processor = time.perf_counter(), time.process_time()
         result = work()
         seconds.append((time.perf_counter() - wall, time.process_time() - processor))
@@ -185,26 +186,34 @@ def lists_of(matrix):
     return {row: pairs[slice(*matrix.indptr[row : row + 2])] for row in range(matrix.shape[0])}
 
 
-def bpr(log):
+def thinned(log):
+    """The cases' users and every nth other, so that implicit's 100 epochs take seconds."""
+    if (step := log.likes.nnz // MOST_LIKES_FOR_BPR) < 2:
+        return log
+    kept = np.union1d(log.users, np.arange(0, log.likes.shape[0], step))
+    name, users = f"{log.name}, {len(kept):,} users", np.searchsorted(kept, log.users)
+    return Log(name, log.likes[kept], log.times[kept], users, log.answers)
+
+
+def bpr(log, equal_work):
     model, given = BPR(), csr_matrix(log.likes)
     epochs = min(model.epochs, model.max_steps // given.nnz)
-    alike = {"factors": model.factors, "iterations": epochs}
+    settings = {"factors": model.factors, "iterations": epochs} if equal_work else {}
+
+    def theirs():
+        with threadpool_limits(1, "blas"):
+            peer = BayesianPersonalizedRanking(num_threads=cores(), random_state=0, **settings)
+            peer.fit(given, show_progress=False)
+        return peer
 
     def verdict(ours, peer):
         mine = log.gains_of(ours)
-        theirs = log.gains(lambda user: peer.item_factors @ peer.user_factors[user])
-        margin = 1.96 * np.std(mine - theirs) / np.sqrt(len(mine))
-        return f"NDCG {mine.mean():.4f} against {theirs.mean():.4f} (difference ±{margin:.4f})"
+        others = log.gains(lambda user: peer.item_factors @ peer.user_factors[user])
+        margin = 1.96 * np.std(mine - others) / np.sqrt(len(mine))
+        return f"NDCG {mine.mean():.4f} against {others.mean():.4f} (difference ±{margin:.4f})"
 
-    for title, settings in ("implicit", {}), ("implicit, our factors and epochs", alike):
-
-        def theirs(settings=settings):
-            with threadpool_limits(1, "blas"):
-                peer = BayesianPersonalizedRanking(num_threads=cores(), random_state=0, **settings)
-                peer.fit(given, show_progress=False)
-            return peer
-
-        race(log.name, "BPR", title, lambda: model.fit(log.likes), theirs, verdict)
+    title = "implicit, our factors and epochs" if equal_work else "implicit"
+    race(log.name, "BPR", title, lambda: model.fit(log.likes), theirs, verdict)
 
 
 def ease(log):
@@ -242,7 +251,8 @@ def main():
     for log in logs:
         for kind, axis in kinds:
             cosine(log, kind, axis)
-        bpr(log)
+        bpr(thinned(log), equal_work=False)
+        bpr(log, equal_work=True)
         ease(log)
     for path in arguments.ratings:
         for kind, axis in kinds:

@@ -1,9 +1,8 @@
 """Models that can be tried beside the engine's own, behind the one interface of `base.Model`."""
 
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING
-
-import headrace
 
 if TYPE_CHECKING:
     from headrace.challengers.base import Model
@@ -24,7 +23,7 @@ class _Models(Mapping[str, "type[Model]"]):
     """Imports a class when it is looked up, so that the names alone do not wait for numba."""
 
     def __getitem__(self, name: str) -> "type[Model]":
-        model: type[Model] = getattr(headrace, _CLASSES[name])
+        model: type[Model] = getattr(import_module("headrace"), _CLASSES[name])
         return model
 
     def __contains__(self, name: object) -> bool:

@@ -7,9 +7,10 @@ import numpy as np
 from headrace.arrays import Floats, Ints
 from headrace.kernels import inline, lean
 from headrace.model.selection import select_best
-from headrace.model.simd import LANES, Pointer, pointer
+from headrace.model.simd import LANES, Pointer, pointer, prefetch
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
+_AHEAD = 8
 
 
 class Rows(NamedTuple):
@@ -54,9 +55,14 @@ def _compare(index: Index, queries: Rows, query: int, own: int, scratch: Scratch
     values, norms = pointer(index.postings.values, 0), pointer(index.norms, 0)
     sums, others = pointer(scratch.sums, 0), pointer(scratch.others, 0)
     scores, everyone, shrinkage = pointer(scratch.scores, 0), len(index.norms), index.shrinkage
-    visits, square, found = 0, 0.0, 0
+    visits, square, found, final = 0, 0.0, 0, len(queries.columns) - 1
     for entry in range(queries.starts[query], queries.starts[query + 1]):
         column, a = queries.columns[entry], queries.values[entry]
+        prefetch(starts, queries.columns[min(entry + 2 * _AHEAD, final)])
+        coming = starts[queries.columns[min(entry + _AHEAD, final)]]
+        for line in range(2):
+            prefetch(holders, coming + line * LANES)
+            prefetch(values, coming + line * LANES)
         visits += starts[column + 1] - starts[column]
         square += a * a
         if index.pearson:
