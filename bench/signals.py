@@ -12,6 +12,8 @@ import numpy as np
 
 from headrace import Settings
 from headrace.events.files import read_events
+from headrace.events.listing_files import read_listings
+from headrace.model.catalog import Catalog
 from headrace.model.extras_fitting import ExtrasRecipe
 from headrace.model.fitting import fit_until
 from headrace.model.live_ratings import predict, resized
@@ -36,7 +38,7 @@ def gains(log: Log, settings: Settings, cases: Cases) -> np.ndarray:
 def costs(log: Log, settings: Settings) -> list[str]:
     """CPU time of a refit without its gate, and of a list."""
     replay, started = log.replay(settings), time.process_time()
-    fit_until(replay, len(replay))
+    fit_until(replay, len(replay), log.catalog if "fm" in settings.challengers else None)
     refit, offsets, lists = time.process_time() - started, log.histories.offsets, []
     offsets = offsets[-TIMED_LISTS:]
     for _ in range(3):
@@ -91,12 +93,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("log", type=Path)
     parser.add_argument("--scale")
+    parser.add_argument("--catalog", type=Path, help="features for fm")
     parser.add_argument("--challengers", default="")
     arguments = parser.parse_args()
     asked = Settings(rating_scale=arguments.scale, challengers=arguments.challengers)
     usual, histories = Settings(rating_scale=asked.rating_scale), MemoryHistories()
     histories.append(read_events(arguments.log, usual).events, time.time_ns() // 1000)
-    log = Log(*histories.everything())
+    log = Log(*histories.everything(), Catalog())
+    if arguments.catalog:
+        log.catalog.update(edit.onto(None) for edit in read_listings(arguments.catalog, usual)[0])
     variants = {
         name: usual.model_copy(update={"challengers": [name]}) for name in asked.challengers
     }
