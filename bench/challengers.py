@@ -1,6 +1,6 @@
 """The models of likes and the kNNs beside their peers, as tables for docs/models.md.
 
-python bench/challengers.py LOG... [--ratings LOG...]   # CSV with user and item, sorted by time
+python -m bench.challengers LOG... [--ratings LOG...]   # CSV with user and item, sorted by time
 
 Every event is a like. Up to 5,000 users have their last new item held out, and NDCG@10 is for that
 item among all that they lack. Logs under --ratings need a value column too, and are for Pearson.
@@ -11,6 +11,7 @@ import time
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from implicit.bpr import BayesianPersonalizedRanking
 from implicit.nearest_neighbours import CosineRecommender
 from irspack import DenseSLIMRecommender
 from scipy.sparse import csr_array, csr_matrix
+from tests.challengers.numpy_fpmc import reference_epoch
 from threadpoolctl import threadpool_limits
 
 from headrace import BPR, EASE, FPMC, ItemKNN, UserKNN
@@ -186,6 +188,11 @@ def lists_of(matrix):
     return {row: pairs[slice(*matrix.indptr[row : row + 2])] for row in range(matrix.shape[0])}
 
 
+def versus(mine, others):
+    margin = 1.96 * np.std(mine - others) / np.sqrt(len(mine))
+    return f"NDCG {mine.mean():.4f} against {others.mean():.4f} (difference ±{margin:.4f})"
+
+
 def thinned(log):
     """The cases' users and every nth other, so that implicit's 100 epochs take seconds."""
     if (step := log.likes.nnz // MOST_LIKES_FOR_BPR) < 2:
@@ -207,13 +214,27 @@ def bpr(log, equal_work):
         return peer
 
     def verdict(ours, peer):
-        mine = log.gains_of(ours)
         others = log.gains(lambda user: peer.item_factors @ peer.user_factors[user])
-        margin = 1.96 * np.std(mine - others) / np.sqrt(len(mine))
-        return f"NDCG {mine.mean():.4f} against {others.mean():.4f} (difference ±{margin:.4f})"
+        return versus(log.gains_of(ours), others)
 
     title = "implicit, our factors and epochs" if equal_work else "implicit"
     race(log.name, "BPR", title, lambda: model.fit(log.likes), theirs, verdict)
+
+
+def fpmc(log):
+    def fit(epochs=1):
+        return FPMC(epochs=epochs).fit(log.likes, times=log.times)
+
+    def theirs():
+        with patch("headrace.challengers.bpr.climb", reference_epoch):
+            return fit()
+
+    def verdict(ours, peer):
+        gap = np.abs(ours.fitted.targets - peer.fitted.targets).max()
+        whole = versus(log.gains_of(fit(FPMC.epochs)), log.gains_of(BPR().fit(log.likes)))
+        return f"factors differ by at most {gap:.0e}; all epochs, beside BPR: {whole}"
+
+    race(log.name, "FPMC, one epoch", "NumPy", fit, theirs, verdict)
 
 
 def ease(log):
@@ -253,6 +274,7 @@ def main():
             cosine(log, kind, axis)
         bpr(thinned(log), equal_work=False)
         bpr(log, equal_work=True)
+        fpmc(thinned(log))
         ease(log)
     for path in arguments.ratings:
         for kind, axis in kinds:

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 
+from challengers.numpy_fpmc import reference_epoch
 from headrace import BPR, FPMC, HeadraceError
 from headrace.challengers import bpr
 
@@ -14,25 +15,6 @@ def walks(users=300, items=50, steps=4):
     likes = times.copy()
     likes.data[:] = 1
     return likes, times
-
-
-def reference_epoch(factors, likes, rivals, rate, ridge):
-    """The steps of the FPMC paper, with item biases. With no previous item it is BPR."""
-    users, last, targets, bias = factors
-    for (user, previous, item), rival in zip(likes, rivals, strict=True):
-        if rival < 0:
-            continue
-        context = np.r_[users[user], last[previous]] if previous >= 0 else users[user].copy()
-        used, split = slice(len(context)), users.shape[1]
-        gap = targets[item, used] - targets[rival, used]
-        error = 1 / (1 + np.exp(context @ gap + bias[item] - bias[rival]))
-        for row, sign in (item, 1), (rival, -1):
-            targets[row, used] += rate * (sign * error * context - ridge * targets[row, used])
-            bias[row] += rate * (sign * error - ridge * bias[row])
-        context += rate * (error * gap - ridge * context)
-        users[user] = context[:split]
-        if previous >= 0:
-            last[previous] = context[split:]
 
 
 @pytest.mark.parametrize("kind", [BPR, FPMC])

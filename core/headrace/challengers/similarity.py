@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints
+from headrace.arrays import Floats, Ints, Longs
 from headrace.kernels import inline, lean
 from headrace.model.selection import select_best
 from headrace.model.simd import LANES, Pointer, pointer, prefetch
@@ -36,12 +36,14 @@ class Scratch(NamedTuple):
     others: Ints
     scores: Floats
     chosen: Ints
+    keys: Longs
 
 
 def scratch_for(index: Index) -> Scratch:
     room = len(index.norms) + LANES
     sums = np.zeros(room * (4 if index.pearson else 1), np.float32)
-    return Scratch(sums, np.empty(room, np.int32), np.empty(room, np.float32), np.empty(room, "i4"))
+    others, chosen = np.empty((2, room), np.int32)
+    return Scratch(sums, others, np.empty(room, np.float32), chosen, np.empty(room, np.int64))
 
 
 @lean
@@ -114,14 +116,16 @@ def _choose(scratch: Scratch, length: int, quota: int) -> int:
     """As `select_best`, but never more than `quota`."""
     found = select_best(scratch.scores, length, quota, scratch.chosen)
     scores, chosen = pointer(scratch.scores, 0), pointer(scratch.chosen, 0)
+    # Positive floats order as their bits do, so one minimum finds the weakest and its place.
+    keys = pointer(scratch.keys, 0)
+    for place in range(found if found > quota else 0):
+        keys[place] = int(np.float32(scores[chosen[place]]).view(np.int32)) << 32 | place
     while found > quota:
-        # Positive floats order as their bits do, so one minimum finds the weakest and its place.
-        weakest = 2**63 - 1
+        weakest = keys[0]
         for place in range(found):
-            bits = int(np.float32(scores[chosen[place]]).view(np.int32))
-            weakest = min(weakest, bits << 32 | place)
-        found -= 1
-        chosen[weakest & 0xFFFFFFFF] = chosen[found]
+            weakest = min(weakest, keys[place])
+        found, place = found - 1, weakest & 0xFFFFFFFF
+        chosen[place], keys[place] = chosen[found], keys[found] - found + place
     return found
 
 
