@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from headrace_cli.terminal import say, warn
+from headrace_cli.text import counted
 
 if TYPE_CHECKING:
     from headrace.settings.model import ModelSettings
@@ -15,23 +16,25 @@ _WITH_QUANTITIES = ("purchase", "cart")
 
 def tell_of_ratings(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
     if ratings := census.ratings:
-        say(f"{path}: {ratings.count:,} ratings, {ratings}; {_rule(settings.rating_scale)}")
+        say(
+            f"{path}: {counted(ratings.count, 'rating')}, {ratings}; {_rule(settings.rating_scale)}"
+        )
     warn_of_values(path, census, settings)
 
 
 def warn_of_values(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
     if (unused := census.unused) and settings.rating_scale:
-        warn(f"{path}: {unused.count:,} values, {unused}, lie outside rating_scale: no ratings.")
+        warn(f"{path}: rating_scale leaves out {counted(unused.count, 'value')}, {unused}.")
     elif unused:
         warn(
-            f"{path}: {unused.count:,} clicks have a value, {unused}, that is not taken for a "
-            "rating. If these are stars, set rating_scale, as in --rating-scale 1-5."
+            f"{path}: the values of {counted(unused.count, 'click')}, {unused}, are not taken for "
+            "ratings. If these are stars, set rating_scale, as in --rating-scale 1-5."
         )
     for kind in _WITH_QUANTITIES:
         if count := census.by_type[kind]:
             warn(
-                f"{path}: rating_scale makes ratings of the values of {count:,} {kind} events. "
-                "If those are quantities, unset it and send ratings with the type `rating`."
+                f"{path}: rating_scale makes ratings of the values of {counted(count, kind)}. If "
+                "those are quantities, name a field that holds only stars with --value-column."
             )
 
 

@@ -10,6 +10,7 @@ from rich.filesize import decimal
 
 from headrace_cli.rating_reports import ratings_row
 from headrace_cli.terminal import say, warn
+from headrace_cli.text import counted
 
 if TYPE_CHECKING:
     from headrace.events.decoding import Refusal
@@ -25,10 +26,9 @@ TYPES_SHOWN = 10
 
 
 def describe(generation: "Generation") -> str:
-    return (
-        f"generation {generation.number}: {generation.events:,} events, "
-        f"{generation.users:,} users, {generation.items:,} items"
-    )
+    counts = {"event": generation.events, "user": generation.users, "item": generation.items}
+    sizes = ", ".join(counted(count, thing) for thing, count in counts.items())
+    return f"generation {generation.number}: {sizes}"
 
 
 def warn_of_refusals(path: Path, refused: int, refusals: Sequence["Refusal"]) -> None:

@@ -13,7 +13,10 @@ NOT_FOR_SERVICES = (
     "headrace_batch.evaluation",
     "headrace_batch.distributed",  # The image has no Dask.
     "headrace.model.als.rows.sweep_rows",  # Likewise.
+    "headrace.model.rating_sweeps",  # Likewise.
     "headrace.model.als.recommending",
+    "headrace.model.ratings.descent",  # A refit fits by ALS.
+    "headrace.challengers.similarity.vote",  # A neighbour model's ratings are no signal.
 )
 
 

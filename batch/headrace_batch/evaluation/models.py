@@ -86,10 +86,11 @@ def _scores(
 
     They go by popularity, so that the more popular of two equals is listed first.
     """
-    items = np.argsort(-model.popularity, kind="stable")[: np.count_nonzero(model.popularity)]
-    items, fitted = items.astype(np.int32), np.zeros(len(replay.engine.items) + 1, np.bool_)
+    order = np.argsort(-model.popularity, kind="stable").astype(np.int32)
+    items = order[: np.count_nonzero(model.popularity)]
+    fitted = np.zeros(len(replay.engine.items) + 1, np.bool_)
     fitted[items] = True  # The last place is that of an unknown item's row, -1.
-    moment, scores = None, None
+    moment, scores = slice(0), None
     for case in range(period.start, period.stop):
         before, moment = moment, slice(cases.starts[case], cases.stops[case])
         if moment != before:  # The cases of one basket share a history.

@@ -59,7 +59,7 @@ def evaluate(
     ] = Path("headrace-evaluation"),
     as_json: AsJson = False,
 ) -> None:
-    """Replay a log and score Headrace's lists beside tuned baselines. Needs no server."""
+    """Score Headrace beside other models on a log. Needs no server."""
     import msgspec
 
     from headrace_batch.evaluation import evaluate as job
@@ -70,7 +70,9 @@ def evaluate(
     from headrace_cli.text import printable
 
     names = [] if models is None else chosen_models(models)
-    log = _read_log(file, settings)._replace(catalog=catalog and _read_catalog(catalog, settings))
+    log = _read_log(file, settings)
+    if catalog:
+        log = log._replace(catalog=_read_catalog(catalog, settings))
     with _writing_to(out):
         out.mkdir(parents=True, exist_ok=True)
     found = job.evaluate(log, settings, k, samples, _track, names)
@@ -98,7 +100,7 @@ def tune(
         int, typer.Option(min=1, max=604_800, metavar="SECONDS", help="The most time to take.")
     ] = 600,
 ) -> None:
-    """Search for better model settings, confirm them on later events, and print them."""
+    """Search for better settings. Those that later events confirm are printed."""
     deadline = time.monotonic() + budget - 2  # Python takes a moment to start and to end.
     from headrace_batch import tuning
     from headrace_cli.terminal import say
