@@ -30,7 +30,7 @@ from headrace.model.profile import DEPTH
 CASES, K = 5000, 10
 # implicit would take minutes over more users, and scikit-surprise holds five tables of all pairs.
 MOST_FOR_IMPLICIT, MOST_FOR_SURPRISE = 30_000, 10_000
-MOST_LIKES_FOR_BPR = 200_000
+MOST_LIKES_FOR_BPR, MOST_STEPS = 200_000, 25_000_000
 
 
 @dataclass
@@ -203,7 +203,7 @@ def thinned(log):
 
 
 def bpr(log, equal_work):
-    model, given = BPR(), csr_matrix(log.likes)
+    model, given = BPR(max_steps=MOST_STEPS), csr_matrix(log.likes)
     epochs = min(model.epochs, model.max_steps // given.nnz)
     settings = {"factors": model.factors, "iterations": epochs} if equal_work else {}
 

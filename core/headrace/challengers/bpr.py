@@ -39,7 +39,7 @@ class BPR(Model):
     learning_rate: float = 0.15
     regularization: float = 0.01
     epochs: int = 60
-    max_steps: int = 40_000_000
+    max_steps: int = 100_000_000
     seed: int = 0
     fitted: Factors = field(init=False, repr=False)
     history: Floats = field(init=False, repr=False)

@@ -19,6 +19,7 @@ class FPMC(BPR):
     """
 
     factors: int = 32
+    max_steps: int = 40_000_000
     transition_factors: int = 32
 
     def _order(self, likes: csr_array, times: Doubles | None) -> tuple[Ints, Ints, int]:
