@@ -52,7 +52,8 @@ def without_each_signal(path: Path) -> list[str]:
         return ndcg(ranks_in(lists, cases.answers), K).mean()
 
     whole = quality(None)
-    return [f"{whole:.4f}", *(f"{quality(each) / whole - 1:+.1%}" for each in everything.signals)]
+    tried = [each for each in everything.signals if each != "rating"]  # bench/signals.py has that.
+    return [f"{whole:.4f}", *(f"{quality(each) / whole - 1:+.1%}" for each in tried)]
 
 
 def main() -> None:
