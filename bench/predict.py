@@ -57,7 +57,7 @@ def row(ratings: int, folder: Path) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ratings", nargs="+", type=int, default=[10_000, 500_000])
+    parser.add_argument("--ratings", nargs="+", type=int, default=[10_000, 300_000])
     print("| store | library, 10 items | 1,000 | API, 10 items | 1,000 | command, 10 items |")
     for ratings in parser.parse_args().ratings:
         with tempfile.TemporaryDirectory() as folder:
