@@ -8,7 +8,7 @@ import pytest
 from headrace.events.memory import to_events
 from headrace.store.following import Follower
 from headrace.store.live import LiveEngine
-from headrace_batch.refit import refit
+from headrace_batch.refit import Rejected, refit
 from headrace_batch.rollback import rollback
 from headrace_stream.step import Step, Tally
 from model.stars import rated, star_log
@@ -48,6 +48,14 @@ def test_every_process_learns_the_ratings_on_the_refits_scale(store, settings, s
         assert_same_engine(live.engine, worker)
     assert store.generations.lineup().checkpoint.trail_position == store.trail.read(0).head
     assert_same_engine(Follower.load(store, settings).engine, worker)
+
+
+def test_a_refit_that_has_lost_the_scale_is_rejected_until_forced(store, stars):
+    refit(store, stars)
+    unscaled = stars.model_copy(update={"rating_scale": None})
+    with pytest.raises(Rejected, match=r"no `rating_scale`.* 1 to 5"):
+        refit(store, unscaled)
+    assert refit(store, unscaled, force=True).settings["rating_scale"] is None
 
 
 def test_a_rollback_serves_the_earlier_model_of_ratings(store, stars):

@@ -16,7 +16,6 @@ NOT_FOR_SERVICES = (
     "headrace.model.rating_sweeps",  # Likewise.
     "headrace.model.als.recommending",
     "headrace.model.ratings.descent",  # A refit fits by ALS.
-    "headrace.model.ratings.items.predicted_rating",  # Services rate many items at once.
     "headrace.challengers.similarity.vote",  # A neighbour model's ratings are no signal.
 )
 

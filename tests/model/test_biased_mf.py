@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 from headrace import BiasedMF, HeadraceError
-from headrace.model.ratings import equations_scratch, learn_rating, predicted_rating
+from headrace.model.ratings import equations_scratch, learn_rating
 from headrace.model.ratings.descent import descend
 from headrace.model.ratings.equations import Ratings, solve_rows
 
@@ -85,12 +85,6 @@ def test_fold_in_is_a_ridge_regression_in_which_a_new_item_tells_of_the_bias(sta
     right = ridge_solution(others, (ratings - mean) / spread, rated.ridges)
     np.testing.assert_allclose(rated.fold_in([3, 9, 20, -1, 150], ratings), right, atol=1e-5)
     assert not rated.fold_in([], []).any()
-
-
-def test_the_kernel_predicts_what_the_model_does(stars):
-    model = stars[2]
-    ratings = [predicted_rating(model.rated, model.user_vectors[7], i) for i in range(-1, 151)]
-    np.testing.assert_allclose(ratings, model.predict(7, np.arange(-1, 151)), atol=1e-5)
 
 
 def test_an_items_step_follows_its_formula_and_spares_the_model(stars):

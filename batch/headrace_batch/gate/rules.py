@@ -18,7 +18,18 @@ COLLAPSED_NORM = 1e-3
 
 def judge(trial: Trial, incumbent: Incumbent | None) -> Verdict:
     scores = score(trial, incumbent)
-    return Verdict(scores, tuple(faults(scores)), tuple(_notes(scores, bool(incumbent))))
+    found = (*faults(scores), *_lost_scale(trial, incumbent))
+    return Verdict(scores, found, tuple(_notes(scores, bool(incumbent))))
+
+
+def _lost_scale(trial: Trial, incumbent: Incumbent | None) -> Iterator[str]:
+    """No score shows this: both sides are judged by what the new settings call a like."""
+    scale = incumbent.engine.settings.rating_scale if incumbent else None
+    if scale and not trial.engine.settings.rating_scale:
+        yield (
+            f"it has no `rating_scale`, so it takes low ratings for likes; the current "
+            f"generation's is {scale[0]:g} to {scale[1]:g}"
+        )
 
 
 def faults(scores: Scores) -> Iterator[str]:

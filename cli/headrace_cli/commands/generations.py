@@ -39,7 +39,7 @@ def refit(
     from headrace_batch.distributed import cluster_module
     from headrace_cli.rating_reports import ratings_row
     from headrace_cli.reports import describe, gate_rows
-    from headrace_cli.terminal import say, show_table, warn
+    from headrace_cli.terminal import say, show_table
 
     if dask is not None:
         if not dask.strip():
@@ -53,12 +53,9 @@ def refit(
             signal.signal(signal.SIGTERM, lambda *_: stop.set())
             job.refit_nightly(store, settings, stop)
         else:
-            rated = any(each.ratings for each in store.generations.lineup().generations[:1])
             generation = job.refit(store, settings, force)
             say(f"Promoted {describe(generation)}")
             show_table([ratings_row(generation), *gate_rows(generation.gate)])
-            if rated and not generation.ratings:
-                warn("The generation before had ratings. Set rating_scale and refit to keep them.")
 
 
 @app.command()

@@ -5,7 +5,6 @@ from headrace.model.ratings.items import (
     RatedItems,
     fold_in_ratings,
     learn_rating,
-    predicted_rating,
 )
 from headrace.model.ratings.model import BiasedMF
 
@@ -15,5 +14,4 @@ __all__ = [
     "equations_scratch",
     "fold_in_ratings",
     "learn_rating",
-    "predicted_rating",
 ]

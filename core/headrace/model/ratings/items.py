@@ -75,18 +75,6 @@ def deviation(user: Pointer, item: Pointer, width: int) -> Single:
     return total(sums) + item[0]
 
 
-@inline
-def predicted_rating(items: RatedItems, user: Floats, row: int) -> float:
-    """Clipped to the scale. `row` may be outside the items."""
-    (known, width), scale = items.vectors.shape, items.scale
-    above = user[0]
-    if 0 <= row < known:
-        above = deviation(pointer(user, 0), pointer(items.vectors, row * width), width)
-    return min(
-        max(float(scale[MEAN] + scale[SPREAD] * above), float(scale[LOW])), float(scale[HIGH])
-    )
-
-
 @lean
 def fold_in_ratings(
     items: RatedItems, rows: Ints, ratings: Doubles, count: int, scratch: Floats, user: Floats
