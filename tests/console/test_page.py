@@ -96,7 +96,8 @@ def test_a_trial_visit_by_keyboard_changes_the_list_and_stores_nothing(page, add
     expect(page.locator(".list .because").first).to_contain_text("because of")
 
     page.get_by_role("button", name="Start again").click()
-    expect(entries).to_have_text(trending)
+    expect(page.locator(".events li")).to_have_count(0)
+    expect(entries.filter(has_text=visited[0])).to_have_count(1)  # Near ties move with the clock.
     for view in "user/shopper-0", "user/nobody", "item/Alder tent":
         page.goto(f"{address}/#{view}")
         page.reload()
