@@ -17,7 +17,6 @@ from headrace.store.catalog_edits import Change, apply
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.backoff import Backoff
-from headrace_stream.bookmarks import Bookmarks
 from headrace_stream.consuming import Consumer
 from headrace_stream.health import Health
 from headrace_stream.intake import origin
@@ -55,10 +54,10 @@ class _Changes(Consumer):
 
     def _store_all(self, batches: list[Fetched]) -> bool:
         for batch in batches:
-            self._store_batch(batch, self._bookmarks)
+            self._store_batch(batch)
         return True
 
-    def _store_batch(self, batch: Fetched, bookmarks: Bookmarks) -> None:
+    def _store_batch(self, batch: Fetched) -> None:
         records, changes, letters = [], [], []
         parsed, faults = self._decoder.parse([record.value for record in batch.records])
         for at, record in enumerate(batch.records):
@@ -73,7 +72,7 @@ class _Changes(Consumer):
 
         def still_due() -> Callable[[int], bool]:
             # Or a worker that stalled would undo what the partition's next owner has stored.
-            done = bookmarks.finished(list(batch.stops))
+            done = self._bookmarks.finished(list(batch.stops))
             return lambda at: records[at].offset >= (done[records[at].partition] or 0)
 
         apply(self._store.catalog, changes, whole=True, still_due=still_due)
@@ -81,8 +80,8 @@ class _Changes(Consumer):
             self._store.dead_letters.add(letters)
             first = letters[0]
             log.warning("Dead letters", count=len(letters), first=first.origin, reason=first.reason)
-        self._store.watermarks.advance(bookmarks.appending(batch.stops))
-        bookmarks.published(batch.stops)
+        self._store.watermarks.advance(self._bookmarks.appending(batch.stops))
+        self._bookmarks.published(batch.stops)
 
     def _change(self, record: ConsumerRecord, fields: Record) -> Change:
         """The key is the item of a tombstone, and of a value that names none."""

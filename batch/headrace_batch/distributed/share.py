@@ -12,9 +12,9 @@ from headrace.model.engine import Engine
 from headrace.model.histories import Histories
 from headrace.model.items import Items
 from headrace.model.replay import Replay
-from headrace.runs import rows_between
 from headrace.settings.model import ModelSettings
 from headrace.settings.store import StoreSettings
+from headrace.store.records import between
 from headrace.store.store import Store
 
 if TYPE_CHECKING:
@@ -128,10 +128,8 @@ def outline(replay: Replay, start: int) -> Outline:
 
 
 def histories_of(replay: Replay, users: Longs) -> Histories:
-    whole = replay.histories
-    rows, offsets = rows_between(whole.offsets[users], whole.offsets[users + 1])
-    columns = whole.item[rows], whole.kind[rows], whole.time[rows], whole.value[rows]
-    return Histories(offsets, *columns, whole.fresh[rows])
+    offsets = replay.histories.offsets
+    return between(replay.histories, offsets[users], offsets[users + 1])
 
 
 def decayed_counts(replay: Replay, stop: int, origin: int, half_life: float) -> Doubles:

@@ -25,7 +25,7 @@ from headrace_batch.evaluation.protocol import (
     run_engine,
     silently,
 )
-from headrace_batch.evaluation.ratings import rated_before, rating_errors
+from headrace_batch.evaluation.ratings import rating_errors
 from headrace_batch.evaluation.results import HEADRACE, Evaluation, Scores
 from headrace_batch.evaluation.splits import split
 
@@ -53,7 +53,7 @@ def evaluate(
     runs = {HEADRACE: engine} | baselines
 
     refits = [int(cases.instants[period.start]) for period in periods]
-    rated = rated_before(replay, refits[0])
+    rated = replay.has_ratings(replay.time_at(refits[0]))
     usable = [name for name in models if rated or not MODELS[name].needs_ratings]
     others = dict(run_models(log, replay, cases, k, periods, usable, track))
     errors = rating_errors(log, settings, refits, samples, usable, track) if rated else None

@@ -33,10 +33,6 @@ class RatedCases(NamedTuple):
     ratings: Doubles
 
 
-def rated_before(replay: Replay, position: int) -> bool:
-    return bool(len(replay.rating_times) and replay.rating_times[0] < replay.time_at(position))
-
-
 def rating_errors(
     log: Log,
     settings: ModelSettings,

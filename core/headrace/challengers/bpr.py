@@ -15,6 +15,7 @@ from headrace.challengers.signal import ItemSignal, blank_signal, score_all
 from headrace.errors import HeadraceError
 from headrace.kernels import side_by_side
 from headrace.model.simd import aligned_zeros, padded
+from headrace.runs import owners
 
 _START_SPREAD = 0.1
 _FOLD_IN_USERS = 20_000
@@ -64,9 +65,9 @@ class BPR(Model):
         # No step reaches these, and noise would be taken for taste.
         self.fitted.users[counts == 0] = 0
         self.fitted.last[np.bincount(previous + 1, minlength=items + 1)[1:] == 0] = 0
-        owners = np.repeat(np.arange(users, dtype=np.int32), counts)
         if likes.nnz:
-            self._train(likes, np.stack([owners, previous, likes.indices], 1, dtype="i4"), random)
+            columns = owners(likes.indptr), previous, likes.indices
+            self._train(likes, np.stack(columns, 1, dtype="i4"), random)
         if not all(np.abs(part).max(initial=0) < 1e6 for part in self.fitted):
             raise HeadraceError("the factors grew without bound; lower learning_rate")
         self.history = _history_vectors(likes, self.fitted)

@@ -9,10 +9,9 @@ from headrace.arrays import Doubles, Floats, Ints
 from headrace.challengers.base import Model
 from headrace.challengers.gram import inverse_gram
 from headrace.challengers.inputs import likes_of
-from headrace.challengers.signal import ItemSignal, blank_signal
+from headrace.challengers.signal import PARTNERS, ItemSignal, blank_signal
 from headrace.errors import HeadraceError
 
-_SIGNAL_PARTNERS = 64
 _BLOCK = 128
 
 
@@ -74,7 +73,7 @@ class EASE(Model):
 
     def _signal(self) -> ItemSignal:
         head = np.flatnonzero(self.places >= 0)
-        shape = len(self.places), min(_SIGNAL_PARTNERS, len(head))
+        shape = len(self.places), min(PARTNERS, len(head))
         partners, weights = np.zeros(shape, np.int32), np.zeros(shape, np.float32)
         for first in range(0, len(head), _BLOCK):
             block, items = self.weights[first : first + _BLOCK], head[first : first + _BLOCK]

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 from headrace.arrays import Doubles, Ints
 from headrace.challengers.bpr import BPR
 from headrace.errors import HeadraceError
+from headrace.runs import owners
 
 
 @dataclass(eq=False)
@@ -32,10 +33,10 @@ class FPMC(BPR):
         counts = np.diff(likes.indptr)
         shuffled = np.random.default_rng(self.seed).permutation(likes.nnz)
         by_time = shuffled[np.argsort(times[shuffled])]
-        owners = np.repeat(np.arange(len(counts)), counts)
+        users = owners(likes.indptr)
         # One sort of packed keys is several times as fast as a lexsort.
-        order = by_time[np.sort(owners[by_time] << 32 | np.arange(likes.nnz)) & 0xFFFFFFFF]
+        order = by_time[np.sort(users[by_time] << 32 | np.arange(likes.nnz)) & 0xFFFFFFFF]
         items = likes.indices[order]
-        previous[order[1:]] = np.where(owners[1:] == owners[:-1], items[:-1], -1)
+        previous[order[1:]] = np.where(users[1:] == users[:-1], items[:-1], -1)
         newest[counts > 0] = items[likes.indptr[1:][counts > 0] - 1]
         return previous, newest, self.transition_factors

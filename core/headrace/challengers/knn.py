@@ -12,11 +12,9 @@ from headrace.arrays import Doubles, Floats, Ints
 from headrace.challengers.base import Model
 from headrace.challengers.baselines import Baselines
 from headrace.challengers.inputs import indices_of
-from headrace.challengers.signal import ItemSignal, blank_signal
+from headrace.challengers.signal import PARTNERS, ItemSignal, blank_signal
 from headrace.challengers.similarity import Index, Rows
 from headrace.challengers.space import Nearest, Space, nearest, norms_of, rows_of
-
-_SIGNAL_PARTNERS = 64
 
 
 @dataclass(eq=False)
@@ -138,5 +136,5 @@ class UserKNN(_KNN):
         # With no norms and a shrinkage of 1, cosine is the plain product.
         products = Index(shares, np.zeros(items, np.float32), np.float32(1), pearson=False)
         everyone = np.arange(items, dtype=np.int32)
-        partners, weights = nearest(products, self.matrix.T.tocsr(), everyone, _SIGNAL_PARTNERS)
+        partners, weights = nearest(products, self.matrix.T.tocsr(), everyone, PARTNERS)
         return blank_signal(items)._replace(partners=partners, weights=weights)

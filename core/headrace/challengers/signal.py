@@ -10,6 +10,9 @@ from headrace.model.simd import pointer
 from headrace.model.taste import dot
 from headrace.model.tiles import add_scaled, clear, prefetch_span
 
+PARTNERS = 64
+"""How many a model keeps for each item, where it has more."""
+
 
 class ItemSignal(NamedTuple):
     """For a user who liked the n items J, the newest being l, item i scores

@@ -20,7 +20,7 @@ class ExtrasRecipe:
 
     def __init__(self, replay: Timeline, stop: int, catalog: Catalog | None) -> None:
         self._replay, settings = replay, replay.engine.settings
-        rated = any(replay.each(_has_ratings, replay.time_at(stop)))
+        rated = any(replay.each(Replay.has_ratings, replay.time_at(stop)))
         usable = [name for name in settings.challengers if rated or not MODELS[name].needs_ratings]
         self._fitted: list[str] = [*[RATING] * rated, *usable]
         self.names = (*[RATING] * (rated and RATING in settings.signals), *usable)
@@ -50,7 +50,3 @@ def new_model(name: str, settings: ModelSettings, **changes: object) -> Model:
     offered = {"seed": settings.seed, "scale": settings.rating_scale} | changes
     taken = offered.keys() & {each.name for each in fields(MODELS[name]) if each.init}
     return MODELS[name](**{setting: offered[setting] for setting in taken})
-
-
-def _has_ratings(share: Replay, before: int) -> bool:
-    return bool(len(share.rating_times) and share.rating_times[0] < before)

@@ -36,7 +36,7 @@ class Replay(Timeline):
             engine.items.add(histories.item[self.order[first : first + CHUNK]], names)
         rated = counted_events(histories, ~np.isnan(ratings)) if len(ratings) else self.order[:0]
         self._rated = in_time_order(histories, rated)
-        self.rating_times = histories.time[self._rated]
+        self._rating_times = histories.time[self._rated]
         # Items with only low ratings come last.
         engine.items.add(np.unique(histories.item[rated]), names)
         engine.make_room()
@@ -102,9 +102,13 @@ class Replay(Timeline):
         lessons = draw_lessons(events, self.histories, self.past.weight, none_taught)
         return self.engine.look_up(lessons)
 
+    def has_ratings(self, before: int) -> bool:
+        """Whether any is earlier than that time."""
+        return bool(len(self._rating_times) and self._rating_times[0] < before)
+
     def rating_lessons(self, since: int, until: int) -> RatingColumns:
         """What the ratings of those times teach, with items as keys."""
-        events = self._rated[slice(*self.rating_times.searchsorted([since, until]))]
+        events = self._rated[slice(*self._rating_times.searchsorted([since, until]))]
         return draw_ratings(events, self.histories, self.past.rating, self.histories.offsets[:-1])
 
     def _chunk_at(self, position: int) -> tuple[int, Columns]:

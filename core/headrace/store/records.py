@@ -9,7 +9,7 @@ from headrace.arrays import Array, Bools, Doubles, Keys, Longs
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.model.histories import Histories
-from headrace.runs import joined, owners, split
+from headrace.runs import joined, owners, rows_between, split
 from headrace.store.layout import SHORTEST_RECORD, TRAILER, read_blocks, write_blocks
 from headrace.store.marks import NEVER
 from headrace.store.selection import in_time_order
@@ -106,6 +106,12 @@ class Records:
             served,
             names,
         )
+
+
+def between(histories: Histories, starts: Longs, stops: Longs) -> Histories:
+    """A history for each start, of the rows from there to its stop."""
+    rows, offsets = rows_between(starts, stops)
+    return Histories(offsets, **{name: getattr(histories, name)[rows] for name in EVENT_COLUMNS})
 
 
 def concatenated(parts: list[Histories]) -> Histories:

@@ -7,12 +7,10 @@ import numpy as np
 
 from headrace.arrays import Longs
 from headrace.model.engine import Engine
-from headrace.model.histories import Histories
 from headrace.model.weights import are_likes
 from headrace.names import name_key
-from headrace.runs import rows_between
 from headrace.store.histories import Snapshot
-from headrace.store.records import EVENT_COLUMNS
+from headrace.store.records import between
 from headrace.store.store import Store
 
 
@@ -53,15 +51,10 @@ def judge(store: Store, engine: Engine, snapshot: Snapshot, rows: Longs, k: int,
     if not judged:
         return Hits()
     rows, users = rows[judged], users[judged]
-    before = _between(histories, histories.offsets[users], rows)
+    before = between(histories, histories.offsets[users], rows)
     past = engine.past(before)
     # With no liked item a user gets the fallback, still less what they have seen.
     lists = engine.rank(past._replace(weight=np.minimum(past.weight, 0)), before.offsets, k, now)
     filled = np.arange(k) < lists.lengths[:, None]
     trending = filled & (lists.rows == engine.items.rows(histories.item[rows])[:, None])
     return Hits(len(judged), personal, int(trending.sum()))
-
-
-def _between(histories: Histories, starts: Longs, stops: Longs) -> Histories:
-    rows, offsets = rows_between(starts, stops)
-    return Histories(offsets, **{name: getattr(histories, name)[rows] for name in EVENT_COLUMNS})

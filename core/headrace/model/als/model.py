@@ -1,12 +1,12 @@
 """The public face of ALS: its settings, `fit`, `recommend` and `loss`."""
 
 from dataclasses import dataclass, field
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
 from headrace.arrays import Array, Floats
+from headrace.challengers.inputs import check_setting
 from headrace.errors import HeadraceError
 from headrace.model.als.objective import boosts_of, is_clean, observed_loss, ridges_of
 from headrace.model.als.recommending import TopItems, top_items
@@ -50,14 +50,10 @@ class ALS:
     _arranged: tuple[Floats, Taste] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name, least in ("factors", 1), ("iterations", 1), ("seed", 0):
-            value = getattr(self, name)
-            if not isinstance(value, Integral) or int(value) < least:
-                raise HeadraceError(f"{name} must be a whole number from {least} up, not {value!r}")
+        for name in "factors", "iterations", "seed":
+            check_setting(name, int, getattr(self, name))
         for name in "alpha", "regularization", "regularization_exponent":
-            value = getattr(self, name)
-            if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
-                raise HeadraceError(f"{name} must be a finite number from 0 up, not {value!r}")
+            check_setting(name, float, getattr(self, name))
         if self.regularization == 0:
             raise HeadraceError("regularization must be above 0, or the factors have no bound")
 
@@ -99,8 +95,7 @@ class ALS:
         """
         if not hasattr(self, "item_factors"):
             raise HeadraceError("this ALS has no factors yet; call fit before recommend")
-        if not isinstance(k, Integral) or k < 1:
-            raise HeadraceError(f"k must be a whole number from 1 up, not {k!r}")
+        check_setting("k", int, k)
         # Making a scipy matrix takes longer than a user's whole list.
         if self.regularization_exponent == 0 and is_clean(matrix):
             boosts = np.multiply(matrix.data, self.alpha, dtype=np.float32)

@@ -8,6 +8,7 @@ from headrace.model.ratings.equations import ridge_of, with_bias
 from headrace.model.ratings.items import deviation
 from headrace.model.ratings.sides import Side
 from headrace.model.simd import LANES, broadcast, fma, load, pointer, prefetch, store, total
+from headrace.runs import owners
 
 _PASSES = 5
 _LOOKAHEAD = 16
@@ -19,7 +20,7 @@ class Descent:
     def __init__(self, users: Side, items: Side, random: np.random.Generator) -> None:
         starts, columns, values = users.ratings
         order = random.permutation(len(columns))
-        rows = np.repeat(np.arange(len(users.vectors), dtype=np.int32), np.diff(starts))
+        rows = owners(starts).astype(np.int32)
         self._cells = rows[order], columns[order], values[order].astype(np.float32)
         self._sides = users.vectors, users.counts, items.vectors, items.counts
 
