@@ -40,6 +40,10 @@ class EventFile:
     """The line of each event of the first rows."""
 
     @property
+    def refused(self) -> int:
+        return len(self.refusals)
+
+    @property
     def total(self) -> int:
         """The number of events and refused rows."""
         return len(self.events) + len(self.refusals)

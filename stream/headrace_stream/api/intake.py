@@ -52,7 +52,8 @@ class ToKafka:
         self._stack, self._opening = AsyncExitStack(), asyncio.Lock()
         self._sender: Sender | None = None
 
-    async def send(self, events: Events) -> None:
+    async def send(self, events: Events) -> int:
+        """Gives how many are known to be dropped: none, as only a worker will find out."""
         try:
             async with asyncio.timeout(KAFKA_SECONDS):
                 await (await self._open()).send(keyed_records(events))
@@ -63,6 +64,7 @@ class ToKafka:
         except HeadraceError:
             await self.close()  # A producer stays broken after a refusal.
             raise
+        return 0
 
     async def close(self) -> None:
         self._sender = None
@@ -84,16 +86,20 @@ class ToRedis:
         self._thread = StepThread()
         self._step: Step | None = None
 
-    async def send(self, events: Events) -> None:
-        await self._thread.call(self._run, events)
+    async def send(self, events: Events) -> int:
+        """Gives how many were dropped, as duplicates or erased."""
+        stored: int = await self._thread.call(self._run, events)
+        return len(events.with_items()) - stored
 
     async def close(self) -> None:
         if self._step:
             await self._thread.call(self._step.close)
         self._thread.shutdown(cancel_futures=True)
 
-    def _run(self, events: Events) -> None:
+    def _run(self, events: Events) -> int:
         self._step = self._step or Step(
             self._store, self._settings, self._monitor.tally, observer=self._monitor
         )
-        self._step.publish(self._step.append(events, ()))
+        appended = self._step.append(events, ())
+        self._step.publish(appended)
+        return int(np.count_nonzero(appended.snapshot.histories.fresh))

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from headrace.events.values import MAX_ID_CHARACTERS
 
@@ -117,6 +117,9 @@ class History(Struct):
 class Accepted(Struct):
     accepted: int
     skipped: int = 0
+    dropped: Annotated[
+        int | UnsetType, Meta(description="Events that were stored before, or are erased.")
+    ] = UNSET
 
 
 class Erased(Struct):

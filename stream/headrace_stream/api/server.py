@@ -16,6 +16,7 @@ from uvicorn.supervisors import Multiprocess
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store.store import Store
+from headrace_stream.api.connections import IDLE_SECONDS, Connection
 from headrace_stream.api.guard import check_address
 from headrace_stream.api.ports import bound, one_for_each_process
 from headrace_stream.health import serve_status
@@ -74,14 +75,14 @@ def web_stack(make_app: Callable[[], Any], processes: int = 1) -> uvicorn.Config
         interface="asgi3",
         workers=processes,
         loop="uvloop",
-        http="httptools",
+        http=Connection,
         ws="none",
         lifespan="on",
         log_config=None,
         access_log=False,  # Paths hold user ids.
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=75,  # Longer than a balancer's, which must be the one to hang up.
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=20,
         timeout_worker_healthcheck=60,
     )

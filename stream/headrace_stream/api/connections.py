@@ -1,0 +1,96 @@
+"""Bounds on what a client can hold before any key is checked, which uvicorn does not set."""
+
+import asyncio
+from http import HTTPStatus
+from operator import attrgetter
+from time import monotonic
+from typing import cast
+
+import msgspec
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from headrace_stream.api.messages import Failure, Problem
+
+MOST_HEAD_BYTES = 64_000
+MOST_HEADERS = 100
+MOST_PIPELINED = 64
+MOST_CONNECTIONS = 900
+"""For each process. With its other files, that fits the usual limit of 1,024."""
+REQUEST_SECONDS = 20
+IDLE_SECONDS = 75
+"""Longer than a balancer's, which must be the one to hang up."""
+_STEP_BYTES = 8000
+
+
+class Connection(HttpToolsProtocol):
+    """Time is counted by one tick a second, so that a request sets no timer."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._receiving, self._seconds_left, self._head_bytes = True, REQUEST_SECONDS, 0
+        self._used = monotonic()
+        self._timer = self.loop.call_later(1, self._tick)
+        if len(self.connections) > MOST_CONNECTIONS:
+            # Not the newest, or silent clients could keep everyone out.
+            waiting = (each for each in cast(set[Connection], self.connections) if not each._busy())
+            min(waiting, key=attrgetter("_used"))._drop()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        self._unset_keepalive_if_required()  # After a reset, it would keep the buffers alive.
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        for start in range(0, len(data), _STEP_BYTES):
+            if not self._receiving:
+                self._receiving, self._seconds_left = True, REQUEST_SECONDS
+            part = data[start : start + _STEP_BYTES]
+            self._head_bytes += len(part)
+            super().data_received(part)
+            if self._head_bytes and (
+                self._head_bytes > MOST_HEAD_BYTES or len(self.headers or ()) > MOST_HEADERS
+            ):
+                message = f"the headers are over {MOST_HEAD_BYTES:,} bytes or {MOST_HEADERS} lines"
+                self._refuse(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE, message)
+            elif len(self.pipeline) > MOST_PIPELINED:
+                self._drop()
+            if self.transport.is_closing():
+                return
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0  # What follows counts again: a chunked body may end in headers.
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._receiving, self._seconds_left, self._head_bytes = False, IDLE_SECONDS, 0
+        self._used = monotonic()
+        super().on_message_complete()
+
+    def _busy(self) -> bool:
+        """Whether the client waits for the server, and not the other way round."""
+        if self._receiving or self.cycle is None:
+            return False
+        return not (self.cycle.response_complete or self.flow.write_paused)
+
+    def _tick(self) -> None:
+        self._seconds_left -= not self._busy()
+        if self._seconds_left >= 0:
+            self._timer = self.loop.call_later(1, self._tick)
+        elif self._receiving and self._head_bytes:
+            message = f"the request did not arrive within {REQUEST_SECONDS} s"
+            self._refuse(HTTPStatus.REQUEST_TIMEOUT, message)
+        else:
+            self._drop()
+
+    def _refuse(self, status: HTTPStatus, message: str) -> None:
+        # While an earlier request is unanswered, this would pass for its answer.
+        if (self.cycle is None or self.cycle.response_complete) and not self.transport.is_closing():
+            body = msgspec.json.encode(Failure(Problem(message, "headers")))
+            head = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d"
+            self.transport.write(STATUS_LINE[status] + head % len(body) + b"\r\n\r\n" + body)
+        self._drop()
+
+    def _drop(self) -> None:
+        """`close` would wait for ever on a client that does not read."""
+        self.connections.discard(self)
+        self.transport.abort()
