@@ -26,11 +26,11 @@ def try_files(paths: Sequence[Path], settings: Settings) -> int:
         _show("line", file_outcomes(file), settings)
         say(
             f"{path}: {len(file.events):,} events read, {len(file.skips):,} skipped, "
-            f"{len(file.refusals):,} refused; nothing was written"
+            f"{file.refused:,} refused; nothing was written"
         )
         tell_of_ratings(path, rating_census(file.events, settings), settings)
         tell_of_skips(path, file.skips)
-        warn_of_refusals(path, len(file.refusals), file.refusals)
+        warn_of_refusals(path, file.refused, file.refusals)
         warn_of_unknown_types(unknown_types(file.events.with_items(), settings))
         status = ROWS_REFUSED if file.refusals else status
     return status

@@ -128,7 +128,7 @@ def _read_log(file: Path, settings: "Settings") -> "Log":
 
     with progress_bar(f"Reading {file.name}"):
         read, histories = read_events(file, settings), MemoryHistories()
-        warn_of_refusals(file, len(read.refusals), read.refusals)
+        warn_of_refusals(file, read.refused, read.refusals)
         if not len(read.events):
             raise HeadraceError(f"{file} holds no events")
         idle = read.events.kind[type_weights(read.events.kind, settings) == 0]

@@ -45,7 +45,7 @@ def shop_story(folder: Path) -> Story:
 def log_story(path: Path, folder: Path, settings: Settings) -> Story:
     """Cuts a log in two by time. The visitor repeats the clicks of one of its last users."""
     log = read_events(path, settings)
-    warn_of_refusals(path, len(log.refusals), log.refusals)
+    warn_of_refusals(path, log.refused, log.refusals)
     if not len(log.events):
         raise HeadraceError(f"{path} holds no event to show")
     order = np.argsort(log.events.time, kind="stable")
