@@ -98,6 +98,13 @@ groups:
           summary: Calls to Redis or Kafka keep failing.
           runbook: docs/runbook.md#headraceoutage
 
+      - alert: HeadraceStoreLost
+        expr: max(headrace_store_lost) == 1
+        labels: { severity: critical }
+        annotations:
+          summary: Redis has lost the store, and the model is only in memory.
+          runbook: docs/runbook.md#headracestorelost
+
       - alert: HeadraceRedisRewound
         expr: sum(increase(headrace_rewinds_total[1h])) > 0
         labels: { severity: warning }

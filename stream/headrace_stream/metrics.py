@@ -17,7 +17,7 @@ from headrace_stream.monitoring.series import Reading, registry_of
 class Metrics(Monitor):
     def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
         super().__init__(settings, clock)
-        self.lag = self.partitions = self.outages = self.rewinds = 0
+        self.lag = self.partitions = self.outages = 0
         self._progressed_at = clock()
         self._waits = Histograms("click_to_list_seconds", WAITS)
         self._waits.observe_all((), np.zeros(0))
@@ -39,4 +39,3 @@ class Metrics(Monitor):
         yield Reading("assigned_partitions", (), self.partitions)
         yield Reading("last_progress_timestamp_seconds", (), self._progressed_at)
         yield Reading("outages_total", (), self.outages)
-        yield Reading("rewinds_total", (), self.rewinds)

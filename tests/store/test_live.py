@@ -5,12 +5,14 @@ import pytest
 from structlog.testing import capture_logs
 
 from headrace.errors import HeadraceError
+from headrace.model.listing import Listing
 from headrace.settings import Settings
 from headrace.store.answers import fresh_list
 from headrace.store.checkpoints import Checkpointer
 from headrace.store.following import Follower
 from headrace.store.live import LiveEngine
 from headrace.store.store import Store
+from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
 from store.batches import assert_same_engine, settle, teach
 
@@ -106,6 +108,26 @@ def test_rewound_trail_that_has_grown_back_to_the_same_length_is_noticed(restart
         assert store.trail.read(0).head == length
         settle(live)
         assert live.engine.names == ["y"]
+
+
+def test_model_and_hidden_items_outlive_a_flush_until_the_next_refit(restartable):
+    server, store, settings = restartable
+    teach(store, settings, [("a", "x"), ("a", "y")])
+    store.catalog.write([Listing("x", hidden=True)])
+    refit(store, settings)
+    with closing(LiveEngine(store, settings)) as live:
+        store.server.call(("FLUSHALL",))
+        settle(live)
+        teach(store, settings, [("b", "z")])
+        store.catalog.write([Listing("z", "New")])
+        settle(live)
+        assert live.store_lost and (live.generation, live.promotion) == (1, 0)
+        assert sorted(live.engine.names) == ["x", "y", "z"]
+        assert live.catalog.get("x").hidden and live.catalog.get("z").title == "New"
+        assert store.generations.lineup().checkpoint is None
+        refit(store, settings)
+        settle(live)
+        assert not live.store_lost and live.engine.names == ["z"] and not live.catalog.get("x")
 
 
 def test_checkpoint_from_before_a_rewind_is_not_saved(restartable):

@@ -1,12 +1,13 @@
 """An engine that is loaded from the store and follows the trail and the catalogue."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import structlog
 
 from headrace.errors import HeadraceError, Outage
 from headrace.model.engine import Engine
 from headrace.model.lessons import Lessons
+from headrace.model.listing import Listing
 from headrace.settings.model import ModelSettings
 from headrace.store.catalog_copy import CatalogCopy
 from headrace.store.generations import Checkpoint, Lineup
@@ -28,6 +29,14 @@ class Follower:
     position: int = 0
     outdated: bool = False
     """Loading again would give a better engine: after a promotion, a gap or a rewind."""
+    store_lost: bool = False
+    """Redis has lost what the engine came from, as after a flush, so this is the best there is."""
+    outlived_store: bool = False
+    """Whether that has ever been so."""
+    furthest: int = 0
+    """The highest position that it has reached."""
+    lost_listings: list[Listing] = field(default_factory=list)
+    """The catalogue at the time of that loss, until Redis has one again."""
 
     @classmethod
     def load(
@@ -59,7 +68,15 @@ class Follower:
 
     @property
     def fell_back(self) -> bool:
-        return self.generation != self.lineup.served
+        return self.store_lost or self.generation != self.lineup.served
+
+    def outweighs(self, promoted: int, head: int) -> bool:
+        """Whether a store with this promotion and trail would give a far poorer engine."""
+        return not promoted and (self.generation is not None or head < self.furthest / 2)
+
+    def next_catalog(self) -> CatalogCopy | None:
+        """For the engine that follows. None if this copy may hold listings that Redis lost."""
+        return None if self.outlived_store else self.catalog_copy.successor()
 
     def catch_up(self, store: Store) -> None:
         """Learns the trail up to where it ends now, however fast others add to it."""
@@ -67,8 +84,17 @@ class Follower:
         head = page.head
         self.outdated |= page.promoted != self.lineup.promoted or head < self.position
         self.outdated |= store.server.timeline != self.timeline
-        if self.catalog_copy.catch_up(page.catalog):
-            self.engine.use_catalog(self.catalog_copy.catalog)
+        was_lost, self.store_lost = self.store_lost, self.outweighs(page.promoted, head)
+        if self.store_lost and not was_lost:
+            log.error(
+                "Redis has lost the store, so the model in memory is kept; restore a backup, or "
+                "let the workers read Kafka again, and then run `headrace refit`"
+            )
+            self.outdated = self.outlived_store = True
+            self.lost_listings = list(self.catalog_copy.catalog)
+        if self.store_lost and (not was_lost or head < self.position):
+            self.position, page = 0, store.trail.read(0)
+        self._follow_catalog(page.catalog)
         while page.entries:
             for entry in page.entries:
                 self.outdated |= entry.start != self.position
@@ -78,6 +104,16 @@ class Follower:
             if self.position >= head:
                 break
             page = store.trail.read(self.position)
+        self.furthest = max(self.furthest, self.position)
+
+    def _follow_catalog(self, version: int) -> None:
+        """What was hidden stays so while the store is lost."""
+        copy = self.catalog_copy
+        if (version or not self.store_lost) and copy.catch_up(version):
+            lost, self.lost_listings = self.lost_listings, []
+            if missing := [listing for listing in lost if not copy.catalog.get(listing.item)]:
+                copy.catalog.update(missing)
+            self.engine.use_catalog(copy.catalog)
 
 
 def _with_served_scale(settings: ModelSettings, lineup: Lineup) -> ModelSettings:

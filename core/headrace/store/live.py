@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import structlog
 
-from headrace.errors import Outage
+from headrace.errors import HeadraceError
 from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.model.histories import visit
@@ -48,24 +48,31 @@ class LiveEngine:
 
     @property
     def promotion(self) -> int:
-        return self._follower.lineup.promotion
+        """0 while the store is lost: the next refit's lists must outrank this engine's."""
+        return 0 if self.store_lost else self._follower.lineup.promotion
+
+    @property
+    def store_lost(self) -> bool:
+        """Redis no longer has what the engine came from. It is kept until Redis has another."""
+        return self._follower.store_lost
 
     def catch_up(self) -> None:
         """Takes in what is new on the trail and in the catalogue. It may change `engine`."""
         if self._job and self._job.done():
             job, self._job = self._job, None
-            if loaded := job.result():
+            loaded = job.result()
+            if loaded and not self._follower.outweighs(loaded.lineup.promoted, loaded.position):
                 self._follower = loaded
                 log.info("model loaded", generation=self.generation, promotion=self.promotion)
         self._follower.catch_up(self._store)
-        if self._job:
+        if self._job or self.store_lost:
             return
         if self._follower.outdated:
-            self._job = self._background.submit(self._load, self._follower.catalog_copy.successor())
+            self._job = self._background.submit(self._load, self._follower.next_catalog())
         elif self._checkpointer and (save := self._checkpointer.prepare(self._follower)):
             self._job = self._background.submit(save)
 
-    def _load(self, catalog: CatalogCopy) -> Follower:
+    def _load(self, catalog: CatalogCopy | None) -> Follower:
         follower = Follower.load(self._store, self._settings, catalog)
         if (engine := follower.engine).extras.models:
             # Their kernels are compiled here, so that the next batch does not wait for them.
@@ -77,5 +84,5 @@ class LiveEngine:
         """Waits for a checkpoint that is being saved, and lets another process take over."""
         self._background.shutdown()
         if self._checkpointer:
-            with suppress(Outage):
+            with suppress(HeadraceError):
                 self._checkpointer.resign()

@@ -94,17 +94,19 @@ class _Restore:
     def _begin(self) -> None:
         session, keys = self._session, self._keys
         found = session.call(("GET", keys.format)) or b""
-        # A store that was only opened has its format and nothing else.
-        pages = scan_keys(session, *keys.stems)
-        others = filter(None, ([k for k in page if k != keys.format.encode()] for page in pages))
-        if not found.startswith(RESTORING) and any(others):
+        # What a running API, or a refit that found nothing, leaves in a store that has no data.
+        idle = keys.format, keys.state, keys.outcomes, keys.monitoring
+        held = chain.from_iterable(scan_keys(session, *keys.stems))
+        traces = tuple(map(str.encode, idle))
+        if not found.startswith(RESTORING) and not all(key.startswith(traces) for key in held):
             raise HeadraceError(
                 f"the store at {keys.format} in Redis at {self._server.address} is not empty; "
                 "restore into another Redis or key_prefix, before any worker starts on it"
             )
         self._swap_format(found, self._claim)
-        for left_over in others:
-            session.call(("UNLINK", *left_over))
+        for page in scan_keys(session, *keys.stems):
+            if left_over := [key for key in page if key != keys.format.encode()]:
+                session.call(("UNLINK", *left_over))
 
     def _swap_format(self, old: bytes, new: bytes) -> None:
         if not self._session.call(script(_SWAP, [self._keys.format], old, new)):

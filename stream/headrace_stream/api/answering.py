@@ -115,7 +115,7 @@ class Answerer:
             titles = map(self.title, items) if titled else repeat("")
             entries = list(map(Entry, items, scores[at, :length].tolist(), titles))
             answer = ItemList(entries, source, generation, promotion, revisions[at], seconds)
-            answer.degraded = not self._link.up
+            answer.degraded = self._link.degraded
             if ask.options.explain and items:
                 reasons = self._live.engine.explain(histories, at, items, now, similar=similar)
                 self._explain(ask, entries, reasons)

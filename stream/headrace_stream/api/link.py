@@ -9,6 +9,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.histories import Snapshot
 from headrace.store.live import LiveEngine
+from headrace.store.rewinds import RewindWatch
 from headrace.store.store import Store
 from headrace_stream.monitoring.monitor import Monitor
 
@@ -29,11 +30,17 @@ class RedisLink:
         impatient = {"redis_timeout_seconds": settings.api_timeout_seconds}
         self.store = Store.open(settings.model_copy(update=impatient))
         try:
+            self._rewinds = RewindWatch(self.store.server)
             self.live = LiveEngine(self.store, settings, checkpoints=False)
         except BaseException:
             self.store.close()
             raise
         self.up = True
+
+    @property
+    def degraded(self) -> bool:
+        """Whether histories are out of reach, or lost."""
+        return not self.up or self.live.store_lost
 
     def read(self, users: list[str]) -> Snapshot | None:
         """None while Redis is down."""
@@ -45,6 +52,7 @@ class RedisLink:
         return None
 
     def catch_up(self) -> None:
+        self.monitor.rewinds += self._rewinds.check()
         self.live.catch_up()
         self.monitor.caught_up(self.live, time.time_ns() // 1000)
 

@@ -24,4 +24,4 @@ async def predict(api: Service, body: ToRate, trusted: bool) -> Predictions:
     with passing_on("", HTTPStatus.CONFLICT):
         ratings = predicted(live.engine, histories, list(map(as_known, body.items)))
     entries = list(map(Prediction, body.items, ratings))
-    return Predictions(entries, live.generation, degraded=snapshot is None)
+    return Predictions(entries, live.generation, degraded=api.link.degraded)

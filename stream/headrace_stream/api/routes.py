@@ -12,9 +12,9 @@ async def alive(api: Service) -> Healthy:
 
 
 async def ready(api: Service) -> Healthy:
-    """Answers once the model is loaded: ok, or degraded while Redis is down."""
+    """Answers once the model is loaded: ok, or degraded while Redis is down or lost its data."""
     # Not a failure: a balancer would take every process away, and the degraded lists with them.
-    return Healthy("ok" if api.link.up else "degraded")
+    return Healthy("degraded" if api.link.degraded else "ok")
 
 
 ROUTES = [

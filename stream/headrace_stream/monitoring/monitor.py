@@ -23,7 +23,7 @@ STALE_SECONDS = 30
 class Monitor(Observer):
     def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
         super().__init__(settings, clock)
-        self.tally = Tally()
+        self.tally, self.rewinds = Tally(), 0
         self._requests = Histograms("api_request_seconds", WORK)
         self._fleet_readings: tuple[float, list[Reading]] = 0, []
         self._factor_readings: tuple[Floats | None, list[Reading]] = None, []
@@ -68,10 +68,12 @@ class Monitor(Observer):
         yield Reading("events_total", ("skipped",), tally.skipped)
         yield Reading("unknown_type_events_total", (), tally.unweighted)
         yield Reading("lists_published_total", (), tally.lists)
+        yield Reading("rewinds_total", (), self.rewinds)
         yield from tally.steps.readings()
         yield from self._requests.readings()
         if self.caught_up_at is not None:
             yield Reading("generation", (), self.generation)
+            yield Reading("store_lost", (), int(self.store_lost))
             yield Reading("trail_lag_seconds", (), max(now - self.caught_up_at, 0))
         if shelf := self.shelf:
             if self._factor_readings[0] is not shelf.norms:

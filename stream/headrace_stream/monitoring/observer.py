@@ -64,7 +64,7 @@ class Observer:
         ]
         self.counts: Counter[tuple[str, ...]] = Counter(dict.fromkeys(names, 0))
         """By a counter's name and labels."""
-        self.generation = 0
+        self.generation, self.store_lost = 0, False
         self.shelf: Shelf | None = None
         self.caught_up_at: float | None = None
         self._judged = Allowance(clock, CLICKS_JUDGED_A_SECOND, burst=128, least=32)
@@ -72,6 +72,7 @@ class Observer:
     @harmless
     def caught_up(self, live: LiveEngine, now: int) -> None:
         self.caught_up_at, self.generation = self.clock(), live.generation or 0
+        self.store_lost = live.store_lost
         self.shelf = Shelf.of(live.engine, now)
 
     @harmless

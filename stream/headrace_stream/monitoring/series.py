@@ -34,6 +34,7 @@ GAUGES = {
     "refit_gate_score model": "NDCG@10 in its gate.",
     "dead_letters": "Dead letters that are kept.",
     "generation": "The generation in use; 0 before any.",
+    "store_lost": "1 while Redis has lost what this process's model came from, else 0.",
     "item_factor_norm percentile": "Lengths of the generation's item factors.",
     "regularized_items_ratio": "Share of fitted items that the ridge term outweighs.",
     "trail_lag_seconds": "Time since this process had learned the whole trail.",

@@ -139,6 +139,22 @@ tests:
               summary: Calls to Redis or Kafka keep failing.
               runbook: docs/runbook.md#headraceoutage
 
+  - name: one process outlives the store, until a refit
+    interval: 1m
+    input_series:
+      - { series: 'headrace_store_lost{instance="a"}', values: '0x5 1x5 0x5' }
+      - { series: 'headrace_store_lost{instance="b"}', values: '0x17' }
+    alert_rule_test:
+      - { alertname: HeadraceStoreLost, eval_time: 5m, exp_alerts: [] }
+      - alertname: HeadraceStoreLost
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: Redis has lost the store, and the model is only in memory.
+              runbook: docs/runbook.md#headracestorelost
+      - { alertname: HeadraceStoreLost, eval_time: 13m, exp_alerts: [] }
+
   - name: Redis rewinds once
     interval: 1m
     input_series:

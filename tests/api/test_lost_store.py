@@ -1,0 +1,77 @@
+"""The API beside a Redis that is flushed, or comes back with older data."""
+
+import pytest
+from structlog.testing import capture_logs
+
+from headrace.store.backups import back_up
+from headrace.store.restoring import restore
+from headrace.store.store import Store
+from headrace_batch.refit import refit
+from headrace_cli.servers import LocalRedis
+from headrace_stream.monitoring.monitor import Monitor
+
+OURS = "/v1/users/visitor-1/recommendations?k=3"
+EVERYTHING = "/v1/trending?k=50"
+
+
+@pytest.fixture
+def redis():
+    with LocalRedis() as server:
+        yield server
+
+
+@pytest.fixture
+def monitor(settings):
+    return Monitor(settings)
+
+
+@pytest.fixture
+def shop(redis, start, monitor):
+    return start(monitor, redis_url=redis.url).stock()
+
+
+def reading(monitor, name):
+    return next(value for own, _, value in monitor.readings() if own == name)
+
+
+@pytest.mark.parametrize("refitted", [True, False])
+def test_flush_leaves_the_model_and_says_so_until_the_store_is_back(
+    redis, shop, monitor, refitted, tmp_path
+):
+    with Store.open(shop.settings) as store:
+        if refitted:
+            refit(store, shop.settings)
+            shop.until(lambda: shop.get(OURS)["generation"] == 1)
+        shop.ok("PUT", "/v1/items/tea-3", {"hidden": True})
+        shop.until(lambda: "tea-3" not in shop.items(EVERYTHING))
+        shown = set(shop.items(EVERYTHING))
+        back_up(store, tmp_path / "backup")
+        assert reading(monitor, "store_lost") == 0
+
+        store.server.call(("FLUSHALL",))
+        shop.until(lambda: reading(monitor, "store_lost") == 1)
+        assert shop.get("/readyz") == {"status": "degraded"}
+        assert shop.get(OURS)["degraded"] and len(shop.items(OURS)) == 3
+        assert set(shop.items(EVERYTHING)) == shown and len(shown) == 23
+
+        restore(shop.settings, tmp_path / "backup")
+        refit(store, shop.settings)
+    shop.until(lambda: shop.get("/readyz") == {"status": "ok"})
+    assert shop.get(OURS)["source"] == "personal" and "degraded" not in shop.get(OURS)
+
+
+def test_rewind_with_no_kafka_is_counted_and_says_what_may_be_lost(redis, shop, monitor):
+    with Store.open(shop.settings) as store:
+        store.server.call(("SAVE",))
+    shop.ok("DELETE", "/v1/users/visitor-1")
+    shop.ok("PUT", "/v1/items/tea-3", {"hidden": True})
+    shop.until(lambda: "tea-3" not in shop.items(EVERYTHING))
+    erased_at = monitor.caught_up_at
+    shop.until(lambda: monitor.caught_up_at > erased_at)
+    assert reading(monitor, "rewinds_total") == 0
+    with capture_logs() as logs:
+        redis.kill()
+        redis.start()
+        shop.until(lambda: reading(monitor, "rewinds_total") == 1)
+    (said,) = (line for line in logs if "went back" in line["event"])
+    assert "erasures" in said["event"] and "2" < said["since"] < said["until"]
