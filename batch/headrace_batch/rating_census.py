@@ -1,13 +1,13 @@
 """What the values of some events will be taken for."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from headrace.arrays import Doubles
 from headrace.events.batch import Events
 from headrace.events.values import CLICK
+from headrace.model.event_types import type_table
 from headrace.model.histories import Histories
 from headrace.model.rating_events import observed
 from headrace.names import name_key
@@ -27,8 +27,6 @@ class Span:
 @dataclass(frozen=True, slots=True)
 class RatingCensus:
     ratings: Span | None = None
-    by_type: Counter[str] = field(default_factory=Counter)
-    """The ratings, by their events' type."""
     unused: Span | None = None
     """Values outside the scale or, with none, those of plain clicks: perhaps stars."""
 
@@ -40,11 +38,12 @@ def rating_census(events: Events, settings: ModelSettings) -> RatingCensus:
     columns = events.item, events.kind, events.time, events.value, valued
     rated = ~np.isnan(observed(Histories(np.array([0, len(events)]), *columns), settings))
     unused = valued & ~rated
-    if not settings.rating_scale:
+    if settings.rating_scale:
+        table = type_table(settings)
+        unused &= table.may_rate[table.rows(events.kind)]
+    else:
         unused &= events.kind == np.uint64(name_key(CLICK))
-    kinds, counts = np.unique_counts(events.kind[rated])
-    by_type = dict(zip(map(events.names.__getitem__, kinds.tolist()), counts.tolist(), strict=True))
-    return RatingCensus(_span(events.value[rated]), Counter(by_type), _span(events.value[unused]))
+    return RatingCensus(_span(events.value[rated]), _span(events.value[unused]))
 
 
 def _span(values: Doubles) -> Span | None:

@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from headrace.store.generations import Generation
     from headrace_batch.rating_census import RatingCensus
 
-_WITH_QUANTITIES = ("purchase", "cart")
-
 
 def tell_of_ratings(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
     if ratings := census.ratings:
@@ -30,12 +28,6 @@ def warn_of_values(path: Path, census: "RatingCensus", settings: "ModelSettings"
             f"{path}: the values of {counted(unused.count, 'click')}, {unused}, are not taken for "
             "ratings. If these are stars, set rating_scale, as in --rating-scale 1-5."
         )
-    for kind in _WITH_QUANTITIES:
-        if count := census.by_type[kind]:
-            warn(
-                f"{path}: rating_scale makes ratings of the values of {counted(count, kind)}. If "
-                "those are quantities, name a field that holds only stars with --value-column."
-            )
 
 
 def ratings_row(generation: "Generation") -> tuple[str, str]:

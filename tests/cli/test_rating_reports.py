@@ -18,7 +18,7 @@ SHOP = "user,item,event,value\nann,tea,purchase,2\nann,mug,rating,0\n"
         (FILMS, "0.5-5", "2 ratings, from 0.5 to 5; one below 2.75 is a dislike", ""),
         (FILMS, "1-5", "1 rating, from 5 to 5", "leaves out 1 value, from 0.5 to 0.5"),
         (SHOP, "", "1 rating, from 0 to 0; with no rating_scale", ""),
-        (SHOP, "0-5", "2 ratings, from 0 to 2", "ratings of the values of 1 purchase."),
+        (SHOP, "0-5", "1 rating, from 0 to 0", ""),
     ],
 )
 def test_a_files_values_are_said_to_be_ratings_or_not(

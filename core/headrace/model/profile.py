@@ -26,6 +26,7 @@ class Past(NamedTuple):
     """`Histories` with keys turned into rows and types into weights."""
 
     row: Ints
+    """Negative for an unknown item, and for an event that counts as if it had not happened."""
     weight: Floats
     time: Longs
     until: Longs = NO_RULES

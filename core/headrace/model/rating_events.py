@@ -3,25 +3,20 @@
 import numpy as np
 
 from headrace.arrays import Doubles, Floats, Keys, Longs
+from headrace.events.standard_types import StandardType
 from headrace.kernels import lean
+from headrace.model.event_types import type_table
 from headrace.model.histories import Histories
-from headrace.names import name_key
 from headrace.settings.model import LARGEST_RATING, ModelSettings
-
-_RATING = np.uint64(name_key("rating"))
-
-
-def may_hold_ratings(histories: Histories, settings: ModelSettings) -> bool:
-    """All that ratings cost a site that has none."""
-    return bool(settings.rating_scale or (histories.kind == _RATING).any())
 
 
 def observed(histories: Histories, settings: ModelSettings) -> Doubles:
-    """Each event's rating, or NaN. A value outside the scale is no rating."""
+    """Each event's rating, or NaN. A quantity, or a value outside the scale, is no rating."""
     low, high = settings.rating_scale or (-LARGEST_RATING, LARGEST_RATING)
     is_rating = (histories.value >= low) & (histories.value <= high)
-    if not settings.rating_scale:
-        is_rating &= histories.kind == _RATING
+    table = type_table(settings)
+    rates = table.may_rate if settings.rating_scale else table.standard == StandardType.RATING.value
+    is_rating &= rates.take(table.rows(histories.kind))
     return np.where(is_rating, histories.value, np.nan)
 
 

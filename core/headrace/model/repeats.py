@@ -3,11 +3,12 @@
 import numpy as np
 
 from headrace.arrays import Bools, Floats, Ints, Longs
+from headrace.model.event_types import type_table
 from headrace.model.histories import VISITED, Histories
 from headrace.model.lessons import SECOND
 from headrace.model.profile import NO_RULES
 from headrace.model.stock import FOREVER
-from headrace.names import name_key
+from headrace.model.weights import type_weights
 from headrace.runs import owners
 from headrace.settings.model import ModelSettings
 
@@ -27,12 +28,15 @@ def hidden_until(
         return NO_RULES
     until = np.full(len(rows), -FOREVER if settings.repeats else FOREVER)
     pairs = _pairs(histories.offsets, rows)
-    of_type = {kind: kinds == np.uint64(name_key(kind)) for kind in rules}
-    for kind, ruled in of_type.items():
+    table = type_table(settings)
+    rule = table.rule[table.rows(kinds)]
+    of_type = {kind: rule == place for place, kind in enumerate(rules)}
+    for ruled in of_type.values():
         if ruled.any() and not settings.repeats:
             known, first = np.unique(pairs[ruled], return_index=True)
             place = known.searchsorted(pairs).clip(max=len(known) - 1)
-            outweighed = (known[place] == pairs) & (weights <= settings.weights.get(kind, 0))
+            weight = type_weights(kinds[ruled][first], settings)[place]
+            outweighed = (known[place] == pairs) & (weights <= weight)
             # From that event's time on, so that a replay learns nothing of the future.
             np.minimum(until, times[ruled][first][place], out=until, where=outweighed)
     for kind, ruled in of_type.items():
