@@ -111,7 +111,7 @@ def test_rewound_trail_that_has_grown_back_to_the_same_length_is_noticed(restart
 
 
 def test_model_and_hidden_items_outlive_a_flush_until_the_next_refit(restartable):
-    server, store, settings = restartable
+    _, store, settings = restartable
     teach(store, settings, [("a", "x"), ("a", "y")])
     store.catalog.write([Listing("x", hidden=True)])
     refit(store, settings)
