@@ -1,4 +1,4 @@
-"""The API beside a Redis that is flushed, or comes back with older data."""
+"""The API beside a Redis that is flushed, goes back, or is taken by a later Headrace."""
 
 import pytest
 from structlog.testing import capture_logs
@@ -36,7 +36,7 @@ def reading(monitor, name):
 
 @pytest.mark.parametrize("refitted", [True, False])
 def test_flush_leaves_the_model_and_says_so_until_the_store_is_back(
-    redis, shop, monitor, refitted, tmp_path
+    shop, monitor, refitted, tmp_path
 ):
     with Store.open(shop.settings) as store:
         if refitted:
@@ -75,3 +75,11 @@ def test_rewind_with_no_kafka_is_counted_and_says_what_may_be_lost(redis, shop, 
         shop.until(lambda: reading(monitor, "rewinds_total") == 1)
     (said,) = (line for line in logs if "went back" in line["event"])
     assert "erasures" in said["event"] and "2" < said["since"] < said["until"]
+
+
+def test_store_of_a_newer_format_is_left_alone_and_lists_are_degraded(shop):
+    with Store.open(shop.settings) as store:
+        store.server.call(("SET", store.server.keys.format, '{"version":2,"buckets":1}'))
+    shop.until(lambda: shop.get(OURS).get("degraded"))
+    assert len(shop.items(OURS)) == 3
+    assert shop.call("POST", "/v1/events", {"user": "a", "item": "b"})[0] == 503

@@ -1,4 +1,5 @@
 import socket
+import time
 import traceback
 
 import pytest
@@ -7,6 +8,7 @@ import trustme
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
+from headrace.store import guard
 from headrace.store.store import Store
 from headrace_cli.servers import LocalRedis
 from store.batches import batch
@@ -64,11 +66,31 @@ def test_stopped_redis_is_an_outage():
         store.ping()
 
 
-def test_policy_that_evicts_histories_is_refused(own):
+@pytest.mark.parametrize("policy", ["allkeys-lru", "volatile-lru", "volatile-ttl"])
+def test_policy_that_evicts_is_refused_at_the_start_and_later(own, policy, monkeypatch):
     settings, client = own
-    client.config_set("maxmemory-policy", "allkeys-lru")
-    with pytest.raises(HeadraceError, match="set it to noeviction"):
-        Store.open(settings)
+    monkeypatch.setattr(guard, "FORMAT_SECONDS", 0)
+    monkeypatch.setattr(guard, "SERVER_SECONDS", 0)
+    with Store.open(settings) as running:
+        client.config_set("maxmemory-policy", policy)
+        with pytest.raises(HeadraceError, match="set it to noeviction"):
+            Store.open(settings)
+        with pytest.raises(Outage, match="set it to noeviction"):
+            running.histories.append(batch([("a", "x")]))
+        client.config_set("maxmemory-policy", "noeviction")
+        assert running.histories.load(batch([("a", "x")])) == 1
+
+
+def test_running_process_stops_writing_once_the_format_is_newer(store, any_client):
+    keys = store.server.keys
+    with pytest.raises(guard.OtherFormat, match='"version":2'), store.server.session() as begun:
+        store.histories.append(batch([("a", "x")]))
+        any_client.set(keys.format, '{"version":2,"buckets":1}')
+        time.sleep(guard.FORMAT_SECONDS)
+        begun.call(("DEL", keys.of("a").history + "a"))
+    with pytest.raises(guard.OtherFormat):
+        store.histories.append(batch([("b", "x")]))
+    assert [any_client.exists(keys.of(user).history + user) for user in "ab"] == [1, 0]
 
 
 def test_other_format_is_refused(own):

@@ -73,6 +73,8 @@ class ClusterSession(Session):
         return {address: self._session(address) for address in sorted(self._nodes.masters)}
 
     def _send(self, commands: tuple[Command, ...], posted: bool) -> None:
+        if self.guard:
+            self.guard()
         by_node = defaultdict(list)
         for command in commands:
             self._requests.append(request := self._request(command, posted))

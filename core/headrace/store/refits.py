@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from headrace.errors import HeadraceError, Outage
+from headrace.errors import HeadraceError
 from headrace.store.clock import NEXT_STAMP
 from headrace.store.generations import Lock
 from headrace.store.scores import Verdict
@@ -104,5 +104,5 @@ class Refits:
             self._set_lifetime(lock, LOCK_SECONDS)
 
     def _set_lifetime(self, lock: Lock, seconds: float) -> None:
-        with suppress(Outage):  # The lock then runs out, and promotion checks it.
+        with suppress(HeadraceError):  # The lock then runs out, and promotion checks it.
             self._server.call(script(_SET_LIFETIME, [lock.key], lock.token, int(seconds * 1000)))

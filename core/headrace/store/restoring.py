@@ -16,6 +16,7 @@ from headrace.store.archive import Archive
 from headrace.store.bars import Bars, read_erasures, read_marks
 from headrace.store.catalog import StoredCatalog
 from headrace.store.dead_letters import DeadLetter, DeadLetters
+from headrace.store.guard import RESTORING, check_server, store_format
 from headrace.store.joint_revisions import renew
 from headrace.store.links import link_command
 from headrace.store.marks import ALWAYS, Mark, bucket_number
@@ -23,7 +24,6 @@ from headrace.store.naming import name_commands
 from headrace.store.receipts import RESTORED
 from headrace.store.scanning import scan_keys
 from headrace.store.server import Command, Server, Session, script
-from headrace.store.store import RESTORING, check_server, store_format
 
 if TYPE_CHECKING:
     from headrace.store.records import Records

@@ -1,6 +1,6 @@
 """Sessions with Redis, and what its errors mean. No command that may have run is sent again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -39,6 +39,8 @@ class Server:
             raise self._explained(error) from None
         self.keys = KeyNames(settings.key_prefix, CLUSTER_BUCKETS if self._nodes.owners else 1)
         """Those of a new store, until an older one is opened."""
+        self.guard: Callable[[], None] | None = None
+        """Every session calls it before it sends. It raises if the store must be left alone."""
 
     @property
     def timeline(self) -> str:
@@ -54,12 +56,15 @@ class Server:
         try:
             if not nodes.owners:
                 with nodes.session(self.address) as session:
+                    session.guard = self.guard
                     yield session
                 return
             if nodes.stale:
                 nodes.discover()
             with ExitStack() as connections:
-                yield ClusterSession(nodes, connections, self._patience)
+                session = ClusterSession(nodes, connections, self._patience)
+                session.guard = self.guard
+                yield session
         except exceptions.RedisError as error:
             nodes.stale = True
             raise self._explained(error) from None

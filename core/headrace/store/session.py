@@ -1,6 +1,6 @@
 """Commands, and a run of them over one connection."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from hiredis import pack_command
@@ -20,6 +20,8 @@ class Session:
     Only commands whose keys share a tag are sure to run in order; `fence` orders the others.
     """
 
+    guard: Callable[[], None] | None = None
+
     def __init__(self, connection: Any) -> None:
         self._connection = connection
         self._posted = 0
@@ -33,6 +35,8 @@ class Session:
 
     def send(self, *commands: Command) -> None:
         """Redis works on them while the caller goes on. Each needs its `receive`, in order."""
+        if self.guard:
+            self.guard()
         if commands:
             # redis-py's own packing runs Python for every argument.
             packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]

@@ -3,15 +3,13 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-import msgspec
-
-from headrace.errors import HeadraceError
 from headrace.settings.store import StoreSettings
 from headrace.store.aliases import Aliases
 from headrace.store.catalog import StoredCatalog
 from headrace.store.dead_letters import DeadLetters
 from headrace.store.generations import Generations
-from headrace.store.keys import CLUSTER_BUCKETS, KeyNames
+from headrace.store.guard import Guard, check_format, check_server, store_format
+from headrace.store.keys import KeyNames
 from headrace.store.lists import StoredLists
 from headrace.store.outcomes import Outcomes
 from headrace.store.refits import Refits
@@ -21,9 +19,6 @@ from headrace.store.watermarks import Watermarks
 
 if TYPE_CHECKING:
     from headrace.store.histories import StoredHistories
-
-RESTORING = b"restoring "
-"""Starts the format key's value until a restore is complete."""
 
 
 class Store:
@@ -55,6 +50,7 @@ class Store:
         try:
             check_server(server)
             server.keys = KeyNames(settings.key_prefix, _buckets(server))
+            server.guard = Guard(server)
         except BaseException:
             server.close()
             raise
@@ -79,36 +75,9 @@ class Store:
         self.close()
 
 
-def check_server(server: Server) -> None:
-    for address, info in server.info("default").items():
-        version, policy = info["redis_version"], info.get("maxmemory_policy", "")
-        if int(version.split(".")[0]) < 7:
-            raise HeadraceError(f"Redis at {address} is version {version}; use 7.0 or later")
-        if policy.startswith("allkeys"):
-            raise HeadraceError(
-                f"Redis at {address} has maxmemory-policy {policy}, which would drop "
-                "histories when memory runs short; set it to noeviction"
-            )
-
-
-def store_format(buckets: int) -> bytes:
-    return msgspec.json.encode({"version": 1, "buckets": buckets})
-
-
 def _buckets(server: Server) -> int:
     """As they were fixed when the store was made."""
     key, new = server.keys.format, store_format(len(server.keys.buckets))
     # Read first, so that a store can be opened on a Redis that refuses writes.
     found = server.call(("GET", key)) or server.call(("SET", key, new, "NX", "GET")) or new
-    if found.startswith(RESTORING):
-        raise HeadraceError(
-            f"the store at {key} is only partly restored; wait for `headrace restore` to end, "
-            "or run it again if it has stopped"
-        )
-    known = {store_format(buckets): buckets for buckets in (1, CLUSTER_BUCKETS)}
-    if found not in known:
-        raise HeadraceError(
-            f"the store at {key} has format {found.decode(errors='replace')}, and this Headrace "
-            f"reads {new.decode()}; use the Headrace that wrote it, or another key_prefix"
-        )
-    return known[found]
+    return check_format(server, found)

@@ -7,6 +7,7 @@ import structlog
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
+from headrace.store.guard import OtherFormat
 from headrace.store.histories import Snapshot
 from headrace.store.live import LiveEngine
 from headrace.store.rewinds import RewindWatch
@@ -47,8 +48,8 @@ class RedisLink:
         if self.up:
             try:
                 return self.store.histories.read(users)
-            except Outage as outage:
-                self._cut(outage)
+            except (Outage, OtherFormat) as error:
+                self._cut(error)
         return None
 
     def catch_up(self) -> None:
