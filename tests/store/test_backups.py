@@ -1,4 +1,7 @@
 import io
+import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -109,7 +112,7 @@ def test_backup_is_consistent_while_others_write(store, settings, target, file, 
 def test_failed_backup_leaves_the_file_that_was_there(store, target, file):
     whole, notes = file.read_bytes(), file.with_name("notes")
     notes.write_text("mine")
-    with Store.open(target) as empty, pytest.raises(HeadraceError, match="nothing to back up"):
+    with Store.open(target) as empty, pytest.raises(HeadraceError, match="has no events"):
         back_up(empty, file)
     with pytest.raises(HeadraceError, match="is not a backup"):
         back_up(store, notes)
@@ -119,3 +122,42 @@ def test_failed_backup_leaves_the_file_that_was_there(store, target, file):
         file: whole,
         notes: b"mine",
     }
+
+
+def test_backup_of_no_events_or_far_fewer_needs_force(target, file):
+    whole = file.read_bytes()
+    with Store.open(target) as flushed:
+        flushed.histories.append(batch([]))  # As an idle worker or a refit does, it takes a stamp.
+        for path in file, file.with_name("new"):
+            with pytest.raises(HeadraceError, match="has no events"):
+                back_up(flushed, path)
+        flushed.histories.load(batch(ROWS[:1000]))
+        with pytest.raises(HeadraceError, match=r"bytes of events.*--force"):
+            back_up(flushed, file)
+        assert file.read_bytes() == whole and list(file.parent.iterdir()) == [file]
+        assert back_up(flushed, file, force=True)["histories"] == 1000
+        for user, _ in ROWS[:3]:
+            flushed.histories.forget(user)
+        assert back_up(flushed, file)["histories"] == 997
+        file.write_bytes(whole[:-1])
+        with pytest.raises(HeadraceError, match="damaged"):
+            back_up(flushed, file)
+
+
+KILLED = """
+import os, pathlib, signal, sys
+from headrace.store.archive import write_archive
+write_archive(pathlib.Path(sys.argv[1]), (os.kill(os.getpid(), signal.SIGKILL) for _ in "x"))
+"""
+
+
+def test_next_backup_removes_what_a_killed_one_left_but_not_a_running_ones(tmp_path):
+    killed = subprocess.run([sys.executable, "-c", KILLED, tmp_path / "monday"])
+    assert killed.returncode == -signal.SIGKILL and len(list(tmp_path.iterdir())) == 1
+
+    def overtaken():
+        yield "names", []
+        write_archive(tmp_path / "wednesday", [])
+
+    write_archive(tmp_path / "tuesday", overtaken())
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["tuesday", "wednesday"]

@@ -19,6 +19,10 @@ app = typer.Typer()
 def backup(
     settings: "Settings",
     file: Annotated[Path, typer.Argument(help="Where to write; an older backup is replaced.")],
+    force: Annotated[
+        bool,
+        typer.Option("--force", help="Save it even with no events, or far fewer than FILE has."),
+    ] = False,
 ) -> None:
     """Save all that cannot be rebuilt. Workers may keep running."""
     from headrace.store.backups import back_up
@@ -26,7 +30,7 @@ def backup(
     from headrace_cli.terminal import say
 
     with Store.open(settings) as store:
-        say(f"{file}: saved {_contents(back_up(store, file))}")
+        say(f"{file}: saved {_contents(back_up(store, file, force))}")
 
 
 @app.command()

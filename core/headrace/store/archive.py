@@ -1,11 +1,13 @@
 """The frame of a backup file: named, compressed sections and a checksum."""
 
+import fcntl
 import os
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkstemp
 from typing import Any, BinaryIO
 
 import msgspec
@@ -20,17 +22,18 @@ _HEAD = struct.Struct("<16sQ")
 """A section's kind and length."""
 _END = "end"
 _READ_BYTES = 1 << 20
+_PARTIAL = ".headrace-partial-"
 
 
 def write_archive(path: Path, sections: Iterable[tuple[str, object]]) -> None:
     """`path` holds what it held, or the whole archive. Only its owner can read it."""
     if path.exists() and not _is_replaceable(path):
         raise HeadraceError(f"{path} exists and is not a backup; name another file")
-    digest = xxh3_128(_MAGIC)
-    with TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-        partial = Path(folder, "partial")
-        partial.touch(0o600)
-        with partial.open("wb") as file:
+    _remove_abandoned(path.parent)
+    digest, (descriptor, partial) = xxh3_128(_MAGIC), mkstemp(prefix=_PARTIAL, dir=path.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
             file.write(_MAGIC)
             for kind, content in sections:
                 section = _section(kind, bytes(zstd.compress(msgspec.msgpack.encode(content), 1)))
@@ -39,7 +42,17 @@ def write_archive(path: Path, sections: Iterable[tuple[str, object]]) -> None:
             file.write(_section(_END, digest.digest()))
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+            Path(partial).replace(path)
+    finally:
+        Path(partial).unlink(missing_ok=True)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """A partial file is locked for as long as its writer lives."""
+    for partial in folder.glob(_PARTIAL + "*"):
+        with suppress(OSError), partial.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            partial.unlink()
 
 
 class Archive:

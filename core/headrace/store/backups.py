@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from headrace.errors import HeadraceError
-from headrace.store.archive import write_archive
+from headrace.store.archive import Archive, write_archive
 from headrace.store.bars import merged, read_erasures
 from headrace.store.scanning import scan_hash, scan_users
 from headrace.store.server import Session
@@ -14,26 +15,51 @@ from headrace.store.store import Store
 Section = tuple[str, Sequence[object]]
 
 
-def back_up(store: Store, path: Path) -> Counter[str]:
+def back_up(store: Store, path: Path, force: bool = False) -> Counter[str]:
     """Writes nothing to Redis, and is safe beside workers. Returns the rows of each kind."""
     counts: Counter[str] = Counter()
 
-    def counted(sections: Iterator[Section]) -> Iterator[Section]:
+    def checked(sections: Iterator[Section]) -> Iterator[Section]:
+        size = 0
         for kind, rows in sections:
             counts[kind] += len(rows)
+            size += _size(rows) if kind == "histories" else 0
             yield kind, rows
-        if not counts.total():  # As after a typing error, which must not cost the last backup.
+        if not force and (doubt := _doubt(size, path)):
             raise HeadraceError(
-                f"the store in Redis at {store.server.address} is empty, so there is nothing to "
-                "back up; check redis_url and key_prefix"
+                f"nothing was saved from Redis at {store.server.address}: {doubt}. "
+                "`backup --force` saves it anyway"
             )
 
     try:
         with store.server.session() as session:
-            write_archive(path, counted(_sections(store, session)))
+            write_archive(path, checked(_sections(store, session)))
     except OSError as error:
         raise HeadraceError(f"{path} cannot be written: {error.strerror}") from None
     return counts
+
+
+def _doubt(size: int, path: Path) -> str | None:
+    """A typing error or a flush must not cost the last backup. `size` is the histories' bytes."""
+    if not size:
+        return "the store has no events; check redis_url and key_prefix"
+    if not path.exists() or not path.stat().st_size:
+        return None
+    with path.open("rb") as file:
+        try:
+            before = sum(map(_size, Archive(file).sections("histories", list[tuple[str, bytes]])))
+        except HeadraceError:
+            return f"{path} is damaged or from a later Headrace; name another file"
+    if size < before / 2:
+        return (
+            f"the store has {size:,} bytes of events, and {path} has {before:,}; "
+            "check redis_url and key_prefix, or name another file"
+        )
+    return None
+
+
+def _size(histories: Sequence[Any]) -> int:
+    return sum(len(history) for _, history in histories)
 
 
 def _sections(store: Store, session: Session) -> Iterator[Section]:
