@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import structlog
+from msgspec.structs import replace
 
 from headrace.errors import HeadraceError, Outage
 from headrace.model.engine import Engine
@@ -18,8 +19,8 @@ from headrace.settings.model import ModelSettings
 from headrace.store.catalog_copy import load_catalog
 from headrace.store.following import load_saved
 from headrace.store.generations import Generation
-from headrace.store.purging import expire
 from headrace.store.refits import RefitOutcome, Turn
+from headrace.store.retention import apply_retention
 from headrace.store.scores import Verdict
 from headrace.store.store import Store
 from headrace_batch.distributed import cluster_module
@@ -27,6 +28,7 @@ from headrace_batch.gate.census import census
 from headrace_batch.gate.incumbent import Incumbent
 from headrace_batch.gate.rules import judge
 from headrace_batch.gate.trial import Record, Trial
+from headrace_batch.gate.types import types_fault
 
 log = structlog.get_logger()
 
@@ -42,14 +44,15 @@ class Rejected(HeadraceError):
 
 def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
     """Runs once, unless another refit is running, and records how it ended."""
-    if settings.retention_days:
-        # Before the cut: a history that loses events gets a new stamp on its last one.
-        expired = expire(store.server, settings.retention_days)
-        log.info("retention applied", days=settings.retention_days, removed=expired)
+    # Before the cut: a history that loses events gets a new stamp on its last one.
+    days = settings.retention_days
+    refusal = apply_retention(store.server, days, force) if days else None
     with store.refits.turn() as turn:
         started = time.time()
         store.refits.record_start(turn.lock, started)
         try:
+            if refusal:
+                raise HeadraceError(refusal)
             generation = _take_turn(store, settings, turn, force)
         except Exception as error:
             reason = str(error) or type(error).__name__
@@ -77,11 +80,18 @@ def _fit_and_promote(
 ) -> Generation:
     """The replay is done with before anything is written, so a cluster may start this again."""
     trial, counts = Trial.run(replay, load_catalog(store.catalog)), census(replay)
+    fault = types_fault(store.server, replay)
+    if not trial.engine.names:
+        mend = "" if counts.events else "; import some, or check redis_url and key_prefix"
+        reason = fault or "no event names an item that could be listed"
+        raise HeadraceError(f"the refit has nothing to learn from: {reason}{mend}")
     state = trial.engine.state()
     Engine.from_state(state, settings)  # What workers would refuse to load is never promoted.
     lineup = store.generations.lineup()
     incumbent, earlier = _incumbent(store, lineup.generations)
     verdict = judge(trial, incumbent)
+    if fault:
+        verdict = replace(verdict, faults=(fault, *verdict.faults))
     if verdict.faults and not force:
         raise Rejected(verdict)
     ratings = trial.engine.extras.ratings

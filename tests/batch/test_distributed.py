@@ -167,10 +167,11 @@ def test_generation_passes_the_gate_and_is_as_good_as_the_local_one(store, setti
         refit(store, shared.model_copy(update={"weights": {"purchase": 3.0}}))
 
 
-@pytest.mark.parametrize("events", [0, 1, 3])
+@pytest.mark.parametrize("events", [1, 3])
 def test_shares_may_be_empty(store, settings, shared, events):
-    if events:
-        load(store, settings, LOG[:events])
+    with pytest.raises(HeadraceError, match="there are no events"):
+        refit(store, shared)
+    load(store, settings, LOG[:events])
     assert refit(store, shared).events == events
 
 

@@ -52,14 +52,59 @@ def test_running_process_swaps_to_the_new_generation(store, settings):
     assert now.last_refit.succeeded and now.last_refit.generation == 1 and not now.refit_running
 
 
-@pytest.mark.parametrize("clicks", [0, 1, 3])
-def test_empty_and_one_user_stores_are_refitted_and_served(store, settings, clicks):
+@pytest.mark.parametrize("clicks", [1, 3])
+def test_one_user_stores_are_refitted_and_served(store, settings, clicks):
     store.histories.load(batch(SHOP[:clicks]))
     for number in (1, 2):
         assert refit(store, settings).number == number
     assert fresh_list(store, settings, "user 0", 5)["items"] == []
     answer = fresh_list(store, settings, "new", 5)
     assert (answer["generation"], len(answer["items"])) == (2, clicks)
+
+
+def events(kind, count, **more):
+    rows = [{"user": f"user {at % 9}", "item": f"{kind} {at % 7}"} for at in range(count)]
+    return batch([row | {"kind": kind} | more for row in rows])
+
+
+def test_refit_of_nothing_fails_and_says_why_even_by_force(store, settings):
+    with pytest.raises(HeadraceError, match="there are no events"):
+        refit(store, settings, force=True)
+    store.histories.load(events("wink", 5))
+    with pytest.raises(HeadraceError, match=r"no event has a positive weight: wink \(5\)"):
+        refit(store, settings, force=True)
+    assert numbers(store) == [] and "wink" in status(store).last_refit.error
+
+
+def test_refit_in_which_most_events_weigh_nothing_is_rejected_until_that_is_meant(store, settings):
+    store.histories.load(events("wink", 30))
+    store.histories.load(events("click", 10))
+    with pytest.raises(job.Rejected, match=r"most events weigh nothing: wink \(30\)"):
+        refit(store, settings)
+    meant = settings.model_copy(update={"weights": {"click": 1.0, "wink": 0.0}})
+    assert refit(store, meant).items == 7
+
+
+def test_retention_that_would_remove_most_events_needs_force_once(store, settings):
+    def days_ago(days):
+        return int((time.time() - days * 86_400) * 1e6)
+
+    brief, month = (settings.model_copy(update={"retention_days": days}) for days in (0.001, 30))
+    with pytest.raises(HeadraceError, match="there are no events"):
+        refit(store, brief)
+    assert store.histories.load(events("view", 30, time=days_ago(40))) == 30
+    with pytest.raises(HeadraceError, match="would remove 30 of the 30 events"):
+        refit(store, brief)
+    assert "retention_days" in status(store).last_refit.error
+    assert store.histories.load(events("click", 10, time=days_ago(2))) == 10
+    with pytest.raises(HeadraceError, match="would remove 30 of the 40 events"):
+        refit(store, month)
+    assert refit(store, month, force=True).events == 10
+
+    assert store.histories.load(events("cart", 20, time=days_ago(30))) == 20
+    assert refit(store, month).events == 10
+    with pytest.raises(HeadraceError, match="would remove 10 of the 10 events"):
+        refit(store, brief)
 
 
 def test_slow_refit_keeps_the_trail_after_its_cut(store, settings, monkeypatch):
@@ -95,6 +140,7 @@ def test_one_refit_at_a_time_however_long_it_takes(store, settings, monkeypatch)
             with pytest.raises(HeadraceError, match="another refit"):
                 rival(store, settings)
 
+    store.histories.load(batch(SHOP))
     # Compiles before the short lock is taken.
     run_trial(Replay(Engine(settings), *store.histories.everything(0)))
     monkeypatch.setattr(refits, "LOCK_SECONDS", 1)
@@ -103,6 +149,7 @@ def test_one_refit_at_a_time_however_long_it_takes(store, settings, monkeypatch)
 
 
 def test_refit_that_lost_its_lock_promotes_nothing(store, settings, monkeypatch):
+    store.histories.load(batch(SHOP))
     while_fitting(monkeypatch, lambda: store.server.call(("DEL", store.server.keys.refit_lock)))
     with pytest.raises(HeadraceError, match="lock has expired"):
         refit(store, settings)
@@ -126,6 +173,7 @@ def test_model_with_nan_is_not_promoted_even_by_force(store, settings, monkeypat
 
 
 def test_old_generations_expire_and_kept_ones_do_not(store, settings):
+    store.histories.load(batch(SHOP))
     keys = [store.server.keys.blob + refit(store, settings).blob.id for _ in range(4)]
     assert numbers(store) == [4, 3, 2]
     assert [store.server.call(("TTL", key)) > 0 for key in keys] == [True, False, False, False]
@@ -185,6 +233,7 @@ def test_nightly_refit_outlives_failures(store, settings, monkeypatch):
             raise failures.pop()
         stop.set()
 
+    store.histories.load(batch(SHOP))
     while_fitting(monkeypatch, fail_at_first)
     monkeypatch.setattr(job, "next_run", lambda now, _: now)
     monkeypatch.setattr(job, "_RETRY_SECONDS", 0)

@@ -1,5 +1,6 @@
 import json
 from base64 import b64decode
+from pathlib import Path
 
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.store import Store
@@ -28,3 +29,14 @@ def test_hostile_dead_letters_stay_text(headrace, settings):
     assert r"\x1b[2J[bold]\xff\n" in table and "\x1b" not in table and len(table) < 999
     (letter,) = json.loads(headrace("dead-letters", "--json").stdout)["letters"]
     assert (b64decode(letter["raw"]), letter["text"][:4]) == (raw, "\x1b[2J")
+
+
+def test_commands_on_a_mistyped_prefix_fail_and_leave_last_nights_backup(headrace, settings):
+    with Store.open(settings) as store:
+        store.histories.load(batch([("ann", "x")]))
+    headrace("backup", "saved")
+    whole, mistyped = Path("saved").read_bytes(), ("--set", f"key_prefix={settings.key_prefix}x")
+    for command in ["refit"], ["backup", "saved"], ["export"]:
+        assert "check redis_url and key_prefix" in headrace(*command, *mistyped, status=1).stderr
+    assert Path("saved").read_bytes() == whole
+    assert "0 histories" in headrace("backup", "saved", "--force", *mistyped).stdout

@@ -23,7 +23,12 @@ def refit(
         bool, typer.Option("--nightly", help="Stay, and refit every day at refit_at.")
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Promote it even if the gate finds it clearly worse.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Promote it even if the gate finds it clearly worse, and apply a retention "
+            "that removes most events.",
+        ),
     ] = False,
     dask: Annotated[
         str | None,

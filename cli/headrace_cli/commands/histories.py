@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headrace.errors import HeadraceError
 from headrace_cli.options import (
     COLUMNS,
     FILE_HELP,
@@ -74,7 +75,9 @@ def export(settings: "Settings") -> None:
     from headrace_cli.terminal import warn
 
     with Store.open(settings) as store:
-        export_events(store, sys.stdout.buffer)
+        # So that `export > new && mv new old` never costs the last export.
+        if not export_events(store, sys.stdout.buffer) and not store.aliases.count():
+            raise HeadraceError("the store has no events; check redis_url and key_prefix")
         # Otherwise `import` would refuse them: in a raw log, any browser could have sent one.
         if settings.identify_event:
             export_links(store, sys.stdout.buffer)

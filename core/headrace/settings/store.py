@@ -24,7 +24,8 @@ class StoreSettings(Section):
     list_ttl_days: float = Field(default=30, gt=0, le=36_500)
     """How long a stored list outlives its user's last event."""
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
-    """Each refit first removes the events that are older than this, for good. Unset, none are."""
+    """Each refit first removes the events that are older than this, for good. Unset, none are.
+    Removing over half of the store takes `refit --force`."""
     dead_letter_megabytes: float = Field(default=64, gt=0)
     """Past this size the oldest dead letters are evicted."""
     trail_megabytes: float = Field(default=256, gt=0)

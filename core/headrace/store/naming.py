@@ -38,10 +38,21 @@ def read_names(
         distinct, rows = np.unique(np.concatenate(columns), return_index=True)
         wanted, homes = distinct.tolist(), np.tile(numbers, len(columns))[rows]
         asked = [(keys.buckets[at], distinct[homes == at].tolist()) for at in np.unique(homes)]
+    return _read(session, asked, wanted)
+
+
+def names_in_any_bucket(session: Session, keys: KeyNames, wanted: list[int]) -> dict[int, str]:
+    return _read(session, [(bucket, wanted) for bucket in keys.buckets], wanted)
+
+
+def _read(
+    session: Session, asked: list[tuple[Bucket, list[int]]], wanted: list[int]
+) -> dict[int, str]:
     names: dict[int, str] = {}
     for start in range(0, max((len(some) for _, some in asked), default=0), STEP):
         step = [(bucket, page) for bucket, some in asked if (page := some[start : start + STEP])]
-        replies = session.pipeline(*(("HMGET", bucket.names, *page) for bucket, page in step))
+        commands: list[Command] = [("HMGET", bucket.names, *page) for bucket, page in step]
+        replies = session.pipeline(*commands)
         found = zip(chain(*(page for _, page in step)), chain(*replies), strict=True)
         names.update({key: text.decode() for key, text in found if text is not None})
     if len(names) < len(wanted):
