@@ -90,6 +90,11 @@ def _fit_and_promote(
     lineup = store.generations.lineup()
     incumbent, earlier = _incumbent(store, lineup.generations)
     verdict = judge(trial, incumbent)
+    if not lineup.generations and counts.events < (lost := store.refits.lost_events()) / 2:
+        fault = (
+            f"it has {counts.events:,} events, and the model that processes have kept since Redis "
+            f"lost the store had {lost:,}; restore a backup"
+        )
     if fault:
         verdict = replace(verdict, faults=(fault, *verdict.faults))
     if verdict.faults and not force:

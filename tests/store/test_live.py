@@ -112,7 +112,7 @@ def test_rewound_trail_that_has_grown_back_to_the_same_length_is_noticed(restart
 
 def test_model_and_hidden_items_outlive_a_flush_until_the_next_refit(restartable):
     _, store, settings = restartable
-    teach(store, settings, [("a", "x"), ("a", "y")])
+    teach(store, settings, [("a", "x"), ("a", "y"), ("c", "y")])
     store.catalog.write([Listing("x", hidden=True)])
     refit(store, settings)
     with closing(LiveEngine(store, settings)) as live:
@@ -125,7 +125,9 @@ def test_model_and_hidden_items_outlive_a_flush_until_the_next_refit(restartable
         assert sorted(live.engine.names) == ["x", "y", "z"]
         assert live.catalog.get("x").hidden and live.catalog.get("z").title == "New"
         assert store.generations.lineup().checkpoint is None
-        refit(store, settings)
+        with pytest.raises(HeadraceError, match="lost the store had 3"):
+            refit(store, settings)
+        refit(store, settings, force=True)
         settle(live)
         assert not live.store_lost and live.engine.names == ["z"] and not live.catalog.get("x")
 

@@ -84,16 +84,11 @@ class Follower:
         head = page.head
         self.outdated |= page.promoted != self.lineup.promoted or head < self.position
         self.outdated |= store.server.timeline != self.timeline
-        was_lost, self.store_lost = self.store_lost, self.outweighs(page.promoted, head)
-        if self.store_lost and not was_lost:
-            log.error(
-                "Redis has lost the store, so the model in memory is kept; restore a backup, or "
-                "let the workers read Kafka again, and then run `headrace refit`"
-            )
-            self.outdated = self.outlived_store = True
-            self.lost_listings = list(self.catalog_copy.catalog)
-        if self.store_lost and (not was_lost or head < self.position):
-            self.position, page = 0, store.trail.read(0)
+        lost = self.outweighs(page.promoted, head)
+        if lost and (not self.store_lost or head < self.position):
+            self._outlive(store)
+            page = store.trail.read(0)
+        self.store_lost = lost
         self._follow_catalog(page.catalog)
         while page.entries:
             for entry in page.entries:
@@ -105,6 +100,17 @@ class Follower:
                 break
             page = store.trail.read(self.position)
         self.furthest = max(self.furthest, self.position)
+
+    def _outlive(self, store: Store) -> None:
+        """Goes on with the engine as it is, from the start of the new trail."""
+        for generation in self.lineup.generations[:1]:
+            store.refits.record_loss(generation.events)
+        log.error(
+            "Redis has lost the store, so the model in memory is kept; restore a backup, or "
+            "let the workers read Kafka again, and then run `headrace refit`"
+        )
+        self.outdated = self.outlived_store = self.store_lost = True
+        self.position, self.lost_listings = 0, list(self.catalog_copy.catalog)
 
     def _follow_catalog(self, version: int) -> None:
         """What was hidden stays so while the store is lost."""

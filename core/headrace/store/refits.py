@@ -79,6 +79,13 @@ class Refits:
     def running(self) -> bool:
         return bool(self._server.call(("EXISTS", self._keys.refit_lock)))
 
+    def record_loss(self, events: int) -> None:
+        """Redis has lost a generation of so many events, which a process still has in memory."""
+        self._server.call(("HSET", self._keys.state, "lost_events", events))
+
+    def lost_events(self) -> int:
+        return int(self._server.call(("HGET", self._keys.state, "lost_events")) or 0)
+
     def record_start(self, lock: Lock, started: float) -> None:
         """Leaves the outcome that stands if the refit never records another."""
         reason = "it was killed, or lost Redis, before it finished"
