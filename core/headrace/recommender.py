@@ -1,13 +1,18 @@
 """The whole loop in memory, with no servers."""
 
 import time
+import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, TypedDict, Unpack
+from typing import Any, SupportsInt, TypedDict, Unpack
+
+import numpy as np
+from msgspec.structs import replace
 
 from headrace.errors import HeadraceError
 from headrace.events.clock import EventClock
 from headrace.events.listings import to_listing
 from headrace.events.memory import to_events
+from headrace.events.values import Invalid, read_id, read_label, shown
 from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.model.fitting import fit
@@ -16,11 +21,14 @@ from headrace.model.lessons import Lessons
 from headrace.model.listing import Listing
 from headrace.model.lists import Entry
 from headrace.model.query import Query, Reasons
+from headrace.model.weights import type_counts, weight_fault
 from headrace.predictions import predicted
 from headrace.settings import Settings
 from headrace.store.memory import MemoryHistories
 
-Ids = str | int | Iterable[str | int]
+Id = str | bytes | SupportsInt
+"""Text or a whole number, read as in an event: 7, 7.0 and "7" are one id."""
+Ids = Id | Iterable[Id]
 
 
 class Filters(TypedDict, total=False):
@@ -79,50 +87,69 @@ class Recommender:
             items = items.to_dicts()
         elif isinstance(items, Mapping | Listing | str):
             items = [items]
-        self._catalog.update([_listing(each) for each in items], _texts(removed))
+        self._catalog.update([_listing(each) for each in items], _ids(removed))
         self._engine.use_catalog(self._catalog)
 
     def refit(self) -> None:
-        """Does the nightly job on everything learned so far."""
-        self._engine = fit(*self._histories.everything(), self.settings, self._catalog)
+        """Does the nightly job on everything learned so far. Warns if little of it weighs."""
+        histories, names = self._histories.everything()
+        if fault := weight_fault(type_counts(histories.kind, names), self.settings):
+            warnings.warn(fault, stacklevel=2)
+        self._engine = fit(histories, names, self.settings, self._catalog)
 
-    def recommend(self, user: str | int, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
+    def recommend(self, user: Id, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
         """The user's best `k` items, best first. An unknown user gets trending items."""
-        histories = self._histories.read([str(user)])
+        histories = self._histories.read([_id(user, "user")])
         return self._engine.answer(histories, [_query(k, filters)], self._clock.now).entries(0)
 
     def recommend_after(self, items: Ids, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
         """For someone who has just met `items`, such as a cart's. Nothing is stored."""
         now = self._clock.now
-        return self._engine.answer(visit(_texts(items), now), [_query(k, filters)], now).entries(0)
+        return self._engine.answer(visit(_ids(items), now), [_query(k, filters)], now).entries(0)
 
-    def similar(self, item: str | int, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
+    def similar(self, item: Id, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
         """The `k` items most like one."""
-        return self._engine.similar(str(item), _query(k, filters), self._clock.now).entries(0)
+        return self._engine.similar(_id(item), _query(k, filters), self._clock.now).entries(0)
 
-    def predict(self, user: str | int, items: Ids) -> list[float]:
+    def predict(self, user: Id, items: Ids) -> list[float]:
         """The rating that the user would give each item, in order and within the scale.
 
         It needs a refit that had ratings. An unknown user gets each item's usual rating.
         """
-        return predicted(self._engine, self._histories.read([str(user)]), _texts(items))
+        return predicted(self._engine, self._histories.read([_id(user, "user")]), _ids(items))
 
-    def explain(self, user: str | int, item: str | int) -> Reasons:
+    def explain(self, user: Id, item: Id) -> Reasons:
         """Why the item has its score for the user. Empty if it is unknown, or one they have met."""
-        histories = self._histories.read([str(user)])
-        return self._engine.explain(histories, 0, [str(item)], self._clock.now)[0]
+        histories = self._histories.read([_id(user, "user")])
+        return self._engine.explain(histories, 0, [_id(item)], self._clock.now)[0]
 
 
 def _listing(item: Any) -> Listing:
     if not isinstance(item, Listing | Mapping):
         example = "{'item': 'i1', 'title': 'Tea'}"
         raise HeadraceError(f"an item is a mapping such as {example}, not {type(item).__name__}")
-    return item if isinstance(item, Listing) else to_listing(item)
+    return replace(item, item=_id(item.item)) if isinstance(item, Listing) else to_listing(item)
 
 
-def _texts(values: Any) -> tuple[str, ...]:
-    each = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-    return tuple(str(value).lower() if isinstance(value, bool) else str(value) for value in each)
+def _id(content: Any, role: str = "item") -> str:
+    if _is_many(content):
+        raise HeadraceError(f"{role} {shown(content)} is a collection; give one id")
+    try:
+        return read_id(content)
+    except Invalid as error:
+        raise HeadraceError(f"{role} {shown(content)} {error}") from None
+
+
+def _ids(content: Any) -> tuple[str, ...]:
+    return tuple(map(_id, content if _is_many(content) else [content]))
+
+
+def _labels(content: Any) -> tuple[str, ...]:
+    return tuple(map(read_label, content if _is_many(content) else [content]))
+
+
+def _is_many(content: Any) -> bool:
+    return not isinstance(content, str | bytes) and np.iterable(content)
 
 
 def _query(k: int, filters: Filters) -> Query:
@@ -135,9 +162,9 @@ def _query(k: int, filters: Filters) -> Query:
     attributes = given.get("attributes", {}).items()
     return Query(
         k,
-        categories=_texts(given.get("categories", ())),
-        attributes=tuple((name, text) for name, values in attributes for text in _texts(values)),
-        exclude=_texts(given.get("exclude", ())),
-        candidates=_texts(given["candidates"]) if "candidates" in given else None,
+        categories=_labels(given.get("categories", ())),
+        attributes=tuple((name, text) for name, values in attributes for text in _labels(values)),
+        exclude=_ids(given.get("exclude", ())),
+        candidates=_ids(given["candidates"]) if "candidates" in given else None,
         per_category=given.get("per_category"),
     )

@@ -10,7 +10,7 @@ from headrace.errors import HeadraceError
 from headrace.events.fields import USUAL_NAMES
 from headrace.events.presets.preset import one
 from headrace.events.times import NO_TIME, read_time
-from headrace.events.values import Invalid, is_absent, plain, read_id, read_value, shown
+from headrace.events.values import Invalid, is_absent, plain, read_id, read_label, read_value, shown
 from headrace.model.listing import Attribute, Listing
 from headrace.settings.events import EventSettings
 
@@ -129,7 +129,7 @@ def _split(content: Any) -> list[Any]:
 def _texts(content: Any) -> tuple[str, ...]:
     if len(parts := _split(content)) > MAX_VALUES:
         raise Invalid(f"has over {MAX_VALUES:,} values")
-    texts = (_text(str(part) if isinstance(part, float) else part) for part in parts)
+    texts = (_text(read_label(part) if isinstance(part, float) else part) for part in parts)
     return tuple(dict.fromkeys(filter(None, texts)))
 
 

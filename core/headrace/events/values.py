@@ -11,6 +11,7 @@ from typing import Any
 from uuid import UUID
 
 import msgspec
+import numpy as np
 
 MAX_ID_CHARACTERS = 2048
 MAX_RECORD_BYTES = 4 << 20
@@ -78,6 +79,14 @@ def read_id(content: Any) -> str:
     except UnicodeEncodeError:
         raise Invalid("is not UTF-8; name a file's encoding with --encoding") from None
     return str(content) if content.strip() else ""
+
+
+def read_label(content: Any) -> str:
+    """The text of a category or an attribute's value: as an id, but it may be a fraction too."""
+    try:
+        return read_id(content)
+    except Invalid:
+        return str(content).lower() if isinstance(content, bool | np.bool_) else str(content)
 
 
 def are_clean_ids(texts: list[str]) -> bool:
