@@ -5,8 +5,12 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
+
 from headrace.events.files import read_events
 from headrace.events.preview import Outcome, file_outcomes
+from headrace.model.weights import type_weights
+from headrace.names import name_key
 from headrace.settings import Settings
 from headrace_batch.importing import unknown_types
 from headrace_batch.rating_census import rating_census
@@ -53,7 +57,7 @@ def _show(place: str, outcomes: Sequence[Outcome], settings: Settings) -> None:
             event.user,
             event.item or "(erases the user)",
             event.kind,
-            f"{settings.weights.get(event.kind, 0):g}",
+            f"{type_weights(np.array([name_key(event.kind)], np.uint64), settings)[0]:g}",
             (_EPOCH + timedelta(microseconds=event.time)).isoformat(" ").removesuffix("+00:00"),
             "" if math.isnan(event.value) else f"{event.value:.15g}",
             event.served or "",

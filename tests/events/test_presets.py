@@ -131,12 +131,13 @@ def test_a_vendors_table_names_its_preset(preset, form, tmp_path):
 @pytest.mark.parametrize("few_rows", [1, 10**9])
 def test_personalizes_interactions_count_under_any_type(few_rows, tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "_FEW_ROWS", few_rows)
+    kinds = "Watch", "View", "download", "like", "Impression"
     rows = ["USER_ID,ITEM_ID,TIMESTAMP,EVENT_TYPE,EVENT_VALUE,RECOMMENDATION_ID"]
-    rows += [f"7,007,{START},{kind},0.5,RID-1" for kind in ("Watch", "View", "download", "like")]
+    rows += [f"7,007,{START},{kind},0.5,RID-1" for kind in kinds]
     options = Settings(preset="personalize", weights={"like": 2})
     events = read_events(saved(tmp_path / "log", rows, "lines"), options).events
     assert summary(events) == [
-        ("7", "007", kind, START, 0.5) for kind in ("view", "view", "click", "like")
+        ("7", "007", kind, START, 0.5) for kind in ("view", "view", "click", "like", "impression")
     ]
     assert set(events.served.values()) == {"RID-1"}
 
@@ -292,3 +293,24 @@ def test_a_damaged_record_is_accounted_for_and_costs_no_other(preset, data):
     events, faults, rows = Decoder(Settings(preset=preset)).read(payloads, [0, 0])
     assert summary(events)[-3:] == EXPECTED[1:] and 1 not in faults
     assert 0 in faults or 0 in rows
+
+
+@pytest.mark.parametrize(
+    ("preset", "record", "kind"),
+    [
+        ("segment", segment(0, "Product Removed", "ann", product_id="tea"), "remove_from_cart"),
+        ("segment", segment(0, "Order Refunded", "ann", products=[{"sku": "tea"}]), "refund"),
+        ("segment", segment(0, "Order Refunded", "ann", order_id="whole"), None),
+        ("ga4", ga4(0, "remove_from_cart", "ann", [("tea", None)]), "remove_from_cart"),
+        ("ga4", ga4(0, "refund", "ann"), None),
+        ("snowplow", snowplow_tsv(0, "refund", "ann", [("tea", None)]), "refund"),
+        (
+            "personalize",
+            put_events("ann", {"eventType": "RemoveFromCart", "itemId": "tea", "sentAt": START}),
+            "remove_from_cart",
+        ),
+    ],
+)
+def test_removals_and_refunds_are_stored_if_they_name_a_product(preset, record, kind):
+    events, refusals = decode([record], preset=preset)
+    assert (summary(events), refusals) == ([("ann", "tea", kind, START, None)] * bool(kind), [])

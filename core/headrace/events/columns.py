@@ -10,8 +10,8 @@ from headrace.events.batch import FORGET, Events
 from headrace.events.faults import Fault, Reading
 from headrace.events.roles import Column, RoleReader
 from headrace.events.times import NO_TIME, TIME_LIMIT
-from headrace.events.types import own_types
-from headrace.events.values import LINK, STANDARD_TYPES, Invalid, event_type, read_id, shown
+from headrace.events.types import own_types, respell
+from headrace.events.values import CLICK, LINK, STANDARD_TYPES, Invalid, event_type, read_id, shown
 from headrace.names import name_key
 from headrace.settings.events import EventSettings
 
@@ -49,6 +49,9 @@ def assemble(
         time = np.where(time == NO_TIME, record_micros(record_times_ms), time)
     fingerprint = reader.fingerprints()
     identity.by_content(fingerprint, reader.event_ids(), item, kind, time, value)
+    if "meaning" in columns:  # What a preset's clicks stand for. It is no part of their identity.
+        clicks = (kind == np.uint64(name_key(CLICK))) & (fingerprint != identity.UNSET)
+        kind[clicks] = reader.kinds("meaning")[clicks]
     events = Events(users, user, item, kind, time, value, fingerprint, reader.lists(), reader.names)
     rows, faults = np.arange(size), reader.faults
     if faults:
@@ -57,6 +60,7 @@ def assemble(
         for row, fault in faults.items():
             if not fault.skipped:
                 faults[row] = fault._replace(user=users[user[row]] or None)
+    respell(events, settings)
     return Reading(events, faults, rows)
 
 

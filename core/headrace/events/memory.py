@@ -13,6 +13,7 @@ from headrace.events.fields import chosen_fields
 from headrace.events.records import read_records
 from headrace.events.tables import Cells, flat_columns, read_table
 from headrace.events.timeless import place_timeless
+from headrace.events.types import respell
 from headrace.settings.events import EventSettings
 
 
@@ -39,6 +40,7 @@ def to_events(events: Any, settings: EventSettings) -> Events:
         others = f" ({len(faults) - 1:,} more are bad)" if len(faults) > 1 else ""
         raise HeadraceError(f"event {min(faults)}: {faults[min(faults)].reason}{others}")
     place_timeless(batch, np.arange(len(batch)), lambda: randbits(64))
+    respell(batch, settings)
     return batch.without_links()
 
 

@@ -75,11 +75,11 @@ class RoleReader:
         self.names.update(zip(keys, names, strict=True))
         return np.array(keys, np.uint64)[codes]
 
-    def kinds(self) -> Keys:
-        if "event" not in self.columns:
+    def kinds(self, role: str = "event") -> Keys:
+        if role not in self.columns:
             self.names[_CLICK_KEY] = CLICK
             return np.full(self.size, _CLICK_KEY, np.uint64)
-        names, codes = self.ids("event")
+        names, codes = self.ids(role)
         return self.named(list(map(event_type, names)), codes)
 
     def event_ids(self) -> Keys:

@@ -1,6 +1,6 @@
 """Events from tables. Polars does here, for whole columns, only what the rules do for a cell."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -53,7 +53,9 @@ def read_table(source: str, table: Table, settings: EventSettings) -> Reading:
         if names and (role != "alias" or settings.identify_event)
     }
     if settings.preset and "event" in columns:
-        columns["event"] = _vendor_types(columns["event"], settings)
+        flattener, given = Flattener(settings), columns["event"]
+        columns["event"] = _renamed(given, flattener.kind, flattener.preset.other_type)
+        columns["meaning"] = _renamed(given, flattener.meaning, None)
     return assemble(columns, len(table[layout["user"][0]]), settings)
 
 
@@ -66,12 +68,8 @@ def has_plain_rows(columns: list[Any], settings: EventSettings) -> bool:
     )
 
 
-def _vendor_types(column: Column, settings: EventSettings) -> Column:
-    flattener = Flattener(settings)
-    other = flattener.preset.other_type
-    kinds = [
-        (flattener.kind(cell) if isinstance(cell, str) else None) or other for cell in column.cells
-    ]
+def _renamed(column: Column, name_of: Callable[[str], str | None], other: str | None) -> Column:
+    kinds = [(name_of(cell) if isinstance(cell, str) else None) or other for cell in column.cells]
     # Several of the vendor's types may now be one, and a column's cells must be distinct.
     distinct = {kind: at for at, kind in enumerate(dict.fromkeys(kinds))}
     codes = np.array([distinct[kind] for kind in kinds], np.int32)

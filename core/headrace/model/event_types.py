@@ -85,5 +85,5 @@ def _entry_for(name: str, entries: tuple[str, ...]) -> str | None:
         return name
     if not (usual := usual_name(name)):
         return None
-    by_usual_name = {usual_name(entry): entry for entry in entries}
+    by_usual_name = {usual_spellings().get(entry): entry for entry in entries}
     return by_usual_name.get(usual) or by_usual_name.get(standard_type(name).name.lower())

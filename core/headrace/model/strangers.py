@@ -9,7 +9,7 @@ from headrace.model.histories import Histories
 from headrace.model.items import Items
 from headrace.model.lists import Lists
 from headrace.model.query import Query
-from headrace.model.weights import event_weights
+from headrace.model.weights import weighed
 from headrace.names import name_key
 from headrace.settings.model import ModelSettings
 
@@ -29,9 +29,8 @@ def with_strangers(
         names = {name_key(name): name for name in query.candidates}
         keys = np.array(list(names), np.uint64)
         own = slice(*histories.offsets[user : user + 2])
-        met = histories.item[own]
-        if settings.repeats:
-            met = met[event_weights(histories.of_user(user), settings) < 0]
+        weights, _, void = weighed(histories.of_user(user), settings)
+        met = histories.item[own][weights < 0 if settings.repeats else ~void]
         out = {*met.tolist(), *query.shown, *map(name_key, query.exclude)}
         if unknown := [names[key] for key in keys[items.rows(keys) < 0].tolist() if key not in out]:
             added[user] = unknown[: query.k - lists.lengths[user]]

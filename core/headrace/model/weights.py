@@ -13,7 +13,7 @@ from headrace.model.event_types import type_table
 from headrace.model.histories import MET, Histories
 from headrace.model.profile import NO_RATINGS
 from headrace.model.rating_events import observed, standing
-from headrace.model.undoing import FIRST_UNDOING, undone
+from headrace.model.undoing import FIRST_UNDOING, zero_undone
 from headrace.names import name_key
 from headrace.settings.model import ModelSettings
 
@@ -37,7 +37,7 @@ def weighed(histories: Histories, settings: ModelSettings) -> Weighed:
     weights, types = table.weight.take(rows), table.standard.take(rows)
     last_type = types.max(initial=0)
     if last_type >= FIRST_UNDOING:
-        weights[undone(histories, types, weights)] = 0
+        zero_undone(histories, types, weights)
     void = (weights == 0) & (histories.kind != MET)
     if not (settings.rating_scale or (last_type >= _RATING and _RATING in types)):
         return Weighed(weights, NO_RATINGS, void)

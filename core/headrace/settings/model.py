@@ -26,9 +26,10 @@ _SCALE = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(?:-|,|\.\.)\s*(-?\d+(?:\.\d+)?)\s*
 
 class ModelSettings(Section):
     weights: dict[str, float] = DEFAULT_WEIGHTS
-    """Weights of event types, added to the defaults. Negative is a dislike; other types weigh 0."""
+    """Weights of event types, added to the defaults. Negative is a dislike. A usual name such as
+    AddToCart weighs as its standard type, and an unknown type weighs 0."""
     rating_scale: tuple[float, float] | None = None
-    """The lowest and highest rating, such as 1-5. Any event with a value is then a rating."""
+    """The lowest and highest rating, such as 1-5. A click's value is then a rating too."""
     repeats: bool = False
     """Whether a list may hold items that its user has seen. Disliked items stay out."""
     repeat_after_days: dict[str, Annotated[float, Field(ge=0, le=36_500)]] = Field({})

@@ -60,7 +60,8 @@ class LongHistory:
             first, pairs = 0, pairs[:, :0]
         stand_ins, left_out = pairs.shape[1], first - pairs.shape[1]
         times = np.minimum(self._pair_times[:stand_ins], self._columns[2][first])
-        order = np.argsort(times, kind="stable")
+        # By their own times, so that a refund still follows its purchase.
+        order = np.argsort(self._pair_times[:stand_ins], kind="stable")
         rows: tuple[Array, ...] = *pairs[:, order], times[order], self._pair_values[order]
         heads = zip(rows, self._columns, strict=True)
         item, kind, time, value = (np.concatenate((a, b[first : self._count])) for a, b in heads)

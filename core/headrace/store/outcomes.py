@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from headrace.attribution import label, origin
-from headrace.names import name_key
+from headrace.events.standard_types import StandardType
+from headrace.model.event_types import standard_types
 from headrace.store.outcomes_report import Report, fields, report
 from headrace.store.server import Server, script
 
@@ -19,9 +20,9 @@ OPEN_FIELDS = 10_000
 """An event can arrive before its list is counted, so a hash below this size takes it on trust."""
 
 _MEASURES = {
-    name_key("click"): "clicks",
-    name_key("view"): "clicks",
-    name_key("purchase"): "purchases",
+    StandardType.CLICK: "clicks",
+    StandardType.VIEW: "clicks",
+    StandardType.PURCHASE: "purchases",
 }
 
 # ARGV: the size up to which any field may be made, then a row, a measure and an amount each.
@@ -46,7 +47,7 @@ class Outcomes:
 
     def credit(self, events: "Events", snapshot: "Snapshot") -> None:
         """Counts the events that the append behind `snapshot` stored and that name a list."""
-        kinds = events.kind.tolist()
+        kinds = standard_types(events.kind).tolist()
         self._count(
             Counter(
                 (label(events.served[row]), _MEASURES.get(kinds[row], "others"))

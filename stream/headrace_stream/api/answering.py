@@ -1,7 +1,7 @@
 """From what callers ask to their lists: one read of Redis and one call of the engine for many."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import repeat
 
 import numpy as np
@@ -10,7 +10,7 @@ from headrace.attribution import in_control, list_id
 from headrace.model.histories import Histories, visit
 from headrace.model.lists import SOURCES, Lists
 from headrace.model.query import Query, Reasons
-from headrace.model.weights import type_weights
+from headrace.model.weights import without_likes
 from headrace.names import name_key
 from headrace.settings import Settings
 from headrace.store.monitoring import SERVED
@@ -18,9 +18,6 @@ from headrace.store.records import concatenated
 from headrace_stream.api.cursors import write_cursor
 from headrace_stream.api.link import RedisLink
 from headrace_stream.api.messages import Cause, Entry, ItemList, ListOptions, Why
-
-_UNWEIGHTED = np.uint64(name_key(""))
-"""No event has this type, so it weighs 0: it hides its item and says nothing of taste."""
 
 
 @dataclass(slots=True)
@@ -82,8 +79,7 @@ class Answerer:
         """Leaves the control group's histories nothing but what hides an item."""
         self._choose_controls(asks)
         controls = np.repeat([ask.control for ask in asks], np.diff(histories.offsets))
-        blanked = controls & (type_weights(histories.kind, self._settings) > 0)
-        return replace(histories, kind=np.where(blanked, _UNWEIGHTED, histories.kind))
+        return without_likes(histories, controls, self._settings)
 
     def _answer(
         self, asks: list[Ask], histories: Histories, now: int, revisions: list[int]

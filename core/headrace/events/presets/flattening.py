@@ -5,8 +5,18 @@ from typing import Any
 from headrace.events.fields import ROLES, advice, chosen_fields, nested
 from headrace.events.presets import PRESETS, preset_advice
 from headrace.events.presets.preset import Record, first, small
+from headrace.events.standard_types import usual_name
 from headrace.events.types import own_types
-from headrace.events.values import LINK, MAX_PRODUCTS, Invalid, event_type, is_absent, plain, shown
+from headrace.events.values import (
+    LINK,
+    MAX_PRODUCTS,
+    STANDARD_TYPES,
+    Invalid,
+    event_type,
+    is_absent,
+    plain,
+    shown,
+)
 from headrace.settings.events import EventSettings
 
 Flat = dict[str, Any]
@@ -37,6 +47,10 @@ class Flattener:
             )
         return self._kinds[name]
 
+    def meaning(self, name: str) -> str | None:
+        """The usual name of a type that the preset would take for a plain click."""
+        return usual_name(name) if self.preset.other_type and not self.kind(name) else None
+
     def flatten(self, record: Record) -> list[Flat] | str:
         """The record's events or, if it has none, the type that it is skipped for."""
         if other := preset_advice(frozenset(record), self._name):
@@ -44,7 +58,7 @@ class Flattener:
         events: list[Flat] = []
         for action in self.preset.actions(record):
             name = self._type_of(action)
-            events += self._events(action, self.kind(name))
+            events += self._events(action, name)
             if self._identify and event_type(name) == self._identify:
                 events += self._links(action)
             if len(events) > MAX_PRODUCTS:
@@ -70,12 +84,14 @@ class Flattener:
         alias = self._field("alias", action)
         return [] if alias in (None, link["user"]) else [link | {"event": LINK, "item": alias}]
 
-    def _events(self, action: Record, kind: str | None) -> list[Flat]:
+    def _events(self, action: Record, name: str) -> list[Flat]:
+        kind = self.kind(name)
         if not (kind or self.preset.other_type):
             return []
         field = self._field
         shared = {
             "event": kind or self.preset.other_type,
+            "meaning": self.meaning(name),
             "user": field("user", action),
             "timestamp": field("timestamp", action),
             "id": field("id", action),
@@ -92,7 +108,10 @@ class Flattener:
             }
             for line, product in enumerate(self.preset.products(action)[: MAX_PRODUCTS + 1])
         ]
-        return events if kind else [event for event in events if event["item"] is not None]
+        if kind and (kind in STANDARD_TYPES or kind in self._own_types):
+            return events
+        # The refund of a whole order, for one, need name no product.
+        return [event for event in events if event["item"] is not None]
 
     def _field(self, role: str, record: Record, outer: Record | None = None) -> Any:
         if (name := self._chosen[role]) is None:

@@ -22,6 +22,8 @@ GA4 = Preset(
         "addtocart": "cart",
         "addtowishlist": "cart",
         "purchase": "purchase",
+        "removefromcart": "remove_from_cart",
+        "refund": "refund",
     },
     fields={
         "user": ["user_id", "user_pseudo_id"],

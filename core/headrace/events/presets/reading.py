@@ -19,6 +19,8 @@ from headrace.events.times import as_moment
 from headrace.events.values import Invalid, read_id
 from headrace.settings.events import EventSettings
 
+_COLUMNS = (*ROLES, "fingerprint", "meaning")
+
 
 def read_vendor_records(
     records: Sequence[Record],
@@ -49,7 +51,7 @@ def read_vendor_records(
             continue
         flat += [event | {"user": users[row]} for event in found] if users else found
         origins += [row] * len(found)
-    cells = {role: [event.get(role) for event in flat] for role in (*ROLES, "fingerprint")}
+    cells = {role: [event.get(role) for event in flat] for role in _COLUMNS}
     columns = {
         role: Column(column)
         for role, column in cells.items()

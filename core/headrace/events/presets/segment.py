@@ -29,6 +29,10 @@ SEGMENT = Preset(
         "productaddedtowishlist": "cart",
         "wishlistproductaddedtocart": "cart",
         "ordercompleted": "purchase",
+        "productremoved": "remove_from_cart",
+        "productremovedfromwishlist": "remove_from_cart",
+        "orderrefunded": "refund",
+        "ordercancelled": "refund",
     },
     fields={
         "user": ["userId", "user_id", "anonymousId", "anonymous_id"],

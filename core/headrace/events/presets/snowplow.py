@@ -103,6 +103,8 @@ SNOWPLOW = Preset(
         "addtocart": "cart",
         "transaction": "purchase",
         "transactionitem": "purchase",
+        "removefromcart": "remove_from_cart",
+        "refund": "refund",
     },
     fields={
         "user": ["user_id", "domain_userid", "network_userid"],
