@@ -45,7 +45,8 @@ LATER = 1_700_001_000
 def test_nothing_learned_gives_an_empty_list():
     recommender = Recommender()
     assert recommender.recommend("nobody") == []
-    recommender.refit()
+    with pytest.warns(match="no events"):
+        recommender.refit()
     assert recommender.recommend("nobody") == []
 
 
@@ -104,8 +105,8 @@ def test_repeats_let_seen_items_back_but_not_disliked_ones():
     assert "song1" not in items(recommender, "u", 20)
 
 
-def test_an_event_of_unknown_type_hides_its_item_and_teaches_nothing(shop):
-    before = [item for item in items(shop, "stranger", 20) if item != "book0"]
+def test_an_event_of_unknown_type_hides_nothing_and_teaches_nothing(shop):
+    before = items(shop, "stranger", 20)
     shop.learn(frame(("u", "book0", "wave"), ("u", "ghost", "wave"), start=LATER))
     assert set(items(shop, "u", 20)) == set(before)
 

@@ -23,18 +23,17 @@ from headrace.model.lessons import Lessons, Table
 from headrace.model.lists import Lists, empty_lists
 from headrace.model.live import Switches, copy_rows, empty_live, learn
 from headrace.model.live_ratings import empty_rater, learn_ratings, predict
+from headrace.model.past import read_past
 from headrace.model.profile import Past
 from headrace.model.query import Query, Reasons
 from headrace.model.ranker import LIKENESS, Ranker, fixed_blend
 from headrace.model.rating_lessons import RatingColumns
-from headrace.model.repeats import hidden_until
 from headrace.model.scoring import Scorer
 from headrace.model.state import load_state, state_of
 from headrace.model.stock import Stock
 from headrace.model.strangers import with_strangers
 from headrace.model.taste import Taste, no_taste
 from headrace.model.user_vectors import age_boosts, fold_users
-from headrace.model.weights import weigh
 from headrace.model.workspace import NO_NEWCOMERS, NO_ROWS, Model, Workspace, empty_workspace
 from headrace.names import name_key
 from headrace.settings.model import ModelSettings
@@ -203,10 +202,7 @@ class Engine:
         return vectors
 
     def past(self, histories: Histories) -> Past:
-        weights, ratings = weigh(histories, self.settings)
-        rows = self.items.rows(histories.item)
-        until = hidden_until(histories, rows, weights, self.settings)
-        return Past(rows, weights, histories.time, until, ratings)
+        return read_past(histories, self.items, self.settings)
 
     def make_room(self) -> None:
         """Grows the live signals to hold every known item."""
