@@ -314,3 +314,8 @@ def test_a_damaged_record_is_accounted_for_and_costs_no_other(preset, data):
 def test_removals_and_refunds_are_stored_if_they_name_a_product(preset, record, kind):
     events, refusals = decode([record], preset=preset)
     assert (summary(events), refusals) == ([("ann", "tea", kind, START, None)] * bool(kind), [])
+
+
+def test_a_rare_spelling_of_a_type_is_stored_as_the_usual_one_in_a_file_with_no_times(tmp_path):
+    path = saved(tmp_path / "log", ["user,item,event", "ann,tea,$Add_to_cart"], "lines")
+    assert summary(read_events(path, Settings()).events)[0][2] == "add_to_cart"

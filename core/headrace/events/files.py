@@ -19,6 +19,7 @@ from headrace.events.identity import WRITTEN_PATTERN
 from headrace.events.skips import FIRST_ROWS, Skips
 from headrace.events.timeless import place_timeless
 from headrace.events.times import NO_TIME
+from headrace.events.types import respell
 from headrace.events.values import Ambiguous
 from headrace.settings.events import EventSettings
 
@@ -120,6 +121,7 @@ def _read(path: Path, settings: EventSettings) -> EventFile:
     if settings.time_format == "auto":
         _check_dates_are_not_disguised(path, events)
     place_timeless(events, np.concatenate(places), lambda: _content_hash(path))
+    respell(events, settings)
     if skips and not (len(events) or refusals or settings.preset):
         raise HeadraceError(f"no row of {path} has an item; name its field with --item-column")
     return EventFile(events, refusals, skips, first_lines)

@@ -13,6 +13,7 @@ from headrace.events.faults import Fault
 from headrace.events.fields import ROLES
 from headrace.events.records import read_records
 from headrace.events.timeless import place_timeless
+from headrace.events.types import respell
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.api.messages import Problem, Record
@@ -30,6 +31,7 @@ def read_posted(records: list[Record], settings: Settings) -> tuple[Events, int]
     events, faults, _ = read_records(records, settings)
     refuse_any([_problem(row, fault) for row, fault in sorted(faults.items()) if not fault.skipped])
     place_timeless(events, np.arange(len(events)), lambda: randbits(64))
+    respell(events, settings)
     return events, len(faults)
 
 
