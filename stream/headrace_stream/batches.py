@@ -11,6 +11,7 @@ from headrace_stream.announcing import Announcer
 from headrace_stream.consuming import Consumer
 from headrace_stream.health import Health
 from headrace_stream.intake import Intake
+from headrace_stream.journal_follower import JournalFollower
 from headrace_stream.kafka.feed import Fetched
 from headrace_stream.kafka.topics import Topic
 from headrace_stream.metrics import Metrics
@@ -39,8 +40,10 @@ class Batches(Consumer):
         metrics: Metrics,
         step: Step,
         announcer: Announcer | None,
+        journal: JournalFollower,
     ) -> None:
-        super().__init__(store, settings, topic, thread.call, health)
+        super().__init__(store, settings, topic, thread.call, health, journal)
+        self._forgotten = journal.forgotten
         self._metrics, self._step, self._announcer = metrics, step, announcer
         self._intake = Intake(store, settings, metrics.tally)
 
@@ -53,7 +56,9 @@ class Batches(Consumer):
         events, dead_letters, record_times = self._intake.read(batch.records)
         stops = None if self._intake.holding else batch.stops
         progress = None if stops is None else self._bookmarks.appending(stops)
-        return _Begun(self._step.append(events, dead_letters, progress), record_times, stops)
+        appended = self._step.append(events, dead_letters, progress)
+        self._forgotten += appended.snapshot.forgotten
+        return _Begun(appended, record_times, stops)
 
     def _publish(self, begun: _Begun) -> None:
         if self._step.publish(begun.appended) is not None:

@@ -82,7 +82,7 @@ class Bookmarks:
             self.behind = True
             log.warning(
                 "Redis has older data than was committed; reading the gap again from Kafka. "
-                "Writes that did not come through Kafka may be lost",
+                "Imports and refits may be lost",
                 partition=partition,
                 redis=in_redis,
                 committed=committed,

@@ -13,15 +13,16 @@ from headrace.events.listings import BadField, listing_roles, to_edit
 from headrace.events.presets.preset import Record
 from headrace.events.values import Invalid
 from headrace.settings import Settings
-from headrace.store.catalog_edits import Change, apply
+from headrace.store.catalog_edits import Change, apply, item_of
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.backoff import Backoff
 from headrace_stream.consuming import Consumer
 from headrace_stream.health import Health
 from headrace_stream.intake import origin
+from headrace_stream.journal import Journal
 from headrace_stream.kafka.feed import Fetched
-from headrace_stream.kafka.topics import Topic, Topics
+from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
 
 log = structlog.get_logger()
 
@@ -29,27 +30,28 @@ log = structlog.get_logger()
 class CatalogTopic:
     """Redis is called from threads of its own, so that a change never waits for a batch."""
 
-    def __init__(self, store: Store, settings: Settings, name: str) -> None:
-        if name in (settings.kafka_topic, settings.kafka_list_topic):
+    def __init__(self, store: Store, settings: Settings, name: str, journal: Journal) -> None:
+        if name in (settings.kafka_topic, settings.kafka_list_topic, settings.journal_topic):
             raise HeadraceError("kafka_catalog_topic must differ from the other topics")
         own = {"kafka_topic": name, "kafka_group": f"{settings.kafka_group}-catalog"}
         self._store, self._settings = store, settings.model_copy(update=own)
+        self._journal = journal
 
     async def run(self) -> None:
         backoff = Backoff()
         with closing(Topics(self._settings)) as topics:
             while True:
                 try:
-                    topic = await topics.ensure(self._settings.kafka_topic, compacted=True)
-                    await _Changes(self._store, self._settings, topic).stay(topics)
+                    topic = await topics.ensure(self._settings.kafka_topic, COMPACTED)
+                    await _Changes(self._store, self._settings, topic, self._journal).stay(topics)
                 except Outage as outage:
                     await asyncio.sleep(backoff.after(outage))
 
 
 class _Changes(Consumer):
-    def __init__(self, store: Store, settings: Settings, topic: Topic) -> None:
+    def __init__(self, store: Store, settings: Settings, topic: Topic, journal: Journal) -> None:
         # A health of its own: the worker is ready whether or not the catalogue's topic is.
-        super().__init__(store, settings, topic, asyncio.to_thread, Health())
+        super().__init__(store, settings, topic, asyncio.to_thread, Health(), journal)
         self._store, self._settings, self._decoder = store, settings, Decoder(settings)
 
     def _store_all(self, batches: list[Fetched]) -> bool:
@@ -70,10 +72,16 @@ class _Changes(Consumer):
                 kept = origin(record), record.value or b"", str(error), record.key, record.timestamp
                 letters.append(DeadLetter(*kept, catalog=True))
 
+        # A record that is read again must not undo a later change by a command or the API.
+        stamps = zip(records, self._store.catalog.stamps(list(map(item_of, changes))), strict=True)
+        is_later = [not stamp or record.timestamp >= stamp // 1000 for record, stamp in stamps]
+
         def still_due() -> Callable[[int], bool]:
             # Or a worker that stalled would undo what the partition's next owner has stored.
             done = self._bookmarks.finished(list(batch.stops))
-            return lambda at: records[at].offset >= (done[records[at].partition] or 0)
+            return lambda at: (
+                is_later[at] and records[at].offset >= (done[records[at].partition] or 0)
+            )
 
         apply(self._store.catalog, changes, whole=True, still_due=still_due)
         if letters:

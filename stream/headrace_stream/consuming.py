@@ -14,6 +14,7 @@ from headrace.store.watermarks import Rewound
 from headrace_stream.backoff import Backoff
 from headrace_stream.bookmarks import Bookmarks
 from headrace_stream.health import Health
+from headrace_stream.journal import Journal
 from headrace_stream.kafka.feed import Feed, Fetched
 from headrace_stream.kafka.topics import Topic, Topics
 from headrace_stream.racing import first_of, wind_up
@@ -34,9 +35,11 @@ class Consumer(ABC):
         topic: Topic,
         call: Callable[..., Awaitable[Any]],
         health: Health,
+        journal: Journal,
     ) -> None:
         """`call` runs work on a thread."""
         self._topic, self._call, self._health = topic, call, health
+        self._journal = journal
         self._feed, self._bookmarks = Feed(settings), Bookmarks(store, settings.kafka_group, topic)
 
     async def stay(self, topics: Topics) -> None:
@@ -56,6 +59,8 @@ class Consumer(ABC):
 
     async def _place(self, partitions: list[int]) -> None:
         await self._bookmarks.place(self._feed, partitions, self._call)
+        # Before any record is read again, so that what was erased stays out.
+        await self._journal.catch_up()
 
     async def _unassigned(self) -> None:
         self._health.block("batches", "waiting for the group to assign partitions")
@@ -82,8 +87,7 @@ class Consumer(ABC):
                 await feed.wait(_IDLE_SECONDS)
             except Rewound:
                 log.warning(
-                    "Redis went back to older data; writes that did not come through Kafka "
-                    "may be lost",
+                    "Redis went back to older data; imports and refits may be lost",
                     topic=self._topic.name,
                 )
                 self._bookmarks.behind = True

@@ -1,15 +1,20 @@
-"""`forget` and `purge`: the store's erasures, with tombstones for the lists that they drop."""
+"""`forget` and `purge`: the store's erasures, and what Kafka must be told of them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from headrace.errors import HeadraceError
+from headrace.errors import HeadraceError, Outage
 from headrace.names import name_key
 from headrace.settings import Settings
 from headrace.store import purging
 from headrace.store.forgetting import Forgotten
+from headrace.store.journal import erasures, links
+from headrace.store.journal.entries import Entry
 from headrace.store.marks import ALWAYS, NEVER, Filter, pseudonym
 from headrace.store.store import Store
+from headrace.store.unlisting import unlist
+from headrace_stream.journal import open_journal
 from headrace_stream.list_topic import open_list_topic
 
 
@@ -19,27 +24,39 @@ class Purged(NamedTuple):
 
 
 def forget(store: Store, settings: Settings, user: str) -> Forgotten:
-    """Safe to run again. Redis comes first, so an outage of Kafka does not hold the erasure up."""
-    forgotten = store.histories.forget(user)
-    send_tombstones(store, settings, [user, *forgotten.aliases], forgotten.aliases)
+    """Safe to run again. An outage of Kafka does not keep the erasure from Redis."""
+    with suppress(HeadraceError), open_journal(store, settings) as journal:
+        journal.catch_up()  # Redis may have lost one of the user's links.
+    with _on_one_redis(store):
+        forgotten = store.histories.forget(user)
+        send_tombstones(store, settings, [user, *forgotten.aliases], forgotten.aliases)
     return forgotten
+
+
+def forget_entries(store: Store, users: Sequence[str]) -> list[Entry]:
+    return erasures.mark_entries(store, users) + links.withdrawals(users)
 
 
 def send_tombstones(
     store: Store, settings: Settings, users: list[str], unlinked: Sequence[str] = ()
 ) -> None:
-    """For users who were forgotten outside a worker. One who has a list again gets that.
+    """To the journal and the list topic, for users who were forgotten outside a worker.
 
-    A second try would no longer find those who are `unlinked`, so an error names them.
+    One who has a list again gets that. A second try would no longer find those who are `unlinked`,
+    so an error names them.
     """
+    if not users:
+        return
     try:
-        with open_list_topic(store, settings, wanted=bool(users)) as topic:
+        with open_journal(store, settings) as journal:
+            journal.write(forget_entries(store, users))
+        with open_list_topic(store, settings) as topic:
             if topic:
                 topic.mirror(users, {})
     except HeadraceError as error:
         rest = f", and `headrace forget` for {', '.join(map(repr, unlinked))}" if unlinked else ""
         raise HeadraceError(
-            f"the erasure is done in Redis, but the list topic has no tombstone yet: {error}; "
+            f"the erasure is done in Redis, but Kafka has no tombstone yet: {error}; "
             f"then run the command again{rest}"
         ) from None
 
@@ -65,11 +82,43 @@ def purge(
         )
     if since >= until:
         raise HeadraceError("no event can match, since --since is not before --until; swap them")
+    if dry_run:
+        return _counted(purging.purge(store.server, wanted, users, dry_run))
+    with open_journal(store, settings) as journal, open_list_topic(store, settings) as topic:
+        journal.catch_up()
+
+        def steps() -> Iterator[dict[str, int]]:
+            for removed in purging.purge(store.server, wanted, users):
+                journal.write(erasures.mark_entries(store, [u for u in removed if removed[u]]))
+                if topic:
+                    topic.mirror(list(removed), {})
+                yield removed
+
+        with _on_one_redis(store):
+            purged = _counted(steps())
+            journal.write(list(erasures.unlisted_purges(store)))
+            for relisted in unlist(store, wanted.items):
+                if topic:
+                    topic.mirror(relisted, {})
+    return purged
+
+
+def _counted(steps: Iterable[dict[str, int]]) -> Purged:
     events = losers = 0
-    with open_list_topic(store, settings, wanted=not dry_run) as topic:
-        for removed in purging.purge(store.server, wanted, users, dry_run):
-            events += sum(removed.values())
-            losers += sum(map(bool, removed.values()))
-            if topic:
-                topic.mirror(list(removed), {})
+    for removed in steps:
+        events += sum(removed.values())
+        losers += sum(map(bool, removed.values()))
     return Purged(events, losers)
+
+
+@contextmanager
+def _on_one_redis(store: Store) -> Iterator[None]:
+    """Entries are read back from Redis, and one that took over meanwhile may lack the erasure."""
+    store.ping()
+    timeline = store.server.timeline
+    yield
+    if store.server.timeline != timeline:
+        raise Outage(
+            f"Redis at {store.server.address} restarted or failed over during the erasure; "
+            "run it again"
+        )

@@ -5,9 +5,11 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from typing import Any
 
-from headrace.settings.kafka import KafkaSettings
+from headrace.errors import HeadraceError
+from headrace.settings import Settings
 from headrace.store.lists import Published
 from headrace.store.store import Store
+from headrace.store.workers import Workers
 from headrace_stream.kafka.sending import Sender, open_sender
 
 _Run = Callable[[Coroutine[Any, Any, None]], None]
@@ -39,11 +41,25 @@ class ListTopic:
             users = list(sent)
 
 
+def with_workers_kafka(store: Store, settings: Settings) -> Settings:
+    """Where a command was told nothing of Kafka, it goes by what the store's workers noted."""
+    _, place = Workers(store.server).kafka()
+    given = settings.model_fields_set
+    found = settings.model_copy(update={k: v for k, v in place.items() if k not in given})
+    if found.kafka_security_protocol.startswith("SASL") and not found.kafka_sasl_password:
+        raise HeadraceError(
+            f"this store's Kafka, at {found.kafka_bootstrap}, needs a login; set the workers' "
+            "kafka_security_protocol, kafka_sasl_username and kafka_sasl_password"
+        )
+    return found
+
+
 @contextmanager
 def open_list_topic(
-    store: Store, settings: KafkaSettings, wanted: bool = True
+    store: Store, settings: Settings, wanted: bool = True
 ) -> Iterator[ListTopic | None]:
-    """For a command, which has no event loop. Gives None if no list topic is set."""
+    """For a command, which has no event loop. Gives None if the store has no list topic."""
+    settings = with_workers_kafka(store, settings) if wanted else settings
     if not (wanted and settings.kafka_list_topic):
         yield None
         return

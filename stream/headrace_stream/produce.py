@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import structlog
 
 from headrace.events.batch import Events
 from headrace.events.decoding import Refusal
@@ -13,10 +14,13 @@ from headrace.events.encoding import keyed_records
 from headrace.events.files import read_events
 from headrace.events.skips import Skips
 from headrace.settings import Settings
+from headrace.store.journal.erasures import forgotten_among
+from headrace_stream.kafka.journal_topic import open_journal_topic
 from headrace_stream.kafka.sending import Record, key_hash, open_sender
 
+log = structlog.get_logger()
+
 _CHUNK = 30_000
-_REFUSALS_KEPT = 100
 
 
 class Produced(NamedTuple):
@@ -33,18 +37,31 @@ def produce_file(
 ) -> Produced:
     """Sends a file's events in time order. `progress` is told the rows done and their total."""
     file = read_events(path, settings)
-    refused = len(file.refusals)
+    refused = file.refused
 
     def on_sent(sent: int) -> None:
         if progress:
             progress(sent + refused, file.total)
 
-    asyncio.run(_send(file.in_time_order(), settings, on_sent))
-    return Produced(len(file.events), refused, file.refusals[:_REFUSALS_KEPT], file.skips)
+    events = asyncio.run(_without_forgotten(file.in_time_order(), settings))
+    asyncio.run(_send(events, settings, on_sent))
+    return Produced(len(events), refused, file.refusals, file.skips)
 
 
 def produce_events(events: Events, settings: Settings) -> None:
     asyncio.run(_send(events, settings, lambda sent: None))
+
+
+async def _without_forgotten(events: Events, settings: Settings) -> Events:
+    """A row with no time is sent with the present one, so a worker would take it for new."""
+    if events.undated is None:
+        return events
+    async with open_journal_topic(settings) as journal:
+        entries = await journal.read(0, await journal.end())
+    barred = events.undated & np.array(forgotten_among(entries, events.users))[events.user]
+    if barred.any():
+        log.warning("rows with no time were left out as forgotten", events=int(barred.sum()))
+    return events.take(np.flatnonzero(~barred))
 
 
 async def _send(events: Events, settings: Settings, on_sent: Callable[[int], None]) -> None:

@@ -57,9 +57,9 @@ class Replay:
     def send_file(self, path: Path, progress: Callable[[int, int], None] | None = None) -> int:
         """Streams a file in time order. `progress` is told the rows done and their total."""
         file = read_events(path, self._settings)
-        if nearly_all_fail(len(file.events), len(file.refusals), self._settings):
+        if nearly_all_fail(len(file.events), file.refused, self._settings):
             line, _, reason, _ = file.refusals[0]
-            raise wrong_settings(len(file.events), len(file.refusals), f"{path}:{line}: {reason}")
+            raise wrong_settings(len(file.events), file.refused, f"{path}:{line}: {reason}")
         self.tally.skipped += len(file.skips)
         told = progress or (lambda done, total: None)
         rows = self.send_all(

@@ -10,7 +10,7 @@ import structlog
 from headrace.events.batch import FORGET, Events
 from headrace.model.lessons import Lessons
 from headrace.model.lists import Lists
-from headrace.names import name_key
+from headrace.model.weights import are_unknown
 from headrace.settings import Settings
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.histories import Snapshot
@@ -94,7 +94,6 @@ class Step:
         self._clock = clock
         self._announce = announce
         self._observer = observer
-        self._weighted = np.array([name_key(kind) for kind in settings.weights], np.uint64)
         self.live = LiveEngine(store, settings, checkpoints=True)
         warm_kernels(self.live.engine, settings)
 
@@ -158,7 +157,7 @@ class Step:
             tally.dead_letters += len(dead_letters)
             origin, _, reason, *_ = dead_letters[0]
             log.warning("Dead letters", count=len(dead_letters), first=origin, reason=reason)
-        unweighted = (events.kind[:, None] != self._weighted).all(axis=1)
+        unweighted = are_unknown(events.kind, self._settings)
         unknown = events.kind[unweighted & (events.item != FORGET) & ~events.links()]
         if not len(unknown):
             return

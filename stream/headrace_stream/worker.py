@@ -17,6 +17,7 @@ from headrace_stream.batches import Batches
 from headrace_stream.catalog_topic import CatalogTopic
 from headrace_stream.consuming import WATCH_SECONDS
 from headrace_stream.health import Health
+from headrace_stream.journal_follower import JournalFollower
 from headrace_stream.kafka.sending import open_sender
 from headrace_stream.kafka.topics import Topic, Topics
 from headrace_stream.list_topic import ListTopic
@@ -67,6 +68,9 @@ class Worker:
         topics = stack.enter_context(closing(Topics(settings)))
         store = stack.enter_context(await self._patiently(call, Store.open, settings))
         stack.enter_context(self.metrics.syncing(store))
+        journal = JournalFollower(store, settings)
+        stack.push_async_callback(journal.close)
+        await self._patiently(journal.join_group)
         announce = None
         if name := settings.kafka_list_topic:
             sender = await self._patiently(
@@ -82,17 +86,17 @@ class Worker:
         async def stay() -> None:
             topic, thread = await self._wait_for_topic(topics), self._thread
             batches = Batches(
-                store, settings, topic, thread, self.health, self.metrics, step, announce
+                store, settings, topic, thread, self.health, self.metrics, step, announce, journal
             )
-            await batches.stay(topics)
+            await first_of(batches.stay(topics), journal.keep_following())
 
         async def consume_events() -> None:
             while True:
                 await self._patiently(stay)
 
         items = settings.kafka_catalog_topic
-        catalog = [CatalogTopic(store, settings, items).run()] if items else []
-        await first_of(consume_events(), *catalog)
+        catalog = [CatalogTopic(store, settings, items, journal).run()] if items else []
+        await first_of(consume_events(), journal.keep_checking_group(), *catalog)
 
     async def _wait_for_topic(self, topics: Topics) -> Topic:
         name, told = self._settings.kafka_topic, False

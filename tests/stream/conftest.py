@@ -115,13 +115,13 @@ class Site:
 
         return sum(offset or 0 for offset in asyncio.run(ask()))
 
-    def records(self, topic):
+    def records(self, topic, partitions=2):
         async def read():
-            partitions = [TopicPartition(topic, number) for number in range(2)]
+            named = [TopicPartition(topic, number) for number in range(partitions)]
             async with AIOKafkaConsumer(
                 topic, bootstrap_servers=self.kafka.bootstrap, auto_offset_reset="earliest"
             ) as consumer:
-                ends = await consumer.end_offsets(partitions)
+                ends = await consumer.end_offsets(named)
                 return [await consumer.getone() for _ in range(sum(ends.values()))]
 
         return asyncio.run(read())

@@ -31,10 +31,11 @@ def catalog(
     """Add or update items. A row may give a title, categories, attributes, a group and more."""
     from headrace.events.listing_files import read_listings
     from headrace.events.skips import FIRST_ROWS
-    from headrace.store.catalog_edits import apply
+    from headrace.store.journal import listings
     from headrace.store.store import Store
     from headrace_cli.reports import warn_of_refusals
     from headrace_cli.terminal import say, show_table
+    from headrace_stream.journal import open_journal
 
     edits, lines, refusals = read_listings(file, settings, item_column)
     told = f"{file}: {len(edits):,} rows read, {len(refusals):,} refused"
@@ -42,8 +43,10 @@ def catalog(
         show_table(map(_as_row, lines[:FIRST_ROWS], edits), _FIELDS)
         say(f"{told}; nothing was written")
     else:
-        with Store.open(settings) as store:
-            changed = apply(store.catalog, edits, whole=False)
+        with Store.open(settings) as store, open_journal(store, settings) as journal:
+            journal.catch_up()
+            changed, entries = listings.change(store, edits, whole=False)
+            journal.write(entries)
             say(f"{told}; {changed:,} items changed, {store.catalog.size():,} in the catalogue")
     warn_of_refusals(file, len(refusals), refusals)
     if refusals:

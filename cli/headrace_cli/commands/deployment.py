@@ -24,12 +24,13 @@ def setup(
         typer.Option(metavar="FILE", help="Also write a settings file with random API keys."),
     ] = None,
 ) -> None:
-    """Create the events' topic. Whatever exists is left as it is."""
+    """Create the events' topic and the journal. Whatever exists is left as it is."""
     from headrace_cli.deployment.setup import ensure_keys, ensure_topic
     from headrace_cli.terminal import say
 
     topic = ensure_topic(settings)
     say(f"The topic {topic.name} has {topic.partitions} partitions")
+    say(f"The journal is the topic {settings.journal_topic}")
     if keys:
         say(f"New API keys are in {keys}" if ensure_keys(keys) else f"{keys} is left as it is")
 

@@ -34,10 +34,12 @@ def forget(
     from headrace.store.store import Store
     from headrace_cli.terminal import say
     from headrace_stream import erasing
+    from headrace_stream.list_topic import with_workers_kafka
 
     with Store.open(settings) as store:
         events, letters, aliases = erasing.forget(store, settings, user)
-    told = f"; a tombstone is on {settings.kafka_list_topic}" if settings.kafka_list_topic else ""
+        topic = with_workers_kafka(store, settings).kafka_list_topic
+    told = f"; a tombstone is on {topic}" if topic else ""
     linked = f" and {len(aliases):,} linked ids" if aliases else ""
     say(f"Forgot {user}{linked}: {events:,} events and {letters:,} dead letters removed{told}")
 

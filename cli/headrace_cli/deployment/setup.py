@@ -1,4 +1,4 @@
-"""What a new stack lacks: the events' topic, and keys for the API."""
+"""What a new stack lacks: the events' topic, the journal, and keys for the API."""
 
 import asyncio
 from contextlib import closing
@@ -8,13 +8,16 @@ from tempfile import NamedTemporaryFile
 
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
+from headrace_stream.kafka.journal_topic import ensure_journal
 from headrace_stream.kafka.topics import Topic, Topics
 
 
 def ensure_topic(settings: Settings) -> Topic:
     async def ensure() -> Topic:
         with closing(Topics(settings)) as topics:
-            return await topics.ensure(settings.kafka_topic)
+            topic = await topics.ensure(settings.kafka_topic)
+            await ensure_journal(topics, settings)
+            return topic
 
     return asyncio.run(ensure())
 

@@ -48,6 +48,8 @@ class Events:
     """The text behind every key in `item` and `kind`."""
     sent: Longs | None = None
     """The Kafka record's time in Unix microseconds, for events that came in one."""
+    undated: Bools | None = None
+    """The rows of a file that gave no time. None if there are none."""
 
     def __len__(self) -> int:
         return len(self.user)
@@ -69,6 +71,7 @@ class Events:
             served={row: name for row, name in enumerate(served) if name},
             names={key: self.names[key] for key in keys},
             sent=None if self.sent is None else self.sent[rows],
+            undated=None if self.undated is None else self.undated[rows],
         )
 
     def links(self) -> Bools:

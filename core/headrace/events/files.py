@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +120,8 @@ def _read(path: Path, settings: EventSettings) -> EventFile:
     events = Events.join(batches)
     if settings.time_format == "auto":
         _check_dates_are_not_disguised(path, events)
+    if (undated := events.time == NO_TIME).any():
+        events = replace(events, undated=undated)
     place_timeless(events, np.concatenate(places), lambda: _content_hash(path))
     respell(events, settings)
     if skips and not (len(events) or refusals or settings.preset):

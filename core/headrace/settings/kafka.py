@@ -9,6 +9,16 @@ from pydantic import Field, SecretStr, model_validator
 from headrace.settings.section import Section
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+PLACE = (
+    "kafka_bootstrap",
+    "kafka_topic",
+    "kafka_group",
+    "kafka_list_topic",
+    "kafka_journal_topic",
+    "kafka_security_protocol",
+    "kafka_sasl_mechanism",
+)
+"""What workers note in Redis, so that a command finds their Kafka without being told."""
 _BROKER = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?")
 
 
@@ -18,9 +28,12 @@ class KafkaSettings(Section):
     kafka_topic: TopicName = "events"
     """The topic that events arrive on."""
     kafka_group: str = Field("headrace", min_length=1)
-    """The consumer group in which workers share the topic's partitions."""
+    """The consumer group in which workers share the topic's partitions; one for each store."""
     kafka_list_topic: TopicName | None = None
     """A compacted topic, keyed by user, that also gets every list."""
+    kafka_journal_topic: TopicName | None = None
+    """The compacted topic that keeps erasures, aliases and catalogue changes in case Redis loses
+    them. Unset, it is `GROUP-TOPIC-journal`."""
     kafka_partitions: int = Field(6, ge=1)
     """The number of partitions of a topic that Headrace creates."""
     kafka_compression: Literal["none", "gzip", "snappy", "lz4", "zstd"] = "lz4"
@@ -47,6 +60,16 @@ class KafkaSettings(Section):
     kafka_key_password: SecretStr | None = None
     """The password of that private key."""
 
+    @property
+    def has_kafka(self) -> bool:
+        """`kafka_bootstrap` has a default, so what counts is whether it was given."""
+        return "kafka_bootstrap" in self.model_fields_set or bool(self.kafka_list_topic)
+
+    @property
+    def journal_topic(self) -> str:
+        group = re.sub(r"[^A-Za-z0-9._-]", "-", self.kafka_group)
+        return self.kafka_journal_topic or f"{group}-{self.kafka_topic}-journal"
+
     @model_validator(mode="after")
     def _check_kafka(self) -> Self:
         if not all(_BROKER.fullmatch(part.strip()) for part in self.kafka_bootstrap.split(",")):
@@ -63,4 +86,6 @@ class KafkaSettings(Section):
             )
         if self.kafka_list_topic == self.kafka_topic:
             raise ValueError("kafka_list_topic must differ from kafka_topic")
+        if self.journal_topic in (self.kafka_topic, self.kafka_list_topic):
+            raise ValueError("kafka_journal_topic must differ from the other topics")
         return self

@@ -94,6 +94,8 @@ class Bars:
             bounds = np.full((len(self._users), 2), ALWAYS)
             bounds[list(self.marks)] = [(mark.cutoff, mark.asked) for mark in self.marks.values()]
             found |= forgotten(time, sent, *bounds[user].T)
+            if events.undated is not None:  # Nothing shows such a row to be later.
+                found |= events.undated[rows] & (bounds[user, 0] != ALWAYS)
             found |= self.removed(events.fingerprint[rows], user)
         return found
 

@@ -1,35 +1,86 @@
 """The catalogue in Redis, and the log of its changes that processes follow."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import msgspec
 
 from headrace.model.listing import Listing
 from headrace.store.clock import NEXT_STAMP
 from headrace.store.scanning import STEP, scan_hash
-from headrace.store.server import Argument, Server, script
+from headrace.store.server import Argument, Command, Server, script
 
 CHANGES_KEPT = 10_000
 _ITEMS_A_CHANGE = 100
 
 Listings = dict[str, Listing | None]
 """By item; None for one that is not in the catalogue."""
+Change = Callable[[Listings], Listings]
 
-# KEYS: the state, the catalogue, its changes.
-# ARGV: how many changes to keep, the items packed together, then each item with its listing as it
-# was read and as it is to be. Returns nil, and writes nothing, if one is no longer as it was read.
-_WRITE = f"""#!lua{NEXT_STAMP}
-for i = 3, #ARGV, 3 do
-  if (redis.call('HGET', KEYS[2], ARGV[i]) or '') ~= ARGV[i + 1] then return false end
+
+class Stamped(NamedTuple):
+    """An item as a change left it, for the journal."""
+
+    item: str
+    packed: bytes
+    """Empty if the catalogue lacks it."""
+    stamp: int
+
+
+# KEYS: the state, the catalogue, its changes, the items' stamps. ARGV[1]: how many changes to keep.
+_CHANGING = f"""#!lua{NEXT_STAMP}
+local changed = {{}}
+local function listing_of(item) return redis.call('HGET', KEYS[2], item) or '' end
+local function put(item, listing)
+  if listing == listing_of(item) then return end
+  if listing == '' then redis.call('HDEL', KEYS[2], item)
+  else redis.call('HSET', KEYS[2], item, listing) end
+  changed[#changed + 1] = item
 end
-for i = 3, #ARGV, 3 do
-  if ARGV[i + 2] == '' then redis.call('HDEL', KEYS[2], ARGV[i])
-  else redis.call('HSET', KEYS[2], ARGV[i], ARGV[i + 2]) end
+local function log_changes()
+  local version = string.format('%.0f', next_stamp(KEYS[1]))
+  if #changed > 0 then
+    local after, items = redis.call('HGET', KEYS[1], 'catalog') or '0', cmsgpack.pack(changed)
+    redis.call('XADD', KEYS[3], 'MAXLEN', ARGV[1], version .. '-0', 'after', after, 'items', items)
+    redis.call('HSET', KEYS[1], 'catalog', version)
+  end
+  return version
 end
-local after = redis.call('HGET', KEYS[1], 'catalog') or '0'
-local version = string.format('%.0f', next_stamp(KEYS[1]))
-redis.call('XADD', KEYS[3], 'MAXLEN', ARGV[1], version .. '-0', 'after', after, 'items', ARGV[2])
-return redis.call('HSET', KEYS[1], 'catalog', version)
+"""
+
+# ARGV, further: whether to stamp the items, then each with its listing as it was read and as it is
+# to be. Returns the stamp; or nil, and writes nothing, if one is no longer as it was read.
+_WRITE = f"""{_CHANGING}
+for i = 3, #ARGV, 3 do
+  if listing_of(ARGV[i]) ~= ARGV[i + 1] then return false end
+end
+for i = 3, #ARGV, 3 do put(ARGV[i], ARGV[i + 2]) end
+local stamp = log_changes()
+if ARGV[2] == '1' then
+  for i = 3, #ARGV, 3 do redis.call('HSET', KEYS[4], ARGV[i], stamp) end
+end
+return stamp
+"""
+
+# ARGV, further: each item, its listing and its stamp. Returns the same of those with a later stamp.
+_REDO = f"""{_CHANGING}
+local later = {{}}
+for i = 2, #ARGV, 3 do
+  local item, stamp = ARGV[i], tonumber(ARGV[i + 2])
+  local known = tonumber(redis.call('HGET', KEYS[4], item) or 0)
+  if known > stamp then later[#later + 1] = {{item, listing_of(item), known}} end
+  if known < stamp then
+    put(item, ARGV[i + 1])
+    redis.call('HSET', KEYS[4], item, ARGV[i + 2])
+    -- A new Redis's clock may be behind, and the item's next change must outrank this one.
+    if tonumber(redis.call('HGET', KEYS[1], 'stamp') or 0) < stamp then
+      redis.call('HSET', KEYS[1], 'stamp', ARGV[i + 2])
+    end
+  end
+end
+log_changes()
+return later
 """
 
 _encode = msgspec.msgpack.Encoder(order="deterministic").encode
@@ -48,13 +99,28 @@ class StoredCatalog:
         wanted |= dict.fromkeys(removed)
         return self.edit(list(wanted), lambda found: {item: wanted[item] for item in found})
 
-    def edit(self, items: Sequence[str], change: Callable[[Listings], Listings]) -> int:
+    def edit(
+        self, items: Sequence[str], change: Change, stamped: list[Stamped] | None = None
+    ) -> int:
         """Gives `change` some of the distinct `items` at a time, and stores what it returns.
 
         It is called again if another writer came between. Returns how many items changed.
+        `stamped` receives every item, changed or not, so that a second try fills the journal too.
         """
         steps = range(0, len(items), _ITEMS_A_CHANGE)
-        return sum(self._edit(items[start : start + _ITEMS_A_CHANGE], change) for start in steps)
+        return sum(self._edit(items[at : at + _ITEMS_A_CHANGE], change, stamped) for at in steps)
+
+    def redo(self, changes: Sequence[Stamped]) -> list[Stamped]:
+        """Makes those that it lacks. Returns the items that have changed since, as they are now."""
+        later = []
+        for start in range(0, len(changes), _ITEMS_A_CHANGE):
+            some = changes[start : start + _ITEMS_A_CHANGE]
+            later += self._server.call(self._script(_REDO, rows=some))
+        return [Stamped(item.decode(), packed, stamp) for item, packed, stamp in later]
+
+    def stamps(self, items: Sequence[str]) -> list[int]:
+        """Of each item's last change in the journal; 0 if it has none."""
+        return [int(stamp or 0) for stamp in self._fields(self._keys.catalog_stamps, items)]
 
     def get(self, items: Sequence[str]) -> list[Listing | None]:
         return [_decode(packed) if packed else None for packed in self._packed(items)]
@@ -85,22 +151,31 @@ class StoredCatalog:
         return items
 
     def _packed(self, items: Sequence[str]) -> list[bytes | None]:
+        return self._fields(self._keys.catalog, items)
+
+    def _fields(self, key: str, items: Sequence[str]) -> list[bytes | None]:
         found: list[bytes | None] = []
         for start in range(0, len(items), STEP):
-            found += self._server.call(("HMGET", self._keys.catalog, *items[start : start + STEP]))
+            found += self._server.call(("HMGET", key, *items[start : start + STEP]))
         return found
 
-    def _edit(self, items: Sequence[str], change: Callable[[Listings], Listings]) -> int:
-        keys = [self._keys.state, self._keys.catalog, self._keys.catalog_changes]
+    def _script(self, source: str, *first: Argument, rows: Iterable[Command]) -> Command:
+        keys = self._keys
+        touched = [keys.state, keys.catalog, keys.catalog_changes, keys.catalog_stamps]
+        return script(source, touched, CHANGES_KEPT, *first, *chain.from_iterable(rows))
+
+    def _edit(self, items: Sequence[str], change: Change, stamped: list[Stamped] | None) -> int:
         while True:
             read = {item: old or b"" for item, old in zip(items, self._packed(items), strict=True)}
             wanted = change({item: _decode(old) if old else None for item, old in read.items()})
-            rows: list[Argument] = []
-            for item, listing in wanted.items():
-                if (new := _encode(listing) if listing else b"") != read[item]:
-                    rows += item, read[item], new
-            if not rows:
+            rows = [
+                (item, read[item], _encode(new) if new else b"") for item, new in wanted.items()
+            ]
+            changed = [row for row in rows if row[1] != row[2]]
+            if not (written := changed if stamped is None else rows):
                 return 0
-            command = script(_WRITE, keys, CHANGES_KEPT, _encode(rows[::3]), *rows)
-            if self._server.call(command) is not None:
-                return len(rows) // 3
+            command = self._script(_WRITE, int(stamped is not None), rows=written)
+            if stamp := self._server.call(command):
+                if stamped is not None:
+                    stamped += (Stamped(item, new, int(stamp)) for item, _, new in rows)
+                return len(changed)

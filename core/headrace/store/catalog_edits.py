@@ -4,10 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from headrace.events.listings import Edit
-from headrace.store.catalog import Listings, StoredCatalog
+from headrace.store.catalog import Listings, Stamped, StoredCatalog
 
 Change = Edit | str
 """An edit, or the id of an item to remove."""
+
+
+def item_of(change: Change) -> str:
+    return change if isinstance(change, str) else change.item
 
 
 def apply(
@@ -15,6 +19,7 @@ def apply(
     changes: Sequence[Change],
     whole: bool,
     still_due: Callable[[], Callable[[int], bool]] | None = None,
+    stamped: list[Stamped] | None = None,
 ) -> int:
     """In order. Returns how many items changed.
 
@@ -23,7 +28,7 @@ def apply(
     """
     places: dict[str, list[int]] = defaultdict(list)
     for at, change in enumerate(changes):
-        places[change if isinstance(change, str) else change.item].append(at)
+        places[item_of(change)].append(at)
     combine = Edit.in_place_of if whole else Edit.onto
 
     def changed(found: Listings) -> Listings:
@@ -34,4 +39,4 @@ def apply(
             found[item] = listing
         return found
 
-    return catalog.edit(list(places), changed)
+    return catalog.edit(list(places), changed, stamped)

@@ -65,12 +65,17 @@ class Requests:
                 self._rows[events.users[events.user[row]]].append(row)
         self.users = list(self._rows)
 
-    def carry_out(self, session: Session, keys: KeyNames, dead_letters: DeadLetters) -> None:
-        """Before the append: the marks then keep out the batch's own earlier events."""
+    def carry_out(self, session: Session, keys: KeyNames, dead_letters: DeadLetters) -> list[str]:
+        """Before the append: the marks then keep out the batch's own earlier events.
+
+        Returns the users whose request was new.
+        """
+        erased: list[str] = []
         for start in range(0, len(self.users), STEP):
-            rewrite(session, keys, self.users[start : start + STEP], self.decide)
+            erased += rewrite(session, keys, self.users[start : start + STEP], self.decide)
         if self.users:  # Also for a request that was seen before: a crash may have come between.
             dead_letters.drop_forgotten(session, self.users)
+        return erased
 
     def is_new(self, user: str, mark: Mark, now: int) -> bool:
         return self._marked(user, np.array(self._rows[user]), mark, now) is not mark

@@ -42,6 +42,8 @@ class Snapshot:
     """The moment, in Unix microseconds by Redis's clock."""
     joined: "Snapshot | None" = None
     """After an append that concerns linked ids: all who need a list, each with their union."""
+    forgotten: Sequence[str] = ()
+    """After an append: the users whom it erased."""
 
 
 class StoredHistories:
@@ -69,7 +71,7 @@ class StoredHistories:
                 appender = Appender(session, self._keys, events, drop_lists=False)
                 appended = appender.append(np.arange(len(users)), progress, loan)
                 histories, revisions = loan.histories(users, appended.stored, appended.known)
-            own = Snapshot(users, histories, revisions, appended.stamp)
+            own = Snapshot(users, histories, revisions, appended.stamp, forgotten=logins.forgotten)
             if not (logins.erased or (appender.any_links and (users or logins.linked))):
                 return own
             families, revision = renew(session, self._keys, users + logins.linked, drop_lists=False)

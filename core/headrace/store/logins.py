@@ -39,6 +39,8 @@ class Logins:
         self.linked: list[str] = []
         self.erased: list[str] = []
         """Those who were forgotten because a linked id asked for it."""
+        self.forgotten: list[str] = []
+        """All whose erasure was new."""
 
     def carry_out(self, events: Events) -> Events:
         """Makes the links and the erasures, and returns the events without the links."""
@@ -56,7 +58,7 @@ class Logins:
                         self._link(events, some[start : start + STEP])
                     else:
                         self._follow(events, some[start : start + STEP])
-        requests.carry_out(session, keys, self._dead_letters)
+        self.forgotten += requests.carry_out(session, keys, self._dead_letters)
         return events.without_links()
 
     def _link(self, events: Events, rows: Longs) -> None:
@@ -118,7 +120,8 @@ class Logins:
     ) -> list[str]:
         """Those of `ids` who did not ask, and returns them."""
         others = {other: row for other in ids if other != asker}
-        Requests(events, others).carry_out(self._session, self._keys, self._dead_letters)
+        requests = Requests(events, others)
+        self.forgotten += requests.carry_out(self._session, self._keys, self._dead_letters)
         if unlink:
             dissolve(self._session, self._keys, unlink)
         elif others:

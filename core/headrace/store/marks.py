@@ -54,6 +54,15 @@ class Mark(NamedTuple):
     def noting(self, user: str, fingerprints: Keys) -> "Mark":
         return self._replace(fingerprints=self.fingerprints + (fingerprints ^ veil(user)).tobytes())
 
+    def joined(self, other: "Mark") -> "Mark":
+        """What either keeps out, with the fingerprints in order."""
+        both = np.unique(np.frombuffer(self.fingerprints + other.fingerprints, np.uint64))
+        bounds = max(self.cutoff, other.cutoff), max(self.asked, other.asked)
+        return Mark(self.revision, *bounds, both.tobytes())
+
+    def covers(self, other: "Mark") -> bool:
+        return self.joined(other) == self.joined(Mark())
+
 
 class Filter(msgspec.Struct, frozen=True):
     """The events that a purge removes: those that meet every condition that is given."""

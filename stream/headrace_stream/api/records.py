@@ -1,15 +1,20 @@
 """The handlers that read and write what the store holds. A docstring is its route's summary."""
 
+import asyncio
+from collections.abc import Sequence
 from http import HTTPStatus
 
 import msgspec
 
+from headrace.errors import Outage
 from headrace.events.listings import BadField, to_edit
 from headrace.model.listing import Listing
-from headrace.store import catalog_edits
+from headrace.store.catalog_edits import Change
+from headrace.store.journal import links, listings
+from headrace.store.journal.entries import Entry
 from headrace.store.recent import recent_events
 from headrace_stream import erasing
-from headrace_stream.api.intake import ToRedis, read_posted
+from headrace_stream.api.intake import KAFKA_SECONDS, ToRedis, read_posted
 from headrace_stream.api.messages import (
     Accepted,
     Erased,
@@ -29,11 +34,12 @@ from headrace_stream.api.service import Service
 async def post_events(api: Service, body: Records | Record) -> Accepted:
     """Takes an event, an array of them or {"events": [...]}: all, or none if one is bad."""
     events, skipped = read_posted(_records(body, "events"), api.settings)
+    dropped = 0
     if len(events):
         if isinstance(api.events, ToRedis):
             api.require_redis()
-        await api.events.send(events)
-    return Accepted(len(events), skipped)
+        dropped = await api.events.send(events)
+    return Accepted(len(events) - dropped, skipped, dropped or msgspec.UNSET)
 
 
 async def history(api: Service, user: str, query: HistoryOptions) -> History:
@@ -53,7 +59,9 @@ async def erase_user(api: Service, user: str) -> Erased:
 async def link_alias(api: Service, body: Link) -> Link:
     """Joins a visitor's history to an account. The answer names the account that has it."""
     with passing_on("user", HTTPStatus.CONFLICT):
-        return Link(body.alias, await api.in_thread(api.store.aliases.link, body.alias, body.user))
+        account, entries = await api.in_thread(links.link, api.store, body.alias, body.user)
+    await _keep(api, entries)
+    return Link(body.alias, account)
 
 
 async def get_item(api: Service, item: str, trusted: bool) -> Listing:
@@ -72,7 +80,7 @@ async def put_item(api: Service, item: str, body: Record) -> Listing:
         raise Refused(str(error), error.field) from None
     if edit.item != item:
         raise Refused("the body names another item than the path; leave it out", "item")
-    await api.in_thread(catalog_edits.apply, api.store.catalog, [edit], whole=True)
+    await _change_catalog(api, [edit])
     return await get_item(api, item, trusted=True)
 
 
@@ -85,13 +93,13 @@ async def post_items(api: Service, body: Records | Record) -> Accepted:
         except BadField as error:
             problems.append(Problem(f"item {row}: {error}", f"items[{row}].{error.field}"))
     refuse_any(problems)
-    await api.in_thread(catalog_edits.apply, api.store.catalog, edits, whole=True)
+    await _change_catalog(api, edits)
     return Accepted(len(edits))
 
 
 async def delete_item(api: Service, item: str) -> Removed:
     """Drops what the catalogue says of an item. To keep it out of lists, hide it instead."""
-    await api.in_thread(api.store.catalog.write, [], [item])
+    await _change_catalog(api, [item])
     return Removed(item)
 
 
@@ -101,6 +109,18 @@ async def status(api: Service) -> Record:
         raise Refused("this server was started without a status", "path", HTTPStatus.NOT_FOUND)
     found: Record = msgspec.to_builtins(await api.in_thread(api.status, api.store))
     return found
+
+
+async def _change_catalog(api: Service, changes: Sequence[Change]) -> None:
+    _, entries = await api.in_thread(listings.change, api.store, changes, whole=True)
+    await _keep(api, entries)
+
+
+async def _keep(api: Service, entries: list[Entry]) -> None:
+    try:
+        await asyncio.wait_for(api.journal.write(entries), KAFKA_SECONDS)
+    except TimeoutError:
+        raise Outage(f"Kafka did not acknowledge the write in {KAFKA_SECONDS} s") from None
 
 
 def _records(body: list[Record] | Record, name: str) -> list[Record]:

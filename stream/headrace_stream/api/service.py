@@ -19,6 +19,7 @@ from headrace_stream.api.gathering import Gatherer
 from headrace_stream.api.intake import ToKafka, ToRedis, uses_kafka
 from headrace_stream.api.link import RedisLink
 from headrace_stream.api.messages import ListOptions
+from headrace_stream.journal import Journal
 from headrace_stream.monitoring.monitor import Monitor
 from headrace_stream.monitoring.relay import REPORT_SECONDS, Reporter
 
@@ -39,6 +40,7 @@ class Service:
     ) -> None:
         self.settings, self.store, self.link, self.status = settings, store, link, status
         self.answerer = Answerer(link, settings)
+        self.journal = Journal(store, settings)
         self.users = Gatherer(self.answerer.for_users)
         self.visits = Gatherer(self.answerer.for_visits)
         self.events = (
@@ -110,6 +112,7 @@ async def running(
                 chore.cancel()
             await service.count_served()
             await service.events.close()
+            await service.journal.close()
             if reporter:
                 reporter.report(monitor.readings())
 

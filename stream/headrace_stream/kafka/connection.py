@@ -3,6 +3,8 @@
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import blake2b
+from secrets import token_bytes
 from typing import Any
 
 from aiokafka import errors
@@ -10,11 +12,12 @@ from aiokafka.helpers import create_ssl_context
 from pydantic import SecretStr
 
 from headrace.errors import HeadraceError, Outage
-from headrace.settings.kafka import KafkaSettings
+from headrace.settings import Settings
 from headrace_stream.kafka.log_filters import filter_aiokafka_logs
 
 filter_aiokafka_logs()
 
+_PROCESS = token_bytes(16)
 _LOGIN_ERRORS = (
     errors.SaslAuthenticationFailed,
     errors.UnsupportedSaslMechanismError,
@@ -22,11 +25,19 @@ _LOGIN_ERRORS = (
 )
 
 
-def connection_options(settings: KafkaSettings) -> dict[str, Any]:
+def client_name(settings: Settings) -> str:
+    """Differs between processes and between stores, and gives nothing of Redis's address away."""
+    store = f"{settings.key_prefix} {settings.redis_url.get_secret_value()}".encode()
+    return (
+        f"headrace-{blake2b(store, digest_size=8, key=_PROCESS).hexdigest()}@{settings.kafka_topic}"
+    )
+
+
+def connection_options(settings: Settings) -> dict[str, Any]:
     """The arguments that aiokafka's connection, consumer, producer and admin client share."""
     encrypted = settings.kafka_security_protocol.endswith("SSL")
     return {
-        "client_id": "headrace",
+        "client_id": client_name(settings),
         "security_protocol": settings.kafka_security_protocol,
         "ssl_context": _tls_context(settings) if encrypted else None,
         "sasl_mechanism": settings.kafka_sasl_mechanism,
@@ -36,7 +47,7 @@ def connection_options(settings: KafkaSettings) -> dict[str, Any]:
 
 
 @contextmanager
-def kafka_errors(settings: KafkaSettings) -> Iterator[None]:
+def kafka_errors(settings: Settings) -> Iterator[None]:
     """Turns what aiokafka raises into `Outage` if a retry may help, else `HeadraceError`."""
     kafka = f"Kafka at {settings.kafka_bootstrap}"
     try:
@@ -61,7 +72,7 @@ def kafka_errors(settings: KafkaSettings) -> Iterator[None]:
         raise HeadraceError(f"{kafka} refused a request: {cause}") from None
 
 
-def _tls_context(settings: KafkaSettings) -> ssl.SSLContext:
+def _tls_context(settings: Settings) -> ssl.SSLContext:
     try:
         context: ssl.SSLContext = create_ssl_context(
             cafile=settings.kafka_ca_file,

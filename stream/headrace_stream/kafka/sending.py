@@ -8,10 +8,11 @@ from functools import lru_cache
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
+from aiokafka.producer.message_accumulator import BatchBuilder
 
-from headrace.settings.kafka import KafkaSettings
+from headrace.settings import Settings
 from headrace_stream.kafka.connection import connection_options, kafka_errors
-from headrace_stream.kafka.topics import Topics
+from headrace_stream.kafka.topics import COMPACTED, Topics
 
 Record = tuple[str, bytes | None]
 """A key and its value; None is a tombstone."""
@@ -27,7 +28,7 @@ def key_hash(key: str) -> int:
 
 
 class Sender:
-    def __init__(self, producer: AIOKafkaProducer, topic: str, settings: KafkaSettings) -> None:
+    def __init__(self, producer: AIOKafkaProducer, topic: str, settings: Settings) -> None:
         self._producer = producer
         self._topic = topic
         self._settings = settings
@@ -59,18 +60,18 @@ class Sender:
         for key, value in records:
             while batches[-1].append(timestamp=None, key=key.encode(), value=value) is None:
                 batches.append(self._producer.create_batch())
-        for batch in batches:
+        for batch in filter(BatchBuilder.record_count, batches):
             batch.close()
             await (await self._producer.send_batch(batch, self._topic, partition=partition))
 
 
 @asynccontextmanager
 async def open_sender(
-    topic: str, settings: KafkaSettings, *, compacted: bool = False
+    topic: str, settings: Settings, *, compacted: bool = False
 ) -> AsyncIterator[Sender]:
     """Creates the topic if it is missing."""
     with closing(Topics(settings)) as topics:
-        await topics.ensure(topic, compacted=compacted)
+        await topics.ensure(topic, configs=COMPACTED if compacted else {})
     codec = settings.kafka_compression
     producer = AIOKafkaProducer(
         bootstrap_servers=settings.kafka_bootstrap,

@@ -1,16 +1,21 @@
-"""Finding and creating topics."""
+"""Finding and creating topics, and asking who reads them."""
 
 import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.conn import collect_hosts, create_conn
 
 from headrace.errors import Outage
-from headrace.settings.kafka import KafkaSettings
+from headrace.settings import Settings
 from headrace_stream.kafka.connection import connection_options, kafka_errors
 from headrace_stream.kafka.metadata import DescribeTopic
+
+COMPACTED = {"cleanup.policy": "compact"}
 
 _TIMEOUT_MS = 10_000
 _REPLICAS = 3
@@ -26,7 +31,7 @@ class Topic(NamedTuple):
 class Topics:
     """Has a connection of its own: aiokafka's clients do not tell why a connection failed."""
 
-    def __init__(self, settings: KafkaSettings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._options = connection_options(settings)
         self._connection: Any = None
@@ -50,16 +55,37 @@ class Topics:
                 raise error(name)
             return Topic(name, topic.get("topic_id", ""), len(topic["partitions"]))
 
-    async def ensure(self, name: str, *, compacted: bool = False) -> Topic:
+    async def ensure(
+        self, name: str, configs: Mapping[str, str] = {}, partitions: int = 0
+    ) -> Topic:
         """Creates the topic if it is missing. One that exists is left as it is."""
         if topic := await self.find(name):
             return topic
-        await self._create(name, {"cleanup.policy": "compact"} if compacted else {})
+        await self._create(name, configs, partitions or self._settings.kafka_partitions)
         for _ in range(200):  # Brokers hear of a new topic a moment after the controller.
             if topic := await self.find(name):
                 return topic
             await asyncio.sleep(0.05)
         raise Outage(f"Kafka created the topic {name} but does not list it yet; try again")
+
+    async def cleanup_policy(self, name: str) -> str:
+        """Empty if this login may not ask."""
+        asked = ConfigResource(ConfigResourceType.TOPIC, name, {"cleanup.policy": None})
+        async with self._admin() as admin:
+            (answer,) = await admin.describe_configs([asked])
+        (topic,) = answer.to_object()["resources"]
+        return "".join(entry["config_value"] for entry in topic["config_entries"])
+
+    async def members(self, group: str) -> list[str]:
+        """The client names in a consumer group. None are known if this login may not ask."""
+        await self.find(self._settings.kafka_topic)  # It tells why a connection fails.
+        async with self._admin() as admin:
+            # A new broker has no coordinator until a group needs one.
+            unknown = errors.GroupCoordinatorNotAvailableError, errors.GroupAuthorizationFailedError
+            with suppress(*unknown):
+                (answer,) = await admin.describe_consumer_groups([group])
+                return [each["client_id"] for each in answer.to_object()["groups"][0]["members"]]
+        return []
 
     def close(self) -> None:
         if self._connection:
@@ -76,17 +102,22 @@ class Topics:
                 failure = error
         raise failure
 
-    async def _create(self, name: str, configs: dict[str, str]) -> None:
+    @asynccontextmanager
+    async def _admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
         settings = self._settings
-        replicas = min(_REPLICAS, self._brokers)
-        topic = NewTopic(name, settings.kafka_partitions, replicas, topic_configs=configs)
         admin = AIOKafkaAdminClient(bootstrap_servers=settings.kafka_bootstrap, **self._options)
         with kafka_errors(settings):
             try:
                 await admin.start()
-                ((_, code, message),) = (await admin.create_topics([topic])).topic_errors
+                yield admin
             finally:
                 await admin.close()
+
+    async def _create(self, name: str, configs: Mapping[str, str], partitions: int) -> None:
+        replicas = min(_REPLICAS, self._brokers)
+        topic = NewTopic(name, partitions, replicas, topic_configs=dict(configs))
+        async with self._admin() as admin:
+            ((_, code, message),) = (await admin.create_topics([topic])).topic_errors
             error = errors.for_code(code)
             if error not in (errors.NoError, errors.TopicAlreadyExistsError):
                 raise error(f"the topic {name} is missing and cannot be created: {message}")

@@ -1,0 +1,21 @@
+"""What every kind of entry shares."""
+
+from dataclasses import dataclass, field
+
+from headrace.store.store import Store
+
+Entry = tuple[str, bytes | None]
+"""A key and its value. None withdraws the key's earlier entries."""
+
+
+@dataclass(slots=True)
+class Recovery:
+    """One application of entries to a store."""
+
+    store: Store
+    torn: bool = False
+    """Part of a cluster went back alone, so half of a write may be there and look whole."""
+    relisted: list[str] = field(default_factory=list)
+    """The users whose stored lists it changed or dropped."""
+    corrections: list[Entry] = field(default_factory=list)
+    """What must follow the entries that it found outdated, or compaction would keep those."""

@@ -1,0 +1,178 @@
+"""Entries for `forget` and `purge`: the marks and filters that they leave, which name no user."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
+
+import msgspec
+import numpy as np
+from xxhash import xxh3_64_hexdigest
+
+from headrace.store import bars
+from headrace.store.aliases import dissolve
+from headrace.store.clock import erasure_stamp
+from headrace.store.joint_revisions import renew
+from headrace.store.journal.entries import Entry, Recovery
+from headrace.store.letter_owners import likely_owners
+from headrace.store.marks import ALWAYS, Filter, Mark, bucket_number, pseudonym
+from headrace.store.receipts import RESTORED
+from headrace.store.records import Records
+from headrace.store.rewriting import Decision, rewrite
+from headrace.store.scanning import STEP, scan_hash, scan_users
+from headrace.store.server import Session, script
+from headrace.store.store import Store
+from headrace.store.unlisting import unlist
+
+MARK, PURGE = "mark/", "purge/"
+
+_BYTES_AN_ENTRY = 8 * 10_000
+
+Marks = dict[bytes, Mark]
+"""By pseudonym."""
+
+# KEYS: the marks, the erasures. ARGV: the pseudonym, its mark's revision as it was read, the new
+# mark, the stamp. Returns nil if the mark changed meanwhile.
+_PUT = r"""#!lua flags=allow-oom
+local old = redis.call('HGET', KEYS[1], ARGV[1]) or '\0\0\0\0\0\0\0\0'
+if string.sub(old, 1, 8) ~= ARGV[2] then return false end
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[3])
+return redis.call('HSET', KEYS[2], 'last', ARGV[4])
+"""
+
+_decode = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
+
+
+def mark_entries(store: Store, users: Sequence[str]) -> list[Entry]:
+    """For users who have just lost events."""
+    with store.server.session() as session:
+        packed = bars.read_marks(session, store.server.keys.groups(users)) if users else []
+    marked = ((user, mark) for user, mark in zip(users, packed, strict=True) if mark)
+    return [e for user, mark in marked for e in _entries(pseudonym(user), Mark.unpack(mark))]
+
+
+def forgotten_among(entries: Mapping[str, bytes | None], users: Sequence[str]) -> list[bool]:
+    marks = _marks(value for key, value in entries.items() if value and key.startswith(MARK))
+    return [marks.get(pseudonym(user), Mark()).cutoff != ALWAYS for user in users]
+
+
+def _marks(values: Iterable[bytes]) -> Marks:
+    marks: Marks = {}
+    for name, packed in map(_decode, values):
+        marks[name] = marks.get(name, Mark()).joined(Mark.unpack(packed))
+    return marks
+
+
+def unlisted_marks(store: Store, keys: Container[str]) -> Iterator[Entry]:
+    with store.server.session() as session:
+        for rows in scan_hash(session, *(bucket.marks for bucket in store.server.keys.buckets)):
+            for name, packed in rows:
+                yield from (e for e in _entries(name, Mark.unpack(packed)) if e[0] not in keys)
+
+
+def unlisted_purges(store: Store, keys: Container[str] = ()) -> Iterator[Entry]:
+    with store.server.session() as session:
+        erasures = bars.merged(bars.read_erasures(session, store.server.keys.buckets))
+    for field, packed in erasures.items():
+        if field.startswith(bars.PURGE) and (key := PURGE + field.decode()) not in keys:
+            yield key, msgspec.msgpack.encode((field, packed))
+
+
+def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
+    """Only the filters. The events that they removed are in their users' marks."""
+    server, purges = recovery.store.server, dict(map(_decode, values))
+    buckets = server.keys.buckets
+    for field, packed in purges.items():
+        if not all(server.pipeline(*(("HEXISTS", bucket.erasures, field) for bucket in buckets))):
+            wanted = msgspec.msgpack.decode(packed, type=Filter)
+            recovery.relisted += chain.from_iterable(unlist(recovery.store, wanted.items))
+            server.pipeline(*(bars.note_command(bucket, field, packed) for bucket in buckets))
+
+
+def redo_marks(recovery: Recovery, values: list[bytes]) -> None:
+    store, marks = recovery.store, _marks(values)
+    with store.server.session() as session:
+        stored = _read(store, session, marks)
+        due = {
+            name: mark
+            for name, mark in marks.items()
+            if recovery.torn or not stored[name].covers(mark)
+        }
+        if not due:
+            return
+        # The times keep events out during the scan. The fingerprints then show that it was done.
+        forgotten = {name: mark for name, mark in due.items() if mark.asked != ALWAYS}
+        _join(store, session, {n: mark._replace(fingerprints=b"") for n, mark in forgotten.items()})
+        recovery.relisted += _remove_events(store, session, due)
+        recovery.relisted += _remove_traces(store, session, forgotten)
+        _join(store, session, due)
+        keys = store.server.keys
+        # As in a restored backup, these marks have no receipts.
+        session.call(("HSET", keys.state, RESTORED, session.call(erasure_stamp(keys))))
+
+
+def _entries(name: bytes, mark: Mark) -> Iterator[Entry]:
+    """The key depends on the content, so no entry replaces one that says more."""
+    whole = Mark().joined(mark)
+    for start in range(0, len(whole.fingerprints) or 1, _BYTES_AN_ENTRY):
+        part = whole._replace(fingerprints=whole.fingerprints[start : start + _BYTES_AN_ENTRY])
+        value = msgspec.msgpack.encode((name, part.pack()))
+        yield f"{MARK}{name.hex()}/{xxh3_64_hexdigest(value)}", value
+
+
+def _remove_events(store: Store, session: Session, marks: Marks) -> list[str]:
+    """Only a pseudonym is known, so every id must be tried."""
+
+    def decide(users: list[str], records: Records, *_: object) -> Decision:
+        gone = np.zeros(len(records.item), np.bool_)
+        for at, user in enumerate(users):
+            mark, own = marks[pseudonym(user)], slice(*records.offsets[at : at + 2])
+            earlier = bars.forgotten(records.time[own], records.stamp[own], mark.cutoff, mark.asked)
+            gone[own] = earlier | mark.holds(user, records.fingerprint[own])
+        return Decision(gone, {})
+
+    keys, losers = store.server.keys, list[str]()
+    for page in scan_users(session, keys):
+        losers += rewrite(
+            session, keys, [user for user in page if pseudonym(user) in marks], decide
+        )
+    families, _ = renew(session, keys, losers, drop_lists=True)
+    return [*losers, *families]
+
+
+def _remove_traces(store: Store, session: Session, marks: Marks) -> list[str]:
+    """The dead letters and links of forgotten users. Returns those who were linked."""
+    if not marks:
+        return []
+    letters = (letter for page in store.dead_letters.scan(session) for letter, _ in page)
+    owners = set[str]().union(
+        *({each.user} if each.user else likely_owners(each.raw, each.key) for each in letters)
+    )
+    if senders := [user for user in owners if pseudonym(user) in marks]:
+        store.dead_letters.drop_forgotten(session, senders)
+    ends = set(chain.from_iterable(store.aliases.everything().items()))
+    linked = [user for user in ends if pseudonym(user) in marks]
+    for start in range(0, len(linked), STEP):
+        dissolve(session, store.server.keys, linked[start : start + STEP])
+    return linked
+
+
+def _read(store: Store, session: Session, names: Iterable[bytes]) -> Marks:
+    buckets = store.server.keys.buckets
+    asked = {
+        name: ("HGET", buckets[bucket_number(name, len(buckets))].marks, name) for name in names
+    }
+    return dict(zip(asked, map(Mark.unpack, session.pipeline(*asked.values())), strict=True))
+
+
+def _join(store: Store, session: Session, marks: Marks) -> None:
+    keys, pending = store.server.keys, list(marks)
+    while pending:
+        some, pending = pending[:STEP], pending[STEP:]
+        stored, stamp = _read(store, session, some), session.call(erasure_stamp(keys))
+        commands = []
+        for name, old in stored.items():
+            bucket = keys.buckets[bucket_number(name, len(keys.buckets))]
+            new = old.joined(marks[name])._replace(revision=stamp).pack()
+            given = name, old.pack()[:8], new, stamp
+            commands.append(script(_PUT, [bucket.marks, bucket.erasures], *given))
+        replies = zip(some, session.pipeline(*commands), strict=True)
+        pending += [name for name, reply in replies if reply is None]

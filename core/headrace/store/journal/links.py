@@ -1,0 +1,85 @@
+"""Entries for aliases. They alone hold ids, so an erasure withdraws them."""
+
+from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from headrace.store.aliases import dissolve
+from headrace.store.bars import read_marks
+from headrace.store.clock import erasure_stamp
+from headrace.store.joint_revisions import renew
+from headrace.store.journal.entries import Entry, Recovery
+from headrace.store.keys import KeyNames
+from headrace.store.links import find_families, link_command
+from headrace.store.marks import Mark, pseudonym
+from headrace.store.scanning import STEP
+from headrace.store.server import Session
+from headrace.store.store import Store
+
+LINK = "link/"
+
+
+class Link(NamedTuple):
+    alias: str
+    account: str
+    stamp: int
+
+
+def link(store: Store, alias: str, user: str) -> tuple[str, list[Entry]]:
+    """As `Aliases.link`. The stamp comes first, so an erasure of this link has a later one."""
+    stamp = store.server.call(erasure_stamp(store.server.keys))
+    account = store.aliases.link(alias, user)
+    return account, [_entry(Link(alias, account, stamp))] if account != alias else []
+
+
+def withdrawals(users: Iterable[str]) -> list[Entry]:
+    return [(_key(user), None) for user in users]
+
+
+def redo(recovery: Recovery, values: list[bytes]) -> None:
+    keys = recovery.store.server.keys
+    with recovery.store.server.session() as session:
+        for start in range(0, len(values), STEP):
+            links = [msgspec.msgpack.decode(v, type=Link) for v in values[start : start + STEP]]
+            erased = _erased(session, keys, links)
+            families = find_families(session, keys, [link.alias for link in links])
+            due = [
+                link
+                for link in links
+                if link not in erased and families.get(link.alias, link)[0] == link.alias
+            ]
+            if due:
+                session.pipeline(*(link_command(keys, link.alias, link.account) for link in due))
+                linked, _ = renew(session, keys, [link.alias for link in due], drop_lists=True)
+                recovery.relisted += linked
+                # An end may have been forgotten between the check and the link.
+                for late in _erased(session, keys, due):
+                    dissolve(session, keys, [late.alias])
+                    renew(session, keys, [late.account], drop_lists=True)
+            recovery.corrections += withdrawals(
+                link.alias for link in erased if link.alias not in families
+            )
+
+
+def unlisted(store: Store, keys: Container[str]) -> Iterator[Entry]:
+    stamp = store.server.call(erasure_stamp(store.server.keys))
+    for alias, account in store.aliases.everything().items():
+        if _key(alias) not in keys:
+            yield _entry(Link(alias, account, stamp))
+
+
+def _erased(session: Session, keys: KeyNames, links: list[Link]) -> set[Link]:
+    """Those with an end that was forgotten after them."""
+    ends = [user for link in links for user in link[:2]]
+    marks = map(Mark.unpack, read_marks(session, keys.groups(ends)))
+    asked = {user: mark.asked for user, mark in zip(ends, marks, strict=True)}
+    return {link for link in links if max(asked[link.alias], asked[link.account]) > link.stamp}
+
+
+def _key(alias: str) -> str:
+    return LINK + pseudonym(alias).hex()
+
+
+def _entry(link: Link) -> Entry:
+    return _key(link.alias), msgspec.msgpack.encode(link)

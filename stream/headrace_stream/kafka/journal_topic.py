@@ -1,0 +1,95 @@
+"""The journal's topic: compacted, and in one partition, so that entries keep their order."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from headrace.errors import HeadraceError, Outage
+from headrace.settings import Settings
+from headrace_stream.kafka.connection import connection_options, kafka_errors
+from headrace_stream.kafka.sending import Record, Sender, open_sender
+from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
+
+# Until it is compacted away, an alias's entry names a user who may have been erased.
+_CONFIGS = COMPACTED | {"max.compaction.lag.ms": "3600000"}
+_TIMEOUT = 30
+
+
+async def ensure_journal(topics: Topics, settings: Settings) -> Topic:
+    name = settings.journal_topic
+    configs = " ".join(f"--config {key}={value}" for key, value in _CONFIGS.items())
+    try:
+        return await topics.ensure(name, configs=_CONFIGS, partitions=1)
+    except Outage:
+        raise
+    except HeadraceError as error:
+        raise HeadraceError(
+            f"{error}. Headrace keeps erasures, aliases and the catalogue in the topic {name}; "
+            f"create it with `kafka-topics.sh --create --topic {name} --partitions 1 {configs}`, "
+            "and let Headrace alone read and write it"
+        ) from None
+
+
+class JournalTopic:
+    def __init__(
+        self, settings: Settings, topics: Topics, sender: Sender, consumer: AIOKafkaConsumer
+    ) -> None:
+        self.settings, self._topics = settings, topics
+        self._sender, self._consumer = sender, consumer
+        self._partition = TopicPartition(settings.journal_topic, 0)
+        consumer.assign([self._partition])
+        consumer.pause(self._partition)
+
+    async def find(self) -> Topic:
+        return await ensure_journal(self._topics, self.settings)
+
+    async def send(self, records: Iterable[Record]) -> None:
+        await self._sender.send_shares({0: records})
+
+    async def end(self) -> int:
+        with kafka_errors(self.settings):
+            async with asyncio.timeout(_TIMEOUT):
+                return int((await self._consumer.end_offsets([self._partition]))[self._partition])
+
+    async def read(self, start: int, end: int) -> dict[str, bytes | None]:
+        """The last value of each key, in their order."""
+        consumer, partition = self._consumer, self._partition
+        last: dict[str, bytes | None] = {}
+        consumer.seek(partition, start)
+        consumer.resume(partition)
+        try:
+            with kafka_errors(self.settings):
+                while start < end:
+                    async with asyncio.timeout(_TIMEOUT):
+                        record = await consumer.getone()
+                    key, start = (record.key or b"").decode(errors="replace"), record.offset + 1
+                    last.pop(key, None)
+                    last[key] = record.value
+        finally:
+            consumer.pause(partition)
+        return last
+
+
+@asynccontextmanager
+async def open_journal_topic(settings: Settings) -> AsyncIterator[JournalTopic]:
+    async with AsyncExitStack() as stack:
+        topics = stack.enter_context(closing(Topics(settings)))
+        name = (await ensure_journal(topics, settings)).name
+        if "delete" in await topics.cleanup_policy(name):
+            raise HeadraceError(
+                f"the topic {name} deletes old records, so erased users could come back; run "
+                f"`kafka-configs.sh --alter --topic {name} --add-config cleanup.policy=compact`"
+            )
+        sender = await stack.enter_async_context(open_sender(name, settings))
+        consumer = AIOKafkaConsumer(
+            bootstrap_servers=settings.kafka_bootstrap,
+            auto_offset_reset="earliest",
+            fetch_max_wait_ms=100,
+            **connection_options(settings),
+        )
+        stack.push_async_callback(consumer.stop)
+        with kafka_errors(settings):
+            await consumer.start()
+        yield JournalTopic(settings, topics, sender, consumer)
