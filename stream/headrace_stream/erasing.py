@@ -25,9 +25,9 @@ class Purged(NamedTuple):
 
 def forget(store: Store, settings: Settings, user: str) -> Forgotten:
     """Safe to run again. An outage of Kafka does not keep the erasure from Redis."""
-    with suppress(HeadraceError), open_journal(store, settings) as journal:
-        journal.catch_up()  # Redis may have lost one of the user's links.
     with _on_one_redis(store):
+        with suppress(HeadraceError), open_journal(store, settings) as journal:
+            journal.catch_up()  # Redis may have lost one of the user's links.
         forgotten = store.histories.forget(user)
         send_tombstones(store, settings, [user, *forgotten.aliases], forgotten.aliases)
     return forgotten

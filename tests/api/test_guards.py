@@ -5,7 +5,6 @@ from openapi_spec_validator import validate
 
 from headrace.errors import HeadraceError
 from headrace.settings.loading import as_environment, load_settings
-from headrace_stream.api.intake import uses_kafka
 
 READ, WRITE = "read-key-0123456789", "write-key-0123456789"
 KEYS = {"api_read_key": f"older-key-0123456789, {READ}", "api_write_key": WRITE}
@@ -67,7 +66,7 @@ def test_weak_keys_are_refused_and_not_shown(read, write):
 
 def test_kafka_is_used_if_it_was_named_even_at_its_default_address():
     given = load_settings(flags={"kafka_bootstrap": load_settings().kafka_bootstrap})
-    assert uses_kafka(given) and not uses_kafka(load_settings())
+    assert given.has_kafka and not load_settings().has_kafka
     assert "HEADRACE_KAFKA_BOOTSTRAP" in as_environment(given)
 
 

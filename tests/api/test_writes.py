@@ -1,3 +1,4 @@
+from headrace.model.listing import Listing
 from headrace.store.answers import stored_list
 from headrace.store.store import Store
 from headrace_stream.service import worker_in_background
@@ -16,8 +17,9 @@ def test_events_are_stored_with_their_list_before_the_answer_and_a_retry_adds_no
         {"userId": "ann", "product_id": 7, "id": "e1", "event": "purchase"},
         {"user": "ann", "event": "page"},
     ]
-    for body in events, {"events": events}:
-        assert api.ok("POST", "/v1/events", body) == {"accepted": 2, "skipped": 1}
+    first, again = {"accepted": 2, "skipped": 1}, {"accepted": 0, "skipped": 1, "dropped": 2}
+    for body, answer in (events, first), ({"events": events}, again):
+        assert api.ok("POST", "/v1/events", body) == answer
         assert history(api, "ann") == ["7", "tea"]
     api.ok("POST", "/v1/events", [{"user": "bo", "item": "mug"}] * 2)
     assert history(api, "bo") == ["mug", "mug"]
@@ -43,6 +45,24 @@ def test_with_kafka_events_go_to_the_topic_and_a_worker_stores_them_once(start, 
     with worker_in_background(api.settings):
         api.until(lambda: "mug" in history(api, "ann"))
     assert history(api, "ann") == ["mug", "tea"]
+
+
+def test_with_kafka_every_other_write_survives_the_loss_of_redis(start, settings, kafka):
+    topic = settings.key_prefix
+    own = {"kafka_topic": topic, "kafka_group": topic, "kafka_partitions": 1, "metrics_port": 0}
+    api = start(kafka_bootstrap=kafka.bootstrap, **own)
+    api.ok("POST", "/v1/events", [{"user": user, "item": "tea"} for user in ("ann", "phone")])
+    api.ok("POST", "/v1/aliases", {"alias": "phone", "user": "bo"})
+    api.ok("POST", "/v1/items", [{"item": "mug"}, {"item": "saw"}])
+    api.ok("PUT", "/v1/items/tea", {"hidden": True})
+    api.ok("DELETE", "/v1/items/saw")
+    api.ok("DELETE", "/v1/users/ann")
+    empty = api.settings.model_copy(update={"key_prefix": f"{topic}-rebuilt"})
+    with worker_in_background(empty), Store.open(empty) as store:
+        api.until(lambda: len(store.histories.read(["bo"]).histories.item))
+        assert not len(store.histories.read(["ann"]).histories.item)
+        found = store.catalog.get(["tea", "mug", "saw"])
+        assert found == [Listing("tea", hidden=True), Listing("mug"), None]
 
 
 def test_the_catalogue_filters_titles_and_hides(shop):

@@ -80,6 +80,13 @@ def restart_redis(run):
     return True
 
 
+def lose_redis(run):
+    """Once there is an erasure to lose."""
+    has_erased = within(3 * _TRAP_SECONDS, lambda: run.clerk.forgotten)
+    run.redises.lose()
+    return has_erased
+
+
 def restore_snapshot(run):
     run.redises.save()
     lost_some = moves_on(run) and moves_on(run)
@@ -156,6 +163,7 @@ FAULTS = {
     "broker restarted": restart_broker,
     "partition added": grow_topic,
     "Redis restarted": restart_redis,
+    "Redis lost altogether": lose_redis,
     "Redis restored from a snapshot": restore_snapshot,
     "failover to a replica that is behind": fail_over,
     "Redis out of memory": fill_memory,

@@ -105,7 +105,17 @@ def trust_commits():
     Bookmarks._start = lambda _, partition, bounds: bounds.committed or bounds.earliest
 
 
-FLAWS = {"commit-early": commit_early, "trust-commits": trust_commits}
+def ignore_journal():
+    from headrace.store import journal
+
+    journal.KINDS.clear()
+
+
+FLAWS = {
+    "ignore-journal": ignore_journal,
+    "commit-early": commit_early,
+    "trust-commits": trust_commits,
+}
 
 
 def refit_again_and_again(traps):

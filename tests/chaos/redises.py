@@ -74,6 +74,12 @@ class Redises(ExitStack):
         self.master.kill()
         self.master.start_under(None)
 
+    def lose(self):
+        """The master comes back with nothing, and its replica follows."""
+        self.master.kill()
+        (self.master.directory / "dump.rdb").unlink(missing_ok=True)
+        self.master.start_under(None)
+
     def fail_over(self, meanwhile):
         """Cuts the replica off, calls `meanwhile`, and kills the master."""
         master, replica, sentinel = self.master, self.replica, self.sentinel.client

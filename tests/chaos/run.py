@@ -8,7 +8,10 @@ from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
+import polars as pl
+
 from chaos.audit import audit, published
+from chaos.clerk import Clerk
 from chaos.crew import Crew
 from chaos.faults import FAULTS, moves_on
 from chaos.redises import Redises
@@ -19,7 +22,7 @@ from headrace.errors import Outage
 from headrace.settings import Settings
 from headrace.store.store import Store
 
-REPLAY = "replay from offset zero"
+REPLAY, LOSS = "replay from offset zero", "Redis lost altogether"
 
 
 class Report(NamedTuple):
@@ -28,14 +31,15 @@ class Report(NamedTuple):
     fired: Counter
     missed: Counter
     generations: int
+    forgotten: int
     harm: dict[str, int]
 
 
 def schedule(seed, rounds):
-    """Every fault once a round. The replay comes only early: it would mend any loss before it."""
-    shuffled, names = random.Random(seed), [name for name in FAULTS if name != REPLAY]
+    """Every fault once a round. The replay and the loss come only early: they mend earlier harm."""
+    shuffled, names = random.Random(seed), [name for name in FAULTS if name not in (REPLAY, LOSS)]
     drawn = [name for _ in range(rounds) for name in shuffled.sample(names, len(names))]
-    return [*drawn[:3], REPLAY, *drawn[3:]]
+    return [*drawn[:3], REPLAY, *drawn[3:9], LOSS, *drawn[9:]]
 
 
 def _revision(payload):
@@ -73,6 +77,8 @@ class Run(ExitStack):
             self.traffic = Traffic(self.settings, seed, rate)
             stack.callback(self.traffic.finish)
             until(lambda: moves_on(self), "the first lists", 280)  # Kernels may have to compile.
+            self.clerk = Clerk(self.settings)
+            stack.callback(self.clerk.finish)
             self.push(stack.pop_all())
 
     def strike(self, name):
@@ -83,15 +89,16 @@ class Run(ExitStack):
         return struck
 
     def finish(self, least_events=0):
-        given = self.traffic.finish(least_events)
         self.crew.calm()
+        left, given = self.clerk.finish(), self.traffic.finish(least_events)
         settled = within(180, self._has_settled)
-        time.sleep(1)  # A worker that has just woken may still mend the list topic.
+        time.sleep(2)  # A worker may still be mending the list topic, or reading the journal.
         self.crew.close()
         users, on_topic = given["user"].unique().to_list(), last_lists(self.settings)
         lists = zip(users, self.store.lists.read(users), strict=True)
         letters = {letter.raw for letter in self.store.dead_letters.read(10**6)}
-        harm = audit(self.store, given) | {
+        harm = audit(self.store, pl.concat([given, left]), users) | {
+            **self.clerk.harm(self.store, on_topic),
             "lists outdated on the list topic": sum(
                 _revision(on_topic.get(user)) != _revision(stored) for user, stored in lists
             ),
@@ -103,7 +110,15 @@ class Run(ExitStack):
         kills = (f"refit killed before {line.split()[1]}" for line in self.crew.refit.fired())
         generations = self.store.generations.lineup().last_number
         fired = self._fired + Counter(kills)
-        return Report(len(given), len(users), fired, self._missed, generations, harm)
+        return Report(
+            len(given),
+            len(users),
+            fired,
+            self._missed,
+            generations,
+            len(self.clerk.forgotten),
+            harm,
+        )
 
     def _has_settled(self):
         time.sleep(0.3)

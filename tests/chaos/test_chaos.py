@@ -1,8 +1,10 @@
 import pytest
 
 from chaos.run import Run
+from chaos.waiting import until
 
 SHORT_SCHEDULE = [
+    "Redis lost altogether",
     "reply lost to append",
     "worker killed before publish",
     "Redis restored before watermark",
@@ -19,6 +21,15 @@ def test_short_schedule_loses_and_doubles_nothing(kafka, tmp_path):
             assert run.strike(name), name
         report = run.finish()
     assert not any(report.harm.values()), report.harm
+
+
+def test_audit_fails_if_workers_ignore_the_journal(kafka, tmp_path):
+    with Run(kafka, tmp_path, rate=1000, flaws=["ignore-journal"], workers=1) as run:
+        until(lambda: run.clerk.forgotten, "an erasure")
+        run.clerk.finish()
+        assert run.strike("Redis lost altogether")
+        harm = run.finish().harm
+    assert harm["events invented"] and harm["aliases wrong"] and harm["catalogue items wrong"], harm
 
 
 @pytest.mark.parametrize("flaws", [["commit-early"], ["commit-early", "trust-commits"]])

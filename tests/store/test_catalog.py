@@ -123,7 +123,7 @@ def test_lists_obey_the_catalogue_as_it_changes(store, settings):
 
 def test_backup_holds_the_catalogue(store, settings, tmp_path):
     store.catalog.write([SHIRT])
-    back_up(store, tmp_path / "backup")
+    back_up(store, tmp_path / "backup", force=True)
     target = settings.model_copy(update={"key_prefix": settings.key_prefix + ":copy"})
     restore(target, tmp_path / "backup")
     with Store.open(target) as other:

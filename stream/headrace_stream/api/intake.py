@@ -41,11 +41,6 @@ def _problem(row: int, fault: Fault) -> Problem:
     return Problem(f"event {row}: {fault.reason}", field)
 
 
-def uses_kafka(settings: Settings) -> bool:
-    """`kafka_bootstrap` has a default, so what counts is whether it was given."""
-    return "kafka_bootstrap" in settings.model_fields_set or bool(settings.kafka_list_topic)
-
-
 class ToKafka:
     """Connects at the first event, so that lists are served while Kafka is away."""
 

@@ -16,7 +16,7 @@ from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.api.answering import Answerer, Ask
 from headrace_stream.api.gathering import Gatherer
-from headrace_stream.api.intake import ToKafka, ToRedis, uses_kafka
+from headrace_stream.api.intake import ToKafka, ToRedis
 from headrace_stream.api.link import RedisLink
 from headrace_stream.api.messages import ListOptions
 from headrace_stream.journal import Journal
@@ -44,7 +44,7 @@ class Service:
         self.users = Gatherer(self.answerer.for_users)
         self.visits = Gatherer(self.answerer.for_visits)
         self.events = (
-            ToKafka(settings) if uses_kafka(settings) else ToRedis(store, settings, link.monitor)
+            ToKafka(settings) if settings.has_kafka else ToRedis(store, settings, link.monitor)
         )
 
     def require_redis(self) -> None:

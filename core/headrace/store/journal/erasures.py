@@ -1,6 +1,6 @@
 """Entries for `forget` and `purge`: the marks and filters that they leave, which name no user."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 import msgspec
@@ -16,7 +16,7 @@ from headrace.store.letter_owners import likely_owners
 from headrace.store.marks import ALWAYS, Filter, Mark, bucket_number, pseudonym
 from headrace.store.receipts import RESTORED
 from headrace.store.records import Records
-from headrace.store.rewriting import Decision, rewrite
+from headrace.store.rewriting import Decide, Decision, rewrite
 from headrace.store.scanning import STEP, scan_hash, scan_users
 from headrace.store.server import Session, script
 from headrace.store.store import Store
@@ -77,14 +77,29 @@ def unlisted_purges(store: Store, keys: Container[str] = ()) -> Iterator[Entry]:
 
 
 def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
-    """Only the filters. The events that they removed are in their users' marks."""
-    server, purges = recovery.store.server, dict(map(_decode, values))
-    buckets = server.keys.buckets
-    for field, packed in purges.items():
-        if not all(server.pipeline(*(("HEXISTS", bucket.erasures, field) for bucket in buckets))):
-            wanted = msgspec.msgpack.decode(packed, type=Filter)
-            recovery.relisted += chain.from_iterable(unlist(recovery.store, wanted.items))
-            server.pipeline(*(bars.note_command(bucket, field, packed) for bucket in buckets))
+    store, buckets = recovery.store, recovery.store.server.keys.buckets
+    with store.server.session() as session:
+        due = {
+            field: packed
+            for field, packed in map(_decode, values)
+            if not all(session.pipeline(*(("HEXISTS", b.erasures, field) for b in buckets)))
+        }
+        filters = {
+            int(field.removeprefix(bars.PURGE)): msgspec.msgpack.decode(packed, type=Filter)
+            for field, packed in due.items()
+        }
+
+        def decide(users: list[str], records: Records, *_: object) -> Decision:
+            columns = users, records.owners(), records.item, records.kind, records.time
+            each = [f.matches(*columns) & (records.stamp < stamp) for stamp, f in filters.items()]
+            return Decision(np.logical_or.reduce(each), {})
+
+        if due:
+            recovery.relisted += _remove_events(store, session, decide, lambda _: True)
+            items = [item for wanted in filters.values() for item in wanted.items]
+            recovery.relisted += chain.from_iterable(unlist(store, items))
+        for purge in due.items():  # Last, since it shows that the purge was done.
+            session.pipeline(*(bars.note_command(bucket, *purge) for bucket in buckets))
 
 
 def redo_marks(recovery: Recovery, values: list[bytes]) -> None:
@@ -101,7 +116,7 @@ def redo_marks(recovery: Recovery, values: list[bytes]) -> None:
         # The times keep events out during the scan. The fingerprints then show that it was done.
         forgotten = {name: mark for name, mark in due.items() if mark.asked != ALWAYS}
         _join(store, session, {n: mark._replace(fingerprints=b"") for n, mark in forgotten.items()})
-        recovery.relisted += _remove_events(store, session, due)
+        recovery.relisted += _remove_marked(store, session, due)
         recovery.relisted += _remove_traces(store, session, forgotten)
         _join(store, session, due)
         keys = store.server.keys
@@ -118,7 +133,7 @@ def _entries(name: bytes, mark: Mark) -> Iterator[Entry]:
         yield f"{MARK}{name.hex()}/{xxh3_64_hexdigest(value)}", value
 
 
-def _remove_events(store: Store, session: Session, marks: Marks) -> list[str]:
+def _remove_marked(store: Store, session: Session, marks: Marks) -> list[str]:
     """Only a pseudonym is known, so every id must be tried."""
 
     def decide(users: list[str], records: Records, *_: object) -> Decision:
@@ -129,11 +144,16 @@ def _remove_events(store: Store, session: Session, marks: Marks) -> list[str]:
             gone[own] = earlier | mark.holds(user, records.fingerprint[own])
         return Decision(gone, {})
 
+    return _remove_events(store, session, decide, lambda user: pseudonym(user) in marks)
+
+
+def _remove_events(
+    store: Store, session: Session, decide: Decide, may_lose: Callable[[str], bool]
+) -> list[str]:
+    """Returns the users whose lists it dropped."""
     keys, losers = store.server.keys, list[str]()
     for page in scan_users(session, keys):
-        losers += rewrite(
-            session, keys, [user for user in page if pseudonym(user) in marks], decide
-        )
+        losers += rewrite(session, keys, list(filter(may_lose, page)), decide)
     families, _ = renew(session, keys, losers, drop_lists=True)
     return [*losers, *families]
 

@@ -1,0 +1,113 @@
+"""The writes that are no events: aliases, the catalogue, `forget` and `purge`."""
+
+import asyncio
+import itertools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+
+from chaos.traffic import START, records
+from headrace.errors import HeadraceError
+from headrace.events.listings import to_edit
+from headrace.store.journal import links, listings
+from headrace.store.store import Store
+from headrace_stream.erasing import forget, purge
+from headrace_stream.journal import open_journal
+from headrace_stream.kafka.sending import open_sender
+
+_ATTEMPTS, _PAUSE_SECONDS = 300, 0.3
+
+
+class Clerk:
+    """Has users of its own. Like a person, it repeats a write that fails, and no other."""
+
+    def __init__(self, settings):
+        self._settings, self._done = settings, threading.Event()
+        self.events, self.aliases, self.catalog, self.forgotten = [], {}, {}, []
+        self._thread = ThreadPoolExecutor(1)
+        self._working = self._thread.submit(self._work)
+
+    def finish(self):
+        """Gives the events that must be left."""
+        self._done.set()
+        self._working.result(300)
+        self._thread.shutdown()
+        return self._frame(self.events)
+
+    def harm(self, store, on_topic):
+        catalog = {listing.item: listing for page in store.catalog.scan() for listing in page}
+        lists = zip(self.forgotten, store.lists.read(self.forgotten), strict=True)
+        return {
+            "aliases wrong": len(store.aliases.everything().items() ^ self.aliases.items()),
+            "catalogue items wrong": sum(
+                catalog.get(item) != self.catalog.get(item) for item in catalog | self.catalog
+            ),
+            "erased users listed": sum(bool(own or on_topic.get(user)) for user, own in lists),
+        }
+
+    def _work(self):
+        with Store.open(self._settings) as self._store:
+            for number in itertools.count():
+                self._round(number)
+                if self._done.wait(_PAUSE_SECONDS):
+                    return
+
+    def _round(self, number):
+        """Erases the users of the round before, who have had time to reach a snapshot."""
+        alias, account = f"phone-{number}", f"member-{number}"
+        pairs = (alias, "1"), (account, "2"), (account, f"junk-{number}")
+        events = [(user, item, START + number) for user, item in pairs]
+        self._insist(lambda _: asyncio.run(self._send(events)))
+        self.events += events
+
+        self._journaled(lambda: links.link(self._store, alias, account))
+        self.aliases[alias] = account
+
+        edit = to_edit({"item": number % 7, "title": f"Round {number}", "hidden": number % 2})
+        removed = str((number + 3) % 7)
+        self._journaled(lambda: listings.change(self._store, [edit, removed], whole=True))
+        self.catalog[edit.item] = edit.onto(None)
+        self.catalog.pop(removed, None)
+
+        if number % 2:
+            self._forget(f"member-{number - 1}", f"phone-{number - 1}")
+        elif number % 8 == 2:
+            junk = f"junk-{number - 1}"
+            self._insist(lambda _: purge(self._store, self._settings, items=[junk]))
+            self.events = [event for event in self.events if event[1] != junk]
+
+    def _forget(self, *family):
+        def write(is_retry):  # An attempt that failed may have parted them, and says so.
+            for user in family if is_retry else family[:1]:
+                forget(self._store, self._settings, user)
+
+        self._insist(write)
+        self.events = [event for event in self.events if event[0] not in family]
+        self.forgotten += family
+        del self.aliases[family[1]]
+
+    def _journaled(self, write):
+        def both(_):
+            with open_journal(self._store, self._settings) as journal:
+                journal.write(write()[1])
+
+        self._insist(both)
+
+    def _insist(self, write):
+        for attempt in itertools.count():
+            try:
+                return write(attempt > 0)
+            except HeadraceError:
+                if attempt > _ATTEMPTS:
+                    raise
+                time.sleep(_PAUSE_SECONDS)
+
+    async def _send(self, events):
+        async with open_sender(self._settings.kafka_topic, self._settings) as sender:
+            await sender.send(records(self._frame(events)))
+
+    @staticmethod
+    def _frame(events):
+        return pl.DataFrame(events, schema=["user", "item", "timestamp"], orient="row")
