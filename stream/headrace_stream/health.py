@@ -5,14 +5,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
 
 import structlog
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from headrace.errors import HeadraceError
 from headrace.settings.worker import WorkerSettings
+from headrace_stream.status_port import StatusHandler, StatusServer
 
 log = structlog.get_logger()
 
@@ -47,12 +46,6 @@ class Health:
         return reasons + self.stalls()
 
 
-class _Server(ThreadingTCPServer):
-    """Unlike `HTTPServer`, it does not wait on DNS to learn its own name."""
-
-    allow_reuse_address = daemon_threads = True
-
-
 @contextmanager
 def serve_status(
     health: Health | None, registry: CollectorRegistry, settings: WorkerSettings
@@ -60,9 +53,7 @@ def serve_status(
     """Serves from threads of its own, so it answers while the worker is stuck. Gives the port."""
     checks = {"/healthz": health.stalls, "/readyz": health.obstacles} if health else {}
 
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
+    class Handler(StatusHandler):
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
@@ -93,12 +84,12 @@ def serve_status(
             server.shutdown()
 
 
-def _listen(handler: type[BaseHTTPRequestHandler], settings: WorkerSettings) -> _Server:
+def _listen(handler: type[StatusHandler], settings: WorkerSettings) -> StatusServer:
     host = settings.metrics_host
     ports = DEFAULT_PORTS if settings.metrics_port is None else [settings.metrics_port]
     for port in ports:
         try:
-            return _Server((host, port), handler)
+            return StatusServer((host, port), handler)
         except OSError as error:
             cause = error.strerror
             if error.errno != errno.EADDRINUSE:
