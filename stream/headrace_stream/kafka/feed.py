@@ -1,9 +1,10 @@
 """One member of the consumer group: records come in, finished offsets go back."""
 
 import asyncio
+from bisect import bisect
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from operator import attrgetter
+from itertools import accumulate
 from typing import NamedTuple
 
 import structlog
@@ -13,15 +14,19 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, OffsetOutOfRan
 from headrace.errors import Outage
 from headrace.settings import Settings
 from headrace_stream.kafka.connection import connection_options, kafka_errors
+from headrace_stream.kafka.unpacking import bound_unpacking, record_size
 from headrace_stream.overlap import BATCHES_IN_HAND
 
 log = structlog.get_logger()
 
 _COMMIT_SECONDS = 0.2
 _BYTES_AHEAD = 16_000_000
+_BATCH_BYTES = 2_000_000
+"""Parsed, JSON can take 25 times its size."""
 _PACE_SECONDS = 0.008
 _LAG_SECONDS, _PLACE_SECONDS = 5, 30
-_value_size = attrgetter("serialized_value_size")
+
+bound_unpacking()
 
 
 class Bounds(NamedTuple):
@@ -152,12 +157,16 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
         last = {at: await self._consumer.position(self._named(at)) for at in self.finished}
         records, self._waiting, self._waiting_bytes = self._waiting, [], 0
         self._room.set()
-        batches, stops, size = [], self.finished, self._settings.batch_size
-        while len(records) > size:
+        batches, stops = [], self.finished
+        while len(records) > (size := self._next_batch_size(records)):
             batch, records = records[:size], records[size:]
             stops = stops | {record.partition: record.offset + 1 for record in batch}
             batches.append(Fetched(batch, stops))
         return [*batches, Fetched(records, last)]
+
+    def _next_batch_size(self, records: list[ConsumerRecord]) -> int:
+        ends = list(accumulate(map(record_size, records[: self._settings.batch_size])))
+        return max(bisect(ends, _BATCH_BYTES), 1)
 
     async def keep_fetching(self) -> None:
         while True:
@@ -180,7 +189,7 @@ class Feed(ConsumerRebalanceListener):  # type: ignore[misc]
                 raise
             for records in fetched.values():
                 self._waiting += records
-                self._waiting_bytes += sum(map(_value_size, records))
+                self._waiting_bytes += sum(map(record_size, records))
                 self._news.set()
 
     def _room_left(self) -> int:

@@ -1,0 +1,160 @@
+"""Reading Kafka's compressed batches in bounded memory.
+
+aiokafka unpacks a batch whole, and bounds a fetch only by its number of records. A broker limits
+just the packed size, and 13 kB of zstd can hold 300 MB. aiokafka has no hook for either, so
+`bound_unpacking` replaces two classes of its fetcher.
+"""
+
+import gzip
+import io
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import cramjam
+import lz4.frame
+import numpy as np
+import zstandard
+from aiokafka import ConsumerRecord
+from aiokafka.consumer import fetcher
+from aiokafka.errors import CorruptRecordException
+from aiokafka.record.default_records import DefaultRecordBatch
+from aiokafka.record.memory_records import MemoryRecords
+
+from headrace.events.values import MAX_RECORD_BYTES
+
+_STEP_BYTES = 1 << 20
+
+# Places in a batch of format 2: https://kafka.apache.org/documentation/#recordbatch
+_LENGTH, _MAGIC, _FLAGS, _RECORDS = 8, 16, 22, 61
+_TIMES_AND_COUNT = struct.Struct(">27xqq14xi")
+_CODEC_BITS, _APPEND_TIME_BIT = 0b111, 0b1000
+_GZIP, _LZ4, _ZSTD = 1, 3, 4
+"""Snappy is left to aiokafka: it grows 22-fold at most."""
+
+_AT_ONCE = {_GZIP: cramjam.gzip, _LZ4: cramjam.lz4, _ZSTD: cramjam.zstd}
+_STREAMS: dict[int, Callable[[io.BytesIO], Any]] = {
+    _GZIP: gzip.open,
+    _LZ4: lz4.frame.open,
+    _ZSTD: lambda packed: io.BufferedReader(zstandard.open(packed)),
+}
+
+
+def bound_unpacking() -> None:
+    fetcher.MemoryRecords, fetcher.FetchResult = _Batches, _FetchResult
+
+
+def record_size(record: ConsumerRecord) -> int:
+    size: int = record.serialized_key_size + record.serialized_value_size
+    return size
+
+
+class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
+    _partition_records: Any
+
+    def getall(self, max_records: int | None = None) -> list[ConsumerRecord]:
+        """Stops at a number of bytes too. The next call goes on from there."""
+        if not (self.check_assignment(self._topic_partition) and self.has_more()):
+            return []
+        records, size = [], 0
+        for record in self._partition_records:
+            record.headers = ()  # Nothing reads them, and they can be of any size.
+            records.append(record)
+            size += record_size(record)
+            if size >= _STEP_BYTES or len(records) == max_records:
+                self._update_position()
+                return records
+        self._update_position()
+        self._partition_records = None
+        return records
+
+
+class _Batches:
+    """One partition's part of a fetch."""
+
+    def __init__(self, content: bytes) -> None:
+        self._batches = batches = MemoryRecords(content)
+        self.has_next, self.size_in_bytes = batches.has_next, batches.size_in_bytes
+        self._rest = memoryview(content)
+
+    def next_batch(self) -> Any:
+        batch = self._batches.next_batch()
+        end = _LENGTH + 4 + int.from_bytes(self._rest[_LENGTH : _LENGTH + 4])
+        content, self._rest = self._rest[:end], self._rest[end:]
+        is_packed = content[_MAGIC] == 2 and content[_FLAGS] & _CODEC_BITS in _STREAMS
+        return _PackedBatch(batch, content) if is_packed else batch
+
+
+class _PackedBatch:
+    """aiokafka's batch in all but its records."""
+
+    def __init__(self, batch: Any, content: memoryview) -> None:
+        self._batch, self._head, self._packed = batch, content[:_RECORDS], content[_RECORDS:]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        if (plain := self._unpacked_if_small()) is None:
+            return self._one_by_one()
+        head = bytearray(self._head)
+        head[_FLAGS] &= ~_CODEC_BITS
+        batch: Iterable[Any] = DefaultRecordBatch(b"".join([head, plain]))
+        return iter(batch)
+
+    def _unpacked_if_small(self) -> bytes | None:
+        """As nearly every batch is. aiokafka's parser is many times faster than `_one_by_one`."""
+        codec = self._head[_FLAGS] & _CODEC_BITS
+        room = np.empty(_STEP_BYTES, np.uint8)
+        with suppress(cramjam.DecompressionError):
+            if (size := _AT_ONCE[codec].decompress_into(self._packed, room)) < len(room):
+                return room[:size].tobytes()
+        return None
+
+    def _one_by_one(self) -> Iterator["_Record"]:
+        first_time, last_time, count = _TIMES_AND_COUNT.unpack(self._head)
+        appended = bool(self._head[_FLAGS] & _APPEND_TIME_BIT)
+        with _STREAMS[self._head[_FLAGS] & _CODEC_BITS](io.BytesIO(self._packed)) as stream:
+            for _ in range(count):
+                end = _varint(stream) + stream.tell()
+                stream.read(1)  # Attributes, which no record uses.
+                time, offset = first_time + _varint(stream), self.base_offset + _varint(stream)
+                key, value = _field(stream), _field(stream)
+                _skip(stream, end - stream.tell())
+                yield _Record(offset, last_time if appended else time, int(appended), key, value)
+
+
+class _Record(NamedTuple):
+    offset: int
+    timestamp: int
+    timestamp_type: int
+    key: bytes | None
+    value: bytes | None
+    checksum: None = None
+    headers: tuple[()] = ()
+
+
+def _field(stream: io.BufferedIOBase) -> bytes | None:
+    """Of one too long to be a record, only enough is kept to refuse it."""
+    if (size := _varint(stream)) < 0:
+        return None
+    kept = stream.read(min(size, MAX_RECORD_BYTES + 1))
+    _skip(stream, size - len(kept))
+    return kept
+
+
+def _skip(stream: io.BufferedIOBase, size: int) -> None:
+    for left in range(size, 0, -_STEP_BYTES):
+        stream.read(min(left, _STEP_BYTES))
+
+
+def _varint(stream: io.BufferedIOBase) -> int:
+    """Seven bits a byte, lowest first, with the sign in the lowest bit."""
+    number = shift = 0
+    while byte := stream.read(1):
+        number |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return (number >> 1) ^ -(number & 1)
+        shift += 7
+    raise CorruptRecordException("a batch ends within a record")
