@@ -5,18 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from headrace.events.batch import Events
 from headrace.events.decoding import Refusal
 from headrace.events.files import read_events
 from headrace.events.skips import Skips
+from headrace.model.weights import are_unknown, type_counts
 from headrace.settings import Settings
 from headrace.store.forgetting import Requests
 from headrace.store.store import Store
 from headrace_batch.rating_census import RatingCensus, rating_census
-
-_REFUSALS_KEPT = 100
 
 
 @dataclass(slots=True)
@@ -42,7 +39,7 @@ def import_file(
 ) -> ImportReport:
     """Safe to run again, whole or after a failure. Calls `on_progress(rows done, rows in all)`."""
     file = read_events(path, settings)
-    events, refused = file.in_time_order(), len(file.refusals)
+    events, refused = file.in_time_order(), file.refused
     forgotten = Requests(events).users
     # All at once: the cost in Redis is for each visit to a user.
     stored = store.histories.load(
@@ -55,7 +52,7 @@ def import_file(
         stored=stored,
         duplicates=len(kept) - stored,
         refused=refused,
-        refusals=file.refusals[:_REFUSALS_KEPT],
+        refusals=file.refusals,
         skips=file.skips,
         forgotten=forgotten,
         unknown_types=unknown_types(kept, settings),
@@ -64,6 +61,4 @@ def import_file(
 
 
 def unknown_types(events: Events, settings: Settings) -> Counter[str]:
-    keys, counts = np.unique(events.kind, return_counts=True)
-    found = zip(map(events.names.__getitem__, keys.tolist()), counts.tolist(), strict=True)
-    return Counter({kind: count for kind, count in found if kind not in settings.weights})
+    return type_counts(events.kind[are_unknown(events.kind, settings)], events.names)

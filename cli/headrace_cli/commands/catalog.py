@@ -37,8 +37,8 @@ def catalog(
     from headrace_cli.terminal import say, show_table
     from headrace_stream.journal import open_journal
 
-    edits, lines, refusals = read_listings(file, settings, item_column)
-    told = f"{file}: {len(edits):,} rows read, {len(refusals):,} refused"
+    edits, lines, refused, refusals = read_listings(file, settings, item_column)
+    told = f"{file}: {len(edits):,} rows read, {refused:,} refused"
     if dry_run:
         show_table(map(_as_row, lines[:FIRST_ROWS], edits), _FIELDS)
         say(f"{told}; nothing was written")
@@ -48,7 +48,7 @@ def catalog(
             changed, entries = listings.change(store, edits, whole=False)
             journal.write(entries)
             say(f"{told}; {changed:,} items changed, {store.catalog.size():,} in the catalogue")
-    warn_of_refusals(file, len(refusals), refusals)
+    warn_of_refusals(file, refused, refusals)
     if refusals:
         raise typer.Exit(ROWS_REFUSED)
 

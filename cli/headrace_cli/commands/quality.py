@@ -145,8 +145,8 @@ def _read_catalog(file: Path, settings: "Settings") -> "Catalog":
     from headrace.model.catalog import Catalog
     from headrace_cli.reports import warn_of_refusals
 
-    edits, _, refusals = read_listings(file, settings)
-    warn_of_refusals(file, len(refusals), refusals)
+    edits, _, refused, refusals = read_listings(file, settings)
+    warn_of_refusals(file, refused, refusals)
     catalog = Catalog()
     catalog.update(edit.onto(catalog.get(edit.item)) for edit in edits)
     return catalog

@@ -12,7 +12,9 @@ from headrace.errors import HeadraceError
 from headrace.events.faults import Reading
 from headrace.events.values import MAX_RECORD_BYTES
 
-BLOCK_CHARACTERS = 16 << 20
+BLOCK_CHARACTERS = 4 << 20
+BLOCK_LINES = 100_000
+"""A bad row takes some 600 bytes, however short it is."""
 MAX_GROWTH = 500
 _FREE_GROWTH_BYTES = 8 << 20
 
@@ -66,12 +68,20 @@ def text_blocks(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
     """Blocks of whole lines, each with its first line's number. Every line ends in LF."""
     line = 1
     with open_text(path, encoding) as text:
-        while block := text.read(BLOCK_CHARACTERS):
+        while block := _start_of_block(text):
             block += _rest_of_line(text)
             block += _rest_of_quote(text) if block.count('"') % 2 else ""
             block = block.removeprefix("\ufeff") if line == 1 else block
             yield line, block if block.endswith("\n") else block + "\n"
             line += block.count("\n")
+
+
+def _start_of_block(text: io.TextIOWrapper) -> str:
+    parts, room, lines = [], BLOCK_CHARACTERS, 0
+    while lines < BLOCK_LINES and (part := text.read(min(room, BLOCK_LINES))):
+        parts.append(part)
+        room, lines = room - len(part), lines + part.count("\n")
+    return "".join(parts)
 
 
 def _rest_of_line(text: io.TextIOWrapper) -> str:

@@ -6,11 +6,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Literal
 
-import msgspec
 import polars as pl
 
 from headrace.errors import HeadraceError
-from headrace.events.blocks import as_bytes, open_bytes, open_text, text_blocks
+from headrace.events.blocks import as_bytes, open_bytes, text_blocks
 from headrace.events.presets.snowplow import is_plainly_tsv, is_tsv
 from headrace.settings.events import EventSettings
 
@@ -63,18 +62,12 @@ def json_lines(first: int, text: str) -> tuple[list[bytes], list[int]]:
     return list(filter(bytes.strip, lines)), numbers
 
 
-def json_values(path: Path, settings: EventSettings) -> list[bytes]:
-    """Those of an array, or the file's one object."""
-    with open_text(path, settings.encoding) as text:
-        content = as_bytes(text.read().removeprefix("\ufeff"))
-    if content.lstrip().startswith(b"{"):
-        content = b"[" + content + b"]"
-    try:
-        return list(map(bytes, msgspec.json.decode(content, type=list[msgspec.Raw])))
-    except (msgspec.DecodeError, RecursionError) as error:
+def check_rows(path: Path, rows: int) -> None:
+    """Gzipped logs take some 5 to 10 bytes a row. Far fewer would let a small file fill memory."""
+    if rows > _FREE_ROWS and rows > path.stat().st_size:
         raise HeadraceError(
-            f"{path} is neither JSON Lines nor one whole JSON value: {error}"
-        ) from None
+            f"{path} unpacks to more rows than it has bytes; if that is right, unpack it first"
+        )
 
 
 def parquet_frames(path: Path, step: int) -> Iterator[tuple[int, pl.DataFrame]]:

@@ -5,7 +5,9 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
+from sys import intern
 
 import numpy as np
 import polars as pl
@@ -13,10 +15,10 @@ from xxhash import xxh3_64
 
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events, Refusal
-from headrace.events.blocks import open_bytes
+from headrace.events.blocks import Block, open_bytes
 from headrace.events.formats import file_blocks
 from headrace.events.identity import WRITTEN_PATTERN
-from headrace.events.skips import FIRST_ROWS, Skips
+from headrace.events.skips import FIRST_ROWS, REFUSALS_KEPT, Skips
 from headrace.events.timeless import place_timeless
 from headrace.events.times import NO_TIME
 from headrace.events.types import respell
@@ -28,26 +30,27 @@ _DISGUISED_DATES = (
     ("spreadsheet", 36_526 * 10**6, 73_051 * 10**6),
     ("%Y%m%d (or %Y%m%d%H%M%S)", 19_900_101 * 10**6, 21_000_101 * 10**6),
 )
+_RAW_BYTES_KEPT = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class EventFile:
-    """A file's events in the file's order, and its refused rows by line number."""
+    """A file's events in the file's order, and what became of its other rows."""
 
     events: Events
+    refused: int
     refusals: list[Refusal]
+    """The first of those, by line number, with the start of their bytes."""
     skips: Skips
     first_lines: list[int]
     """The line of each event of the first rows."""
-
-    @property
-    def refused(self) -> int:
-        return len(self.refusals)
+    path: Path
+    settings: EventSettings
 
     @property
     def total(self) -> int:
         """The number of events and refused rows."""
-        return len(self.events) + len(self.refusals)
+        return len(self.events) + self.refused
 
     def in_time_order(self) -> Events:
         time = self.events.time
@@ -55,10 +58,19 @@ class EventFile:
         return self.events if ordered else self.events.take(np.argsort(time, kind="stable"))
 
     def chunks(self, size: int) -> Iterator[tuple[Events, list[Refusal]]]:
-        """The events in time order, `size` at a time. The refusals come with the first chunk."""
+        """Every refusal, and then the events in time order, at most `size` at a time."""
         order = np.argsort(self.events.time, kind="stable")
-        for start in range(0, max(len(order), bool(self.refusals)), size):
-            yield self.events.take(order[start : start + size]), [] if start else self.refusals
+        for refusals in self.all_refusals():
+            for start in range(0, len(refusals), size):
+                yield self.events.take(order[:0]), refusals[start : start + size]
+        for start in range(0, len(order), size):
+            yield self.events.take(order[start : start + size]), []
+
+    def all_refusals(self) -> Iterator[list[Refusal]]:
+        """Whole, a block at a time. The file is read again, since they may not fit in memory."""
+        with reading(self.path):
+            for block in file_blocks(self.path, self.settings) if self.refused else ():
+                yield list(_refusals(block))
 
 
 class _Doubt(HeadraceError):
@@ -96,28 +108,36 @@ def _read_settling_doubts(path: Path, settings: EventSettings) -> EventFile:
             _read_settling_doubts(path, settings.model_copy(update={doubt.cause.setting: choice}))
             for choice in doubt.cause.choices
         ]
-        first, second = ({refusal.position for refusal in each.refusals} for each in readings)
-        if first < second or second < first:
-            return readings[second < first]
+        fewer, more = sorted(readings, key=lambda each: each.refused)
+        own, others = (
+            (refusal.position for some in each.all_refusals() for refusal in some)
+            for each in (fewer, more)
+        )
+        if fewer.refused < more.refused and all(line in others for line in own):  # Both ascend.
+            return fewer
         raise
 
 
 def _read(path: Path, settings: EventSettings) -> EventFile:
-    batches, places, refusals, rows = [], [], [], 0
-    skips, first_lines = Skips(), list[int]()
-    for (events, faults, origins), lines, raw in file_blocks(path, settings):
-        for row, fault in sorted(faults.items()):
-            if fault.doubt:
+    batches, places, refusals, refused, rows = [], [], list[Refusal](), 0, 0
+    skips, first_lines, names = Skips(), list[int](), dict[int, str]()
+    for block in file_blocks(path, settings):
+        (events, faults, origins), lines, _ = block
+        for row in sorted(faults):
+            if (fault := faults[row]).doubt:
                 raise _Doubt(f"{path}, line {lines[row]}: {fault.reason}", fault.doubt)
             if fault.skipped:
                 skips.add(int(lines[row]), fault.reason)
             else:
-                refusals.append(Refusal(int(lines[row]), raw(row), fault.reason, fault.user))
-        batches.append(events)
+                refused += 1
+        for refusal in islice(_refusals(block), REFUSALS_KEPT - len(refusals)):
+            refusals.append(refusal._replace(raw=refusal.raw[:_RAW_BYTES_KEPT]))
+        names |= events.names  # Ids recur from block to block, and are kept once.
+        batches.append(replace(events, users=list(map(intern, events.users)), names={}))
         places.append(rows + origins)
         first_lines += [int(lines[row]) for row in origins[places[-1] < FIRST_ROWS]]
         rows += len(lines)
-    events = Events.join(batches)
+    events = replace(Events.join(batches), names=names)
     if settings.time_format == "auto":
         _check_dates_are_not_disguised(path, events)
     if (undated := events.time == NO_TIME).any():
@@ -126,7 +146,13 @@ def _read(path: Path, settings: EventSettings) -> EventFile:
     respell(events, settings)
     if skips and not (len(events) or refusals or settings.preset):
         raise HeadraceError(f"no row of {path} has an item; name its field with --item-column")
-    return EventFile(events, refusals, skips, first_lines)
+    return EventFile(events, refused, refusals, skips, first_lines, path, settings)
+
+
+def _refusals(block: Block) -> Iterator[Refusal]:
+    for row, fault in sorted(block.reading.faults.items()):
+        if not fault.skipped:
+            yield Refusal(int(block.lines[row]), block.raw(row), fault.reason, fault.user)
 
 
 def _check_dates_are_not_disguised(path: Path, events: Events) -> None:

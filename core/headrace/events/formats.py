@@ -9,9 +9,10 @@ import polars as pl
 
 from headrace.errors import HeadraceError
 from headrace.events.blocks import Block, as_bytes
-from headrace.events.containers import json_lines, json_values, parquet_frames, sniff
+from headrace.events.containers import check_rows, json_lines, parquet_frames, sniff
 from headrace.events.delimited import csv_blocks
 from headrace.events.fields import check_time_is_not_missed, chosen_fields
+from headrace.events.json_arrays import array_values
 from headrace.events.json_tables import regular_table
 from headrace.events.parsing import parse_records
 from headrace.events.presets import preset_advice
@@ -21,7 +22,7 @@ from headrace.events.tables import flat_columns, read_table
 from headrace.events.times import NO_TIME
 from headrace.settings.events import EventSettings
 
-_PARQUET_ROWS = 500_000
+_PARQUET_ROWS = 250_000
 _VENDOR_ROWS = 20_000  # These become Python objects.
 
 
@@ -31,10 +32,18 @@ def file_blocks(path: Path, settings: EventSettings) -> Iterator[Block]:
         frames = parquet_frames(path, _VENDOR_ROWS if settings.preset else _PARQUET_ROWS)
         return (_table_block(source, frame, start, settings) for start, frame in frames)
     if form == "json":
-        payloads = json_values(path, settings)
-        return iter([_json_block(source, payloads, range(1, len(payloads) + 1), settings)])
+        values = array_values(path, settings.encoding)
+        return _counted(path, (_json_block(source, *some, settings) for some in values))
     readers = {"snowplow": _snowplow_blocks, "json lines": _json_lines_blocks, "csv": csv_blocks}
-    return readers[form](source, blocks, settings)
+    return _counted(path, readers[form](source, blocks, settings))
+
+
+def _counted(path: Path, blocks: Iterator[Block]) -> Iterator[Block]:
+    rows = 0
+    for block in blocks:
+        rows += len(block.lines)
+        check_rows(path, rows)
+        yield block
 
 
 def _json_lines_blocks(

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 from headrace.errors import HeadraceError
 from headrace.events.batch import Refusal
-from headrace.events.containers import TextBlocks, json_lines, json_values, parquet_frames, sniff
+from headrace.events.containers import TextBlocks, check_rows, json_lines, parquet_frames, sniff
 from headrace.events.delimited import misshapen, split_rows
 from headrace.events.faults import Fault
 from headrace.events.fields import advice
 from headrace.events.files import reading
 from headrace.events.header import Header, header_candidates
+from headrace.events.json_arrays import array_values
 from headrace.events.listings import BadField, Edit, listing_roles, to_edit
 from headrace.events.parsing import parse_records
 from headrace.events.presets.preset import Record
+from headrace.events.skips import REFUSALS_KEPT
 from headrace.events.values import is_absent
 from headrace.settings.events import EventSettings
 
@@ -31,25 +33,38 @@ class ListingFile(NamedTuple):
     edits: list[Edit]
     lines: list[int]
     """The line of each."""
+    refused: int
     refusals: list[Refusal]
+    """The first of those."""
 
 
 def read_listings(
     path: Path, settings: EventSettings, item_field: str | None = None
 ) -> ListingFile:
     """Reads the whole file. A bad row is a refusal; a file that cannot be read is an error."""
-    file = ListingFile([], [], [])
+    edits, lines, refused, refusals = [], [], 0, []
+    latest: dict[str, Edit] = {}
     with reading(path):
-        for line, row in _rows(path, settings, item_field):
-            try:
-                if isinstance(row, Fault):
-                    file.refusals.append(Refusal(line, b"", row.reason))
-                elif not all(map(is_absent, row.values())):
-                    file.edits.append(to_edit(row, settings, item_field))
-                    file.lines.append(line)
-            except BadField as error:
-                file.refusals.append(Refusal(line, b"", str(error)))
-    return file
+        for count, (line, row) in enumerate(_rows(path, settings, item_field), 1):
+            check_rows(path, count)
+            edit = row if isinstance(row, Fault) else _edit(row, settings, item_field)
+            if isinstance(edit, Fault):
+                refused += 1
+                if refused <= REFUSALS_KEPT:
+                    refusals.append(Refusal(line, b"", edit.reason))
+            elif edit:
+                if latest.get(edit.item) != edit:  # A repeated row takes no more memory.
+                    latest[edit.item] = edit
+                edits.append(latest[edit.item])
+                lines.append(line)
+    return ListingFile(edits, lines, refused, refusals)
+
+
+def _edit(row: Record, settings: EventSettings, item_field: str | None) -> Edit | Fault | None:
+    try:
+        return None if all(map(is_absent, row.values())) else to_edit(row, settings, item_field)
+    except BadField as error:
+        return Fault(str(error))
 
 
 def _rows(path: Path, settings: EventSettings, item_field: str | None) -> _Rows:
@@ -59,8 +74,8 @@ def _rows(path: Path, settings: EventSettings, item_field: str | None) -> _Rows:
             _check_columns(path, frame.columns, item_field)
             yield from enumerate(frame.iter_rows(named=True), start + 1)
     elif form == "json":
-        payloads = json_values(path, settings)
-        yield from _parsed(payloads, range(1, len(payloads) + 1))
+        for payloads, numbers in array_values(path, settings.encoding):
+            yield from _parsed(payloads, numbers)
     elif form == "json lines":
         for first, text in blocks:
             yield from _parsed(*json_lines(first, text))

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 FIRST_ROWS = 10
 """How many records a dry run shows."""
+REFUSALS_KEPT = 100
+_TYPES_NAMED = 1000
 
 
 @dataclass(slots=True)
@@ -17,6 +19,8 @@ class Skips:
         return self.by_type.total()
 
     def add(self, line: int, kind: str) -> None:
+        if kind not in self.by_type and len(self.by_type) >= _TYPES_NAMED:
+            kind = "(other types)"
         if kind not in self.by_type or len(self.lines) < FIRST_ROWS:
             self.lines[line] = kind
         self.by_type[kind] += 1
