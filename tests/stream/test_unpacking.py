@@ -4,6 +4,7 @@ import asyncio
 import json
 import resource
 import struct
+import subprocess
 import sys
 from pathlib import Path
 
@@ -70,6 +71,13 @@ def test_a_worker_with_300_mb_to_spare_gets_past_batches_that_unpack_to_more(sit
         )
     assert worker.poll() is None, worker.log.read_text()[-3000:]
     site.audit()
+
+
+def test_a_dry_run_of_a_topic_unpacks_in_the_same_way():
+    script = (
+        "import headrace_stream.peeking, aiokafka.consumer.fetcher as f; print(f.MemoryRecords)"
+    )
+    assert unpacking.__name__ in subprocess.check_output([sys.executable, "-c", script], text=True)
 
 
 @pytest.mark.parametrize("codec", [1, 3, 4], ids=["gzip", "lz4", "zstd"])

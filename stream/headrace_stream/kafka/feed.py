@@ -14,7 +14,7 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, OffsetOutOfRan
 from headrace.errors import Outage
 from headrace.settings import Settings
 from headrace_stream.kafka.connection import connection_options, kafka_errors
-from headrace_stream.kafka.unpacking import bound_unpacking, record_size
+from headrace_stream.kafka.unpacking import record_size
 from headrace_stream.overlap import BATCHES_IN_HAND
 
 log = structlog.get_logger()
@@ -25,8 +25,6 @@ _BATCH_BYTES = 2_000_000
 """Parsed, JSON can take 25 times its size."""
 _PACE_SECONDS = 0.008
 _LAG_SECONDS, _PLACE_SECONDS = 5, 30
-
-bound_unpacking()
 
 
 class Bounds(NamedTuple):
