@@ -11,6 +11,7 @@ from headrace.store import purging
 from headrace.store.forgetting import Forgotten
 from headrace.store.journal import erasures, links
 from headrace.store.journal.entries import Entry
+from headrace.store.links import find_families
 from headrace.store.marks import ALWAYS, NEVER, Filter, pseudonym
 from headrace.store.store import Store
 from headrace.store.unlisting import unlist
@@ -34,7 +35,10 @@ def forget(store: Store, settings: Settings, user: str) -> Forgotten:
 
 
 def forget_entries(store: Store, users: Sequence[str]) -> list[Entry]:
-    return erasures.mark_entries(store, users) + links.withdrawals(users)
+    with store.server.session() as session:
+        linked_anew = find_families(session, store.server.keys, users)
+    parted = (user for user in users if user not in linked_anew)
+    return erasures.mark_entries(store, users) + links.withdrawals(parted)
 
 
 def send_tombstones(

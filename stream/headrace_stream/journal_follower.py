@@ -15,9 +15,8 @@ from headrace.store.workers import Workers
 from headrace_stream.erasing import forget_entries
 from headrace_stream.journal import Journal
 from headrace_stream.kafka.journal_topic import JournalTopic
-from headrace_stream.membership import enrol, refuse_shared_group
 
-_FOLLOW_SECONDS, _GROUP_SECONDS, _LAST_SEND_SECONDS = 1, 10, 5
+_FOLLOW_SECONDS, _LAST_SEND_SECONDS = 1, 5
 _ENTRIES_A_SEND = 10_000
 
 
@@ -35,25 +34,12 @@ class JournalFollower(Journal):
         try:
             while True:
                 with suppress(Outage, Rewound):
-                    await enrol(self._store, self._settings)
                     await self.catch_up()
                 await asyncio.sleep(_FOLLOW_SECONDS)
         finally:
             if self.forgotten:
                 with suppress(HeadraceError, TimeoutError):
                     await asyncio.wait_for(self.catch_up(), _LAST_SEND_SECONDS)
-
-    async def join_group(self) -> None:
-        """Returns once the worker may."""
-        await enrol(self._store, self._settings)
-        await refuse_shared_group(self._store, self._settings)
-
-    async def keep_checking_group(self) -> None:
-        """Two stores' workers may have joined at the same moment."""
-        while True:
-            await asyncio.sleep(_GROUP_SECONDS)
-            with suppress(Outage):
-                await refuse_shared_group(self._store, self._settings)
 
     async def _catch_up(self, topic: JournalTopic) -> None:
         await super()._catch_up(topic)

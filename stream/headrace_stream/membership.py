@@ -6,19 +6,23 @@ to this Redis is therefore another store's.
 
 import asyncio
 import time
-from contextlib import closing
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from functools import partial
 
 import structlog
 
-from headrace.errors import HeadraceError
+from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace.store.workers import Workers
 from headrace_stream.kafka.connection import client_name
 from headrace_stream.kafka.topics import Topics
+from headrace_stream.racing import first_of
 
 log = structlog.get_logger()
 
+_ENROL_SECONDS, _CHECK_SECONDS = 1, 10
 GRACE_SECONDS = 10
 """After Redis is lost, a worker enrols again within this. A dead one leaves with its session."""
 
@@ -46,4 +50,20 @@ async def refuse_shared_group(store: Store, settings: Settings) -> None:
 
 
 async def enrol(store: Store, settings: Settings) -> None:
+    """Returns once the worker may join the group."""
     await asyncio.to_thread(Workers(store.server).enrol, client_name(settings))
+    await refuse_shared_group(store, settings)
+
+
+async def stay_enrolled(store: Store, settings: Settings) -> None:
+    """Redis may lose the name, and two stores' workers may have joined at the same moment."""
+    renew = partial(asyncio.to_thread, Workers(store.server).enrol, client_name(settings))
+    check = partial(refuse_shared_group, store, settings)
+    await first_of(_every(_ENROL_SECONDS, renew), _every(_CHECK_SECONDS, check))
+
+
+async def _every(seconds: float, job: Callable[[], Awaitable[None]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        with suppress(Outage):
+            await job()

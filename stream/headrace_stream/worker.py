@@ -21,6 +21,7 @@ from headrace_stream.journal_follower import JournalFollower
 from headrace_stream.kafka.sending import open_sender
 from headrace_stream.kafka.topics import Topic, Topics
 from headrace_stream.list_topic import ListTopic
+from headrace_stream.membership import enrol, stay_enrolled
 from headrace_stream.metrics import Metrics
 from headrace_stream.racing import first_of, wind_up
 from headrace_stream.step import Step
@@ -70,7 +71,6 @@ class Worker:
         stack.enter_context(self.metrics.syncing(store))
         journal = JournalFollower(store, settings)
         stack.push_async_callback(journal.close)
-        await self._patiently(journal.join_group)
         announce = None
         if name := settings.kafka_list_topic:
             sender = await self._patiently(
@@ -81,6 +81,7 @@ class Worker:
             call, lambda: Step(store, settings, tally, announce=announce, observer=self.metrics)
         )
         stack.push_async_callback(call, step.close)
+        await self._patiently(enrol, store, settings)
         gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
 
         async def stay() -> None:
@@ -96,7 +97,7 @@ class Worker:
 
         items = settings.kafka_catalog_topic
         catalog = [CatalogTopic(store, settings, items, journal).run()] if items else []
-        await first_of(consume_events(), journal.keep_checking_group(), *catalog)
+        await first_of(consume_events(), stay_enrolled(store, settings), *catalog)
 
     async def _wait_for_topic(self, topics: Topics) -> Topic:
         name, told = self._settings.kafka_topic, False
