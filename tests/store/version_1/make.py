@@ -1,11 +1,12 @@
 """Writes the store in this folder: `python tests/store/version_1/make.py`.
 
-Every later version must open it, so once format 1 is released it is never written again.
+It runs at commit eaf919c, which released format 1, and is never run again.
 """
 
 import gzip
 import json
 from base64 import b64encode
+from itertools import chain
 from pathlib import Path
 
 import redis
@@ -91,7 +92,7 @@ def commands(client, key):
             members = client.zrange(key, 0, -1, withscores=True)
             return [[b"ZADD", b"%d" % score, member] for member, score in members]
         case b"stream":
-            return [[b"XADD", at, *entry.popitem()] for at, entry in client.xrange(key)]
+            return [[b"XADD", at, *chain(*entry.items())] for at, entry in client.xrange(key)]
     raise NotImplementedError(key)
 
 
