@@ -10,6 +10,7 @@ import structlog
 from msgspec.structs import replace
 
 from headrace.errors import HeadraceError, Outage
+from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.model.ratings.items import HIGH, LOW
 from headrace.model.replay import Replay
@@ -68,18 +69,24 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
 
 
 def _take_turn(store: Store, settings: Settings, turn: Turn, force: bool) -> Generation:
-    work = partial(_fit_and_promote, store, settings, turn, force)
+    catalog = load_catalog(store.catalog)
+    work = partial(_fit_and_promote, store, settings, turn, force, catalog)
     if settings.dask_address:
-        generation: Generation = cluster_module().on_cluster(work, settings, turn.cut)
+        generation: Generation = cluster_module().on_cluster(work, settings, turn.cut, catalog)
         return generation
-    return work(Replay(Engine(settings), *store.histories.everything(until=turn.cut)))
+    return work(Replay.of(settings, *store.histories.everything(until=turn.cut), catalog))
 
 
 def _fit_and_promote(
-    store: Store, settings: Settings, turn: Turn, force: bool, replay: Timeline
+    store: Store,
+    settings: Settings,
+    turn: Turn,
+    force: bool,
+    catalog: Catalog | None,
+    replay: Timeline,
 ) -> Generation:
     """The replay is done with before anything is written, so a cluster may start this again."""
-    trial, counts = Trial.run(replay, load_catalog(store.catalog)), census(replay)
+    trial, counts = Trial.run(replay, catalog), census(replay)
     fault = types_fault(store.server, replay)
     if not trial.engine.names:
         mend = "" if counts.events else "; import some, or check redis_url and key_prefix"

@@ -221,6 +221,13 @@ groups:
           summary: The share of events from users never seen before has doubled.
           runbook: docs/runbook.md#headraceunknownusers
 
+      - alert: HeadraceItemSurge
+        expr: max(max_over_time(headrace_surge_people[10m])) >= 20
+        labels: { severity: warning }
+        annotations:
+          summary: Many people have suddenly met one old item, and they may be fake.
+          runbook: docs/runbook.md#headraceitemsurge
+
       - record: headrace:personal_lists:ratio
         expr: |
           1 - max by (stage) (headrace_cold_start_ratio)

@@ -4,10 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from headrace.errors import HeadraceError, Outage
 from headrace.names import name_key
 from headrace.settings import Settings
 from headrace.store import purging
+from headrace.store.following import Follower
 from headrace.store.forgetting import Forgotten
 from headrace.store.journal import erasures, links
 from headrace.store.journal.entries import Entry
@@ -87,12 +90,12 @@ def purge(
     if since >= until:
         raise HeadraceError("no event can match, since --since is not before --until; swap them")
     if dry_run:
-        return _counted(purging.purge(store.server, wanted, users, dry_run))
+        return _counted(purging.purge(store.server, settings, wanted, users, dry_run))
     with open_journal(store, settings) as journal, open_list_topic(store, settings) as topic:
         journal.catch_up()
 
         def steps() -> Iterator[dict[str, int]]:
-            for removed in purging.purge(store.server, wanted, users):
+            for removed in purging.purge(store.server, settings, wanted, users):
                 journal.write(erasures.mark_entries(store, [u for u in removed if removed[u]]))
                 if topic:
                     topic.mirror(list(removed), {})
@@ -101,10 +104,17 @@ def purge(
         with _on_one_redis(store):
             purged = _counted(steps())
             journal.write(list(erasures.unlisted_purges(store)))
-            for relisted in unlist(store, wanted.items):
+            for relisted in unlist(store, [*wanted.items, *_abandoned(store, settings)]):
                 if topic:
                     topic.mirror(relisted, {})
     return purged
+
+
+def _abandoned(store: Store, settings: Settings) -> list[int]:
+    """The ids that nobody has met any more, and that the catalogue lacks."""
+    engine = Follower.load(store, settings).engine
+    rows = np.flatnonzero(engine.live.trend.people[: len(engine.items)] == 0).tolist()
+    return [int(engine.items.keys[row]) for row in rows if row not in engine.stock.listings]
 
 
 def _counted(steps: Iterable[dict[str, int]]) -> Purged:

@@ -77,7 +77,7 @@ class Journal:
             await asyncio.to_thread(watermarks.reset, source, 0)
             done = None
         entries = await topic.read(done or 0, end)
-        recovery = Recovery(self._store, torn=done != highest)
+        recovery = Recovery(self._store, self._settings, torn=done != highest)
         await asyncio.to_thread(self._redo, recovery, entries)
         await topic.send(recovery.corrections)
         progress = Progress(source, {0: Span(done, end)})

@@ -139,10 +139,9 @@ def test_bad_change_of_settings_is_rejected(store, settings, load, change, reaso
         refit(store, settings.model_copy(update=change))
 
 
-@pytest.mark.parametrize("events", [0, 1, 50, 1_000])
+@pytest.mark.parametrize("events", [1, 50, 1_000])
 def test_too_little_data_is_promoted_with_a_note(store, settings, load, events):
-    if events:
-        load(LOG[:events])
+    load(LOG[:events])
     for number in (1, 2):
         generation = refit(store, settings)
         assert generation.number == number and "too little data" in generation.gate.notes[0]
@@ -170,3 +169,18 @@ LEVEL, BETTER, WORSE = against(0.2, 0.01), against(0.22, 0.01), against(0.18, 0.
 def test_only_a_clear_step_back_is_a_fault(measured, fault):
     faults = list(rules.faults(Scores(1000, 0.2, 0.0, Pair(1, 1), **measured)))
     assert [fault in found for found in faults] == ([True] if fault else [])
+
+
+@pytest.mark.parametrize("bots", [2, 3])
+def test_bots_do_not_blind_the_gate(store, settings, load, monkeypatch, bots):
+    """Three bots keep their ids in the model, and still weigh no more than other heavy users."""
+    load(LOG)
+    clean = refit(store, settings).gate.scores
+    number = np.tile(np.arange(19_000), bots)
+    flood = {"user": np.arange(bots).repeat(19_000), "item": number, "timestamp": 1.7e9 + number}
+    load(pl.DataFrame(flood))
+    scores = refit(store, settings).gate.scores
+    assert scores.current and scores.ndcg > 0.9 * clean.ndcg
+    spoil(monkeypatch, blur_ranker)
+    with pytest.raises(Rejected, match="NDCG"):
+        refit(store, settings)

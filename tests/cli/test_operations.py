@@ -21,6 +21,11 @@ def test_purge_forget_backup_and_restore(headrace, settings):
     assert "restored 1 histories" in headrace("restore", "saved", "--set", elsewhere).stdout
 
 
+def test_released_backup_gives_personal_lists_as_soon_as_it_is_restored(headrace):
+    headrace("restore", str(Path(__file__).parents[1] / "store/version_1/shop/backup"))
+    assert '"personal"' in headrace("recommend", "user-1", "--json").stdout
+
+
 def test_hostile_dead_letters_stay_text(headrace, settings):
     raw = b"\x1b[2J[bold]\xff\n" + b"x" * 999
     with Store.open(settings) as store:

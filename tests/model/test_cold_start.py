@@ -87,11 +87,11 @@ def test_the_bandit_turns_to_the_items_whose_showings_bring_events():
     trend, bandit = empty_trend(100), Bandit(0)
     bandit.grow(100)
     for row in range(100):
-        count_event(trend, row, 1.0, 0.0, True)
+        count_event(trend, row, 1.0, 0.0, True, True)
     bandit.arms(trend, 100, None)
     bandit.shown[:] = 30
-    count_event(trend, 7, 6.0, 0.0, True)
-    count_event(trend, 8, 60.0, 0.0, True)
+    for row in [7] * 6 + [8] * 60:
+        count_event(trend, row, 1.0, 0.0, True, True)
     draws = np.bincount(np.concatenate([bandit.arms(trend, 100, None) for _ in range(100)]))
     assert draws[7] > 90 > 3 * np.median(draws)
     assert draws[8] == 0

@@ -23,9 +23,15 @@ def test_the_context_is_the_distinct_liked_items_newest_first():
         *((5005, "bad", "dislike"), (5006, "other", "wave"), (5007, "next")),
     )
     assert len(lessons) == 7
-    last = lessons.columns.part(6, 7)
+    last = lessons.columns.part(slice(6, 7))
     assert [lessons.names[key] for key in last.context[0].tolist() if key] == ["a", "b", "old"]
     assert last.in_visit[0] == 2
+
+
+def test_impressions_neither_damp_a_click_nor_hide_the_clicks_before_it():
+    shown = [(second, "b", "impression") for second in range(2, 500)]
+    last = lessons_of((1, "a"), *shown, (500, "b")).columns.part(slice(1, 2))
+    assert (last.weight[0], last.first[0], np.count_nonzero(last.context)) == (1, True, 1)
 
 
 def test_repeats_count_less_and_less():

@@ -85,6 +85,7 @@ def test_a_list_is_filled_from_beyond_the_trending_items():
     recommender = Recommender()
     rare = [(f"once{n}", f"rare{n}") for n in range(700)]
     popular = [(user, f"hit{n}") for n in range(1500) for user in (f"a{n}", f"b{n}", "avid")]
+    recommender.update_catalog([{"item": item} for _, item in rare + popular])
     recommender.learn(frame(*rare, *popular))
     assert len(set(items(recommender, "stranger", 2000))) == 2000
     assert sorted(items(recommender, "avid", 1000)) == sorted(item for _, item in rare)
@@ -115,7 +116,7 @@ def test_one_users_repeats_count_for_less_than_a_few_other_users(shop):
     spam = [("bot", "spam")] * 5000
     shop.learn(frame(*((f"fan{n}", "hit") for n in range(4)), *spam, start=LATER))
     found = items(shop, "stranger", 20)
-    assert found.index("hit") < found.index("spam")
+    assert "hit" in found and "spam" not in found
 
 
 def test_learning_the_same_events_again_changes_nothing(shop):

@@ -20,23 +20,29 @@ def test_items_keep_their_rows_as_the_table_grows():
     assert (items.rows(keys + np.uint64(1)) == UNKNOWN).all()
 
 
-def test_trend_is_a_decayed_count_and_its_leaders_are_the_top():
+def test_trend_counts_the_people_who_were_followed_and_its_leaders_are_the_top():
     random = np.random.default_rng(0)
     rows, weights = random.integers(0, 600, 5000), random.uniform(0.1, 3, 5000)
     opens = random.random(5000) < 0.4
-    trend = trends.empty_trend(600)
-    for row, weight, opens_visit in zip(rows, weights, opens, strict=True):
-        trends.count_event(trend, row, weight, 0.0, bool(opens_visit))
+    trend, first = trends.empty_trend(600), random.random(5000) < 0.9
+    trend.followers[0] = trends.TINY_SITE
+    for row, weight, opens_visit, is_first in zip(rows, weights, opens, first, strict=True):
+        trends.count_event(trend, row, weight, 0.0, bool(opens_visit), bool(is_first))
+
+    followed = [(first[at + 1 :] & (rows[at + 1 :] == row)).sum() for at, row in enumerate(rows)]
+    people = weights.clip(max=1) * first * (np.array(followed) >= trends.PENDING)
+    assert trend.people.tolist() == np.bincount(rows, first).tolist()
 
     later = weights.sum() - weights.cumsum()
     for speed, half_life in enumerate(trends.HALF_LIVES):
-        counted = weights * (opens | (speed < trends.FIRST_OPENER))
+        counted = people * (opens | (speed < trends.FIRST_OPENER))
         expected = np.bincount(rows, counted * 2 ** (-later / half_life))
         found = [2 ** trends.log_count(trend, row, speed) for row in np.unique(rows)]
         assert found == pytest.approx(expected[np.unique(rows)], rel=1e-6, abs=1e-12)
         if speed in trends.LEADING_SPEEDS:
             leaders = trend.leaders[trends.LEADING_SPEEDS.index(speed)]
-            assert leaders.tolist() == np.argsort(-expected)[: trends.LEADERS].tolist()
+            best = np.argsort(-expected)[: min(np.count_nonzero(expected), trends.LEADERS)]
+            assert leaders[: len(best)].tolist() == best.tolist()
 
 
 def test_covisits_count_decayed_pairs_in_both_directions():

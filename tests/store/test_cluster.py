@@ -147,7 +147,7 @@ def test_backup_carries_a_store_to_a_cluster_and_back(spread, cluster, redis_url
         store.aliases.link("user 2", "user 3")
         store.catalog.write([Listing("tea")])
         store.histories.forget("user 5")
-        list(purge(store.server, Filter(), USERS[10:90]))
+        list(purge(store.server, Settings(), Filter(), USERS[10:90]))
         before = contents(store)
         back_up(store, tmp_path / "backup")
     for settings, buckets in zip(others, (64, 1), strict=True):

@@ -53,7 +53,7 @@ def publish(store, snapshot):
 
 
 def purged(store, **conditions):
-    return sum(sum(step.values()) for step in purge(store.server, Filter(**conditions)))
+    return sum(sum(step.values()) for step in purge(store.server, Settings(), Filter(**conditions)))
 
 
 @pytest.fixture(params=["append", "load"])
@@ -100,7 +100,7 @@ def test_no_key_or_value_holds_a_forgotten_id(store):
     events = batch([row("x", user=user)])
     publish(store, store.histories.append(events, None, [letter]))
     assert store.histories.forget(user) == (1, 1, ())
-    list(purge(store.server, Filter(users=frozenset([pseudonym(user)])), [user]))
+    list(purge(store.server, Settings(), Filter(users=frozenset([pseudonym(user)])), [user]))
     assert publish(store, store.histories.append(events, None, [letter])) == [False]
     with store.server.session() as session:
         keys = [key for page in scan_keys(session, *store.server.keys.stems) for key in page]
@@ -230,7 +230,9 @@ def test_purge_takes_what_meets_every_condition_and_a_replay_restores_none(store
     write(*rows, row("a9", user="bo", kind="a"))
     publish(store, store.histories.read(["ann", "bo"]))
     wanted = {"since": THEN + DAY, "until": THEN + 2 * DAY, "kinds": (name_key("a"),)}
-    assert list(purge(store.server, Filter(**wanted), ["ann"], dry_run=True)) == [{"ann": 1}]
+    assert list(purge(store.server, Settings(), Filter(**wanted), ["ann"], dry_run=True)) == [
+        {"ann": 1}
+    ]
     assert len(held(store)) == 6 and all(store.lists.read(["ann", "bo"]))
     assert purged(store, **wanted) == 1
     assert list(map(bool, store.lists.read(["ann", "bo"]))) == [False, True]

@@ -12,7 +12,8 @@ import pytest
 from msgspec.structs import replace
 from structlog.testing import capture_logs
 
-from headrace.store.answers import fresh_list, stored_list
+from headrace.challengers import MODELS
+from headrace.store.answers import fresh_list, fresh_ratings, stored_list
 from headrace.store.restoring import restore
 from headrace.store.server import Server
 from headrace.store.store import Store
@@ -22,10 +23,12 @@ from headrace_batch.refit import refit
 from headrace_batch.status import status
 
 FOLDER = Path(__file__).parent / "version_1"
+SHOP = FOLDER / "shop"
+ANSWERS = json.loads((SHOP / "answers.json").read_text())
 
 
-def load_keys(settings):
-    keys = json.loads(gzip.decompress((FOLDER / "keys.json.gz").read_bytes()))
+def load_keys(settings, folder=FOLDER):
+    keys = json.loads(gzip.decompress((folder / "keys.json.gz").read_bytes()))
     with closing(Server(settings)) as server:
         for key, commands in keys.items():
             for name, *arguments in (map(b64decode, command) for command in commands):
@@ -64,6 +67,26 @@ def test_it_opens_whole_and_gives_a_list(settings, load):
             assert found.trail_bytes and stored_list(store, "007")["items"]
             assert fresh_list(store, settings, "007", 5)["items"]
         assert_whole_and_fit_to_serve(store, settings)
+
+
+def test_its_generation_and_trail_give_the_same_lists_with_no_refit(settings):
+    load_keys(settings, SHOP)
+    with Store.open(settings) as store:
+        shared = []
+        for user, items in ANSWERS["lists"].items():
+            answer = fresh_list(store, settings, user, 10)
+            assert (answer["generation"], answer["source"]) == (1, "personal")
+            shared += [entry["item"] in items for entry in answer["items"]]
+        assert np.mean(shared) > 0.9  # The trail's events now count as people.
+        ratings = fresh_ratings(store, settings, "user-0", list(ANSWERS["ratings"])).items
+        assert {each.item: each.rating for each in ratings} == pytest.approx(ANSWERS["ratings"])
+        assert refit(store, settings).gate.scores.counted
+
+
+@pytest.mark.parametrize("name", ANSWERS["models"])
+def test_its_saved_models_give_the_same_lists(name):
+    model = MODELS[name].load(SHOP / f"{name}.npz")
+    assert model.recommend(0, 5).items.tolist() == ANSWERS["models"][name]
 
 
 @pytest.mark.parametrize(

@@ -3,18 +3,28 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 import structlog
 from distributed import Client
 
 from headrace.errors import HeadraceError, Outage
+from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
+from headrace.model.invented import invented_items
 from headrace.model.timeline import Timeline
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.settings.store import StoreSettings
-from headrace_batch.distributed.share import Parcel, Share, installed_version, read
+from headrace_batch.distributed.share import (
+    Parcel,
+    Share,
+    installed_version,
+    on_histories,
+    read,
+    start_replay,
+)
 from headrace_batch.distributed.timeline import SharedTimeline
 
 Result = TypeVar("Result")
@@ -34,7 +44,9 @@ class ShareLost(Outage):
     """Its worker has died, or cannot be reached."""
 
 
-def on_cluster(work: Callable[[Timeline], Result], settings: Settings, cut: int) -> Result:
+def on_cluster(
+    work: Callable[[Timeline], Result], settings: Settings, cut: int, catalog: Catalog | None = None
+) -> Result:
     """Runs `work` on what had arrived by the stamp `cut`, and again if a worker is lost.
 
     All shares are then read anew: an erasure since the cut would leave one that was read again
@@ -47,7 +59,7 @@ def on_cluster(work: Callable[[Timeline], Result], settings: Settings, cut: int)
             workers = len(shares)
             log.info("refitting on Dask", workers=workers, attempt=attempt)
             try:
-                return work(shares.timeline(settings, cut))
+                return work(shares.timeline(settings, cut, catalog))
             except ShareLost as error:
                 log.warning("a Dask worker was lost", reason=str(error))
     raise HeadraceError(
@@ -98,15 +110,18 @@ class DaskShares:
     def __len__(self) -> int:
         return len(self._addresses)
 
-    def timeline(self, settings: Settings, cut: int) -> SharedTimeline:
+    def timeline(
+        self, settings: Settings, cut: int, catalog: Catalog | None = None
+    ) -> SharedTimeline:
         self._meet()
         # Kafka's and the API's secrets stay here.
         store, model = (
             kind.model_construct(**{name: getattr(settings, name) for name in kind.model_fields})
             for kind in (StoreSettings, ModelSettings)
         )
-        calls = [(store, model, index, len(self), cut) for index in range(len(self))]
-        return SharedTimeline(Engine(settings), self, self.ask_each(read, calls))
+        self.ask_each(read, [(store, index, len(self), cut) for index in range(len(self))])
+        ignored = invented_items(partial(self.ask, on_histories), catalog)
+        return SharedTimeline(Engine(settings), self, self.ask(start_replay, model, ignored))
 
     def ask(self, work: Callable[..., Result], *arguments: object) -> list[Result]:
         return self.ask_each(work, [arguments] * len(self))

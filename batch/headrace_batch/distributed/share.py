@@ -36,6 +36,8 @@ class Parcel:
 
 
 class Share:
+    histories: Histories
+    names: dict[int, str]
     replay: Replay
     factors: "ShareFactors"
 
@@ -81,11 +83,17 @@ def installed_version(_: Share | None = None) -> str:
     return metadata.version("headrace")
 
 
-def read(
-    share: Share, store: StoreSettings, model: ModelSettings, index: int, count: int, cut: int
-) -> Debuts:
+def read(share: Share, store: StoreSettings, index: int, count: int, cut: int) -> None:
     with Store.open(store) as opened:
-        replay = share.replay = Replay(Engine(model), *opened.histories.share(index, count, cut))
+        share.histories, share.names = opened.histories.share(index, count, cut)
+
+
+def on_histories(share: Share, work: Callable[..., Result], *arguments: object) -> Result:
+    return work(share.histories, *arguments)
+
+
+def start_replay(share: Share, model: ModelSettings, ignored: Keys) -> Debuts:
+    replay = share.replay = Replay(Engine(model), share.histories, share.names, ignored)
     # Rows are handed out in order, so the highest so far rises at each item's first event.
     highest, items = np.maximum.accumulate(replay.items_at(slice(None))), replay.engine.items
     firsts = highest.searchsorted(range(highest.max(initial=-1) + 1))

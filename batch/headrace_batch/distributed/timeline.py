@@ -75,6 +75,10 @@ class SharedTimeline(Timeline):
     def items_at(self, positions: Longs | slice) -> Ints:
         return self._rows[self._outline.item[positions]]
 
+    def users_at(self, positions: slice) -> Longs:
+        users: Longs = self._outline.user[positions] * len(self._shares) + self._owners[positions]
+        return users
+
     def listable(self) -> Bools:
         return self._outline.listable
 

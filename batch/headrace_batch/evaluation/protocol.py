@@ -15,6 +15,7 @@ from headrace.model.fitting import fit_until
 from headrace.model.histories import Histories
 from headrace.model.lessons import SECOND
 from headrace.model.lists import PERSONAL
+from headrace.model.query import Query
 from headrace.model.replay import Replay
 from headrace.settings.model import ModelSettings
 from headrace_batch.evaluation.baselines import DAY
@@ -41,7 +42,7 @@ class Log(NamedTuple):
     histories: Histories
     names: dict[int, str]
     catalog: Catalog | None = None
-    """For the factorisation machine. It hides nothing from any list."""
+    """For the factorisation machine. It hides nothing, and every id is then taken to be real."""
 
     def replay(self, settings: ModelSettings) -> Replay:
         return Replay(Engine(settings), self.histories, self.names)
@@ -104,7 +105,7 @@ def run_engine(
         fit_until(replay, int(cases.instants[period.start]), catalog)
         seconds = time.perf_counter() - started
         for case, moment in enumerate(replay.moments(cases.positions[period]), period.start):
-            found = replay.recommend(moment, k)
+            found = replay.recommend(moment, Query(k, unverified=bool(log.catalog)))
             lists[case, : found.lengths[0]] = found.rows[0, : found.lengths[0]]
             cold[case] = found.sources[0] != PERSONAL
     return Run(lists, cold, {}, seconds)

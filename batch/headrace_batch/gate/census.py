@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.model.replay import Replay, counted_events
+from headrace.model.replay import Replay
 from headrace.model.timeline import Timeline
 from headrace.model.weights import event_weights
 from headrace.settings.model import ModelSettings
@@ -42,4 +42,4 @@ def _stored_until(share: Replay, time: int) -> int:
 
 
 def _counted_under(share: Replay, settings: ModelSettings) -> int:
-    return len(counted_events(share.histories, event_weights(share.histories, settings)))
+    return len(share.counted(event_weights(share.histories, settings) > 0))

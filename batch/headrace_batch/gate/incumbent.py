@@ -10,7 +10,7 @@ from headrace.model.fitting import LONGEST_TAIL
 from headrace.model.timeline import Timeline
 from headrace_batch.evaluation.metrics import MISSED
 from headrace_batch.gate.census import stored_until
-from headrace_batch.gate.trial import K, Record, Trial
+from headrace_batch.gate.trial import QUERY, Record, Trial
 
 UNSCORED = -2
 _REWRITTEN_SHARE = 0.1
@@ -52,7 +52,7 @@ class Incumbent:
         replay.position = max(unseen, len(replay) - 2 * LONGEST_TAIL)
         cases = np.flatnonzero(trial.cases.positions >= replay.position)
         for case, moment in zip(cases, replay.moments(trial.cases.positions[cases]), strict=True):
-            lists = replay.recommend(moment, K)
+            lists = replay.recommend(moment, QUERY)
             (hits,) = (lists.rows[0, : lists.lengths[0]] == replay.past.row[moment.event]).nonzero()
             ranks[case] = hits[0] if len(hits) else MISSED
         replay.advance(len(replay))

@@ -11,7 +11,7 @@ from headrace_batch.evaluation.metrics import Bootstrap, ndcg, ranks_in
 from headrace_batch.gate.census import counted_under
 from headrace_batch.gate.factors import excess_loss, longest_norm
 from headrace_batch.gate.incumbent import UNSCORED, Incumbent
-from headrace_batch.gate.trial import K, Trial
+from headrace_batch.gate.trial import QUERY, K, Trial
 
 FEWEST_EVENTS = 500
 FEWEST_USERS = 20
@@ -76,7 +76,7 @@ def _coverage(replay: Timeline, trial: Trial) -> int:
     listed: set[int] = set()
     for user in users[_spread(len(users), _COVERAGE_LISTS)].tolist():
         span = replay.histories.offsets[user : user + 2]
-        lists = replay.engine.rank(replay.past, span, K, int(replay.times[-1]))
+        lists = replay.engine.rank(replay.past, span, QUERY, int(replay.times[-1]))
         listed.update(lists.rows[0, : lists.lengths[0]].tolist())
     return len(listed)
 

@@ -10,12 +10,15 @@ from headrace.model.catalog import Catalog
 from headrace.model.engine import Engine
 from headrace.model.examples import Examples, answer_ranks
 from headrace.model.fitting import fit_until
+from headrace.model.query import Query
 from headrace.model.ranker_fitting import fit_ranker
 from headrace.model.timeline import Timeline
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import ndcg
 
 K = 10
+QUERY = Query(K, unverified=True)
+"""A trial's ranks come from the ranker's examples, and its rivals get the same items."""
 HELD_OUT = 1 / 3
 """The share of the ranker's examples, the newest, that the recipe is scored on."""
 

@@ -38,12 +38,20 @@ def backup(
 def restore(
     settings: "Settings", file: Annotated[Path, typer.Argument(help="What backup wrote.")]
 ) -> None:
-    """Fill an empty store from a backup."""
+    """Fill an empty store from a backup, and refit it."""
+    from headrace.errors import HeadraceError
     from headrace.store import restoring
+    from headrace.store.store import Store
+    from headrace_batch.refit import refit
     from headrace_cli.terminal import say
 
     say(f"{file}: restored {_contents(restoring.restore(settings, file))}")
-    say("Next, run `headrace refit` and `headrace backfill --all`, and start the workers.")
+    with Store.open(settings) as store:
+        try:
+            say(f"Generation {refit(store, settings).number} is serving.")
+        except HeadraceError as error:
+            say(f"The store is whole, but it has no model yet: {error}")
+    say("Next, run `headrace backfill --all`, and start the workers.")
 
 
 def _contents(counts: Counter[str]) -> str:

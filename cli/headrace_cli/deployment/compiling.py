@@ -50,10 +50,11 @@ def compile_kernels() -> None:
 def _learn(store: Store, settings: Settings, folder: Path) -> None:
     """An import, a first refit, a worker's batches, and a refit that has a rival."""
     log = simulate(EVENTS, users=300, end=time.time() - 60)
+    refund = log.tail(1).with_columns(event=pl.lit("refund"))
     long_history = log.head(3 * RECENT).with_columns(user=pl.lit("regular"))
     past, present = folder / "past.parquet", folder / "present.csv"
     pl.concat([log.head(-1000), long_history]).write_parquet(past)
-    pl.concat([log.tail(1000), long_history.tail(1)]).write_csv(present)
+    pl.concat([log.tail(1000), long_history.tail(1), refund]).write_csv(present)
     store.catalog.write([*catalogue(), Listing("new", "New tent")])
     import_file(store, past, settings)
     refit(store, settings, force=True)

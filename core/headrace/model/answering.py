@@ -37,15 +37,13 @@ class Request:
         if cap is not None and cap < 1:
             raise HeadraceError(f"per_category is {cap}; ask for 1 or more")
         self._cap = cap if engine.stock.listings else None
-        self._allowed: Allowed | None = None
-        if engine.stock.listings or query != Query(query.k, explore=query.explore):
-            self._allowed = self._allow()
+        self._allowed = self._allow()
         self._offered = self._offer()
 
     def fill(self, past: Past, offsets: Longs, lists: Lists) -> None:
         """Writes the list of each user that `offsets` delimits."""
         engine, k = self._engine, self._query.k
-        marks = self._allowed.marks if self._allowed else None
+        marks = self._allowed.marks
         slots = self._slots(len(lists))
         if engine.stock.groups or self._cap:
             ranked = self._scorer.best(past, offsets, _DEPTH * k, marks, self._offered)
@@ -80,6 +78,8 @@ class Request:
     def _allow(self) -> Allowed:
         engine, query = self._engine, self._query
         allowed = engine.stock.allowed(query, self._now)
+        if query.candidates is None and allowed.rows is None and not query.unverified:
+            allowed = Allowed(engine.unverified(allowed.marks))
         if not query.exclude and not query.shown:
             return allowed
         shown = engine.items.rows(np.array(query.shown, np.uint64)).tolist()
@@ -93,12 +93,12 @@ class Request:
         if self._query.candidates is not None:
             rows = self._engine.rows_of(self._query.candidates)
             return rows[rows >= 0]
-        few = self._allowed.rows if self._allowed else None
+        few = self._allowed.rows
         return few if few is not None and len(few) <= RANKED_WHOLE else None
 
     def _explore(self, picks: Picks, past: Past, span: Longs, slots: int, arms: Ints) -> None:
         """Takes the bandit's arms that best suit the user's taste, at their real scores."""
-        engine, marks = self._engine, self._allowed.marks if self._allowed else None
+        engine, marks = self._engine, self._allowed.marks
         liked = Scorer(engine, _LIKING, self._now).best(past, span, slots, marks, arms)
         chosen = liked.rows[0, : liked.lengths[0]]
         picks.offer(*self._scorer.best(past, span, slots, marks, chosen).columns(0))
@@ -107,7 +107,7 @@ class Request:
     def _top_up(self, picks: Picks, past: Past, span: Longs) -> None:
         """Retrieves again without all that the rules now refuse, until no item is left."""
         stock, depth = self._engine.stock, _DEPTH * self._query.k
-        marks = (self._allowed or self._allow()).marks.copy()
+        marks = self._allowed.marks.copy()
         while picks.room:
             marks[stock.with_groups(list(picks.scores))] |= BARRED
             for category in picks.full_categories():

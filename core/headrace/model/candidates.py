@@ -110,7 +110,9 @@ def admit_rest(candidates: Candidates, trend: Trend, quota: int) -> None:
     for row in range(items):
         mark = candidates.marks[row]
         if is_born(trend, row):
-            popularity = 1 / (64 - min(log_count(trend, row, SLOWEST), 63))
+            level = log_count(trend, row, SLOWEST)
+            popularity = 1 / (64 - min(level, 63)) if level > -1e3 else 1e-9 * trend.people[row]
+            popularity = max(popularity, 1e-10)
         else:
             popularity = 1e-12 if mark & LISTED else 0.0
         candidates.scores[row] = 0 if mark & (HIDDEN | CHOSEN) else popularity

@@ -13,11 +13,13 @@ from headrace.model.answering import Request, answer
 from headrace.model.catalog import Catalog
 from headrace.model.cold import Cold
 from headrace.model.content import no_map
+from headrace.model.damping import LEAST_SHARE
 from headrace.model.explaining import explain
 from headrace.model.exploring import Bandit
 from headrace.model.extras import Extras
 from headrace.model.histories import Histories, visit
 from headrace.model.index import Index
+from headrace.model.invented import Verifier
 from headrace.model.items import Items
 from headrace.model.lessons import Lessons, Table
 from headrace.model.lists import Lists, empty_lists
@@ -33,6 +35,7 @@ from headrace.model.state import load_state, state_of
 from headrace.model.stock import Stock
 from headrace.model.strangers import with_strangers
 from headrace.model.taste import Taste, no_taste
+from headrace.model.unlearning import unlearn
 from headrace.model.user_vectors import age_boosts, fold_users
 from headrace.model.workspace import NO_NEWCOMERS, NO_ROWS, Model, Workspace, empty_workspace
 from headrace.names import name_key
@@ -57,6 +60,7 @@ class Engine:
         self.live = empty_live(self._capacity)
         self.live.sequence.counters[1] = settings.seed % 2**63
         self.stock, self.bandit = Stock(self._capacity), Bandit(settings.seed)
+        self._verifier = Verifier()
         self._workspaces: list[tuple[tuple[int, int, int], int, Workspace]] = []
 
     @property
@@ -111,13 +115,21 @@ class Engine:
         return self.items.rows(np.array([name_key(item) for item in items], np.uint64))
 
     def learn(self, lessons: Lessons) -> None:
-        self.items.add(lessons.columns.item, lessons.names)
-        if lessons.ratings:
-            self.items.add(lessons.ratings.item, lessons.names)
+        """Only a user who still counts as a person brings an item, so a bot's ids take no room."""
+        liked, rated = lessons.columns, lessons.ratings
+        self.items.add(liked.item[liked.first], lessons.names)
+        if rated:
+            self.items.add(rated.item[rated.weight >= LEAST_SHARE], lessons.names)
         self.make_room()
-        learn(self.live, self.switches, self.look_up(lessons.columns))
-        if lessons.ratings:
-            self.learn_ratings(lessons.ratings)
+        learn(self.live, self.switches, self.look_up(liked))
+        if rated:
+            self.learn_ratings(rated)
+        if lessons.purged:
+            unlearn(self.live, self.items.rows(lessons.purged.item), lessons.purged.time)
+
+    def unverified(self, marks: Bytes) -> Bytes:
+        """`marks`, with every id barred that could be invented."""
+        return self._verifier.barring(marks, self.live.trend, self.stock, self.fitted_items)
 
     def learn_ratings(self, lessons: RatingColumns) -> None:
         """Until a refit has fitted a model of ratings, there is nothing to teach."""
@@ -125,9 +137,10 @@ class Engine:
             learn_ratings(model, self.look_up(lessons), empty_rater(model))
 
     def look_up(self, lessons: Table) -> Table:
-        """The same lessons with this engine's rows for keys."""
+        """The lessons of the items that this engine knows, with their rows for keys."""
         rows = self.items.rows
-        return lessons._replace(item=rows(lessons.item), context=rows(lessons.context))
+        found = lessons._replace(item=rows(lessons.item), context=rows(lessons.context))
+        return found if found.item.min(initial=0) >= 0 else found.part(found.item >= 0)
 
     def recommend(self, histories: Histories, k: int, now: int) -> Lists:
         """Each user's best `k` items; `now` is in Unix microseconds."""

@@ -26,6 +26,7 @@ from headrace.settings.model import ModelSettings
 EXAMPLES = 50_000
 TAIL_SHARE = 0.5
 LONGEST_TAIL = 300_000
+HEAVIEST = 20
 STRETCH_SHARE = 0.06
 WARM_ITERATIONS = 3
 EXTRAS_FITS = 2
@@ -40,7 +41,7 @@ def fit(
     settings: ModelSettings,
     catalog: Catalog | None = None,
 ) -> Engine:
-    replay = Replay(Engine(settings), histories, names)
+    replay = Replay.of(settings, histories, names, catalog)
     fit_until(replay, len(replay), catalog)
     if catalog is not None:
         replay.engine.use_catalog(catalog)
@@ -66,12 +67,13 @@ def _fit_signals_and_ranker(replay: Timeline, stop: int, recipe: ExtrasRecipe) -
     factors that saw the answer would teach the ranker to overtrust them. The same goes for the
     extras, which are fitted less often.
     """
-    engine, seed, events = replay.engine, replay.engine.settings.seed, replay.older + stop
-    tail = min(int(events * TAIL_SHARE), LONGEST_TAIL)
+    engine, seed, pool = replay.engine, replay.engine.settings.seed, _balanced(replay, stop)
+    events = replay.older + max(stop - 2 * LONGEST_TAIL, 0) + len(pool)
+    tail = min(int(events * TAIL_SHARE), LONGEST_TAIL, len(pool))
     stretches = max(1, round(tail / max(events * STRETCH_SHARE, 1)))
-    starts = (stop - tail * n // stretches for n in range(1, stretches + 1))
+    starts = [int(pool[-(tail * n // stretches)]) for n in range(1, stretches + 1) if tail]
     cuts = sorted({stop, *(min(replay.start_of_instant(start), stop) for start in starts)})
-    positions = _sample(replay, np.flatnonzero(replay.listable()[cuts[0] : stop]) + cuts[0])
+    positions = _sample(replay, pool[(pool >= cuts[0]) & replay.listable()[pool]])
 
     engine.use_extras(Extras(recipe.names))
     engine.ranker = fixed_blend(extras=len(recipe.names))
@@ -95,6 +97,22 @@ def _fit_signals_and_ranker(replay: Timeline, stop: int, recipe: ExtrasRecipe) -
     if not _search_pays(engine.ranker, collector.examples):
         engine.taste = searching(engine.taste, 0)
     return collector.examples
+
+
+def _balanced(replay: Timeline, stop: int) -> Longs:
+    """The newest positions, thinned until no user has more than the `HEAVIEST`-th heaviest.
+
+    A few bots would otherwise fill the ranker's examples, and with them the gate's.
+    """
+    first = max(stop - 2 * LONGEST_TAIL, 0)
+    _, users, counts = np.unique(
+        replay.users_at(slice(first, stop)), return_inverse=True, return_counts=True
+    )
+    most = np.sort(counts)[-HEAVIEST] if len(counts) >= HEAVIEST else stop
+    kept = np.ones(len(users), np.bool_)
+    for user in np.flatnonzero(counts > most):
+        kept[users == user] = np.arange(counts[user]) * most % counts[user] < most
+    return first + np.flatnonzero(kept)
 
 
 def _search_pays(ranker: Ranker, examples: Examples) -> bool:

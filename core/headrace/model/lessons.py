@@ -8,8 +8,8 @@ import numpy as np
 
 from headrace.arrays import Array, Bools, Floats, Ints, Keys, Longs
 from headrace.kernels import in_parallel, lean
-from headrace.model.damping import damping, occurrences
-from headrace.model.histories import Histories
+from headrace.model.damping import Contacts, damping, is_overused, occurrences
+from headrace.model.histories import RECENT, Histories
 from headrace.model.rating_lessons import RatingColumns, blank_ratings, draw_ratings
 from headrace.model.simd import pointer
 from headrace.model.weights import weigh
@@ -32,21 +32,32 @@ class Columns(NamedTuple):
     time: Longs
     in_visit: Ints
     """How many items of the context belong to the event's own visit."""
+    first: Bools
+    """Whether it is its user's first contact with the item, and so counts one more person."""
 
-    def part(self, start: int, stop: int) -> "Columns":
-        return Columns._make([column[start:stop] for column in self])
+    def part(self, rows: slice | Bools) -> "Columns":
+        return Columns._make([column[rows] for column in self])
+
+
+class Purged(NamedTuple):
+    """A row for each person whom a purge took from an item: the time of their first contact."""
+
+    item: Keys
+    time: Longs
 
 
 Table = TypeVar("Table", Columns, RatingColumns)
+_FORMAT_1_COLUMNS = 5
 
 
-def _blank(count: int) -> Columns:
+def blank_columns(count: int) -> Columns:
     return Columns(
         np.zeros(count, np.uint64),
         np.zeros((count, CONTEXT), np.uint64),
         np.zeros(count, np.float32),
         np.zeros(count, np.int64),
         np.zeros(count, np.int32),
+        np.zeros(count, np.bool_),
     )
 
 
@@ -58,38 +69,50 @@ class Lessons:
     names: dict[int, str]
     ratings: RatingColumns | None = None
     """What the ratings among the events teach besides, low ones too."""
+    purged: Purged | None = None
 
     @classmethod
     def of(cls, histories: Histories, names: dict[int, str], settings: ModelSettings) -> Self:
         """What the fresh events of `histories` teach."""
         weights, ratings = weigh(histories, settings)
         events = in_time_order(histories, np.flatnonzero(histories.fresh & (weights > 0)))
-        taught = histories.offsets[1:].copy()
-        _back_over_fresh(histories.offsets, histories.fresh, taught)
-        columns = draw_lessons(events, histories, weights, taught)
+        contacts = Contacts.of(histories, ~histories.fresh, settings)
+        columns = draw_lessons(events, contacts, weights)
         if len(ratings) and len(rated := np.flatnonzero(histories.fresh & ~np.isnan(ratings))):
             rated = in_time_order(histories, rated)
-            return cls(columns, names, draw_ratings(rated, histories, ratings, taught))
+            return cls(columns, names, draw_ratings(rated, contacts, ratings))
         return cls(columns, names)
 
     def __len__(self) -> int:
         return len(self.columns.item) + (len(self.ratings.item) if self.ratings else 0)
 
     def pack(self) -> bytes:
-        """Ratings go last, and only where there are any."""
+        """Ratings go last, and only where there are any.
+
+        What format 1 lacks travels in the map of names, under text keys. Its processes pass over
+        those, and so keep working during an upgrade.
+        """
         keys, rated = set(self.columns.item.tolist()), []
         if self.ratings:
             keys.update(self.ratings.item.tolist())
             rated = [len(self.ratings.item), *(each.data for each in self.ratings)]
-        names, liked = {key: self.names[key] for key in keys}, (each.data for each in self.columns)
-        return bytes(msgpack.packb([len(self.columns.item), names, *liked, *rated]))
+        named: dict[int | str, object] = {key: self.names[key] for key in keys}
+        named["first"] = self.columns.first.data
+        if self.purged:
+            named["purged"] = [column.data for column in self.purged]
+        liked = (each.data for each in self.columns[:_FORMAT_1_COLUMNS])
+        return bytes(msgpack.packb([len(self.columns.item), named, *liked, *rated]))
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
         count, names, *packed = msgpack.unpackb(data, strict_map_key=False)
-        liked, rated = packed[: len(Columns._fields)], packed[len(Columns._fields) :]
+        liked, rated = packed[:_FORMAT_1_COLUMNS], packed[_FORMAT_1_COLUMNS:]
+        columns = _filled(blank_columns(count), [*liked, names.pop("first", b"\1" * count)])
         ratings = _filled(blank_ratings(rated[0]), rated[1:]) if rated else None
-        return cls(_filled(_blank(count), liked), names, ratings)
+        purged = None
+        if parts := names.pop("purged", None):
+            purged = Purged(np.frombuffer(parts[0], np.uint64), np.frombuffer(parts[1], np.int64))
+        return cls(columns, names, ratings, purged)
 
 
 def _filled(columns: Table, packed: list[bytes]) -> Table:
@@ -102,57 +125,40 @@ def in_time_order(histories: Histories, events: Longs) -> Longs:
     return events[np.argsort(histories.time[events], kind="stable")]
 
 
-def draw_lessons(events: Longs, histories: Histories, weights: Floats, taught: Longs) -> Columns:
-    """What the given rows of `histories` teach, each from the rows before it.
-
-    `taught` is, by user, the row after the last one that was learned earlier. An event that came
-    late is damped by those rows too, or a bot whose clock runs backwards would never be.
-    """
-    columns, left_out = _blank(len(events)), histories.omitted()
+def draw_lessons(events: Longs, contacts: Contacts, weights: Floats) -> Columns:
+    """What the given rows of the histories teach, each from the rows before it."""
+    columns = blank_columns(len(events))
 
     def draw(first: int, last: int) -> None:
-        offsets, item, time = histories.offsets, histories.item, histories.time
-        met, out = np.empty(2 * CONTEXT + 1, np.uint64), columns.part(first, last)
-        _draw(events[first:last], offsets, taught, left_out, item, time, weights, met, out)
+        met, out = np.empty(2 * CONTEXT + 1, np.uint64), columns.part(slice(first, last))
+        _draw(events[first:last], contacts, weights, met, out)
 
     in_parallel(draw, len(events), 10_000)
     return columns
 
 
 @lean
-def _back_over_fresh(offsets: Longs, fresh: Bools, stops: Longs) -> None:
-    for user in range(len(stops)):
-        while stops[user] > offsets[user] and fresh[stops[user] - 1]:
-            stops[user] -= 1
-
-
-@lean
-def _draw(
-    events: Longs,
-    offsets: Longs,
-    taught: Longs,
-    left_out: Longs,
-    item: Keys,
-    time: Longs,
-    weights: Floats,
-    met: Keys,
-    out: Columns,
-) -> None:
+def _draw(events: Longs, contacts: Contacts, weights: Floats, met: Keys, out: Columns) -> None:
+    offsets, item, time = contacts.offsets, contacts.item, contacts.time
     for lesson, event in enumerate(events):
         user = np.searchsorted(offsets, event, "right") - 1
-        start, stop = offsets[user], max(taught[user], event + 1)
+        start = offsets[user]
         out.item[lesson], out.time[lesson] = item[event], time[event]
-        share = damping(event, start, stop, left_out[user], item, time)
+        share, out.first[lesson] = damping(contacts, user, event)
         out.weight[lesson] = weights[event] * share
         # A repeat counts at its newest place, and a dislike takes the item back.
         met[0], met_count, found, same_visit = item[event], 1, 0, True
-        for earlier in range(event - 1, max(start, event - 2 * CONTEXT) - 1, -1):
+        looked_at, window = 0, max(start, event - RECENT)
+        for earlier in range(event - 1, window - 1, -1):
             same_visit &= time[earlier + 1] - time[earlier] <= VISIT_GAP
+            looked_at += weights[earlier] != 0
+            if looked_at > 2 * CONTEXT:
+                break
             if weights[earlier] == 0 or occurrences(pointer(met, 0), met_count, item[earlier]):
                 continue
             met[met_count] = item[earlier]
             met_count += 1
-            if weights[earlier] > 0:
+            if weights[earlier] > 0 and not is_overused(contacts, earlier, window):
                 out.context[lesson, found] = item[earlier]
                 out.in_visit[lesson] += same_visit
                 found += 1

@@ -75,6 +75,6 @@ def _count(live: Live, switches: Switches, lessons: Columns) -> None:
         weight, time = np.float64(lessons.weight[lesson]), lessons.time[lesson]
         if weight <= 0:
             continue
-        count_event(trend, row, weight, time / SECOND, in_visit == 0)
+        count_event(trend, row, weight, time / SECOND, in_visit == 0, lessons.first[lesson])
         if switches.covisitation:
-            count_pairs(covisits, row, context, in_visit, weight, trend.clock[0])
+            count_pairs(covisits, row, context, in_visit, min(weight, 1.0), trend.clock[0])

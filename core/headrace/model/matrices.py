@@ -11,7 +11,7 @@ from headrace.model.catalog import Catalog
 from headrace.model.content import features_of
 from headrace.model.listing import Listing
 from headrace.model.rating_events import observed
-from headrace.model.replay import Replay, counted_events
+from headrace.model.replay import Replay
 from headrace.model.timeline import Timeline
 
 
@@ -46,7 +46,7 @@ def item_features(catalog: Catalog | None, names: list[str]) -> csr_array | None
 def own_ratings(share: Replay, before: int, every: int = 1) -> Cells:
     """Those of one user in `every`, at times earlier than `before`."""
     ratings = observed(share.histories, share.engine.settings)
-    events = counted_events(share.histories, ~np.isnan(ratings))
+    events = share.counted(~np.isnan(ratings))
     cells = _latest(share, events[share.histories.time[events] < before], ratings, every)
     return _widened(cells, len(share.engine.items))
 

@@ -17,6 +17,8 @@ class Query(NamedTuple):
     per_category: int | None = None
     """The most items of one category; the setting if None."""
     explore: bool = False
+    unverified: bool = False
+    """Whether it may hold ids that could be invented, as the ranker's examples do."""
 
 
 class Reasons(NamedTuple):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Array, Floats, Ints, Keys, Longs
+from headrace.arrays import Array, Bools, Floats, Ints, Longs
 from headrace.kernels import lean
-from headrace.model.damping import damping
-from headrace.model.histories import RECENT, Histories
+from headrace.model.damping import Contacts, damping
+from headrace.model.histories import RECENT
 
 EARLIER = 32
 """How many earlier ratings a lesson carries. They stand in for the user's vector, which would
@@ -28,7 +28,7 @@ class RatingColumns(NamedTuple):
     weight: Floats
     time: Longs
 
-    def part(self, rows: slice | Longs) -> "RatingColumns":
+    def part(self, rows: slice | Longs | Bools) -> "RatingColumns":
         return RatingColumns._make([column[rows] for column in self])
 
 
@@ -44,32 +44,22 @@ def blank_ratings(count: int) -> RatingColumns:
     )
 
 
-def draw_ratings(
-    events: Longs, histories: Histories, ratings: Floats, taught: Longs
-) -> RatingColumns:
+def draw_ratings(events: Longs, contacts: Contacts, ratings: Floats) -> RatingColumns:
     """As `draw_lessons`, for rows whose `ratings` stand."""
-    out, left_out = blank_ratings(len(events)), histories.omitted()
-    _draw(events, histories.offsets, taught, left_out, histories.item, histories.time, ratings, out)
+    out = blank_ratings(len(events))
+    _draw(events, contacts, ratings, out)
     return out
 
 
 @lean
-def _draw(
-    events: Longs,
-    offsets: Longs,
-    taught: Longs,
-    left_out: Longs,
-    item: Keys,
-    time: Longs,
-    ratings: Floats,
-    out: RatingColumns,
-) -> None:
+def _draw(events: Longs, contacts: Contacts, ratings: Floats, out: RatingColumns) -> None:
+    offsets, item, time = contacts.offsets, contacts.item, contacts.time
     for lesson, event in enumerate(events):
         user = np.searchsorted(offsets, event, "right") - 1
-        start, stop, found = offsets[user], max(taught[user], event + 1), 0
+        start, found = offsets[user], 0
         out.item[lesson], out.time[lesson] = item[event], time[event]
         out.rating[lesson] = ratings[event]
-        out.weight[lesson] = damping(event, start, stop, left_out[user], item, time)
+        out.weight[lesson], _ = damping(contacts, user, event)
         for earlier in range(event - 1, max(start, event - RECENT) - 1, -1):
             if not np.isnan(ratings[earlier]):
                 out.context[lesson, found] = item[earlier]

@@ -6,41 +6,73 @@ from typing import Concatenate, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from headrace.arrays import Bools, Doubles, Floats, Ints, Longs
+from headrace.arrays import Bools, Doubles, Ints, Keys, Longs
 from headrace.kernels import lean
+from headrace.model.catalog import Catalog
+from headrace.model.damping import Contacts
 from headrace.model.engine import Engine
 from headrace.model.factoring import LocalFactoring
 from headrace.model.histories import RECENT, Histories
+from headrace.model.invented import invented_items
 from headrace.model.lessons import Columns, draw_lessons, in_time_order
 from headrace.model.profile import Past
 from headrace.model.rating_lessons import RatingColumns, draw_ratings
 from headrace.model.repeats import free_to_list
 from headrace.model.timeline import CHUNK, Arguments, Result, Timeline
 from headrace.model.weights import weigh
+from headrace.runs import owners
+from headrace.settings.model import ModelSettings
 
 LONGEST_HISTORY = 20_000
 """More events than this are a bot's, and a replay takes only the newest `RECENT` of them."""
+_NONE = np.zeros(0, np.uint64)
 
 
 class Replay(Timeline):
     """A position is an index into `order`, the liked events in time order."""
 
-    def __init__(self, engine: Engine, histories: Histories, names: dict[int, str]) -> None:
+    def __init__(
+        self, engine: Engine, histories: Histories, names: dict[int, str], ignored: Keys = _NONE
+    ) -> None:
+        """Events of the `ignored` items teach nothing, and those items get no row."""
         super().__init__(engine)
-        self.histories, self._names = histories, names
+        self.histories, self._names, self._ignored = histories, names, ignored
         weights, ratings = weigh(histories, engine.settings)
-        self.order = in_time_order(histories, counted_events(histories, weights))
+        self._contacts = Contacts.of(histories, np.zeros(len(weights), np.bool_), engine.settings)
+        self.order = in_time_order(histories, self.counted(weights > 0))
         self.times = histories.time[self.order]
         # Items that are yet to come get their rows now. No signal offers one before its time.
         for first in range(0, len(self.order), CHUNK):
             engine.items.add(histories.item[self.order[first : first + CHUNK]], names)
-        rated = counted_events(histories, ~np.isnan(ratings)) if len(ratings) else self.order[:0]
+        rated = self.counted(~np.isnan(ratings)) if len(ratings) else self.order[:0]
         self._rated = in_time_order(histories, rated)
         self._rating_times = histories.time[self._rated]
         # Items with only low ratings come last.
         engine.items.add(np.unique(histories.item[rated]), names)
         engine.make_room()
         self.past = engine.past(histories)
+
+    @classmethod
+    def of(
+        cls,
+        settings: ModelSettings,
+        histories: Histories,
+        names: dict[int, str],
+        catalog: Catalog | None = None,
+    ) -> Self:
+        """For a new engine, which is spared the ids that bots have invented."""
+        ignored = invented_items(lambda work, *more: [work(histories, *more)], catalog)
+        return cls(Engine(settings), histories, names, ignored)
+
+    def counted(self, chosen: Bools) -> Longs:
+        """Those of the chosen rows that a refit learns from."""
+        counted, offsets = chosen.copy(), self.histories.offsets
+        for user in np.flatnonzero(np.diff(offsets) > LONGEST_HISTORY):
+            rows = offsets[user] + np.flatnonzero(chosen[offsets[user] : offsets[user + 1]])
+            counted[rows[:-RECENT]] = len(rows) <= LONGEST_HISTORY
+        if len(self._ignored):
+            counted &= ~np.isin(self.histories.item, self._ignored)
+        return np.flatnonzero(counted)
 
     @property
     def first_time(self) -> int:
@@ -51,6 +83,9 @@ class Replay(Timeline):
 
     def items_at(self, positions: Longs | slice) -> Ints:
         return self.past.row[self.order[positions]]
+
+    def users_at(self, positions: slice) -> Longs:
+        return owners(self.histories.offsets)[self.order[positions]]
 
     def predictable(self) -> Bools:
         """By position: whether a list could have held the event's item."""
@@ -94,12 +129,11 @@ class Replay(Timeline):
         return [work(self, *args, **kwargs)]
 
     def through(self, engine: Engine) -> Self:
-        return type(self)(engine, self.histories, self._names)
+        return type(self)(engine, self.histories, self._names, self._ignored)
 
     def lessons(self, start: int, stop: int) -> Columns:
         """What the events at positions `start:stop` teach, with the engine's rows."""
-        events, none_taught = self.order[start:stop], self.histories.offsets[:-1]
-        lessons = draw_lessons(events, self.histories, self.past.weight, none_taught)
+        lessons = draw_lessons(self.order[start:stop], self._contacts, self.past.weight)
         return self.engine.look_up(lessons)
 
     def has_ratings(self, before: int) -> bool:
@@ -109,18 +143,10 @@ class Replay(Timeline):
     def rating_lessons(self, since: int, until: int) -> RatingColumns:
         """What the ratings of those times teach, with items as keys."""
         events = self._rated[slice(*self._rating_times.searchsorted([since, until]))]
-        return draw_ratings(events, self.histories, self.past.rating, self.histories.offsets[:-1])
+        return draw_ratings(events, self._contacts, self.past.rating)
 
     def _chunk_at(self, position: int) -> tuple[int, Columns]:
         return position, self.lessons(position, position + CHUNK)
-
-
-def counted_events(histories: Histories, weights: Floats | Bools) -> Longs:
-    """The rows that a refit learns from. A bot would otherwise fill the ranker's examples."""
-    counted, offsets = weights > 0, histories.offsets
-    for user in np.flatnonzero(np.diff(offsets) > LONGEST_HISTORY):
-        counted[offsets[user] : offsets[user + 1] - RECENT] = False
-    return np.flatnonzero(counted)
 
 
 @lean
@@ -128,6 +154,6 @@ def _mark_first_contacts(offsets: Longs, past: Past, last_user: Longs, first: Bo
     for user in range(len(offsets) - 1):
         for event in range(offsets[user], offsets[user + 1]):
             row = past.row[event]
-            if row >= 0:
+            if row >= 0 and past.weight[event] != 0:
                 first[event] = last_user[row] != user
                 last_user[row] = user

@@ -17,7 +17,7 @@ from headrace.model.ranker import fixed_blend
 from headrace.model.ratings.items import RatedItems
 from headrace.model.simd import LANES
 from headrace.model.taste import arrange, searching
-from headrace.model.trend import empty_trend
+from headrace.model.trend import BORN_CLOCK, ENOUGH_PEOPLE, HALF_LIVES, SLOWEST, empty_trend
 
 if TYPE_CHECKING:
     from headrace.model.engine import Engine
@@ -46,7 +46,7 @@ def state_of(engine: "Engine") -> dict[str, Array]:
 
 def load_state(engine: "Engine", state: dict[str, Array]) -> None:
     """Into a new engine. Kernels check no bounds, so every shape is checked here."""
-    extras = _load_extras(state)
+    state, extras = _with_people(state), _load_extras(state)
     if state.keys() != state_of(engine).keys() | _extras_state(extras, 0).keys():
         raise HeadraceError(_OTHER_VERSION)
     if state["factors"].shape[1:] != state["diagonal"].shape:
@@ -71,6 +71,18 @@ def load_state(engine: "Engine", state: dict[str, Array]) -> None:
             own[:] = state[name]
 
 
+def _with_people(state: dict[str, Array]) -> dict[str, Array]:
+    """Format 1 counted events. Every item that had one is taken to have had people enough."""
+    if "trend.people" in state:
+        return state
+    trend = empty_trend(len(levels := state["trend.items"]))
+    trend.items[:], trend.clock[:] = levels, state["trend.clock"]
+    counts = np.exp2(levels[:, SLOWEST] - trend.clock[0] / HALF_LIVES[SLOWEST])
+    trend.people[:] = (levels[:, BORN_CLOCK] > 0) * np.ceil(counts).clip(ENOUGH_PEOPLE)
+    trend.followers[0] = (np.ceil(counts) - ENOUGH_PEOPLE + 1).clip(0).sum()
+    return _flatten(trend, "trend.") | state
+
+
 def keep_counts(engine: "Engine", other: "Engine") -> None:
     """`engine` takes over `other`'s trend and co-visitation, and keeps its vectors and ranker."""
     keys = other.items.keys
@@ -81,6 +93,9 @@ def keep_counts(engine: "Engine", other: "Engine") -> None:
     theirs, count = other.live, len(rows)
     if count:
         trend.items[rows] = theirs.trend.items[:count]
+        trend.people[rows] = theirs.trend.people[:count]
+        trend.pending[rows] = theirs.trend.pending[:count]
+        trend.followers[:] = theirs.trend.followers
         trend.leaders[:] = rows[theirs.trend.leaders]
         trend.leader_counts[:], trend.clock[:] = theirs.trend.leader_counts, theirs.trend.clock
         covisits.partners[rows] = rows[theirs.covisits.partners[:count]]

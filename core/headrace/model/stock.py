@@ -34,6 +34,8 @@ class Stock:
     _on_show: tuple[int, int, Bytes]
     """The times between which some marks hold, and those marks."""
     _filtered: Callable[..., Allowed]
+    version: object
+    """A new object after every change."""
 
     def __init__(self, capacity: int) -> None:
         self.listings: dict[int, Listing] = {}
@@ -91,6 +93,7 @@ class Stock:
         return self._filtered((category,), (), -FOREVER).rows
 
     def _forget_masks(self) -> None:
+        self.version = object()
         self._on_show = 0, 0, self._listed
         self._filtered = lru_cache(_CACHED_FILTERS)(self._filter)
 

@@ -13,6 +13,7 @@ from headrace.model.lessons import Columns
 from headrace.model.lists import Lists
 from headrace.model.live import learn
 from headrace.model.profile import Past
+from headrace.model.query import Query
 from headrace.model.rating_lessons import RatingColumns
 
 if TYPE_CHECKING:
@@ -72,6 +73,10 @@ class Timeline(ABC):
         """The engine's row for each event's item."""
 
     @abstractmethod
+    def users_at(self, positions: slice) -> Longs:
+        """A number for each event's user."""
+
+    @abstractmethod
     def listable(self) -> Bools:
         """By position: whether a list could have held the event's item."""
 
@@ -121,7 +126,7 @@ class Timeline(ABC):
                 self._chunk_stop = self._chunk_start + len(self._chunk.item)
             last = min(stop, self._chunk_stop)
             first = self._chunk_start
-            lessons = self._chunk.part(self.position - first, last - first)
+            lessons = self._chunk.part(slice(self.position - first, last - first))
             learn(self.engine.live, self.engine.switches, lessons)
             if self.engine.extras.ratings:
                 self._learn_ratings(last)
@@ -151,9 +156,9 @@ class Timeline(ABC):
             stop = start + int(self.past.time[start:event].searchsorted(self.past.time[event]))
             yield Moment(event, start, stop, int(self.times[max(instant - 1, 0)]))
 
-    def recommend(self, moment: Moment, k: int) -> Lists:
+    def recommend(self, moment: Moment, query: Query | int) -> Lists:
         """The list that the moment's user would get."""
-        return self.engine.rank(self.past, np.array([moment.start, moment.stop]), k, moment.now)
+        return self.engine.rank(self.past, np.array([moment.start, moment.stop]), query, moment.now)
 
 
 def _rating_lessons(share: "Replay", since: int, until: int) -> RatingColumns:

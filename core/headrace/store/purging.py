@@ -6,9 +6,11 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import Bools
+from headrace.settings import Settings
 from headrace.store.bars import HORIZON, PURGE, note_command
 from headrace.store.clock import erasure_stamp
 from headrace.store.joint_revisions import renew
+from headrace.store.lost_people import telling_engines
 from headrace.store.marks import Filter, Mark
 from headrace.store.reading import read_whole
 from headrace.store.records import Records
@@ -25,7 +27,11 @@ end
 
 
 def purge(
-    server: Server, wanted: Filter, users: Sequence[str] = (), dry_run: bool = False
+    server: Server,
+    settings: Settings,
+    wanted: Filter,
+    users: Sequence[str] = (),
+    dry_run: bool = False,
 ) -> Iterator[dict[str, int]]:
     """Yields, step by step, how many events each user lost whose list is dropped.
 
@@ -37,7 +43,7 @@ def purge(
         return Decision(gone, _noted(users, records, marks, gone))
 
     keys = server.keys
-    with server.session() as session:
+    with telling_engines(server, settings, decide) as noting, server.session() as session:
         if not dry_run:
             # First, so that no worker adds such an event behind the scan's back.
             field = PURGE + b"%d" % session.call(erasure_stamp(keys))
@@ -45,7 +51,7 @@ def purge(
             session.pipeline(*(note_command(bucket, field, packed) for bucket in keys.buckets))
         for some in _steps(server, session, users):
             if not dry_run:
-                lost = rewrite(session, keys, some, decide)
+                lost = rewrite(session, keys, some, noting)
                 families, _ = renew(session, keys, list(lost), drop_lists=True)
                 yield dict.fromkeys(families, 0) | lost
                 continue

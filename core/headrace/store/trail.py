@@ -13,7 +13,7 @@ from headrace.store.server import Server, script
 _STAMP_BYTES = 8
 _ENTRIES_A_READ = 64
 
-_ADD = """#!lua
+_ADD = """
 local head = redis.call('HINCRBY', KEYS[1], 'trail', #ARGV[1])
 redis.call('XADD', KEYS[2], 'MINID', string.format('%.0f', math.max(head - ARGV[2], 0)),
            string.format('%.0f-0', head), 'entry', ARGV[1])
@@ -55,10 +55,11 @@ class Trail:
         self._server, self._keys = server, server.keys
         self.most_bytes = int(megabytes * 1e6)
 
-    def add(self, stamp: int, lessons: bytes) -> None:
+    def add(self, stamp: int, lessons: bytes, even_if_full: bool = False) -> None:
         entry = stamp.to_bytes(_STAMP_BYTES, "little") + bytes(lz4.compress_block(lessons))
         keys = [self._keys.state, self._keys.trail]
-        self._server.call(script(_ADD, keys, entry, self.most_bytes))
+        flags = "#!lua flags=allow-oom" if even_if_full else "#!lua"
+        self._server.call(script(flags + _ADD, keys, entry, self.most_bytes))
 
     def read(self, position: int) -> Page:
         """The first few entries after `position`."""

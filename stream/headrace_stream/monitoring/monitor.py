@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import structlog
+
 from headrace.arrays import Floats
 from headrace.settings import Settings
 from headrace.store.store import Store
@@ -12,8 +14,10 @@ from headrace_stream.monitoring.histograms import WORK, Histograms
 from headrace_stream.monitoring.observer import Observer, harmless
 from headrace_stream.monitoring.sampling import Clock
 from headrace_stream.monitoring.series import Reading
-from headrace_stream.monitoring.shelf import factor_readings
+from headrace_stream.monitoring.shelf import SURGE_PEOPLE, Shelf, factor_readings
 from headrace_stream.step import Tally
+
+log = structlog.get_logger()
 
 SYNC_SECONDS = 1
 STALE_SECONDS = 30
@@ -27,6 +31,7 @@ class Monitor(Observer):
         self._requests = Histograms("api_request_seconds", WORK)
         self._fleet_readings: tuple[float, list[Reading]] = 0, []
         self._factor_readings: tuple[Floats | None, list[Reading]] = None, []
+        self._surging = ""
 
     def answered(self, route: str, status: int, seconds: float) -> None:
         self._requests.observe((route,), seconds)
@@ -79,3 +84,12 @@ class Monitor(Observer):
             if self._factor_readings[0] is not shelf.norms:
                 self._factor_readings = shelf.norms, [*factor_readings(shelf.norms, self.settings)]
             yield from self._factor_readings[1]
+            yield self._surge(shelf)
+
+    def _surge(self, shelf: Shelf) -> Reading:
+        """The item goes to the log: as a label, every id would make a series."""
+        item, people = shelf.surge()
+        if people >= SURGE_PEOPLE and item != self._surging:
+            self._surging = item
+            log.warning("An item surges; if its users are fake, purge them", item=item)
+        return Reading("surge_people", (), people)

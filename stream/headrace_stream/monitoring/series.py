@@ -37,6 +37,7 @@ GAUGES = {
     "store_lost": "1 while Redis has lost what this process's model came from, else 0.",
     "item_factor_norm percentile": "Lengths of the generation's item factors.",
     "regularized_items_ratio": "Share of fitted items that the ridge term outweighs.",
+    "surge_people": "The most people who lately met an old item, beyond ten times the usual.",
     "trail_lag_seconds": "Time since this process had learned the whole trail.",
     "consumer_lag_records": "Records waiting in this worker's partitions.",
     "assigned_partitions": "Partitions that this worker holds.",

@@ -10,7 +10,7 @@ from headrace.model.engine import Engine
 from headrace.model.items import Items
 from headrace.model.profile import BARRED
 from headrace.model.query import Query
-from headrace.model.trend import BORN_CLOCK, HALF_LIVES, LAST_TIME, Trend
+from headrace.model.trend import BORN_CLOCK, HALF_LIVES, LAST_TIME, LEADING_SPEEDS, SLOWEST, Trend
 from headrace.settings.model import ModelSettings
 from headrace_stream.monitoring.series import Reading
 
@@ -18,6 +18,9 @@ ACTIVE_SECONDS = 7 * 24 * 3600
 HEAD_SHARE = 0.8
 PERCENTILES = (10, 50, 90, 99, 100)
 _SPEED = HALF_LIVES.index(3e4)
+SURGE_FACTOR, SURGE_PEOPLE = 10, 20
+"""A surge is so many people beyond so many times an item's usual number."""
+_LATELY, _OLD = HALF_LIVES.index(3e3), 30_000
 
 
 class Shelf(NamedTuple):
@@ -49,6 +52,25 @@ class Shelf(NamedTuple):
             self.trend.items[: self.size, LAST_TIME] >= self.trend.clock[1] - ACTIVE_SECONDS
         )
         return recent
+
+    def surge(self) -> tuple[str, float]:
+        """The old item that the most people have lately met beyond its usual rate, and how many.
+
+        A new item may rise as fast as it likes.
+        """
+        trend, lately = self.trend, LEADING_SPEEDS.index(_LATELY)
+        rows = trend.leaders[lately, : trend.leader_counts[lately]]
+        ages = trend.clock[0] - trend.items[rows, BORN_CLOCK]
+        is_old = ages > min(_OLD, max(trend.clock[0] / 2, HALF_LIVES[_LATELY]))
+        if not is_old.any():
+            return "", 0
+        rows, ages, half_lives = rows[is_old], ages[is_old], np.take(HALF_LIVES, [_LATELY, SLOWEST])
+        counts = np.exp2(trend.items[rows][:, [_LATELY, SLOWEST]] - trend.clock[0] / half_lives)
+        # What a steady rate would have left in each count over the item's life.
+        steady = half_lives * (1 - np.exp2(-ages[:, None] / half_lives))
+        usual = np.diff(counts)[:, 0].clip(0) * steady[:, 0] / np.diff(steady)[:, 0]
+        beyond = counts[:, 0] - SURGE_FACTOR * usual
+        return self.items.names[rows[beyond.argmax()]], max(float(beyond.max()), 0)
 
     def head(self) -> Bools:
         """By row: one of the most popular items, which draw `HEAD_SHARE` of recent events."""

@@ -260,3 +260,17 @@ tests:
             exp_annotations:
               summary: Processes serve different generations.
               runbook: docs/runbook.md#headracegenerationsdiffer
+
+  - name: fake users push an item for a moment
+    interval: 1m
+    input_series:
+      - { series: 'headrace_surge_people', values: '3x10 40 5x20' }
+    alert_rule_test:
+      - { alertname: HeadraceItemSurge, eval_time: 9m, exp_alerts: [] }
+      - alertname: HeadraceItemSurge
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Many people have suddenly met one old item, and they may be fake.
+              runbook: docs/runbook.md#headraceitemsurge

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from headrace.settings import Settings
 from headrace.store.store import Store
 
 Entry = tuple[str, bytes | None]
@@ -13,6 +14,7 @@ class Recovery:
     """One application of entries to a store."""
 
     store: Store
+    settings: Settings
     torn: bool = False
     """Part of a cluster went back alone, so half of a write may be there and look whole."""
     relisted: list[str] = field(default_factory=list)

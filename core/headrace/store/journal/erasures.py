@@ -13,6 +13,7 @@ from headrace.store.clock import erasure_stamp
 from headrace.store.joint_revisions import renew
 from headrace.store.journal.entries import Entry, Recovery
 from headrace.store.letter_owners import likely_owners
+from headrace.store.lost_people import telling_engines
 from headrace.store.marks import ALWAYS, Filter, Mark, bucket_number, pseudonym
 from headrace.store.receipts import RESTORED
 from headrace.store.records import Records
@@ -95,7 +96,7 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
             return Decision(np.logical_or.reduce(each), {})
 
         if due:
-            recovery.relisted += _remove_events(store, session, decide, lambda _: True)
+            recovery.relisted += _remove_events(recovery, session, decide, lambda _: True)
             items = [item for wanted in filters.values() for item in wanted.items]
             recovery.relisted += chain.from_iterable(unlist(store, items))
         for purge in due.items():  # Last, since it shows that the purge was done.
@@ -116,7 +117,7 @@ def redo_marks(recovery: Recovery, values: list[bytes]) -> None:
         # The times keep events out during the scan. The fingerprints then show that it was done.
         forgotten = {name: mark for name, mark in due.items() if mark.asked != ALWAYS}
         _join(store, session, {n: mark._replace(fingerprints=b"") for n, mark in forgotten.items()})
-        recovery.relisted += _remove_marked(store, session, due)
+        recovery.relisted += _remove_marked(recovery, session, due)
         recovery.relisted += _remove_traces(store, session, forgotten)
         _join(store, session, due)
         keys = store.server.keys
@@ -133,7 +134,7 @@ def _entries(name: bytes, mark: Mark) -> Iterator[Entry]:
         yield f"{MARK}{name.hex()}/{xxh3_64_hexdigest(value)}", value
 
 
-def _remove_marked(store: Store, session: Session, marks: Marks) -> list[str]:
+def _remove_marked(recovery: Recovery, session: Session, marks: Marks) -> list[str]:
     """Only a pseudonym is known, so every id must be tried."""
 
     def decide(users: list[str], records: Records, *_: object) -> Decision:
@@ -144,16 +145,18 @@ def _remove_marked(store: Store, session: Session, marks: Marks) -> list[str]:
             gone[own] = earlier | mark.holds(user, records.fingerprint[own])
         return Decision(gone, {})
 
-    return _remove_events(store, session, decide, lambda user: pseudonym(user) in marks)
+    return _remove_events(recovery, session, decide, lambda user: pseudonym(user) in marks)
 
 
 def _remove_events(
-    store: Store, session: Session, decide: Decide, may_lose: Callable[[str], bool]
+    recovery: Recovery, session: Session, decide: Decide, may_lose: Callable[[str], bool]
 ) -> list[str]:
     """Returns the users whose lists it dropped."""
-    keys, losers = store.server.keys, list[str]()
-    for page in scan_users(session, keys):
-        losers += rewrite(session, keys, list(filter(may_lose, page)), decide)
+    server, losers = recovery.store.server, list[str]()
+    keys = server.keys
+    with telling_engines(server, recovery.settings, decide) as decide_and_note:
+        for page in scan_users(session, keys):
+            losers += rewrite(session, keys, list(filter(may_lose, page)), decide_and_note)
     families, _ = renew(session, keys, losers, drop_lists=True)
     return [*losers, *families]
 

@@ -1,0 +1,73 @@
+"""What an operator sees of fake users, and how a purge undoes them."""
+
+import polars as pl
+import pytest
+
+from headrace.events.memory import to_events
+from headrace.store.answers import fresh_list, stored_list
+from headrace.store.following import Follower
+from headrace.store.store import Store
+from headrace_batch.refit import refit
+from headrace_cli.demo.shop import simulate
+from headrace_stream.erasing import purge
+from headrace_stream.monitoring.shelf import SURGE_PEOPLE, Shelf
+from headrace_stream.replay import Replay
+
+END = 1_700_000_000
+LOG = simulate(events=16_000, users=3_000, end=END)
+RARE = LOG[:4000]["item"].value_counts().sort("count", "item")["item"][0]
+FAKES = [f"fake-{number}" for number in range(100)]
+
+
+@pytest.fixture
+def store(settings):
+    with Store.open(settings) as opened:
+        opened.histories.load(to_events(LOG, settings))
+        refit(opened, settings)
+        yield opened
+
+
+def push(settings, item):
+    """Then a visitor with only a dislike comes, whose stored list is the trending one."""
+    fakes = pl.DataFrame({"user": FAKES}).with_columns(item=pl.lit(item), timestamp=END + 1)
+    visitor = [{"user": "visitor", "item": "other", "event": "dislike", "timestamp": END}]
+    with Replay(settings) as worker:
+        worker.send_all((to_events(each, settings), ()) for each in (fakes, visitor))
+
+
+def items(answer):
+    return [entry["item"] for entry in answer["items"]]
+
+
+@pytest.mark.parametrize("item", ["junk", RARE])
+@pytest.mark.parametrize("by", ["items", "users", "since"])
+def test_purge_cleans_lists_with_no_refit(store, settings, item, by):
+    push(settings, item)
+    running = Follower.load(store, settings)
+    assert item in items(fresh_list(store, settings, "stranger", 10))
+    assert item in items(stored_list(store, "visitor"))
+    purge(store, settings, **{by: {"items": [item], "users": FAKES, "since": END * 10**6 + 1}[by]})
+    running.catch_up(store)
+    users = ["stranger", *LOG["user"].unique().sort()[:200]]
+    lists = running.engine.recommend(store.histories.read(users).histories, 10, END * 10**6)
+    holding = [item in dict(lists.entries(user)) for user in range(len(users))]
+    assert not holding[0] and sum(holding) <= (0 if item == "junk" else 4)
+    assert item != "junk" or item not in items(stored_list(store, "visitor"))
+
+
+def test_purge_of_weightless_events_changes_no_count(store, settings):
+    shown = [{"user": user, "item": RARE, "event": "impression"} for user in FAKES]
+    store.histories.load(to_events(shown, settings))
+    before = Follower.load(store, settings).engine.live.trend.people.copy()
+    assert purge(store, settings, types=["impression"]).events == len(FAKES)
+    assert (Follower.load(store, settings).engine.live.trend.people == before).all()
+
+
+def test_surge_names_a_pushed_item_and_not_a_new_one(store, settings):
+    def surge():
+        return Shelf.of(Follower.load(store, settings).engine, END * 10**6).surge()
+
+    push(settings, "breaking-news")
+    assert surge()[1] < SURGE_PEOPLE
+    push(settings, RARE)
+    assert surge()[0] == RARE and surge()[1] >= SURGE_PEOPLE
