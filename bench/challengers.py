@@ -19,13 +19,13 @@ from implicit.bpr import BayesianPersonalizedRanking
 from implicit.nearest_neighbours import CosineRecommender
 from irspack import DenseSLIMRecommender
 from scipy.sparse import csr_array, csr_matrix
-from tests.challengers.numpy_fpmc import reference_epoch
+from tests.models.numpy_fpmc import reference_epoch
 from threadpoolctl import threadpool_limits
 
 from headrace import BPR, EASE, FPMC, ItemKNN, UserKNN
-from headrace.challengers.signal import score_all
-from headrace.kernels import cores
-from headrace.model.profile import DEPTH
+from headrace.data.profile import DEPTH
+from headrace.kernels.jit import cores
+from headrace.models.item_scores import score_all
 
 CASES, K = 5000, 10
 # implicit would take minutes over more users, and scikit-surprise holds five tables of all pairs.
@@ -226,7 +226,7 @@ def fpmc(log):
         return FPMC(epochs=epochs).fit(log.likes, times=log.times)
 
     def theirs():
-        with patch("headrace.challengers.bpr.climb", reference_epoch):
+        with patch("headrace.models.bpr.climb", reference_epoch):
             return fit()
 
     def verdict(ours, peer):

@@ -13,14 +13,14 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 
-from headrace.events.files import read_events
+from headrace.events.formats.files import read_events
 from headrace.settings import Settings
 from headrace.settings.loading import load_settings
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress, Span
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalCluster, LocalRedis
-from headrace_stream.step import Step, Tally
+from headrace_stream.worker.step import Counters, Step
 
 IMPORTED, STEPPED, READS = 300_000, 60_000, 3_000
 SERVERS = {"single": LocalRedis, "cluster": LocalCluster}
@@ -59,11 +59,11 @@ def measure(settings, old, batches):
             store.histories.load(old)
         print(f"  {(store.used_memory() - empty) / len(old):.0f} bytes of Redis for each")
         refit(store, settings)
-        with closing(Step(store, settings, tally := Tally())) as step:
+        with closing(Step(store, settings, counters := Counters())) as step:
             run_batches(store, step, batches[1:2])
             with timed(store, "step, events", sum(map(len, batches[2:]))):
                 run_batches(store, step, batches[2:])
-        assert tally.lists == sum(len(events.users) for events in batches[1:])
+        assert counters.lists == sum(len(events.users) for events in batches[1:])
         with timed(store, "read, users", len(old.users[:READS])):
             assert all(store.histories.read([user]).revisions[0] for user in old.users[:READS])
 

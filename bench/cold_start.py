@@ -13,12 +13,12 @@ import polars as pl
 import scipy.sparse as sp
 
 from headrace import Listing, Settings
+from headrace.arrays import name_key
+from headrace.data.catalog import Catalog
+from headrace.data.query import Query
 from headrace.events.memory import to_events
-from headrace.model.catalog import Catalog
-from headrace.model.fitting import fit
-from headrace.model.query import Query
-from headrace.names import name_key
-from headrace.store.memory import MemoryHistories
+from headrace.store.histories.memory import MemoryHistories
+from headrace.training.recipe import fit
 
 K = 20
 SCORED, FOR_TUNING = 0, 1

@@ -28,11 +28,11 @@ import numpy as np
 import polars as pl
 from distributed import LocalCluster
 
-from headrace.kernels import cores
-from headrace.model.engine import Engine
-from headrace.model.replay import Replay
+from headrace.engine import Engine
+from headrace.kernels.jit import cores
 from headrace.settings.loading import as_environment, load_settings
 from headrace.store.store import Store
+from headrace.training.local import LocalTimeline
 from headrace_batch.distributed.cluster import on_cluster
 from headrace_cli.servers import LocalRedis
 
@@ -69,7 +69,7 @@ def peak_megabytes(pid):
 def compare_refits(store, settings, given):
     def run(label, settings):
         seconds, peak = headrace(settings, "refit")
-        generation = store.generations.lineup().generations[0]
+        generation = store.generations.manifest().generations[0]
         scores = generation.gate.scores
         print(
             f"{label}: {seconds:.1f} s, peak {peak:,.0f} MB; NDCG@10 {scores.ndcg:.4f} on "
@@ -120,7 +120,7 @@ def spark_als(replay, python, blocks):
 
 
 def compare_als(store, settings, given):
-    replay = Replay(Engine(settings), *store.histories.everything(EVERYTHING))
+    replay = LocalTimeline(Engine(settings), *store.histories.everything(EVERYTHING))
     seconds, local_loss = timed_als(replay)
     print(f"local: {seconds:.2f} s, loss {local_loss:,.0f}", flush=True)
     with dask(settings, given.workers) as (_, shared):

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from headrace import Listing, Settings
+from headrace.data.catalog import Catalog
+from headrace.data.query import Query
+from headrace.data.updates import SECOND, Updates
 from headrace.events.memory import to_events
-from headrace.model.catalog import Catalog
-from headrace.model.fitting import fit
-from headrace.model.lessons import SECOND, Lessons
-from headrace.model.query import Query
-from headrace.store.memory import MemoryHistories
+from headrace.store.histories.memory import MemoryHistories
+from headrace.training.recipe import fit
 
 SHARES, SEEDS = (0, 0.02, 0.05, 0.1, 0.2), range(5)
 USERS, VISITORS, TOPICS, K = 2000, 300, 10, 10
@@ -39,14 +39,14 @@ class Shop:
         self.catalog.update(Listing(str(row), categories=(str(self.topic[row]),)) for row in rows)
 
     def click(self, users, items):
-        """Stores the clicks on what was shown, and returns their lessons."""
+        """Stores the clicks on what was shown, and returns their updates."""
         chance = self.appeal[items] * np.where(self.topic[items] == self.liked[users], 1, 0.1)
         clicked = self.random.permutation(np.flatnonzero(self.random.random(len(items)) < chance))
         times = self.now // SECOND + np.arange(len(clicked))
         self.now += (len(clicked) + 3600) * SECOND
         frame = pl.DataFrame({"user": users[clicked], "item": items[clicked], "timestamp": times})
         events = to_events(frame, self.settings)
-        return Lessons.of(self.store.append(events, self.now), events.names, self.settings)
+        return Updates.of(self.store.append(events, self.now), events.names, self.settings)
 
     def refit(self):
         self.engine = fit(*self.store.everything(), self.settings, self.catalog)
@@ -57,9 +57,9 @@ class Shop:
         users = self.random.choice(USERS, VISITORS, replace=False)
         histories = self.store.read(list(map(str, users)))
         lists = self.engine.answer(histories, [Query(K, explore=True)] * VISITORS, self.now)
-        lessons = self.click(users.repeat(K), np.array(lists.names, int)[lists.rows].ravel())
-        self.engine.learn(lessons)
-        return lists, lessons
+        updates = self.click(users.repeat(K), np.array(lists.names, int)[lists.rows].ravel())
+        self.engine.learn(updates)
+        return lists, updates
 
     def run(self):
         """Clicks a list, and the shares of all items and of the new ones that were shown."""
@@ -68,9 +68,9 @@ class Shop:
             if round_ % ROUNDS_A_REFIT == 0:
                 self.refit()
             self.stock(NEW_A_ROUND)
-            lists, lessons = self.visit()
+            lists, updates = self.visit()
             shown[np.array(lists.names, int)[lists.rows]] = True
-            clicks += len(lessons.columns.item)
+            clicks += len(updates.columns.item)
         return clicks / (ROUNDS * VISITORS), shown.mean(), shown[OLD_ITEMS:].mean()
 
 

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 
 from headrace import Recommender
+from headrace.data.updates import SECOND, Updates
+from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.model.engine import Engine
-from headrace.model.lessons import SECOND, Lessons
-from headrace.store.memory import MemoryHistories
+from headrace.store.histories.memory import MemoryHistories
 
 USERS, PUSHED = 1000, 10
 
@@ -56,7 +56,7 @@ class Site:
         engine = Engine.from_state(self.recommender._engine.state(), settings)
         engine.use_catalog(self.recommender._catalog)
         events = to_events(fake, settings)
-        engine.learn(Lessons.of(MemoryHistories().append(events, 2**60), events.names, settings))
+        engine.learn(Updates.of(MemoryHistories().append(events, 2**60), events.names, settings))
         return engine
 
     def reach(self, visits: list[list[str]], pushed: list[str], refit: bool = False) -> float:

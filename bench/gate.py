@@ -20,21 +20,21 @@ from unittest.mock import patch
 
 import numpy as np
 
-from headrace.events.files import read_events
-from headrace.model.engine import Engine
-from headrace.model.examples import answer_ranks
-from headrace.model.fitting import fit_until
-from headrace.model.ranker import Ranker
-from headrace.model.ranker_fitting import fit_ranker
-from headrace.model.replay import Replay
-from headrace.model.taste import arrange
+from headrace.engine import Engine
+from headrace.events.formats.files import read_events
+from headrace.ranking.ranker import Ranker
 from headrace.settings.loading import load_settings
-from headrace.store.memory import MemoryHistories
+from headrace.signals.factors import arrange
+from headrace.store.histories.memory import MemoryHistories
+from headrace.training.examples import answer_ranks
+from headrace.training.local import LocalTimeline
+from headrace.training.ranker import fit_ranker
+from headrace.training.recipe import fit_until
 from headrace_batch.evaluation.metrics import ndcg
-from headrace_batch.gate import trial as trials
+from headrace_batch.gate import candidate as trials
+from headrace_batch.gate.candidate import Candidate, K
 from headrace_batch.gate.incumbent import Incumbent
 from headrace_batch.gate.rules import judge
-from headrace_batch.gate.trial import K, Trial
 
 FIRST_CUT, LOSS = 0.6, 0.1
 
@@ -53,7 +53,7 @@ def fit_and_try(histories, names, settings):
         return kept[0]
 
     with patch.object(trials, "fit_until", keeping):
-        return Trial.run(Replay(Engine(settings), histories, names)), *kept
+        return Candidate.run(LocalTimeline(Engine(settings), histories, names)), *kept
 
 
 def with_shuffled_factors(trial, incumbent, random):
@@ -76,7 +76,7 @@ def with_noisy_rankers(trial, examples, incumbent, random):
         patch.object(trials, "fit_ranker", fit_badly),
         patch.object(trial.engine, "ranker", ranker),
     ):
-        return judge(Trial.of(trial.replay, examples), incumbent), loss
+        return judge(Candidate.of(trial.replay, examples), incumbent), loss
 
 
 def spoil(ranker, examples, random):

@@ -15,13 +15,13 @@ from contextlib import contextmanager
 import numpy as np
 import redis
 
-from headrace.model.engine import Engine
-from headrace.model.taste import arrange
-from headrace.names import name_key
+from headrace.arrays import name_key
+from headrace.engine import Engine
 from headrace.settings import Settings
-from headrace.store.blobs import blob_keys
-from headrace.store.following import load_saved
-from headrace.store.generations import Checkpoint, Lock
+from headrace.signals.factors import arrange
+from headrace.store.generations.blobs import blob_keys
+from headrace.store.generations.loaded_engine import load_saved
+from headrace.store.generations.manifest import Checkpoint, Lock
 from headrace.store.store import Store
 from headrace_cli.servers import LocalRedis
 

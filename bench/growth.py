@@ -16,15 +16,15 @@ from statistics import median
 import polars as pl
 
 from headrace import Settings
+from headrace.data.updates import Updates
 from headrace.events.memory import to_events
-from headrace.model.lessons import Lessons
-from headrace.store.following import Follower
+from headrace.store.generations.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.demo.shop import simulate
 from headrace_cli.servers import LocalRedis
 from headrace_cli.terminal import configure_logs
-from headrace_stream.replay import Replay
+from headrace_stream.worker.from_file import FileWorker
 from width import print_header, print_row, run_command, seconds_of
 
 USUAL = {"events": 500_000, "users": 10_000, "items": 5_000}
@@ -60,26 +60,28 @@ def heavy(store, settings, sizes, scale):
         frame = frame.with_columns(user=pl.lit(f"heavy-{length}"))
         store.histories.load(to_events(frame.head(length), settings))
         clicks = [to_events(row, settings) for row in frame.slice(length).iter_slices(1)]
-        with Replay(settings) as worker:
+        with FileWorker(settings) as worker:
             first, *later = [seconds_of(lambda each=each: worker.send(each)) for each in clicks]
         times = first, median(later), max(later)
         print_row(f"{length:,}", *(f"{1000 * seconds:.1f} ms" for seconds in times))
 
 
 def trail(store, settings, frame):
-    print_header("batch", "lessons a second", "bytes a lesson")
+    print_header("batch", "updates a second", "bytes an update")
     done = 0
     for size, events in (1000, len(frame) * 9 // 10), (10, len(frame) // 10):
-        follower, lessons = Follower.load(store, settings), 0
+        loaded_engine, updates = LoadedEngine.load(store, settings), 0
         for part in frame.slice(done, events).iter_slices(size):
             batch = to_events(part, settings)
             snapshot = store.histories.append(batch)
-            taught = Lessons.of(snapshot.histories, batch.names, settings)
+            taught = Updates.of(snapshot.histories, batch.names, settings)
             store.trail.add(snapshot.stamp, taught.pack())
-            lessons += len(taught)
-        done, start = done + events, follower.position
-        seconds = seconds_of(lambda follower=follower: follower.catch_up(store))
-        print_row(size, f"{lessons / seconds:,.0f}", f"{(follower.position - start) / lessons:.0f}")
+            updates += len(taught)
+        done, start = done + events, loaded_engine.position
+        seconds = seconds_of(lambda loaded_engine=loaded_engine: loaded_engine.catch_up(store))
+        print_row(
+            size, f"{updates / seconds:,.0f}", f"{(loaded_engine.position - start) / updates:.0f}"
+        )
 
 
 def main():

@@ -15,13 +15,13 @@ from pathlib import Path
 import numpy as np
 
 from headrace import Settings
-from headrace.kernels import cores
-from headrace.model import indexing
-from headrace.model.engine import Engine
-from headrace.model.fitting import fit
-from headrace.model.histories import Histories
-from headrace.model.replay import Replay
-from headrace.names import name_key
+from headrace.arrays import name_key
+from headrace.data.histories import Histories
+from headrace.engine import Engine
+from headrace.kernels.jit import cores
+from headrace.training import ann as indexing
+from headrace.training.local import LocalTimeline
+from headrace.training.recipe import fit
 
 AISLE, AISLES_IN_DEPARTMENT = 5000, 5
 EVENTS_PER_ITEM, EVENTS_PER_USER = 10, 20
@@ -122,7 +122,7 @@ def main():
     histories, names = as_histories(*generate(options.items, options.skew))
     engine = fitted(histories, names, options.keep)
     print(f"{engine.fitted_items:,} items, {len(histories.item):,} events, {cores()} cores")
-    replay = Replay(engine, histories, names)
+    replay = LocalTimeline(engine, histories, names)
     replay.position = len(replay)
     queries = indexing.recent_queries(replay, np.random.default_rng(3))
     exact = [indexing.nearest(replay, query) for query in queries]

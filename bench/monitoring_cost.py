@@ -16,14 +16,14 @@ import numpy as np
 
 from headrace import Settings
 from headrace.events.clock import EventClock
-from headrace.events.files import read_events
+from headrace.events.formats.files import read_events
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background
-from headrace_stream.metrics import Metrics
-from headrace_stream.overlap import overlapped
-from headrace_stream.step import Step
+from headrace_stream.concurrency import overlapped
+from headrace_stream.monitoring.worker_metrics import Metrics
+from headrace_stream.worker.step import Step
 
 FITTED_BATCHES, MOST_BATCHES, API_SECONDS = 100, 600, 10
 HOOKS = "arrived", "listed", "caught_up", "observe", "answered", "sync"
@@ -66,7 +66,7 @@ def work(store, settings, batches):
         step.publish(appended)
         metrics.observe(np.zeros(settings.batch_size, np.int64))
 
-    step = Step(store, settings, metrics.tally, EventClock(), observer=metrics)
+    step = Step(store, settings, metrics.counters, EventClock(), observer=metrics)
     with closing(step), metrics.syncing(store):
         # The first window is taken whole, once in a process's life.
         overlapped(batches[:30], lambda events: step.append(events, ()), publish)

@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from headrace import Settings
-from headrace.events.files import read_events
-from headrace.store.memory import MemoryHistories
+from headrace.events.formats.files import read_events
+from headrace.store.histories.memory import MemoryHistories
 from headrace_batch.evaluation.evaluate import LEARNED_SHARE
 from headrace_batch.evaluation.metrics import ndcg, ranks_in
 from headrace_batch.evaluation.protocol import Log, cases_between, run_engine

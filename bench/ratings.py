@@ -17,10 +17,9 @@ import polars as pl
 import surprise
 from scipy.sparse import coo_array, csr_array
 
-from headrace.challengers.fm import FactorizationMachine
-from headrace.challengers.svdpp import SVDpp
-from headrace.model.ratings import BiasedMF
-from headrace.model.ratings.items import HIGH, LOW, MEAN, SPREAD
+from headrace.models.ratings import BiasedMF
+from headrace.models.ratings.items import HIGH, LOW, MEAN, SPREAD
+from headrace.models.ratings.variants import FactorizationMachine, SVDpp
 
 RARE = 5
 FOLDS = 10

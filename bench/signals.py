@@ -11,14 +11,13 @@ from pathlib import Path
 import numpy as np
 
 from headrace import Settings
-from headrace.events.files import read_events
-from headrace.events.listing_files import read_listings
-from headrace.model.catalog import Catalog
-from headrace.model.extras_fitting import ExtrasRecipe
-from headrace.model.fitting import fit_until
-from headrace.model.live_ratings import predict, resized
-from headrace.model.profile import Past
-from headrace.store.memory import MemoryHistories
+from headrace.data.catalog import Catalog
+from headrace.data.profile import EncodedHistories
+from headrace.events.formats.catalog_files import read_listings
+from headrace.events.formats.files import read_events
+from headrace.signals.rating import predict, resized
+from headrace.store.histories.memory import MemoryHistories
+from headrace.training.recipe import ExtrasRecipe, fit_until
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.evaluate import LEARNED_SHARE
 from headrace_batch.evaluation.metrics import Bootstrap, ndcg, ranks_in
@@ -74,10 +73,13 @@ def print_errors(log: Log, settings: Settings, one_refit: bool) -> None:
         while refits and refits[0] <= now:
             engine.use_extras(recipe.before(starts.pop(0)))
             learned, frozen = refits.pop(0), resized(engine.extras.ratings, len(engine.items))
-        engine.learn_ratings(replay.rating_lessons(learned, now))
+        engine.learn_ratings(replay.rating_updates(learned, now))
         learned, start = now, offsets[offsets.searchsorted(event, "right") - 1]
         own = slice(start, start + past.time[start:event].searchsorted(now))
-        earlier, item = Past._make(column[own] for column in past), past.row[event : event + 1]
+        earlier, item = (
+            EncodedHistories._make(column[own] for column in past),
+            past.row[event : event + 1],
+        )
         guesses = [predict(model, earlier, item)[0] for model in (frozen, engine.extras.ratings)]
         errors.append(np.array(guesses) - past.rating[event])
     rmse = np.sqrt(np.square(errors, dtype=float).mean(0))

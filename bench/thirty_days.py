@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 
 from bench.exploration import NEW_A_ROUND, ROUNDS, START, K, Shop
 from headrace import Settings
-from headrace.model.lessons import SECOND
-from headrace.store.monitoring import Reference, Window
-from headrace_stream.monitoring.shelf import Shelf
-from headrace_stream.monitoring.survey import survey
+from headrace.data.updates import SECOND
+from headrace.store.samples import Reference, Window
+from headrace_stream.monitoring.coverage import survey
+from headrace_stream.monitoring.item_stats import ItemStats
 
 DAYS, ROUNDS_A_DAY, DAYS_A_REFIT, SEEDS = 30, 4, 3, range(2)
 NEW_A_DAY = NEW_A_ROUND * ROUNDS // DAYS
@@ -37,14 +37,14 @@ def live(settings, seed):
         listed, clicked = [], []
         for turn in range(ROUNDS_A_DAY):
             shop.now = int(START + 86_400 * (1 + day + turn / ROUNDS_A_DAY)) * SECOND
-            lists, lessons = shop.visit()
+            lists, updates = shop.visit()
             listed.append(shop.engine.items.keys[lists.rows.ravel()])
-            clicked.append(lessons.columns.item)
+            clicked.append(updates.columns.item)
         listed, clicked = np.concatenate(listed), np.concatenate(clicked)
-        size, shelf = len(listed) // K, Shelf.of(shop.engine, shop.now)
+        size, item_stats = len(listed) // K, ItemStats.of(shop.engine, shop.now)
         for hour in range(0, 24, 6):  # One survey stands for six hours at most.
             window, now = Window(size, 0, listed, clicked), 86_400 * day + 3600 * hour
-            figures, reference = survey(window, size, shelf, reference, now)
+            figures, reference = survey(window, size, item_stats, reference, now)
         yield {
             "share of the catalogue listed": figures["listed_items"] / figures["listable_items"],
             "coverage_drift": figures["coverage_drift"],

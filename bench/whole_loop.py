@@ -22,8 +22,8 @@ from pathlib import Path
 import polars as pl
 from tests.chaos.audit import audit, published
 
-from headrace.events.encoding import json_records
-from headrace.events.files import read_events
+from headrace.events.export import json_records
+from headrace.events.formats.files import read_events
 from headrace.settings import Settings
 from headrace.settings.loading import as_environment, load_settings
 from headrace.store.store import Store

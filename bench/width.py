@@ -20,8 +20,8 @@ import numpy as np
 import polars as pl
 
 from headrace import Recommender, Settings
-from headrace.events.encoding import json_records
-from headrace.events.files import read_events
+from headrace.events.export import json_records
+from headrace.events.formats.files import read_events
 from headrace.settings.loading import load_settings
 from headrace_cli.servers import LocalKafka, LocalRedis
 

@@ -3,11 +3,11 @@
 from typing import BinaryIO
 
 from headrace.events.batch import Events
-from headrace.events.encoding import json_records
+from headrace.events.export import json_records
 from headrace.events.records import read_records
 from headrace.events.values import LINK
 from headrace.settings.events import EventSettings
-from headrace.store.scanning import STEP
+from headrace.store.redis.session import STEP
 from headrace.store.store import Store
 
 

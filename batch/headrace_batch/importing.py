@@ -5,15 +5,57 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
+from headrace.arrays import Doubles, name_key
+from headrace.data.event_types import type_table
+from headrace.data.histories import Histories
+from headrace.data.weights import are_unknown, observed, type_counts
 from headrace.events.batch import Events
-from headrace.events.decoding import Refusal
-from headrace.events.files import read_events
+from headrace.events.formats.files import read_events
+from headrace.events.formats.messages import RejectedRow
 from headrace.events.skips import Skips
-from headrace.model.weights import are_unknown, type_counts
+from headrace.events.values import CLICK
 from headrace.settings import Settings
-from headrace.store.forgetting import Requests
+from headrace.settings.model import ModelSettings
 from headrace.store.store import Store
-from headrace_batch.rating_census import RatingCensus, rating_census
+from headrace.store.users.forget import Requests
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    count: int
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"from {self.low:g} to {self.high:g}"
+
+
+@dataclass(frozen=True, slots=True)
+class RatingCensus:
+    ratings: Span | None = None
+    unused: Span | None = None
+    """Values outside the scale or, with none, those of plain clicks: perhaps stars."""
+
+
+def rating_census(events: Events, settings: ModelSettings) -> RatingCensus:
+    valued = ~np.isnan(events.value)
+    if not valued.any():
+        return RatingCensus()
+    columns = events.item, events.kind, events.time, events.value, valued
+    rated = ~np.isnan(observed(Histories(np.array([0, len(events)]), *columns), settings))
+    unused = valued & ~rated
+    if settings.rating_scale:
+        table = type_table(settings)
+        unused &= table.may_rate[table.rows(events.kind)]
+    else:
+        unused &= events.kind == np.uint64(name_key(CLICK))
+    return RatingCensus(_span(events.value[rated]), _span(events.value[unused]))
+
+
+def _span(values: Doubles) -> Span | None:
+    return Span(len(values), float(values.min()), float(values.max())) if len(values) else None
 
 
 @dataclass(slots=True)
@@ -21,7 +63,7 @@ class ImportReport:
     stored: int = 0
     duplicates: int = 0
     refused: int = 0
-    refusals: list[Refusal] = field(default_factory=list)
+    refusals: list[RejectedRow] = field(default_factory=list)
     """The first few, by line number."""
     skips: Skips = field(default_factory=Skips)
     forgotten: list[str] = field(default_factory=list)

@@ -9,27 +9,26 @@ from functools import partial
 import structlog
 from msgspec.structs import replace
 
+from headrace.data.catalog import Catalog
+from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
-from headrace.model.catalog import Catalog
-from headrace.model.engine import Engine
-from headrace.model.ratings.items import HIGH, LOW
-from headrace.model.replay import Replay
-from headrace.model.timeline import Timeline
+from headrace.models.ratings.items import HIGH, LOW
+from headrace.ranking.state import keep_counts
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
-from headrace.store.catalog_copy import load_catalog
-from headrace.store.following import load_saved
-from headrace.store.generations import Generation
-from headrace.store.refits import RefitOutcome, Turn
-from headrace.store.retention import apply_retention
-from headrace.store.scores import Verdict
+from headrace.store.catalog import load_catalog
+from headrace.store.generations.loaded_engine import LoadedEngine, load_saved
+from headrace.store.generations.manifest import Checkpoint, Generation, Verdict
+from headrace.store.generations.refit_lock import RefitLock, RefitOutcome
 from headrace.store.store import Store
+from headrace.store.users.purge import apply_retention
+from headrace.training.local import LocalTimeline
+from headrace.training.timeline import Timeline
 from headrace_batch.distributed import cluster_module
-from headrace_batch.gate.census import census
+from headrace_batch.gate.candidate import Candidate, Record
+from headrace_batch.gate.counts import census, types_fault
 from headrace_batch.gate.incumbent import Incumbent
 from headrace_batch.gate.rules import judge
-from headrace_batch.gate.trial import Record, Trial
-from headrace_batch.gate.types import types_fault
 
 log = structlog.get_logger()
 
@@ -68,25 +67,25 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
         return generation
 
 
-def _take_turn(store: Store, settings: Settings, turn: Turn, force: bool) -> Generation:
+def _take_turn(store: Store, settings: Settings, turn: RefitLock, force: bool) -> Generation:
     catalog = load_catalog(store.catalog)
     work = partial(_fit_and_promote, store, settings, turn, force, catalog)
     if settings.dask_address:
         generation: Generation = cluster_module().on_cluster(work, settings, turn.cut, catalog)
         return generation
-    return work(Replay.of(settings, *store.histories.everything(until=turn.cut), catalog))
+    return work(LocalTimeline.of(settings, *store.histories.everything(until=turn.cut), catalog))
 
 
 def _fit_and_promote(
     store: Store,
     settings: Settings,
-    turn: Turn,
+    turn: RefitLock,
     force: bool,
     catalog: Catalog | None,
     replay: Timeline,
 ) -> Generation:
     """The replay is done with before anything is written, so a cluster may start this again."""
-    trial, counts = Trial.run(replay, catalog), census(replay)
+    trial, counts = Candidate.run(replay, catalog), census(replay)
     fault = types_fault(store.server, replay)
     if not trial.engine.names:
         mend = "" if counts.events else "; import some, or check redis_url and key_prefix"
@@ -94,10 +93,10 @@ def _fit_and_promote(
         raise HeadraceError(f"the refit has nothing to learn from: {reason}{mend}")
     state = trial.engine.state()
     Engine.from_state(state, settings)  # What workers would refuse to load is never promoted.
-    lineup = store.generations.lineup()
-    incumbent, earlier = _incumbent(store, lineup.generations)
+    manifest = store.generations.manifest()
+    incumbent, earlier = _incumbent(store, manifest.generations)
     verdict = judge(trial, incumbent)
-    if not lineup.generations and counts.events < (lost := store.refits.lost_events()) / 2:
+    if not manifest.generations and counts.events < (lost := store.refits.lost_events()) / 2:
         fault = (
             f"it has {counts.events:,} events, and the model that processes have kept since Redis "
             f"lost the store had {lost:,}; restore a backup"
@@ -111,7 +110,7 @@ def _fit_and_promote(
         blob=store.generations.write(state),
         cut=turn.cut,
         trail_position=turn.trail_position,
-        number=lineup.last_number + 1,
+        number=manifest.last_number + 1,
         created=time.time(),
         users=counts.users,
         items=len(trial.engine.names),
@@ -188,3 +187,17 @@ def _schedule(settings: Settings) -> float:
     due = next_run(datetime.now(UTC), settings.refit_at)
     log.info("next refit", at=due.isoformat())
     return due.timestamp()
+
+
+def rollback(store: Store, settings: Settings) -> Generation:
+    """Drops the served generation for the one before, with today's counts carried over."""
+    with store.refits.turn() as turn:
+        earlier = store.generations.manifest().generations[1:]
+        if not earlier:
+            raise HeadraceError("there is no earlier generation to roll back to")
+        engine = Engine.from_state(store.generations.read(earlier[0].blob), settings)
+        today = LoadedEngine.load(store, settings)
+        keep_counts(engine, today.engine)
+        checkpoint = Checkpoint(store.generations.write(engine.state()), today.cut, today.position)
+        store.generations.promote(turn.lock, earlier, checkpoint)
+        return earlier[0]

@@ -6,10 +6,10 @@ import msgspec
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings.model import ModelSettings
-from headrace.store.blobs import checked_chunks
-from headrace.store.generations import Checkpoint, Generation
-from headrace.store.outcomes_report import Report
-from headrace.store.refits import RefitOutcome
+from headrace.store.generations.blobs import checked_chunks
+from headrace.store.generations.manifest import Checkpoint, Generation
+from headrace.store.generations.refit_lock import RefitOutcome
+from headrace.store.lists.outcomes import Report
 from headrace.store.store import Store
 
 
@@ -32,16 +32,16 @@ class Status(msgspec.Struct, frozen=True):
 
 
 def status(store: Store) -> Status:
-    lineup, dead_letters = store.generations.lineup(), store.dead_letters.counts()
+    manifest, dead_letters = store.generations.manifest(), store.dead_letters.counts()
     intact, damaged = [], {}
-    for saved, number in lineup.saved():
+    for saved, number in manifest.saved():
         if not (damage := _damage(store, saved)):
             intact.append(number)
-        elif number and saved is not lineup.checkpoint:
+        elif number and saved is not manifest.checkpoint:
             damaged[number] = str(damage)
     return Status(
-        promotion=lineup.promotion,
-        generations=list(lineup.generations),
+        promotion=manifest.promotion,
+        generations=list(manifest.generations),
         serving=next(iter(intact), None),
         damaged=damaged,
         last_refit=store.refits.last_outcome(),
@@ -58,7 +58,7 @@ def status(store: Store) -> Status:
 def _damage(store: Store, saved: Checkpoint) -> HeadraceError | None:
     """What this version wrote needs only its checksum, which spares the wait for numba."""
     if saved.blob.version != version("headrace"):
-        from headrace.store.following import load_saved
+        from headrace.store.generations.loaded_engine import load_saved
 
         loaded = load_saved(store, saved, ModelSettings())
         return loaded if isinstance(loaded, HeadraceError) else None

@@ -21,7 +21,7 @@ import structlog
 from bench.drills.alerts import first_firings
 from bench.drills.faults import DRILLS
 from bench.drills.site import DAY, TICK, Site
-from headrace.events.files import read_events
+from headrace.events.formats.files import read_events
 from headrace.settings import Settings
 from headrace.settings.loading import load_settings
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bench.drills.site import Site
-from headrace.model.ranker import fixed_blend
+from headrace.ranking.ranker import fixed_blend
 
 
 class Drill(NamedTuple):

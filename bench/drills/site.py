@@ -11,13 +11,13 @@ import redis
 from pydantic import SecretStr
 
 from bench.drills.alerts import scrape
-from headrace.model.query import Query
-from headrace.store.monitoring import SERVED
+from headrace.data.query import Query
+from headrace.store.samples import SERVED
 from headrace.store.store import Store
 from headrace_batch.refit import Rejected, refit
 from headrace_cli.servers import LocalRedis
-from headrace_stream.metrics import Metrics
-from headrace_stream.step import Step
+from headrace_stream.monitoring.worker_metrics import Metrics
+from headrace_stream.worker.step import Step
 
 DAY = 86_400
 TICK = 300
@@ -50,7 +50,7 @@ class Site:
         self._step = Step(
             self._store,
             self._settings,
-            metrics.tally,
+            metrics.counters,
             lambda *_: self.now * 10**6,
             observer=metrics,
         )

@@ -12,9 +12,9 @@ from bench.speed.limits import peak_bandwidth, peak_flops
 from bench.speed.peer_worker import implicit_als
 from bench.speed.results import Result, alternate, require
 from bench.speed.stage import DEFAULTS, numbered, ones_at
-from headrace.kernels import cores
-from headrace.model.als import ALS
-from headrace.model.als.rows import STEPS
+from headrace.kernels.jit import cores
+from headrace.models.als import ALS
+from headrace.models.als.cg import STEPS
 
 ITERATIONS, TOLERANCE = 15, 1.005
 PEER_DEFAULT_STEPS = 3

@@ -21,9 +21,8 @@ from uvicorn.supervisors import Multiprocess
 
 from bench.speed.peer_worker import Entry
 from bench.speed.stage import DEFAULTS
-from headrace_stream.api.gathering import Gatherer
-from headrace_stream.api.ports import bound, one_for_each_process
-from headrace_stream.api.server import web_stack
+from headrace_stream.api.recommend import MicroBatcher
+from headrace_stream.api.server import bound, one_for_each_process, web_stack
 
 
 class PeerApp:
@@ -32,7 +31,7 @@ class PeerApp:
         self.model = AlternatingLeastSquares.load(directory / "peer.npz")
         self.model.num_threads = 1  # The processes already fill the cores.
         self.names = np.array(json.loads((directory / "peer.json").read_text()), object)
-        self.client, self.gatherer = redis.Redis.from_url(redis_url), Gatherer(self.lists)
+        self.client, self.gatherer = redis.Redis.from_url(redis_url), MicroBatcher(self.lists)
 
     def lists(self, asks):
         histories = self.client.mget(["history:" + user for user, _ in asks])

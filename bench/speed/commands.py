@@ -3,7 +3,7 @@
 from bench.speed.results import Result, require
 from bench.speed.stage import DEFAULTS, SavedRedis
 from bench.speed.workers import ready_worker
-from headrace.store.keys import KeyNames
+from headrace.store.redis.keys import KeyNames
 
 
 def importing(stage, repeats):

@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from headrace.kernels import cores, in_parallel, kernel
-from headrace.model.simd import LANES, aligned_zeros, broadcast, load, pointer, total
-from headrace.model.tiles import TILE_ROWS, add_product
+from headrace.kernels.jit import cores, in_parallel, kernel
+from headrace.kernels.linalg import TILE_ROWS, add_product
+from headrace.kernels.simd import LANES, aligned_zeros, broadcast, load, pointer, total
 
 
 @cache

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from bench.speed.results import alternate
 from bench.speed.stage import DEFAULTS, numbered, ones_at
-from headrace.kernels import cores
+from headrace.kernels.jit import cores
 
 LIST_PREFIX = "list:"
 

@@ -19,7 +19,7 @@ from bench.speed import als, api, commands, fold_in, latency, workers
 from bench.speed.chart import draw
 from bench.speed.results import Result, markdown
 from bench.speed.stage import Stage
-from headrace.kernels import cores
+from headrace.kernels.jit import cores
 from headrace_cli.demo.shop import simulate
 
 ROWS = {

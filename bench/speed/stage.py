@@ -13,7 +13,7 @@ import polars as pl
 import redis
 from scipy.sparse import csr_matrix
 
-from headrace.events.files import read_events
+from headrace.events.formats.files import read_events
 from headrace.settings import Settings
 from headrace.settings.loading import as_environment, load_settings
 from headrace_cli.servers import LocalKafka, LocalRedis

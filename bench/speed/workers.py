@@ -17,10 +17,10 @@ from bench.speed.results import Result, alternate, require
 from bench.speed.stage import DEFAULTS, SavedRedis
 from headrace.events.memory import to_events
 from headrace.settings import Settings
-from headrace.store.keys import KeyNames
+from headrace.store.redis.keys import KeyNames
 from headrace.store.store import Store
 from headrace_cli.servers import free_port
-from headrace_stream.replay import Replay
+from headrace_stream.worker.from_file import FileWorker
 
 PEER = "`implicit` worker"
 OUR_LISTS = KeyNames(DEFAULTS.key_prefix).buckets[0].list
@@ -33,7 +33,10 @@ def from_memory(stage, repeats):
 
     def ours():
         stage.redis.restore()
-        with Replay(Settings(redis_url=stage.redis.url)) as replay, stage.redis.client() as client:
+        with (
+            FileWorker(Settings(redis_url=stage.redis.url)) as replay,
+            stage.redis.client() as client,
+        ):
             start, busy = time.perf_counter(), _cpu_seconds(client)
             replay.send_all((batch, ()) for batch in batches)
             seconds = time.perf_counter() - start

@@ -7,16 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from headrace.events.files import read_events
-from headrace.events.preview import Outcome, file_outcomes
-from headrace.model.weights import type_weights
-from headrace.names import name_key
+from headrace.arrays import name_key
+from headrace.data.weights import type_weights
+from headrace.events.formats.files import read_events
+from headrace.events.formats.preview import Outcome, file_outcomes
 from headrace.settings import Settings
-from headrace_batch.importing import unknown_types
-from headrace_batch.rating_census import rating_census
+from headrace_batch.importing import rating_census, unknown_types
 from headrace_cli.options import ROWS_REFUSED
-from headrace_cli.rating_reports import tell_of_ratings
-from headrace_cli.reports import tell_of_skips, warn_of_refusals, warn_of_unknown_types
+from headrace_cli.reports import (
+    tell_of_ratings,
+    tell_of_skips,
+    warn_of_refusals,
+    warn_of_unknown_types,
+)
 from headrace_cli.terminal import say, show_table
 
 _FIELDS = ("user", "item", "type", "weight", "time (UTC)", "value", "list")
@@ -41,7 +44,7 @@ def try_files(paths: Sequence[Path], settings: Settings) -> int:
 
 
 def try_topic(settings: Settings) -> int:
-    from headrace_stream.peeking import topic_outcomes
+    from headrace_stream.jobs.peek import topic_outcomes
 
     outcomes = topic_outcomes(settings)
     _show("record", outcomes, settings)

@@ -1,6 +1,6 @@
 """An evaluation in the terminal, where one line or column of intervals is what fits."""
 
-from headrace_batch.evaluation import wording
+from headrace_batch.evaluation import tables as wording
 from headrace_batch.evaluation.results import Evaluation
 from headrace_cli.terminal import say, show_table
 

@@ -10,18 +10,16 @@ from headrace.errors import HeadraceError
 from headrace_cli.commands import (
     backups,
     catalog,
-    demo,
     deployment,
     erasures,
-    generations,
-    histories,
-    lists,
-    quality,
+    evaluate,
+    import_export,
+    recommend,
+    refit,
     repairs,
-    serving,
-    streaming,
+    services,
 )
-from headrace_cli.text import printable
+from headrace_cli.terminal import printable
 
 app = typer.Typer(
     help="A streaming recommender: clicks on Kafka in, fresh top-k lists in Redis out.",
@@ -31,18 +29,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # They can show local variables, and so secrets.
 )
 for group in (
-    demo,
-    histories,
+    deployment,
+    import_export,
     catalog,
-    generations,
-    streaming,
-    serving,
-    lists,
-    quality,
+    refit,
+    services,
+    recommend,
+    evaluate,
     backups,
     erasures,
     repairs,
-    deployment,
 ):
     app.add_typer(group.app)
 

@@ -8,18 +8,50 @@ from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
-from headrace_cli.rating_reports import ratings_row
-from headrace_cli.terminal import say, warn
-from headrace_cli.text import counted
+from headrace_cli.terminal import counted, say, warn
 
 if TYPE_CHECKING:
-    from headrace.events.decoding import Refusal
+    from headrace.events.formats.messages import RejectedRow
     from headrace.events.skips import Skips
     from headrace.lift import Lift
-    from headrace.store.generations import Generation
-    from headrace.store.outcomes_report import Rates, Report
-    from headrace.store.scores import Pair, Verdict
+    from headrace.settings.model import ModelSettings
+    from headrace.store.generations.manifest import Generation, Pair, Verdict
+    from headrace.store.lists.outcomes import Rates, Report
+    from headrace_batch.importing import RatingCensus
     from headrace_batch.status import Status
+
+
+def tell_of_ratings(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
+    if ratings := census.ratings:
+        say(
+            f"{path}: {counted(ratings.count, 'rating')}, {ratings}; {_rule(settings.rating_scale)}"
+        )
+    warn_of_values(path, census, settings)
+
+
+def warn_of_values(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
+    if (unused := census.unused) and settings.rating_scale:
+        warn(f"{path}: rating_scale leaves out {counted(unused.count, 'value')}, {unused}.")
+    elif unused:
+        warn(
+            f"{path}: the values of {counted(unused.count, 'click')}, {unused}, are not taken for "
+            "ratings. If these are stars, set rating_scale, as in --rating-scale 1-5."
+        )
+
+
+def ratings_row(generation: "Generation") -> tuple[str, str]:
+    if not generation.rating_scale:
+        return "  Ratings", "none (they are events of type rating, or values under rating_scale)"
+    low, high = generation.rating_scale
+    rule = _rule(generation.settings.get("rating_scale"))
+    return "  Ratings", f"{generation.ratings:,}, predicted from {low:g} to {high:g}; {rule}"
+
+
+def _rule(scale: tuple[float, float] | None) -> str:
+    if not scale:
+        return "with no rating_scale, a low one is a like too"
+    return f"one below {sum(scale) / 2:g} is a dislike"
+
 
 REFUSALS_SHOWN = 5
 TYPES_SHOWN = 10
@@ -31,7 +63,7 @@ def describe(generation: "Generation") -> str:
     return f"generation {generation.number}: {sizes}"
 
 
-def warn_of_refusals(path: Path, refused: int, refusals: Sequence["Refusal"]) -> None:
+def warn_of_refusals(path: Path, refused: int, refusals: Sequence["RejectedRow"]) -> None:
     for refusal in refusals[:REFUSALS_SHOWN]:
         warn(f"{path}:{refusal.position}: {refusal.reason}")
     if refused > REFUSALS_SHOWN:

@@ -9,17 +9,27 @@ from contextlib import contextmanager
 import msgspec
 import structlog
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    MofNCompleteColumn,
-    Progress,
-    TextColumn,
-    TimeRemainingColumn,
-)
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from structlog.typing import EventDict, Processor
 
-from headrace_cli.text import printable
+
+def printable(text: str) -> str:
+    r"""One line with nothing that a terminal would act on.
+
+    >>> print(printable("café\x1b[2J\n"))
+    café\x1b[2J\n
+    """
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def counted(count: int, thing: str) -> str:
+    """
+    >>> counted(1, "user"), counted(2000, "user")
+    ('1 user', '2,000 users')
+    """
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)

@@ -4,16 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from headrace.challengers.bpr import BPR
-    from headrace.challengers.ease import EASE
-    from headrace.challengers.fm import FactorizationMachine
-    from headrace.challengers.fpmc import FPMC
-    from headrace.challengers.knn import ItemKNN, UserKNN
-    from headrace.challengers.svdpp import SVDpp
+    from headrace.data.catalog import Listing
     from headrace.errors import HeadraceError
-    from headrace.model.als import ALS
-    from headrace.model.listing import Listing
-    from headrace.model.ratings import BiasedMF
+    from headrace.models.als import ALS
+    from headrace.models.bpr import BPR, FPMC
+    from headrace.models.ease import EASE
+    from headrace.models.knn import ItemKNN, UserKNN
+    from headrace.models.ratings import BiasedMF
+    from headrace.models.ratings.variants import FactorizationMachine, SVDpp
     from headrace.recommender import Recommender
     from headrace.settings import Settings
 
@@ -34,19 +32,19 @@ __all__ = [
 ]
 
 _HOMES = {
-    "ALS": "headrace.model.als",
-    "BPR": "headrace.challengers.bpr",
-    "BiasedMF": "headrace.model.ratings",
-    "EASE": "headrace.challengers.ease",
-    "FPMC": "headrace.challengers.fpmc",
-    "FactorizationMachine": "headrace.challengers.fm",
+    "ALS": "headrace.models.als",
+    "BPR": "headrace.models.bpr",
+    "BiasedMF": "headrace.models.ratings",
+    "EASE": "headrace.models.ease",
+    "FPMC": "headrace.models.bpr",
+    "FactorizationMachine": "headrace.models.ratings.variants",
     "HeadraceError": "headrace.errors",
-    "ItemKNN": "headrace.challengers.knn",
-    "Listing": "headrace.model.listing",
+    "ItemKNN": "headrace.models.knn",
+    "Listing": "headrace.data.catalog",
     "Recommender": "headrace.recommender",
-    "SVDpp": "headrace.challengers.svdpp",
+    "SVDpp": "headrace.models.ratings.variants",
     "Settings": "headrace.settings",
-    "UserKNN": "headrace.challengers.knn",
+    "UserKNN": "headrace.models.knn",
 }
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta, Struct
 
 if TYPE_CHECKING:
-    from headrace.model.engine import Engine
-    from headrace.model.histories import Histories
+    from headrace.data.histories import Histories
+    from headrace.engine import Engine
 
 
 class Prediction(Struct, gc=False):

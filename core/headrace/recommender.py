@@ -8,23 +8,21 @@ from typing import Any, SupportsInt, TypedDict, Unpack
 import numpy as np
 from msgspec.structs import replace
 
+from headrace.data.catalog import Catalog, Listing
+from headrace.data.histories import visit
+from headrace.data.query import Entry, Query, Reasons
+from headrace.data.updates import Updates
+from headrace.data.weights import type_counts, weight_fault
+from headrace.engine import Engine
 from headrace.errors import HeadraceError
+from headrace.events.catalog import to_listing
 from headrace.events.clock import EventClock
-from headrace.events.listings import to_listing
 from headrace.events.memory import to_events
 from headrace.events.values import Invalid, read_id, read_label, shown
-from headrace.model.catalog import Catalog
-from headrace.model.engine import Engine
-from headrace.model.fitting import fit
-from headrace.model.histories import visit
-from headrace.model.lessons import Lessons
-from headrace.model.listing import Listing
-from headrace.model.lists import Entry
-from headrace.model.query import Query, Reasons
-from headrace.model.weights import type_counts, weight_fault
 from headrace.predictions import predicted
 from headrace.settings import Settings
-from headrace.store.memory import MemoryHistories
+from headrace.store.histories.memory import MemoryHistories
+from headrace.training.recipe import fit
 
 Id = str | bytes | SupportsInt
 """Text or a whole number, read as in an event: 7, 7.0 and "7" are one id."""
@@ -74,7 +72,7 @@ class Recommender:
         arrival = time.time_ns() // 1000
         self._clock(batch, arrival)
         histories = self._histories.append(batch, arrival)
-        self._engine.learn(Lessons.of(histories, batch.names, self.settings))
+        self._engine.learn(Updates.of(histories, batch.names, self.settings))
 
     def update_catalog(self, items: Any = (), removed: Ids = ()) -> None:
         """Takes a polars or pandas frame, or mappings or `Listing`s. Each replaces its whole item.

@@ -15,8 +15,8 @@ from headrace.store.store import Store
 from headrace.store.watermarks import Progress, Span
 from headrace.store.workers import Workers
 from headrace_stream.kafka.journal_topic import JournalTopic, open_journal_topic
-from headrace_stream.list_topic import open_list_topic, with_workers_kafka
-from headrace_stream.membership import refuse_shared_group
+from headrace_stream.kafka.list_topic import open_list_topic, with_workers_kafka
+from headrace_stream.kafka.membership import refuse_shared_group
 
 
 class Journal:
@@ -68,9 +68,9 @@ class Journal:
 
         def position() -> tuple[int | None, int | None, str]:
             done = watermarks.read(source, [0])[0]
-            return done, watermarks.highest(source, [0])[0], self._store.server.timeline
+            return done, watermarks.highest(source, [0])[0], self._store.server.epoch
 
-        done, highest, timeline = await asyncio.to_thread(position)
+        done, highest, epoch = await asyncio.to_thread(position)
         if (end := await topic.end()) == (done or 0):
             return
         if (highest or 0) > end:  # Kafka has lost some, and will use their offsets again.
@@ -81,7 +81,7 @@ class Journal:
         await asyncio.to_thread(self._redo, recovery, entries)
         await topic.send(recovery.corrections)
         progress = Progress(source, {0: Span(done, end)})
-        await asyncio.to_thread(watermarks.advance, progress, timeline)
+        await asyncio.to_thread(watermarks.advance, progress, epoch)
 
     def _redo(self, recovery: Recovery, entries: dict[str, bytes | None]) -> None:
         journal.redo(recovery, entries)

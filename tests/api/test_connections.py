@@ -10,9 +10,9 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from headrace.settings import Settings
-from headrace_stream import status_port
 from headrace_stream.api import connections, routes
-from headrace_stream.health import Health, serve_status
+from headrace_stream.monitoring import health as status_port
+from headrace_stream.monitoring.health import Health, serve_status
 
 ASK = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
 POST = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"

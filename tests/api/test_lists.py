@@ -6,10 +6,10 @@ import pytest
 import redis
 
 from headrace.attribution import in_control
-from headrace.store.answers import fresh_list
+from headrace.store.generations.answers import fresh_list
 from headrace.store.store import Store
 from headrace_stream.api.cursors import read_cursor, write_cursor
-from headrace_stream.api.gathering import Gatherer
+from headrace_stream.api.recommend import MicroBatcher
 
 OURS = "/v1/users/visitor-1/recommendations"
 SEEN = {"tea-0", "tea-1", "tea-2"}
@@ -47,7 +47,7 @@ def test_pages_neither_repeat_nor_skip_while_things_move_and_across_servers(shop
             break
         movers = [{"user": f"mover-{page}-{n}", "item": f"saw-{page}"} for n in range(20)]
         shop.ok("POST", "/v1/events", [*movers, {"user": "visitor-1", "item": shown[-1]}])
-    everything = {f"{shelf}-{n}" for shelf in ("tea", "saw") for n in range(12)}
+    everything = {f"{item_stats}-{n}" for item_stats in ("tea", "saw") for n in range(12)}
     assert sorted(shown) == sorted(everything - SEEN)
 
 
@@ -89,7 +89,9 @@ def test_gathered_questions_share_a_call_and_a_bad_one_fails_alone():
         return [1 / number for number in numbers]
 
     async def ask():
-        return await asyncio.gather(*map(Gatherer(invert).ask, [1, 0, 4]), return_exceptions=True)
+        return await asyncio.gather(
+            *map(MicroBatcher(invert).ask, [1, 0, 4]), return_exceptions=True
+        )
 
     one, zero, four = asyncio.run(ask())
     assert (calls[0], one, four, type(zero)) == ([1, 0, 4], 1, 0.25, ZeroDivisionError)

@@ -1,6 +1,6 @@
 from headrace_cli.servers import LocalRedis
 from headrace_stream.monitoring.monitor import Monitor
-from headrace_stream.monitoring.relay import Reporter, Reports
+from headrace_stream.monitoring.multiprocess import Reporter, Reports
 from headrace_stream.monitoring.series import Reading
 
 
@@ -46,5 +46,5 @@ def test_counters_of_the_processes_add_up_and_outlive_them(monkeypatch):
             reporter.report([Reading("outages_total", (), count), Reading("generation", (), count)])
         monkeypatch.undo()
     assert sorted(reports.readings()) == [("generation", (), 5), ("outages_total", (), 6)]
-    monkeypatch.setattr("headrace_stream.monitoring.relay._SILENT_SECONDS", -1)
+    monkeypatch.setattr("headrace_stream.monitoring.multiprocess._SILENT_SECONDS", -1)
     assert reports.readings() == [("outages_total", (), 6)]

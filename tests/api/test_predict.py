@@ -9,12 +9,12 @@ import pytest
 from batch.logs import START, stars_by_taste
 from headrace import HeadraceError, Recommender, Settings
 from headrace.settings.loading import as_environment
-from headrace.store.answers import fresh_ratings
+from headrace.store.generations.answers import fresh_ratings
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
 from headrace_stream.monitoring.monitor import Monitor
-from headrace_stream.replay import run_file
+from headrace_stream.worker.from_file import run_file
 
 READ, WRITE = "read-key-0123456789", "write-key-0123456789"
 ITEMS = ["2", "3", "unheard-of"]

@@ -3,8 +3,8 @@
 import pytest
 from structlog.testing import capture_logs
 
-from headrace.store.backups import back_up
-from headrace.store.restoring import restore
+from headrace.store.backup import back_up
+from headrace.store.restore import restore
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis

@@ -1,7 +1,7 @@
-from headrace.model.listing import Listing
-from headrace.store.answers import stored_list
+from headrace.data.catalog import Listing
+from headrace.store.generations.answers import stored_list
 from headrace.store.store import Store
-from headrace_stream.service import worker_in_background
+from headrace_stream.worker.worker import worker_in_background
 
 OURS = "/v1/users/visitor-1/recommendations"
 

@@ -13,24 +13,24 @@ from redis import Redis
 from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
+from engine.stars import rated, star_log
+from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
-from headrace.model import fitting
-from headrace.model.engine import Engine
-from headrace.model.matrices import ratings_before
-from headrace.model.replay import Replay
 from headrace.settings import Settings
 from headrace.store.store import Store
+from headrace.training import recipe as fitting
+from headrace.training.local import LocalTimeline
+from headrace.training.matrices import ratings_before
 from headrace_batch.distributed import als, cluster, timeline
 from headrace_batch.distributed.cluster import connected, on_cluster
-from headrace_batch.evaluation.baselines import Trend
-from headrace_batch.gate.census import census
+from headrace_batch.evaluation.baselines import ItemCounts
+from headrace_batch.gate.counts import census
 from headrace_batch.refit import Rejected, refit
 from headrace_batch.status import status
-from headrace_cli.commands.generations import app
+from headrace_cli.commands.refit import app
 from headrace_cli.demo.shop import simulate
 from headrace_cli.servers import LocalRedis
-from model.stars import rated, star_log
 
 LOG = simulate(events=12_000, users=2_500, end=1_700_000_000)
 # No two events share a time, so both refits play them in the same order.
@@ -59,7 +59,7 @@ def shared(settings, scheduler, monkeypatch):
 
 def load(store, settings, log):
     store.histories.load(to_events(log, settings))
-    return Replay(Engine(settings), *store.histories.everything(EVERYTHING))
+    return LocalTimeline(Engine(settings), *store.histories.everything(EVERYTHING))
 
 
 def test_shares_teach_what_one_replay_does_and_stay_where_they_are(store, settings, shared):
@@ -79,7 +79,7 @@ def test_shares_teach_what_one_replay_does_and_stay_where_they_are(store, settin
         assert len(replay.histories) <= len(positions)
         np.testing.assert_equal(replay.engine.state(), local.engine.state())
 
-        ours, theirs = Trend(replay, 86_400), Trend(local, 86_400)
+        ours, theirs = ItemCounts(replay, 86_400), ItemCounts(local, 86_400)
         ours.advance(len(replay))
         theirs.advance(len(local))
         np.testing.assert_allclose(ours.counts - ours.total, theirs.counts - theirs.total)
@@ -105,7 +105,7 @@ def test_events_of_one_time_are_each_learned_once_in_bounded_chunks(store, setti
 
 
 def test_every_rating_is_fitted_though_few_are_gathered(store, settings, shared, monkeypatch):
-    monkeypatch.setattr(timeline.SharedTimeline, "most_gathered", 1_000)
+    monkeypatch.setattr(timeline.ShardedTimeline, "most_gathered", 1_000)
     stars = {"rating_scale": (1, 5), "factors": 8, "challengers": ["item-knn"]}
     log = star_log(6_000)
     store.histories.load(to_events(rated(("a", "flop", 1), ("b", "dud", 1)), settings))

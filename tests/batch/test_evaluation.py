@@ -7,12 +7,10 @@ import pytest
 from batch.logs import ITEMS, START, as_log, clicks_by_taste, random_clicks
 from headrace import Recommender
 from headrace.errors import HeadraceError
-from headrace.model.replay import Replay
 from headrace.settings import Settings
+from headrace.training.local import LocalTimeline
 from headrace_batch.evaluation import metrics
-from headrace_batch.evaluation.baselines import trending
-from headrace_batch.evaluation.baselines_covisits import PRIORS, covisitation
-from headrace_batch.evaluation.baselines_fold_in import fold_in_run
+from headrace_batch.evaluation.baselines import PRIORS, covisitation, fold_in_run, trending
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.evaluate import evaluate, next_items, score
 from headrace_batch.evaluation.metrics import Bootstrap
@@ -35,14 +33,16 @@ def test_nothing_beats_chance_on_random_clicks():
 
 
 def test_a_glimpse_of_the_predicted_instant_would_beat_chance(monkeypatch):
-    advance, at = Replay.advance, Cases.at
+    advance, at = LocalTimeline.advance, Cases.at
 
     def cases_a_basket_late(replay, positions):
         cases = at(replay, positions)
         cases.instants[:] = np.minimum(cases.instants + 2, len(replay))
         return cases
 
-    monkeypatch.setattr(Replay, "advance", lambda self, to: advance(self, min(to + 2, len(self))))
+    monkeypatch.setattr(
+        LocalTimeline, "advance", lambda self, to: advance(self, min(to + 2, len(self)))
+    )
     monkeypatch.setattr(Cases, "at", cases_a_basket_late)
     found = evaluate(as_log(random_clicks(4000)), SETTINGS)
     assert above_chance(found) >= {"Headrace", "trending", "co-visitation"}

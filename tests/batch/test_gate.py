@@ -2,15 +2,16 @@ import numpy as np
 import polars as pl
 import pytest
 
+from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.model.engine import Engine
-from headrace.model.fitting import fit
-from headrace.model.replay import Replay
-from headrace.model.taste import arrange
-from headrace.store.scores import Comparison, Pair, Scores
-from headrace_batch.gate import rules, trial
+from headrace.signals.factors import arrange
+from headrace.store.generations.manifest import Comparison, Pair, Scores
+from headrace.training.local import LocalTimeline
+from headrace.training.recipe import fit
+from headrace_batch.gate import candidate as trial
+from headrace_batch.gate import rules
+from headrace_batch.gate.candidate import Candidate
 from headrace_batch.gate.incumbent import UNSCORED, Incumbent
-from headrace_batch.gate.trial import Trial
 from headrace_batch.refit import Rejected, refit
 from headrace_batch.status import status
 from headrace_cli.demo.shop import simulate
@@ -92,7 +93,7 @@ def test_current_generation_is_not_replayed_over_events_it_has_seen(store, setti
     seen, names = store.histories.everything(2**62)
     incumbent = Incumbent(fit(seen, names, settings), 15_000, int(seen.time.max()), None)
     load(LOG)
-    later = Trial.run(Replay(Engine(settings), *store.histories.everything(2**62)))
+    later = Candidate.run(LocalTimeline(Engine(settings), *store.histories.everything(2**62)))
     ranks, _ = incumbent.face(later)
     is_new = later.replay.times[later.cases.positions] > seen.time.max()
     assert 0 < is_new.mean() < 1

@@ -4,8 +4,8 @@ import pytest
 
 from batch.logs import START, as_log, clicks_by_taste, stars_by_taste
 from headrace import HeadraceError, Recommender, Settings
-from headrace.challengers import MODELS
-from headrace_batch.evaluation import wording
+from headrace.models import MODELS
+from headrace_batch.evaluation import tables as wording
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.evaluate import evaluate
 from headrace_batch.evaluation.models import chosen_models, run_models

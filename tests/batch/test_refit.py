@@ -7,26 +7,25 @@ import numpy as np
 import pytest
 from structlog.testing import capture_logs
 
+from engine.aisles import even_clicks
+from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
-from headrace.model import indexing
-from headrace.model.engine import Engine
-from headrace.model.replay import Replay
-from headrace.store import refits
-from headrace.store.answers import fresh_list
-from headrace.store.following import Follower
-from headrace.store.live import LiveEngine
+from headrace.store.generations import refit_lock as refits
+from headrace.store.generations.answers import fresh_list
+from headrace.store.generations.live_engine import LiveEngine
+from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.training import ann as indexing
+from headrace.training.local import LocalTimeline
 from headrace_batch import refit as job
-from headrace_batch.gate.trial import Trial
-from headrace_batch.refit import next_run, refit, refit_nightly
-from headrace_batch.rollback import rollback
+from headrace_batch.gate.candidate import Candidate
+from headrace_batch.refit import next_run, refit, refit_nightly, rollback
 from headrace_batch.status import status
 from headrace_cli.reports import status_rows
-from model.aisles import even_clicks
 from store.batches import batch, settle, teach
 
 SHOP = [(f"user {user}", f"item {(user + step) % 8}") for user in range(20) for step in range(3)]
-run_trial = Trial.run
+run_trial = Candidate.run
 
 
 def while_fitting(monkeypatch, action):
@@ -34,7 +33,7 @@ def while_fitting(monkeypatch, action):
         action()
         return run_trial(*arguments)
 
-    monkeypatch.setattr(Trial, "run", slow_fit)
+    monkeypatch.setattr(Candidate, "run", slow_fit)
 
 
 def numbers(store):
@@ -127,9 +126,9 @@ def test_late_entry_for_refitted_events_is_not_learned_twice(store, settings):
     teach(store, settings, SHOP)
     (entry,) = store.trail.read(0).entries
     refit(store, settings)
-    before = Follower.load(store, settings).engine.state()
-    store.trail.add(entry.stamp, entry.lessons)
-    np.testing.assert_equal(Follower.load(store, settings).engine.state(), before)
+    before = LoadedEngine.load(store, settings).engine.state()
+    store.trail.add(entry.stamp, entry.updates)
+    np.testing.assert_equal(LoadedEngine.load(store, settings).engine.state(), before)
 
 
 def test_one_refit_at_a_time_however_long_it_takes(store, settings, monkeypatch):
@@ -142,7 +141,7 @@ def test_one_refit_at_a_time_however_long_it_takes(store, settings, monkeypatch)
 
     store.histories.load(batch(SHOP))
     # Compiles before the short lock is taken.
-    run_trial(Replay(Engine(settings), *store.histories.everything(0)))
+    run_trial(LocalTimeline(Engine(settings), *store.histories.everything(0)))
     monkeypatch.setattr(refits, "LOCK_SECONDS", 1)
     while_fitting(monkeypatch, intrude)
     assert refit(store, settings).number == 1
@@ -165,7 +164,7 @@ def test_model_with_nan_is_not_promoted_even_by_force(store, settings, monkeypat
 
     store.histories.load(batch(SHOP))
     refit(store, settings)
-    monkeypatch.setattr(Trial, "run", diverged)
+    monkeypatch.setattr(Candidate, "run", diverged)
     with pytest.raises(HeadraceError, match="NaN"):
         refit(store, settings, force=True)
     outcome = status(store).last_refit
@@ -184,7 +183,7 @@ def test_damaged_generation_gives_way_to_the_one_before(store, settings):
     refit(store, settings)
     store.server.call(("HSET", store.server.keys.blob + refit(store, settings).blob.id, 0, "junk"))
     with capture_logs() as logs:
-        assert Follower.load(store, settings).generation == 1
+        assert LoadedEngine.load(store, settings).generation == 1
     assert [(entry["log_level"], entry["generation"]) for entry in logs] == [("error", 2)]
     now = status(store)
     assert (now.serving, list(now.damaged)) == (1, [2])
@@ -246,5 +245,5 @@ def test_status_shows_the_recall_of_a_generations_index(store, settings, monkeyp
     by_taste = settings.model_copy(update={"factors": 16, "signals": ["fold_in"]})
     store.histories.load(to_events(even_clicks(), by_taste))
     refit(store, by_taste, force=True)
-    recall = Follower.load(store, by_taste).engine.index.recall
+    recall = LoadedEngine.load(store, by_taste).engine.index.recall
     assert f"indexed, recall@20 {recall:.3f}" in dict(status_rows(status(store)))["Serving"]

@@ -10,12 +10,12 @@ import polars as pl
 
 from chaos.traffic import START, records
 from headrace.errors import HeadraceError
-from headrace.events.listings import to_edit
+from headrace.events.catalog import to_edit
 from headrace.store.journal import links, listings
 from headrace.store.store import Store
-from headrace_stream.erasing import forget, purge
+from headrace_stream.jobs.erase import forget, purge
 from headrace_stream.journal import open_journal
-from headrace_stream.kafka.sending import open_sender
+from headrace_stream.kafka.producer import open_sender
 
 _ATTEMPTS, _PAUSE_SECONDS = 300, 0.3
 

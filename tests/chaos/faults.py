@@ -140,7 +140,7 @@ def drop_connections(run):
 
 def damage_models(run):
     """The served generation and its checkpoint. A worker is then killed, and must load anew."""
-    catalogue, client = run.store.generations.lineup(), run.redises.master.client
+    catalogue, client = run.store.generations.manifest(), run.redises.master.client
     saved = [saved for saved, number in catalogue.saved() if number == catalogue.served]
     for blob in (run.store.server.keys.blob + each.blob.id for each in saved):
         run.random.choice([client.delete, lambda key: client.hset(key, "1", "junk")])(blob)

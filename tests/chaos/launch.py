@@ -18,24 +18,24 @@ import redis
 import structlog
 
 from headrace.errors import HeadraceError
-from headrace.store.server import Session
+from headrace.store.redis.connection import Session
 
 WORKER_STEPS = {
-    "append": "headrace.store.arrivals:Arrivals.blocks",
-    "learn": "headrace.store.trail:Trail.add",
-    "rank": "headrace.model.engine:Engine.ranking",
-    "publish": "headrace.store.lists:StoredLists.publish",
-    "announce": "headrace_stream.list_topic:ListTopic.mirror",
-    "watermark": "headrace_stream.metrics:Metrics.observe",
+    "append": "headrace.store.histories.append:Arrivals.blocks",
+    "learn": "headrace.store.generations.trail:Trail.add",
+    "rank": "headrace.engine:Engine.ranking",
+    "publish": "headrace.store.lists.lists:StoredLists.publish",
+    "announce": "headrace_stream.kafka.list_topic:ListTopic.mirror",
+    "watermark": "headrace_stream.monitoring.worker_metrics:Metrics.observe",
     "commit": "aiokafka:AIOKafkaConsumer.commit",
 }
 REFIT_STEPS = {
-    "read": "headrace.store.histories:StoredHistories.everything",
-    "fit": "headrace_batch.gate.trial:Trial.run",
-    "gate": "headrace.store.generations:Generations.lineup",
-    "write": "headrace.store.generations:Generations.write",
-    "promote": "headrace.store.generations:Generations.promote",
-    "record": "headrace.store.refits:Refits.record_end",
+    "read": "headrace.store.histories.histories:StoredHistories.everything",
+    "fit": "headrace_batch.gate.candidate:Trial.run",
+    "gate": "headrace.store.generations.manifest:Generations.lineup",
+    "write": "headrace.store.generations.manifest:Generations.write",
+    "promote": "headrace.store.generations.manifest:Generations.promote",
+    "record": "headrace.store.generations.refit_lock:Refits.record_end",
 }
 REFIT_PAUSE_SECONDS = 3
 
@@ -86,9 +86,9 @@ class Traps:
 
 
 def commit_early():
-    from headrace_stream.kafka.feed import Feed
+    from headrace_stream.kafka.consumer import GroupConsumer
 
-    take = Feed.take
+    take = GroupConsumer.take
 
     async def take_and_commit(feed):
         batches = await take(feed)
@@ -96,13 +96,13 @@ def commit_early():
         await feed._commit()
         return batches
 
-    Feed.take = take_and_commit
+    GroupConsumer.take = take_and_commit
 
 
 def trust_commits():
-    from headrace_stream.bookmarks import Bookmarks
+    from headrace_stream.worker.offsets import Offsets
 
-    Bookmarks._start = lambda _, partition, bounds: bounds.committed or bounds.earliest
+    Offsets._start = lambda _, partition, bounds: bounds.committed or bounds.earliest
 
 
 def ignore_journal():
@@ -120,10 +120,10 @@ FLAWS = {
 
 def refit_again_and_again(traps):
     """The first refit is left to finish, so that generations keep coming."""
-    from headrace.model import fitting
     from headrace.settings.loading import load_settings
-    from headrace.store import refits
+    from headrace.store.generations import refit_lock as refits
     from headrace.store.store import Store
+    from headrace.training import recipe as fitting
     from headrace_batch.refit import refit
 
     fitting.EXAMPLES, refits.LOCK_SECONDS = 3000, 4
@@ -147,7 +147,7 @@ def main(role, fired, *flaws):
     if role == "refit":
         refit_again_and_again(traps)
     from headrace_cli.main import main as command
-    from headrace_stream import step
+    from headrace_stream.worker import step
 
     for flaw in flaws:
         FLAWS[flaw]()

@@ -108,7 +108,7 @@ class Run(ExitStack):
             "backlogs left": int(not settled),
         }
         kills = (f"refit killed before {line.split()[1]}" for line in self.crew.refit.fired())
-        generations = self.store.generations.lineup().last_number
+        generations = self.store.generations.manifest().last_number
         fired = self._fired + Counter(kills)
         return Report(
             len(given),

@@ -23,12 +23,12 @@ from chaos.traffic import START, clicks, records
 from chaos.waiting import until
 from headrace.events.memory import to_events
 from headrace.settings import Settings
-from headrace.store.following import Follower
+from headrace.store.generations.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalKafka, LocalRedis
-from headrace_stream.kafka.sending import open_sender
-from headrace_stream.replay import Replay
+from headrace_stream.kafka.producer import open_sender
+from headrace_stream.worker.from_file import FileWorker
 
 CROWD, MOST_GROWTH_MB = 20_000, 25
 BOTS = {
@@ -102,7 +102,7 @@ def beside_a_bot(settings, bot, events):
     with Store.open(settings) as store:
         store.histories.load(to_events(crowd, settings))
         refit(store, settings)
-        with Replay(settings) as worker:
+        with FileWorker(settings) as worker:
             # It starts with a trickle: within one batch, events damp each other in any order.
             batches = [*flood[:500].iter_slices(1), *flood[500:].iter_slices(10_000)]
             worker.send_all((to_events(batch, settings), ()) for batch in batches)
@@ -114,7 +114,9 @@ def beside_a_bot(settings, bot, events):
 def _shares(store, settings, crowd, coming):
     users = [*crowd["user"].unique().sort().to_list(), "newcomer"]
     histories = store.histories.read(users).histories
-    lists = Follower.load(store, settings).engine.recommend(histories, 10, (START + CROWD) * 10**6)
+    lists = LoadedEngine.load(store, settings).engine.recommend(
+        histories, 10, (START + CROWD) * 10**6
+    )
     items = {user: [entry.item for entry in lists.entries(at)] for at, user in enumerate(users)}
     junk = [np.mean([item.startswith("junk") for item in items[user]]) for user in users]
     hits = [item in items.get(user, ()) for user, item, _ in coming.iter_rows()]

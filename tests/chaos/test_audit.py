@@ -5,12 +5,12 @@ import polars as pl
 from chaos.audit import audit
 from headrace.events.memory import to_events
 from headrace.store.store import Store
-from headrace_stream.replay import Replay
+from headrace_stream.worker.from_file import FileWorker
 
 
 def test_audit_counts_each_kind_of_harm(settings):
     given = pl.DataFrame({"user": list("abcd"), "item": list("wxyz"), "timestamp": [10**9] * 4})
-    with Replay(settings) as worker, Store.open(settings) as store:
+    with FileWorker(settings) as worker, Store.open(settings) as store:
         worker.send(to_events(given, settings))
         assert not any(audit(store, given).values())
 

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from headrace.errors import Outage
-from headrace_stream.kafka.sending import open_sender
+from headrace_stream.kafka.producer import open_sender
 
 START, YEAR_2099 = 1_700_000_000, 4_070_908_800
 CHUNK, ITEMS, SHELVES = 250, 3000, 30

@@ -1,4 +1,4 @@
-from headrace.model.listing import Listing
+from headrace.data.catalog import Listing
 from headrace.store.store import Store
 
 

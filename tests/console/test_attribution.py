@@ -6,7 +6,7 @@ from headrace.attribution import BUCKETS, in_control, label, list_id, origin
 from headrace.events.memory import to_events
 from headrace.lift import lift
 from headrace.settings import Settings
-from headrace.store import outcomes
+from headrace.store.lists import outcomes
 from headrace.store.store import Store
 from headrace_batch.status import status
 from headrace_cli.reports import status_rows

@@ -11,8 +11,8 @@ from playwright.sync_api import expect, sync_playwright
 from pydantic import SecretStr
 
 from headrace.attribution import in_control
+from headrace.data.catalog import Listing
 from headrace.events.memory import to_events
-from headrace.model.listing import Listing
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_batch.refit import refit

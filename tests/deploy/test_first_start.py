@@ -1,11 +1,11 @@
 import pytest
 
+from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
 from headrace.events.memory import to_events
-from headrace.model.listing import Listing
 from headrace.store.store import Store
 from headrace_cli.demo.traffic import EVENTS_A_SECOND, ROUND, Shoppers, open_shop
-from headrace_cli.deployment.setup import ensure_keys
+from headrace_cli.setup import ensure_keys
 
 
 @pytest.mark.parametrize("own", ["events", "catalogue"])

@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 TOY = """
 import errno, os, sys
-from headrace.kernels import kernel
+from headrace.kernels.jit import kernel
 
 def refuse_writes(event, details):
     if event == "os.mkdir" or (event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)):
@@ -33,7 +33,7 @@ from headrace_cli.main import app
 
 app(["catalog", "--help"], standalone_mode=False)
 import faiss, polars, scipy.linalg, threadpoolctl
-from headrace.kernels import cores
+from headrace.kernels.jit import cores
 
 pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
 sys.stderr.write(str({cores(), faiss.omp_get_max_threads(), polars.thread_pool_size(), *pools}))

@@ -11,7 +11,7 @@ import yaml
 from headrace.settings.loading import load_settings
 from headrace_cli.main import app
 from headrace_cli.servers.install import conda_program
-from headrace_stream.api.guard import check_address
+from headrace_stream.api.auth import check_address
 
 ROOT = Path(__file__).parents[2]
 OLDEST = "1.32"

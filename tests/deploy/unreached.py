@@ -6,17 +6,17 @@ from types import CodeType
 
 from numba.core.dispatcher import Dispatcher
 
-from headrace_cli.deployment.compiling import compile_kernels
+from headrace_cli.compile import compile_kernels
 
 PACKAGES = "headrace", "headrace_stream", "headrace_batch"
 NOT_FOR_SERVICES = (
     "headrace_batch.evaluation",
     "headrace_batch.distributed",  # The image has no Dask.
-    "headrace.model.als.rows.sweep_rows",  # Likewise.
-    "headrace.model.rating_sweeps",  # Likewise.
-    "headrace.model.als.recommending",
-    "headrace.model.ratings.descent",  # A refit fits by ALS.
-    "headrace.challengers.similarity.vote",  # A neighbour model's ratings are no signal.
+    "headrace.models.als.cg.sweep_rows",  # Likewise.
+    "headrace.training.matrices",  # Likewise.
+    "headrace.models.als.recommend",
+    "headrace.models.ratings.sgd",  # A refit fits by ALS.
+    "headrace.models.similarity.vote",  # A neighbour model's ratings are no signal.
 )
 
 

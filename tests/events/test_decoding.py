@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from headrace.events.decoding import Decoder
-from headrace.events.encoding import json_records
+from headrace.events.export import json_records
+from headrace.events.formats.messages import Decoder
 from headrace.events.times import TIME_LIMIT
 from headrace.events.values import MAX_ID_CHARACTERS, MAX_RECORD_BYTES
 from headrace.settings.events import EventSettings
@@ -126,7 +126,7 @@ def test_a_bad_record_is_refused_alone(record, cause):
 
 
 def test_decoding_does_not_import_polars():
-    check = "import sys, headrace.events.decoding; sys.exit('polars' in sys.modules)"
+    check = "import sys, headrace.events.formats.messages; sys.exit('polars' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

@@ -12,10 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headrace.errors import HeadraceError
-from headrace.events import blocks, delimited, tables
-from headrace.events.decoding import Decoder
-from headrace.events.encoding import json_records
-from headrace.events.files import read_events
+from headrace.events import tables
+from headrace.events.export import json_records
+from headrace.events.formats import delimited
+from headrace.events.formats import text as blocks
+from headrace.events.formats.files import read_events
+from headrace.events.formats.messages import Decoder
 from headrace.events.memory import to_events
 from headrace.settings.events import EventSettings
 

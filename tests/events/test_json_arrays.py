@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from headrace import Settings
 from headrace.errors import HeadraceError
-from headrace.events import json_arrays
-from headrace.events.files import read_events
+from headrace.events.formats import json_files as json_arrays
+from headrace.events.formats.files import read_events
 from headrace.events.values import MAX_RECORD_BYTES
 
 TEXTS = st.text('\\",[]{} é\n', max_size=6)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from headrace import Settings
-from headrace.events import formats
-from headrace.events.files import read_events
-from headrace.events.json_tables import regular_table
+from headrace.events.formats import containers as formats
+from headrace.events.formats.files import read_events
+from headrace.events.formats.json_files import regular_table
 
 ODD_LINES = {
     '{"user": "\\u00e9\\t\\"", "item": -5, "timestamp": 1700000000, "value": null}': True,

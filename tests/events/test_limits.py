@@ -13,8 +13,8 @@ import pytest
 
 from headrace import Recommender, Settings
 from headrace.errors import HeadraceError
-from headrace.events.decoding import Decoder
-from headrace.events.files import read_events
+from headrace.events.formats.files import read_events
+from headrace.events.formats.messages import Decoder
 from headrace.events.values import MAX_ID_CHARACTERS, MAX_PRODUCTS, MAX_RECORD_BYTES
 
 MORE_BYTES, MORE_SECONDS = 768 << 20, 20

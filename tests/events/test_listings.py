@@ -4,10 +4,10 @@ import json
 import polars as pl
 import pytest
 
+from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
-from headrace.events.listing_files import read_listings
-from headrace.events.listings import BadField, to_listing
-from headrace.model.listing import Listing
+from headrace.events.catalog import BadField, to_listing
+from headrace.events.formats.catalog_files import read_listings
 from headrace.settings import Settings
 
 ROWS = [

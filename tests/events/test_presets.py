@@ -21,13 +21,13 @@ from events.vendors import (
     summary,
 )
 from headrace import Recommender, Settings
+from headrace.arrays import name_key
 from headrace.errors import HeadraceError
 from headrace.events import tables
-from headrace.events.decoding import Decoder
-from headrace.events.encoding import json_records
-from headrace.events.files import read_events
+from headrace.events.export import json_records
+from headrace.events.formats.files import read_events
+from headrace.events.formats.messages import Decoder
 from headrace.events.memory import to_events
-from headrace.names import name_key
 
 each_preset = pytest.mark.parametrize("preset", RECORDS)
 

@@ -9,8 +9,8 @@ import trustme
 from events.registries import CLICK, Registry, avro, framed
 from events.vendors import START, summary
 from headrace.errors import HeadraceError, Outage
-from headrace.events import schemas
-from headrace.events.decoding import Decoder
+from headrace.events.formats import avro as schemas
+from headrace.events.formats.messages import Decoder
 from headrace.settings.events import EventSettings
 from headrace.settings.loading import load_settings
 

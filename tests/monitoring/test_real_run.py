@@ -17,8 +17,8 @@ from headrace.settings import Settings
 from headrace.settings.loading import as_environment
 from headrace.store.store import Store
 from headrace_cli.servers import LocalRedis, free_port
-from headrace_stream.produce import produce_events
-from headrace_stream.service import worker_in_background
+from headrace_stream.jobs.produce import produce_events
+from headrace_stream.worker.worker import worker_in_background
 from monitoring.grafana import queries
 from monitoring.prometheus import LocalPrometheus, fetch, promtool, rules
 from monitoring.promql import operands

@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from headrace.arrays import name_key
+from headrace.data.updates import Updates
 from headrace.events.batch import Events
-from headrace.model.lessons import Lessons
-from headrace.names import name_key
 
 
 def batch(rows):
@@ -43,7 +43,7 @@ def teach(store, settings, rows):
     """What a worker does with a batch before it ranks."""
     events = batch(rows)
     snapshot = store.histories.append(events)
-    store.trail.add(snapshot.stamp, Lessons.of(snapshot.histories, events.names, settings).pack())
+    store.trail.add(snapshot.stamp, Updates.of(snapshot.histories, events.names, settings).pack())
 
 
 def settle(live):

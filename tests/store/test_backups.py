@@ -6,13 +6,13 @@ import sys
 import pytest
 
 from headrace.errors import HeadraceError
-from headrace.store import backups, restoring
-from headrace.store.archive import write_archive
-from headrace.store.backups import back_up
+from headrace.store import backup as backups
+from headrace.store import restore as restoring
+from headrace.store.backup import back_up, write_archive
 from headrace.store.dead_letters import DeadLetter
-from headrace.store.keys import KeyNames
-from headrace.store.restoring import restore
-from headrace.store.scanning import scan_keys
+from headrace.store.redis.keys import KeyNames
+from headrace.store.redis.session import scan_keys
+from headrace.store.restore import restore
 from headrace.store.store import Store
 from headrace.store.watermarks import Progress, Span
 from headrace_batch.exporting import export_events
@@ -146,7 +146,7 @@ def test_backup_of_no_events_or_far_fewer_needs_force(target, file):
 
 KILLED = """
 import os, pathlib, signal, sys
-from headrace.store.archive import write_archive
+from headrace.store.backup import write_archive
 write_archive(pathlib.Path(sys.argv[1]), (os.kill(os.getpid(), signal.SIGKILL) for _ in "x"))
 """
 

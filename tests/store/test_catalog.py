@@ -2,15 +2,14 @@ from contextlib import closing
 
 import pytest
 
-from headrace.events.listings import to_edit
-from headrace.model.listing import Listing
+from headrace.data.catalog import Listing
+from headrace.events.catalog import to_edit
 from headrace.store import catalog as stored
-from headrace.store.answers import fresh_list
-from headrace.store.backups import back_up
-from headrace.store.catalog_copy import CatalogCopy
-from headrace.store.catalog_edits import apply
-from headrace.store.live import LiveEngine
-from headrace.store.restoring import restore
+from headrace.store.backup import back_up
+from headrace.store.catalog import CatalogCopy, apply
+from headrace.store.generations.answers import fresh_list
+from headrace.store.generations.live_engine import LiveEngine
+from headrace.store.restore import restore
 from headrace.store.store import Store
 from store.batches import teach
 

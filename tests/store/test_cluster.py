@@ -9,18 +9,18 @@ import pytest
 
 from chaos.mover import Mover
 from chaos.waiting import until
+from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError, Outage
-from headrace.model.listing import Listing
 from headrace.settings import Settings
-from headrace.store import scanning
-from headrace.store.backups import back_up
+from headrace.store.backup import back_up
 from headrace.store.dead_letters import DeadLetter
-from headrace.store.marks import NEVER, Filter
-from headrace.store.purging import purge
-from headrace.store.recent import recent_events
-from headrace.store.restoring import restore
-from headrace.store.scanning import scan_keys
+from headrace.store.histories.recent import recent_events
+from headrace.store.redis import session as scanning
+from headrace.store.redis.session import scan_keys
+from headrace.store.restore import restore
 from headrace.store.store import Store
+from headrace.store.users.purge import purge
+from headrace.store.users.suppression import NEVER, Filter
 from headrace.store.watermarks import Progress, Rewound, Span
 from headrace_batch.exporting import export_events
 from headrace_cli.servers import LocalCluster, free_port
@@ -230,7 +230,7 @@ def test_failover_of_one_master_ends_the_session_and_the_store_follows():
         with Store.open(Settings(redis_url=cluster.url)) as store:
             store.histories.append(batch(ROWS), progress(None, 10))
             until(lambda: b"master_link_status:up" in replica.call("INFO", "replication"), "a copy")
-            before, probe = store.server.timeline, ("HLEN", store.server.keys.buckets[0].names)
+            before, probe = store.server.epoch, ("HLEN", store.server.keys.buckets[0].names)
             with pytest.raises(Outage), store.server.session() as session:
                 session.call(probe)
                 replica.call("CLUSTER", "FAILOVER", "TAKEOVER")

@@ -6,17 +6,17 @@ import time
 import numpy as np
 import pytest
 
-from headrace.model.lists import Lists
-from headrace.names import name_key
+from headrace.arrays import name_key
+from headrace.data.query import Lists
 from headrace.settings import Settings
-from headrace.store.arrivals import Arrivals
 from headrace.store.dead_letters import DeadLetter
-from headrace.store.marks import Filter, pseudonym
-from headrace.store.memory import MemoryHistories
-from headrace.store.purging import expire, purge
-from headrace.store.records import Records
-from headrace.store.scanning import scan_keys
+from headrace.store.histories.append import PendingBlocks
+from headrace.store.histories.codec import Records
+from headrace.store.histories.memory import MemoryHistories
+from headrace.store.redis.session import scan_keys
 from headrace.store.store import Store
+from headrace.store.users.purge import expire, purge
+from headrace.store.users.suppression import Filter, pseudonym
 from headrace_cli.servers import LocalRedis
 from store.batches import batch, items_of
 
@@ -65,7 +65,7 @@ def write(request, store):
 def meanwhile(monkeypatch):
     """Runs an action once, between the next append's (or rewrite's) read and its write."""
 
-    def arrange(action, owner=Arrivals, method="blocks"):
+    def arrange(action, owner=PendingBlocks, method="blocks"):
         encode = getattr(owner, method)
 
         def interrupted(*arguments, **named):

@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from structlog.testing import capture_logs
 
-from headrace.store.arrivals import Arrivals
 from headrace.store.dead_letters import DeadLetter
-from headrace.store.marks import NEVER
+from headrace.store.histories.append import PendingBlocks
 from headrace.store.store import Store
+from headrace.store.users.suppression import NEVER
 from headrace.store.watermarks import Progress, Rewound, Span
 from store.batches import batch, items_of
 
@@ -54,7 +54,7 @@ def test_racing_writers_store_each_event_once(store):
 
 
 def test_watermark_waits_for_a_user_who_lost_a_race(store, monkeypatch):
-    blocks, seen = Arrivals.blocks, []
+    blocks, seen = PendingBlocks.blocks, []
 
     def raced(*arguments):
         seen.append(watermark(store))
@@ -62,7 +62,7 @@ def test_watermark_waits_for_a_user_who_lost_a_race(store, monkeypatch):
             store.histories.append(batch([("b", "y")]))
         return blocks(*arguments)
 
-    monkeypatch.setattr(Arrivals, "blocks", raced)
+    monkeypatch.setattr(PendingBlocks, "blocks", raced)
     snapshot = store.histories.append(
         batch([("a", "x"), ("b", "y"), ("b", "z")]), progress(None, 3)
     )
@@ -123,14 +123,14 @@ def test_evicted_dead_letters_are_counted_and_logged(settings):
 
 
 def test_load_redoes_the_users_who_lost_a_race(store, monkeypatch):
-    blocks, racers, done = Arrivals.blocks, ["2400", "7"], []
+    blocks, racers, done = PendingBlocks.blocks, ["2400", "7"], []
 
     def raced(arrivals, rows, *rest):
         if racers and int(racers[-1]) in rows:
             store.histories.append(batch([(racers.pop(), "x")]))
         return blocks(arrivals, rows, *rest)
 
-    monkeypatch.setattr(Arrivals, "blocks", raced)
+    monkeypatch.setattr(PendingBlocks, "blocks", raced)
     events = batch([(str(user), item) for user in range(2_500) for item in "xy"])
     assert store.histories.load(events, done.append) == 4_998
     assert done[-1] == 5_000

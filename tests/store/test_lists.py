@@ -4,9 +4,9 @@ from zlib import crc32
 import numpy as np
 import pytest
 
-from headrace.model.lists import Lists
-from headrace.store.answers import stored_list
-from headrace.store.list_json import ListEncoder
+from headrace.data.query import Lists
+from headrace.store.generations.answers import stored_list
+from headrace.store.lists.encode import ListEncoder
 from store.batches import batch
 
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from structlog.testing import capture_logs
 
+from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
-from headrace.model.listing import Listing
 from headrace.settings import Settings
-from headrace.store.answers import fresh_list
-from headrace.store.checkpoints import Checkpointer
-from headrace.store.following import Follower
-from headrace.store.live import LiveEngine
+from headrace.store.generations.answers import fresh_list
+from headrace.store.generations.checkpoints import Checkpointer
+from headrace.store.generations.live_engine import LiveEngine
+from headrace.store.generations.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
@@ -59,13 +59,13 @@ def test_only_the_lease_holder_checkpoints(store, eager):
         with closing(LiveEngine(store, eager)) as first:
             teach(store, eager, [("a", "x")])
             settle(first)
-            saved = store.generations.lineup().checkpoint
+            saved = store.generations.manifest().checkpoint
             teach(store, eager, [("a", "y")])
             settle(second)
-            assert saved and store.generations.lineup().checkpoint == saved
+            assert saved and store.generations.manifest().checkpoint == saved
         teach(store, eager, [("a", "z")])
         settle(second)
-        assert store.generations.lineup().checkpoint != saved
+        assert store.generations.manifest().checkpoint != saved
 
 
 def test_process_that_missed_entries_reloads(store, eager):
@@ -124,7 +124,7 @@ def test_model_and_hidden_items_outlive_a_flush_until_the_next_refit(restartable
         assert live.store_lost and (live.generation, live.promotion) == (1, 0)
         assert sorted(live.engine.names) == ["x", "y", "z"]
         assert live.catalog.get("x").hidden and live.catalog.get("z").title == "New"
-        assert store.generations.lineup().checkpoint is None
+        assert store.generations.manifest().checkpoint is None
         with pytest.raises(HeadraceError, match="lost the store had 3"):
             refit(store, settings)
         refit(store, settings, force=True)
@@ -136,14 +136,14 @@ def test_checkpoint_from_before_a_rewind_is_not_saved(restartable):
     server, store, settings = restartable
     save = Checkpointer(store, 1e-9, 0).prepare
     teach(store, settings, [("a", "x")])
-    save(Follower.load(store, settings))  # Takes the lease, which the snapshot keeps.
+    save(LoadedEngine.load(store, settings))  # Takes the lease, which the snapshot keeps.
     store.server.call(("SAVE",))
     teach(store, settings, [("a", "y")])
-    saving = save(Follower.load(store, settings))
+    saving = save(LoadedEngine.load(store, settings))
     server.kill()
     server.start()
     saving()
-    assert store.generations.lineup().checkpoint is None
+    assert store.generations.manifest().checkpoint is None
 
 
 def test_trail_is_bounded_without_checkpoints(settings):

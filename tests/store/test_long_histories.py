@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from headrace.model.engine import Engine
-from headrace.model.histories import RECENT
-from headrace.model.lessons import Lessons
-from headrace.store import long_cache
-from headrace.store.memory import MemoryHistories
-from headrace.store.records import Records
-from headrace.store.session import Session
+from headrace.data.histories import RECENT
+from headrace.data.updates import Updates
+from headrace.engine import Engine
+from headrace.store.histories import long_cache
+from headrace.store.histories.codec import Records
+from headrace.store.histories.memory import MemoryHistories
+from headrace.store.redis.session import Session
 from headrace.store.store import Store
 from store.batches import batch
 
@@ -44,7 +44,7 @@ class Audit:
         self.settings, self.read, self.engine = settings, read, Engine(settings)
         others = batch([row for at in range(0, 30_000, 9) for row in clicks([at], f"u{at % 50}")])
         self.engine.learn(
-            Lessons.of(MemoryHistories().append(others, 2**60), others.names, settings)
+            Updates.of(MemoryHistories().append(others, 2**60), others.names, settings)
         )
 
     def append(self, append, minutes, new):
@@ -52,8 +52,8 @@ class Audit:
         given = append(events)
         whole = self.records().histories_after(known)
         assert np.diff(whole.offsets)[1] - known[1] == new
-        lessons = [Lessons.of(each, events.names, self.settings) for each in (given, whole)]
-        np.testing.assert_equal(*(tuple(each.columns) for each in lessons))
+        updates = [Updates.of(each, events.names, self.settings) for each in (given, whole)]
+        np.testing.assert_equal(*(tuple(each.columns) for each in updates))
         self.same_lists(given)
         return given
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from headrace.arrays import name_key
 from headrace.errors import HeadraceError
-from headrace.names import name_key
-from headrace.store.arrivals import Arrivals
-from headrace.store.memory import MemoryHistories
-from headrace.store.records import Records
+from headrace.store.histories.append import PendingBlocks
+from headrace.store.histories.codec import Records
+from headrace.store.histories.memory import MemoryHistories
 from store.batches import batch, items_of
 
 NOW = 1_800_000_000_000_000
@@ -35,7 +35,7 @@ event = st.fixed_dictionaries(
 def encode(rows, stamp=NOW):
     events = batch(rows)
     nothing = Records.decode(events.users, [b""] * len(events.users))
-    return events, Arrivals(events).blocks(np.arange(len(events.users)), nothing, stamp)[0]
+    return events, PendingBlocks(events).blocks(np.arange(len(events.users)), nothing, stamp)[0]
 
 
 @settings(deadline=None, derandomize=True, database=None)

@@ -16,12 +16,12 @@ def test_open_store_follows_a_failover_and_knows_of_it():
     with Redises() as redises, Store.open(Settings(redis_url=redises.url)) as store:
         store.histories.load(batch([("early", "x")]))
         assert store.server.call(("WAIT", 1, 5000)) == 1
-        before = store.server.timeline
+        before = store.server.epoch
         redises.fail_over(lambda: store.histories.load(batch([("late", "x")])))
         store.histories.load(batch([("after", "x")]))
         revisions = store.histories.read(["early", "late", "after"]).revisions
         assert list(revisions > 0) == [True, False, True]
-        assert store.server.timeline != before
+        assert store.server.epoch != before
 
 
 def test_passwords_database_and_a_dead_sentinel():

@@ -8,7 +8,7 @@ import trustme
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
-from headrace.store import guard
+from headrace.store.redis import guard
 from headrace.store.store import Store
 from headrace_cli.servers import LocalRedis
 from store.batches import batch
@@ -42,7 +42,7 @@ def test_refused_writes_are_an_outage_and_reads_go_on(own, spoil, mend):
         with pytest.raises(Outage):
             store.histories.append(batch([("a", "x")]))
         with pytest.raises(Outage):
-            store.trail.add(1, b"lessons")
+            store.trail.add(1, b"updates")
         assert list(store.histories.read(["a"]).revisions) == [0]
         client.config_set(*mend.split())
         client.script_flush()

@@ -12,10 +12,10 @@ import pytest
 from msgspec.structs import replace
 from structlog.testing import capture_logs
 
-from headrace.challengers import MODELS
-from headrace.store.answers import fresh_list, fresh_ratings, stored_list
-from headrace.store.restoring import restore
-from headrace.store.server import Server
+from headrace.models import MODELS
+from headrace.store.generations.answers import fresh_list, fresh_ratings, stored_list
+from headrace.store.redis.connection import Server
+from headrace.store.restore import restore
 from headrace.store.store import Store
 from headrace_batch.exporting import export_events
 from headrace_batch.importing import import_file

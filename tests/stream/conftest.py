@@ -18,10 +18,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from headrace.settings import Settings
 from headrace.settings.loading import as_environment
-from headrace.store.answers import stored_list
+from headrace.store.generations.answers import stored_list
 from headrace.store.store import Store
 from headrace_batch.exporting import export_events
-from headrace_stream.service import worker_in_background
+from headrace_stream.worker.worker import worker_in_background
 
 START = 1_700_000_000
 

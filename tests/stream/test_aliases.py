@@ -5,19 +5,19 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from headrace.arrays import name_key
 from headrace.errors import HeadraceError
-from headrace.events.decoding import Decoder
-from headrace.events.encoding import json_records
-from headrace.names import name_key
-from headrace.store import backups
-from headrace.store.answers import stored_list
-from headrace.store.links import MAX_ALIASES
-from headrace.store.restoring import restore
-from headrace.store.scanning import scan_keys
+from headrace.events.export import json_records
+from headrace.events.formats.messages import Decoder
+from headrace.store import backup as backups
+from headrace.store.generations.answers import stored_list
+from headrace.store.redis.session import scan_keys
+from headrace.store.restore import restore
 from headrace.store.store import Store
+from headrace.store.users.links import MAX_ALIASES
 from headrace_batch.importing import import_file
-from headrace_stream.erasing import purge
-from headrace_stream.step import Step, Tally
+from headrace_stream.jobs.erase import purge
+from headrace_stream.worker.step import Counters, Step
 
 START = 1_700_000_000
 ITEMS = "abcdef"
@@ -27,7 +27,7 @@ LOGIN = {"user": "ann", "event": "identify", "anonymous_id": "visitor", "timesta
 class Shop:
     def __init__(self, store, settings):
         self.store, self.settings, self.announced = store, settings, []
-        self.step = Step(store, settings, Tally(), announce=self.note)
+        self.step = Step(store, settings, Counters(), announce=self.note)
         self.send(*(click("crowd", item) for item in ITEMS))
 
     def note(self, users, _):

@@ -3,8 +3,8 @@ import json
 
 from aiokafka import AIOKafkaProducer
 
-from headrace.model.listing import Listing
-from headrace_stream.redelivery import redeliver
+from headrace.data.catalog import Listing
+from headrace_stream.jobs.retry_dead_letters import redeliver
 
 
 def send(site, *records):

@@ -4,14 +4,14 @@ import polars as pl
 import pytest
 
 from headrace.events.memory import to_events
-from headrace.store.answers import fresh_list, stored_list
-from headrace.store.following import Follower
+from headrace.store.generations.answers import fresh_list, stored_list
+from headrace.store.generations.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.demo.shop import simulate
-from headrace_stream.erasing import purge
-from headrace_stream.monitoring.shelf import SURGE_PEOPLE, Shelf
-from headrace_stream.replay import Replay
+from headrace_stream.jobs.erase import purge
+from headrace_stream.monitoring.item_stats import SURGE_PEOPLE, ItemStats
+from headrace_stream.worker.from_file import FileWorker
 
 END = 1_700_000_000
 LOG = simulate(events=16_000, users=3_000, end=END)
@@ -31,7 +31,7 @@ def push(settings, item):
     """Then a visitor with only a dislike comes, whose stored list is the trending one."""
     fakes = pl.DataFrame({"user": FAKES}).with_columns(item=pl.lit(item), timestamp=END + 1)
     visitor = [{"user": "visitor", "item": "other", "event": "dislike", "timestamp": END}]
-    with Replay(settings) as worker:
+    with FileWorker(settings) as worker:
         worker.send_all((to_events(each, settings), ()) for each in (fakes, visitor))
 
 
@@ -43,7 +43,7 @@ def items(answer):
 @pytest.mark.parametrize("by", ["items", "users", "since"])
 def test_purge_cleans_lists_with_no_refit(store, settings, item, by):
     push(settings, item)
-    running = Follower.load(store, settings)
+    running = LoadedEngine.load(store, settings)
     assert item in items(fresh_list(store, settings, "stranger", 10))
     assert item in items(stored_list(store, "visitor"))
     purge(store, settings, **{by: {"items": [item], "users": FAKES, "since": END * 10**6 + 1}[by]})
@@ -58,14 +58,14 @@ def test_purge_cleans_lists_with_no_refit(store, settings, item, by):
 def test_purge_of_weightless_events_changes_no_count(store, settings):
     shown = [{"user": user, "item": RARE, "event": "impression"} for user in FAKES]
     store.histories.load(to_events(shown, settings))
-    before = Follower.load(store, settings).engine.live.trend.people.copy()
+    before = LoadedEngine.load(store, settings).engine.live.trend.people.copy()
     assert purge(store, settings, types=["impression"]).events == len(FAKES)
-    assert (Follower.load(store, settings).engine.live.trend.people == before).all()
+    assert (LoadedEngine.load(store, settings).engine.live.trend.people == before).all()
 
 
 def test_surge_names_a_pushed_item_and_not_a_new_one(store, settings):
     def surge():
-        return Shelf.of(Follower.load(store, settings).engine, END * 10**6).surge()
+        return ItemStats.of(LoadedEngine.load(store, settings).engine, END * 10**6).surge()
 
     push(settings, "breaking-news")
     assert surge()[1] < SURGE_PEOPLE

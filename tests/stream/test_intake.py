@@ -11,9 +11,9 @@ from headrace.errors import HeadraceError
 from headrace.store.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_cli.dry_run import try_topic
-from headrace_stream.kafka.feed import Feed
-from headrace_stream.probation import Probation
-from headrace_stream.replay import run_file
+from headrace_stream.kafka.consumer import GroupConsumer
+from headrace_stream.worker.decode import ConfigGuard
+from headrace_stream.worker.from_file import run_file
 
 JUNK = [b"junk"]
 
@@ -24,7 +24,7 @@ def misnamed(site, count):
 
 
 def test_a_trickle_under_a_wrong_field_name_stops_the_worker_and_loses_nothing(site, monkeypatch):
-    close, failing = Feed.close, []
+    close, failing = GroupConsumer.close, []
 
     async def close_after_the_stop(feed):
         failing.append(True)
@@ -41,7 +41,9 @@ def test_a_trickle_under_a_wrong_field_name_stops_the_worker_and_loses_nothing(s
         for sent in range(1, 10):
             site.send(misnamed(site, 1), partition=sent % 2)
             site.until(lambda sent=sent: worker.events == sent)
-        patch.setattr(Feed, "close", close_after_the_stop)  # Which must not hide the error.
+        patch.setattr(
+            GroupConsumer, "close", close_after_the_stop
+        )  # Which must not hide the error.
         site.send(misnamed(site, 1))
         site.until(lambda: failing)
     assert site.committed() == 0
@@ -67,20 +69,20 @@ def letters(count):
 def test_probation_is_judged_by_share_and_ends_for_the_same_settings_only(settings):
     with Store.open(settings) as store:
         with pytest.raises(HeadraceError, match="999 records failed and 1 events"):
-            Probation(store, settings).judge(1, letters(999), 0)
+            ConfigGuard(store, settings).judge(1, letters(999), 0)
         with pytest.raises(HeadraceError, match="None had an item"):
-            Probation(store, settings).judge(0, [], 1000)
-        waiting = Probation(store, settings)
+            ConfigGuard(store, settings).judge(0, [], 1000)
+        waiting = ConfigGuard(store, settings)
         for _ in range(3):  # The same records, read again after outages.
             waiting.judge(0, letters(9), 0)
         assert waiting.holding
-        Probation(store, settings).judge(1, letters(9), 0)
+        ConfigGuard(store, settings).judge(1, letters(9), 0)
         waiting.judge(0, [], 0)
         assert not waiting.holding
         other = settings.model_copy(update={"user_field": "who"})
         with pytest.raises(HeadraceError):
-            Probation(store, other).judge(0, letters(10), 0)
-        never = Probation(store, other.model_copy(update={"stop_after_failures": 0}))
+            ConfigGuard(store, other).judge(0, letters(10), 0)
+        never = ConfigGuard(store, other.model_copy(update={"stop_after_failures": 0}))
         never.judge(0, letters(1000), 0)
         assert not never.holding
 
@@ -115,8 +117,8 @@ def test_a_dry_run_writes_nothing_and_the_worker_then_does_what_it_showed(site, 
 
     with site.worker() as worker:
         site.settle(4)
-    tally = worker.metrics.tally
-    assert (tally.stored, tally.skipped, tally.dead_letters) == (4, 1, 1)
+    counters = worker.metrics.counters
+    assert (counters.stored, counters.skipped, counters.dead_letters) == (4, 1, 1)
 
 
 def test_a_registry_outage_is_waited_out_and_makes_no_dead_letter(site):

@@ -8,22 +8,22 @@ import pytest
 from aiokafka.admin import NewTopic
 from aiokafka.errors import TopicAuthorizationFailedError
 
+from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
-from headrace.events.listings import to_edit
-from headrace.model.listing import Listing
+from headrace.events.catalog import to_edit
 from headrace.settings import Settings
-from headrace.store.backups import back_up
+from headrace.store.backup import back_up
 from headrace.store.journal import links, listings
-from headrace.store.restoring import restore
-from headrace.store.scanning import scan_keys
+from headrace.store.redis.session import scan_keys
+from headrace.store.restore import restore
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
-from headrace_stream import membership
-from headrace_stream.erasing import forget, purge
+from headrace_stream.jobs.erase import forget, purge
+from headrace_stream.jobs.produce import produce_file
 from headrace_stream.journal import open_journal
+from headrace_stream.kafka import membership
 from headrace_stream.kafka.topics import Topics
-from headrace_stream.produce import produce_file
-from headrace_stream.replay import Replay, run_file
+from headrace_stream.worker.from_file import FileWorker, run_file
 from store.batches import batch
 from stream.test_catalog_topic import send as send_items
 from stream.test_operations import last_on_topic, records
@@ -242,7 +242,7 @@ def test_an_edited_file_with_no_times_does_not_bring_a_forgotten_user_back(site)
 
 def test_no_stored_list_holds_a_purged_item(site):
     site.configure(kafka_list_topic=f"{site.topic}-lists")
-    with Replay(site.settings) as replay, site.store() as store:
+    with FileWorker(site.settings) as replay, site.store() as store:
         replay.send(batch([(f"visitor-{user}", 'ju"nk') for user in range(6)]))
         replay.send(batch(site.crowd(20)))
         before = site.list_of("visitor-19")

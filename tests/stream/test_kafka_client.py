@@ -6,8 +6,8 @@ from headrace.errors import Outage
 from headrace.events.memory import to_events
 from headrace.settings import Settings
 from headrace_cli.servers import free_port
-from headrace_stream.kafka.metadata import DescribeTopic
-from headrace_stream.produce import produce_events
+from headrace_stream.jobs.produce import produce_events
+from headrace_stream.kafka.topics import DescribeTopic
 
 
 def test_aiokafkas_repeated_complaint_is_logged_once(caplog):

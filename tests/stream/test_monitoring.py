@@ -13,22 +13,22 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 
 from headrace import Listing, Settings
+from headrace.data.query import Lists
 from headrace.errors import HeadraceError
 from headrace.events.clock import EventClock
 from headrace.events.memory import to_events
-from headrace.model.lists import Lists
-from headrace.store.answers import stored_list
-from headrace.store.monitoring import Monitoring
+from headrace.store.generations.answers import stored_list
+from headrace.store.samples import Monitoring
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
-from headrace_stream import health
-from headrace_stream.metrics import Metrics
+from headrace_stream.monitoring import health
+from headrace_stream.monitoring.coverage import REFERENCE_HALF_LIFE
 from headrace_stream.monitoring.fleet import SAMPLES_A_SECOND
 from headrace_stream.monitoring.monitor import STALE_SECONDS
 from headrace_stream.monitoring.series import COUNTERS, GAUGES, HISTOGRAMS
-from headrace_stream.monitoring.survey import REFERENCE_HALF_LIFE
-from headrace_stream.step import Step
+from headrace_stream.monitoring.worker_metrics import Metrics
+from headrace_stream.worker.step import Step
 
 HOUR, DAY = 3600, 24 * 3600
 
@@ -39,7 +39,9 @@ class Process:
     def __init__(self, store, settings, time):
         self.store, self.settings, self.time = store, settings, time
         self.metrics = Metrics(settings, lambda: time.now)
-        self.step = Step(store, settings, self.metrics.tally, EventClock(), observer=self.metrics)
+        self.step = Step(
+            store, settings, self.metrics.counters, EventClock(), observer=self.metrics
+        )
 
     def append(self, pairs, event="click", **fields):
         self.time.now += 1

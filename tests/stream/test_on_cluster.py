@@ -45,8 +45,8 @@ def test_one_node_back_with_older_data_is_refilled(site, cluster):
         node.kill()
         node.start()
         cluster.wait()
-        site.until(lambda: worker.metrics.tally.stored > 600)
+        site.until(lambda: worker.metrics.counters.stored > 600)
         site.until(lambda: len(site.exported()) == 600 and not site.users_with_old_lists())
     site.audit()
-    assert worker.metrics.tally.stored < 900  # The other nodes had lost nothing.
+    assert worker.metrics.counters.stored < 900  # The other nodes had lost nothing.
     assert any("Redis has older data" in line["event"] for line in logs)

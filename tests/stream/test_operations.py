@@ -5,15 +5,15 @@ import json
 import pytest
 
 from headrace.errors import HeadraceError
-from headrace.store.backups import back_up
+from headrace.store.backup import back_up
 from headrace.store.dead_letters import DeadLetter
-from headrace.store.restoring import restore
+from headrace.store.restore import restore
 from headrace.store.store import Store
 from headrace_batch.refit import refit
-from headrace_stream import backfill as backfilling
-from headrace_stream.erasing import forget, purge
-from headrace_stream.redelivery import redeliver
-from headrace_stream.replay import Replay
+from headrace_stream.jobs import backfill as backfilling
+from headrace_stream.jobs.erase import forget, purge
+from headrace_stream.jobs.retry_dead_letters import redeliver
+from headrace_stream.worker.from_file import FileWorker
 from store.batches import batch
 
 
@@ -65,7 +65,7 @@ def test_nothing_erased_comes_back_when_the_topic_is_read_again_into_a_restored_
 def test_backfill_keeps_to_its_rate_and_yields_to_newer_lists(site, monkeypatch):
     site.configure(kafka_list_topic=f"{site.topic}-lists")
     users, pauses = [f"visitor-{user}" for user in range(20)], []
-    with Replay(site.settings) as replay, site.store() as store:
+    with FileWorker(site.settings) as replay, site.store() as store:
         replay.send(batch(site.crowd(20)))
         store.histories.load(batch([("imported", "tea-1")]))
         with pytest.raises(HeadraceError, match="run `headrace refit`"):

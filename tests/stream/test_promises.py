@@ -18,10 +18,10 @@ from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace.store.watermarks import Rewound
 from headrace_cli.servers import LocalRedis
-from headrace_stream.bookmarks import Bookmarks
-from headrace_stream.kafka.feed import Bounds
+from headrace_stream.kafka.consumer import Bounds
 from headrace_stream.kafka.topics import Topic
-from headrace_stream.step import Step, Tally
+from headrace_stream.worker.offsets import Offsets
+from headrace_stream.worker.step import Counters, Step
 
 TOPIC, RECORDS, MOVES = Topic("events", "id", 2), 120, 400
 
@@ -45,7 +45,7 @@ class World:
 
     def worker(self, partition):
         """Yields between writes, and each time whether it has nothing left to read."""
-        bookmarks, own = Bookmarks(self.store, "group", TOPIC), self.owners[partition]
+        bookmarks, own = Offsets(self.store, "group", TOPIC), self.owners[partition]
         while True:
             with suppress(Outage, Rewound):
                 bounds = Bounds(0, RECORDS, self.committed[partition])
@@ -113,7 +113,7 @@ class World:
 def test_every_interleaving_keeps_the_promises(seed):
     with LocalRedis() as server:
         settings = Settings(redis_url=server.url)
-        with Store.open(settings) as store, closing(Step(store, settings, Tally())) as step:
+        with Store.open(settings) as store, closing(Step(store, settings, Counters())) as step:
             world = World(seed, server, store, step, settings)
             for _ in range(MOVES):
                 world.move()

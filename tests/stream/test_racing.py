@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from headrace.errors import HeadraceError, Outage
-from headrace_stream.racing import first_of, wind_up
+from headrace_stream.concurrency import first_of, wind_up
 
 
 @pytest.mark.parametrize(

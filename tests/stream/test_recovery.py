@@ -11,17 +11,17 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.admin import RecordsToDelete
 from structlog.testing import capture_logs
 
+from headrace.engine import Engine
 from headrace.errors import Outage
-from headrace.model.engine import Engine
 from headrace_cli.servers import LocalRedis
-from headrace_stream.kafka.feed import Feed
-from headrace_stream.kafka.sending import Sender
-from headrace_stream.metrics import Metrics
+from headrace_stream.kafka.consumer import GroupConsumer
+from headrace_stream.kafka.producer import Sender
+from headrace_stream.monitoring.worker_metrics import Metrics
 
 # The command, but the process signals itself between its third batch's append and its lists.
 SIGNAL_MID_BATCH = """
 import itertools, os
-from headrace.model.engine import Engine
+from headrace.engine import Engine
 from headrace_cli.main import main
 
 ranking, batches = Engine.ranking, itertools.count(1)
@@ -59,7 +59,7 @@ def test_kill_mid_batch_and_restart_lose_and_double_nothing(site):
     with site.worker() as worker:
         site.settle()
     site.audit()
-    assert worker.metrics.tally.stored == 150
+    assert worker.metrics.counters.stored == 150
 
 
 def test_sigterm_mid_batch_drains_and_commits(site):
@@ -82,7 +82,7 @@ def test_redis_back_with_older_data_is_refilled_while_idle(site, own_redis):
         own_redis.kill()
         site.until(lambda: worker.metrics.outages)
         own_redis.start()
-        site.until(lambda: worker.metrics.tally.stored == 90 and not site.users_with_old_lists())
+        site.until(lambda: worker.metrics.counters.stored == 90 and not site.users_with_old_lists())
     site.audit()
     assert said(logs, "Redis has older data") and worker.metrics.rewinds == 1
 
@@ -165,7 +165,7 @@ def test_redis_outage_is_retried_shown_and_makes_no_dead_letter(site, own_redis)
         site.settle()
         assert site.get(port, "/readyz")[0] == 200
     site.audit()
-    assert worker.metrics.tally.dead_letters == 0
+    assert worker.metrics.counters.dead_letters == 0
 
 
 def test_offsets_that_kafka_has_dropped_are_reported(site):
@@ -186,14 +186,14 @@ def test_offsets_dropped_under_a_running_worker_are_reported(site, monkeypatch):
     with capture_logs() as logs, site.worker() as worker, monkeypatch.context() as patch:
         site.click([("ann", "tea")], partition=0)
         site.settle()
-        take, paused = Feed.take, []
+        take, paused = GroupConsumer.take, []
 
         async def pause_first(feed):
             feed._consumer.pause(*feed._consumer.assignment())
             paused.append(feed)
             return await take(feed)
 
-        patch.setattr(Feed, "take", pause_first)
+        patch.setattr(GroupConsumer, "take", pause_first)
         site.until(lambda: len(paused) > 2)
         site.send([b"expired"] * 3, partition=0)
         site.admin("delete_records", {TopicPartition(site.topic, 0): RecordsToDelete(4)})
@@ -205,7 +205,7 @@ def test_offsets_dropped_under_a_running_worker_are_reported(site, monkeypatch):
                 paused.clear()
             return await take(feed)
 
-        patch.setattr(Feed, "take", resume_first)
+        patch.setattr(GroupConsumer, "take", resume_first)
         site.settle(5)
     site.audit()
     assert (said(logs, "Events are lost")[0]["first"], worker.metrics.outages) == (1, 0)
@@ -239,7 +239,7 @@ def test_recreated_topic_is_read_from_its_start(site):
         site.admin("delete_topics", [site.topic])
         site.create_topic()
         site.click(site.crowd(10, first=2))
-        site.until(lambda: worker.metrics.tally.stored == 36)
+        site.until(lambda: worker.metrics.counters.stored == 36)
     site.audit()
 
 

@@ -1,9 +1,9 @@
 import json
 
 from headrace.events.memory import to_events
-from headrace.store.answers import stored_list
+from headrace.store.generations.answers import stored_list
 from headrace.store.store import Store
-from headrace_stream.replay import EventClock, run_file
+from headrace_stream.worker.from_file import EventClock, run_file
 
 
 def test_file_goes_by_the_workers_path_and_is_safe_to_rerun(settings, tmp_path):

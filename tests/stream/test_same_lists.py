@@ -12,13 +12,13 @@ from headrace.events.memory import to_events
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.demo.shop import simulate
-from headrace_stream.replay import Replay
+from headrace_stream.worker.from_file import FileWorker
 
 
 def test_worker_gives_the_recommenders_lists_after_every_batch(settings):
     batches = list(simulate(events=10_000, users=600, end=1_700_000_000).iter_slices(250))
     recommender = Recommender(settings)
-    with Replay(settings) as worker, Store.open(settings) as store:
+    with FileWorker(settings) as worker, Store.open(settings) as store:
         for number, batch in enumerate(batches):
             if number == 28:
                 recommender.refit()

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.serialization import (
 from headrace.errors import HeadraceError
 from headrace.events.memory import to_events
 from headrace_cli.servers import LocalKafka, LocalRedis, free_port
-from headrace_stream.produce import produce_events
+from headrace_stream.jobs.produce import produce_events
 
 KAFKA_SECRET, REDIS_SECRET = "kafka-s3cret", "redis-s3cret"
 MODULES = "org.apache.kafka.common.security"

@@ -75,7 +75,7 @@ def test_a_worker_with_300_mb_to_spare_gets_past_batches_that_unpack_to_more(sit
 
 def test_a_dry_run_of_a_topic_unpacks_in_the_same_way():
     script = (
-        "import headrace_stream.peeking, aiokafka.consumer.fetcher as f; print(f.MemoryRecords)"
+        "import headrace_stream.jobs.peek, aiokafka.consumer.fetcher as f; print(f.MemoryRecords)"
     )
     assert unpacking.__name__ in subprocess.check_output([sys.executable, "-c", script], text=True)
 

@@ -10,12 +10,12 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.partitioner import DefaultPartitioner
 from structlog.testing import capture_logs
 
+from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.model.engine import Engine
 from headrace_batch.refit import refit
-from headrace_stream.kafka.sending import Sender
-from headrace_stream.produce import produce_events, produce_file
-from headrace_stream.replay import Replay
+from headrace_stream.jobs.produce import produce_events, produce_file
+from headrace_stream.kafka.producer import Sender
+from headrace_stream.worker.from_file import FileWorker
 
 
 def fit(site):
@@ -95,7 +95,7 @@ def test_list_topic_is_mended_when_a_newer_list_overtakes_a_send(site, monkeypat
 
     async def overtaken(sender, records):
         if overtakers:
-            with Replay(site.settings) as other:
+            with FileWorker(site.settings) as other:
                 other.send(to_events([overtakers.pop()], site.settings))
         await send(sender, records)
 
@@ -152,7 +152,7 @@ def test_aborted_transaction_is_not_read(site):
 def test_produce_creates_the_topic_keys_by_user_and_reports_bad_rows(
     bare_site, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("headrace_stream.produce._CHUNK", 40)
+    monkeypatch.setattr("headrace_stream.jobs.produce._CHUNK", 40)
     site, file = bare_site, tmp_path / "clicks.csv"
     rows = [site.event(*pair) for pair in site.crowd(30)]
     lines = [",".join(map(str, row.values())) for row in rows]

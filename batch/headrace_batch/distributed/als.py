@@ -10,47 +10,46 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from headrace.arrays import Doubles, Floats, Longs
-from headrace.model.als.rows import SOLVED, STEPS
-from headrace.model.als.sides import Side, alternate
-from headrace.model.factoring import als_for
+from headrace.models.als.cg import SOLVED, STEPS
+from headrace.models.als.half_step import Side, alternate
 from headrace.settings.model import ModelSettings
-from headrace_batch.distributed.als_share import ShareFactors, on_factors, start
-from headrace_batch.distributed.share import Shares
+from headrace.training.als import als_for
+from headrace_batch.distributed.shard import ShardFactors, Shards, on_factors, start
 
 MESSAGE = 1 << 20
 """At most so many numbers go to or from a share at once, however many items there are."""
 
 
-class SharedFactoring:
-    """A `Factoring`. The shares keep one at a time, so a new one ends the last."""
+class ShardedAlsTrainer:
+    """A `AlsTrainer`. The shares keep one at a time, so a new one ends the last."""
 
     def __init__(
-        self, shares: Shares, stops: Callable[[int], Longs], settings: ModelSettings
+        self, shares: Shards, stops: Callable[[int], Longs], settings: ModelSettings
     ) -> None:
         self._shares, self._stops, self._settings = shares, stops, settings
         shares.ask(start)
 
     def load(self, stop: int) -> int:
-        calls = [(ShareFactors.load, own) for own in self._stops(stop)]
+        calls = [(ShardFactors.load, own) for own in self._stops(stop)]
         widths: list[int] = self._shares.ask_each(on_factors, calls)
         self._items = max(widths)
-        self._shares.ask(on_factors, ShareFactors.widen, self._items)
+        self._shares.ask(on_factors, ShardFactors.widen, self._items)
         return self._items
 
     def fit(self, iterations: int, items: Floats | None) -> Floats:
         shares, settings = self._shares, self._settings
-        met = shares.ask(on_factors, ShareFactors.begin, items is not None)
+        met = shares.ask(on_factors, ShardFactors.begin, items is not None)
         first = als_for(settings).first_factors(self._items) if items is None else items
         item_side = _Items(shares, met, settings, first)
         alternate(_Users(shares, met, settings, first[:0]), item_side, iterations)
-        shares.ask(on_factors, ShareFactors.end)
+        shares.ask(on_factors, ShardFactors.end)
         return item_side.result()
 
     def fold_in(self, factors: Floats, diagonal: Floats) -> None:
-        self._shares.ask(on_factors, ShareFactors.fold_in, factors, diagonal)
+        self._shares.ask(on_factors, ShardFactors.fold_in, factors, diagonal)
 
     def loss(self, items: Floats) -> float:
-        losses: list[float] = self._shares.ask(on_factors, ShareFactors.loss, items)
+        losses: list[float] = self._shares.ask(on_factors, ShardFactors.loss, items)
         # Each share has counted the items' ridge term.
         ridge = self._settings.regularization * float(np.square(items).sum(dtype=np.float64))
         return sum(losses) - (len(losses) - 1) * ridge
@@ -60,7 +59,7 @@ class _Elsewhere(Side):
     """A side whose entries are with the shares."""
 
     def __init__(
-        self, shares: Shares, met: list[Longs], settings: ModelSettings, factors: Floats
+        self, shares: Shards, met: list[Longs], settings: ModelSettings, factors: Floats
     ) -> None:
         self._shares, self._met, self._ridge = shares, met, settings.regularization
         no_entries = csr_array((len(factors), 0), dtype=np.float32)
@@ -82,14 +81,14 @@ class _Users(_Elsewhere):
     """Only their Gram matrix is here."""
 
     def rotate(self, axes: Doubles) -> None:
-        self._shares.ask(on_factors, ShareFactors.rotate_users, axes)
+        self._shares.ask(on_factors, ShardFactors.rotate_users, axes)
         self.gram = axes.T @ self.gram @ axes
 
     def solve(self, fixed: Side, axes: Doubles, eigenvalues: Floats) -> None:
         for factors, known in self._blocks(fixed):
-            calls = [(ShareFactors.put_items, at, factors.take(rows, 0)) for at, rows in known]
+            calls = [(ShardFactors.put_items, at, factors.take(rows, 0)) for at, rows in known]
             self._shares.ask_each(on_factors, calls)
-        grams = self._shares.ask(on_factors, ShareFactors.solve_users, axes, eigenvalues)
+        grams = self._shares.ask(on_factors, ShardFactors.solve_users, axes, eigenvalues)
         self.gram = np.sum(grams, axis=0)
 
 
@@ -125,7 +124,7 @@ class _Items(_Elsewhere):
     ) -> Floats:
         """`sweep_rows` over all shares: adds its sums to `out`, and returns its curves."""
         calls = [
-            (ShareFactors.sweep_items, at, vectors.take(rows, 0), target, out is not None)
+            (ShardFactors.sweep_items, at, vectors.take(rows, 0), target, out is not None)
             for at, rows in known
         ]
         replies: list[tuple[Floats, Floats]] = self._shares.ask_each(on_factors, calls)

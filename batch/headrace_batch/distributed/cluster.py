@@ -9,23 +9,23 @@ from typing import Any, TypeVar
 import structlog
 from distributed import Client
 
+from headrace.data.catalog import Catalog
+from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
-from headrace.model.catalog import Catalog
-from headrace.model.engine import Engine
-from headrace.model.invented import invented_items
-from headrace.model.timeline import Timeline
+from headrace.ranking.invented import invented_items
 from headrace.settings import Settings
+from headrace.settings.connections import StoreSettings
 from headrace.settings.model import ModelSettings
-from headrace.settings.store import StoreSettings
-from headrace_batch.distributed.share import (
-    Parcel,
-    Share,
+from headrace.training.timeline import Timeline
+from headrace_batch.distributed.shard import (
+    Payload,
+    Shard,
     installed_version,
     on_histories,
     read,
     start_replay,
 )
-from headrace_batch.distributed.timeline import SharedTimeline
+from headrace_batch.distributed.timeline import ShardedTimeline
 
 Result = TypeVar("Result")
 
@@ -40,7 +40,7 @@ REPLACEMENT_SECONDS = 15.0
 _LOOK_SECONDS = 0.5
 
 
-class ShareLost(Outage):
+class ShardLost(Outage):
     """Its worker has died, or cannot be reached."""
 
 
@@ -55,12 +55,12 @@ def on_cluster(
     workers = 1
     for attempt in range(1, ATTEMPTS + 1):
         with connected(str(settings.dask_address)) as client:
-            shares = DaskShares(client, _workers(client, workers))
+            shares = DaskShards(client, _workers(client, workers))
             workers = len(shares)
             log.info("refitting on Dask", workers=workers, attempt=attempt)
             try:
                 return work(shares.timeline(settings, cut, catalog))
-            except ShareLost as error:
+            except ShardLost as error:
                 log.warning("a Dask worker was lost", reason=str(error))
     raise HeadraceError(
         f"the refit lost a Dask worker in each of {ATTEMPTS} attempts; see the workers' logs. "
@@ -97,13 +97,13 @@ def _workers(client: Any, hoped_for: int) -> list[str]:
     raise Outage(f"the Dask scheduler at {client.scheduler.address} has no workers; start some")
 
 
-class DaskShares:
+class DaskShards:
     """Dask drops the actors when the client goes, so a killed refit leaves nothing behind."""
 
     def __init__(self, client: Any, addresses: list[str]) -> None:
         self._client, self._addresses = client, addresses
         self._futures = [
-            client.submit(Share, actor=True, workers=[address], pure=False) for address in addresses
+            client.submit(Shard, actor=True, workers=[address], pure=False) for address in addresses
         ]
         self._actors: list[Any] = []
 
@@ -112,7 +112,7 @@ class DaskShares:
 
     def timeline(
         self, settings: Settings, cut: int, catalog: Catalog | None = None
-    ) -> SharedTimeline:
+    ) -> ShardedTimeline:
         self._meet()
         # Kafka's and the API's secrets stay here.
         store, model = (
@@ -121,7 +121,7 @@ class DaskShares:
         )
         self.ask_each(read, [(store, index, len(self), cut) for index in range(len(self))])
         ignored = invented_items(partial(self.ask, on_histories), catalog)
-        return SharedTimeline(Engine(settings), self, self.ask(start_replay, model, ignored))
+        return ShardedTimeline(Engine(settings), self, self.ask(start_replay, model, ignored))
 
     def ask(self, work: Callable[..., Result], *arguments: object) -> list[Result]:
         return self.ask_each(work, [arguments] * len(self))
@@ -129,11 +129,11 @@ class DaskShares:
     def ask_each(
         self, work: Callable[..., Result], arguments: Sequence[Sequence[object]]
     ) -> list[Result]:
-        calls = [Parcel((work, own)) for own in arguments]
+        calls = [Payload((work, own)) for own in arguments]
         try:
             replies = [actor.run(call) for actor, call in zip(self._actors, calls, strict=True)]
         except RuntimeError as error:  # How an actor says that its worker is gone.
-            raise ShareLost(str(error)) from None
+            raise ShardLost(str(error)) from None
         results = [self._wait(reply).take() for reply in replies]
         for call in calls:
             call.take()
@@ -160,14 +160,14 @@ class DaskShares:
             except TimeoutError:
                 self._check()
             except (OSError, CancelledError) as error:
-                raise ShareLost(str(error)) from None
+                raise ShardLost(str(error)) from None
 
     def _check(self) -> None:
         if any(future.status in ("lost", "cancelled") for future in self._futures):
-            raise ShareLost("the scheduler no longer has its share")
+            raise ShardLost("the scheduler no longer has its share")
         try:
             gone = set(self._addresses) - self._client.nthreads().keys()
         except OSError as error:
-            raise ShareLost(str(error)) from None
+            raise ShardLost(str(error)) from None
         if gone:
-            raise ShareLost(f"{', '.join(gone)} left the cluster")
+            raise ShardLost(f"{', '.join(gone)} left the cluster")

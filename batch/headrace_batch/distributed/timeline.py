@@ -1,7 +1,7 @@
 """The timeline of events that shares hold.
 
 The coordinator has an outline of the newest events and the histories of the users that the refit
-samples. Lessons pass through it a chunk at a time.
+samples. Updates pass through it a chunk at a time.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,22 +12,22 @@ from typing import Concatenate, Self
 import numpy as np
 
 from headrace.arrays import Array, Bools, Doubles, Ints, Longs
-from headrace.model import fitting
-from headrace.model.engine import Engine
-from headrace.model.items import UNKNOWN
-from headrace.model.lessons import Columns
-from headrace.model.replay import Replay
-from headrace.model.timeline import CHUNK, Arguments, Result, Timeline
-from headrace.store.records import concatenated
-from headrace_batch.distributed import share
-from headrace_batch.distributed.als import SharedFactoring
-from headrace_batch.distributed.share import Debuts, Outline, Shares
+from headrace.data.items import UNKNOWN
+from headrace.data.updates import UpdateColumns
+from headrace.engine import Engine
+from headrace.store.histories.codec import concatenated
+from headrace.training import recipe as fitting
+from headrace.training.local import LocalTimeline
+from headrace.training.timeline import CHUNK, Arguments, Result, Timeline
+from headrace_batch.distributed import shard as share
+from headrace_batch.distributed.als import ShardedAlsTrainer
+from headrace_batch.distributed.shard import Debuts, Outline, Shards
 
 
-class SharedTimeline(Timeline):
+class ShardedTimeline(Timeline):
     most_gathered = 2_000_000
 
-    def __init__(self, engine: Engine, shares: Shares, debuts: list[Debuts]) -> None:
+    def __init__(self, engine: Engine, shares: Shards, debuts: list[Debuts]) -> None:
         self._shares = shares
         self._names = {
             key: name
@@ -88,12 +88,12 @@ class SharedTimeline(Timeline):
         counts[self._rows[:-1]] = np.logaddexp2.reduce(self._ask_each(count, self._older_by_share))
         return counts
 
-    def factoring(self) -> SharedFactoring:
-        return SharedFactoring(self._shares, self._stops, self.engine.settings)
+    def factoring(self) -> ShardedAlsTrainer:
+        return ShardedAlsTrainer(self._shares, self._stops, self.engine.settings)
 
     def each(
         self,
-        work: Callable[Concatenate[Replay, Arguments], Result],
+        work: Callable[Concatenate[LocalTimeline, Arguments], Result],
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> list[Result]:
@@ -112,12 +112,12 @@ class SharedTimeline(Timeline):
         # From the shares' rows to this engine's. `UNKNOWN` is -1, and so takes the last.
         self._rows: Ints = np.append(engine.items.rows(self._keys), np.int32(UNKNOWN))
 
-    def _chunk_at(self, position: int) -> tuple[int, Columns]:
+    def _chunk_at(self, position: int) -> tuple[int, UpdateColumns]:
         chunk = int(self._chunk_starts.searchsorted(position, "right")) - 1
-        parts = self._ask_each(Replay.lessons, *self._bounds[chunk : chunk + 2])
-        lessons = Columns._make(_merged(parts, Columns._fields.index("time")))
-        item, context = self._rows[lessons.item], self._rows[lessons.context]
-        return int(self._chunk_starts[chunk]), lessons._replace(item=item, context=context)
+        parts = self._ask_each(LocalTimeline.updates, *self._bounds[chunk : chunk + 2])
+        updates = UpdateColumns._make(_merged(parts, UpdateColumns._fields.index("time")))
+        item, context = self._rows[updates.item], self._rows[updates.context]
+        return int(self._chunk_starts[chunk]), updates._replace(item=item, context=context)
 
     def _chunk_bounds(self) -> Longs:
         """(chunks + 1, shares): each share's position at the start of each chunk.

@@ -1,17 +1,22 @@
 """Trending, and what every baseline shares: lists of the best items that a user may be shown."""
 
 import math
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from headrace.arrays import Array, Bools, Doubles, Floats, Ints, Longs
-from headrace.kernels import inline, lean
-from headrace.model.lessons import SECOND
-from headrace.model.timeline import Timeline
+from headrace.data.updates import SECOND
+from headrace.kernels.jit import inline, no_alloc
+from headrace.models.als import ALS
+from headrace.models.als.fold_in import eigenbasis, fold_in, fold_in_scratch
+from headrace.training.local import LocalTimeline
+from headrace.training.timeline import Timeline
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED, ndcg, ranks_in
+from headrace_batch.evaluation.protocol import DAY, HOUR, Run, Track
 
-HOUR, DAY = 3600, 86_400
 HALF_LIVES = (600, HOUR, 6 * HOUR, DAY, 7 * DAY, 60 * DAY, 400 * DAY)
 """In seconds."""
 
@@ -31,14 +36,14 @@ def best_trending(replay: Timeline, cases: Cases, k: int) -> tuple[float, Ints]:
 
 def trending(replay: Timeline, cases: Cases, k: int, half_life: float) -> Ints:
     """(cases, k) item rows by decayed count, then `MISSED`. The replay does not move."""
-    trend, lister = Trend(replay, half_life), Lister(replay, cases, k)
+    trend, lister = ItemCounts(replay, half_life), Lister(replay, cases, k)
     for case, instant in enumerate(cases.instants.tolist()):
         trend.advance(instant)
         lister.fill(case, trend.counts)
     return lister.lists
 
 
-class Trend:
+class ItemCounts:
     """log2 of each item's sum of 2^(time / half-life), which no span of time can overflow."""
 
     def __init__(self, replay: Timeline, half_life: float) -> None:
@@ -76,7 +81,7 @@ def log_sum(left: float, right: float) -> float:
     return max(left, right) + math.log2(1 + 2.0 ** -abs(left - right))
 
 
-@lean
+@no_alloc
 def add_counts(counts: Doubles, places: Ints | Longs, amounts: Doubles, total: float) -> float:
     """Adds in logarithms, and returns the new total."""
     for index, place in enumerate(places):
@@ -85,7 +90,7 @@ def add_counts(counts: Doubles, places: Ints | Longs, amounts: Doubles, total: f
     return total
 
 
-@lean
+@no_alloc
 def _list_best(
     scores: Doubles | Floats, items: Ints, seen: Ints, hidden: Bools, best: Ints
 ) -> None:
@@ -108,3 +113,173 @@ def _list_best(
     for row in seen:
         if row >= 0:
             hidden[row] = False
+
+
+MEMORIES = (3, 10, 60)
+"""The pairs' half-life, in half-lives of the trend."""
+PRIORS = (0.01, 0.1, 1, 5, 25)
+"""The weight of an item's share of the trend."""
+
+_STEPS = 5
+_CONTEXT, _CONTEXT_DECAY = 10, 0.7
+_SMOOTHING = 3.0
+# Pairs this many half-lives older than the first case are too faint to be worth counting.
+_HORIZON = 16
+
+
+class Pairs(NamedTuple):
+    """Item i's partners are `partners[starts[i]:starts[i + 1]]`; counts are as in `ItemCounts`."""
+
+    starts: Longs
+    partners: Ints
+    counts: Doubles
+
+
+def best_covisitation(
+    replay: LocalTimeline, cases: Cases, half_life: float, trending: Ints, track: Track
+) -> Run:
+    """`trending` holds the lists of the trending baseline at `half_life`."""
+    runs = [
+        run
+        for memory in track("Co-visitation", MEMORIES)
+        for run in covisitation(replay, cases, half_life, trending, memory)
+    ]
+    return max(runs, key=lambda run: mean_ndcg(run.lists, cases))
+
+
+def covisitation(
+    replay: LocalTimeline, cases: Cases, half_life: float, trending: Ints, memory: float
+) -> list[Run]:
+    """A run for each prior. Only a partner or a trending item can make a list."""
+    trend, liked = ItemCounts(replay, half_life), np.sort(replay.order)
+    ages, rows = trend.ages / memory, replay.past.row[liked]
+    first = int(ages.searchsorted(ages[cases.instants[0]] - _HORIZON))
+    pairs, ends, slots, amounts = _pairs_from(replay, liked, ages, first)
+    listers = [Lister(replay, cases, trending.shape[1]) for _ in PRIORS]
+    starts, stops = liked.searchsorted(cases.starts), liked.searchsorted(cases.stops)
+    size, counted = len(trend.counts), 0
+    places, items, votes = np.full(size, MISSED, np.int32), np.empty(size, np.int32), np.empty(size)
+    for case, instant in enumerate(cases.instants.tolist()):
+        trend.advance(instant)
+        new, counted = slice(counted, ends[instant - first]), ends[instant - first]
+        add_counts(pairs.counts, slots[new], amounts[new], 0.0)
+        context = rows[max(starts[case], stops[case] - _CONTEXT) : stops[case]]
+        count = _vote(pairs, context, ages[instant - 1], trending[case], places, items, votes)
+        shares = np.exp2(trend.counts[items[:count]] - trend.total)
+        for prior, lister in zip(PRIORS, listers, strict=True):
+            lister.fill(case, votes[:count] + prior * shares, items[:count])
+    chosen = {"half_life_seconds": half_life, "pair_half_life_seconds": memory * half_life}
+    return [
+        Run(lister.lists, starts == stops, chosen | {"prior": prior})
+        for prior, lister in zip(PRIORS, listers, strict=True)
+    ]
+
+
+def _pairs_from(
+    replay: LocalTimeline, liked: Longs, ages: Doubles, first: int
+) -> tuple[Pairs, Longs, Ints, Doubles]:
+    """An empty table, and what the events from position `first` on add to it.
+
+    The first n of them add `amounts[:ends[n]]` at `slots[:ends[n]]`: 1 / steps to the pair of an
+    earlier item and the event's, and half of that to the reverse.
+    """
+    items, offsets, events = (
+        len(replay.engine.items),
+        replay.histories.offsets,
+        replay.order[first:],
+    )
+    place = np.cumsum(np.bincount(liked, minlength=offsets[-1] + 1)) - 1
+    user_start = np.repeat(liked.searchsorted(offsets[:-1]), np.diff(offsets))
+    depths = np.minimum(place[events] - user_start[events], _STEPS)
+    event, back = np.nonzero(np.arange(_STEPS) < depths[:, None])
+    rows, later = replay.past.row[liked].astype(np.int64), place[events][event]
+    source, target = rows[later - back - 1], rows[later]
+    keys = np.column_stack([source * items + target, target * items + source]).ravel()
+    amounts = (ages[first:][event] - np.log2(back + 1.0))[:, None] - [0, 1]
+    distinct, slots = np.unique(keys, return_inverse=True)
+    starts = distinct.searchsorted(np.arange(items + 1) * items)
+    pairs = Pairs(starts, (distinct % items).astype(np.int32), np.full(len(distinct), -np.inf))
+    return pairs, np.append(0, 2 * depths.cumsum()), slots.astype(np.int32), amounts.ravel()
+
+
+@no_alloc
+def _vote(
+    pairs: Pairs,
+    context: Ints,
+    now: float,
+    trending: Ints,
+    places: Ints,
+    items: Ints,
+    votes: Doubles,
+) -> int:
+    """Lists candidates, each with the sum of 0.7^age * count / (the row's counts + 3)."""
+    count = 0
+    for item in trending:
+        if item >= 0:
+            places[item], items[count], votes[count] = count, item, 0.0
+            count += 1
+    for age in range(len(context)):
+        source = context[len(context) - 1 - age]
+        row, total = range(pairs.starts[source], pairs.starts[source + 1]), _SMOOTHING
+        for slot in row:
+            if pairs.counts[slot] > -np.inf:
+                total += 2.0 ** (pairs.counts[slot] - now)
+        share = _CONTEXT_DECAY**age / total
+        for slot in row:
+            # A pair that is yet to come has a slot already.
+            if pairs.counts[slot] > -np.inf:
+                item = pairs.partners[slot]
+                if places[item] < 0:
+                    places[item], items[count], votes[count] = count, item, 0.0
+                    count += 1
+                votes[places[item]] += share * 2.0 ** (pairs.counts[slot] - now)
+    for place in range(count):
+        places[items[place]] = MISSED
+    return count
+
+
+ALPHAS, RIDGES = (3.0, 40.0), (20.0, 200.0)
+
+_FACTORS, _ITERATIONS = 64, 10
+_SCORES_AT_ONCE = 4_000_000
+
+
+def best_fold_in(
+    replay: LocalTimeline, cases: Cases, k: int, periods: list[slice], track: Track
+) -> Run:
+    """Settings compete over all cases on the first refit; the winner gets the later refits."""
+    popular = trending(replay, cases, k, np.inf)
+    grid = track("Fold-in, choosing settings", list(product(ALPHAS, RIDGES)))
+    runs = (fold_in_run(replay, cases, k, alpha, ridge) for alpha, ridge in grid)
+    best = max(runs, key=lambda run: mean_ndcg(run.lists, cases))
+    for period in track("Fold-in, refitting", periods[1:]):
+        run = fold_in_run(replay, cases[period], k, **best.settings)
+        best.lists[period], best.cold[period] = run.lists, run.cold
+    best.lists[best.cold] = popular[best.cold]
+    return best
+
+
+def fold_in_run(
+    replay: LocalTimeline, cases: Cases, k: int, alpha: float, regularization: float
+) -> Run:
+    """Against factors fitted before the first case. A cold user's list is left empty."""
+    matrix = replay.matrix_before(int(cases.instants[0]))
+    matrix.data[:] = 1
+    als = ALS(_FACTORS, alpha, regularization, iterations=_ITERATIONS).fit(matrix)
+    factors, eigenvalues = eigenbasis(als.item_factors)
+    diagonal = eigenvalues + np.float32(regularization)
+    users, cold = np.zeros((len(cases), _FACTORS), np.float32), np.ones(len(cases), np.bool_)
+    scratch, past = fold_in_scratch(_FACTORS), replay.past
+    for case, (start, stop) in enumerate(zip(cases.starts, cases.stops, strict=True)):
+        rows = past.row[start:stop]
+        rows = np.unique(rows[(past.weight[start:stop] > 0) & (rows < len(factors))])
+        if len(rows):
+            boosts: Floats = np.full(len(rows), alpha, np.float32)
+            fold_in(factors, diagonal, rows, boosts, len(rows), scratch, users[case])
+            cold[case] = False
+
+    lister, warm = Lister(replay, cases, k), np.flatnonzero(~cold)
+    for block in np.array_split(warm, len(warm) * len(factors) // _SCORES_AT_ONCE + 1):
+        for case, scores in zip(block.tolist(), users[block] @ factors.T, strict=True):
+            lister.fill(case, scores)
+    return Run(lister.lists, cold, {"alpha": alpha, "regularization": regularization})

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from headrace.arrays import Array, Ints, Longs
-from headrace.model.replay import Replay
-from headrace.model.timeline import Timeline
+from headrace.training.local import LocalTimeline
+from headrace.training.timeline import Timeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Cases:
         return cls(positions, instants, users, starts, stops, replay.past.row[events])
 
     @classmethod
-    def sample(cls, replay: Replay, start: int, stop: int, most: int, seed: int) -> Self:
+    def sample(cls, replay: LocalTimeline, start: int, stop: int, most: int, seed: int) -> Self:
         """At most `most` of the events at positions `start:stop` that a list could have held."""
         pool = np.flatnonzero(replay.predictable()[start:stop]) + start
         chosen = np.random.default_rng(seed).choice(pool, min(most, len(pool)), replace=False)

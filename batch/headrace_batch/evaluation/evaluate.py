@@ -6,13 +6,11 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from headrace.arrays import Doubles, Ints
-from headrace.challengers import MODELS
-from headrace.model.replay import Replay
+from headrace.models import MODELS
 from headrace.settings.model import ModelSettings
+from headrace.training.local import LocalTimeline
 from headrace_batch.evaluation import metrics
-from headrace_batch.evaluation.baselines import best_trending
-from headrace_batch.evaluation.baselines_covisits import best_covisitation
-from headrace_batch.evaluation.baselines_fold_in import best_fold_in
+from headrace_batch.evaluation.baselines import best_covisitation, best_fold_in, best_trending
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED, Bootstrap
 from headrace_batch.evaluation.models import run_models
@@ -91,7 +89,7 @@ def evaluate(
 
 
 def _run_baselines(
-    replay: Replay, cases: Cases, k: int, periods: list[slice], track: Track
+    replay: LocalTimeline, cases: Cases, k: int, periods: list[slice], track: Track
 ) -> dict[str, Run]:
     [(half_life, lists)] = [best_trending(replay, cases, k) for _ in track("Trending", [None])]
     return {
@@ -119,7 +117,7 @@ def score(run: Run, wanted: Ints, bits: Doubles, bootstrap: Bootstrap) -> Scores
     )
 
 
-def next_items(replay: Replay, cases: Cases) -> Ints:
+def next_items(replay: LocalTimeline, cases: Cases) -> Ints:
     """By case: its item, then the other items of the user's next few predictable events."""
     events = np.sort(replay.order[replay.predictable()])
     places = events.searchsorted(replay.order[cases.positions])[:, None] + np.arange(RECALL_DEPTH)
@@ -129,7 +127,7 @@ def next_items(replay: Replay, cases: Cases) -> Ints:
     return np.where(own & ~repeated, rows, MISSED).astype(np.int32)
 
 
-def _rarity(replay: Replay) -> Doubles:
+def _rarity(replay: LocalTimeline) -> Doubles:
     """By item row: -log2 of its share of the log's events. One that nobody liked counts once."""
     counts = np.bincount(replay.past.row[replay.order], minlength=len(replay.engine.items))
     return np.asarray(np.log2(len(replay) / counts.clip(1)))

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from headrace.arrays import Doubles, Floats, Ints
-from headrace.challengers import MODELS
-from headrace.challengers.base import Model
+from headrace.data.weights import observed
 from headrace.errors import HeadraceError
-from headrace.model.extras_fitting import new_model
-from headrace.model.matrices import Cells, item_features, likes_before, ratings_before
-from headrace.model.rating_events import observed
-from headrace.model.replay import Replay
+from headrace.models import MODELS
+from headrace.models.base import Model
+from headrace.training.local import LocalTimeline
+from headrace.training.matrices import Cells, item_features, likes_before, ratings_before
+from headrace.training.recipe import new_model
 from headrace_batch.evaluation.baselines import Lister, trending
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.protocol import Log, Run, Track
@@ -36,7 +36,7 @@ def chosen_models(text: str) -> list[str]:
 
 def run_models(
     log: Log,
-    replay: Replay,
+    replay: LocalTimeline,
     cases: Cases,
     k: int,
     periods: list[slice],
@@ -80,7 +80,7 @@ def _timed_fit(model: Model, cells: Cells, features: csr_array | None) -> float:
 
 
 def _scores(
-    model: Model, replay: Replay, cases: Cases, period: slice, values: Doubles
+    model: Model, replay: LocalTimeline, cases: Cases, period: slice, values: Doubles
 ) -> Iterator[tuple[int, Floats, Ints]]:
     """For each case with a fitted item: the scores of the fitted items, and those items.
 

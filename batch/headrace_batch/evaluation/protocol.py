@@ -8,20 +8,19 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from headrace.arrays import Bools, Ints
+from headrace.data.catalog import Catalog
+from headrace.data.histories import Histories
+from headrace.data.query import PERSONAL, Query
+from headrace.data.updates import SECOND
+from headrace.engine import Engine
 from headrace.errors import HeadraceError
-from headrace.model.catalog import Catalog
-from headrace.model.engine import Engine
-from headrace.model.fitting import fit_until
-from headrace.model.histories import Histories
-from headrace.model.lessons import SECOND
-from headrace.model.lists import PERSONAL
-from headrace.model.query import Query
-from headrace.model.replay import Replay
 from headrace.settings.model import ModelSettings
-from headrace_batch.evaluation.baselines import DAY
+from headrace.training.local import LocalTimeline
+from headrace.training.recipe import fit_until
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED
 
+HOUR, DAY = 3600, 86_400
 FEWEST_CASES = 20
 MOST_REFITS = 10
 
@@ -44,8 +43,8 @@ class Log(NamedTuple):
     catalog: Catalog | None = None
     """For the factorisation machine. It hides nothing, and every id is then taken to be real."""
 
-    def replay(self, settings: ModelSettings) -> Replay:
-        return Replay(Engine(settings), self.histories, self.names)
+    def replay(self, settings: ModelSettings) -> LocalTimeline:
+        return LocalTimeline(Engine(settings), self.histories, self.names)
 
 
 class Run(NamedTuple):
@@ -60,7 +59,7 @@ class Run(NamedTuple):
     """Of the last refit."""
 
 
-def cases_between(replay: Replay, first: float, last: float, most: int) -> Cases:
+def cases_between(replay: LocalTimeline, first: float, last: float, most: int) -> Cases:
     """A sample of the events between two shares of the log. Refuses a log that has too few."""
     if not len(replay):
         raise HeadraceError(
@@ -83,7 +82,7 @@ def cases_between(replay: Replay, first: float, last: float, most: int) -> Cases
     return cases
 
 
-def between_refits(replay: Replay, cases: Cases) -> list[slice]:
+def between_refits(replay: LocalTimeline, cases: Cases) -> list[slice]:
     """The cases after each refit. Refits are a day apart, or a tenth of the cases' time."""
     times = replay.times[cases.positions]
     gap = max(DAY * SECOND, int(times[-1] - times[0]) // MOST_REFITS + 1)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Doubles, Ints, Longs
-from headrace.challengers import MODELS
-from headrace.challengers.base import Model
-from headrace.model.extras_fitting import ExtrasRecipe, new_model
-from headrace.model.matrices import item_features, ratings_before
-from headrace.model.rating_events import observed
-from headrace.model.replay import Replay
+from headrace.data.weights import observed
+from headrace.models import MODELS
+from headrace.models.base import Model
 from headrace.settings.model import ModelSettings
+from headrace.training.local import LocalTimeline
+from headrace.training.matrices import item_features, ratings_before
+from headrace.training.recipe import ExtrasRecipe, new_model
 from headrace_batch.evaluation.cases import earlier_events
 from headrace_batch.evaluation.metrics import Bootstrap
 from headrace_batch.evaluation.protocol import Log, Track
@@ -72,7 +72,7 @@ def rating_errors(
     return RatingErrors(len(cases.times), bootstrap.users, rmse, rmse_as_fitted)
 
 
-def _sample(replay: Replay, given: Doubles, since: int, most: int) -> RatedCases:
+def _sample(replay: LocalTimeline, given: Doubles, since: int, most: int) -> RatedCases:
     time, offsets, rows = replay.histories.time, replay.histories.offsets, replay.past.row
     pool = np.flatnonzero(~np.isnan(given) & (time >= since) & (rows >= 0))
     random = np.random.default_rng(replay.engine.settings.seed)
@@ -84,21 +84,23 @@ def _sample(replay: Replay, given: Doubles, since: int, most: int) -> RatedCases
     return RatedCases(time[events], users, starts, stops, rows[events], given[events])
 
 
-def _by_the_engine(replay: Replay, refit: int, cases: RatedCases) -> Iterator[float]:
+def _by_the_engine(replay: LocalTimeline, refit: int, cases: RatedCases) -> Iterator[float]:
     """The refit's model of ratings, which then learns each rating as the worker has it do."""
     if not len(cases.times):
         return
     engine, learned = replay.engine, 0
     engine.use_extras(ExtrasRecipe(replay, refit, None).before(refit))
-    lessons = replay.rating_lessons(replay.time_at(refit), int(cases.times[-1]))
-    due = lessons.time.searchsorted(cases.times)
+    updates = replay.rating_updates(replay.time_at(refit), int(cases.times[-1]))
+    due = updates.time.searchsorted(cases.times)
     for until, start, stop, item in zip(due, cases.starts, cases.stops, cases.items, strict=True):
-        engine.learn_ratings(lessons.part(slice(learned, until)))
+        engine.learn_ratings(updates.part(slice(learned, until)))
         learned, so_far = until, replace(replay.histories, offsets=np.array([start, stop]))
         yield engine.predict(so_far, 0, [engine.names[item]]).item()
 
 
-def _folded_in(model: Model, replay: Replay, given: Doubles, cases: RatedCases) -> Iterator[float]:
+def _folded_in(
+    model: Model, replay: LocalTimeline, given: Doubles, cases: RatedCases
+) -> Iterator[float]:
     for start, stop, item in zip(cases.starts, cases.stops, cases.items, strict=True):
         rated = start + np.flatnonzero(~np.isnan(given[start:stop]))
         yield model.score_items(replay.past.row[rated], given[rated]).item(item)

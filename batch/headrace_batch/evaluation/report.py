@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
-from headrace_batch.evaluation import wording
+from headrace_batch.evaluation import tables as wording
 from headrace_batch.evaluation.evaluate import LEARNED_SHARE, RECALL_DEPTH
 from headrace_batch.evaluation.markup import tag
 from headrace_batch.evaluation.plots import bars, curves

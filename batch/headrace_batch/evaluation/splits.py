@@ -3,11 +3,11 @@
 import numpy as np
 
 from headrace.arrays import Array, Doubles
-from headrace.model.lessons import SECOND
-from headrace.model.replay import Replay
-from headrace_batch.evaluation.baselines import DAY, HOUR
+from headrace.data.updates import SECOND
+from headrace.training.local import LocalTimeline
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import Bootstrap
+from headrace_batch.evaluation.protocol import DAY, HOUR
 from headrace_batch.evaluation.results import Group
 
 # Each group's label, and the least value in it.
@@ -30,7 +30,7 @@ _AGES = {
 
 
 def split(
-    replay: Replay, names: dict[int, str], cases: Cases, gains: dict[str, Doubles]
+    replay: LocalTimeline, names: dict[int, str], cases: Cases, gains: dict[str, Doubles]
 ) -> dict[str, list[Group]]:
     """`gains` has each contender's NDCG by case. Empty groups are left out."""
     born = np.full(len(replay.engine.items), replay.times[-1])

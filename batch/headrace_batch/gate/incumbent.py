@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from headrace.arrays import Ints
-from headrace.model.engine import Engine
-from headrace.model.fitting import LONGEST_TAIL
-from headrace.model.timeline import Timeline
+from headrace.engine import Engine
+from headrace.training.recipe import LONGEST_TAIL
+from headrace.training.timeline import Timeline
 from headrace_batch.evaluation.metrics import MISSED
-from headrace_batch.gate.census import stored_until
-from headrace_batch.gate.trial import QUERY, Record, Trial
+from headrace_batch.gate.candidate import QUERY, Candidate, Record
+from headrace_batch.gate.counts import stored_until
 
 UNSCORED = -2
 _REWRITTEN_SHARE = 0.1
@@ -30,7 +30,7 @@ class Incumbent:
         now = stored_until(replay, self.newest)
         return abs(now - self.events) > _REWRITTEN_SHARE * self.events
 
-    def face(self, trial: Trial) -> tuple[Ints, Timeline]:
+    def face(self, trial: Candidate) -> tuple[Ints, Timeline]:
         """Its rank for each of the trial's cases, or `UNSCORED`, and a copy that is up to date.
 
         Events newer than all it knows are replayed through it. For older ones its own trial stands.

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from headrace.store.scores import Comparison, Scores, Verdict
+from headrace.store.generations.manifest import Comparison, Scores, Verdict
+from headrace_batch.gate.candidate import Candidate, K
 from headrace_batch.gate.incumbent import Incumbent
-from headrace_batch.gate.scoring import FEWEST_EVENTS, FEWEST_USERS, score
-from headrace_batch.gate.trial import K, Trial
+from headrace_batch.gate.measure import FEWEST_EVENTS, FEWEST_USERS, score
 
 TOLERANCE = 0.05
 WIDE_TOLERANCE = 0.2
@@ -16,13 +16,13 @@ LEAST_SHARE = 0.5
 COLLAPSED_NORM = 1e-3
 
 
-def judge(trial: Trial, incumbent: Incumbent | None) -> Verdict:
+def judge(trial: Candidate, incumbent: Incumbent | None) -> Verdict:
     scores = score(trial, incumbent)
     found = (*faults(scores), *_lost_scale(trial, incumbent))
     return Verdict(scores, found, tuple(_notes(scores, bool(incumbent))))
 
 
-def _lost_scale(trial: Trial, incumbent: Incumbent | None) -> Iterator[str]:
+def _lost_scale(trial: Candidate, incumbent: Incumbent | None) -> Iterator[str]:
     """No score shows this: both sides are judged by what the new settings call a like."""
     scale = incumbent.engine.settings.rating_scale if incumbent else None
     if scale and not trial.engine.settings.rating_scale:

@@ -25,7 +25,7 @@ def backup(
     ] = False,
 ) -> None:
     """Save all that cannot be rebuilt. Workers may keep running."""
-    from headrace.store.backups import back_up
+    from headrace.store.backup import back_up
     from headrace.store.store import Store
     from headrace_cli.terminal import say
 
@@ -40,7 +40,7 @@ def restore(
 ) -> None:
     """Fill an empty store from a backup, and refit it."""
     from headrace.errors import HeadraceError
-    from headrace.store import restoring
+    from headrace.store import restore as restoring
     from headrace.store.store import Store
     from headrace_batch.refit import refit
     from headrace_cli.terminal import say

@@ -9,7 +9,7 @@ import typer
 from headrace_cli.options import COLUMNS, FILE_HELP, REDIS, ROWS_REFUSED, DryRun, with_settings
 
 if TYPE_CHECKING:
-    from headrace.events.listings import Edit
+    from headrace.events.catalog import Edit
     from headrace.settings import Settings
 
 app = typer.Typer()
@@ -29,7 +29,7 @@ def catalog(
     dry_run: DryRun = False,
 ) -> None:
     """Add or update items. A row may give a title, categories, attributes, a group and more."""
-    from headrace.events.listing_files import read_listings
+    from headrace.events.formats.catalog_files import read_listings
     from headrace.events.skips import FIRST_ROWS
     from headrace.store.journal import listings
     from headrace.store.store import Store

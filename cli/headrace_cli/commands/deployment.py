@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace_cli.options import KAFKA, REDIS, with_settings
+from headrace_cli.options import COLUMNS, KAFKA, REDIS, with_settings
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
@@ -25,7 +25,7 @@ def setup(
     ] = None,
 ) -> None:
     """Create the events' topic and the journal. Whatever exists is left as it is."""
-    from headrace_cli.deployment.setup import ensure_keys, ensure_topic
+    from headrace_cli.setup import ensure_keys, ensure_topic
     from headrace_cli.terminal import say
 
     topic = ensure_topic(settings)
@@ -53,9 +53,25 @@ def compile_ahead() -> None:
     """Compile the kernels now, so that no later command waits."""
     import logging
 
-    from headrace_cli.deployment.compiling import compile_kernels
+    from headrace_cli.compile import compile_kernels
     from headrace_cli.terminal import configure_logs, say
 
     configure_logs(logging.WARNING)
     compile_kernels()
     say("The kernels are compiled")
+
+
+@app.command()
+@with_settings(COLUMNS)
+def demo(
+    settings: "Settings",
+    file: Annotated[
+        Path | None, typer.Argument(help="Your own log, in place of the simulated shop.")
+    ] = None,
+    kafka: Annotated[bool, typer.Option("--kafka", help="Stream through a local Kafka.")] = False,
+    leave: Annotated[bool, typer.Option("--exit", help="Stop when done.")] = False,
+) -> None:
+    """See the whole loop, on local servers of its own."""
+    from headrace_cli.demo.tour import run_demo
+
+    run_demo(settings, file, through_kafka=kafka, stay=not leave)

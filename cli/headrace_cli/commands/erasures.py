@@ -33,8 +33,8 @@ def forget(
     """Erase a user for good. That is their history, list, dead letters and aliases."""
     from headrace.store.store import Store
     from headrace_cli.terminal import say
-    from headrace_stream import erasing
-    from headrace_stream.list_topic import with_workers_kafka
+    from headrace_stream.jobs import erase as erasing
+    from headrace_stream.kafka.list_topic import with_workers_kafka
 
     with Store.open(settings) as store:
         events, letters, aliases = erasing.forget(store, settings, user)
@@ -58,10 +58,10 @@ def purge(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
 ) -> None:
     """Remove the events that meet every filter given, for good."""
-    from headrace.store.marks import ALWAYS, NEVER
     from headrace.store.store import Store
+    from headrace.store.users.suppression import ALWAYS, NEVER
     from headrace_cli.terminal import say
-    from headrace_stream import erasing
+    from headrace_stream.jobs import erase as erasing
 
     with Store.open(settings) as store:
         purged = erasing.purge(

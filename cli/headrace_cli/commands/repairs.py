@@ -28,7 +28,7 @@ def backfill(
     """Make stored lists again with the present model."""
     from headrace.store.store import Store
     from headrace_cli.terminal import say
-    from headrace_stream import backfill
+    from headrace_stream.jobs import backfill
 
     with Store.open(settings) as store:
         published, overtaken = backfill.backfill(store, settings, rate, everyone)
@@ -63,7 +63,7 @@ def dead_letters(
 def _replay(settings: "Settings", as_json: bool) -> None:
     from headrace.store.store import Store
     from headrace_cli.terminal import say, show_json
-    from headrace_stream.redelivery import redeliver
+    from headrace_stream.jobs.retry_dead_letters import redeliver
 
     with Store.open(settings) as store:
         done = redeliver(store, settings)

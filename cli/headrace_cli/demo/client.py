@@ -5,7 +5,7 @@ from typing import Any
 import urllib3
 
 from headrace.errors import HeadraceError, Outage
-from headrace.settings.api import ApiSettings, split_keys
+from headrace.settings.services import ApiSettings, split_keys
 
 
 class Client:

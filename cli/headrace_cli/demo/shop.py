@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from headrace.arrays import Longs
-from headrace.model.listing import Listing
+from headrace.data.catalog import Listing
 
 DEPARTMENTS = (
     "tent, sleeping bag, sleeping mat, camp stove, lantern, backpack",

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from headrace.arrays import Longs
+from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
-from headrace.events.encoding import json_records
-from headrace.events.files import read_events
-from headrace.model.listing import Listing
+from headrace.events.export import json_records
+from headrace.events.formats.files import read_events
 from headrace.settings import Settings
 from headrace_cli.demo.shop import catalogue, simulate
 from headrace_cli.reports import warn_of_refusals

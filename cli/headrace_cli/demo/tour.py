@@ -4,26 +4,73 @@ import logging
 import signal
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from numba.core import event as numba_events
 
+from headrace.errors import HeadraceError
+from headrace.events.batch import Events
 from headrace.events.memory import to_events
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
-from headrace.store.answers import fresh_list, stored_list
+from headrace.store.generations.answers import fresh_list, stored_list
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
 from headrace_batch.status import status
-from headrace_cli.demo.feeds import Feed, direct_feed, kafka_feed, next_value
 from headrace_cli.demo.story import Story, log_story, shop_story
 from headrace_cli.reports import describe, warn_of_unknown_types
 from headrace_cli.servers import LocalKafka, LocalRedis
 from headrace_cli.terminal import configure_logs, progress_bar, say
 from headrace_stream.api import serve_in_background
+from headrace_stream.jobs.produce import produce_events, produce_file
+from headrace_stream.worker.from_file import FileWorker
+from headrace_stream.worker.worker import worker_in_background
+
+PATIENCE_SECONDS = 120
+
+Progress = Callable[[int, int], None]
+Value = TypeVar("Value")
+
+
+class GroupConsumer(NamedTuple):
+    send_file: Callable[[Path, Progress], int]
+    """Waits until the worker has taken the file's events, and gives their number."""
+    send: Callable[[Events], None]
+
+
+@contextmanager
+def direct_feed(settings: Settings) -> Iterator[GroupConsumer]:
+    with closing(FileWorker(settings)) as replay:
+        yield GroupConsumer(replay.send_file, replay.send)
+
+
+@contextmanager
+def kafka_feed(settings: Settings) -> Iterator[GroupConsumer]:
+    with worker_in_background(settings) as worker:
+
+        def send_file(path: Path, progress: Progress) -> int:
+            sent, done = produce_file(path, settings).sent, 0
+            while done < sent:
+                done = next_value(lambda: worker.events, after=done)
+                progress(done, sent)
+            return sent
+
+        yield GroupConsumer(send_file, lambda events: produce_events(events, settings))
+
+
+def next_value(read: Callable[[], Value], after: Value) -> Value:
+    """Waits until the worker has changed what `read` gives."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (value := read()) == after:
+        if time.monotonic() > deadline:
+            raise HeadraceError(f"the worker has made no progress for {PATIENCE_SECONDS} s")
+        time.sleep(0.005)
+    return value
+
 
 VISITOR = "new-visitor"
 SHOWN = 5
@@ -85,7 +132,7 @@ def heading(title: str) -> None:
     say(title, "bold")
 
 
-def follow_visitor(story: Story, feed: Feed, store: Store, settings: Settings) -> None:
+def follow_visitor(story: Story, feed: GroupConsumer, store: Store, settings: Settings) -> None:
     heading("A new visitor arrives (+ marks what is new in the list)")
     shown = show_list(fresh_list(store, settings, VISITOR, SHOWN), before=None)
     published = stored_list(store, VISITOR) or {}

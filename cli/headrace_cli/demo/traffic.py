@@ -66,7 +66,7 @@ def send_traffic(url: str, settings: Settings, stop: threading.Event) -> None:
 def open_shop(store: Store, settings: Settings, shoppers: Shoppers) -> None:
     """Gives an empty store the shop's catalogue, a past and a first generation."""
     (opened,) = store.catalog.get([item_name(0)])
-    if opened and store.generations.lineup().generations:
+    if opened and store.generations.manifest().generations:
         return
     if not opened and (store.catalog.size() or any(map(len, store.histories.events()))):
         raise HeadraceError(

@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bools, Doubles, Ints, Keys, Longs
-from headrace.events.values import LINK
-from headrace.names import name_key
+from headrace.arrays import Bools, Doubles, Ints, Keys, Longs, name_key
+from headrace.events.values import LINK, Ambiguous
 
 FORGET = np.uint64(name_key(""))
 """The item of an event that erases its user. No real item has an empty id."""
 
 
-class Refusal(NamedTuple):
+class RejectedRow(NamedTuple):
     """A record that is no event."""
 
     position: int
@@ -105,3 +104,28 @@ class Events:
         if len(sent := [each.sent for each in batches if each.sent is not None]) == len(batches):
             columns["sent"] = np.concatenate(sent)
         return Events(list(users), np.concatenate(user), served=served, names=names, **columns)
+
+
+class RowError(NamedTuple):
+    """Why a row is no event."""
+
+    reason: str
+    missing: str | None = None
+    """The role that the row lacks, if that is the cause."""
+    doubt: Ambiguous | None = None
+    """The setting that would settle it, if that is the cause."""
+    skipped: bool = False
+    """Nothing is wrong: the row's type, which `reason` then names, carries no item."""
+    user: str | None = None
+
+
+Faults = dict[int, RowError]
+
+
+class Reading(NamedTuple):
+    """What some rows gave. A row with several products may have both events and a fault."""
+
+    events: Events
+    faults: Faults
+    rows: Longs
+    """The row of each event."""

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from headrace.arrays import Ints, Keys, Longs
+from headrace.arrays import Ints, Keys, Longs, name_key
 from headrace.events import identity
-from headrace.events.batch import FORGET, Events
-from headrace.events.faults import Fault, Reading
+from headrace.events.batch import FORGET, Events, Reading, RowError
 from headrace.events.roles import Column, RoleReader
 from headrace.events.times import NO_TIME, TIME_LIMIT
 from headrace.events.types import own_types, respell
 from headrace.events.values import CLICK, LINK, STANDARD_TYPES, Invalid, event_type, read_id, shown
-from headrace.names import name_key
 from headrace.settings.events import EventSettings
 
 _LINK_KEY = name_key(LINK)
@@ -70,7 +68,7 @@ def _links(reader: RoleReader, kind: Keys, users: list[str], user: Ints) -> dict
     if not name:
         if _LINK_KEY in reader.names:
             for row in np.flatnonzero(kind == np.uint64(_LINK_KEY)).tolist():
-                reader.faults[row] = Fault("the record is a link, and identify_event is not set")
+                reader.faults[row] = RowError("the record is a link, and identify_event is not set")
         return found
     for key, role in (name_key(event_type(name)), "alias"), (_LINK_KEY, "item"):
         column = reader.columns.get(role) or Column([None] * reader.size)
@@ -80,11 +78,11 @@ def _links(reader: RoleReader, kind: Keys, users: list[str], user: Ints) -> dict
             try:
                 alias = read_id(column.cells[cell])
             except Invalid as error:
-                reader.faults[row] = Fault(f"alias {shown(column.cells[cell])} {error}")
+                reader.faults[row] = RowError(f"alias {shown(column.cells[cell])} {error}")
                 continue
             if not (alias and users[user[row]]) or alias == users[user[row]]:
                 if users[user[row]] or reader.faults[row].missing:
-                    reader.faults[row] = Fault(name, skipped=True)
+                    reader.faults[row] = RowError(name, skipped=True)
                 continue
             found[row] = name_key(alias)
             reader.names |= {found[row]: alias, _LINK_KEY: LINK}
@@ -103,9 +101,9 @@ def _items(reader: RoleReader, kind: Keys, link_rows: list[int]) -> Keys:
         needing = STANDARD_TYPES | own_types(reader.settings)
         erasing[link_rows] = True  # Links need none either.
         rows = np.flatnonzero((codes == names.index("")) & ~erasing)
-        lacking = Fault("no item", missing="item")
+        lacking = RowError("no item", missing="item")
         by_kind = {
-            key: lacking if name in needing else Fault(name, missing="item", skipped=True)
+            key: lacking if name in needing else RowError(name, missing="item", skipped=True)
             for key in np.unique(kind[rows]).tolist()
             for name in [reader.names[key]]
         }

@@ -12,7 +12,7 @@ import numpy as np
 
 from headrace.arrays import Doubles, Keys, Longs
 from headrace.events.times import NO_TIME
-from headrace.kernels import inline, kernel
+from headrace.kernels.jit import inline, kernel
 
 UNSET = 0
 """No id, no kept fingerprint, or an identity that waits for `by_place`."""

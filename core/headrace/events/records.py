@@ -5,13 +5,13 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
+from headrace.events.batch import Reading
 from headrace.events.columns import assemble
-from headrace.events.encoding import is_exported
-from headrace.events.faults import Reading
+from headrace.events.export import is_exported
 from headrace.events.fields import ROLES, advice, chosen_fields, find_layout, nested
 from headrace.events.presets import preset_advice
-from headrace.events.presets.preset import Record
-from headrace.events.presets.reading import read_vendor_records
+from headrace.events.presets.base import Record
+from headrace.events.presets.flatten import read_vendor_records
 from headrace.events.roles import Column
 from headrace.events.times import as_moment
 from headrace.events.values import is_absent

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Array, Doubles, Ints, Keys, Longs
+from headrace.arrays import Array, Doubles, Ints, Keys, Longs, name_key
 from headrace.events import identity
-from headrace.events.faults import Fault, Faults
+from headrace.events.batch import Faults, RowError
 from headrace.events.times import NO_TIME, read_time, read_unix_times
 from headrace.events.values import (
     CLICK,
@@ -25,7 +25,6 @@ from headrace.events.values import (
     read_value,
     shown,
 )
-from headrace.names import name_key
 from headrace.settings.events import EventSettings
 
 _CLICK_KEY = name_key(CLICK)
@@ -67,7 +66,7 @@ class RoleReader:
         codes = self._spread(role, positions[firsts])
         if required and "" in first:
             for row in np.flatnonzero(codes == positions[first[""]]).tolist():
-                self.faults.setdefault(row, Fault(f"no {role}", missing=role))
+                self.faults.setdefault(row, RowError(f"no {role}", missing=role))
         return list(first), codes
 
     def named(self, names: list[str], codes: Ints) -> Keys:
@@ -138,7 +137,7 @@ class RoleReader:
                 doubt = error.with_traceback(None) if isinstance(error, Ambiguous) else None
                 nested = isinstance(cell, dict | list)
                 hint = f"; name a field inside it, with dots, by --{role}-column" if nested else ""
-                faults[position] = Fault(f"{role} {shown(cell)} {error}{hint}", doubt=doubt)
+                faults[position] = RowError(f"{role} {shown(cell)} {error}{hint}", doubt=doubt)
                 results.append(filler)
         if faults:
             positions = self._spread(role, np.arange(len(cells)))

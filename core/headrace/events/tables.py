@@ -7,13 +7,13 @@ import numpy as np
 import polars as pl
 
 from headrace.errors import HeadraceError
+from headrace.events.batch import Reading
 from headrace.events.columns import assemble
-from headrace.events.faults import Reading
 from headrace.events.fields import Layout, advice, chosen_fields, find_layout, table_layout
 from headrace.events.identity import WRITTEN_PATTERN, read_fingerprint
 from headrace.events.presets import PRESETS
 from headrace.events.presets.columns import preset_columns
-from headrace.events.presets.flattening import Flattener
+from headrace.events.presets.flatten import Flattener
 from headrace.events.records import first_present, read_records
 from headrace.events.roles import Column
 from headrace.events.times import TIME_LIMIT

@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.arrays import Array, Longs
 from headrace.events.values import NO_VALUE, Ambiguous, Invalid, read_number
-from headrace.kernels import kernel
+from headrace.kernels.jit import kernel
 from headrace.settings.events import EventSettings
 
 NO_TIME = -(2**63)

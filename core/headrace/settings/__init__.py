@@ -1,13 +1,9 @@
 """Settings: one flat set of names, from flags, `HEADRACE_*` variables and `headrace.toml`."""
 
-from headrace.settings.api import ApiSettings
-from headrace.settings.catalog import CatalogSettings
+from headrace.settings.connections import KafkaSettings, StoreSettings
 from headrace.settings.events import EventSettings
-from headrace.settings.kafka import KafkaSettings
 from headrace.settings.model import ModelSettings
-from headrace.settings.refit import RefitSettings
-from headrace.settings.store import StoreSettings
-from headrace.settings.worker import WorkerSettings
+from headrace.settings.services import ApiSettings, CatalogSettings, RefitSettings, WorkerSettings
 
 
 class Settings(

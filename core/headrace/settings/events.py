@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from pydantic import FilePath, SecretStr, field_validator, model_validator
 
 from headrace.events.values import STANDARD_TYPES
-from headrace.settings.section import Section
+from headrace.settings.base import Section
 
 _TIME_FORMATS = (
     "auto",

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field, field_validator
 
 from headrace.events.values import event_type
-from headrace.settings.section import Section
+from headrace.settings.base import Section
 
 Signal = Literal["fold_in", "sgd", "covisitation", "trend", "ranker", "rating"]
 Challenger = Literal["user-knn", "item-knn", "svd++", "bpr", "fpmc", "fm", "ease"]

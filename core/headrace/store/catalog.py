@@ -1,22 +1,24 @@
 """The catalogue in Redis, and the log of its changes that processes follow."""
 
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 import msgspec
 
-from headrace.model.listing import Listing
-from headrace.store.clock import NEXT_STAMP
-from headrace.store.scanning import STEP, scan_hash
-from headrace.store.server import Argument, Command, Server, script
+from headrace.data.catalog import Catalog, Listing
+from headrace.events.catalog import Edit
+from headrace.store.redis.clock import NEXT_STAMP
+from headrace.store.redis.connection import Argument, Command, Server, script
+from headrace.store.redis.session import STEP, scan_hash
 
 CHANGES_KEPT = 10_000
 _ITEMS_A_CHANGE = 100
 
 Listings = dict[str, Listing | None]
 """By item; None for one that is not in the catalogue."""
-Change = Callable[[Listings], Listings]
+Rewrite = Callable[[Listings], Listings]
 
 
 class Stamped(NamedTuple):
@@ -100,7 +102,7 @@ class StoredCatalog:
         return self.edit(list(wanted), lambda found: {item: wanted[item] for item in found})
 
     def edit(
-        self, items: Sequence[str], change: Change, stamped: list[Stamped] | None = None
+        self, items: Sequence[str], change: Rewrite, stamped: list[Stamped] | None = None
     ) -> int:
         """Gives `change` some of the distinct `items` at a time, and stores what it returns.
 
@@ -164,7 +166,7 @@ class StoredCatalog:
         touched = [keys.state, keys.catalog, keys.catalog_changes, keys.catalog_stamps]
         return script(source, touched, CHANGES_KEPT, *first, *chain.from_iterable(rows))
 
-    def _edit(self, items: Sequence[str], change: Change, stamped: list[Stamped] | None) -> int:
+    def _edit(self, items: Sequence[str], change: Rewrite, stamped: list[Stamped] | None) -> int:
         while True:
             read = {item: old or b"" for item, old in zip(items, self._packed(items), strict=True)}
             wanted = change({item: _decode(old) if old else None for item, old in read.items()})
@@ -179,3 +181,109 @@ class StoredCatalog:
                 if stamped is not None:
                     stamped += (Stamped(item, new, int(stamp)) for item, _, new in rows)
                 return len(changed)
+
+
+_STEPS_KEPT = _ITEMS_A_STEP = 1000
+
+
+class CatalogCopy:
+    def __init__(self, stored: StoredCatalog) -> None:
+        self._stored, self._version = stored, 0
+        self.catalog = Catalog()
+        self._steps: deque[tuple[int, set[str]]] = deque(maxlen=_STEPS_KEPT)
+        """The version before each of the last small updates, and its items."""
+        self._inherited: list[Listing] = []
+
+    def successor(self) -> "CatalogCopy":
+        """A copy for the next engine, which asks Redis only for what changes from now on.
+
+        This is quick. The work waits for its first `catch_up`, which another thread may call.
+        """
+        heir = CatalogCopy(self._stored)
+        heir._version, heir._steps = self._version, self._steps.copy()
+        heir._inherited = list(self.catalog)
+        return heir
+
+    def catch_up(self, version: int) -> bool:
+        """Brings it to `version` or later. Returns whether there was anything to do."""
+        if inherited := self._inherited:
+            self._inherited = []
+            self.catalog.update(inherited)
+        if version == self._version:
+            return bool(inherited)
+        common, changed = self._since_common(version)
+        if changed is None:
+            self._compare_whole()
+        else:
+            items = list(changed)
+            found = self._stored.get(items)
+            gone = [item for item, listing in zip(items, found, strict=True) if listing is None]
+            self.catalog.update([listing for listing in found if listing], gone)
+        if changed is None or len(changed) > _ITEMS_A_STEP:
+            self._steps.clear()
+        else:
+            while self._steps and self._steps[-1][0] >= common:
+                self._steps.pop()
+            self._steps.append((common, changed))
+        self._version = version
+        return True
+
+    def _since_common(self, version: int) -> tuple[int, set[str] | None]:
+        """The last version that both it and Redis had, and what either has changed since."""
+        undone: set[str] = set()
+        for common, items in [(self._version, set()), *reversed(self._steps)]:
+            undone |= items
+            if common and (changed := self._stored.changes(common, version)) is not None:
+                return common, changed | undone
+        return 0, None
+
+    def _compare_whole(self) -> None:
+        """What changes during the scan has a later version, and so is read again."""
+        found = {listing.item: listing for page in self._stored.scan() for listing in page}
+        known = self.catalog.get
+        self.catalog.update(
+            [found[item] for item in sorted(found) if found[item] != known(item)],
+            [listing.item for listing in self.catalog if listing.item not in found],
+        )
+
+
+def load_catalog(stored: StoredCatalog) -> Catalog | None:
+    """None if there never was one."""
+    copy = CatalogCopy(stored)
+    return copy.catalog if copy.catch_up(stored.version()) else None
+
+
+Change = Edit | str
+"""An edit, or the id of an item to remove."""
+
+
+def item_of(change: Change) -> str:
+    return change if isinstance(change, str) else change.item
+
+
+def apply(
+    catalog: StoredCatalog,
+    changes: Sequence[Change],
+    whole: bool,
+    still_due: Callable[[], Callable[[int], bool]] | None = None,
+    stamped: list[Stamped] | None = None,
+) -> int:
+    """In order. Returns how many items changed.
+
+    With `whole`, each record describes all of its item. `still_due` is called between each read
+    and its write, and gives a test for which of `changes`, by place, are to be made.
+    """
+    places: dict[str, list[int]] = defaultdict(list)
+    for at, change in enumerate(changes):
+        places[item_of(change)].append(at)
+    combine = Edit.in_place_of if whole else Edit.onto
+
+    def changed(found: Listings) -> Listings:
+        due = still_due() if still_due else None
+        for item, listing in found.items():
+            for at in filter(due, places[item]) if due else places[item]:
+                listing = None if isinstance(edit := changes[at], str) else combine(edit, listing)
+            found[item] = listing
+        return found
+
+    return catalog.edit(list(places), changed, stamped)

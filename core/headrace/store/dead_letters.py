@@ -1,18 +1,61 @@
 """Records that could not be read, kept with their bytes and the reason."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 import structlog
 from xxhash import xxh3_128_digest
 
-from headrace.store.bars import LAST, Bars, note_command, read_erasures, read_marks
-from headrace.store.clock import erasure_stamp
-from headrace.store.letter_owners import likely_owners
-from headrace.store.marks import ALWAYS
-from headrace.store.scanning import STEP
-from headrace.store.server import Argument, Command, Server, Session, script
+from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.connection import Argument, Command, Server, Session, script
+from headrace.store.redis.session import STEP
+from headrace.store.users.suppression import (
+    ALWAYS,
+    LAST,
+    Suppressions,
+    note_command,
+    read_erasures,
+    read_marks,
+)
+
+_FIELD = re.compile(r'"([^"\\]{1,64})"\s*+:\s*+(?:"((?:[^"\\]|\\.)*+)|(-?\d++))')
+_USER_NAME = re.compile(r"(?i)(user|visitor|customer|anonymous)[\W_]?(pseudo)?[\W_]?(id)?$")
+_OTHER_NAME = re.compile(r"(?i)item|product|movie|article|sku|value|rating|time|event|list|^id$")
+_CELL_BREAK = re.compile(r'[,;|"\x00-\x1f\ufffd]')
+
+
+def likely_owners(raw: bytes, key: bytes | None) -> set[str]:
+    r"""The values of fields named like a user's. Failing those, whatever else might be an id.
+
+    >>> likely_owners(b'{"item": "7", "userId": 17, "timesta', b"partition-key")
+    {'17'}
+    >>> sorted(likely_owners(b'{"item": "7", "who": "zo\\u00eb"}', b"k"))
+    ['k', 'zoë']
+    """
+    with suppress(msgspec.MsgspecError, ValueError, TypeError, OverflowError, RecursionError):
+        raw = msgspec.json.encode(msgspec.msgpack.decode(raw, type=dict))
+    text = raw.decode(errors="replace")
+    fields = [(name, number or _unescaped(quoted)) for name, quoted, number in _FIELD.findall(text)]
+    owners = {value for name, value in fields if value and _USER_NAME.search(name)}
+    if not owners:
+        owners = {value for name, value in fields if not _OTHER_NAME.search(name)}
+        if key:
+            owners.add(key.decode(errors="replace"))
+        elif not fields:
+            owners = set(map(str.strip, _CELL_BREAK.split(text)))
+    return owners - {""}
+
+
+def _unescaped(quoted: str) -> str:
+    try:
+        return str(json.loads(f'"{quoted}"')).encode().decode()  # No lone surrogates.
+    except ValueError:
+        return quoted
+
 
 log = structlog.get_logger()
 
@@ -96,7 +139,7 @@ class DeadLetters:
             erasures = read_erasures(session, [self._bucket])
             owners = list(map(_owners, letters)) if erasures[self._bucket] else []
             users = list(set().union(*owners))
-            bars = Bars.read(session, users, self._keys.groups(users), erasures)
+            bars = Suppressions.read(session, users, self._keys.groups(users), erasures)
             asked = _asked(users, bars)
             fields: list[Argument] = [self._most_bytes, bars.version(self._bucket)[1]]
             for at, letter in enumerate(letters):
@@ -136,7 +179,7 @@ class DeadLetters:
         # Whoever is adding a letter now must look again, whichever buckets the marks are in.
         stamp = session.call(erasure_stamp(keys))
         session.call(note_command(self._bucket, LAST, stamp))
-        asked = _asked(users, Bars(users, {}, read_marks(session, keys.groups(users))))
+        asked = _asked(users, Suppressions(users, {}, read_marks(session, keys.groups(users))))
         return sum(
             self.remove(session, [x for x, _ in page if _is_forgotten(x, _owners(x), asked)])
             for page in self.scan(session)
@@ -169,7 +212,7 @@ def _owners(letter: DeadLetter) -> set[str]:
     return {letter.user} if letter.user else likely_owners(letter.raw, letter.key)
 
 
-def _asked(users: list[str], bars: Bars) -> dict[str, int]:
+def _asked(users: list[str], bars: Suppressions) -> dict[str, int]:
     """When each of those who were forgotten asked for it."""
     return {users[at]: mark.asked for at, mark in bars.marks.items() if mark.asked != ALWAYS}
 

@@ -3,22 +3,22 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
-from headrace.settings.store import StoreSettings
-from headrace.store.aliases import Aliases
+from headrace.settings.connections import StoreSettings
 from headrace.store.catalog import StoredCatalog
 from headrace.store.dead_letters import DeadLetters
-from headrace.store.generations import Generations
-from headrace.store.guard import Guard, check_format, check_server, store_format
-from headrace.store.keys import KeyNames
-from headrace.store.lists import StoredLists
-from headrace.store.outcomes import Outcomes
-from headrace.store.refits import Refits
-from headrace.store.server import Server
-from headrace.store.trail import Trail
+from headrace.store.generations.manifest import Generations
+from headrace.store.generations.refit_lock import Refits
+from headrace.store.generations.trail import Trail
+from headrace.store.lists.lists import StoredLists
+from headrace.store.lists.outcomes import Outcomes
+from headrace.store.redis.connection import Server
+from headrace.store.redis.guard import Guard, check_format, check_server, store_format
+from headrace.store.redis.keys import KeyNames
+from headrace.store.users.aliases import Aliases
 from headrace.store.watermarks import Watermarks
 
 if TYPE_CHECKING:
-    from headrace.store.histories import StoredHistories
+    from headrace.store.histories.histories import StoredHistories
 
 
 class Store:
@@ -39,7 +39,7 @@ class Store:
     @cached_property
     def histories(self) -> "StoredHistories":
         # Imported on first use: it brings in numba, which `status` need not wait for.
-        from headrace.store.histories import StoredHistories
+        from headrace.store.histories.histories import StoredHistories
 
         return StoredHistories(self.server, self.dead_letters)
 

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
+from xxhash import xxh3_64_hexdigest
 
 from headrace.errors import HeadraceError, Outage
-from headrace.store.server import Command, Server, script
+from headrace.store.redis.connection import Command, Server, script
 
 # KEYS[1] is the watermarks and ARGV[1] the spans. A script returns nil if Redis was rewound.
 CHECK_WATERMARKS = """
@@ -82,7 +83,7 @@ class Watermarks:
             sources.setdefault(source, {})[int(partition)] = offset
         return sources
 
-    def advance(self, progress: Progress, timeline: str | None = None) -> None:
+    def advance(self, progress: Progress, epoch: str | None = None) -> None:
         """Raises `Rewound` if a watermark is lower than `progress` expects.
 
         `timeline` is the server's from before the writes that the watermarks are to vouch for.
@@ -90,7 +91,7 @@ class Watermarks:
         server = self._server
         with server.session() as session:
             session.masters()  # Reconnects first, if it must.
-            if timeline not in (None, server.timeline):
+            if epoch not in (None, server.epoch):
                 raise Outage(f"Redis at {server.address} has restarted or failed over")
             if None in session.pipeline(*advance_commands(self._keys, packed_spans(progress))):
                 raise Rewound
@@ -131,3 +132,17 @@ def packed_spans(progress: Progress | None) -> bytes:
 
 def _field(source: str, partition: int) -> str:
     return f"{partition}:{source}"
+
+
+class VerifiedSettings:
+    """One field of the state for each way of reading a topic that has ever worked."""
+
+    def __init__(self, server: Server, reading: str) -> None:
+        self._server = server
+        self._field = f"accepted:{xxh3_64_hexdigest(reading.encode())}"
+
+    def is_known(self) -> bool:
+        return bool(self._server.call(("HEXISTS", self._server.keys.state, self._field)))
+
+    def record(self) -> None:
+        self._server.call(("HSET", self._server.keys.state, self._field, 1))

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from headrace.store.server import Server
+from headrace.store.redis.connection import Server
 
 _KEPT_SECONDS = 86_400
 

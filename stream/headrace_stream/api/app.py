@@ -11,16 +11,16 @@ import structlog
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
-from headrace_stream.api.guard import Guard
-from headrace_stream.api.messages import Failure, Problem
+from headrace_stream.api.auth import Guard
+from headrace_stream.api.errors import ApiError
 from headrace_stream.api.openapi import document
-from headrace_stream.api.refusals import Refused
 from headrace_stream.api.routes import ROUTES
 from headrace_stream.api.routing import Route, Router
-from headrace_stream.api.service import Service, StatusOf, running, stop_with_parent
+from headrace_stream.api.schemas import Failure, Problem
+from headrace_stream.api.state import Service, StatusOf, running, stop_with_parent
 from headrace_stream.console import FILES
 from headrace_stream.monitoring.monitor import Monitor
-from headrace_stream.monitoring.relay import Reporter
+from headrace_stream.monitoring.multiprocess import Reporter
 
 log = structlog.get_logger()
 
@@ -83,7 +83,7 @@ class App:
         trusted = self._guard.admit(route.access, headers)
         if len(query) > MOST_QUERY_BYTES:
             message = f"the query is over {MOST_QUERY_BYTES:,} bytes"
-            raise Refused(message, "query", HTTPStatus.REQUEST_URI_TOO_LONG)
+            raise ApiError(message, "query", HTTPStatus.REQUEST_URI_TOO_LONG)
         body = await _read_body(headers, receive) if route.body else b""
         arguments = route.arguments(segment, query, body)
         if route.asks_trust:
@@ -111,21 +111,21 @@ async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
     # A browser lets no other site's page send this type.
     if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
         message = "send the body with `Content-Type: application/json`"
-        raise Refused(message, "Content-Type", HTTPStatus.UNSUPPORTED_MEDIA_TYPE)
+        raise ApiError(message, "Content-Type", HTTPStatus.UNSUPPORTED_MEDIA_TYPE)
     body = bytearray()
     while (part := await receive())["type"] == "http.request":
         body += part["body"]
         if len(body) > MOST_BODY_BYTES:
             message = f"the body is over {MOST_BODY_BYTES:,} bytes; send it in parts"
-            raise Refused(message, "body", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+            raise ApiError(message, "body", HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         if not part["more_body"]:
             return bytes(body)
-    raise Refused("the body was cut short", "body")
+    raise ApiError("the body was cut short", "body")
 
 
 def _failure(error: Exception) -> Reply:
     """A server's own words go to the log only: they may name its address or another user."""
-    if isinstance(error, Refused):
+    if isinstance(error, ApiError):
         return error.status, (*_JSON, *error.headers), _encode(Failure(error.problem))
     log.error("A request failed", reason=str(error), exc_info=not isinstance(error, HeadraceError))
     if isinstance(error, Outage):

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from xxhash import xxh32_digest
 
-from headrace_stream.api.messages import MOST_ITEMS
-from headrace_stream.api.refusals import Refused
+from headrace_stream.api.errors import ApiError
+from headrace_stream.api.schemas import MOST_ITEMS
 
 _KEY_BYTES, _CHECK_BYTES = 8, 4
 
@@ -29,4 +29,4 @@ def read_cursor(cursor: str) -> tuple[int, ...]:
         keys, check = data[:-_CHECK_BYTES], data[-_CHECK_BYTES:]
         if check == xxh32_digest(keys) and (count := len(keys) // _KEY_BYTES) <= MOST_ITEMS:
             return struct.unpack(f"<{count}Q", keys)
-    raise Refused("the cursor is cut short or altered; pass it on as it was given", "cursor")
+    raise ApiError("the cursor is cut short or altered; pass it on as it was given", "cursor")

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from headrace_stream.api.messages import Failure, Id
 from headrace_stream.api.routing import ID_IN_QUERY, Access, Route
+from headrace_stream.api.schemas import Failure, Id
 
 Schema = dict[str, Any]
 

@@ -1,9 +1,11 @@
 """Every route, and the key that it needs."""
 
-from headrace_stream.api import lists, ratings, records
-from headrace_stream.api.messages import Healthy
+from headrace_stream.api import list_routes as lists
+from headrace_stream.api import list_routes as ratings
+from headrace_stream.api import record_routes as records
 from headrace_stream.api.routing import Access, Route
-from headrace_stream.api.service import Service
+from headrace_stream.api.schemas import Healthy
+from headrace_stream.api.state import Service
 
 
 async def alive(api: Service) -> Healthy:

@@ -9,8 +9,8 @@ from urllib.parse import parse_qsl, unquote_to_bytes
 
 import msgspec
 
-from headrace_stream.api.messages import Id
-from headrace_stream.api.refusals import Refused, naming_the_field
+from headrace_stream.api.errors import ApiError, naming_the_field
+from headrace_stream.api.schemas import Id
 
 ID_IN_QUERY = "-"
 """Stands in a path for the parameter `id`: clients fold `.` and `..` out of a path."""
@@ -43,7 +43,7 @@ class Route:
         query, name = self._read_query(query_string)
         arguments: dict[str, Any] = {"query": query} if self.query else {}
         if name is not None and segment != ID_IN_QUERY.encode():
-            raise Refused(f"id is only for a path with {ID_IN_QUERY} in the id's place", "id")
+            raise ApiError(f"id is only for a path with {ID_IN_QUERY} in the id's place", "id")
         if self.id:
             with naming_the_field(self.id):
                 name = _text(segment, self.id) if name is None else name
@@ -58,15 +58,15 @@ class Route:
         try:
             pairs = parse_qsl(query_string.decode(), keep_blank_values=True, errors="strict")
         except UnicodeError:
-            raise Refused("the query is not percent-encoded UTF-8", "query") from None
+            raise ApiError("the query is not percent-encoded UTF-8", "query") from None
         for name, value in pairs:
             if name not in self._repeatable and name != "id":
                 known = ", ".join(self._repeatable) or "none"
-                raise Refused(f"unknown parameter {name[:60]!r}; this takes {known}", name[:60])
+                raise ApiError(f"unknown parameter {name[:60]!r}; this takes {known}", name[:60])
             if self._repeatable.get(name):
                 given.setdefault(name, []).append(value)
             elif given.setdefault(name, value) != value:
-                raise Refused(f"{name} is given twice; give it once", name)
+                raise ApiError(f"{name} is given twice; give it once", name)
         named = given.pop("id", None)
         with naming_the_field():
             return self.query and msgspec.convert(given, self.query, strict=False), named
@@ -86,10 +86,10 @@ class Router:
         shape, segment = _shape(raw_path)
         if not (methods := self._by_shape.get(shape)):
             message = "no such path; /openapi.json lists them, and a / in an id is written %2F"
-            raise Refused(message, "path", HTTPStatus.NOT_FOUND)
+            raise ApiError(message, "path", HTTPStatus.NOT_FOUND)
         if method not in methods:
             allowed = ", ".join(methods)
-            raise Refused(
+            raise ApiError(
                 f"this path takes {allowed}",
                 "method",
                 HTTPStatus.METHOD_NOT_ALLOWED,
@@ -109,4 +109,4 @@ def _text(segment: bytes, field: str) -> str:
     try:
         return unquote_to_bytes(segment).decode()
     except UnicodeError:
-        raise Refused(f"{field} is not percent-encoded UTF-8", field) from None
+        raise ApiError(f"{field} is not percent-encoded UTF-8", field) from None

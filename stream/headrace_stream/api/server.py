@@ -1,4 +1,10 @@
-"""Running the API: in processes of its own, or in a thread beside something else."""
+"""Running the API: in processes of its own, or in a thread beside something else.
+
+One port for several processes, each with a socket of its own.
+
+On a shared socket the first process to wake takes a client's whole pool of connections, and keeps
+it. With SO_REUSEPORT, Linux deals them out, and only to processes that have begun to listen.
+"""
 
 import socket
 import time
@@ -6,7 +12,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import structlog
 import uvicorn
@@ -16,17 +22,44 @@ from uvicorn.supervisors import Multiprocess
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store.store import Store
+from headrace_stream.api.auth import check_address
 from headrace_stream.api.connections import IDLE_SECONDS, Connection
-from headrace_stream.api.guard import check_address
-from headrace_stream.api.ports import bound, one_for_each_process
-from headrace_stream.health import serve_status
-from headrace_stream.monitoring.relay import Reporter, Reports
+from headrace_stream.monitoring.health import serve_status
+from headrace_stream.monitoring.multiprocess import Reporter, Reports
 from headrace_stream.monitoring.series import registry_of
 
 if TYPE_CHECKING:
     from headrace_stream.api.app import App
-    from headrace_stream.api.service import StatusOf
+    from headrace_stream.api.state import StatusOf
     from headrace_stream.monitoring.monitor import Monitor
+
+
+def bound(host: str, port: int, shared: bool = False) -> socket.socket:
+    """Not listening yet. Unless `shared`, it fails if anything listens there."""
+    own = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, shared)
+        own.bind((host, port))
+    except OSError:
+        own.close()
+        raise
+    return own
+
+
+def one_for_each_process(reserved: socket.socket) -> socket.socket:
+    """Stands for a socket in the supervisor, and becomes a new one in each of its processes."""
+    reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+    return cast(socket.socket, _Recipe(*reserved.getsockname()[:2]))
+
+
+class _Recipe:
+    def __init__(self, host: str, port: int) -> None:
+        self._arguments = host, port, True
+
+    def __reduce__(self) -> tuple[Callable[..., socket.socket], tuple[str, int, bool]]:
+        return bound, self._arguments
+
 
 log = structlog.get_logger()
 

@@ -9,7 +9,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace_stream.kafka.connection import connection_options, kafka_errors
-from headrace_stream.kafka.sending import Record, Sender, open_sender
+from headrace_stream.kafka.producer import Record, Sender, open_sender
 from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
 
 # Until it is compacted away, an alias's entry names a user who may have been erased.

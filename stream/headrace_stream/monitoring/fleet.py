@@ -6,16 +6,16 @@ from typing import TypeVar
 
 import numpy as np
 
-from headrace.model.items import Items
-from headrace.model.lists import TRENDING, Lists
-from headrace.names import name_key
+from headrace.arrays import name_key
+from headrace.data.items import Items
+from headrace.data.query import TRENDING, Lists
 from headrace.settings import Settings
-from headrace.store.monitoring import STAGES, Listed, Monitoring
+from headrace.store.samples import STAGES, Listed, Monitoring
 from headrace.store.store import Store
+from headrace_stream.monitoring.coverage import survey
+from headrace_stream.monitoring.item_stats import ItemStats
 from headrace_stream.monitoring.sampling import Allowance, Clock
 from headrace_stream.monitoring.series import Reading
-from headrace_stream.monitoring.shelf import Shelf
-from headrace_stream.monitoring.survey import survey
 
 SAMPLES_A_SECOND = 200
 """A busy process thins its lists and clicks to this, so that a window holds every process's."""
@@ -48,7 +48,9 @@ class Fleet:
     def add_clicks(self, items: list[int]) -> None:
         self._clicks.extend(items)
 
-    def exchange(self, store: Store, shelf: Shelf | None, last: bool = False) -> list[Reading]:
+    def exchange(
+        self, store: Store, item_stats: ItemStats | None, last: bool = False
+    ) -> list[Reading]:
         """The `last` exchange does not wait for its turn to survey."""
         shared, now = Monitoring(store.server, self._size, self._k), self._clock()
         shared.add_clicks(_drained(self._clicks))
@@ -57,9 +59,9 @@ class Fleet:
                 shared.add_lists(stage, lists)
                 self._unsurveyed.add(stage)
             due = stage in self._unsurveyed
-            if shelf and due and shared.claim(stage, now, 0 if last else SURVEY_SECONDS):
+            if item_stats and due and shared.claim(stage, now, 0 if last else SURVEY_SECONDS):
                 window, reference = shared.window(stage), shared.reference(stage)
-                shared.save(stage, *survey(window, self._size, shelf, reference, now))
+                shared.save(stage, *survey(window, self._size, item_stats, reference, now))
                 self._unsurveyed.remove(stage)
         surveyed = [
             Reading(name, (stage,), value)
@@ -79,7 +81,7 @@ def _drained(waiting: deque[Held]) -> list[Held]:
 
 def _store_readings(store: Store) -> Iterator[Reading]:
     yield Reading("dead_letters", (), store.dead_letters.counts().kept)
-    for generation in store.generations.lineup().generations[:1]:
+    for generation in store.generations.manifest().generations[:1]:
         yield Reading("generation_created_timestamp_seconds", (), generation.created)
     if not (refit := store.refits.last_outcome()):
         return

@@ -10,12 +10,11 @@ import structlog
 from headrace.arrays import Floats
 from headrace.settings import Settings
 from headrace.store.store import Store
-from headrace_stream.monitoring.histograms import WORK, Histograms
+from headrace_stream.monitoring.item_stats import SURGE_PEOPLE, ItemStats, factor_readings
 from headrace_stream.monitoring.observer import Observer, harmless
 from headrace_stream.monitoring.sampling import Clock
-from headrace_stream.monitoring.series import Reading
-from headrace_stream.monitoring.shelf import SURGE_PEOPLE, Shelf, factor_readings
-from headrace_stream.step import Tally
+from headrace_stream.monitoring.series import WORK, Histograms, Reading
+from headrace_stream.worker.step import Counters
 
 log = structlog.get_logger()
 
@@ -27,7 +26,7 @@ STALE_SECONDS = 30
 class Monitor(Observer):
     def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
         super().__init__(settings, clock)
-        self.tally, self.rewinds = Tally(), 0
+        self.counters, self.rewinds = Counters(), 0
         self._requests = Histograms("api_request_seconds", WORK)
         self._fleet_readings: tuple[float, list[Reading]] = 0, []
         self._factor_readings: tuple[Floats | None, list[Reading]] = None, []
@@ -40,7 +39,7 @@ class Monitor(Observer):
     @harmless
     def sync(self, store: Store, last: bool = False) -> None:
         """Hands samples to Redis, takes its turn at the fleet's figures, and reads them."""
-        readings = self.fleet.exchange(store, self.shelf, last)
+        readings = self.fleet.exchange(store, self.item_stats, last)
         self._fleet_readings = self.clock(), readings
 
     @contextmanager
@@ -62,33 +61,36 @@ class Monitor(Observer):
             thread.join(SYNC_SECONDS)  # A Redis that hangs must not hold up the exit.
 
     def readings(self) -> Iterator[Reading]:
-        now, tally, (read_at, fleet) = self.clock(), self.tally, self._fleet_readings
+        now, counters, (read_at, fleet) = self.clock(), self.counters, self._fleet_readings
         if now - read_at < STALE_SECONDS:
             yield from fleet
         for (name, *labels), count in dict(self.counts).items():
             yield Reading(name, tuple(labels), count)
-        yield Reading("events_total", ("stored",), tally.stored)
-        yield Reading("events_total", ("duplicate",), tally.duplicates)
-        yield Reading("events_total", ("dead_letter",), tally.dead_letters)
-        yield Reading("events_total", ("skipped",), tally.skipped)
-        yield Reading("unknown_type_events_total", (), tally.unweighted)
-        yield Reading("lists_published_total", (), tally.lists)
+        yield Reading("events_total", ("stored",), counters.stored)
+        yield Reading("events_total", ("duplicate",), counters.duplicates)
+        yield Reading("events_total", ("dead_letter",), counters.dead_letters)
+        yield Reading("events_total", ("skipped",), counters.skipped)
+        yield Reading("unknown_type_events_total", (), counters.unweighted)
+        yield Reading("lists_published_total", (), counters.lists)
         yield Reading("rewinds_total", (), self.rewinds)
-        yield from tally.steps.readings()
+        yield from counters.steps.readings()
         yield from self._requests.readings()
         if self.caught_up_at is not None:
             yield Reading("generation", (), self.generation)
             yield Reading("store_lost", (), int(self.store_lost))
             yield Reading("trail_lag_seconds", (), max(now - self.caught_up_at, 0))
-        if shelf := self.shelf:
-            if self._factor_readings[0] is not shelf.norms:
-                self._factor_readings = shelf.norms, [*factor_readings(shelf.norms, self.settings)]
+        if item_stats := self.item_stats:
+            if self._factor_readings[0] is not item_stats.norms:
+                self._factor_readings = (
+                    item_stats.norms,
+                    [*factor_readings(item_stats.norms, self.settings)],
+                )
             yield from self._factor_readings[1]
-            yield self._surge(shelf)
+            yield self._surge(item_stats)
 
-    def _surge(self, shelf: Shelf) -> Reading:
+    def _surge(self, item_stats: ItemStats) -> Reading:
         """The item goes to the log: as a label, every id would make a series."""
-        item, people = shelf.surge()
+        item, people = item_stats.surge()
         if people >= SURGE_PEOPLE and item != self._surging:
             self._surging = item
             log.warning("An item surges; if its users are fake, purge them", item=item)

@@ -8,21 +8,44 @@ from typing import Concatenate, ParamSpec, TypeVar
 import numpy as np
 import structlog
 
+from headrace.data.histories import Histories
+from headrace.data.query import SOURCES, TRENDING, Lists
+from headrace.data.weights import are_likes
+from headrace.engine import Engine
 from headrace.errors import HeadraceError
-from headrace.model.engine import Engine
-from headrace.model.histories import Histories
-from headrace.model.lists import SOURCES, TRENDING, Lists
-from headrace.model.weights import are_likes
 from headrace.settings import Settings
-from headrace.store.histories import Snapshot
-from headrace.store.live import LiveEngine
-from headrace.store.monitoring import STAGES
+from headrace.store.generations.live_engine import LiveEngine
+from headrace.store.histories.histories import Snapshot
+from headrace.store.samples import STAGES
 from headrace.store.store import Store
-from headrace_stream.monitoring.causes import CAUSES, causes
 from headrace_stream.monitoring.fleet import Fleet
-from headrace_stream.monitoring.hits import judge
+from headrace_stream.monitoring.hit_rate import judge
+from headrace_stream.monitoring.item_stats import ItemStats
 from headrace_stream.monitoring.sampling import Allowance, Clock
-from headrace_stream.monitoring.shelf import Shelf
+
+CAUSES = NO_HISTORY, NO_LIKED_ITEM, UNKNOWN_ITEMS, DEGRADED = (
+    "no_history",
+    "no_liked_item",
+    "unknown_items",
+    "degraded",
+)
+
+
+def causes(engine: Engine, histories: Histories, users: list[int], up: bool) -> dict[str, int]:
+    """How many of these users' fallback lists have each cause. `up`: histories could be read."""
+    offsets = histories.offsets.tolist()
+    known = [user for user in users if offsets[user] < offsets[user + 1]]
+    counts = {NO_HISTORY if up else DEGRADED: len(users) - len(known)}
+    if known:
+        chosen = np.zeros(len(histories), np.bool_)
+        chosen[known] = True
+        events = np.flatnonzero(chosen.repeat(np.diff(histories.offsets)))
+        liked = events[are_likes(histories, events, engine.settings)]
+        strange = liked[engine.items.rows(histories.item[liked]) < 0]
+        counts[UNKNOWN_ITEMS] = len(set(histories.offsets.searchsorted(strange, "right").tolist()))
+        counts[NO_LIKED_ITEM] = len(known) - counts[UNKNOWN_ITEMS]
+    return counts
+
 
 log = structlog.get_logger()
 
@@ -65,7 +88,7 @@ class Observer:
         self.counts: Counter[tuple[str, ...]] = Counter(dict.fromkeys(names, 0))
         """By a counter's name and labels."""
         self.generation, self.store_lost = 0, False
-        self.shelf: Shelf | None = None
+        self.item_stats: ItemStats | None = None
         self.caught_up_at: float | None = None
         self._judged = Allowance(clock, CLICKS_JUDGED_A_SECOND, burst=128, least=32)
 
@@ -73,7 +96,7 @@ class Observer:
     def caught_up(self, live: LiveEngine, now: int) -> None:
         self.caught_up_at, self.generation = self.clock(), live.generation or 0
         self.store_lost = live.store_lost
-        self.shelf = Shelf.of(live.engine, now)
+        self.item_stats = ItemStats.of(live.engine, now)
 
     @harmless
     def arrived(self, store: Store, engine: Engine, snapshot: Snapshot, now: int) -> None:

@@ -2,9 +2,9 @@
 
 from functools import lru_cache
 
+from headrace.events.presets.base import Preset
 from headrace.events.presets.ga4 import GA4
 from headrace.events.presets.personalize import PERSONALIZE
-from headrace.events.presets.preset import Preset
 from headrace.events.presets.segment import SEGMENT
 from headrace.events.presets.snowplow import SNOWPLOW
 

@@ -1,6 +1,6 @@
 """The rows of Google Analytics 4's BigQuery export, nested or with `items` unnested."""
 
-from headrace.events.presets.preset import Preset, Record, many
+from headrace.events.presets.base import Preset, Record, many
 
 _NOT_SET = "(not set)"
 

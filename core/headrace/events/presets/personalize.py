@@ -1,6 +1,6 @@
 """Amazon Personalize's PutEvents requests, and the rows of its item interactions."""
 
-from headrace.events.presets.preset import Preset, Record, first, many, one
+from headrace.events.presets.base import Preset, Record, first, many, one
 from headrace.events.values import CLICK
 
 

@@ -1,6 +1,6 @@
 """Segment's and RudderStack's ecommerce spec: calls, batches of calls, and warehouse tables."""
 
-from headrace.events.presets.preset import Preset, Record, first, many, one
+from headrace.events.presets.base import Preset, Record, first, many, one
 
 
 def _actions(record: Record) -> list[Record]:

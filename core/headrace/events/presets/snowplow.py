@@ -2,7 +2,7 @@
 
 import re
 
-from headrace.events.presets.preset import Preset, Record, first, many, one
+from headrace.events.presets.base import Preset, Record, first, many, one
 from headrace.events.values import Invalid
 
 _TSV_CELLS = 131

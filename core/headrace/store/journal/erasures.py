@@ -7,27 +7,27 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from headrace.store import bars
-from headrace.store.aliases import dissolve
-from headrace.store.clock import erasure_stamp
-from headrace.store.joint_revisions import renew
+from headrace.store.dead_letters import likely_owners
+from headrace.store.histories.codec import Records
 from headrace.store.journal.entries import Entry, Recovery
-from headrace.store.letter_owners import likely_owners
-from headrace.store.lost_people import telling_engines
-from headrace.store.marks import ALWAYS, Filter, Mark, bucket_number, pseudonym
-from headrace.store.receipts import RESTORED
-from headrace.store.records import Records
-from headrace.store.rewriting import Decide, Decision, rewrite
-from headrace.store.scanning import STEP, scan_hash, scan_users
-from headrace.store.server import Session, script
+from headrace.store.lists.unlist import unlist
+from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.connection import Session, script
+from headrace.store.redis.session import STEP, scan_hash, scan_users
 from headrace.store.store import Store
-from headrace.store.unlisting import unlist
+from headrace.store.users import suppression as bars
+from headrace.store.users.aliases import dissolve
+from headrace.store.users.forget import RESTORED
+from headrace.store.users.lost_people import telling_engines
+from headrace.store.users.revisions import renew
+from headrace.store.users.rewrite import Decide, Decision, rewrite
+from headrace.store.users.suppression import ALWAYS, ErasureRecord, Filter, bucket_number, pseudonym
 
 MARK, PURGE = "mark/", "purge/"
 
 _BYTES_AN_ENTRY = 8 * 10_000
 
-Marks = dict[bytes, Mark]
+Marks = dict[bytes, ErasureRecord]
 """By pseudonym."""
 
 # KEYS: the marks, the erasures. ARGV: the pseudonym, its mark's revision as it was read, the new
@@ -47,18 +47,20 @@ def mark_entries(store: Store, users: Sequence[str]) -> list[Entry]:
     with store.server.session() as session:
         packed = bars.read_marks(session, store.server.keys.groups(users)) if users else []
     marked = ((user, mark) for user, mark in zip(users, packed, strict=True) if mark)
-    return [e for user, mark in marked for e in _entries(pseudonym(user), Mark.unpack(mark))]
+    return [
+        e for user, mark in marked for e in _entries(pseudonym(user), ErasureRecord.unpack(mark))
+    ]
 
 
 def forgotten_among(entries: Mapping[str, bytes | None], users: Sequence[str]) -> list[bool]:
     marks = _marks(value for key, value in entries.items() if value and key.startswith(MARK))
-    return [marks.get(pseudonym(user), Mark()).cutoff != ALWAYS for user in users]
+    return [marks.get(pseudonym(user), ErasureRecord()).cutoff != ALWAYS for user in users]
 
 
 def _marks(values: Iterable[bytes]) -> Marks:
     marks: Marks = {}
     for name, packed in map(_decode, values):
-        marks[name] = marks.get(name, Mark()).joined(Mark.unpack(packed))
+        marks[name] = marks.get(name, ErasureRecord()).joined(ErasureRecord.unpack(packed))
     return marks
 
 
@@ -66,7 +68,9 @@ def unlisted_marks(store: Store, keys: Container[str]) -> Iterator[Entry]:
     with store.server.session() as session:
         for rows in scan_hash(session, *(bucket.marks for bucket in store.server.keys.buckets)):
             for name, packed in rows:
-                yield from (e for e in _entries(name, Mark.unpack(packed)) if e[0] not in keys)
+                yield from (
+                    e for e in _entries(name, ErasureRecord.unpack(packed)) if e[0] not in keys
+                )
 
 
 def unlisted_purges(store: Store, keys: Container[str] = ()) -> Iterator[Entry]:
@@ -125,9 +129,9 @@ def redo_marks(recovery: Recovery, values: list[bytes]) -> None:
         session.call(("HSET", keys.state, RESTORED, session.call(erasure_stamp(keys))))
 
 
-def _entries(name: bytes, mark: Mark) -> Iterator[Entry]:
+def _entries(name: bytes, mark: ErasureRecord) -> Iterator[Entry]:
     """The key depends on the content, so no entry replaces one that says more."""
-    whole = Mark().joined(mark)
+    whole = ErasureRecord().joined(mark)
     for start in range(0, len(whole.fingerprints) or 1, _BYTES_AN_ENTRY):
         part = whole._replace(fingerprints=whole.fingerprints[start : start + _BYTES_AN_ENTRY])
         value = msgspec.msgpack.encode((name, part.pack()))
@@ -183,7 +187,9 @@ def _read(store: Store, session: Session, names: Iterable[bytes]) -> Marks:
     asked = {
         name: ("HGET", buckets[bucket_number(name, len(buckets))].marks, name) for name in names
     }
-    return dict(zip(asked, map(Mark.unpack, session.pipeline(*asked.values())), strict=True))
+    return dict(
+        zip(asked, map(ErasureRecord.unpack, session.pipeline(*asked.values())), strict=True)
+    )
 
 
 def _join(store: Store, session: Session, marks: Marks) -> None:

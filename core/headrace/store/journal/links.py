@@ -5,17 +5,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from headrace.store.aliases import dissolve
-from headrace.store.bars import read_marks
-from headrace.store.clock import erasure_stamp
-from headrace.store.joint_revisions import renew
 from headrace.store.journal.entries import Entry, Recovery
-from headrace.store.keys import KeyNames
-from headrace.store.links import find_families, link_command
-from headrace.store.marks import Mark, pseudonym
-from headrace.store.scanning import STEP
-from headrace.store.server import Session
+from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.connection import Session
+from headrace.store.redis.keys import KeyNames
+from headrace.store.redis.session import STEP
 from headrace.store.store import Store
+from headrace.store.users.aliases import dissolve
+from headrace.store.users.links import find_families, link_command
+from headrace.store.users.revisions import renew
+from headrace.store.users.suppression import ErasureRecord, pseudonym, read_marks
 
 LINK = "link/"
 
@@ -72,7 +71,7 @@ def unlisted(store: Store, keys: Container[str]) -> Iterator[Entry]:
 def _erased(session: Session, keys: KeyNames, links: list[Link]) -> set[Link]:
     """Those with an end that was forgotten after them."""
     ends = [user for link in links for user in link[:2]]
-    marks = map(Mark.unpack, read_marks(session, keys.groups(ends)))
+    marks = map(ErasureRecord.unpack, read_marks(session, keys.groups(ends)))
     asked = {user: mark.asked for user, mark in zip(ends, marks, strict=True)}
     return {link for link in links if max(asked[link.alias], asked[link.account]) > link.stamp}
 

@@ -4,8 +4,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 import msgspec
 
-from headrace.store.catalog import Stamped
-from headrace.store.catalog_edits import Change, apply
+from headrace.store.catalog import Change, Stamped, apply
 from headrace.store.journal.entries import Entry, Recovery
 from headrace.store.store import Store
 

@@ -1,0 +1,222 @@
+"""What one Dask worker holds, and what it is asked about its events."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from headrace.arrays import Bools, Doubles, Floats, Ints, Keys, Longs
+from headrace.data.histories import Histories
+from headrace.data.items import Items
+from headrace.engine import Engine
+from headrace.kernels.jit import in_parallel
+from headrace.kernels.simd import LANES, aligned_zeros
+from headrace.models.als.cg import sweep_rows
+from headrace.models.als.half_step import Side
+from headrace.models.als.objective import boosts_of, ridges_of
+from headrace.settings.connections import StoreSettings
+from headrace.settings.model import ModelSettings
+from headrace.store.histories.codec import between
+from headrace.store.store import Store
+from headrace.training.als import LocalAlsTrainer
+from headrace.training.local import LocalTimeline
+
+Result = TypeVar("Result")
+
+
+@dataclass(slots=True)
+class Payload:
+    """Dask would take a bare tuple or list apart, and change its type on the way."""
+
+    content: Any
+
+    def take(self) -> Any:
+        """Empties it. Dask keeps calls and replies in cycles, until Python next collects those."""
+        content, self.content = self.content, None
+        return content
+
+
+class Shard:
+    histories: Histories
+    names: dict[int, str]
+    replay: LocalTimeline
+    factors: "ShardFactors"
+
+    def run(self, call: Payload) -> Payload:
+        work, arguments = call.take()
+        return Payload(work(self, *arguments))
+
+
+class Shards(Protocol):
+    """Calls a module's function on all shares at once, each share being its first argument."""
+
+    def __len__(self) -> int: ...
+
+    def ask(self, work: Callable[..., Result], *arguments: object) -> list[Result]: ...
+
+    def ask_each(
+        self, work: Callable[..., Result], arguments: Sequence[Sequence[object]]
+    ) -> list[Result]:
+        """Each share gets arguments of its own."""
+
+
+class Debuts(NamedTuple):
+    """A share's items, in order of their first events, and those events' times."""
+
+    keys: Keys
+    names: list[str]
+    times: Longs
+    """Items that have only low ratings come last, and have no time."""
+
+
+class Outline(NamedTuple):
+    """A row per event."""
+
+    time: Longs
+    item: Ints
+    listable: Bools
+    user: Longs
+    place: Longs
+    """In its user's history."""
+
+
+def installed_version(_: Shard | None = None) -> str:
+    return metadata.version("headrace")
+
+
+def read(share: Shard, store: StoreSettings, index: int, count: int, cut: int) -> None:
+    with Store.open(store) as opened:
+        share.histories, share.names = opened.histories.share(index, count, cut)
+
+
+def on_histories(share: Shard, work: Callable[..., Result], *arguments: object) -> Result:
+    return work(share.histories, *arguments)
+
+
+def start_replay(share: Shard, model: ModelSettings, ignored: Keys) -> Debuts:
+    replay = share.replay = LocalTimeline(Engine(model), share.histories, share.names, ignored)
+    # Rows are handed out in order, so the highest so far rises at each item's first event.
+    highest, items = np.maximum.accumulate(replay.items_at(slice(None))), replay.engine.items
+    firsts = highest.searchsorted(range(highest.max(initial=-1) + 1))
+    return Debuts(items.keys, items.names, replay.times[firsts])
+
+
+def number_items(share: Shard, keys: Keys) -> None:
+    """Gives items the rows that they have everywhere. A share has no use for their names."""
+    replay, items = share.replay, Items()
+    items.extend(keys, [""] * len(keys))
+    replay.engine.items = items
+    replay.past = replay.engine.past(replay.histories)
+
+
+def on_replay(share: Shard, work: Callable[..., Result], *arguments: object) -> Result:
+    return work(share.replay, *arguments)
+
+
+def every_so_many_times(replay: LocalTimeline, step: int) -> Longs:
+    return replay.times[::step].copy()
+
+
+def events_before(
+    replay: LocalTimeline, index: int, times: Longs, owners: Longs, positions: Longs
+) -> Longs:
+    """How many of share `index`'s events come before each given one, and then how many it has.
+
+    Events of one time go in the order of their shares.
+    """
+    earlier, no_later = (replay.times.searchsorted(times, side) for side in ("left", "right"))
+    before = np.select([index < owners, index == owners], [no_later, positions], earlier)
+    return np.append(before, len(replay))
+
+
+def outline(replay: LocalTimeline, start: int) -> Outline:
+    events, offsets = replay.order[start:], replay.histories.offsets
+    users = offsets.searchsorted(events, "right") - 1
+    items, listable = replay.items_at(slice(start, None)), replay.listable()[start:]
+    return Outline(replay.times[start:], items, listable, users, events - offsets[users])
+
+
+def histories_of(replay: LocalTimeline, users: Longs) -> Histories:
+    offsets = replay.histories.offsets
+    return between(replay.histories, offsets[users], offsets[users + 1])
+
+
+def decayed_counts(replay: LocalTimeline, stop: int, origin: int, half_life: float) -> Doubles:
+    """By item: log2 of the sum of 2^((time - origin) / half-life) before position `stop`."""
+    rows, ages = replay.items_at(slice(stop)), (replay.times[:stop] - origin) / half_life
+    newest = np.full(len(replay.engine.items), -np.inf)
+    np.maximum.at(newest, rows, ages)
+    sums = np.bincount(rows, np.exp2(ages - newest[rows]), len(newest))
+    counts: Doubles = newest + np.log2(sums.clip(1))
+    return counts
+
+
+def start(share: Shard) -> None:
+    share.factors = ShardFactors(share.replay.factoring())
+
+
+def on_factors(share: Shard, method: Callable[..., Result], *arguments: object) -> Result:
+    return method(share.factors, *arguments)
+
+
+class ShardFactors:
+    """Within a fit it knows only the items that its users have met, numbered from 0."""
+
+    def __init__(self, own: LocalAlsTrainer) -> None:
+        self._own = own
+
+    def load(self, stop: int) -> int:
+        return self._own.load(stop)
+
+    def widen(self, items: int) -> None:
+        self._own.matrix.resize((self._own.matrix.shape[0], items))
+
+    def fold_in(self, factors: Floats, diagonal: Floats) -> None:
+        self._own.fold_in(factors, diagonal)
+
+    def loss(self, items: Floats) -> float:
+        return self._own.loss(items)
+
+    def begin(self, warm: bool) -> Longs:
+        """Returns the items that it knows."""
+        own, settings = self._own, self._own.settings
+        met = np.flatnonzero(np.bincount(own.matrix.indices))
+        boosts = boosts_of(own.matrix[:, met], settings.alpha)
+        self._users, self._items = (
+            Side(rows, ridges_of(rows, settings.regularization, 0), settings.factors, factors)
+            for rows, factors in ((boosts, own.users if warm else None), (boosts.T.tocsr(), None))
+        )
+        own.users = None
+        return met
+
+    def put_items(self, first: int, factors: Floats) -> None:
+        self._items.factors[first : first + len(factors)] = factors
+
+    def solve_users(self, axes: Doubles, eigenvalues: Floats) -> Doubles:
+        """Returns the users' Gram matrix."""
+        self._users.solve(self._items, axes, eigenvalues)
+        return self._users.gram
+
+    def rotate_users(self, axes: Doubles) -> None:
+        self._users.rotate(axes)
+
+    def sweep_items(
+        self, first: int, vectors: Floats, target: float, add: bool
+    ) -> tuple[Floats, Floats]:
+        """The sums and curves of `sweep_rows`, over this share's entries of those items."""
+        items, users = self._items, self._users.factors
+        sums = aligned_zeros(len(vectors) if add else 0, items.width)
+        curves, given = np.zeros(len(vectors), np.float32), (items.rows, users, items.shape)
+
+        def sweep(start: int, stop: int) -> None:
+            out = sums[start:stop], curves[start:stop], aligned_zeros(LANES * LANES)
+            sweep_rows(vectors[start:stop], first + start, *given, np.float32(target), *out)
+
+        in_parallel(sweep, len(vectors), 256)
+        return sums, curves
+
+    def end(self) -> None:
+        self._own.users = self._users.result()
+        del self._users, self._items

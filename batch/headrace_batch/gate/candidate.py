@@ -1,0 +1,75 @@
+"""A refit's engine, and how its recipe did on recent events that the scored model had not seen."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from headrace.arrays import Ints, Keys, Longs
+from headrace.data.catalog import Catalog
+from headrace.data.query import Query
+from headrace.engine import Engine
+from headrace.training.examples import Examples, answer_ranks
+from headrace.training.ranker import fit_ranker
+from headrace.training.recipe import fit_until
+from headrace.training.timeline import Timeline
+from headrace_batch.evaluation.cases import Cases
+from headrace_batch.evaluation.metrics import ndcg
+
+K = 10
+QUERY = Query(K, unverified=True)
+"""A trial's ranks come from the ranker's examples, and its rivals get the same items."""
+HELD_OUT = 1 / 3
+"""The share of the ranker's examples, the newest, that the recipe is scored on."""
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Record(NamedTuple):
+    """A trial's results by event. It is kept with the generation, for the next refit to beat."""
+
+    marks: Keys
+    ranks: Ints
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    replay: Timeline
+    """Its engine is the one to promote, as `fit` gives it but with no catalogue in use."""
+    cases: Cases
+    ranks: Ints
+
+    @classmethod
+    def run(cls, replay: Timeline, catalog: Catalog | None = None) -> Self:
+        return cls.of(replay, fit_until(replay, len(replay), catalog))
+
+    @classmethod
+    def of(cls, replay: Timeline, examples: Examples) -> Self:
+        positions, seed = examples.positions, replay.engine.settings.seed
+        first = positions[int(len(positions) * (1 - HELD_OUT))] if len(positions) else 0
+        is_held_out = positions >= replay.start_of_instant(first)
+        held_out = examples.where(is_held_out)
+        rankers = fit_ranker(examples.where(~is_held_out), seed), replay.engine.ranker
+        # The engine's own ranker has seen these events, so it counts only if it still does worse.
+        ranks = min((answer_ranks(ranker, held_out) for ranker in rankers), key=_total)
+        return cls(replay, Cases.at(replay, held_out.positions), ranks)
+
+    @property
+    def engine(self) -> Engine:
+        return self.replay.engine
+
+    @property
+    def events(self) -> Longs:
+        """Each case's row in the histories."""
+        return self.replay.events_at(self.cases.positions)
+
+    def record(self) -> Record:
+        """A mark knows an event again by its time, its item and its user's item before it."""
+        histories, events = self.replay.histories, self.events
+        before = np.where(events > self.cases.starts, histories.item[events - 1], np.uint64(0))
+        time = histories.time[events].astype(np.uint64)
+        return Record((before * _ODD + histories.item[events]) * _ODD + time, self.ranks)
+
+
+def _total(ranks: Ints) -> float:
+    return float(ndcg(ranks, K).sum())

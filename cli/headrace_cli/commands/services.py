@@ -1,0 +1,90 @@
+"""`worker` and `produce`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace_cli.options import (
+    API,
+    COLUMNS,
+    FILE_HELP,
+    KAFKA,
+    RATINGS,
+    REDIS,
+    ROWS_REFUSED,
+    DryRun,
+    with_settings,
+)
+
+if TYPE_CHECKING:
+    from headrace.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+@with_settings(REDIS, KAFKA, COLUMNS, RATINGS)
+def worker(
+    settings: "Settings",
+    file: Annotated[
+        Path | None, typer.Option(help="Take this file's events, not Kafka's, then exit.")
+    ] = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Consume events and keep each user's list fresh."""
+    if dry_run:
+        from headrace_cli.dry_run import try_files, try_topic
+
+        raise typer.Exit(try_files([file], settings) if file else try_topic(settings))
+    if file is None:
+        from headrace_stream.worker.worker import run_worker
+
+        run_worker(settings)
+        return
+
+    from headrace_cli.reports import skipped, warn_of_unknown_types
+    from headrace_cli.terminal import progress_bar, say
+    from headrace_stream.worker.from_file import run_file
+
+    with progress_bar(file.name) as progress:
+        counters = run_file(file, settings, progress)
+    say(
+        f"{file}: {counters.stored:,} events stored, {counters.duplicates:,} duplicates, "
+        f"{skipped(counters.skipped)}{counters.dead_letters:,} dead letters, "
+        f"{counters.lists:,} lists published"
+    )
+    warn_of_unknown_types(counters.unknown_types)
+
+
+@app.command()
+@with_settings(KAFKA, COLUMNS)
+def produce(settings: "Settings", file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
+    """Send a file's events to the Kafka topic, in time order."""
+    from headrace_cli.reports import tell_of_skips, warn_of_refusals
+    from headrace_cli.terminal import progress_bar, say
+    from headrace_stream.jobs.produce import produce_file
+
+    with progress_bar(file.name) as progress:
+        produced = produce_file(file, settings, progress)
+    say(f"{file}: {produced.sent:,} events sent to {settings.kafka_topic}")
+    tell_of_skips(file, produced.skips)
+    warn_of_refusals(file, produced.refused, produced.refusals)
+    if produced.refused:
+        raise typer.Exit(ROWS_REFUSED)
+
+
+@app.command()
+@with_settings(API, REDIS, KAFKA)
+def serve(settings: "Settings") -> None:
+    """Serve lists over HTTP, with the console."""
+    import loky
+
+    from headrace_batch.status import status
+    from headrace_cli.terminal import configure_logs
+    from headrace_stream import api
+
+    if "api_processes" not in settings.model_fields_set:
+        fitting = min(settings.api_processes, loky.cpu_count())  # It knows a container's limit.
+        settings = settings.model_copy(update={"api_processes": fitting})
+    api.serve(settings, status, prepare=configure_logs)

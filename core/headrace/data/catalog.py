@@ -1,0 +1,61 @@
+"""A site's items."""
+
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+
+import msgspec
+
+Attribute = str | float | bool | tuple[str, ...]
+
+
+class Listing(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One item of the catalogue."""
+
+    item: str
+    title: str = ""
+    categories: tuple[str, ...] = ()
+    attributes: dict[str, Attribute] = {}
+    group: str | None = None
+    """A list holds one item of a group, such as the sizes of one shirt."""
+    expires: float | None = None
+    """In Unix seconds. From then on the item is hidden."""
+    hidden: bool = False
+
+
+class Catalog:
+    """It remembers the order of its changes, so that an engine can take in only the new ones."""
+
+    def __init__(self) -> None:
+        self.version = 0
+        """Rises with every change."""
+        self._listings: dict[str, Listing] = {}
+        self._changed_at: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._listings)
+
+    def __iter__(self) -> Iterator[Listing]:
+        return iter(self._listings.values())
+
+    def get(self, item: str) -> Listing | None:
+        return self._listings.get(item)
+
+    def update(self, listings: Iterable[Listing], removed: Iterable[str] = ()) -> None:
+        """Each listing replaces its item's earlier one. Then the `removed` items go."""
+        for listing in listings:
+            if self._listings.get(listing.item) != listing:
+                self._listings[listing.item] = listing
+                self._note(listing.item)
+        for item in removed:
+            if self._listings.pop(item, None):
+                self._note(item)
+
+    def changed_since(self, version: int) -> list[str]:
+        """The items that were written or removed after `version`, oldest change first."""
+        changed = self._changed_at
+        return list(takewhile(lambda item: changed[item] > version, reversed(changed)))[::-1]
+
+    def _note(self, item: str) -> None:
+        self.version += 1
+        self._changed_at.pop(item, None)
+        self._changed_at[item] = self.version

@@ -1,0 +1,111 @@
+"""How much one event may teach, given its user's others."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from headrace.arrays import Bools, Keys, Longs
+from headrace.data.histories import RECENT, Histories
+from headrace.data.weights import type_weights
+from headrace.kernels.jit import inline, no_alloc
+from headrace.kernels.simd import Pointer, pointer
+from headrace.settings.model import ModelSettings
+
+_DAY = 86_400 * 1_000_000
+_BUSY_DAY = 200
+_LONG_LIFE = 5_000
+_MOST_AS_CONTEXT = 2
+LEAST_SHARE = 0.5
+"""A user whose events are damped below this no longer counts as a person."""
+
+
+class Contacts(NamedTuple):
+    """`Histories`, as damping reads them."""
+
+    offsets: Longs
+    item: Keys
+    time: Longs
+    counts: Bools
+    """Whether the event's type has a weight, even if it was later undone or replaced."""
+    learned: Bools
+    """Whether an earlier batch brought it."""
+    learned_until: Longs
+    """By user, the row after the last such event."""
+    left_out: Longs
+
+    @classmethod
+    def of(cls, histories: Histories, learned: Bools, settings: ModelSettings) -> Self:
+        counts, stops = type_weights(histories.kind, settings) != 0, histories.offsets[1:].copy()
+        _back_to_learned(histories.offsets, learned, stops)
+        columns = histories.offsets, histories.item, histories.time
+        return cls(*columns, counts, learned, stops, histories.omitted())
+
+
+@no_alloc
+def _back_to_learned(offsets: Longs, learned: Bools, stops: Longs) -> None:
+    for user in range(len(stops)):
+        while stops[user] > offsets[user] and not learned[stops[user] - 1]:
+            stops[user] -= 1
+
+
+@inline
+def occurrences(keys: Pointer, count: int, key: np.uint64) -> int:
+    found = 0
+    for index in range(count):
+        found += keys[index] == key
+    return found
+
+
+@inline
+def _contacts_with(contacts: Contacts, event: int, start: int, stop: int) -> int:
+    """The user's events with the same item that come before this one, or were learned before it."""
+    item, counts, key = contacts.item, contacts.counts, contacts.item[event]
+    found = 0
+    for other in range(start, event):
+        found += (item[np.uint64(other)] == key) & counts[np.uint64(other)]
+    for other in range(event + 1, stop):
+        found += (item[other] == key) & counts[other] & contacts.learned[other]
+    return found
+
+
+@inline
+def is_overused(contacts: Contacts, event: int, start: int) -> bool:
+    """Whether the user has met its item so often that it should no longer stand as a context.
+
+    One user could otherwise tie an item to any number of others.
+    """
+    return _contacts_with(contacts, event, start, event) >= _MOST_AS_CONTEXT
+
+
+@inline
+def _counted(contacts: Contacts, start: int, stop: int) -> int:
+    counts, found = pointer(contacts.counts, start), 0
+    for index in range(stop - start):
+        found += counts[index]
+    return found
+
+
+@no_alloc
+def damping(contacts: Contacts, user: int, event: int) -> tuple[float, bool]:
+    """The share of its weight that an event teaches with, and whether it brings a new person.
+
+    The share is 1/n^2 for the n-th contact with an item, and less for a hyperactive user. Each
+    factor has a bounded sum, so no one user can take over what is learned. An event that came late
+    is damped by those learned before it too, or a bot whose clock runs backwards would never be.
+    """
+    start, stop = contacts.offsets[user], max(contacts.learned_until[user], event + 1)
+    window, time = max(start, event - RECENT), contacts.time
+    day = window + np.searchsorted(time[window:event], time[event] - _DAY)
+    today = _counted(contacts, day, event)
+    busy = min(1.0, (RECENT - today) / (RECENT - _BUSY_DAY))
+
+    # The events in the window stand for the whole life, of which a long history shows only a part.
+    counted_share = (_counted(contacts, window, day) + today + 1) / (event - window + 1)
+    life = (stop - 1 - start + contacts.left_out[user]) * counted_share
+    share = busy * (_LONG_LIFE / max(life, _LONG_LIFE)) ** 2
+
+    earlier = _contacts_with(contacts, event, window, min(stop, event + RECENT))
+    is_first = earlier == 0 and share >= LEAST_SHARE
+    if is_first and (window > start or stop > event + RECENT):
+        is_first = _contacts_with(contacts, event, start, stop) == 0
+    return float(share / (earlier + 1) ** 2), is_first

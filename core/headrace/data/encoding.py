@@ -1,0 +1,72 @@
+"""From histories to what the engine's kernels read."""
+
+import numpy as np
+
+from headrace.arrays import Bools, Floats, Ints, Longs, owners
+from headrace.data.event_types import type_table
+from headrace.data.histories import VISITED, Histories
+from headrace.data.items import UNKNOWN, Items
+from headrace.data.profile import NO_RULES, EncodedHistories
+from headrace.data.updates import SECOND
+from headrace.data.weights import type_weights, weighed
+from headrace.ranking.filters import FOREVER
+from headrace.settings.model import ModelSettings
+
+_DAY = 86_400 * SECOND
+
+
+def hidden_until(
+    histories: Histories, rows: Ints, weights: Floats, settings: ModelSettings
+) -> Longs:
+    """Until when each event hides its item; `NO_RULES` if the `repeats` setting says it all.
+
+    A type with no rule hides for good, or with `repeats` not at all. It gives way to a rule for a
+    type that weighs as much: otherwise the view before a purchase would keep the item away.
+    """
+    rules, kinds, times = settings.repeat_after_days, histories.kind, histories.time
+    if not rules and not (settings.repeats and (kinds == VISITED).any()):
+        return NO_RULES
+    until = np.full(len(rows), -FOREVER if settings.repeats else FOREVER)
+    pairs = _pairs(histories.offsets, rows)
+    table = type_table(settings)
+    rule = table.rule[table.rows(kinds)]
+    of_type = {kind: rule == place for place, kind in enumerate(rules)}
+    for ruled in of_type.values():
+        if ruled.any() and not settings.repeats:
+            known, first = np.unique(pairs[ruled], return_index=True)
+            place = known.searchsorted(pairs).clip(max=len(known) - 1)
+            weight = type_weights(kinds[ruled][first], settings)[place]
+            outweighed = (known[place] == pairs) & (weights <= weight)
+            # From that event's time on, so that a replay learns nothing of the future.
+            np.minimum(until, times[ruled][first][place], out=until, where=outweighed)
+    for kind, ruled in of_type.items():
+        until[ruled] = times[ruled] + int(rules[kind] * _DAY)
+    until[(weights < 0) | (kinds == VISITED)] = FOREVER
+    return until
+
+
+def free_to_list(histories: Histories, rows: Ints, until: Longs) -> Bools:
+    """By event: whether none of its user's earlier events still hid its item."""
+    pairs = _pairs(histories.offsets, rows)
+    order = np.argsort(pairs, kind="stable")
+    runs = np.cumsum(np.diff(pairs[order], prepend=-1) != 0)
+    # Times become ranks, and each pair's run starts above the last: one running maximum serves all.
+    instants, ranks = np.unique(np.concatenate((until, histories.time)), return_inverse=True)
+    ends, times = ranks.reshape(2, -1)[:, order] + runs * len(instants)
+    free = np.ones(len(rows), np.bool_)
+    free[order[1:]] = np.maximum.accumulate(ends)[:-1] < times[1:]
+    return free
+
+
+def _pairs(offsets: Longs, rows: Ints) -> Longs:
+    """A number for each event's user and item."""
+    return owners(offsets) << 32 | rows + 1
+
+
+def read_past(histories: Histories, items: Items, settings: ModelSettings) -> EncodedHistories:
+    """A void event gets no row, so it neither hides its item nor is a first contact with it."""
+    weights, ratings, void = weighed(histories, settings)
+    rows = items.rows(histories.item)
+    rows[void] = UNKNOWN
+    until = hidden_until(histories, rows, weights, settings)
+    return EncodedHistories(rows, weights, histories.time, until, ratings)

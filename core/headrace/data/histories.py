@@ -1,0 +1,61 @@
+"""Users' histories as the engine reads them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from headrace.arrays import Bools, Doubles, Keys, Longs, name_key
+
+RECENT = 1024
+"""The engine reads this many of a user's newest events; older ones only hide their items."""
+VISITED = 0
+"""The type of a `visit`'s events. It weighs 1 and hides its item, whatever the settings."""
+MET = name_key("")
+"""The type of a control group's likes. It hides its item and says nothing of taste."""
+
+
+@dataclass(frozen=True, slots=True)
+class Histories:
+    """The events of user `u` are rows `offsets[u]:offsets[u + 1]`, oldest first.
+
+    Events of one time keep the order in which they arrived. An unknown user has no rows.
+    """
+
+    offsets: Longs
+    item: Keys
+    kind: Keys
+    time: Longs
+    """Unix microseconds, never later than the event's arrival."""
+    value: Doubles
+    """NaN where the event has none."""
+    fresh: Bools
+    """True for the events that the batch in hand added, which are yet to be learned."""
+    left_out: Longs | None = None
+    """By user, how many more events there are than rows; None if every history is whole.
+
+    An abridged history is exact from `RECENT` rows before its first fresh event, or before its
+    end. The rows before those only name each item and type that the user has met.
+    """
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def of_user(self, user: int) -> "Histories":
+        """A view of one user's rows."""
+        start, stop = self.offsets[user : user + 2]
+        own = slice(start, stop)
+        columns = self.item[own], self.kind[own], self.time[own], self.value[own], self.fresh[own]
+        return Histories(np.array([0, stop - start]), *columns)
+
+    def omitted(self) -> Longs:
+        """`left_out`, with zeros for None."""
+        return np.zeros(len(self), np.int64) if self.left_out is None else self.left_out
+
+
+def visit(items: Sequence[str], now: int) -> Histories:
+    """One unnamed user who has just met `items`, in that order: a cart, or a trial visitor."""
+    count, keys = len(items), np.array([name_key(item) for item in items], np.uint64)
+    kinds, times = np.full(count, VISITED, np.uint64), np.full(count, now, np.int64)
+    values, fresh = np.full(count, np.nan), np.zeros(count, np.bool_)
+    return Histories(np.array([0, count]), keys, kinds, times, values, fresh)

@@ -1,0 +1,84 @@
+"""What a caller asks of one list."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Bytes, Floats, Ints
+
+
+class Query(NamedTuple):
+    k: int = 10
+    categories: tuple[str, ...] = ()
+    """An item must be in one of them."""
+    attributes: tuple[tuple[str, str], ...] = ()
+    """Names and values. An item must have, for every name, one of the values given for it."""
+    exclude: tuple[str, ...] = ()
+    shown: tuple[int, ...] = ()
+    """The keys of earlier pages' items. They and their groups stay out."""
+    candidates: tuple[str, ...] | None = None
+    """If given, only these are ranked. Those that the engine does not know come last."""
+    per_category: int | None = None
+    """The most items of one category; the setting if None."""
+    explore: bool = False
+    unverified: bool = False
+    """Whether it may hold ids that could be invented, as the ranker's examples do."""
+
+
+class Reasons(NamedTuple):
+    """Why an entry is in its list."""
+
+    signals: dict[str, float]
+    """Each signal's part of the score."""
+    because: list[tuple[str, float]]
+    """The user's own items that did most for it, and how much."""
+
+
+SOURCES = ("personal", "trending")
+"""`trending` is the fallback, for a user with no usable history."""
+PERSONAL, TRENDING = range(2)
+
+
+class Entry(NamedTuple):
+    item: str
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
+class Lists:
+    """User `u`'s list is `rows[u, :lengths[u]]`, best first."""
+
+    rows: Ints
+    """Positions in `names`."""
+    scores: Floats
+    lengths: Ints
+    sources: Bytes
+    """Positions in `SOURCES`."""
+    names: list[str]
+    """The engine's own list of item ids, which only grows; another if a list has ids it lacks."""
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def entries(self, user: int) -> list[Entry]:
+        rows, scores = self.columns(user)
+        return [Entry(self.names[row], score) for row, score in zip(rows, scores, strict=True)]
+
+    def columns(self, user: int) -> tuple[list[int], list[float]]:
+        length = self.lengths[user]
+        return self.rows[user, :length].tolist(), self.scores[user, :length].tolist()
+
+    def write(self, user: int, rows: list[int], scores: list[float]) -> None:
+        length = self.lengths[user] = len(rows)
+        self.rows[user, :length], self.scores[user, :length] = rows, scores
+
+    def part(self, users: slice) -> "Lists":
+        """A view of some users' lists."""
+        columns = self.rows[users], self.scores[users], self.lengths[users], self.sources[users]
+        return Lists(*columns, self.names)
+
+
+def empty_lists(users: int, k: int, names: list[str]) -> Lists:
+    rows, scores = np.zeros((users, k), np.int32), np.zeros((users, k), np.float32)
+    return Lists(rows, scores, np.zeros(users, np.int32), np.zeros(users, np.uint8), names)

@@ -1,0 +1,228 @@
+"""What events teach: the item, a damped weight and the items before it. No user ids."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeVar
+
+import msgpack
+import numpy as np
+
+from headrace.arrays import Array, Bools, Floats, Ints, Keys, Longs
+from headrace.data.damping import Contacts, damping, is_overused, occurrences
+from headrace.data.histories import RECENT, Histories
+from headrace.data.weights import weigh
+from headrace.kernels.jit import in_parallel, no_alloc
+from headrace.kernels.simd import pointer
+from headrace.settings.model import ModelSettings
+
+EARLIER = 32
+"""How many earlier ratings an update carries. They stand in for the user's vector, which would
+mean nothing to the next generation."""
+
+
+class RatingUpdates(NamedTuple):
+    """A row per rating. Items are keys, or an engine's rows once it has looked them up."""
+
+    item: Array
+    context: Array
+    """(updates, EARLIER): other items that the user has rated, newest first, then zeros."""
+    given: Floats
+    """Their ratings."""
+    known: Ints
+    """How many of them there are."""
+    rating: Floats
+    weight: Floats
+    time: Longs
+
+    def part(self, rows: slice | Longs | Bools) -> "RatingUpdates":
+        return RatingUpdates._make([column[rows] for column in self])
+
+
+def blank_ratings(count: int) -> RatingUpdates:
+    return RatingUpdates(
+        np.zeros(count, np.uint64),
+        np.zeros((count, EARLIER), np.uint64),
+        np.zeros((count, EARLIER), np.float32),
+        np.zeros(count, np.int32),
+        np.zeros(count, np.float32),
+        np.zeros(count, np.float32),
+        np.zeros(count, np.int64),
+    )
+
+
+def build_rating_updates(events: Longs, contacts: Contacts, ratings: Floats) -> RatingUpdates:
+    """As `draw_lessons`, for rows whose `ratings` stand."""
+    out = blank_ratings(len(events))
+    _draw(events, contacts, ratings, out)
+    return out
+
+
+@no_alloc
+def _draw(events: Longs, contacts: Contacts, ratings: Floats, out: RatingUpdates) -> None:
+    offsets, item, time = contacts.offsets, contacts.item, contacts.time
+    for update, event in enumerate(events):
+        user = np.searchsorted(offsets, event, "right") - 1
+        start, found = offsets[user], 0
+        out.item[update], out.time[update] = item[event], time[event]
+        out.rating[update] = ratings[event]
+        out.weight[update], _ = damping(contacts, user, event)
+        for earlier in range(event - 1, max(start, event - RECENT) - 1, -1):
+            if not np.isnan(ratings[earlier]):
+                out.context[update, found] = item[earlier]
+                out.given[update, found] = ratings[earlier]
+                found += 1
+                if found == EARLIER:
+                    break
+        out.known[update] = found
+
+
+CONTEXT = 20
+"""How many earlier items an update carries."""
+SECOND = 1_000_000
+VISIT_GAP = 1800 * SECOND
+"""A longer pause starts a new visit."""
+
+
+class UpdateColumns(NamedTuple):
+    """A row per update. Items are keys, or an engine's rows once it has looked them up."""
+
+    item: Array
+    context: Array
+    """(updates, CONTEXT): the user's distinct earlier items, newest first, then zeros."""
+    weight: Floats
+    time: Longs
+    in_visit: Ints
+    """How many items of the context belong to the event's own visit."""
+    first: Bools
+    """Whether it is its user's first contact with the item, and so counts one more person."""
+
+    def part(self, rows: slice | Bools) -> "UpdateColumns":
+        return UpdateColumns._make([column[rows] for column in self])
+
+
+class Purged(NamedTuple):
+    """A row for each person whom a purge took from an item: the time of their first contact."""
+
+    item: Keys
+    time: Longs
+
+
+Table = TypeVar("Table", UpdateColumns, RatingUpdates)
+_FORMAT_1_COLUMNS = 5
+
+
+def blank_columns(count: int) -> UpdateColumns:
+    return UpdateColumns(
+        np.zeros(count, np.uint64),
+        np.zeros((count, CONTEXT), np.uint64),
+        np.zeros(count, np.float32),
+        np.zeros(count, np.int64),
+        np.zeros(count, np.int32),
+        np.zeros(count, np.bool_),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class Updates:
+    """An update per event that counts, in time order."""
+
+    columns: UpdateColumns
+    names: dict[int, str]
+    ratings: RatingUpdates | None = None
+    """What the ratings among the events teach besides, low ones too."""
+    purged: Purged | None = None
+
+    @classmethod
+    def of(cls, histories: Histories, names: dict[int, str], settings: ModelSettings) -> Self:
+        """What the fresh events of `histories` teach."""
+        weights, ratings = weigh(histories, settings)
+        events = in_time_order(histories, np.flatnonzero(histories.fresh & (weights > 0)))
+        contacts = Contacts.of(histories, ~histories.fresh, settings)
+        columns = build_updates(events, contacts, weights)
+        if len(ratings) and len(rated := np.flatnonzero(histories.fresh & ~np.isnan(ratings))):
+            rated = in_time_order(histories, rated)
+            return cls(columns, names, build_rating_updates(rated, contacts, ratings))
+        return cls(columns, names)
+
+    def __len__(self) -> int:
+        return len(self.columns.item) + (len(self.ratings.item) if self.ratings else 0)
+
+    def pack(self) -> bytes:
+        """Ratings go last, and only where there are any.
+
+        What format 1 lacks travels in the map of names, under text keys. Its processes pass over
+        those, and so keep working during an upgrade.
+        """
+        keys, rated = set(self.columns.item.tolist()), []
+        if self.ratings:
+            keys.update(self.ratings.item.tolist())
+            rated = [len(self.ratings.item), *(each.data for each in self.ratings)]
+        named: dict[int | str, object] = {key: self.names[key] for key in keys}
+        named["first"] = self.columns.first.data
+        if self.purged:
+            named["purged"] = [column.data for column in self.purged]
+        liked = (each.data for each in self.columns[:_FORMAT_1_COLUMNS])
+        return bytes(msgpack.packb([len(self.columns.item), named, *liked, *rated]))
+
+    @classmethod
+    def unpack(cls, data: bytes) -> Self:
+        count, names, *packed = msgpack.unpackb(data, strict_map_key=False)
+        liked, rated = packed[:_FORMAT_1_COLUMNS], packed[_FORMAT_1_COLUMNS:]
+        columns = _filled(blank_columns(count), [*liked, names.pop("first", b"\1" * count)])
+        ratings = _filled(blank_ratings(rated[0]), rated[1:]) if rated else None
+        purged = None
+        if parts := names.pop("purged", None):
+            purged = Purged(np.frombuffer(parts[0], np.uint64), np.frombuffer(parts[1], np.int64))
+        return cls(columns, names, ratings, purged)
+
+
+def _filled(columns: Table, packed: list[bytes]) -> Table:
+    for column, content in zip(map(np.ravel, columns), packed, strict=True):
+        column[:] = np.frombuffer(content, column.dtype)
+    return columns
+
+
+def in_time_order(histories: Histories, events: Longs) -> Longs:
+    return events[np.argsort(histories.time[events], kind="stable")]
+
+
+def build_updates(events: Longs, contacts: Contacts, weights: Floats) -> UpdateColumns:
+    """What the given rows of the histories teach, each from the rows before it."""
+    columns = blank_columns(len(events))
+
+    def draw(first: int, last: int) -> None:
+        met, out = np.empty(2 * CONTEXT + 1, np.uint64), columns.part(slice(first, last))
+        _draw_updates(events[first:last], contacts, weights, met, out)
+
+    in_parallel(draw, len(events), 10_000)
+    return columns
+
+
+@no_alloc
+def _draw_updates(
+    events: Longs, contacts: Contacts, weights: Floats, met: Keys, out: UpdateColumns
+) -> None:
+    offsets, item, time = contacts.offsets, contacts.item, contacts.time
+    for update, event in enumerate(events):
+        user = np.searchsorted(offsets, event, "right") - 1
+        start = offsets[user]
+        out.item[update], out.time[update] = item[event], time[event]
+        share, out.first[update] = damping(contacts, user, event)
+        out.weight[update] = weights[event] * share
+        # A repeat counts at its newest place, and a dislike takes the item back.
+        met[0], met_count, found, same_visit = item[event], 1, 0, True
+        looked_at, window = 0, max(start, event - RECENT)
+        for earlier in range(event - 1, window - 1, -1):
+            same_visit &= time[earlier + 1] - time[earlier] <= VISIT_GAP
+            looked_at += weights[earlier] != 0
+            if looked_at > 2 * CONTEXT:
+                break
+            if weights[earlier] == 0 or occurrences(pointer(met, 0), met_count, item[earlier]):
+                continue
+            met[met_count] = item[earlier]
+            met_count += 1
+            if weights[earlier] > 0 and not is_overused(contacts, earlier, window):
+                out.context[update, found] = item[earlier]
+                out.in_visit[update] += same_visit
+                found += 1
+                if found == CONTEXT:
+                    break

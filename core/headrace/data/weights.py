@@ -1,0 +1,203 @@
+"""How much an event counts."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Bools, Bytes, Doubles, Floats, Keys, Longs, name_key
+from headrace.data.event_types import type_table
+from headrace.data.histories import MET, Histories
+from headrace.data.profile import NO_RATINGS
+from headrace.events.standard_types import UNDOES, StandardType
+from headrace.kernels.jit import no_alloc
+from headrace.settings.model import LARGEST_RATING, ModelSettings
+
+
+def observed(histories: Histories, settings: ModelSettings) -> Doubles:
+    """Each event's rating, or NaN. A quantity, or a value outside the scale, is no rating."""
+    low, high = settings.rating_scale or (-LARGEST_RATING, LARGEST_RATING)
+    is_rating = (histories.value >= low) & (histories.value <= high)
+    table = type_table(settings)
+    rates = table.may_rate if settings.rating_scale else table.standard == StandardType.RATING.value
+    is_rating &= rates.take(table.rows(histories.kind))
+    return np.where(is_rating, histories.value, np.nan)
+
+
+def standing(histories: Histories, ratings: Doubles) -> Floats:
+    """`ratings`, with NaN for each that a later one of the same user and item has replaced."""
+    kept, longest = ratings.astype(np.float32), int(np.diff(histories.offsets).max(initial=0))
+    _drop_replaced(histories.offsets, histories.item, np.full(2 * longest + 1, -1), kept)
+    return kept
+
+
+@no_alloc
+def _drop_replaced(offsets: Longs, item: Keys, table: Longs, ratings: Floats) -> None:
+    """`table` is a hash table of events. Earlier users' events count as empty places."""
+    for user in range(len(offsets) - 1):
+        start, stop = offsets[user], offsets[user + 1]
+        places = 2 * (stop - start) + 1
+        for event in range(start, stop):
+            if np.isnan(ratings[event]):
+                continue
+            place = np.int64(((item[event] >> np.uint64(32)) * np.uint64(places)) >> np.uint64(32))
+            while table[place] >= start and item[table[place]] != item[event]:
+                place = (place + 1) % places
+            if table[place] >= start:
+                ratings[table[place]] = np.nan
+            table[place] = event
+
+
+FIRST_UNDOING = int(min(UNDOES))
+"""The standard types that undo another come last."""
+_PURCHASE = int(StandardType.PURCHASE)
+_SUBJECT = np.array(
+    [each if each in UNDOES.values() else UNDOES.get(each, 0) for each in StandardType], np.uint8
+)
+"""By standard type: the type that it undoes, or itself if it can be undone, or 0."""
+
+
+def zero_undone(histories: Histories, types: Bytes, weights: Floats) -> None:
+    """Zeroes the weight of each event that a later one of its user and item undoes."""
+    offsets = histories.offsets
+    longest = int((offsets[1:] - offsets[:-1]).max())
+    table, below = np.full(2 * longest + 1, -1), np.empty(longest, np.int64)
+    _zero_undone(offsets, histories.item, histories.value, types, table, below, weights)
+
+
+@no_alloc
+def _zero_undone(
+    offsets: Longs,
+    item: Keys,
+    value: Doubles,
+    types: Bytes,
+    table: Longs,
+    below: Longs,
+    weights: Floats,
+) -> None:
+    """A refund takes back one purchase, and other undoings all. Part of an amount takes back none.
+
+    `table` is a hash table of the newest event of each item and subject, where earlier users'
+    count as empty places. `below` chains each event to the newest earlier one that stands.
+    """
+    for user in range(len(offsets) - 1):
+        start, stop = offsets[user], offsets[user + 1]
+        places = 2 * (stop - start) + 1
+        for event in range(start, stop):
+            subject, undoes = _SUBJECT[types[event]], types[event] >= FIRST_UNDOING
+            if subject == 0 or (undoes and weights[event] != 0):
+                continue
+            place = np.int64(item[event] % np.uint64(places))
+            while table[place] >= start and (
+                item[table[place]] != item[event] or _SUBJECT[types[table[place]]] != subject
+            ):
+                place = (place + 1) % places
+            last = table[place]
+            if last >= start and types[last] >= FIRST_UNDOING:
+                last = below[last - start]
+            while undoes and last >= start and not abs(value[event]) < abs(value[last]):
+                weights[last] = 0
+                last = below[last - start]
+                if subject == _PURCHASE:
+                    break
+            table[place], below[event - start] = event, last
+
+
+_TYPES_NAMED = 5
+_RATING = int(StandardType.RATING)
+
+
+class Weighed(NamedTuple):
+    weights: Floats
+    """Positive for a like, and negative for a dislike or a low rating."""
+    ratings: Floats
+    """The ratings that stand, as `EncodedHistories` holds them."""
+    void: Bools
+    """The events that count as if they had not happened: of no weight, or undone."""
+
+
+def weighed(histories: Histories, settings: ModelSettings) -> Weighed:
+    """A rating below a stated scale's middle is a dislike. A replaced rating weighs nothing."""
+    table = type_table(settings)
+    rows = table.rows(histories.kind)
+    weights, types = table.weight.take(rows), table.standard.take(rows)
+    last_type = types.max(initial=0)
+    if last_type >= FIRST_UNDOING:
+        zero_undone(histories, types, weights)
+    void = (weights == 0) & (histories.kind != MET)
+    if not (settings.rating_scale or (last_type >= _RATING and _RATING in types)):
+        return Weighed(weights, NO_RATINGS, void)
+    given = observed(histories, settings)
+    ratings, may_be_like = standing(histories, given), (weights >= 0) & table.may_rate.take(rows)
+    weights[may_be_like & _is_low(histories.value, settings)] = -1
+    weights[may_be_like & np.isnan(ratings) & ~np.isnan(given)] = 0
+    return Weighed(weights, ratings, void & np.isnan(given) & (weights == 0))
+
+
+def weigh(histories: Histories, settings: ModelSettings) -> tuple[Floats, Floats]:
+    """Each event's weight, and the ratings that stand."""
+    return weighed(histories, settings)[:2]
+
+
+def event_weights(histories: Histories, settings: ModelSettings) -> Floats:
+    return weighed(histories, settings).weights
+
+
+def are_likes(histories: Histories, rows: Longs, settings: ModelSettings) -> Bools:
+    """Whether the events at `rows` were likes when they came."""
+    table = type_table(settings)
+    types = table.rows(histories.kind[rows])
+    is_low = table.may_rate[types] & _is_low(histories.value[rows], settings)
+    return (table.weight[types] > 0) & ~is_low
+
+
+def without_likes(histories: Histories, among: Bools, settings: ModelSettings) -> Histories:
+    """The likes `among` these events go on hiding their items, and say nothing of taste."""
+    weights, _, void = weighed(histories, settings)
+    blanked = among & (weights >= 0) & ~void
+    return replace(histories, kind=np.where(blanked, np.uint64(MET), histories.kind))
+
+
+def _is_low(values: Doubles, settings: ModelSettings) -> Bools:
+    return values < (sum(settings.rating_scale) / 2 if settings.rating_scale else -np.inf)
+
+
+def type_weights(kinds: Keys, settings: ModelSettings) -> Floats:
+    """The weight of each event's type: negative for a dislike, 0 for an unknown type."""
+    table = type_table(settings)
+    return table.weight.take(table.rows(kinds))
+
+
+def are_unknown(kinds: Keys, settings: ModelSettings) -> Bools:
+    """Whether each type has no usual name and is not in `weights`, so weighs 0 by oversight."""
+    table = type_table(settings)
+    return ~table.is_known.take(table.rows(kinds))
+
+
+def type_counts(kinds: Keys, names: Mapping[int, str]) -> Counter[str]:
+    keys, counts = np.unique_counts(kinds)
+    return Counter(dict(zip(map(names.__getitem__, keys.tolist()), counts.tolist(), strict=True)))
+
+
+def weight_fault(counts: Mapping[str, int], settings: ModelSettings) -> str | None:
+    """Why events with these counts by type are no ground for a model, if they are not.
+
+    Types that weigh nothing on purpose, such as impressions, count neither for nor against.
+    """
+    if not counts:
+        return "there are no events"
+    names, numbers = zip(*Counter(counts).most_common(), strict=True)
+    kinds, sizes = np.array(list(map(name_key, names)), np.uint64), np.array(numbers)
+    weights, unknown = type_weights(kinds, settings), are_unknown(kinds, settings)
+    if not (weights > 0).any():
+        fault, blamed = "no event has a positive weight", weights <= 0
+    elif sizes[unknown].sum() > sizes[weights != 0].sum():
+        fault, blamed = "most events weigh nothing", unknown
+    else:
+        return None
+    found = ", ".join(
+        f"{names[at]} ({sizes[at]:,})" for at in np.flatnonzero(blamed)[:_TYPES_NAMED]
+    )
+    return f"{fault}: {found}; give each type a weight in `weights`, or 0 if it should not count"

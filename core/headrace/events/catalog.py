@@ -1,0 +1,174 @@
+"""From a site's record of an item to a listing."""
+
+from collections.abc import Callable, Mapping
+from datetime import date
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from headrace.data.catalog import Attribute, Listing
+from headrace.errors import HeadraceError
+from headrace.events.fields import USUAL_NAMES
+from headrace.events.presets.base import one
+from headrace.events.times import NO_TIME, read_time
+from headrace.events.values import Invalid, is_absent, plain, read_id, read_label, read_value, shown
+from headrace.settings.events import EventSettings
+
+MAX_ATTRIBUTES = 200
+MAX_VALUES = 1000
+MAX_TEXT_CHARACTERS = 20_000
+
+# Best first, and compared without letter case or punctuation.
+_USUAL_NAMES = {
+    "item": USUAL_NAMES["item"] + " id",
+    "title": "title name product_name item_name",
+    "categories": "categories category genres genre",
+    "group": "group group_id item_group_id",
+    "expires": "expires expires_at expiry expiration_date",
+    "hidden": "hidden is_hidden",
+    "attributes": "attributes",
+}
+_YES, _NO = {"true", "t", "yes", "y", "1", "1.0"}, {"false", "f", "no", "n", "0", "0.0"}
+_DEFAULTS = EventSettings()
+
+
+class BadField(HeadraceError):
+    def __init__(self, field: str, message: str) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class Edit(NamedTuple):
+    """What a record says about an item, which may be less than everything."""
+
+    item: str
+    fields: dict[str, Any]
+    attributes: dict[str, Attribute | None]
+    """None removes one."""
+
+    def onto(self, old: Listing | None) -> Listing:
+        """What the record leaves out stays as it was."""
+        if old is None:
+            kept, attributes = {}, self.attributes
+        else:
+            kept = {name: getattr(old, name) for name in _KEPT}
+            attributes = {**old.attributes, **self.attributes}
+        present = {name: value for name, value in attributes.items() if value is not None}
+        return Listing(self.item, attributes=present, **kept | self.fields)
+
+    def in_place_of(self, old: Listing | None) -> Listing:
+        """The record is the whole item, but only one that says so unhides it."""
+        return self.onto(old and Listing(self.item, hidden=old.hidden))
+
+
+def to_listing(record: Mapping[Any, Any]) -> Listing:
+    return to_edit(record).onto(None)
+
+
+def to_edit(
+    record: Mapping[Any, Any], settings: EventSettings = _DEFAULTS, item_field: str | None = None
+) -> Edit:
+    """Raises `BadField`."""
+    fields: dict[str, Any] = {}
+    given: dict[Any, Any] = {}
+    try:
+        for name, role in listing_roles(tuple(record), item_field).items():
+            content = record[name]
+            if role == "attributes":
+                given |= one(content, "")
+            elif role is None:
+                given[name] = _split(content) if _has_bars(content) else content
+            elif not (role == "hidden" and is_absent(content)):
+                fields[role] = _READERS[role](content, settings)
+        attributes = {}
+        for name, content in given.items():
+            attributes[read_id(name)] = _attribute(content)
+    except Invalid as error:
+        told = f"{shown(content)} {error}" if role != "attributes" or given else str(error).strip()
+        raise BadField(str(name), f"{shown(name)[1:-1]} {told}") from error
+    if not (item := fields.pop("item", "")):
+        raise BadField("item", f"no item (found: {shown(list(record))}); give the item's id")
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise BadField("attributes", f"there are over {MAX_ATTRIBUTES} attributes; leave some out")
+    attributes.pop("", None)
+    return Edit(item, fields, attributes)
+
+
+@lru_cache(maxsize=64)
+def listing_roles(names: tuple[Any, ...], item_field: str | None) -> dict[Any, str | None]:
+    """The part that each field plays; None for an attribute."""
+    roles: dict[Any, str | None] = dict.fromkeys(names)
+    for role, usual in _USUAL_NAMES.items():
+        wanted = [item_field] if role == "item" and item_field else usual.split()
+        free = {plain(str(name)): name for name in reversed(names) if roles[name] is None}
+        if found := [free[each] for each in map(plain, wanted) if each in free]:
+            roles[found[0]] = role
+    return roles
+
+
+def _has_bars(content: Any) -> bool:
+    return isinstance(content, str) and "|" in content
+
+
+def _text(content: Any) -> str:
+    if not isinstance(content, str):
+        return read_id(content)
+    if len(content) > MAX_TEXT_CHARACTERS:
+        raise Invalid(f"is longer than {MAX_TEXT_CHARACTERS:,} characters")
+    if not content.isascii() and content != content.encode(errors="replace").decode():
+        raise Invalid("is not UTF-8; name a file's encoding with --encoding")
+    return content.strip()
+
+
+def _split(content: Any) -> list[Any]:
+    if isinstance(content, str):
+        return content.split("|")
+    return list(content) if isinstance(content, list | tuple) else [content]
+
+
+def _texts(content: Any) -> tuple[str, ...]:
+    if len(parts := _split(content)) > MAX_VALUES:
+        raise Invalid(f"has over {MAX_VALUES:,} values")
+    texts = (_text(read_label(part) if isinstance(part, float) else part) for part in parts)
+    return tuple(dict.fromkeys(filter(None, texts)))
+
+
+def _attribute(content: Any) -> Attribute | None:
+    if isinstance(content, str):
+        return _text(content) or None
+    if is_absent(content):
+        return None
+    if isinstance(content, bool):
+        return content
+    if isinstance(content, date) or (isinstance(content, int) and abs(content) >= 2**53):
+        return _text(str(content))  # A float would lose digits of such a number.
+    if isinstance(content, int | float | Decimal):
+        return read_value(content, "point")
+    if isinstance(content, list | tuple):
+        return _texts(content) or None
+    raise Invalid("is not text, a number, true, false or a list of texts")
+
+
+def _hidden(content: Any) -> bool:
+    if (word := str(content).strip().lower()) not in _YES | _NO:
+        raise Invalid("is neither true nor false")
+    return word in _YES
+
+
+def _expiry(content: Any, settings: EventSettings) -> float | None:
+    time = NO_TIME if is_absent(content) else read_time(content, settings)
+    # 20270301 or a spreadsheet's day number would hide the item as of 1970.
+    if settings.time_format == "auto" and 30_000 * 10**6 < time < 22_000_000 * 10**6:
+        raise Invalid("may be a date written as a number; write it as 2027-03-01")
+    return None if time == NO_TIME else time / 1e6
+
+
+_READERS: dict[str, Callable[[Any, EventSettings], Any]] = {
+    "item": lambda content, _: read_id(content),
+    "title": lambda content, _: _text(content),
+    "categories": lambda content, _: () if is_absent(content) else _texts(content),
+    "group": lambda content, _: read_id(content) or None,
+    "expires": _expiry,
+    "hidden": lambda content, _: _hidden(content),
+}
+_KEPT = tuple(_READERS)[1:]

@@ -1,0 +1,1 @@
+"""Files and Kafka payloads, read into events or catalogue items."""

@@ -1,0 +1,90 @@
+"""Events from the records of a topic."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from headrace.events.batch import Events, Faults, Reading, RejectedRow, RowError
+from headrace.events.columns import record_micros
+from headrace.events.formats.parsing import is_framed, parse_records, read_unregistered
+from headrace.events.presets.base import Record
+from headrace.events.records import read_records
+from headrace.events.values import MAX_RECORD_BYTES, Invalid, read_id
+from headrace.settings.events import EventSettings
+
+__all__ = ["Decoder", "RejectedRow", "refusals_of"]
+
+Payloads = Sequence[bytes | None]
+
+
+class Decoder:
+    """Reads JSON, msgpack, Snowplow's TSV and Confluent's wire format, in any mix.
+
+    It raises `Outage` if it needs the schema registry and gets no answer.
+    """
+
+    def __init__(self, settings: EventSettings) -> None:
+        self._settings = settings
+        self._read_framed: Callable[[bytes], Any] = read_unregistered
+        if url := settings.schema_registry_url:
+            # Imported here: most topics need neither Avro nor HTTP.
+            from headrace.events.formats.avro import Registry, Schemas
+
+            self._read_framed = Schemas(Registry(url, settings)).read
+
+    def decode(
+        self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
+    ) -> tuple[Events, list[RejectedRow]]:
+        """The events, in order, and a refusal for each bad payload. A skipped one is in neither."""
+        events, faults, _ = self.read(payloads, record_times_ms, keys)
+        return events, refusals_of(faults, payloads)
+
+    def read(
+        self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
+    ) -> Reading:
+        records, unparsed = self.parse(payloads)
+        users: list[str | None] | None = None
+        bad_keys = Faults()
+        if self._settings.user_from_key:
+            users = []
+            for row, key in enumerate(keys or [None] * len(payloads)):
+                try:
+                    users.append(self.key_id(key))
+                except Invalid as error:
+                    users.append(None)
+                    bad_keys[row] = RowError(f"the record's key is the user, and {error}")
+        events, faults, rows = read_records(records, self._settings, record_times_ms, users)
+        faults |= {row: bad_keys[row] for row in bad_keys if row in faults and faults[row].missing}
+        for row, fault in unparsed.items():
+            faults[row] = fault._replace(user=faults[row].user)
+        return Reading(replace(events, sent=record_micros(record_times_ms)[rows]), faults, rows)
+
+    def parse(self, payloads: Payloads) -> tuple[list[Record], Faults]:
+        return parse_records(payloads, self._read_framed)
+
+    def key_id(self, key: bytes | None) -> str:
+        """The id in a record's key. Raises `Invalid`."""
+        user: Any = key
+        if key and len(key) > MAX_RECORD_BYTES:
+            raise Invalid("it is too long")
+        if key and is_framed(key) and self._settings.schema_registry_url:
+            user = self._read_framed(key)
+            if isinstance(user, dict) and len(user) == 1:
+                (user,) = user.values()
+        elif key and b"\0" in key:
+            raise Invalid("it is binary; a key is UTF-8 text, or needs schema_registry_url")
+        try:
+            name = read_id(user)
+        except Invalid as error:
+            raise Invalid(f"it {error}") from None
+        if not name:
+            raise Invalid("it has none")
+        return name
+
+
+def refusals_of(faults: Faults, payloads: Payloads) -> list[RejectedRow]:
+    return [
+        RejectedRow(row, payloads[row] or b"", fault.reason, fault.user)
+        for row, fault in sorted(faults.items())
+        if not fault.skipped
+    ]

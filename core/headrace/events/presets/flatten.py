@@ -1,0 +1,195 @@
+"""From a vendor's record to a flat one for each of its events."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from headrace.arrays import Keys
+from headrace.events.batch import Faults, Reading, RowError
+from headrace.events.columns import assemble
+from headrace.events.export import is_exported
+from headrace.events.fields import ROLES, advice, chosen_fields, nested
+from headrace.events.identity import UNSET
+from headrace.events.presets import PRESETS, preset_advice
+from headrace.events.presets.base import Record, first, small
+from headrace.events.roles import Column
+from headrace.events.standard_types import usual_name
+from headrace.events.times import as_moment
+from headrace.events.types import own_types
+from headrace.events.values import (
+    LINK,
+    MAX_PRODUCTS,
+    STANDARD_TYPES,
+    Invalid,
+    event_type,
+    is_absent,
+    plain,
+    read_id,
+    shown,
+)
+from headrace.settings.events import EventSettings
+
+Flat = dict[str, Any]
+"""An event's fields by role, and as `line` its place among the products that came with it."""
+
+_TYPES_REMEMBERED = 1000
+
+
+class Flattener:
+    """A field that the settings name replaces the preset's: in the product, else in the record."""
+
+    def __init__(self, settings: EventSettings) -> None:
+        self.preset, self._name = PRESETS[settings.preset], settings.preset
+        self._chosen = dict(zip(ROLES, chosen_fields(settings), strict=True))
+        self._forget = settings.forget_event and event_type(settings.forget_event)
+        self._identify = settings.identify_event and event_type(settings.identify_event)
+        self._own_types = own_types(settings) | {self._forget}
+        self._kinds: dict[str, str | None] = {}
+
+    def kind(self, name: str) -> str | None:
+        """The type that a vendor's item event is stored under."""
+        if name not in self._kinds:
+            if len(self._kinds) > _TYPES_REMEMBERED:
+                self._kinds.clear()
+            own = event_type(name)
+            self._kinds[name] = (
+                own if own in self._own_types else self.preset.types.get(plain(name))
+            )
+        return self._kinds[name]
+
+    def meaning(self, name: str) -> str | None:
+        """The usual name of a type that the preset would take for a plain click."""
+        return usual_name(name) if self.preset.other_type and not self.kind(name) else None
+
+    def flatten(self, record: Record) -> list[Flat] | str:
+        """The record's events or, if it has none, the type that it is skipped for."""
+        if other := preset_advice(frozenset(record), self._name):
+            raise Invalid(other)
+        events: list[Flat] = []
+        for action in self.preset.actions(record):
+            name = self._type_of(action)
+            events += self._events(action, name)
+            if self._identify and event_type(name) == self._identify:
+                events += self._links(action)
+            if len(events) > MAX_PRODUCTS:
+                raise Invalid(f"the record has more than {MAX_PRODUCTS:,} products")
+        return events or name
+
+    def user(self, record: Record) -> Any:
+        return self._field("user", record)
+
+    def _type_of(self, action: Record) -> str:
+        chosen = self._chosen["event"]
+        name = nested(action, chosen) if chosen else self.preset.type_of(action)
+        if is_absent(small(name, "event")):
+            found = advice("event", action, vendors=False)
+            raise Invalid(f"no event type of {self.preset.vendor}'s {found}")
+        if not isinstance(name, str):
+            raise Invalid(f"event {shown(name)} is not text")
+        return name
+
+    def _links(self, action: Record) -> list[Flat]:
+        """A visitor who has not logged in has only the one id."""
+        link = {role: self._field(role, action) for role in ("user", "timestamp", "id")}
+        alias = self._field("alias", action)
+        return [] if alias in (None, link["user"]) else [link | {"event": LINK, "item": alias}]
+
+    def _events(self, action: Record, name: str) -> list[Flat]:
+        kind = self.kind(name)
+        if not (kind or self.preset.other_type):
+            return []
+        field = self._field
+        shared = {
+            "event": kind or self.preset.other_type,
+            "meaning": self.meaning(name),
+            "user": field("user", action),
+            "timestamp": field("timestamp", action),
+            "id": field("id", action),
+        }
+        if kind and kind == self._forget:
+            return [shared]
+        events = [
+            {
+                **shared,
+                "line": line,
+                "item": field("item", product, action),
+                "value": field("value", product, action),
+                "list": field("list", product, action),
+            }
+            for line, product in enumerate(self.preset.products(action)[: MAX_PRODUCTS + 1])
+        ]
+        if kind and (kind in STANDARD_TYPES or kind in self._own_types):
+            return events
+        # The refund of a whole order, for one, need name no product.
+        return [event for event in events if event["item"] is not None]
+
+    def _field(self, role: str, record: Record, outer: Record | None = None) -> Any:
+        if (name := self._chosen[role]) is None:
+            return first(record, self.preset.fields.get(role, ()))
+        for place in (record, outer) if name else ():
+            if place and not is_absent(content := small(nested(place, name), name)):
+                return content
+        return None
+
+
+_COLUMNS = (*ROLES, "fingerprint", "meaning")
+
+
+def read_vendor_records(
+    records: Sequence[Record],
+    settings: EventSettings,
+    record_times_ms: Sequence[int] | None = None,
+    users: Sequence[Any] | None = None,
+) -> Reading:
+    """A record with one bad product is refused, and its other products are events all the same."""
+    flattener = Flattener(settings)
+    flat: list[Flat] = []
+    origins: list[int] = []
+    faults: Faults = {}
+    for row, record in enumerate(records):
+        if "fingerprint" in record and is_exported(record):
+            flat.append({**record, "timestamp": as_moment(record.get("timestamp")), "line": 0})
+            origins.append(row)
+            continue
+        try:
+            found = flattener.flatten(record)
+        except Invalid as error:
+            faults[row] = RowError(str(error))
+            with suppress(Invalid):
+                user = read_id(users[row] if users else flattener.user(record))
+                faults[row] = RowError(str(error), user=user or None)
+            continue
+        if isinstance(found, str):
+            faults[row] = RowError(found[:200], skipped=True)
+            continue
+        flat += [event | {"user": users[row]} for event in found] if users else found
+        origins += [row] * len(found)
+    cells = {role: [event.get(role) for event in flat] for role in _COLUMNS}
+    columns = {
+        role: Column(column)
+        for role, column in cells.items()
+        if any(cell is not None for cell in column)
+    }
+    times = record_times_ms and [record_times_ms[row] for row in origins]
+    events, flat_faults, kept = assemble(columns, len(flat), settings, times)
+    if any(lines := [flat[at].get("line", 0) for at in kept.tolist()]):
+        _tell_repeats_apart(events.fingerprint, (kept - lines).tolist())
+    for at, fault in flat_faults.items():
+        if role := fault.missing:
+            chosen = getattr(settings, f"{role}_field")
+            names = ", ".join([chosen] if chosen else flattener.preset.fields[role])
+            reason = f"a {flat[at].get('event')} event has no {role} (looked for: {names})"
+            fault = fault._replace(reason=reason, skipped=False)
+        faults.setdefault(origins[at], fault)
+    return Reading(events, faults, np.array(origins, np.int64)[kept])
+
+
+def _tell_repeats_apart(fingerprints: Keys, orders: list[int]) -> None:
+    """Two lines of one order may hold one product, as in two sizes. The second gets the next."""
+    seen: dict[tuple[int, int], int] = {}
+    for row, key in enumerate(zip(fingerprints.tolist(), orders, strict=True)):
+        repeats = seen[key] = seen.get(key, -1) + 1
+        if repeats and key[0] != UNSET:
+            fingerprints[row] = (key[0] + repeats) % 2**64

@@ -1,0 +1,1 @@
+"""Plumbing for numba kernels: compile options, the thread pool, vectors and top-k."""

@@ -1,0 +1,53 @@
+"""Finds the highest scores without sorting."""
+
+import numpy as np
+
+from headrace.arrays import Floats, Ints, Single
+from headrace.kernels.jit import inline, no_alloc
+from headrace.kernels.simd import LANES, broadcast, greater, load, lowest_bit, set_bits, store
+
+
+@inline
+def count_above(scores: Floats, length: int, bar: Single) -> int:
+    """`scores` must be no higher than `bar` from `length` to the end of that vector."""
+    above, level = 0, broadcast(bar)
+    for first in range(0, length, LANES):
+        above += set_bits(greater(load(scores, first), level))
+    return above
+
+
+@inline
+def _from_bits(bits: int) -> Single:
+    return np.int32(bits).view(np.float32)
+
+
+@no_alloc
+def select_best(scores: Floats, length: int, quota: int, chosen: Ints) -> int:
+    """Writes the places of the `quota` highest positive scores, or an eighth more, to `chosen`.
+
+    Returns how many. `scores` needs room for a vector past `length`. Counting the scores above a
+    bar runs in vectors, so bisecting for the bar beats a heap; floats order as their bits do.
+    """
+    store(scores, length, broadcast(0))
+    limit, low, high = quota + quota // 8, 0, 0x7F800000
+    above = count_above(scores, length, _from_bits(low))
+    while above > limit and high - low > 1:
+        middle = (low + high) // 2
+        count = count_above(scores, length, _from_bits(middle))
+        if count >= quota:
+            low, above = middle, count
+        else:
+            high = middle
+
+    # Ties can leave too many above the low bar; then only so many of the tied ones get in.
+    ties_wanted = limit - count_above(scores, length, _from_bits(high)) if above > limit else limit
+    found, bar = 0, broadcast(_from_bits(low))
+    for first in range(0, length, LANES):
+        winners = greater(load(scores, first), bar)
+        while winners:
+            place = first + lowest_bit(winners)
+            winners &= winners - 1
+            ties_wanted -= scores[place] <= _from_bits(high)
+            chosen[found] = place
+            found += ties_wanted >= 0 or scores[place] > _from_bits(high)
+    return found

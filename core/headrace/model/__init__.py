@@ -1,1 +1,0 @@
-"""The engine. It does no I/O and is handed its clock."""

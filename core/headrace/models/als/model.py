@@ -1,0 +1,133 @@
+"""The public face of ALS: its settings, `fit`, `recommend` and `loss`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from headrace.arrays import Array, Floats
+from headrace.errors import HeadraceError
+from headrace.models.als.fold_in import eigenbasis
+from headrace.models.als.half_step import Side, alternate
+from headrace.models.als.objective import boosts_of, is_clean, observed_loss, ridges_of
+from headrace.models.als.recommend import TopItems, top_items
+from headrace.models.base import check_setting
+from headrace.signals.factors import ItemFactors, arrange
+
+_START_LENGTH = 0.01
+
+
+@dataclass(eq=False)
+class ALS:
+    """Matrix factorisation for implicit feedback (Hu, Koren and Volinsky, 2008).
+
+    It minimises, over every user u and item i,
+
+        sum of c (p - x_u · y_i)²  +  sum of ridge_u |x_u|²  +  sum of ridge_i |y_i|²
+
+    where p is 1 if the matrix's value is positive and else 0, c = 1 + alpha * value, and a user's
+    or item's ridge is regularization * (the sum of its c) ** regularization_exponent.
+
+    For the iALS of Rendle, Krichene, Zhang and Koren (2022) with unobserved weight a, ridge λ and
+    exponent v, fit a matrix of ones with alpha = 1 / a, regularization_exponent = v and
+    regularization = λ (1 + a) a ** (v - 1). Scores are then theirs times 1 + a.
+
+    >>> from scipy.sparse import csr_array
+    >>> clicks = csr_array([[1, 1, 0], [0, 0, 1]])
+    >>> als = ALS(factors=2, regularization=0.1).fit(clicks)
+    >>> (als.user_factors @ als.item_factors.T > 0.5).tolist()
+    [[True, True, False], [False, False, True]]
+    """
+
+    factors: int = 64
+    alpha: float = 20
+    regularization: float = 40
+    regularization_exponent: float = 0
+    iterations: int = 15
+    seed: int = 0
+    user_factors: Floats = field(init=False, repr=False)
+    item_factors: Floats = field(init=False, repr=False)
+    _arranged: tuple[Floats, ItemFactors] | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for name in "factors", "iterations", "seed":
+            check_setting(name, int, getattr(self, name))
+        for name in "alpha", "regularization", "regularization_exponent":
+            check_setting(name, float, getattr(self, name))
+        if self.regularization == 0:
+            raise HeadraceError("regularization must be above 0, or the factors have no bound")
+
+    def fit(
+        self, matrix: Any, *, item_factors: Array | None = None, user_factors: Array | None = None
+    ) -> Self:
+        """Fits a scipy.sparse matrix of users by items, from scratch or from the given factors.
+
+        The result depends on the seed but not on the number of threads.
+        """
+        boosts = boosts_of(matrix, self.alpha)
+        if item_factors is not None and boosts.nnz and not np.any(item_factors):
+            raise HeadraceError("item_factors are all zero and would stay so; leave them out")
+        if item_factors is None:
+            if user_factors is not None:
+                raise HeadraceError("user_factors alone are no start; pass item_factors too")
+            item_factors = self.first_factors(boosts.shape[1])
+        users = self._side(boosts, "user_factors", user_factors)
+        items = self._side(boosts.T.tocsr(), "item_factors", item_factors)
+        alternate(users, items, self.iterations)
+        self.user_factors, self.item_factors = users.result(), items.result()
+        return self
+
+    def first_factors(self, items: int) -> Floats:
+        """The item factors that a fit from scratch starts with."""
+        start = np.random.default_rng(self.seed).standard_normal((items, self.factors), np.float32)
+        start *= _START_LENGTH / np.sqrt(self.factors)
+        return start
+
+    def recommend(self, matrix: Any, k: int = 10) -> TopItems:
+        """For each row, the `k` best items that it lacks. The rows need not be fitted users.
+
+        Each row's factors are solved exactly. Only items with a positive score are listed.
+
+        >>> from scipy.sparse import csr_array
+        >>> als = ALS(factors=2, regularization=0.1).fit(csr_array([[1, 1, 0], [0, 0, 1]]))
+        >>> als.recommend(csr_array([[1, 0, 0]]), 1).items.tolist()
+        [[1]]
+        """
+        if not hasattr(self, "item_factors"):
+            raise HeadraceError("this ALS has no factors yet; call fit before recommend")
+        check_setting("k", int, k)
+        # Making a scipy matrix takes longer than a user's whole list.
+        if self.regularization_exponent == 0 and is_clean(matrix):
+            boosts = np.multiply(matrix.data, self.alpha, dtype=np.float32)
+        else:
+            matrix = boosts_of(matrix, self.alpha)
+            boosts = matrix.data
+        if matrix.shape[1] != (fitted := len(self.item_factors)):
+            raise HeadraceError(f"the matrix has {matrix.shape[1]} items, but ALS fitted {fitted}")
+        if self._arranged is None or self._arranged[0] is not self.item_factors:
+            self._arranged = self.item_factors, arrange(*eigenbasis(self.item_factors))
+        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+        ridges = ridges_of(matrix, self.regularization, self.regularization_exponent)
+        return top_items(self._arranged[1], starts, columns, boosts, ridges, min(int(k), fitted))
+
+    def loss(self, matrix: Any) -> float:
+        """The sum above, for the fitted factors."""
+        if not hasattr(self, "user_factors"):
+            raise HeadraceError("this ALS has no factors yet; call fit before loss")
+        boosts, sides = boosts_of(matrix, self.alpha), (self.user_factors, self.item_factors)
+        if boosts.shape != (fitted := tuple(map(len, sides))):
+            raise HeadraceError(f"the matrix has shape {boosts.shape}, but ALS fitted {fitted}")
+        users, items = (side.astype(np.float64) for side in sides)
+        loss = observed_loss(boosts.indptr, boosts.indices, boosts.data, *sides)
+        loss += np.vdot(users.T @ users, items.T @ items)
+        for rows, factors in (boosts, users), (boosts.T, items):
+            ridges = ridges_of(rows, self.regularization, self.regularization_exponent)
+            loss += ridges @ np.einsum("ij,ij->i", factors, factors)
+        return float(loss)
+
+    def _side(self, boosts: Any, name: str, start: Array | None) -> Side:
+        shape = (boosts.shape[0], self.factors)
+        if start is not None and (np.shape(start) != shape or not np.isfinite(start).all()):
+            raise HeadraceError(f"{name} must be finite numbers in an array of shape {shape}")
+        ridges = ridges_of(boosts, self.regularization, self.regularization_exponent)
+        return Side(boosts, ridges, self.factors, start)

@@ -1,0 +1,97 @@
+"""A map from what the catalogue says of an item to the factor space: hashed words and a ridge."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+
+from headrace.arrays import Floats, name_key
+from headrace.data.catalog import Catalog, Listing
+from headrace.ranking.filters import attribute_values
+from headrace.signals.factors import ItemFactors
+
+BUCKETS = 2**15
+RIDGES = (0.3, 1.0, 3.0, 10.0)
+MOST_ITEMS = 100_000
+"""The map learns from so many items, those with the longest factors."""
+_STEPS, _MOST_TO_CHOOSE_BY = 20, 20_000
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+"""Chinese and Japanese have no spaces, so there a character is a word."""
+
+
+def no_map(rank: int) -> Floats:
+    return np.zeros((0, rank), np.float32)
+
+
+def learn_map(catalog: Catalog | None, names: list[str], taste: ItemFactors) -> Floats:
+    """(BUCKETS, rank): an item's vector is its features times this."""
+    longest = np.argsort(-taste.norms, kind="stable").tolist() if catalog else []
+    known = {row: found for row in longest if catalog and (found := catalog.get(names[row]))}
+    rows = list(known)[:MOST_ITEMS]
+    if not rows:
+        return no_map(len(taste.diagonal))
+    features = features_of([known[row] for row in rows])
+    used, targets = np.unique(features.indices), taste.factors[rows]
+    features = features[:, used]
+    content_map = np.zeros((BUCKETS, targets.shape[1]), np.float32)
+    content_map[used] = _ridge(features, targets, _best_ridge(features, targets))
+    return content_map
+
+
+def guess(content_map: Floats, listings: Sequence[Listing]) -> Floats:
+    return np.asarray(features_of(listings) @ content_map)
+
+
+def _terms(listing: Listing) -> Iterator[str]:
+    words = _WORD.findall(listing.title.casefold())
+    yield from words
+    yield from map(" ".join, pairwise(words))
+    yield from (f"category:{category}" for category in listing.categories)
+    if listing.group:
+        yield f"group:{listing.group}"
+    for name, values in listing.attributes.items():
+        for value in attribute_values(values):
+            yield f"{name}={value}"
+            if isinstance(value, str):
+                yield from _WORD.findall(value.casefold())
+            elif math.isfinite(value):
+                yield f"{name}~{round(2 * math.asinh(value))}"
+
+
+def features_of(listings: Sequence[Listing]) -> sp.csr_array:
+    """A row of length 1 for each listing."""
+    buckets = [sorted({name_key(term) % BUCKETS for term in _terms(each)}) for each in listings]
+    counts = np.array([len(each) for each in buckets])
+    values = np.repeat(counts.clip(1) ** -0.5, counts).astype(np.float32)
+    columns = np.array([bucket for each in buckets for bucket in each], np.int32)
+    return sp.csr_array((values, columns, np.append(0, counts.cumsum())), (len(counts), BUCKETS))
+
+
+def _best_ridge(features: sp.csr_array, targets: Floats) -> float:
+    """The one that best guesses a fifth of the items from the others."""
+    places = np.arange(min(len(targets), _MOST_TO_CHOOSE_BY))
+    held, kept = places[places % 5 == 2], places[places % 5 != 2]
+
+    def error(ridge: float) -> float:
+        guessed = features[held] @ _ridge(features[kept], targets[kept], ridge)
+        return float(np.square(guessed - targets[held]).sum())
+
+    return min(RIDGES, key=error)
+
+
+def _ridge(features: sp.csr_array, targets: Floats, ridge: float) -> Floats:
+    """Solves (X'X + ridge) W = X'Y by conjugate gradients, every column at once."""
+    residual = features.T @ targets
+    solution, direction = np.zeros_like(residual), residual.copy()
+    size = (residual * residual).sum(0)
+    for _ in range(_STEPS):
+        moved = features.T @ (features @ direction) + np.float32(ridge) * direction
+        step = size / ((direction * moved).sum(0) + np.float32(1e-30))
+        solution += step * direction
+        residual -= step * moved
+        size, before = (residual * residual).sum(0), size
+        direction = residual + size / (before + np.float32(1e-30)) * direction
+    return np.asarray(solution, np.float32)

@@ -1,0 +1,1 @@
+"""From histories and signals to lists."""

@@ -1,0 +1,83 @@
+"""How the worker batches and publishes."""
+
+import re
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Self
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from headrace.settings.base import Section
+from headrace.settings.connections import TopicName
+
+
+class WorkerSettings(Section):
+    batch_size: int = Field(1000, ge=1, le=100_000)
+    """The most records in one batch. The worker never waits for a batch to fill."""
+    list_size: int = Field(20, ge=1, le=1000)
+    """The number of items in a stored list."""
+    metrics_host: str = "127.0.0.1"
+    """The address of /metrics, and of a worker's /healthz and /readyz."""
+    metrics_port: int | None = Field(None, ge=0, le=65535)
+    """Their port. Unset, it is the first free one from 9464; 0 is any free one."""
+    coverage_window: int = Field(10_000, ge=1, le=1_000_000)
+    """Cold start and coverage are measured over this many of the fleet's newest lists."""
+
+
+class RefitSettings(Section):
+    refit_at: str = Field(default="03:00", pattern=r"^([01]?[0-9]|2[0-3]):[0-5][0-9]$")
+    """The time of day, in UTC, at which the nightly refit starts."""
+    generations_kept: int = Field(default=3, ge=2)
+    """How many generations stay in Redis for `rollback`, the served one included."""
+    dask_address: str | None = None
+    """A Dask scheduler, such as `tcp://10.0.0.5:8786`, whose workers share the refit."""
+
+
+class CatalogSettings(Section):
+    kafka_catalog_topic: TopicName | None = None
+    """A topic of catalogue records, keyed by item, that workers also read. A tombstone removes."""
+
+
+class ApiSettings(Section):
+    api_host: str = Field("127.0.0.1", min_length=1)
+    """The address that `serve` listens on. Any but loopback needs both keys."""
+    api_port: int = Field(8000, ge=0, le=65535)
+    """Its port; 0 is any free one."""
+    api_processes: int = Field(2, ge=1, le=256)
+    """How many processes answer; unset, one on a single core. Each holds the model in memory."""
+    api_read_key: SecretStr | None = None
+    """The key for lists and items: 16 characters or more. Separate several by commas."""
+    api_write_key: SecretStr | None = None
+    """The key for everything, with writes, histories and the status. Likewise."""
+    api_timeout_seconds: float = Field(0.5, gt=0)
+    """How long a list waits for Redis before a degraded one is given."""
+    control_share: float = Field(0, ge=0, le=0.5)
+    """The share of users to whom the API gives trending items, so that the lift can be measured."""
+
+    @field_validator("api_read_key", "api_write_key")
+    @classmethod
+    def _hard_to_guess(cls, secret: SecretStr | None) -> SecretStr | None:
+        if not all(re.fullmatch(r"[!-~]{16,}", key) for key in split_keys(secret)):
+            raise ValueError(
+                "a key is 16 or more ASCII characters with no space; try `openssl rand -hex 24`"
+            )
+        return secret
+
+    @model_validator(mode="after")
+    def _check_keys(self) -> Self:
+        if (self.api_read_key is None) != (self.api_write_key is None):
+            raise ValueError("api_read_key and api_write_key go together")
+        if {*split_keys(self.api_read_key)} & {*split_keys(self.api_write_key)}:
+            raise ValueError("api_read_key must differ from api_write_key")
+        return self
+
+
+def split_keys(secret: SecretStr | None) -> list[str]:
+    return [] if secret is None else [key.strip() for key in secret.get_secret_value().split(",")]
+
+
+def is_loopback(host: str) -> bool:
+    """Asks no name server, whose answer could change."""
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host.lower() == "localhost"

@@ -1,0 +1,1 @@
+"""Stored models, the trail that follows them, and engines that keep up with both."""

@@ -1,0 +1,42 @@
+"""One user's list, in the form that Redis stores, or their predicted ratings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from headrace.predictions import Prediction, Predictions, predicted
+from headrace.settings.model import ModelSettings
+from headrace.store.store import Store
+
+
+def fresh_list(store: Store, settings: ModelSettings, user: str, k: int) -> dict[str, Any]:
+    """Loads the engine and ranks now. Writes nothing."""
+    # Imported here: they bring in numba, which `stored_list` need not wait for.
+    from headrace.store.generations.loaded_engine import LoadedEngine
+    from headrace.store.lists.encode import ListEncoder
+
+    loaded_engine = LoadedEngine.load(store, settings)
+    snapshot = store.histories.read([user])
+    lists = loaded_engine.engine.recommend(snapshot.histories, k, snapshot.stamp)
+    (payload,) = ListEncoder().encode(
+        lists, snapshot.revisions, loaded_engine.generation, loaded_engine.manifest.promotion
+    )
+    return msgspec.json.decode(payload, type=dict)
+
+
+def fresh_ratings(
+    store: Store, settings: ModelSettings, user: str, items: Sequence[str]
+) -> Predictions:
+    """Loads the engine and predicts now. Writes nothing."""
+    from headrace.store.generations.loaded_engine import LoadedEngine
+
+    loaded_engine = LoadedEngine.load(store, settings)
+    ratings = predicted(loaded_engine.engine, store.histories.read([user]).histories, items)
+    return Predictions(list(map(Prediction, items, ratings)), loaded_engine.generation)
+
+
+def stored_list(store: Store, user: str) -> dict[str, Any] | None:
+    """The list as a worker last published it."""
+    (payload,) = store.lists.read([user])
+    return msgspec.json.decode(payload, type=dict) if payload else None

@@ -1,0 +1,92 @@
+"""The engine of a running process, kept current with the store."""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+
+import structlog
+
+from headrace.data.catalog import Catalog
+from headrace.data.histories import visit
+from headrace.data.updates import blank_ratings
+from headrace.engine import Engine
+from headrace.errors import HeadraceError
+from headrace.settings import Settings
+from headrace.store.catalog import CatalogCopy
+from headrace.store.generations.checkpoints import Checkpointer
+from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.store import Store
+
+log = structlog.get_logger()
+
+
+class LiveEngine:
+    """For one thread at a time. Loading and saving happen in the background."""
+
+    def __init__(self, store: Store, settings: Settings, checkpoints: bool = True) -> None:
+        self._store, self._settings = store, settings
+        self._loaded_engine = LoadedEngine.load(store, settings)
+        self._checkpointer = (
+            Checkpointer(
+                store, settings.checkpoint_seconds, self._loaded_engine.manifest.trail_position()
+            )
+            if checkpoints
+            else None
+        )
+        self._background = ThreadPoolExecutor(1, thread_name_prefix="headrace-store")
+        self._job: Future[LoadedEngine] | Future[None] | None = None
+
+    @property
+    def engine(self) -> Engine:
+        return self._loaded_engine.engine
+
+    @property
+    def catalog(self) -> Catalog:
+        """The one that `engine` obeys. It is replaced along with it."""
+        return self._loaded_engine.catalog_copy.catalog
+
+    @property
+    def generation(self) -> int | None:
+        return self._loaded_engine.generation
+
+    @property
+    def promotion(self) -> int:
+        """0 while the store is lost: the next refit's lists must outrank this engine's."""
+        return 0 if self.store_lost else self._loaded_engine.manifest.promotion
+
+    @property
+    def store_lost(self) -> bool:
+        """Redis no longer has what the engine came from. It is kept until Redis has another."""
+        return self._loaded_engine.store_lost
+
+    def catch_up(self) -> None:
+        """Takes in what is new on the trail and in the catalogue. It may change `engine`."""
+        if self._job and self._job.done():
+            job, self._job = self._job, None
+            loaded = job.result()
+            if loaded and not self._loaded_engine.outweighs(
+                loaded.manifest.promoted, loaded.position
+            ):
+                self._loaded_engine = loaded
+                log.info("model loaded", generation=self.generation, promotion=self.promotion)
+        self._loaded_engine.catch_up(self._store)
+        if self._job or self.store_lost:
+            return
+        if self._loaded_engine.outdated:
+            self._job = self._background.submit(self._load, self._loaded_engine.next_catalog())
+        elif self._checkpointer and (save := self._checkpointer.prepare(self._loaded_engine)):
+            self._job = self._background.submit(save)
+
+    def _load(self, catalog: CatalogCopy | None) -> LoadedEngine:
+        loaded_engine = LoadedEngine.load(self._store, self._settings, catalog)
+        if (engine := loaded_engine.engine).extras.models:
+            # Their kernels are compiled here, so that the next batch does not wait for them.
+            engine.recommend(visit(engine.names[:1], 0), 1, 0)
+            engine.learn_ratings(blank_ratings(0))
+        return loaded_engine
+
+    def close(self) -> None:
+        """Waits for a checkpoint that is being saved, and lets another process take over."""
+        self._background.shutdown()
+        if self._checkpointer:
+            with suppress(HeadraceError):
+                self._checkpointer.resign()

@@ -1,0 +1,142 @@
+"""An engine that is loaded from the store and follows the trail and the catalogue."""
+
+from dataclasses import dataclass, field
+
+import structlog
+
+from headrace.data.catalog import Listing
+from headrace.data.updates import Updates
+from headrace.engine import Engine
+from headrace.errors import HeadraceError, Outage
+from headrace.settings.model import ModelSettings
+from headrace.store.catalog import CatalogCopy
+from headrace.store.generations.manifest import Checkpoint, Manifest
+from headrace.store.store import Store
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class LoadedEngine:
+    engine: Engine
+    generation: int | None
+    manifest: Manifest
+    """As it was when the engine was loaded."""
+    epoch: str
+    """The server's, at that time. A position means nothing in another one's trail."""
+    catalog_copy: CatalogCopy
+    cut: int = 0
+    position: int = 0
+    outdated: bool = False
+    """Loading again would give a better engine: after a promotion, a gap or a rewind."""
+    store_lost: bool = False
+    """Redis has lost what the engine came from, as after a flush, so this is the best there is."""
+    outlived_store: bool = False
+    """Whether that has ever been so."""
+    furthest: int = 0
+    """The highest position that it has reached."""
+    lost_listings: list[Listing] = field(default_factory=list)
+    """The catalogue at the time of that loss, until Redis has one again."""
+
+    @classmethod
+    def load(
+        cls, store: Store, settings: ModelSettings, catalog: CatalogCopy | None = None
+    ) -> "LoadedEngine":
+        """The newest engine that is intact, up to date with what the trail still holds."""
+        loaded_engine = cls._restore(store, settings, catalog or CatalogCopy(store.catalog))
+        first = store.trail.read(loaded_engine.position).entries[:1]
+        if first and first[0].start > loaded_engine.position:
+            log.warning("part of the trail is gone; the next refit will learn those events")
+            loaded_engine.position = first[0].start
+        loaded_engine.catch_up(store)
+        return loaded_engine
+
+    @classmethod
+    def _restore(cls, store: Store, settings: ModelSettings, copy: CatalogCopy) -> "LoadedEngine":
+        epoch, manifest = store.server.epoch, store.generations.manifest()
+        settings = _with_served_scale(settings, manifest)
+        for saved, number in manifest.saved():
+            if isinstance(loaded := load_saved(store, saved, settings), Engine):
+                return cls(loaded, number, manifest, epoch, copy, saved.cut, saved.trail_position)
+            log.error(
+                "a saved model is damaged, so an earlier one is used; run `headrace refit`",
+                generation=number,
+                checkpoint=saved is manifest.checkpoint,
+                reason=str(loaded),
+            )
+        return cls(Engine(settings), None, manifest, epoch, copy)
+
+    @property
+    def fell_back(self) -> bool:
+        return self.store_lost or self.generation != self.manifest.served
+
+    def outweighs(self, promoted: int, head: int) -> bool:
+        """Whether a store with this promotion and trail would give a far poorer engine."""
+        return not promoted and (self.generation is not None or head < self.furthest / 2)
+
+    def next_catalog(self) -> CatalogCopy | None:
+        """For the engine that follows. None if this copy may hold listings that Redis lost."""
+        return None if self.outlived_store else self.catalog_copy.successor()
+
+    def catch_up(self, store: Store) -> None:
+        """Learns the trail up to where it ends now, however fast others add to it."""
+        page = store.trail.read(self.position)
+        head = page.head
+        self.outdated |= page.promoted != self.manifest.promoted or head < self.position
+        self.outdated |= store.server.epoch != self.epoch
+        lost = self.outweighs(page.promoted, head)
+        if lost and (not self.store_lost or head < self.position):
+            self._outlive(store)
+            page = store.trail.read(0)
+        self.store_lost = lost
+        self._follow_catalog(page.catalog)
+        while page.entries:
+            for entry in page.entries:
+                self.outdated |= entry.start != self.position
+                if entry.stamp > self.cut:
+                    self.engine.learn(Updates.unpack(entry.updates))
+                self.position = entry.stop
+            if self.position >= head:
+                break
+            page = store.trail.read(self.position)
+        self.furthest = max(self.furthest, self.position)
+
+    def _outlive(self, store: Store) -> None:
+        """Goes on with the engine as it is, from the start of the new trail."""
+        for generation in self.manifest.generations[:1]:
+            store.refits.record_loss(generation.events)
+        log.error(
+            "Redis has lost the store, so the model in memory is kept; restore a backup, or "
+            "let the workers read Kafka again, and then run `headrace refit`"
+        )
+        self.outdated = self.outlived_store = self.store_lost = True
+        self.position, self.lost_listings = 0, list(self.catalog_copy.catalog)
+
+    def _follow_catalog(self, version: int) -> None:
+        """What was hidden stays so while the store is lost."""
+        copy = self.catalog_copy
+        if (version or not self.store_lost) and copy.catch_up(version):
+            lost, self.lost_listings = self.lost_listings, []
+            if missing := [listing for listing in lost if not copy.catalog.get(listing.item)]:
+                copy.catalog.update(missing)
+            self.engine.use_catalog(copy.catalog)
+
+
+def _with_served_scale(settings: ModelSettings, manifest: Manifest) -> ModelSettings:
+    """A process that states no scale must not take the refit's ratings for plain likes."""
+    stated = manifest.generations[0].settings.get("rating_scale") if manifest.generations else None
+    if settings.rating_scale or not stated:
+        return settings
+    return settings.model_copy(update={"rating_scale": tuple(stated)})
+
+
+def load_saved(store: Store, saved: Checkpoint, settings: ModelSettings) -> Engine | HeadraceError:
+    """The engine, or how it is damaged."""
+    try:
+        return Engine.from_state(store.generations.read(saved.blob), settings)
+    except Outage:
+        raise
+    except HeadraceError as error:
+        return error
+    except (LookupError, TypeError, ValueError):
+        return HeadraceError("the model's arrays do not fit this version of Headrace; run a refit")

@@ -1,0 +1,1 @@
+"""Users' events: their bytes, and how they are appended and read."""

@@ -1,0 +1,249 @@
+"""The optimistic append: read histories, encode what they lack, write where nothing changed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from headrace.arrays import Longs, joined, owners, split
+from headrace.events.batch import FORGET, Events
+from headrace.store.histories.codec import Records, write_blocks
+from headrace.store.histories.dedupe import by_user, unseen
+from headrace.store.histories.long_cache import CacheLease, KeySet
+from headrace.store.histories.names import name_commands
+from headrace.store.histories.reading import read_commands, read_replies, read_short
+from headrace.store.redis.clock import later_than, take_stamp
+from headrace.store.redis.connection import Command, Session, script
+from headrace.store.redis.keys import Group, KeyNames, gathered, placed
+from headrace.store.redis.session import STEP
+from headrace.store.users.links import any_links_command
+from headrace.store.users.suppression import Suppressions, erasures_commands, marks_commands
+from headrace.store.watermarks import (
+    CHECK_WATERMARKS,
+    Progress,
+    Rewound,
+    advance_commands,
+    packed_spans,
+)
+
+
+class PendingBlocks:
+    """A batch's events, grouped by user."""
+
+    def __init__(self, events: Events) -> None:
+        self._events = events
+        self.barred = np.zeros(len(events), np.bool_)
+        """The events that an erasure has kept out of their blocks."""
+        self._offsets, self._rows = by_user(events.user, len(events.users))
+        text, bounds = joined([served.encode() for served in events.served.values()])
+        self._text = np.frombuffer(text, np.uint8)
+        self._text_spans = np.full((len(events), 2), -1, np.int64)
+        if events.served:
+            self._text_spans[list(events.served)] = np.column_stack((bounds[:-1], bounds[1:]))
+
+    def counts(self) -> Longs:
+        return np.diff(self._offsets)
+
+    def blocks(
+        self,
+        users: Longs,
+        known: Records,
+        stamp: int,
+        long: dict[int, KeySet] | None = None,
+        bars: Suppressions | None = None,
+    ) -> tuple[list[bytes], Longs]:
+        """For each of `users`, a block of the events that `known` lacks, and how many they are.
+
+        `long` has, by place in `users`, the fingerprints of histories that `known` leaves out.
+        """
+        events = self._events
+        offsets, rows = unseen(
+            users, self._offsets, self._rows, events.fingerprint, known.offsets, known.fingerprint
+        )
+        if long or bars:
+            new = np.ones(len(rows), np.bool_)
+            for at, fingerprints in (long or {}).items():
+                own = slice(offsets[at], offsets[at + 1])
+                new[own] = ~fingerprints.holds(events.fingerprint[rows[own]])
+            if bars:
+                barred = bars.barred(events, rows, owners(offsets))
+                self.barred[rows] = barred & (events.item[rows] != FORGET)
+                new &= ~barred
+            offsets, rows = np.flatnonzero(new).searchsorted(offsets), rows[new]
+        columns = (events.fingerprint, events.item, events.kind, events.time, events.value)
+        blocks = write_blocks(offsets, rows, *columns, self._text, self._text_spans, stamp)
+        return split(*blocks), np.diff(offsets)
+
+
+_EVENTS_A_STEP = 50_000
+
+# KEYS: the watermarks, the erasures, each user's history and, if they are to be dropped, lists.
+# ARGV: the spans, the revisions that were read, the bars' version in two parts, each user's block.
+# Returns the users whose history or bars changed meanwhile, or nil if Redis was rewound.
+_APPEND = rf"""#!lua{CHECK_WATERMARKS}
+local KEYS, ARGV, call, sub = KEYS, ARGV, redis.call, string.sub
+local revisions, users, lost = ARGV[2], #ARGV - 4, {{}}
+local same_purges = call('HLEN', KEYS[2]) == tonumber(ARGV[3])
+-- An empty history has no revision to show that it was filled and erased in the meantime.
+local empty = (call('HGET', KEYS[2], 'last') or '') == ARGV[4] and '\0\0\0\0\0\0\0\0' or ''
+-- Lua hashes every byte that it is handed, so a worker rewrites less than an import does.
+local short = #KEYS > 2 + users and 2048 or 256
+local from = tostring(-short)
+for user = 1, users do
+  local key, block = KEYS[2 + user], ARGV[4 + user]
+  if block ~= '' then
+    local tail = call('GETRANGE', key, from, '-1')
+    local revision = tail == '' and empty or sub(tail, -8)
+    if same_purges and revision == sub(revisions, 8 * user - 7, 8 * user) then
+      -- APPEND doubles a string's allocation, so a short history is rewritten at its exact size.
+      if #tail < short then call('SET', key, tail .. block) else call('APPEND', key, block) end
+      local list = KEYS[2 + users + user]
+      if list then call('DEL', list) end
+    else
+      lost[#lost + 1] = user - 1
+    end
+  end
+end
+if #lost == 0 then raise_watermarks() end
+return lost
+"""
+
+
+@dataclass(slots=True)
+class Appended:
+    """By user: the history's bytes after the append, and how many records it had and gained.
+
+    For a history that the loan holds, only the new block counts.
+    """
+
+    stored: list[bytes]
+    known: Longs
+    added: Longs
+    stamp: int
+
+
+class Appender:
+    """Appends one batch. Its names go in first, so that no record ever lacks its text."""
+
+    def __init__(self, session: Session, keys: KeyNames, events: Events, drop_lists: bool) -> None:
+        self._session, self._keys, self._drop_lists = session, keys, drop_lists
+        columns = events.user, events.item, events.kind
+        session.post(*name_commands(keys, events.names, events.users, *columns))
+        self._users, self._arrivals = events.users, PendingBlocks(events)
+        self.any_links = False
+        """Whether the store had any links just after the last `append`."""
+
+    def barred(self) -> int:
+        """How many of the events an erasure has kept out."""
+        return int(np.count_nonzero(self._arrivals.barred))
+
+    def append(self, rows: Longs, progress: Progress | None, loan: CacheLease) -> Appended:
+        """Appends the events of the users at `rows`. A watermark rises with its bucket's last."""
+        result, lost = self._attempt(rows, progress, loan)
+        while len(lost):
+            again, lost_again = self._attempt(rows[lost], progress, loan)
+            result.known[lost], result.added[lost] = again.known, again.added
+            for place, stored in zip(lost.tolist(), again.stored, strict=True):
+                result.stored[place] = stored
+            lost = lost[lost_again]
+        return result
+
+    def load(self) -> Iterator[tuple[int, int]]:
+        """Appends every user's events. Yields, step by step, how many were read and were new.
+
+        Redis writes each step while the next is encoded.
+        """
+        session, counts = self._session, self._arrivals.counts()
+        steps, raced, keys = _steps(counts), [], self._keys
+        any_erased = any(session.pipeline(*(("EXISTS", each.erasures) for each in keys.buckets)))
+
+        def ask(rows: Longs) -> tuple[list[str], list[Group]]:
+            groups = keys.groups(users := self._named(rows))
+            barred = groups if any_erased else []
+            bars = *erasures_commands(group.bucket for group in barred), *marks_commands(barred)
+            session.send(*read_commands(groups), take_stamp(keys), *bars)
+            return users, groups
+
+        def confirm(rows: Longs, groups: list[Group], added: Longs) -> tuple[int, int]:
+            if lost := placed(groups, session.receive_many(len(groups))):
+                raced.append(rows[lost])
+                counts[rows[lost]] = added[lost] = 0
+            return int(counts[rows].sum()), int(added.sum())
+
+        following, unconfirmed = ask(steps[0]), None
+        for rows, next_rows in zip(steps, [*steps[1:], None], strict=True):
+            users, groups = following
+            replies, stamp = session.receive_many(len(groups)), session.receive()
+            barred = groups if any_erased else []
+            erasures = {group.bucket: session.receive() for group in barred}
+            bars = Suppressions(
+                users, erasures, gathered(barred, session.receive_many(len(barred)))
+            )
+            if next_rows is not None:
+                following = ask(next_rows)
+            known = Records.decode(users, read_replies(groups, replies))
+            blocks, added = self._arrivals.blocks(rows, known, stamp, None, bars)
+            revisions = known.revisions()
+            revisions[revisions >= stamp] = -1  # They lose, and are done again with a later one.
+            session.send(*self._writes(groups, revisions, blocks, bars, packed_spans(None)))
+            if unconfirmed:
+                yield confirm(*unconfirmed)
+            unconfirmed = rows, groups, added
+        yield confirm(rows, groups, added)
+        for rows in raced:
+            added = self.append(rows, None, CacheLease()).added
+            yield int(self._arrivals.counts()[rows].sum()), int(added.sum())
+
+    def _attempt(
+        self, rows: Longs, progress: Progress | None, loan: CacheLease
+    ) -> tuple[Appended, Longs]:
+        session, keys, users = self._session, self._keys, self._named(rows)
+        groups, spans = keys.groups(users), packed_spans(progress)
+        buckets = [group.bucket for group in groups]
+        after_reading = take_stamp(keys), *erasures_commands(buckets)
+        before, (stamp, *erasures) = read_short(session, keys, users, loan, *after_reading)
+        bars = Suppressions.read(session, users, groups, dict(zip(buckets, erasures, strict=True)))
+        known = Records.decode(users, before)
+        revisions = loan.revisions(users, known)
+        stamp = later_than(session, keys, stamp, int(revisions.max(initial=0)))
+        blocks, added = self._arrivals.blocks(rows, known, stamp, loan.fingerprints(users), bars)
+        writes = self._writes(groups, revisions, blocks, bars, spans)
+        if progress:  # Buckets that get nothing keep step, and may have been rewound too.
+            written = {bucket.watermarks for bucket in buckets}
+            writes += advance_commands((k for k in keys.watermarks if k not in written), spans)
+        session.send(*writes)
+        after = list(map(bytes.__add__, before, blocks))
+        appended = Appended(after, np.diff(known.offsets), added, stamp)
+        session.fence()
+        session.send(any_links_command(keys))
+        replies, self.any_links = session.receive_many(len(writes)), bool(session.receive())
+        if None in replies:
+            raise Rewound
+        return appended, np.array(placed(groups, replies[: len(groups)]), np.int64)
+
+    def _named(self, rows: Longs) -> list[str]:
+        return list(map(self._users.__getitem__, rows.tolist()))
+
+    def _writes(
+        self,
+        groups: list[Group],
+        revisions: Longs,
+        blocks: list[bytes],
+        bars: Suppressions,
+        spans: bytes,
+    ) -> list[Command]:
+        writes = []
+        for group in groups:
+            bucket, users = group.bucket, group.users
+            touched = [bucket.watermarks, bucket.erasures, *map(bucket.history.__add__, users)]
+            if self._drop_lists:
+                touched += map(bucket.list.__add__, users)
+            as_read = group.take(revisions).tobytes(), *bars.version(bucket)
+            writes.append(script(_APPEND, touched, spans, *as_read, *group.pick(blocks)))
+        return writes
+
+
+def _steps(counts: Longs) -> list[Longs]:
+    """One or more runs of users, each short enough not to hold Redis for long."""
+    step = np.cumsum(np.maximum(counts, _EVENTS_A_STEP // STEP)) // _EVENTS_A_STEP
+    return np.split(np.arange(len(counts)), np.flatnonzero(np.diff(step)) + 1)

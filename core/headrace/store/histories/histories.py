@@ -1,0 +1,194 @@
+"""Users' histories in Redis: the source of truth."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from zlib import crc32
+
+import numpy as np
+import structlog
+
+from headrace.arrays import Longs
+from headrace.data.histories import Histories
+from headrace.events.batch import Events
+from headrace.store.dead_letters import DeadLetter, DeadLetters
+from headrace.store.histories.append import Appender
+from headrace.store.histories.codec import Records, concatenated
+from headrace.store.histories.long_cache import LongCache
+from headrace.store.histories.names import read_names
+from headrace.store.histories.reading import read_short, read_whole
+from headrace.store.redis.connection import Server, Session
+from headrace.store.redis.session import STEP, scan_users
+from headrace.store.users.forget import Forgotten, forget_now
+from headrace.store.users.identify import IdentifyEvents
+from headrace.store.users.links import LinkedIds, any_links_command, find_families
+from headrace.store.users.merged import united
+from headrace.store.users.revisions import read_revisions, renew
+from headrace.store.watermarks import Progress
+
+log = structlog.get_logger()
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Some users' histories at one moment."""
+
+    users: list[str]
+    histories: Histories
+    """Long ones are abridged to what the engine reads."""
+    revisions: Longs
+    """A list made from these histories is stored only while these still hold."""
+    stamp: int
+    """The moment, in Unix microseconds by Redis's clock."""
+    joined: "Snapshot | None" = None
+    """After an append that concerns linked ids: all who need a list, each with their union."""
+    forgotten: Sequence[str] = ()
+    """After an append: the users whom it erased."""
+
+
+class StoredHistories:
+    def __init__(self, server: Server, dead_letters: DeadLetters) -> None:
+        self._server, self._keys, self._dead_letters = server, server.keys, dead_letters
+        self._long = LongCache()
+
+    def append(
+        self,
+        events: Events,
+        progress: Progress | None = None,
+        dead_letters: Sequence[DeadLetter] = (),
+    ) -> Snapshot:
+        """Stores a batch, then raises its watermarks. The caller must republish its users' lists.
+
+        Links and requests to forget are carried out, and erased events are left out.
+        Safe to redo. Raises `Rewound` if a watermark is lower than `progress` expects.
+        """
+        with self._server.session() as session:
+            logins = IdentifyEvents(session, self._keys, self._dead_letters)
+            events = logins.carry_out(events)
+            users = events.users
+            self._dead_letters.add_through(session, dead_letters)
+            with self._long.lend(users) as loan:
+                appender = Appender(session, self._keys, events, drop_lists=False)
+                appended = appender.append(np.arange(len(users)), progress, loan)
+                histories, revisions = loan.histories(users, appended.stored, appended.known)
+            own = Snapshot(users, histories, revisions, appended.stamp, forgotten=logins.forgotten)
+            if not (logins.erased or (appender.any_links and (users or logins.linked))):
+                return own
+            families, revision = renew(session, self._keys, users + logins.linked, drop_lists=False)
+            everyone = list(dict.fromkeys([*users, *families, *logins.erased]))
+            joint = dict.fromkeys(families, revision)
+            return replace(own, joined=self._join(session, own, everyone, families, joint))
+
+    def load(
+        self,
+        events: Events,
+        on_progress: Callable[[int], None] | None = None,
+        on_erased: Callable[[list[str]], None] | None = None,
+    ) -> int:
+        """Stores any number of events, in small steps, and returns how many were new.
+
+        No one republishes after a load, so the lists that it outdates are dropped.
+        `on_progress` is told how many events are done, and `on_erased` who was forgotten along
+        with a linked id.
+        """
+        done = stored = 0
+        with self._server.session() as session:
+            logins = IdentifyEvents(session, self._keys, self._dead_letters)
+            events = logins.carry_out(events)
+            appender = Appender(session, self._keys, events, drop_lists=True)
+            for read, new in appender.load():
+                done, stored = done + read, stored + new
+                if on_progress:
+                    on_progress(done)
+            if session.call(any_links_command(self._keys)):
+                renew(session, self._keys, events.users + logins.linked, drop_lists=True)
+        if on_erased:
+            on_erased(logins.erased)
+        if barred := appender.barred():
+            log.warning(
+                "some of the duplicates were left out as forgotten, purged or past retention",
+                events=barred,
+            )
+        return stored
+
+    def forget(self, user: str) -> Forgotten:
+        """Removes the user's history, list, dead letters and aliases, for good."""
+        with self._server.session() as session:
+            return forget_now(session, self._keys, self._dead_letters, user)
+
+    def read(self, users: list[str]) -> Snapshot:
+        """Each user's events together with those of their aliases. Writes nothing."""
+        with self._server.session() as session:
+            own, any_links = self._read(session, users)
+            # Revisions come before the families and the histories that they are to vouch for.
+            if not (any_links and (joint := read_revisions(session, self._keys, users))):
+                return own
+            families = find_families(session, self._keys, list(joint))
+            return self._join(session, own, users, families, joint)
+
+    def everything(self, until: int) -> tuple[Histories, dict[int, str]]:
+        """What had arrived by the stamp `until`, with users sorted by id, and the keys' text."""
+        return self.share(0, 1, until)
+
+    def share(self, index: int, count: int, until: int) -> tuple[Histories, dict[int, str]]:
+        """As `everything`, for one of `count` disjoint shares. A user's id decides their share."""
+        with self._server.session() as session:
+            users, parts = [], []
+            for some, records in self._scan(session, index, count):
+                users += some
+                parts.append(records.histories(until))
+            whole = concatenated(parts or [Records.decode([], []).histories()])
+            names = read_names(session, self._keys, users, whole.offsets, whole.item, whole.kind)
+        # Users with no events first came after the cut.
+        offsets = whole.offsets[np.diff(whole.offsets, prepend=-1) > 0]
+        return replace(whole, offsets=offsets, left_out=None), names
+
+    def events(self) -> Iterator[Events]:
+        """Every event as it was given, some users at a time."""
+        with self._server.session() as session:
+            for users, records in self._scan(session):
+                columns = records.offsets, records.item, records.kind
+                yield records.events(users, read_names(session, self._keys, users, *columns))
+
+    def _read(self, session: Session, users: list[str]) -> tuple[Snapshot, bool]:
+        """Also tells whether the store has any links."""
+        keys = self._keys
+        with self._long.lend(users) as loan:
+            stored, last = read_short(
+                session, keys, users, loan, ("TIME",), any_links_command(keys)
+            )
+            histories, revisions = loan.histories(users, stored)
+        (seconds, micros), any_links = last
+        stamp = int(seconds) * 1_000_000 + int(micros)
+        return Snapshot(users, histories, revisions, stamp), bool(any_links)
+
+    def _join(
+        self,
+        session: Session,
+        own: Snapshot,
+        users: list[str],
+        families: dict[str, LinkedIds],
+        joint: dict[str, int],
+    ) -> Snapshot:
+        """`users`, each with their family's history, or else with what `own` has of them."""
+        if not families and users == own.users:
+            return own
+        known = set(own.users)
+        again, _ = self._read(session, list({*families, *(u for u in users if u not in known)}))
+        place = {user: at for at, user in enumerate(own.users + again.users)}
+        sources = [[place[each] for each in families.get(user, (user,))] for user in users]
+        histories = united(concatenated([own.histories, again.histories]), sources)
+        plain = own.revisions.tolist() + again.revisions.tolist()
+        revisions = [joint.get(user) or plain[place[user]] for user in users]
+        return Snapshot(users, histories, np.array(revisions, np.int64), again.stamp)
+
+    def _scan(
+        self, session: Session, index: int = 0, count: int = 1
+    ) -> Iterator[tuple[list[str], Records]]:
+        found: Iterator[str] = chain.from_iterable(scan_users(session, self._keys))
+        if count > 1:
+            found = (user for user in found if crc32(user.encode()) % count == index)
+        everyone = sorted(set(found))
+        for start in range(0, len(everyone), STEP):
+            users = everyone[start : start + STEP]
+            yield users, Records.decode(users, read_whole(session, self._keys.groups(users)))

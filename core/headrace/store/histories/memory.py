@@ -1,0 +1,67 @@
+"""Histories in a dictionary, in the same bytes as in Redis."""
+
+from collections import defaultdict
+from operator import add
+
+import numpy as np
+
+from headrace.data.histories import Histories
+from headrace.events.batch import Events
+from headrace.store.histories.append import PendingBlocks
+from headrace.store.histories.codec import Records
+from headrace.store.histories.long_cache import CacheLease, LongCache
+from headrace.store.users.forget import Requests
+from headrace.store.users.suppression import ErasureRecord, Suppressions
+
+
+class MemoryHistories:
+    def __init__(self) -> None:
+        self._stored: dict[str, bytearray] = defaultdict(bytearray)
+        self._names: dict[int, str] = {}
+        self._marks: dict[str, bytes] = {}
+        self._long = LongCache()
+
+    def append(self, events: Events, now: int) -> Histories:
+        """Adds the events not yet known, as arriving at `now`. Row `u` is `events.users[u]`."""
+        events = events.without_links()  # Only a store in Redis keeps links.
+        users = events.users
+        self._forget(Requests(events), now)
+        bars = Suppressions(users, {}, list(map(self._marks.get, users)) if self._marks else ())
+        with self._long.lend(users) as loan:
+            before = self._read_short(users, loan)
+            known = Records.decode(users, before)
+            rows, long = np.arange(len(users)), loan.fingerprints(users)
+            blocks, _ = PendingBlocks(events).blocks(rows, known, now, long, bars)
+            for user, block in zip(users, blocks, strict=True):
+                self._stored[user] += block
+            self._names.update(events.names)
+            return loan.histories(users, list(map(add, before, blocks)), np.diff(known.offsets))[0]
+
+    def read(self, users: list[str]) -> Histories:
+        with self._long.lend(users) as loan:
+            return loan.histories(users, self._read_short(users, loan))[0]
+
+    def everything(self) -> tuple[Histories, dict[int, str]]:
+        """Every history in full, with users sorted by id, and the text behind every key."""
+        users = sorted(user for user, history in self._stored.items() if history)
+        stored = list(map(self._stored.__getitem__, users))
+        return Records.decode(users, stored).histories(), self._names
+
+    def _forget(self, requests: Requests, now: int) -> None:
+        for user in requests.users:
+            records = Records.decode([user], [self._stored[user]])
+            gone, marks = requests.decide(
+                [user], records, [ErasureRecord.unpack(self._marks.get(user))], now
+            )
+            if marks:
+                self._stored[user] = bytearray(records.without(gone, now)[0])
+                self._marks[user], self._long = marks[0].pack(), LongCache()
+
+    def _read_short(self, users: list[str], loan: CacheLease) -> list[bytes]:
+        stored = [
+            b"" if user in loan.held else bytes(self._stored.get(user, b"")) for user in users
+        ]
+        for at, history in loan.places(users).items():
+            stored[at] = bytes(self._stored[users[at]][history.size :])
+        loan.absorb(users, stored)
+        return stored

@@ -1,0 +1,46 @@
+"""Reading histories' bytes from Redis."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace.store.histories.codec import TRAILER
+from headrace.store.histories.long_cache import CacheLease
+from headrace.store.redis.connection import Command, Session
+from headrace.store.redis.keys import Group, KeyNames, gathered
+
+
+def read_commands(groups: Sequence[Group]) -> list[Command]:
+    return [("MGET", *map(group.bucket.history.__add__, group.users)) for group in groups]
+
+
+def read_replies(groups: Sequence[Group], replies: Sequence[list[bytes | None]]) -> list[bytes]:
+    return [history or b"" for history in gathered(groups, replies)]
+
+
+def read_whole(session: Session, groups: Sequence[Group]) -> list[bytes]:
+    return read_replies(groups, session.pipeline(*read_commands(groups)))
+
+
+def read_short(
+    session: Session, keys: KeyNames, users: list[str], loan: CacheLease, *last: Command
+) -> tuple[list[bytes], list[Any]]:
+    """Each user's bytes, and the replies to `last`. Long histories go into `loan` instead."""
+    while True:
+        held = loan.places(users)
+        groups = keys.groups([user for user in users if user not in loan.held] if held else users)
+        ends = [
+            ("GETRANGE", keys.of(users[at]).history + users[at], history.size - TRAILER, -1)
+            for at, history in held.items()
+        ]
+        replies = session.pipeline(*read_commands(groups), *ends, *last)
+        first, stop = len(groups), len(groups) + len(ends)
+        replies, tails, answers = replies[:first], replies[first:stop], replies[stop:]
+        stored, current = read_replies(groups, replies), True
+        for (at, history), tail in zip(held.items(), tails, strict=True):
+            stored.insert(at, tail[TRAILER:])
+            if not tail.startswith(history.trailer):  # Redis was rewound, or events erased.
+                del loan.held[users[at]]
+                current = False
+        if current:
+            loan.absorb(users, stored)
+            return stored, answers

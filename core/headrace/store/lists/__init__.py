@@ -1,0 +1,1 @@
+"""Stored lists, and the counts of what lists led to."""

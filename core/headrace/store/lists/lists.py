@@ -1,0 +1,149 @@
+"""Stored lists: one JSON string a user, which never replaces a newer one."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Bools, Longs
+from headrace.data.query import Lists
+from headrace.store.redis.connection import Command, Server, script
+from headrace.store.redis.keys import Group, gathered
+from headrace.store.redis.session import scan_hash, scan_users
+from headrace.store.users.revisions import drop_orphans
+
+if TYPE_CHECKING:
+    from headrace.store.histories.histories import Snapshot
+    from headrace.store.lists.encode import ListEncoder
+
+_LEAST_USERS_A_SCRIPT = 16
+"""With many buckets, runs wait for one another: a script costs as much as a few users."""
+
+# KEYS: the highest promotion that has published, the joint revisions, each user's history,
+# each user's list.
+# ARGV: the promotion, the lists' lifetime (none: only replace, and keep the old list's),
+# the revisions that were read, where in a list's key its user starts, each user's list.
+# Returns the users whose list was not stored.
+_PUBLISH = r"""#!lua
+local promotion, lifetime, revisions, users = tonumber(ARGV[1]), ARGV[2], ARGV[3], #ARGV - 4
+local KEYS, ARGV, call, sub, refused = KEYS, ARGV, redis.call, string.sub, {}
+local how, how_long = 'PX', lifetime
+if lifetime == '' then how, how_long = 'XX', 'KEEPTTL' end
+local any_linked = call('EXISTS', KEYS[2]) == 1
+local highest = tonumber(call('GET', KEYS[1]) or 0)
+if promotion > highest then call('SET', KEYS[1], ARGV[1]) end
+
+-- A newer history wins even under an older promotion: the stored list may hold a seen item.
+local function outranked(key, list)
+  local head = '^{"revision":(%d+),"promotion":(%d+)'
+  local revision, stored_promotion = string.match(call('GETRANGE', key, 0, 63), head)
+  return revision == string.match(list, head) and tonumber(stored_promotion) > promotion
+end
+
+for user = 1, users do
+  local key, list = KEYS[2 + users + user], ARGV[4 + user]
+  local joint = any_linked and call('HGET', KEYS[2], sub(key, ARGV[4]))
+  local revision = joint and struct.pack('<i8', tonumber(joint))
+    or call('GETRANGE', KEYS[2 + user], '-8', '-1')
+  -- No revision equals that of an empty history, so a forgotten user never gets a list.
+  local stored = revision == sub(revisions, 8 * user - 7, 8 * user)
+    and not (promotion < highest and outranked(key, list))
+    and call('SET', key, list, how, how_long)
+  if not stored then refused[#refused + 1] = user - 1 end
+end
+return refused
+"""
+
+
+class Published(NamedTuple):
+    payloads: list[bytes]
+    stored: Bools
+    """False where the history is empty, has moved on, or has a list from a later promotion."""
+
+
+class StoredLists:
+    def __init__(self, server: Server, ttl_days: float) -> None:
+        self._server, self._keys = server, server.keys
+        self._lifetime_ms = max(1, round(ttl_days * 86_400_000))
+
+    @cached_property
+    def _encoder(self) -> "ListEncoder":
+        # Imported on first use: it brings in numba, which a reader of lists need not wait for.
+        from headrace.store.lists.encode import ListEncoder
+
+        return ListEncoder()
+
+    def publish(
+        self,
+        snapshot: "Snapshot",
+        lists: Lists,
+        generation: int | None,
+        promotion: int,
+        ready: Iterable[slice] | None = None,
+        only_replace: bool = False,
+    ) -> Published:
+        """Stores the lists that were made from `snapshot`, except those already outdated.
+
+        `ready` gives the users in order, a run at a time, for lists that are still being made.
+        Redis stores some while the next are ranked and encoded.
+        With `only_replace`, a list needs one to replace, and expires when that one would have.
+        """
+        keys, start = self._keys, 0
+        least = _LEAST_USERS_A_SCRIPT * (len(keys.buckets) - 1)
+        sent: list[tuple[int, Group]] = []
+        lifetime: int | str = "" if only_replace else self._lifetime_ms
+        payloads: list[bytes] = []
+        stored = np.ones(len(lists), np.bool_)
+        with self._server.session() as session:
+            for part in ready or [slice(0, len(lists))]:
+                revisions = snapshot.revisions[part]
+                payloads += self._encoder.encode(lists.part(part), revisions, generation, promotion)
+                if len(payloads) < min(start + least, len(lists)):
+                    continue
+                run = slice(start, len(payloads))
+                groups = keys.groups(snapshot.users[run])
+                given = promotion, lifetime, snapshot.revisions[run], payloads[run]
+                session.send(*(_publish_command(group, *given) for group in groups))
+                sent += [(start, group) for group in groups]
+                start = run.stop
+            refused = [
+                first + group.places[at] for first, group in sent for at in session.receive()
+            ]
+            if refused:
+                stored[refused] = False
+                drop_orphans(session, keys, [snapshot.users[at] for at in refused])
+        return Published(payloads, stored)
+
+    def users(self, listed: bool = True) -> Iterator[list[str]]:
+        """Those who have a list, or else all who have a history or a link, some at a time."""
+        keys = self._keys
+        with self._server.session() as session:
+            yield from scan_users(session, keys, listed)
+            for bucket in () if listed else keys.buckets:
+                for rows in scan_hash(session, bucket.joint_revisions):
+                    linked = [user.decode() for user, _ in rows]
+                    known = session.pipeline(
+                        *(("EXISTS", bucket.history + each) for each in linked)
+                    )
+                    yield [user for user, found in zip(linked, known, strict=True) if not found]
+
+    def read(self, users: list[str]) -> list[bytes | None]:
+        if not (groups := self._keys.groups(users)):
+            return []
+        asked = (("MGET", *map(group.bucket.list.__add__, group.users)) for group in groups)
+        return gathered(groups, self._server.pipeline(*asked))
+
+
+def _publish_command(
+    group: Group, promotion: int, lifetime: int | str, revisions: Longs, payloads: list[bytes]
+) -> Command:
+    bucket, users = group.bucket, group.users
+    touched = [
+        bucket.list_promotion,
+        bucket.joint_revisions,
+        *map(bucket.history.__add__, users),
+        *map(bucket.list.__add__, users),
+    ]
+    arguments = promotion, lifetime, group.take(revisions).tobytes(), len(bucket.list) + 1
+    return script(_PUBLISH, touched, *arguments, *group.pick(payloads))

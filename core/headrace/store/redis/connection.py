@@ -1,0 +1,101 @@
+"""Sessions with Redis, and what its errors mean. No command that may have run is sent again."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from redis import exceptions
+from redis.sentinel import MasterNotFoundError
+
+from headrace.errors import HeadraceError, Outage
+from headrace.settings.connections import StoreSettings
+from headrace.store.redis.cluster import ClusterSession, Nodes
+from headrace.store.redis.keys import CLUSTER_BUCKETS, KeyNames
+from headrace.store.redis.session import Argument, Command, Session, script
+
+__all__ = ["Argument", "Command", "Server", "Session", "script"]
+
+_PASSING_ERRORS = (
+    exceptions.ConnectionError,
+    exceptions.TimeoutError,
+    exceptions.OutOfMemoryError,
+    exceptions.ReadOnlyError,
+    exceptions.MasterDownError,
+    exceptions.ClusterDownError,
+)
+_PASSING_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS")
+
+
+class Server:
+    """Connects as it is made, to learn whether Redis is a cluster."""
+
+    def __init__(self, settings: StoreSettings) -> None:
+        self._nodes, self._patience = Nodes(settings), settings.redis_timeout_seconds
+        self.address = ",".join(self._nodes.seeds)
+        try:
+            self._nodes.discover()
+        except exceptions.RedisError as error:
+            raise self._explained(error) from None
+        self.keys = KeyNames(settings.key_prefix, CLUSTER_BUCKETS if self._nodes.owners else 1)
+        """Those of a new store, until an older one is opened."""
+        self.guard: Callable[[], None] | None = None
+        """Every session calls it before it sends. It raises if the store must be left alone."""
+
+    @property
+    def epoch(self) -> str:
+        """Changes once a connection finds that Redis, or any node, restarted or failed over.
+
+        The pool reconnects silently, so this alone shows that earlier writes may be gone.
+        """
+        return self._nodes.epoch
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        nodes = self._nodes
+        try:
+            if not nodes.owners:
+                with nodes.session(self.address) as session:
+                    session.guard = self.guard
+                    yield session
+                return
+            if nodes.stale:
+                nodes.discover()
+            with ExitStack() as connections:
+                session = ClusterSession(nodes, connections, self._patience)
+                session.guard = self.guard
+                yield session
+        except exceptions.RedisError as error:
+            nodes.stale = True
+            raise self._explained(error) from None
+
+    def call(self, command: Command) -> Any:
+        return self.pipeline(command)[0]
+
+    def pipeline(self, *commands: Command) -> list[Any]:
+        with self.session() as session:
+            return session.pipeline(*commands)
+
+    def info(self, section: str) -> dict[str, dict[str, str]]:
+        """Of each master, by its address."""
+        with self.session() as session:
+            masters = session.masters().items()
+            return {address or self.address: master.info(section) for address, master in masters}
+
+    def close(self) -> None:
+        self._nodes.close()
+
+    def _explained(self, error: Exception) -> HeadraceError:
+        if isinstance(error, MasterNotFoundError):  # Its own text may hold Sentinel's password.
+            return Outage(
+                f"no Sentinel at {self.address} (redis_url) names a working master; unless a "
+                "failover is under way, check the service's name and sentinel_password"
+            )
+        if isinstance(error, exceptions.AuthenticationError):
+            return HeadraceError(
+                f"Redis at {self.address} refused the login: {error}; check redis_password"
+            )
+        if isinstance(error, _PASSING_ERRORS) or str(error).startswith(_PASSING_REPLIES):
+            return Outage(f"Redis at {self.address} (redis_url) cannot take requests: {error}")
+        # Redis repeats the arguments of a command that it does not know, a password included.
+        reason = str(error).partition(", with args")[0]
+        return HeadraceError(f"Redis at {self.address} refused a command: {reason}")

@@ -1,0 +1,98 @@
+"""From `redis_url` to a pool of connections, to a server, a cluster's node or Sentinel."""
+
+# redis-py has no types for its URL parser and its Sentinel pool.
+# mypy: allow-untyped-calls
+
+import re
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from redis import ConnectionPool
+from redis.backoff import NoBackoff
+from redis.connection import parse_url
+from redis.retry import Retry
+from redis.sentinel import Sentinel, SentinelConnectionPool
+
+from headrace.errors import HeadraceError
+from headrace.settings.connections import StoreSettings
+
+_SENTINEL_PORT = 26379
+
+
+def seed_hosts(settings: StoreSettings) -> list[str | None]:
+    """Each `host:port` of a URL that lists several nodes of a cluster, or else just None."""
+    scheme, _, rest = settings.redis_url.get_secret_value().partition("://")
+    hosts = re.split("[/?]", rest.rpartition("@")[2])[0].split(",")
+    return [*hosts] if len(hosts) > 1 and scheme in ("redis", "rediss") else [None]
+
+
+def open_pool(
+    settings: StoreSettings, greet: Callable[[Any], None], host: str | None
+) -> tuple[ConnectionPool, str]:
+    """The pool, and its address with no secret in it. `greet` sets up each new connection.
+
+    `host`, with its port, takes the place of the URL's.
+    """
+    url = settings.redis_url.get_secret_value()
+    files = {
+        "ssl_ca_certs": settings.redis_ca_file,
+        "ssl_certfile": settings.redis_cert_file,
+        "ssl_keyfile": settings.redis_key_file,
+    }
+    tls = {option: str(path) for option, path in files.items() if path}
+    if tls and not url.startswith("rediss"):
+        raise HeadraceError("a Redis certificate is set but TLS is off; start redis_url rediss://")
+    transport: dict[str, Any] = {
+        "socket_timeout": settings.redis_timeout_seconds,
+        "socket_connect_timeout": settings.redis_timeout_seconds,
+        "retry": Retry(NoBackoff(), 0),
+        "protocol": 2,
+        **tls,
+    }
+    password = settings.redis_password and settings.redis_password.get_secret_value()
+    own: dict[str, Any] = {"password": password, "redis_connect_func": greet}
+    try:
+        parts = urlsplit(url)
+        if parts.scheme != "unix" and "@" in url and "@" not in parts.netloc:
+            raise ValueError  # Part of the password would be taken for the host.
+        if parts.scheme.endswith("+sentinel"):
+            return _through_sentinel(parts, transport, own)
+        if host == "":
+            raise ValueError
+        if host:
+            login, at, _ = parts.netloc.rpartition("@")
+            url = parts._replace(netloc=login + at + host).geturl()
+        pool = ConnectionPool.from_url(url, **transport, **own)
+    except ValueError:
+        raise HeadraceError(
+            "redis_url is not of the form redis://host:port/db, rediss://host:port/db, "
+            "redis://host:port,host:port for a cluster or "
+            "redis+sentinel://host:port,host:port/service/db; "
+            "give a password with special characters as redis_password"
+        ) from None
+    place = pool.connection_kwargs
+    return pool, place.get("path") or address_of(place.get("host", ""), place.get("port", 6379))
+
+
+def address_of(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _through_sentinel(
+    url: SplitResult, transport: dict[str, Any], own: dict[str, Any]
+) -> tuple[ConnectionPool, str]:
+    login, at, hosts = url.netloc.rpartition("@")
+    service, _, database = url.path.strip("/").partition("/")
+    places = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    sentinels = [(place.hostname or "", place.port or _SENTINEL_PORT) for place in places]
+    if not (service and all(host for host, _ in sentinels)):
+        raise ValueError
+    scheme = url.scheme.removesuffix("+sentinel")
+    master = parse_url(f"{scheme}://{login}{at}/{int(database or 0)}?{url.query}")
+    master.pop("connection_class", None)
+    transport = transport | {"ssl": scheme == "rediss"}
+    asking = {name: master.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+    manager = Sentinel(sentinels, sentinel_kwargs=transport | asking)
+    pool = SentinelConnectionPool(unquote(service), manager, **transport | own | master)
+    return pool, f"{hosts}/{service}"

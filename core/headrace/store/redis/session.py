@@ -1,0 +1,133 @@
+"""Commands, and a run of them over one connection.
+
+Walking keys and fields a step at a time, in flat memory.
+
+What exists throughout is found at least once, and seldom twice, also while slots move.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from hiredis import pack_command
+
+from headrace.store.redis.keys import KeyNames
+
+Argument = str | bytes | int | float
+Command = tuple[Argument, ...]
+
+
+def script(source: str, keys: Sequence[str], *arguments: Argument) -> Command:
+    """Sends the source itself, which costs microseconds and needs no script cache."""
+    return ("EVAL", source, len(keys), *keys, *arguments)
+
+
+class Session:
+    """Calls over one unbroken connection: Redis cannot restart between two of them unnoticed.
+
+    Only commands whose keys share a tag are sure to run in order; `fence` orders the others.
+    """
+
+    guard: Callable[[], None] | None = None
+
+    def __init__(self, connection: Any) -> None:
+        self._connection = connection
+        self._posted = 0
+
+    def call(self, command: Command) -> Any:
+        return self.pipeline(command)[0]
+
+    def pipeline(self, *commands: Command) -> list[Any]:
+        self.send(*commands)
+        return [self.receive() for _ in commands]
+
+    def send(self, *commands: Command) -> None:
+        """Redis works on them while the caller goes on. Each needs its `receive`, in order."""
+        if self.guard:
+            self.guard()
+        if commands:
+            # redis-py's own packing runs Python for every argument.
+            packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]
+            self._connection.send_packed_command([b"".join(packed)])
+
+    def post(self, *commands: Command) -> None:
+        """Sends commands whose replies matter only if they are errors: `receive` raises those.
+
+        No other reply may be awaited.
+        """
+        self.send(*commands)
+        self._posted += len(commands)
+
+    def receive(self) -> Any:
+        while self._posted:
+            self._posted -= 1
+            self._connection.read_response()
+        return self._connection.read_response()
+
+    def receive_many(self, count: int) -> list[Any]:
+        return [self.receive() for _ in range(count)]
+
+    def fence(self) -> None:
+        """What is sent from now on runs after all that was sent before."""
+
+    def node(self, key: str) -> str | None:
+        """The cluster node that last ran a script with this key's tag, or is about to."""
+        return None
+
+    def info(self, section: str = "default") -> dict[str, str]:
+        """Hosted Redis services allow `INFO` where they forbid `CONFIG GET`."""
+        lines = self.call(("INFO", section)).decode().splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+    def masters(self) -> dict[str | None, "Session"]:
+        """A session with each, by its address in a cluster. No reply may be awaited."""
+        return {None: self}
+
+
+STEP = 1000
+"""How many keys or fields a bulk command takes, so that others never wait long for Redis."""
+
+# A cluster runs a script only on a node that holds the whole of its slot.
+_WHOLE_SLOT = "#!lua flags=no-writes\nreturn redis.call(unpack(ARGV))"
+
+
+def scan_keys(session: Session, *prefixes: str) -> Iterator[list[bytes]]:
+    """Each prefix includes its tag."""
+    for prefix in prefixes:
+        yield from _scan(session, prefix, ("SCAN",), ("MATCH", prefix + "*"), 1)
+
+
+def scan_users(session: Session, keys: KeyNames, listed: bool = False) -> Iterator[list[str]]:
+    """Those who have a history, or else a list. Each page is of one bucket."""
+    for bucket in keys.buckets:
+        prefix = bucket.list if listed else bucket.history
+        for page in scan_keys(session, prefix):
+            yield [key[len(prefix) :].decode() for key in dict.fromkeys(page)]
+
+
+def scan_hash(session: Session, *keys: str) -> Iterator[list[tuple[bytes, bytes]]]:
+    for key in keys:
+        for flat in _scan(session, key, ("HSCAN", key), (), 2):
+            yield list(zip(flat[::2], flat[1::2], strict=True))
+
+
+def _scan(
+    session: Session, key: str, head: tuple[Argument, ...], tail: tuple[Argument, ...], width: int
+) -> Iterator[list[bytes]]:
+    """A cursor means nothing on another node, so each node that the slot visits has its own."""
+    cursors: dict[str | None, bytes] = {}
+    given: set[bytes] = set()  # Of one bucket, and only on a cluster.
+    while True:
+        node = session.node(key)
+        command = (*head, cursors.get(node, 0), *tail, "COUNT", STEP)
+        cursor, found = session.call(script(_WHOLE_SLOT, [key], *command) if node else command)
+        if session.node(key) != node:
+            continue
+        cursors[node] = cursor
+        if node:
+            new = [at for at in range(0, len(found), width) if found[at] not in given]
+            given.update(found[::width])
+            found = [part for at in new for part in found[at : at + width]]
+        if found:
+            yield found
+        if cursor == b"0":
+            return

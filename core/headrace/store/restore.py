@@ -1,0 +1,187 @@
+"""Filling an empty store from a backup file."""
+
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from headrace.data.catalog import Listing
+from headrace.errors import HeadraceError
+from headrace.settings.connections import StoreSettings
+from headrace.store.backup import Archive
+from headrace.store.catalog import StoredCatalog
+from headrace.store.dead_letters import DeadLetter, DeadLetters
+from headrace.store.histories.names import name_commands
+from headrace.store.redis.connection import Command, Server, Session, script
+from headrace.store.redis.guard import RESTORING, check_server, store_format
+from headrace.store.redis.session import scan_keys
+from headrace.store.users.forget import RESTORED
+from headrace.store.users.links import link_command
+from headrace.store.users.revisions import renew
+from headrace.store.users.suppression import (
+    ALWAYS,
+    ErasureRecord,
+    Suppressions,
+    bucket_number,
+    read_erasures,
+    read_marks,
+)
+
+if TYPE_CHECKING:
+    from headrace.store.histories.codec import Records
+
+_Fields = list[tuple[bytes, bytes]]
+_Letters = list[tuple[DeadLetter, int]]
+_Links = list[tuple[str, str, int]]
+_Histories = list[tuple[str, bytes]]
+
+_SWAP = """#!lua flags=allow-oom
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return false end
+return redis.call('SET', KEYS[1], ARGV[2])
+"""
+
+
+def restore(settings: StoreSettings, path: Path) -> Counter[str]:
+    """Until it ends the store cannot be opened, and another restore starts it afresh."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise HeadraceError(f"{path} cannot be read: {error.strerror}") from None
+    with file, closing(Server(settings)) as server:
+        archive = Archive(file)
+        check_server(server)
+        with server.session() as session:
+            letters = DeadLetters(server, settings.dead_letter_megabytes)
+            return _Restore(server, session, letters).run(archive)
+
+
+class _Restore:
+    def __init__(self, server: Server, session: Session, dead_letters: DeadLetters) -> None:
+        self._server, self._keys, self._session = server, server.keys, session
+        self._dead_letters = dead_letters
+        self._claim = RESTORING + secrets.token_hex(8).encode()
+        self._names: dict[int, bytes] = {}
+        """Held back until histories show which buckets need them."""
+
+    def run(self, archive: Archive) -> Counter[str]:
+        keys = self._keys
+        # Marks go in first, since they apply to the rest, and positions last.
+        writers: dict[str, tuple[Any, Callable[[Any], object]]] = {
+            "clock": (_Fields, self._put_clock),
+            "erasures": (_Fields, partial(self._put_fields, [b.erasures for b in keys.buckets])),
+            "marks": (_Fields, self._put_marks),
+            "names": (_Fields, self._put_names),
+            "histories": (_Histories, self._put_histories),
+            "aliases": (_Links, self._put_links),
+            "catalog": (list[Listing], StoredCatalog(self._server).write),
+            "outcomes": (_Fields, partial(self._put_fields, [keys.outcomes])),
+            "dead-letters": (_Letters, self._put_letters),
+            "positions": (_Fields, partial(self._put_fields, keys.watermarks)),
+        }
+        if unknown := sorted(archive.places.keys() - writers.keys()):
+            raise HeadraceError(
+                f"the backup holds {', '.join(unknown)}, which this Headrace does not know; "
+                "restore it with the Headrace that wrote it, or a later one"
+            )
+        self._begin()
+        counts: Counter[str] = Counter()
+        for kind, (shape, write) in writers.items():
+            for rows in filter(None, archive.sections(kind, shape)):
+                self._swap_format(self._claim, self._claim)
+                write(rows)
+                counts[kind] += len(rows)
+        self._swap_format(self._claim, store_format(len(keys.buckets)))
+        return counts
+
+    def _begin(self) -> None:
+        session, keys = self._session, self._keys
+        found = session.call(("GET", keys.format)) or b""
+        # What a running API, or a refit that found nothing, leaves in a store that has no data.
+        idle = keys.format, keys.state, keys.outcomes, keys.monitoring
+        held = chain.from_iterable(scan_keys(session, *keys.stems))
+        traces = tuple(map(str.encode, idle))
+        if not found.startswith(RESTORING) and not all(key.startswith(traces) for key in held):
+            raise HeadraceError(
+                f"the store at {keys.format} in Redis at {self._server.address} is not empty; "
+                "restore into another Redis or key_prefix, before any worker starts on it"
+            )
+        self._swap_format(found, self._claim)
+        for page in scan_keys(session, *keys.stems):
+            if left_over := [key for key in page if key != keys.format.encode()]:
+                session.call(("UNLINK", *left_over))
+
+    def _swap_format(self, old: bytes, new: bytes) -> None:
+        if not self._session.call(script(_SWAP, [self._keys.format], old, new)):
+            raise HeadraceError("another process has taken the store over, so this restore stops")
+
+    def _put_fields(self, keys: Sequence[str], rows: _Fields) -> None:
+        commands: list[Command] = [("HSET", key, *chain.from_iterable(rows)) for key in keys]
+        self._session.pipeline(*commands)
+
+    def _put_clock(self, rows: _Fields) -> None:
+        self._put_fields([self._keys.state], [*rows, (RESTORED, dict(rows)[b"stamp"])])
+
+    def _put_marks(self, rows: _Fields) -> None:
+        buckets, shares = self._keys.buckets, defaultdict(list)
+        for row in rows:
+            shares[bucket_number(row[0], len(buckets))].append(row)
+        for number, share in shares.items():
+            self._put_fields([buckets[number].marks], share)
+
+    def _put_names(self, rows: _Fields) -> None:
+        if len(buckets := self._keys.buckets) == 1:
+            self._put_fields([buckets[0].names], rows)
+        else:
+            self._names.update((int(key), text) for key, text in rows)
+
+    def _put_letters(self, rows: _Letters) -> None:
+        letters, arrivals = zip(*rows, strict=True)
+        self._dead_letters.add_through(self._session, letters, arrivals)
+
+    def _put_links(self, rows: _Links) -> None:
+        """Less those with an end that was forgotten after the backup read them."""
+        session, keys = self._session, self._keys
+        ends = [user for row in rows for user in row[:2]]
+        marks = zip(
+            ends, map(ErasureRecord.unpack, read_marks(session, keys.groups(ends))), strict=True
+        )
+        erased = {user: mark.revision for user, mark in marks if mark.cutoff != ALWAYS}
+        kept = [pair for *pair, read in rows if all(erased.get(end, 0) < read for end in pair)]
+        if kept:
+            session.pipeline(*(link_command(keys, *pair) for pair in kept))
+            renew(session, keys, [alias for alias, _ in kept], drop_lists=True)
+
+    def _put_histories(self, rows: _Histories) -> None:
+        session, keys = self._session, self._keys
+        users, stored = [user for user, _ in rows], [history for _, history in rows]
+        groups = keys.groups(users)
+        bars = Suppressions.read(
+            session, users, groups, read_erasures(session, [g.bucket for g in groups])
+        )
+        if bars.marks or self._names:
+            from headrace.store.histories.codec import Records  # Here, since it brings in numba.
+
+            records = Records.decode(users, stored)
+            columns = records.owners(), records.item, records.kind
+            session.pipeline(*name_commands(keys, self._names, users, *columns))
+            if bars.marks:
+                stored = _without_erased(records, stored, bars)
+        commands: list[Command] = []
+        for group in groups:
+            own = zip(group.users, group.pick(stored), strict=True)
+            pairs: list[Command] = [(group.bucket.history + u, kept) for u, kept in own if kept]
+            if pairs:
+                commands.append(("MSET", *chain.from_iterable(pairs)))
+        session.pipeline(*commands)
+
+
+def _without_erased(records: "Records", stored: list[bytes], bars: Suppressions) -> list[bytes]:
+    """A user may have been forgotten after the backup read their history."""
+    gone = bars.removed(records.fingerprint, records.owners())
+    erased = set(records.owners()[gone].tolist())
+    rests = records.without(gone, bars.last_erasure()) if erased else stored
+    return [rests[at] if at in erased else history for at, history in enumerate(stored)]

@@ -1,0 +1,1 @@
+"""Aliases, and the erasure of users and events."""

@@ -1,0 +1,160 @@
+"""Erasing a user, at the operator's command or at an event's.
+
+A receipt for each request to forget, kept for a while beside the links that it ended.
+
+A cluster can lose one bucket's share of an erasure, or the links' share, and keep the rest. When
+the request is read again, its receipt names the ids to erase, or by its absence shows that the
+links are back. A store of one bucket goes back as a whole, and keeps none.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from hashlib import shake_256
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from headrace.arrays import Keys, Longs
+from headrace.events.batch import FORGET, Events
+from headrace.store.dead_letters import DeadLetters
+from headrace.store.histories.codec import Records
+from headrace.store.redis.connection import Session, script
+from headrace.store.redis.keys import KeyNames
+from headrace.store.redis.session import STEP
+from headrace.store.users.aliases import dissolve
+from headrace.store.users.links import find_families
+from headrace.store.users.rewrite import Decision, rewrite
+from headrace.store.users.suppression import ErasureRecord, forgotten, latest, sent_times
+
+
+class Forgotten(NamedTuple):
+    events: int
+    dead_letters: int
+    aliases: tuple[str, ...] = ()
+    """The other ids that were erased."""
+
+
+def forget_now(session: Session, keys: KeyNames, dead_letters: DeadLetters, user: str) -> Forgotten:
+    """Also erases every id that is linked with `user`. The links go last, for a second try."""
+
+    def everything(
+        users: list[str], records: Records, marks: list[ErasureRecord], stamp: int
+    ) -> Decision:
+        shares = np.split(records.fingerprint, records.offsets[1:-1])
+        noted = map(ErasureRecord.noting, marks, users, shares)
+        changed = {at: mark._replace(cutoff=stamp, asked=stamp) for at, mark in enumerate(noted)}
+        return Decision(np.ones(len(records.item), np.bool_), changed)
+
+    events, erased, pending = 0, list[str](), [user]
+    while pending:  # Until no link was made meanwhile.
+        events += sum(rewrite(session, keys, pending, everything).values())
+        erased += pending
+        pending = [other for other in find_families(session, keys, [user]) if other not in erased]
+    letters = dead_letters.drop_forgotten(session, erased)
+    if len(erased) > 1:
+        dissolve(session, keys, erased)
+    return Forgotten(events, letters, tuple(erased[1:]))
+
+
+class Requests:
+    """The events of a batch that ask for their users to be forgotten."""
+
+    def __init__(self, events: Events, rows: Mapping[str, int] | None = None) -> None:
+        """With `rows`, these users alone ask, each by the request in that row."""
+        self._events = events
+        self._rows: dict[str, list[int]] = defaultdict(list)
+        """Every row of each user who asks."""
+        if rows is not None:
+            for user, request in rows.items():
+                own = events.user == (events.users.index(user) if user in events.users else -1)
+                own &= events.item != FORGET
+                self._rows[user] = sorted([*np.flatnonzero(own).tolist(), request])
+        elif len(asking := events.user[events.item == FORGET]):
+            for row in np.flatnonzero(np.isin(events.user, asking)).tolist():
+                self._rows[events.users[events.user[row]]].append(row)
+        self.users = list(self._rows)
+
+    def carry_out(self, session: Session, keys: KeyNames, dead_letters: DeadLetters) -> list[str]:
+        """Before the append: the marks then keep out the batch's own earlier events.
+
+        Returns the users whose request was new.
+        """
+        erased: list[str] = []
+        for start in range(0, len(self.users), STEP):
+            erased += rewrite(session, keys, self.users[start : start + STEP], self.decide)
+        if self.users:  # Also for a request that was seen before: a crash may have come between.
+            dead_letters.drop_forgotten(session, self.users)
+        return erased
+
+    def is_new(self, user: str, mark: ErasureRecord, now: int) -> bool:
+        return self._marked(user, np.array(self._rows[user]), mark, now) is not mark
+
+    def decide(
+        self, users: list[str], records: Records, marks: list[ErasureRecord], now: int
+    ) -> Decision:
+        gone, changed = np.zeros(len(records.item), np.bool_), {}
+        for at, user in enumerate(users):
+            own = slice(*records.offsets[at : at + 2])
+            mark = self._marked(user, np.array(self._rows[user]), marks[at], now)
+            if mark is not marks[at]:
+                time = records.time[own]
+                gone[own] = (time <= latest(mark.cutoff)) | (time > records.stamp[own])
+                changed[at] = mark.noting(user, records.fingerprint[own][gone[own]])
+        return Decision(gone, changed)
+
+    def _marked(self, user: str, rows: Longs, mark: ErasureRecord, now: int) -> ErasureRecord:
+        """`mark` after the user's requests; the same object if it has seen them all before."""
+        time, fingerprint = self._events.time[rows], self._events.fingerprint[rows]
+        sent = np.minimum(sent_times(self._events, rows, now), now)
+        for at in np.flatnonzero(self._events.item[rows] == FORGET).tolist():
+            this, so_far = slice(at, at + 1), slice(at + 1)
+            if mark.holds(user, fingerprint[this])[0]:
+                continue
+            if forgotten(time[this], sent[this], mark.cutoff, mark.asked)[0]:
+                continue
+            cutoff = max(mark.cutoff, int(min(time[at], sent[at])))
+            earlier = (time <= latest(cutoff)) | ((time > sent) & (sent <= sent[at]))
+            earlier[at] = True
+            mark = mark.noting(user, fingerprint[so_far][earlier[so_far]])
+            mark = mark._replace(cutoff=cutoff, asked=max(mark.asked, int(sent[at])))
+        return mark
+
+
+KEPT_SECONDS = 7 * 86_400
+RESTORED = b"restored"
+"""In the state, the last stamp of the backup that the store came from. Backups have no receipts."""
+
+_KEEP = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])"
+_NAME_BYTES = 16
+
+
+class ForgetRecord:
+    """Its key and its content say nothing to one who lacks the id of the user who asked."""
+
+    def __init__(self, session: Session, keys: KeyNames, user: str, fingerprint: Keys) -> None:
+        self._session, self._keys = session, keys
+        self._user, self._fingerprint = user, fingerprint
+        self._secret = shake_256(fingerprint.tobytes() + user.encode())
+        self._key = keys.receipt + self._secret.hexdigest(_NAME_BYTES)
+
+    def read(self) -> list[str] | None:
+        """The other ids that the request erased."""
+        found = self._session.call(("GET", self._key))
+        return msgspec.msgpack.decode(self._veiled(found), type=list[str]) if found else None
+
+    def write(self, others: Sequence[str]) -> None:
+        content = self._veiled(msgspec.msgpack.encode(others))
+        self._session.call(script(_KEEP, [self._key], content, KEPT_SECONDS))
+
+    def is_lost(self, mark: ErasureRecord, dated: int, now: int) -> bool:
+        """For one that is absent: whether the asker's mark shows that it should be there."""
+        if not mark.holds(self._user, self._fingerprint)[0]:
+            return False
+        restored = int(self._session.call(("HGET", self._keys.state, RESTORED)) or 0)
+        is_recent = min(dated, mark.asked) > now - KEPT_SECONDS * 1_000_000
+        return is_recent and mark.revision > restored
+
+    def _veiled(self, content: bytes) -> bytes:
+        stream = self._secret.digest(_NAME_BYTES + len(content))[_NAME_BYTES:]
+        return bytes(map(int.__xor__, content, stream))

@@ -1,0 +1,62 @@
+"""Tells running engines, on the trail, how many people each item lost when events were removed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from headrace.arrays import Bools, owners
+from headrace.data.damping import Contacts
+from headrace.data.histories import Histories
+from headrace.data.updates import Purged, Updates, blank_columns, build_updates
+from headrace.data.weights import type_weights
+from headrace.settings import Settings
+from headrace.store.generations.trail import Trail
+from headrace.store.histories.codec import Records
+from headrace.store.histories.dedupe import in_time_order
+from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.connection import Server
+from headrace.store.users.rewrite import Decide, Decision
+from headrace.store.users.suppression import NEVER, ErasureRecord
+
+_ROWS_AN_ENTRY = 100_000
+_NOBODY = Purged(np.zeros(0, np.uint64), np.zeros(0, np.int64))
+
+
+@contextmanager
+def telling_engines(server: Server, settings: Settings, decide: Decide) -> Iterator[Decide]:
+    """Gives `decide`, noting what it removes. Engines are told at the end, even after a failure."""
+    lost: dict[str, Purged] = {}  # By user, since one whose history changes is decided again.
+
+    def noting(
+        users: list[str], records: Records, marks: list[ErasureRecord], stamp: int
+    ) -> Decision:
+        decision = decide(users, records, marks, stamp)
+        if decision.gone.any():
+            lost.update((users[at], own) for at, own in _lost(records, decision.gone, settings))
+        return decision
+
+    try:
+        yield noting
+    finally:
+        trail = Trail(server, settings.trail_megabytes)
+        items, times = map(np.concatenate, zip(_NOBODY, *lost.values(), strict=True))
+        for start in range(0, len(items), _ROWS_AN_ENTRY):
+            part = Purged(*(column[start : start + _ROWS_AN_ENTRY] for column in (items, times)))
+            updates = Updates(blank_columns(0), {}, purged=part)
+            trail.add(server.call(erasure_stamp(server.keys)), updates.pack(), even_if_full=True)
+
+
+def _lost(records: Records, gone: Bools, settings: Settings) -> Iterator[tuple[int, Purged]]:
+    """By user, the removed events that would be first contacts beside the events that stay."""
+    time, known = np.minimum(records.time, records.stamp), np.full(len(records.offsets) - 1, NEVER)
+    offsets, rows, _ = in_time_order(records.offsets, time, records.stamp, NEVER, known)
+    item, kind, value = records.item[rows], records.kind[rows], records.value[rows]
+    time, gone = time[rows], gone[rows]
+    contacts = Contacts.of(Histories(offsets, item, kind, time, value, gone), ~gone, settings)
+    weights = type_weights(kind, settings)
+    events = np.flatnonzero(gone & (weights > 0))
+    events = events[build_updates(events, contacts, weights).first]
+    users, starts = np.unique(owners(offsets)[events], return_index=True)
+    for user, own in zip(users.tolist(), np.split(events, starts)[1:], strict=True):
+        yield user, Purged(item[own], time[own])

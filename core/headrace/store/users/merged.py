@@ -1,0 +1,25 @@
+"""The histories of linked ids, read as one."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from headrace.arrays import rows_between
+from headrace.data.histories import Histories
+from headrace.store.histories.codec import EVENT_COLUMNS
+
+
+def united(histories: Histories, sources: Sequence[Sequence[int]]) -> Histories:
+    """A history for each entry of `sources`: the events of the users there, in time order."""
+    picked = np.array([user for users in sources for user in users], np.int64)
+    sizes = np.array(list(map(len, sources)), np.int64)
+    bounds = np.concatenate(([0], sizes.cumsum()))
+    rows, starts = rows_between(histories.offsets[picked], histories.offsets[picked + 1])
+    offsets = starts[bounds]
+    for at in np.flatnonzero(sizes > 1).tolist():
+        own = rows[offsets[at] : offsets[at + 1]]
+        own[:] = own[np.argsort(histories.time[own], kind="stable")]
+    left_out = np.diff(np.concatenate(([0], histories.omitted()[picked].cumsum()))[bounds])
+    columns = {name: getattr(histories, name)[rows] for name in EVENT_COLUMNS}
+    return replace(histories, offsets=offsets, left_out=left_out, **columns)

@@ -1,0 +1,137 @@
+"""Removing events from every history: by a purge's filter, or for their age."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+import numpy as np
+import structlog
+
+from headrace.arrays import Bools
+from headrace.settings import Settings
+from headrace.store.histories.codec import Records
+from headrace.store.histories.reading import read_whole
+from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.connection import Server, Session, script
+from headrace.store.redis.session import STEP, scan_users
+from headrace.store.users.lost_people import telling_engines
+from headrace.store.users.revisions import renew
+from headrace.store.users.rewrite import Decision, rewrite
+from headrace.store.users.suppression import HORIZON, PURGE, ErasureRecord, Filter, note_command
+
+_RAISE = """#!lua flags=allow-oom
+local known = redis.call('HGET', KEYS[1], ARGV[1])
+if not known or tonumber(known) < tonumber(ARGV[2]) then
+  redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+end
+"""
+
+
+def purge(
+    server: Server,
+    settings: Settings,
+    wanted: Filter,
+    users: Sequence[str] = (),
+    dry_run: bool = False,
+) -> Iterator[dict[str, int]]:
+    """Yields, step by step, how many events each user lost whose list is dropped.
+
+    Only `users` are read, if given.
+    """
+
+    def decide(users: list[str], records: Records, marks: list[ErasureRecord], _: int) -> Decision:
+        gone = _matching(wanted, users, records)
+        return Decision(gone, _noted(users, records, marks, gone))
+
+    keys = server.keys
+    with telling_engines(server, settings, decide) as noting, server.session() as session:
+        if not dry_run:
+            # First, so that no worker adds such an event behind the scan's back.
+            field = PURGE + b"%d" % session.call(erasure_stamp(keys))
+            packed = msgspec.msgpack.encode(wanted)
+            session.pipeline(*(note_command(bucket, field, packed) for bucket in keys.buckets))
+        for some in _steps(server, session, users):
+            if not dry_run:
+                lost = rewrite(session, keys, some, noting)
+                families, _ = renew(session, keys, list(lost), drop_lists=True)
+                yield dict.fromkeys(families, 0) | lost
+                continue
+            records = Records.decode(some, read_whole(session, keys.groups(some)))
+            counts = np.bincount(records.owners()[_matching(wanted, some, records)]).tolist()
+            yield {user: count for user, count in zip(some, counts, strict=False) if count}
+
+
+def expire(server: Server, days: float) -> int:
+    """Removes the events that are older than `days`, and returns how many."""
+
+    def decide(users: list[str], records: Records, marks: list[ErasureRecord], _: int) -> Decision:
+        gone = np.minimum(records.time, records.stamp) < horizon
+        # The horizon keeps the others out, so they need leave nothing behind.
+        return Decision(gone, _noted(users, records, marks, gone & (records.time >= horizon)))
+
+    keys = server.keys
+    with server.session() as session:
+        horizon = session.call(erasure_stamp(keys)) - round(days * 86_400e6)
+        session.pipeline(*(script(_RAISE, [b.erasures], HORIZON, horizon) for b in keys.buckets))
+        return sum(
+            sum(rewrite(session, keys, users, decide, keep_lists=True).values())
+            for users in scan_users(session, keys)
+        )
+
+
+def _steps(server: Server, session: Session, users: Sequence[str]) -> Iterator[list[str]]:
+    if not users:
+        yield from scan_users(session, server.keys)
+    distinct = list(dict.fromkeys(users))
+    for start in range(0, len(distinct), STEP):
+        yield distinct[start : start + STEP]
+
+
+def _matching(wanted: Filter, users: list[str], records: Records) -> Bools:
+    return wanted.matches(users, records.owners(), records.item, records.kind, records.time)
+
+
+def _noted(
+    users: list[str], records: Records, marks: list[ErasureRecord], rows: Bools
+) -> dict[int, ErasureRecord]:
+    """The marks of the users who have some of `rows`, with those records' fingerprints added."""
+    places, starts = np.unique(records.owners()[rows], return_index=True)
+    shares = np.split(records.fingerprint[rows], starts)[1:]
+    return {
+        at: marks[at].noting(users[at], share)
+        for at, share in zip(places.tolist(), shares, strict=True)
+    }
+
+
+log = structlog.get_logger()
+
+_FORCED = "forced_retention_days"
+"""In the state. A retention of under two days may remove most of the store every night."""
+
+
+def apply_retention(server: Server, days: float, force: bool) -> str | None:
+    """Removes the events that are older than `days`, or else returns why it has not."""
+    if force or days < float(server.call(("HGET", server.keys.state, _FORCED)) or "inf"):
+        old, total = _count(server, days)
+        if not total:
+            return None  # The horizon would bar the first import.
+        if old > total / 2 and not force:
+            return (
+                f"retention_days = {days:g} would remove {old:,} of the {total:,} events for good, "
+                "so none was removed; check it. `refit --force` removes them"
+            )
+        if total > old > total / 2:
+            server.call(("HSET", server.keys.state, _FORCED, days))
+    log.info("retention applied", days=days, removed=expire(server, days))
+    return None
+
+
+def _count(server: Server, days: float) -> tuple[int, int]:
+    """How many events are older than `days`, and how many there are."""
+    old = total = 0
+    with server.session() as session:
+        horizon = (int(session.call(("TIME",))[0]) - days * 86_400) * 1e6
+        for users in scan_users(session, server.keys):
+            records = Records.decode(users, read_whole(session, server.keys.groups(users)))
+            old += int(np.count_nonzero(np.minimum(records.time, records.stamp) < horizon))
+            total += len(records.time)
+    return old, total

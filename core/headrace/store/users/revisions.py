@@ -1,0 +1,83 @@
+"""The revision of a linked id, which stands for the histories of its whole family.
+
+Those histories may lie in different buckets, where no one script could check them all. So whoever
+changes one, or a link, afterwards raises each member's revision in that member's own bucket.
+"""
+
+from collections.abc import Sequence
+
+from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.connection import Session, script
+from headrace.store.redis.keys import KeyNames, gathered
+from headrace.store.redis.session import STEP
+from headrace.store.users.links import LinkedIds, find_families
+
+# KEYS: the joint revisions, each user's list.
+# ARGV: the revision (0: the users are linked no more), whether to drop lists, each user.
+_RAISE = """#!lua flags=allow-oom
+local revision = tonumber(ARGV[1])
+for at = 2, #KEYS do
+  local user = ARGV[at + 1]
+  if revision == 0 then
+    redis.call('HDEL', KEYS[1], user)
+  elseif tonumber(redis.call('HGET', KEYS[1], user) or 0) < revision then
+    redis.call('HSET', KEYS[1], user, ARGV[1])
+  end
+  if ARGV[2] == '1' then redis.call('DEL', KEYS[at]) end
+end
+"""
+
+
+def renew(
+    session: Session, keys: KeyNames, users: Sequence[str], drop_lists: bool
+) -> tuple[dict[str, LinkedIds], int]:
+    """Returns the users' families, and the revision of what is read of them from now on.
+
+    Unless their lists are dropped, the caller must publish one for every member.
+    """
+    raised: dict[str, LinkedIds] = {}
+    revision, asked = 0, list(users)
+    while True:
+        # Taken first, so that a link which the look-up misses gets a later one.
+        stamp = session.call(erasure_stamp(keys))
+        families = find_families(session, keys, asked)
+        if families == raised:
+            return families, revision
+        part(session, keys, [user for user in raised if user not in families])
+        _raise(session, keys, list(families), stamp, drop_lists or bool(raised))
+        raised, revision, asked = families, stamp, list(families)
+
+
+def part(session: Session, keys: KeyNames, users: Sequence[str]) -> None:
+    """Drops the users' lists. From here on, each goes by the revision of its own history."""
+    _raise(session, keys, users, 0, drop_lists=True)
+
+
+def drop_orphans(session: Session, keys: KeyNames, users: Sequence[str]) -> None:
+    """Removes revisions whose links are gone, which would refuse their users' lists for ever.
+
+    A cluster leaves such revisions when the links, or one bucket, go back alone.
+    """
+    if joint := list(read_revisions(session, keys, users)):
+        families = find_families(session, keys, joint)
+        if orphans := [user for user in joint if user not in families]:
+            part(session, keys, orphans)
+            renew(session, keys, orphans, drop_lists=True)  # One may have been linked meanwhile.
+
+
+def read_revisions(session: Session, keys: KeyNames, users: Sequence[str]) -> dict[str, int]:
+    groups = keys.groups(users)
+    asked = (("HMGET", group.bucket.joint_revisions, *group.users) for group in groups)
+    found = gathered(groups, session.pipeline(*asked))
+    return {user: int(revision) for user, revision in zip(users, found, strict=True) if revision}
+
+
+def _raise(
+    session: Session, keys: KeyNames, users: Sequence[str], revision: int, drop_lists: bool
+) -> None:
+    for start in range(0, len(users), STEP):
+        commands = []
+        for bucket, some, _ in keys.groups(users[start : start + STEP]):
+            touched = [bucket.joint_revisions, *map(bucket.list.__add__, some)]
+            commands.append(script(_RAISE, touched, revision, int(drop_lists), *some))
+        session.pipeline(*commands)

@@ -1,0 +1,94 @@
+"""Taking records out of histories, safely beside workers that add to them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import Bools
+from headrace.store.histories.codec import Records
+from headrace.store.histories.reading import read_whole
+from headrace.store.redis.clock import erasure_stamp, later_than
+from headrace.store.redis.connection import Argument, Session, script
+from headrace.store.redis.keys import KeyNames, placed
+from headrace.store.users.suppression import ErasureRecord, pseudonym, read_marks
+
+# KEYS: the erasures, the marks, the joint revisions, then each user's history and list.
+# ARGV: the stamp, whether to keep lists, then for each user: the id, the revisions of the history
+# and of the mark as they were read, the new history, the mark's field and the new mark, if any.
+# Returns the users whose history or mark changed meanwhile.
+_REWRITE = r"""#!lua flags=allow-oom
+local call, sub, none, lost = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {}
+local function head(revision) return string.format('{"revision":%.0f,', revision) end
+for user = 0, (#KEYS - 5) / 2 do
+  local history, list = KEYS[4 + 2 * user], KEYS[5 + 2 * user]
+  local id, revisions, rest, field, mark = unpack(ARGV, 3 + 5 * user, 7 + 5 * user)
+  local revision = call('GETRANGE', history, -8, -1)
+  if revision == '' then revision = none end
+  if revision .. sub(call('HGET', KEYS[2], field) or none, 1, 8) ~= revisions then
+    lost[#lost + 1] = user
+  else
+    if mark ~= '' then call('HSET', KEYS[2], field, mark) end
+    if rest == '' then call('DEL', history) else call('SET', history, rest) end
+    local old = head(struct.unpack('<i8', revision))
+    local kept = ARGV[2] == '1' and rest ~= '' and call('GET', list)
+    if kept and sub(kept, 1, #old) == old then
+      call('SET', list, head(tonumber(ARGV[1])) .. sub(kept, #old + 1), 'KEEPTTL')
+    elseif not (kept and call('HEXISTS', KEYS[3], id) == 1) then
+      call('DEL', list)
+    end
+  end
+end
+call('HSET', KEYS[1], 'last', ARGV[1])
+return lost
+"""
+
+
+class Decision(NamedTuple):
+    gone: Bools
+    """By record."""
+    marks: dict[int, ErasureRecord]
+    """Those that change, by the user's place."""
+
+
+Decide = Callable[[list[str], Records, list[ErasureRecord], int], Decision]
+"""Is given users, their records, their marks and the present stamp."""
+
+
+def rewrite(
+    session: Session, keys: KeyNames, users: list[str], decide: Decide, keep_lists: bool = False
+) -> dict[str, int]:
+    """Returns how many records each changed user lost. Their lists are dropped.
+
+    With `keep_lists`, a list that was current stays, and takes the history's new revision.
+    """
+    removed: dict[str, int] = {}
+    while users:
+        groups = keys.groups(users)
+        records = Records.decode(users, read_whole(session, groups))
+        marks, revisions = (
+            list(map(ErasureRecord.unpack, read_marks(session, groups))),
+            records.revisions(),
+        )
+        stamp = later_than(session, keys, session.call(erasure_stamp(keys)), int(revisions.max()))
+        gone, new_marks = decide(users, records, marks, stamp)
+        counts = np.bincount(records.owners()[gone], minlength=len(users))
+        changed = sorted({*np.flatnonzero(counts).tolist(), *new_marks})
+        if not changed:
+            break
+        rests, commands = records.without(gone, stamp), []
+        groups = keys.groups([users[at] for at in changed])
+        for group in groups:
+            bucket = group.bucket
+            touched = [bucket.erasures, bucket.marks, bucket.joint_revisions]
+            arguments: list[Argument] = [stamp, int(keep_lists)]
+            for at in group.pick(changed):
+                read = np.array([revisions[at], marks[at].revision], np.int64).tobytes()
+                mark = new_marks[at]._replace(revision=stamp).pack() if at in new_marks else b""
+                touched += bucket.history + users[at], bucket.list + users[at]
+                arguments += users[at], read, rests[at], pseudonym(users[at]), mark
+            commands.append(script(_REWRITE, touched, *arguments))
+        lost = {changed[at] for at in placed(groups, session.pipeline(*commands))}
+        removed |= {users[at]: int(counts[at]) for at in changed if at not in lost}
+        users = [users[at] for at in lost]
+    return removed

@@ -1,0 +1,202 @@
+"""Which arriving events an earlier forget, purge or retention keeps out."""
+
+import struct
+import zlib
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from headrace.arrays import Bools, Keys, Longs
+from headrace.events.batch import FORGET, Events
+from headrace.store.redis.connection import Argument, Command, Session, script
+from headrace.store.redis.keys import Bucket, Group, gathered
+
+ALWAYS, NEVER = -(2**63), 2**63 - 1
+_HEAD = struct.Struct("<qqq")
+
+
+def pseudonym(user: str) -> bytes:
+    """Starts with the bits that choose a bucket, so that a mark can follow its user to another."""
+    text = user.encode()
+    return zlib.crc32(text).to_bytes(4, "little")[:2] + blake2b(text, digest_size=14).digest()
+
+
+def bucket_number(pseudonym: bytes, buckets: int) -> int:
+    return int.from_bytes(pseudonym[:2], "little") % buckets
+
+
+def mask(user: str) -> np.uint64:
+    """XORed into a mark's fingerprints, which then say nothing to one who lacks the user's id."""
+    return np.uint64(int.from_bytes(blake2b(user.encode(), digest_size=8).digest(), "little"))
+
+
+class ErasureRecord(NamedTuple):
+    """Of one user. Times are Unix microseconds."""
+
+    revision: int = 0
+    cutoff: int = ALWAYS
+    """Events from before this are forgotten."""
+    asked: int = ALWAYS
+    """When the request to forget was sent."""
+    fingerprints: bytes = b""
+    """Of the events that were removed, veiled."""
+
+    @classmethod
+    def unpack(cls, packed: bytes | None) -> "ErasureRecord":
+        return cls._make((*_HEAD.unpack_from(packed), packed[_HEAD.size :])) if packed else cls()
+
+    def pack(self) -> bytes:
+        return _HEAD.pack(*self[:3]) + self.fingerprints
+
+    def holds(self, user: str, fingerprints: Keys) -> Bools:
+        return np.isin(fingerprints ^ mask(user), np.frombuffer(self.fingerprints, np.uint64))
+
+    def noting(self, user: str, fingerprints: Keys) -> "ErasureRecord":
+        return self._replace(fingerprints=self.fingerprints + (fingerprints ^ mask(user)).tobytes())
+
+    def joined(self, other: "ErasureRecord") -> "ErasureRecord":
+        """What either keeps out, with the fingerprints in order."""
+        both = np.unique(np.frombuffer(self.fingerprints + other.fingerprints, np.uint64))
+        bounds = max(self.cutoff, other.cutoff), max(self.asked, other.asked)
+        return ErasureRecord(self.revision, *bounds, both.tobytes())
+
+    def covers(self, other: "ErasureRecord") -> bool:
+        return self.joined(other) == self.joined(ErasureRecord())
+
+
+class Filter(msgspec.Struct, frozen=True):
+    """The events that a purge removes: those that meet every condition that is given."""
+
+    since: int = ALWAYS
+    until: int = NEVER
+    """Not included."""
+    kinds: tuple[int, ...] = ()
+    items: tuple[int, ...] = ()
+    users: frozenset[bytes] = frozenset()
+    """Pseudonyms."""
+
+    def matches(
+        self, users: Sequence[str], user: Longs, item: Keys, kind: Keys, time: Longs
+    ) -> Bools:
+        found = (time >= self.since) & (time < self.until)
+        for wanted, column in ((self.kinds, kind), (self.items, item)):
+            if wanted:
+                found &= np.isin(column, np.array(wanted, np.uint64))
+        if self.users:
+            found &= np.array([pseudonym(name) in self.users for name in users], np.bool_)[user]
+        return found
+
+
+# Fields of the hash of erasures. A purge's field ends with its stamp.
+LAST, HORIZON, PURGE = b"last", b"horizon", b"purge:"
+
+_NOTE = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
+
+Erasures = dict[Bucket, list[bytes]]
+"""The fields and values of some buckets' erasures."""
+
+
+def note_command(bucket: Bucket, field: bytes, value: Argument) -> Command:
+    return script(_NOTE, [bucket.erasures], field, value)
+
+
+def erasures_commands(buckets: Iterable[Bucket]) -> list[Command]:
+    return [("HGETALL", bucket.erasures) for bucket in buckets]
+
+
+def read_erasures(session: Session, buckets: Sequence[Bucket]) -> Erasures:
+    return dict(zip(buckets, session.pipeline(*erasures_commands(buckets)), strict=True))
+
+
+def merged(erasures: Erasures) -> dict[bytes, bytes]:
+    """Every purge, and the latest horizon and erasure, of any of the buckets."""
+    found: dict[bytes, bytes] = {}
+    for flat in filter(None, erasures.values()):
+        for field, value in zip(flat[::2], flat[1::2], strict=True):
+            if field not in found or (field in (LAST, HORIZON) and int(value) > int(found[field])):
+                found[field] = value
+    return found
+
+
+def marks_commands(groups: Sequence[Group]) -> list[Command]:
+    return [("HMGET", group.bucket.marks, *map(pseudonym, group.users)) for group in groups]
+
+
+def read_marks(session: Session, groups: Sequence[Group]) -> list[bytes | None]:
+    return gathered(groups, session.pipeline(*marks_commands(groups)))
+
+
+class Suppressions:
+    """For some users. Read it after their histories: a write checks that neither has changed."""
+
+    def __init__(
+        self, users: Sequence[str], erasures: Erasures, marks: Sequence[bytes | None] = ()
+    ) -> None:
+        self._users, self._by_bucket, self._erasures = users, erasures, merged(erasures)
+        self.marks = {at: ErasureRecord.unpack(packed) for at, packed in enumerate(marks) if packed}
+        """By place in `users`."""
+
+    @classmethod
+    def read(
+        cls, session: Session, users: Sequence[str], groups: Sequence[Group], erasures: Erasures
+    ) -> "Suppressions":
+        """In a store where nothing was ever erased, this asks Redis nothing."""
+        return cls(users, erasures, read_marks(session, groups) if any(erasures.values()) else ())
+
+    def version(self, bucket: Bucket) -> tuple[int, bytes]:
+        """The first changes with every purge, and the second with every erased history."""
+        flat = self._by_bucket.get(bucket, [])
+        return len(flat) // 2, dict(zip(flat[::2], flat[1::2], strict=True)).get(LAST, b"")
+
+    def last_erasure(self) -> int:
+        return int(self._erasures[LAST])
+
+    def __bool__(self) -> bool:
+        return bool(self._erasures or self.marks)
+
+    def barred(self, events: Events, rows: Longs, user: Longs) -> Bools:
+        """Of the events at `rows`, whose users are at the places `user`."""
+        item, kind, time = events.item[rows], events.kind[rows], events.time[rows]
+        sent = sent_times(events, rows, NEVER)
+        horizon = int(self._erasures.get(HORIZON, ALWAYS))
+        found: Bools = (item == FORGET) | (np.minimum(time, sent) < horizon)
+        earliest = sent.min(initial=NEVER)
+        for field, packed in self._erasures.items():
+            # A filter bars only what was already in Kafka, so a mended file can be imported.
+            if field.startswith(PURGE) and (stamp := int(field[len(PURGE) :])) > earliest:
+                purged = msgspec.msgpack.decode(packed, type=Filter)
+                found |= (sent < stamp) & purged.matches(self._users, user, item, kind, time)
+        if self.marks:
+            bounds = np.full((len(self._users), 2), ALWAYS)
+            bounds[list(self.marks)] = [(mark.cutoff, mark.asked) for mark in self.marks.values()]
+            found |= forgotten(time, sent, *bounds[user].T)
+            if events.undated is not None:  # Nothing shows such a row to be later.
+                found |= events.undated[rows] & (bounds[user, 0] != ALWAYS)
+            found |= self.removed(events.fingerprint[rows], user)
+        return found
+
+    def removed(self, fingerprint: Keys, user: Longs) -> Bools:
+        """Which of these events the marks name."""
+        veils = np.zeros(len(self._users), np.uint64)
+        veils[list(self.marks)] = [mask(self._users[at]) for at in self.marks]
+        noted = b"".join(mark.fingerprints for mark in self.marks.values())
+        return np.isin(fingerprint ^ veils[user], np.frombuffer(noted, np.uint64))
+
+
+def sent_times(events: Events, rows: Longs, otherwise: int) -> Longs:
+    """When Kafka took each event; `otherwise` for a file's."""
+    return np.full(len(rows), otherwise) if events.sent is None else events.sent[rows]
+
+
+def latest(time: Longs | int) -> Longs:
+    """A time in whole seconds may mean any moment of that second."""
+    return np.where(time % 1_000_000 == 0, time + 999_999, time)
+
+
+def forgotten(time: Longs, sent: Longs, cutoff: Longs | int, asked: Longs | int) -> Bools:
+    """A time that was in the future when the event was sent says nothing."""
+    found: Bools = (np.minimum(latest(time), sent) < cutoff) | ((time > sent) & (sent < asked))
+    return found

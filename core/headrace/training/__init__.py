@@ -1,0 +1,1 @@
+"""The refit's recipe: from every history to a fitted engine."""

@@ -1,0 +1,171 @@
+"""Learns the ranker by a listwise softmax over each example's candidates, with Adam."""
+
+import math
+
+import numpy as np
+
+from headrace.arrays import Floats, Longs
+from headrace.kernels.jit import kernel, no_alloc
+from headrace.kernels.linalg import TILE_ROWS, add_product, add_scaled
+from headrace.kernels.simd import (
+    LANES,
+    broadcast,
+    fma,
+    load,
+    maximum,
+    pointer,
+    store,
+    total,
+    transpose,
+)
+from headrace.ranking.features import ITEM_FEATURES
+from headrace.ranking.ranker import UNITS, Ranker, fixed_blend, score
+from headrace.training.examples import MISSED, STEP, Examples, unpack_tiles
+
+ENOUGH_EXAMPLES = 300
+EPOCHS = 4
+BATCH = 32
+RATE = 0.01
+DECAY = 2.0
+_TINY = np.float32(1e-12)
+
+
+def fit_ranker(examples: Examples, seed: int) -> Ranker:
+    examples = examples.where(examples.answers != MISSED)
+    count = len(examples.answers)
+    blend = fixed_blend(extras=examples.tiles.shape[1] - len(ITEM_FEATURES))
+    if count < ENOUGH_EXAMPLES:
+        return blend
+    random = np.random.default_rng(seed)
+    sampled = random.integers(0, count, 4000)
+    tiles = examples.starts[sampled] + random.integers(0, examples.counts[sampled]) // LANES
+    mean, spread = _mean_and_spread(examples.tiles[tiles] * STEP, (0, 2))
+    user_mean, user_spread = _mean_and_spread(examples.users, (0,))
+    examples = examples._replace(users=(examples.users - user_mean) / user_spread)
+
+    prior = np.concatenate([part.ravel() for part in blend._replace(linear=blend.linear * spread)])
+    weights = prior + random.normal(0, 0.1, len(prior)).astype(np.float32) * (prior == 0)
+    ranker = _unflatten(weights, blend)
+    gradient = np.zeros_like(prior)
+    slopes = _unflatten(gradient, blend)
+    epochs = max(EPOCHS, 20_000 // count)
+    order = np.concatenate([random.permutation(count) for _ in range(epochs)])
+    _descend(ranker, slopes, examples, mean, np.reciprocal(spread), order, weights, gradient, prior)
+
+    hidden, by_user = ranker.hidden / spread[:, None], ranker.by_user.copy()
+    by_user[:-1] /= user_spread[:, None]
+    by_user[-1] -= mean @ hidden + user_mean @ by_user[:-1]
+    # The linear term's offset is the same for all of a user's candidates, so it can go.
+    return Ranker(ranker.linear / spread, hidden, by_user, ranker.output.copy())
+
+
+def _mean_and_spread(values: Floats, axes: tuple[int, ...]) -> tuple[Floats, Floats]:
+    # A feature that did not vary must not blow up when it does.
+    spread = np.maximum(values.std(axes, np.float64), 0.05)
+    return values.mean(axes, np.float64).astype(np.float32), spread.astype(np.float32)
+
+
+def _unflatten(flat: Floats, blend: Ranker) -> Ranker:
+    parts = np.split(flat, np.cumsum([part.size for part in blend])[:-1])
+    return Ranker(*(part.reshape(like.shape) for part, like in zip(parts, blend, strict=True)))
+
+
+@kernel
+def _descend(
+    ranker: Ranker,
+    slopes: Ranker,
+    examples: Examples,
+    mean: Floats,
+    scale: Floats,
+    order: Longs,
+    weights: Floats,
+    gradient: Floats,
+    prior: Floats,
+) -> None:
+    """`ranker` and `slopes` are views of `weights` and `gradient`."""
+    most = 0
+    for count in examples.counts:
+        most = max(most, count // LANES + 1)
+    biases, errors = np.empty(UNITS, np.float32), np.empty(most * LANES, np.float32)
+    units = np.empty((most, UNITS, LANES), np.float32)
+    standard = np.empty((most, len(mean), LANES), np.float32)
+    momentum, squares = np.zeros_like(weights), np.zeros_like(weights)
+    pull = np.float32(DECAY * BATCH / len(examples.counts))
+    for done in range(1, len(order) + 1):
+        example = order[done - 1]
+        start, count = examples.starts[example], examples.counts[example]
+        tiles = standard[: (count + LANES - 1) // LANES]
+        unpack_tiles(examples.tiles[start:], mean, scale, tiles)
+        score(ranker, examples.users[example], tiles, biases, units, errors)
+        _softmax_errors(errors, count, examples.answers[example])
+        add_slopes(ranker, examples.users[example], tiles, units, errors, slopes)
+        if done % BATCH == 0:
+            warm_up = min(1.0, done / (20 * BATCH))
+            rate = np.float32(RATE * warm_up * (1 - done / len(order)))
+            unbias = np.float32(1 / (1 - 0.99 ** (done / BATCH)))
+            for index in range(len(weights)):
+                slope = gradient[index] + pull * (weights[index] - prior[index])
+                momentum[index] += np.float32(0.1) * (slope - momentum[index])
+                squares[index] += np.float32(0.01) * (slope * slope + _TINY - squares[index])
+                size = np.sqrt(squares[index] * unbias) + np.float32(1e-3)
+                weights[index] -= rate * momentum[index] / size
+                gradient[index] = 0
+                # An unused unit's numbers would fade into subnormals, which are slow.
+                weights[index] = weights[index] + _TINY - _TINY
+                momentum[index] = momentum[index] + _TINY - _TINY
+
+
+@no_alloc
+def _softmax_errors(scores: Floats, count: int, answer: int) -> None:
+    """Turns scores into the loss's slope: softmax(scores) - one_hot(answer), then zeros."""
+    top, odds_total = np.float32(-np.inf), np.float32(0)
+    for index in range(count):
+        top = max(top, scores[index])
+    for index in range(count):
+        scores[index] = math.exp(max(scores[index] - top, np.float32(-20)))
+        odds_total += scores[index]
+    for index in range(len(scores)):
+        scores[index] = scores[index] / odds_total if index < count else 0
+    scores[answer] -= 1
+
+
+@no_alloc
+def add_slopes(
+    ranker: Ranker, user: Floats, tiles: Floats, units: Floats, errors: Floats, slopes: Ranker
+) -> None:
+    """Back-propagates `errors` through `score`, whose `units` it overwrites."""
+    features = len(ranker.linear)
+    for unit in range(UNITS):
+        by_output = by_bias = broadcast(0)
+        for tile in range(len(tiles)):
+            at, error = (tile * UNITS + unit) * LANES, load(errors, tile * LANES)
+            active = load(units, at)
+            by_output = fma(active, error, by_output)
+            # 1 where the unit is on, and 0 where it is off.
+            is_on = active / maximum(active, broadcast(1e-30))
+            store(units, at, is_on * error * broadcast(ranker.output[unit]))
+            by_bias += load(units, at)
+        slopes.output[unit] += total(by_output)
+        slopes.by_user[len(user), unit] += total(by_bias)
+        for feature in range(len(user)):
+            slopes.by_user[feature, unit] += total(by_bias) * user[feature]
+
+    for feature in range(features):
+        direct = broadcast(0)
+        for tile in range(len(tiles)):
+            x = load(tiles, (tile * features + feature) * LANES)
+            direct = fma(x, load(errors, tile * LANES), direct)
+        slopes.linear[feature] += total(direct)
+    whole = features // TILE_ROWS * TILE_ROWS
+    for tile in range(len(tiles)):
+        for unit in range(0, UNITS, LANES):
+            back = pointer(units, (tile * UNITS + unit) * LANES)
+            transpose(back, 0)
+            for feature in range(0, whole, TILE_ROWS):
+                out = pointer(slopes.hidden, feature * UNITS + unit)
+                inputs = pointer(tiles, (tile * features + feature) * LANES)
+                add_product(out, UNITS, inputs, LANES, 1, back, LANES, LANES)
+            for feature in range(whole, features):
+                out = pointer(slopes.hidden, feature * UNITS + unit)
+                for lane in range(LANES):
+                    add_scaled(out, tiles[tile, feature, lane], pointer(back, lane * LANES), LANES)

@@ -1,0 +1,64 @@
+"""Requests that are turned down, and the field at fault."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from http import HTTPStatus
+
+import msgspec
+
+from headrace.errors import HeadraceError, Outage
+from headrace_stream.api.schemas import Problem
+
+_PLACE = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
+_NAMED = re.compile(r"Object (?:contains unknown|missing required) field `(.*)`", re.DOTALL)
+
+
+class ApiError(HeadraceError):
+    def __init__(
+        self,
+        message: str,
+        field: str = "",
+        status: int = HTTPStatus.BAD_REQUEST,
+        *,
+        others: Sequence[Problem] = (),
+        headers: Sequence[tuple[bytes, bytes]] = (),
+    ) -> None:
+        super().__init__(message)
+        self.problem = Problem(message, field, list(others))
+        self.status, self.headers = int(status), headers
+
+
+def refuse_any(problems: list[Problem]) -> None:
+    """A write is taken whole or not at all, so the mended one can simply be sent again."""
+    if problems:
+        first, *others = problems
+        raise ApiError(f"{first.message}; nothing was stored", first.field, others=others)
+
+
+@contextmanager
+def passing_on(field: str, status: int) -> Iterator[None]:
+    """Gives an error's own words to the caller. The store's are for the write key alone."""
+    try:
+        yield
+    except Outage:
+        raise
+    except HeadraceError as error:
+        raise ApiError(str(error), field, status) from None
+
+
+@contextmanager
+def naming_the_field(within: str = "") -> Iterator[None]:
+    """Turns what msgspec raises into a refusal."""
+    try:
+        yield
+    except msgspec.ValidationError as error:
+        found = _PLACE.fullmatch(str(error))
+        assert found
+        cause, field = found[1], within + (found[2] or "")
+        if named := _NAMED.fullmatch(cause):
+            field = f"{field}.{named[1]}".removeprefix(".")
+        field = field[:200] or "body"
+        raise ApiError(f"{field}: {cause[:300]}", field) from None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ApiError(f"the body cannot be read as JSON: {error}", "body") from None

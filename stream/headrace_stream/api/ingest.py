@@ -1,0 +1,101 @@
+"""Posted events: read by the worker's rules, then handed to Kafka or to the worker's own step."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from secrets import randbits
+
+import numpy as np
+
+from headrace.errors import HeadraceError, Outage
+from headrace.events.batch import Events, RowError
+from headrace.events.export import keyed_records
+from headrace.events.fields import ROLES
+from headrace.events.records import read_records
+from headrace.events.timeless import place_timeless
+from headrace.events.types import respell
+from headrace.settings import Settings
+from headrace.store.store import Store
+from headrace_stream.api.errors import refuse_any
+from headrace_stream.api.schemas import Problem, Record
+from headrace_stream.concurrency import StepThread
+from headrace_stream.kafka.producer import Sender, open_sender
+from headrace_stream.monitoring.monitor import Monitor
+from headrace_stream.worker.step import Step
+
+KAFKA_SECONDS = 10
+
+
+def read_posted(records: list[Record], settings: Settings) -> tuple[Events, int]:
+    """The events, and how many records were skipped as their type carries no item."""
+    events, faults, _ = read_records(records, settings)
+    refuse_any([_problem(row, fault) for row, fault in sorted(faults.items()) if not fault.skipped])
+    place_timeless(events, np.arange(len(events)), lambda: randbits(64))
+    respell(events, settings)
+    return events, len(faults)
+
+
+def _problem(row: int, fault: RowError) -> Problem:
+    role = fault.missing or fault.reason.partition(" ")[0]
+    field = f"events[{row}].{role}" if role in ROLES else f"events[{row}]"
+    return Problem(f"event {row}: {fault.reason}", field)
+
+
+class ToKafka:
+    """Connects at the first event, so that lists are served while Kafka is away."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._stack, self._opening = AsyncExitStack(), asyncio.Lock()
+        self._sender: Sender | None = None
+
+    async def send(self, events: Events) -> int:
+        """Gives how many are known to be dropped: none, as only a worker will find out."""
+        try:
+            async with asyncio.timeout(KAFKA_SECONDS):
+                await (await self._open()).send(keyed_records(events))
+        except TimeoutError:
+            raise Outage(f"Kafka did not acknowledge the events in {KAFKA_SECONDS} s") from None
+        except Outage:
+            raise
+        except HeadraceError:
+            await self.close()  # A producer stays broken after a refusal.
+            raise
+        return 0
+
+    async def close(self) -> None:
+        self._sender = None
+        await self._stack.pop_all().aclose()
+
+    async def _open(self) -> Sender:
+        async with self._opening:
+            if not self._sender:
+                opening = open_sender(self._settings.kafka_topic, self._settings)
+                self._sender = await self._stack.enter_async_context(opening)
+            return self._sender
+
+
+class ToRedis:
+    """The step has an engine of its own, which is loaded at the first event."""
+
+    def __init__(self, store: Store, settings: Settings, monitor: Monitor) -> None:
+        self._store, self._settings, self._monitor = store, settings, monitor
+        self._thread = StepThread()
+        self._step: Step | None = None
+
+    async def send(self, events: Events) -> int:
+        """Gives how many were dropped, as duplicates or erased."""
+        stored: int = await self._thread.call(self._run, events)
+        return len(events.with_items()) - stored
+
+    async def close(self) -> None:
+        if self._step:
+            await self._thread.call(self._step.close)
+        self._thread.shutdown(cancel_futures=True)
+
+    def _run(self, events: Events) -> int:
+        self._step = self._step or Step(
+            self._store, self._settings, self._monitor.counters, observer=self._monitor
+        )
+        appended = self._step.append(events, ())
+        self._step.publish(appended)
+        return int(np.count_nonzero(appended.snapshot.histories.fresh))

@@ -1,0 +1,168 @@
+"""From what callers ask to their lists: one read of Redis and one call of the engine for many."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from headrace.arrays import name_key
+from headrace.attribution import in_control, list_id
+from headrace.data.histories import Histories, visit
+from headrace.data.query import SOURCES, Lists, Query, Reasons
+from headrace.data.weights import without_likes
+from headrace.settings import Settings
+from headrace.store.histories.codec import concatenated
+from headrace.store.samples import SERVED
+from headrace_stream.api.cursors import write_cursor
+from headrace_stream.api.redis_breaker import RedisBreaker
+from headrace_stream.api.schemas import Cause, Entry, ItemList, ListOptions, Why
+
+
+@dataclass(slots=True)
+class ListRequest:
+    options: ListOptions
+    query: Query
+    user: str | None = None
+    items: tuple[str, ...] = ()
+    """Stand for the history where there is no user."""
+    control: bool = False
+    sees_history: bool = True
+    """Whether reasons may name the history's items."""
+    paged: bool = False
+
+    def is_monitored(self) -> bool:
+        """Whether it is the first page of a list that is meant to be personal."""
+        chosen = self.options.track and self.query.candidates is None and not self.query.shown
+        return chosen and not self.control and bool(self.user or self.items)
+
+
+class ListService:
+    def __init__(self, link: RedisBreaker, settings: Settings) -> None:
+        self._link, self._live, self._settings = link, link.live, settings
+        self.served: list[str] = []
+        """The ids of the lists that are yet to be counted."""
+
+    def for_users(self, asks: list[ListRequest]) -> list[ItemList]:
+        snapshot = self._link.read([ask.user or "" for ask in asks])
+        if snapshot is None:
+            return self.for_visits(asks)
+        histories = snapshot.histories
+        if self._settings.control_share:
+            histories = self._assign(asks, histories)
+        return self._answer(asks, histories, snapshot.stamp, snapshot.revisions.tolist())
+
+    def for_visits(self, asks: list[ListRequest]) -> list[ItemList]:
+        """Needs nothing but memory."""
+        now = time.time_ns() // 1000
+        self._choose_controls(asks)
+        histories = concatenated([visit(ask.items, now) for ask in asks])
+        return self._answer(asks, histories, now, [0] * len(asks))
+
+    def similar(self, ask: ListRequest) -> ItemList:
+        now, (item,) = time.time_ns() // 1000, ask.items
+        lists = self._live.engine.similar(item, ask.query, now)
+        (answer,) = self._dress([ask], lists, visit(ask.items, now), now, [0], similar=True)
+        return answer
+
+    def title(self, item: str) -> str:
+        listing = self._live.catalog.get(item)
+        return listing.title if listing else ""
+
+    def _choose_controls(self, asks: list[ListRequest]) -> None:
+        for ask in asks:
+            if ask.user and ask.options.track and in_control(ask.user, self._settings):
+                ask.control, ask.query = True, ask.query._replace(explore=False)
+
+    def _assign(self, asks: list[ListRequest], histories: Histories) -> Histories:
+        """Leaves the control group's histories nothing but what hides an item."""
+        self._choose_controls(asks)
+        controls = np.repeat([ask.control for ask in asks], np.diff(histories.offsets))
+        return without_likes(histories, controls, self._settings)
+
+    def _answer(
+        self, asks: list[ListRequest], histories: Histories, now: int, revisions: list[int]
+    ) -> list[ItemList]:
+        engine, link = self._live.engine, self._link
+        lists = engine.answer(histories, [ask.query for ask in asks], now)
+        answers = self._dress(asks, lists, histories, now, revisions)
+        monitored = [at for at, ask in enumerate(asks) if ask.is_monitored()]
+        link.monitor.listed(SERVED, engine, lists, histories, monitored, link.up)
+        return answers
+
+    def _dress(
+        self,
+        asks: list[ListRequest],
+        lists: Lists,
+        histories: Histories,
+        now: int,
+        revisions: list[int],
+        similar: bool = False,
+    ) -> list[ItemList]:
+        generation, promotion, seconds = self._live.generation, self._live.promotion, now // 10**6
+        share, titled = self._settings.control_share, len(self._live.catalog) > 0
+        sources = ["similar" if similar and name == "personal" else name for name in SOURCES]
+        lengths, source_of = lists.lengths.tolist(), lists.sources.tolist()
+        scores, answers = lists.scores.astype(np.float64).round(6), []
+        for at, ask in enumerate(asks):
+            length, source = lengths[at], sources[source_of[at]]
+            items = list(map(lists.names.__getitem__, lists.rows[at, :length].tolist()))
+            titles = map(self.title, items) if titled else repeat("")
+            entries = list(map(Entry, items, scores[at, :length].tolist(), titles))
+            answer = ItemList(entries, source, generation, promotion, revisions[at], seconds)
+            answer.degraded = self._link.degraded
+            if ask.options.explain and items:
+                reasons = self._live.engine.explain(histories, at, items, now, similar=similar)
+                self._explain(ask, entries, reasons)
+            if ask.paged and length == ask.query.k:
+                answer.cursor = write_cursor([*ask.query.shown, *map(name_key, items)])
+            if ask.options.track:
+                answer.list = list_id(ask.user, source, generation, ask.control, share)
+            answers.append(answer)
+        self.served += [answer.list for answer in answers if answer.list]
+        return answers
+
+    def _explain(self, ask: ListRequest, entries: list[Entry], reasons: list[Reasons]) -> None:
+        for entry, (signals, because) in zip(entries, reasons, strict=True):
+            causes = [Cause(item, weight, self.title(item)) for item, weight in because]
+            entry.reasons = Why(signals, causes if ask.sees_history else [])
+
+
+Question = TypeVar("Question")
+Answer = TypeVar("Answer")
+
+
+class MicroBatcher(Generic[Question, Answer]):
+    def __init__(self, answer_all: Callable[[list[Question]], list[Answer]]) -> None:
+        self._answer_all = answer_all
+        self._waiting: list[tuple[Question, asyncio.Future[Answer]]] = []
+
+    def ask(self, question: Question) -> asyncio.Future[Answer]:
+        loop = asyncio.get_running_loop()
+        if not self._waiting:
+            loop.call_soon(self._flush)
+        future = loop.create_future()
+        self._waiting.append((question, future))
+        return future
+
+    def _flush(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        if waiting := [each for each in waiting if not each[1].cancelled()]:
+            self._settle(waiting)
+
+    def _settle(self, waiting: list[tuple[Question, asyncio.Future[Answer]]]) -> None:
+        """A failure is narrowed down by halves, so that it reaches only its own request."""
+        try:
+            answers = self._answer_all([question for question, _ in waiting])
+        except Exception as error:
+            if half := len(waiting) // 2:
+                self._settle(waiting[:half])
+                self._settle(waiting[half:])
+            else:
+                waiting[0][1].set_exception(error)
+        else:
+            for (_, future), answer in zip(waiting, answers, strict=True):
+                future.set_result(answer)

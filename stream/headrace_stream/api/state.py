@@ -1,0 +1,128 @@
+"""What one process holds, and what it does between requests."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing
+from multiprocessing import parent_process
+from typing import ParamSpec, TypeVar
+
+import structlog
+
+from headrace.data.histories import visit
+from headrace.data.query import Query
+from headrace.errors import HeadraceError, Outage
+from headrace.settings import Settings
+from headrace.store.store import Store
+from headrace_stream.api.ingest import ToKafka, ToRedis
+from headrace_stream.api.recommend import ListRequest, ListService, MicroBatcher
+from headrace_stream.api.redis_breaker import RedisBreaker
+from headrace_stream.api.schemas import ListOptions
+from headrace_stream.journal import Journal
+from headrace_stream.monitoring.monitor import Monitor
+from headrace_stream.monitoring.multiprocess import REPORT_SECONDS, Reporter
+
+log = structlog.get_logger()
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+StatusOf = Callable[[Store], object]
+
+COUNT_SECONDS = 0.25
+MOST_UNCOUNTED = 500_000
+"""List ids that are kept through an outage."""
+
+
+class Service:
+    def __init__(
+        self, settings: Settings, store: Store, link: RedisBreaker, status: StatusOf | None
+    ) -> None:
+        self.settings, self.store, self.link, self.status = settings, store, link, status
+        self.answerer = ListService(link, settings)
+        self.journal = Journal(store, settings)
+        self.users = MicroBatcher(self.answerer.for_users)
+        self.visits = MicroBatcher(self.answerer.for_visits)
+        self.events = (
+            ToKafka(settings) if settings.has_kafka else ToRedis(store, settings, link.monitor)
+        )
+
+    def require_redis(self) -> None:
+        if not self.link.up:
+            raise Outage("Redis is not answering; try again")
+
+    async def in_thread(
+        self, work: Callable[Arguments, Result], *given: Arguments.args, **named: Arguments.kwargs
+    ) -> Result:
+        """For work on `store`, whose timeout is too long for the loop."""
+        self.require_redis()
+        return await asyncio.to_thread(work, *given, **named)
+
+    def warm_up(self) -> None:
+        """Loads or compiles the kernels, so that no request waits for them."""
+        items = (*self.link.live.engine.names[:1], "-")
+        options = ListOptions(explain=True, track=False)
+        queries = Query(explore=True), Query(categories=("-",)), Query(candidates=items)
+        self.answerer.for_users([ListRequest(options, query, "-") for query in queries])
+        self.answerer.for_visits([ListRequest(options, query, items=items) for query in queries])
+        self.answerer.similar(ListRequest(options, Query(), items=items[:1]))
+        if (engine := self.link.live.engine).extras.ratings:
+            engine.predict(visit(items, 0), 0, items)
+
+    async def count_served(self) -> None:
+        """At most once: after a failure it is unknown whether Redis counted them."""
+        served = self.answerer.served
+        del served[MOST_UNCOUNTED:]
+        if served and self.link.up:
+            self.answerer.served = []
+            try:
+                await asyncio.to_thread(self.store.outcomes.served, served)
+            except HeadraceError as error:
+                log.warning("Served lists went uncounted", lists=len(served), reason=str(error))
+
+    async def keep_counting(self) -> None:
+        while True:
+            await asyncio.sleep(COUNT_SECONDS)
+            await self.count_served()
+
+    async def keep_reporting(self, reporter: Reporter) -> None:
+        while True:
+            reporter.report(self.link.monitor.readings())
+            await asyncio.sleep(REPORT_SECONDS)
+
+
+@asynccontextmanager
+async def running(
+    settings: Settings, status: StatusOf | None, monitor: Monitor, reporter: Reporter | None
+) -> AsyncIterator[Service]:
+    with (
+        Store.open(settings) as store,
+        closing(RedisBreaker(settings, monitor)) as link,
+        monitor.syncing(store),
+    ):
+        service = Service(settings, store, link, status)
+        service.warm_up()
+        chores = [asyncio.create_task(job) for job in (link.follow(), service.keep_counting())]
+        if reporter:
+            chores.append(asyncio.create_task(service.keep_reporting(reporter)))
+        try:
+            yield service
+        finally:
+            for chore in chores:
+                chore.cancel()
+            await service.count_served()
+            await service.events.close()
+            await service.journal.close()
+            if reporter:
+                reporter.report(monitor.readings())
+
+
+def stop_with_parent() -> None:
+    """A supervisor that is killed outright must leave no process holding its port."""
+    if parent := parent_process():
+        loop = asyncio.get_running_loop()
+
+        def stop() -> None:
+            loop.remove_reader(parent.sentinel)
+            signal.raise_signal(signal.SIGTERM)
+
+        loop.add_reader(parent.sentinel, stop)

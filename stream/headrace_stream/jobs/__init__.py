@@ -1,0 +1,1 @@
+"""Commands that use Kafka or stored lists, and then end."""

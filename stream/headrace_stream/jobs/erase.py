@@ -1,0 +1,138 @@
+"""`forget` and `purge`: the store's erasures, and what Kafka must be told of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from headrace.arrays import name_key
+from headrace.errors import HeadraceError, Outage
+from headrace.settings import Settings
+from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.journal import erasures, links
+from headrace.store.journal.entries import Entry
+from headrace.store.lists.unlist import unlist
+from headrace.store.store import Store
+from headrace.store.users import purge as purging
+from headrace.store.users.forget import Forgotten
+from headrace.store.users.links import find_families
+from headrace.store.users.suppression import ALWAYS, NEVER, Filter, pseudonym
+from headrace_stream.journal import open_journal
+from headrace_stream.kafka.list_topic import open_list_topic
+
+
+class Purged(NamedTuple):
+    events: int
+    users: int
+
+
+def forget(store: Store, settings: Settings, user: str) -> Forgotten:
+    """Safe to run again. An outage of Kafka does not keep the erasure from Redis."""
+    with _on_one_redis(store):
+        with suppress(HeadraceError), open_journal(store, settings) as journal:
+            journal.catch_up()  # Redis may have lost one of the user's links.
+        forgotten = store.histories.forget(user)
+        send_tombstones(store, settings, [user, *forgotten.aliases], forgotten.aliases)
+    return forgotten
+
+
+def forget_entries(store: Store, users: Sequence[str]) -> list[Entry]:
+    with store.server.session() as session:
+        linked_anew = find_families(session, store.server.keys, users)
+    parted = (user for user in users if user not in linked_anew)
+    return erasures.mark_entries(store, users) + links.withdrawals(parted)
+
+
+def send_tombstones(
+    store: Store, settings: Settings, users: list[str], unlinked: Sequence[str] = ()
+) -> None:
+    """To the journal and the list topic, for users who were forgotten outside a worker.
+
+    One who has a list again gets that. A second try would no longer find those who are `unlinked`,
+    so an error names them.
+    """
+    if not users:
+        return
+    try:
+        with open_journal(store, settings) as journal:
+            journal.write(forget_entries(store, users))
+        with open_list_topic(store, settings) as topic:
+            if topic:
+                topic.mirror(users, {})
+    except HeadraceError as error:
+        rest = f", and `headrace forget` for {', '.join(map(repr, unlinked))}" if unlinked else ""
+        raise HeadraceError(
+            f"the erasure is done in Redis, but Kafka has no tombstone yet: {error}; "
+            f"then run the command again{rest}"
+        ) from None
+
+
+def purge(
+    store: Store,
+    settings: Settings,
+    *,
+    since: int = ALWAYS,
+    until: int = NEVER,
+    types: Sequence[str] = (),
+    items: Sequence[str] = (),
+    users: Sequence[str] = (),
+    dry_run: bool = False,
+) -> Purged:
+    """Removes the events that meet every condition. Times are Unix microseconds."""
+    kinds, keys = tuple(map(name_key, types)), tuple(map(name_key, items))
+    wanted = Filter(since, until, kinds, keys, frozenset(map(pseudonym, users)))
+    if wanted == Filter():
+        raise HeadraceError(
+            "a purge with no filter would remove every event; "
+            "give --since, --until, --type, --item or --user"
+        )
+    if since >= until:
+        raise HeadraceError("no event can match, since --since is not before --until; swap them")
+    if dry_run:
+        return _counted(purging.purge(store.server, settings, wanted, users, dry_run))
+    with open_journal(store, settings) as journal, open_list_topic(store, settings) as topic:
+        journal.catch_up()
+
+        def steps() -> Iterator[dict[str, int]]:
+            for removed in purging.purge(store.server, settings, wanted, users):
+                journal.write(erasures.mark_entries(store, [u for u in removed if removed[u]]))
+                if topic:
+                    topic.mirror(list(removed), {})
+                yield removed
+
+        with _on_one_redis(store):
+            purged = _counted(steps())
+            journal.write(list(erasures.unlisted_purges(store)))
+            for relisted in unlist(store, [*wanted.items, *_abandoned(store, settings)]):
+                if topic:
+                    topic.mirror(relisted, {})
+    return purged
+
+
+def _abandoned(store: Store, settings: Settings) -> list[int]:
+    """The ids that nobody has met any more, and that the catalogue lacks."""
+    engine = LoadedEngine.load(store, settings).engine
+    rows = np.flatnonzero(engine.live.trend.people[: len(engine.items)] == 0).tolist()
+    return [int(engine.items.keys[row]) for row in rows if row not in engine.stock.listings]
+
+
+def _counted(steps: Iterable[dict[str, int]]) -> Purged:
+    events = losers = 0
+    for removed in steps:
+        events += sum(removed.values())
+        losers += sum(map(bool, removed.values()))
+    return Purged(events, losers)
+
+
+@contextmanager
+def _on_one_redis(store: Store) -> Iterator[None]:
+    """Entries are read back from Redis, and one that took over meanwhile may lack the erasure."""
+    store.ping()
+    epoch = store.server.epoch
+    yield
+    if store.server.epoch != epoch:
+        raise Outage(
+            f"Redis at {store.server.address} restarted or failed over during the erasure; "
+            "run it again"
+        )

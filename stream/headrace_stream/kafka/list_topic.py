@@ -1,0 +1,76 @@
+"""Copies lists to a compacted topic, so that a user's last record there is their newest list."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from contextlib import AsyncExitStack, contextmanager
+from typing import Any
+
+from headrace.errors import HeadraceError
+from headrace.settings import Settings
+from headrace.store.lists.lists import Published
+from headrace.store.store import Store
+from headrace.store.workers import Workers
+from headrace_stream.kafka.producer import Sender, open_sender
+
+_Run = Callable[[Coroutine[Any, Any, None]], None]
+
+
+class ListTopic:
+    """Unless it is told how to `run` a send: made on the event loop, and called from a thread."""
+
+    def __init__(self, store: Store, sender: Sender, run: _Run | None = None) -> None:
+        self._store = store
+        self._sender = sender
+        self._run = run or _on_loop(asyncio.get_running_loop())
+
+    def announce(self, users: list[str], published: Published) -> None:
+        rows = published.stored.nonzero()[0].tolist()
+        self.mirror(users, {users[row]: published.payloads[row] for row in rows})
+
+    def mirror(self, users: list[str], sent: Mapping[str, bytes | None]) -> None:
+        """Sends `sent`, and for the other `users` what Redis has: their list, or a tombstone.
+
+        Kafka has no conditional write, so another worker's newer list may land before ours.
+        Hence each acknowledged send is compared with Redis, and mended, until the two agree.
+        """
+        while users:
+            if sent:
+                self._run(self._sender.send(sent.items()))
+            current = zip(users, self._store.lists.read(users), strict=True)
+            sent = {user: payload for user, payload in current if payload != sent.get(user, b"")}
+            users = list(sent)
+
+
+def with_workers_kafka(store: Store, settings: Settings) -> Settings:
+    """Where a command was told nothing of Kafka, it goes by what the store's workers noted."""
+    _, place = Workers(store.server).kafka()
+    given = settings.model_fields_set
+    found = settings.model_copy(update={k: v for k, v in place.items() if k not in given})
+    if found.kafka_security_protocol.startswith("SASL") and not found.kafka_sasl_password:
+        raise HeadraceError(
+            f"this store's Kafka, at {found.kafka_bootstrap}, needs a login; set the workers' "
+            "kafka_security_protocol, kafka_sasl_username and kafka_sasl_password"
+        )
+    return found
+
+
+@contextmanager
+def open_list_topic(
+    store: Store, settings: Settings, wanted: bool = True
+) -> Iterator[ListTopic | None]:
+    """For a command, which has no event loop. Gives None if the store has no list topic."""
+    settings = with_workers_kafka(store, settings) if wanted else settings
+    if not (wanted and settings.kafka_list_topic):
+        yield None
+        return
+    with asyncio.Runner() as runner:
+        stack = AsyncExitStack()
+        opening = open_sender(settings.kafka_list_topic, settings, compacted=True)
+        try:
+            yield ListTopic(store, runner.run(stack.enter_async_context(opening)), runner.run)
+        finally:
+            runner.run(stack.aclose())
+
+
+def _on_loop(loop: asyncio.AbstractEventLoop) -> _Run:
+    return lambda job: asyncio.run_coroutine_threadsafe(job, loop).result()

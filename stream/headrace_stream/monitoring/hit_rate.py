@@ -1,0 +1,59 @@
+"""Live quality: whether a click was in its user's stored list, and in what trending would give."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from headrace.arrays import Longs, name_key
+from headrace.data.weights import are_likes
+from headrace.engine import Engine
+from headrace.store.histories.codec import between
+from headrace.store.histories.histories import Snapshot
+from headrace.store.store import Store
+
+
+class Hits(NamedTuple):
+    clicks: int = 0
+    personal: int = 0
+    trending: int = 0
+
+
+class _Entry(msgspec.Struct):
+    item: str
+
+
+class _Stored(msgspec.Struct):
+    revision: int
+    items: list[_Entry]
+
+
+_decode = msgspec.json.Decoder(_Stored).decode
+
+
+def judge(store: Store, engine: Engine, snapshot: Snapshot, rows: Longs, k: int, now: int) -> Hits:
+    """For the events at `rows`, each its user's first of the batch.
+
+    Call it once the batch before is published, and before this one is learned or published.
+    """
+    histories = snapshot.histories
+    rows = rows[are_likes(histories, rows, engine.settings)]
+    users = histories.offsets.searchsorted(rows, "right") - 1
+    stored = store.lists.read([snapshot.users[user] for user in users.tolist()])
+    judged, personal = [], 0
+    for at, payload in enumerate(stored):
+        # Another worker may have made a list from a history that holds this click already.
+        if payload and (found := _decode(payload)).revision < snapshot.revisions[users[at]]:
+            judged.append(at)
+            listed = {name_key(entry.item) for entry in found.items}
+            personal += histories.item.item(rows[at]) in listed
+    if not judged:
+        return Hits()
+    rows, users = rows[judged], users[judged]
+    before = between(histories, histories.offsets[users], rows)
+    past = engine.past(before)
+    # With no liked item a user gets the fallback, still less what they have seen.
+    lists = engine.rank(past._replace(weight=np.minimum(past.weight, 0)), before.offsets, k, now)
+    filled = np.arange(k) < lists.lengths[:, None]
+    trending = filled & (lists.rows == engine.items.rows(histories.item[rows])[:, None])
+    return Hits(len(judged), personal, int(trending.sum()))

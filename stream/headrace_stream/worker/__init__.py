@@ -1,0 +1,1 @@
+"""The worker: events from Kafka or a file in, stored lists out."""

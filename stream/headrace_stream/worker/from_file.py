@@ -1,0 +1,101 @@
+"""The worker's step without Kafka, for a file or events in memory."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from itertools import compress, islice
+from pathlib import Path
+from typing import Self
+
+from headrace.errors import Outage
+from headrace.events.batch import Events
+from headrace.events.clock import EventClock
+from headrace.events.formats.files import read_events
+from headrace.events.formats.messages import RejectedRow
+from headrace.settings import Settings
+from headrace.store.dead_letters import DeadLetter
+from headrace.store.store import Store
+from headrace.store.users.forget import Requests
+from headrace_stream.concurrency import BATCHES_IN_HAND, Backoff, overlapped
+from headrace_stream.jobs.erase import send_tombstones
+from headrace_stream.worker.decode import nearly_all_fail, wrong_settings
+from headrace_stream.worker.step import Appended, Counters, Step
+
+Batch = tuple[Events, Sequence[RejectedRow]]
+
+
+class FileWorker:
+    """Lists go to Redis only. The list topic gets just the tombstones of a file's erased users."""
+
+    def __init__(self, settings: Settings, origin: str = "memory") -> None:
+        self.counters = Counters()
+        self._settings, self._origin = settings, origin
+        self._unlinked: list[str] = []
+        with ExitStack() as stack:
+            self._store = store = stack.enter_context(Store.open(settings))
+            self._step = Step(store, settings, self.counters, EventClock())
+            stack.callback(self._step.close)
+            self.close = stack.pop_all().close
+
+    def send(self, events: Events, refusals: Sequence[RejectedRow] = ()) -> None:
+        """One batch. Its lists are stored on return; an outage is waited out."""
+        self.send_all([(events, refusals)])
+
+    def send_all(
+        self, batches: Iterable[Batch], on_progress: Callable[[int], None] | None = None
+    ) -> int:
+        """A backlog of batches. Gives the number of rows done, and tells `on_progress` so far."""
+        remaining, done = iter(batches), 0
+        while in_hand := list(islice(remaining, BATCHES_IN_HAND)):
+            self._send_patiently(in_hand)
+            done += sum(len(events) + len(refusals) for events, refusals in in_hand)
+            if on_progress:
+                on_progress(done)
+        return done
+
+    def send_file(self, path: Path, progress: Callable[[int, int], None] | None = None) -> int:
+        """Streams a file in time order. `progress` is told the rows done and their total."""
+        file = read_events(path, self._settings)
+        if nearly_all_fail(len(file.events), file.refused, self._settings):
+            line, _, reason, _ = file.refusals[0]
+            raise wrong_settings(len(file.events), file.refused, f"{path}:{line}: {reason}")
+        self.counters.skipped += len(file.skips)
+        told = progress or (lambda done, total: None)
+        rows = self.send_all(
+            file.chunks(self._settings.batch_size), lambda done: told(done, file.total)
+        )
+        send_tombstones(self._store, self._settings, Requests(file.events).users + self._unlinked)
+        return rows
+
+    def _send_patiently(self, batches: list[Batch]) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                return overlapped(batches, self._append, self._step.publish)
+            except Outage as outage:
+                time.sleep(backoff.after(outage))
+
+    def _append(self, batch: Batch) -> Appended:
+        events, refusals = batch
+        letters = [
+            DeadLetter(f"{self._origin}:{line}", raw, why, user=user)
+            for line, raw, why, user in refusals
+        ]
+        appended = self._step.append(events, letters)
+        if joined := appended.snapshot.joined:
+            self._unlinked += compress(joined.users, joined.revisions == 0)
+        return appended
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def run_file(
+    path: Path, settings: Settings, progress: Callable[[int, int], None] | None = None
+) -> Counters:
+    with FileWorker(settings, origin=Path(path).name) as replay:
+        replay.send_file(path, progress)
+    return replay.counters

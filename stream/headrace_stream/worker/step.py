@@ -1,0 +1,171 @@
+"""What happens to one batch, whether it came from Kafka or a file."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import structlog
+
+from headrace.data.query import Lists
+from headrace.data.updates import Updates
+from headrace.data.weights import are_unknown
+from headrace.events.batch import FORGET, Events
+from headrace.settings import Settings
+from headrace.store.dead_letters import DeadLetter
+from headrace.store.generations.live_engine import LiveEngine
+from headrace.store.histories.histories import Snapshot
+from headrace.store.lists.lists import Published
+from headrace.store.samples import PUBLISHED
+from headrace.store.store import Store
+from headrace.store.watermarks import Progress
+from headrace_stream.monitoring.series import WORK, Histograms
+from headrace_stream.worker.warmup import warm_kernels
+
+if TYPE_CHECKING:
+    from headrace_stream.monitoring.observer import Observer
+
+log = structlog.get_logger()
+
+Clock = Callable[[Events, int], int]
+"""The engine's `now`, from a batch and the time of its arrival, in Unix microseconds."""
+
+Announce = Callable[[list[str], Published], None]
+"""Takes users' lists to somewhere besides Redis."""
+
+_TYPES_NAMED = 100
+
+
+def arrival_clock(events: Events, arrival: int) -> int:
+    return arrival
+
+
+@dataclass(slots=True)
+class Counters:
+    stored: int = 0
+    duplicates: int = 0
+    """Events that were not stored: known ones, erased ones, links and requests to forget."""
+    dead_letters: int = 0
+    skipped: int = 0
+    """Records of a type that carries no item."""
+    lists: int = 0
+    unweighted: int = 0
+    """Events of a type that has no weight."""
+    unknown_types: dict[str, int] = field(default_factory=dict)
+    """Those events by type, for the first types seen: any browser can invent more."""
+    steps: Histograms = field(
+        default_factory=lambda: Histograms("stage_seconds", WORK), compare=False, repr=False
+    )
+
+
+class Appended(NamedTuple):
+    snapshot: Snapshot
+    updates: bytes | None
+    now: int
+
+
+def rank_and_publish(
+    store: Store, live: LiveEngine, snapshot: Snapshot, k: int, now: int, only_replace: bool = False
+) -> tuple[Lists, Published]:
+    past, offsets = live.engine.past(snapshot.histories), snapshot.histories.offsets
+    with live.engine.ranking(past, offsets, k, now) as (lists, ready):
+        model = live.generation, live.promotion
+        return lists, store.lists.publish(snapshot, lists, *model, ready, only_replace)
+
+
+class Step:
+    """`append`, then `publish`. After an `Outage`, running the same batch again is safe.
+
+    One thread may append the next batch while another publishes.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        counters: Counters,
+        clock: Clock = arrival_clock,
+        announce: Announce | None = None,
+        observer: "Observer | None" = None,
+    ) -> None:
+        self._store = store
+        self._settings = settings
+        self._counters = counters
+        self._clock = clock
+        self._announce = announce
+        self._observer = observer
+        self.live = LiveEngine(store, settings, checkpoints=True)
+        warm_kernels(self.live.engine, settings)
+
+    def append(
+        self, events: Events, dead_letters: Sequence[DeadLetter], progress: Progress | None = None
+    ) -> Appended:
+        """Stores the batch, and works out what it teaches."""
+        lap = self._counters.steps.stopwatch(running=len(events) > 0)
+        snapshot = self._store.histories.append(events, progress, dead_letters)
+        stored = int(np.count_nonzero(snapshot.histories.fresh))
+        self._count(events, stored, dead_letters)
+        if events.served and stored:
+            self._store.outcomes.credit(events.without_links(), snapshot)
+        settings = self.live.engine.settings  # It may have its rating scale from the generation.
+        updates = Updates.of(snapshot.histories, events.names, settings) if stored else None
+        packed = updates.pack() if updates else None
+        lap("append")
+        return Appended(snapshot, packed, self._clock(events, snapshot.stamp))
+
+    def publish(self, appended: Appended) -> Lists | None:
+        """Learn, fold in and rank, publish. A batch with no events only catches up."""
+        store, live, (snapshot, updates, now) = self._store, self.live, appended
+        if (observer := self._observer) and snapshot.users:
+            observer.arrived(store, live.engine, snapshot, now)
+        lap = self._counters.steps.stopwatch(running=bool(snapshot.users))
+
+        # The engine learns from the trail alone, this worker's own entries among the others'.
+        if updates:
+            store.trail.add(snapshot.stamp, updates)
+        self.catch_up(now)
+        lap("learn")
+        snapshot = snapshot.joined or snapshot
+        if not snapshot.users:
+            return None
+
+        # Duplicates get a list too: a crash may have come between their append and their list.
+        lists, published = rank_and_publish(store, live, snapshot, self._settings.list_size, now)
+        lap("publish")
+        if self._announce:
+            self._announce(snapshot.users, published)
+            lap("announce")
+        stored = np.flatnonzero(published.stored).tolist()
+        self._counters.lists += len(stored)
+        if observer:
+            observer.listed(PUBLISHED, live.engine, lists, snapshot.histories, stored)
+        return lists
+
+    def catch_up(self, now: int) -> None:
+        self.live.catch_up()
+        if self._observer:
+            self._observer.caught_up(self.live, now)
+
+    def close(self) -> None:
+        self.live.close()
+
+    def _count(self, events: Events, stored: int, dead_letters: Sequence[DeadLetter]) -> None:
+        counters = self._counters
+        counters.stored += stored
+        counters.duplicates += len(events) - stored
+        if dead_letters:
+            counters.dead_letters += len(dead_letters)
+            origin, _, reason, *_ = dead_letters[0]
+            log.warning("Dead letters", count=len(dead_letters), first=origin, reason=reason)
+        unweighted = are_unknown(events.kind, self._settings)
+        unknown = events.kind[unweighted & (events.item != FORGET) & ~events.links()]
+        if not len(unknown):
+            return
+        counters.unweighted += len(unknown)
+        for key, count in zip(*np.unique(unknown, return_counts=True), strict=True):
+            kind = events.names[int(key)]
+            if kind in counters.unknown_types:
+                counters.unknown_types[kind] += int(count)
+            elif len(counters.unknown_types) < _TYPES_NAMED:
+                counters.unknown_types[kind] = int(count)
+                log.warning("Unknown event type, stored at weight 0; add it to weights", type=kind)

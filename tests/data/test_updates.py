@@ -1,0 +1,45 @@
+"""What an event teaches, given the events before it."""
+
+import numpy as np
+import pytest
+
+from headrace import Settings
+from headrace.data.updates import Updates
+from headrace.events.memory import to_events
+from headrace.store.histories.memory import MemoryHistories
+
+
+def updates_of(*rows):
+    """Rows are (seconds, item) or (seconds, item, type), all of one user."""
+    fields = ("timestamp", "item", "event")
+    records = [{"user": "u", **dict(zip(fields, row, strict=False))} for row in rows]
+    events = to_events(records, Settings())
+    return Updates.of(MemoryHistories().append(events, 2**60), events.names, Settings())
+
+
+def test_the_context_is_the_distinct_liked_items_newest_first():
+    updates = updates_of(
+        *((1, "old"), (5000, "a"), (5001, "bad"), (5002, "b"), (5003, "a"), (5004, "next")),
+        *((5005, "bad", "dislike"), (5006, "other", "wave"), (5007, "next")),
+    )
+    assert len(updates) == 7
+    last = updates.columns.part(slice(6, 7))
+    assert [updates.names[key] for key in last.context[0].tolist() if key] == ["a", "b", "old"]
+    assert last.in_visit[0] == 2
+
+
+def test_impressions_neither_damp_a_click_nor_hide_the_clicks_before_it():
+    shown = [(second, "b", "impression") for second in range(2, 500)]
+    last = updates_of((1, "a"), *shown, (500, "b")).columns.part(slice(1, 2))
+    assert (last.weight[0], last.first[0], np.count_nonzero(last.context)) == (1, True, 1)
+
+
+def test_repeats_count_less_and_less():
+    updates = updates_of((1, "a"), (2, "a"), (3, "a", "purchase"), (4, "b", "cart"))
+    assert updates.columns.weight == pytest.approx([1, 1 / 4, 3 / 9, 2])
+
+
+def test_what_a_bot_can_teach_in_a_day_is_bounded():
+    weights = updates_of(*((second, f"item{second}") for second in range(20_000))).columns.weight
+    assert (weights[:200] == 1).all()
+    assert np.sum(weights) < 700

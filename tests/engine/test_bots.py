@@ -1,0 +1,129 @@
+"""A few users cannot take over what is learned, whatever they send."""
+
+from collections import Counter
+
+import numpy as np
+import polars as pl
+import pytest
+
+from headrace import Recommender, Settings
+from headrace.data.histories import RECENT
+from headrace.data.query import Query
+from headrace.data.updates import Updates
+from headrace.engine import Engine
+from headrace.events.memory import to_events
+from headrace.store.histories.memory import MemoryHistories
+from headrace.training.local import LONGEST_HISTORY, LocalTimeline
+from headrace_cli.demo.shop import simulate
+
+END = 1_700_000_000
+LOG = simulate(events=16_000, users=3_000, end=END)
+USERS = LOG["user"].reverse().unique(maintain_order=True)[:400].to_list()
+BY_POPULARITY = LOG["item"].value_counts().sort("count", "item", descending=True)["item"].to_list()
+JUNK, RARE = [f"junk-{number}" for number in range(10)], BY_POPULARITY[-10:]
+
+
+def site(catalog=()):
+    recommender = Recommender()
+    recommender.update_catalog([{"item": item} for item in catalog])
+    recommender.learn(LOG)
+    recommender.refit()
+    return recommender
+
+
+def purchases(visits, start=END):
+    rows = [(f"fake-{user}", item) for user, items in enumerate(visits) for item in items]
+    frame = pl.DataFrame(rows, ["user", "item"], orient="row")
+    return frame.with_columns(timestamp=start + pl.int_range(len(rows)), event=pl.lit("purchase"))
+
+
+def lists_of(recommender):
+    return {user: set(dict(recommender.recommend(user))) for user in [*USERS, "stranger"]}
+
+
+def reached(recommender, items):
+    return any(listed & set(items) for listed in lists_of(recommender).values())
+
+
+def woven(items):
+    return [each for at, top in enumerate(BY_POPULARITY[:100]) for each in (top, items[at % 10])]
+
+
+@pytest.mark.parametrize("visit", [list, lambda items: items * 50, woven])
+def test_two_users_put_invented_ids_in_no_list_and_a_real_item_in_one_of_a_hundred(visit):
+    recommender = site()
+    before = lists_of(recommender)
+    recommender.learn(purchases([visit(JUNK) + visit(RARE)] * 2))
+    after = lists_of(recommender)
+    gained = Counter(item for user in after for item in after[user] - before[user])
+    assert not gained.keys() & set(JUNK)
+    assert np.mean([gained[item] for item in RARE]) <= len(USERS) / 100
+
+
+def test_invented_ids_stay_out_after_a_refit_and_out_of_exploration():
+    recommender = site()
+    recommender.learn(purchases([woven(JUNK)] * 2))
+    recommender.refit()
+    assert not reached(recommender, JUNK)
+    engine, stranger = recommender._engine, recommender._histories.read(["stranger"] * 500)
+    lists = engine.answer(stranger, [Query(explore=True)] * 500, END * 10**6)
+    assert not {engine.names[row] for row in lists.rows.ravel()} & set(JUNK)
+
+
+def test_one_user_is_one_person_however_they_repeat_an_item():
+    recommender, types = site(), ["refund", *["impression"] * RECENT, "purchase"] * 4
+    frame = purchases([["junk"] * len(types)]).with_columns(event=pl.Series(types))
+    for part in frame.iter_slices(len(types) // 4):
+        recommender.learn(part)
+    engine = recommender._engine
+    assert engine.live.trend.people[engine.rows_of(["junk"])].tolist() == [1]
+
+
+def test_complete_catalogue_keeps_other_ids_out_and_a_partial_one_does_not():
+    crowd = purchases([[JUNK[user % 10]] for user in range(300)])
+    complete, partial = site(BY_POPULARITY), site(BY_POPULARITY[:3])
+    for recommender in complete, partial:
+        recommender.learn(crowd)
+    assert not reached(complete, JUNK) and reached(partial, JUNK)
+    assert [entry.item for entry in complete.recommend(USERS[0], candidates=JUNK[0])] == JUNK[:1]
+    complete.update_catalog([{"item": item} for item in JUNK])
+    assert reached(complete, JUNK)
+
+
+def test_breaking_news_rises_with_no_refit():
+    recommender = site()
+    recommender.learn(purchases([["news"]] * 40).with_columns(event=pl.lit("click")))
+    assert "news" in [entry.item for entry in recommender.recommend("stranger")]
+
+
+def test_tiny_site_lists_what_one_person_met():
+    recommender = Recommender()
+    recommender.learn([{"user": "ann", "item": "tea"}])
+    assert [entry.item for entry in recommender.recommend("bo")] == ["tea"]
+
+
+def test_ids_that_only_a_bot_met_take_little_room_and_none_after_a_refit():
+    recommender, ids = site(["junk-7"]), [f"junk-{number}" for number in range(19_000)]
+    recommender.learn(purchases([ids] * 2))
+    assert len(recommender._engine.names) < len(BY_POPULARITY) + RECENT
+    recommender.refit()
+    assert set(recommender._engine.names) == {*BY_POPULARITY, "junk-7"}
+
+
+def test_repeats_count_less_and_less_in_any_order_of_time():
+    histories, weights = MemoryHistories(), []
+    for second in (50, 40, 30, 45):
+        events = to_events([{"user": "u", "item": "a", "timestamp": second}], Settings())
+        updates = Updates.of(histories.append(events, 2**60), events.names, Settings())
+        weights += updates.columns.weight.tolist()
+    assert weights == pytest.approx([1, 1 / 4, 1 / 9, 1 / 16])
+
+
+def test_refit_takes_all_of_a_heavy_user_and_little_of_a_bot():
+    user = np.repeat(["heavy", "bot"], [LONGEST_HISTORY, LONGEST_HISTORY + 1])
+    number, histories = np.arange(len(user)), MemoryHistories()
+    frame = pl.DataFrame({"user": user, "item": number, "timestamp": 10**9 + number})
+    histories.append(to_events(frame, Settings()), 2**60)
+    replay = LocalTimeline(Engine(Settings()), *histories.everything())
+    kept = [*range(LONGEST_HISTORY), *number[-RECENT:]]
+    assert sorted(map(int, replay.engine.names)) == kept and len(replay) == len(kept)
