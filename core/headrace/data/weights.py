@@ -11,7 +11,7 @@ from headrace.arrays import Bools, Bytes, Doubles, Floats, Keys, Longs, name_key
 from headrace.data.event_types import type_table
 from headrace.data.histories import MET, Histories
 from headrace.data.profile import NO_RATINGS
-from headrace.events.standard_types import UNDOES, StandardType
+from headrace.event_types import UNDOES, StandardType
 from headrace.kernels.jit import no_alloc
 from headrace.settings.model import LARGEST_RATING, ModelSettings
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from headrace.arrays import Ints, Keys, Longs, name_key
+from headrace.event_types import CLICK, STANDARD_TYPES, event_type
 from headrace.events import identity
 from headrace.events.batch import FORGET, Events, Reading, RowError
 from headrace.events.roles import Column, RoleReader
 from headrace.events.times import NO_TIME, TIME_LIMIT
 from headrace.events.types import own_types, respell
-from headrace.events.values import CLICK, LINK, STANDARD_TYPES, Invalid, event_type, read_id, shown
+from headrace.events.values import LINK, Invalid, read_id, shown
 from headrace.settings.events import EventSettings
 
 _LINK_KEY = name_key(LINK)

@@ -12,19 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.arrays import Array, Doubles, Ints, Keys, Longs, name_key
+from headrace.event_types import CLICK, event_type
 from headrace.events import identity
 from headrace.events.batch import Faults, RowError
 from headrace.events.times import NO_TIME, read_time, read_unix_times
-from headrace.events.values import (
-    CLICK,
-    Ambiguous,
-    Invalid,
-    are_clean_ids,
-    event_type,
-    read_id,
-    read_value,
-    shown,
-)
+from headrace.events.values import Ambiguous, Invalid, are_clean_ids, read_id, read_value, shown
 from headrace.settings.events import EventSettings
 
 _CLICK_KEY = name_key(CLICK)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from headrace.arrays import name_key
+from headrace.event_types import STANDARD_TYPES, usual_name, usual_spellings
 from headrace.events.batch import Events
 from headrace.events.identity import UNSET
-from headrace.events.standard_types import usual_name, usual_spellings
-from headrace.events.values import STANDARD_TYPES
 from headrace.settings.events import EventSettings
 from headrace.settings.model import ModelSettings
 

@@ -1,4 +1,4 @@
-"""The rules for one id, event type or number, whatever its source."""
+"""The rules for one id or number, whatever its source."""
 
 import math
 import numbers
@@ -18,10 +18,8 @@ MAX_RECORD_BYTES = 4 << 20
 MAX_PRODUCTS = 10_000
 MALFORMED = (msgspec.DecodeError, ValueError, TypeError, OverflowError)
 
-CLICK = "click"
 LINK = "headrace:link"
 """The type of a row that links an alias, which it holds in place of an item, to its user."""
-STANDARD_TYPES = {"view", CLICK, "cart", "purchase", "rating", "dislike"}
 NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n"}
 """How exports spell an empty time or number. Ids are never read this way."""
 
@@ -49,11 +47,6 @@ class Ambiguous(Invalid):
 def shown(content: Any) -> str:
     """A short and printable form, for messages."""
     return repr(content[:60]) if isinstance(content, str) else reprlib.repr(content)
-
-
-def plain(name: str) -> str:
-    """A name without its letter case and punctuation."""
-    return re.sub(r"[\W_]", "", name).casefold()
 
 
 def is_absent(content: Any) -> bool:
@@ -96,12 +89,6 @@ def are_clean_ids(texts: list[str]) -> bool:
     except UnicodeEncodeError:
         return False
     return max(map(len, texts), default=0) <= MAX_ID_CHARACTERS and not any(map(str.isspace, texts))
-
-
-def event_type(name: str) -> str:
-    """No type is a click. The standard types are known in any letter case."""
-    name = name.strip() or CLICK
-    return name.lower() if name.lower() in STANDARD_TYPES else name
 
 
 def read_value(content: Any, decimal_mark: str) -> float:

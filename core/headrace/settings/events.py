@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import FilePath, SecretStr, field_validator, model_validator
 
-from headrace.events.values import STANDARD_TYPES
+from headrace.event_types import STANDARD_TYPES
 from headrace.settings.base import Section
 
 _TIME_FORMATS = (

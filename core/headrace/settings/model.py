@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, field_validator
 
-from headrace.events.values import event_type
+from headrace.event_types import event_type
 from headrace.settings.base import Section
 
 Signal = Literal["fold_in", "sgd", "covisitation", "trend", "ranker", "rating"]

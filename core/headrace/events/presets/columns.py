@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
+from headrace.event_types import plain
 from headrace.events.fields import chosen_fields
 from headrace.events.presets import PRESETS
-from headrace.events.values import plain
 from headrace.settings.events import EventSettings
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from headrace.arrays import Keys
+from headrace.event_types import STANDARD_TYPES, event_type, plain, usual_name
 from headrace.events.batch import Faults, Reading, RowError
 from headrace.events.columns import assemble
 from headrace.events.export import is_exported
@@ -15,20 +16,9 @@ from headrace.events.identity import UNSET
 from headrace.events.presets import PRESETS, preset_advice
 from headrace.events.presets.base import Record, first, small
 from headrace.events.roles import Column
-from headrace.events.standard_types import usual_name
 from headrace.events.times import as_moment
 from headrace.events.types import own_types
-from headrace.events.values import (
-    LINK,
-    MAX_PRODUCTS,
-    STANDARD_TYPES,
-    Invalid,
-    event_type,
-    is_absent,
-    plain,
-    read_id,
-    shown,
-)
+from headrace.events.values import LINK, MAX_PRODUCTS, Invalid, is_absent, read_id, shown
 from headrace.settings.events import EventSettings
 
 Flat = dict[str, Any]

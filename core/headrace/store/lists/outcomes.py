@@ -10,7 +10,7 @@ import numpy as np
 from headrace.arrays import Longs
 from headrace.attribution import BUCKETS, Origin, label, origin
 from headrace.data.event_types import standard_types
-from headrace.events.standard_types import StandardType
+from headrace.event_types import StandardType
 from headrace.lift import Lift, lift
 from headrace.store.redis.connection import Server, script
 

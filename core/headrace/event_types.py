@@ -1,11 +1,24 @@
 """What the usual names of event types mean."""
 
+import re
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import cache
 from itertools import product
 
-from headrace.events.values import plain
+CLICK = "click"
+STANDARD_TYPES = {"view", CLICK, "cart", "purchase", "rating", "dislike"}
+
+
+def event_type(name: str) -> str:
+    """No type is a click. The standard types are known in any letter case."""
+    name = name.strip() or CLICK
+    return name.lower() if name.lower() in STANDARD_TYPES else name
+
+
+def plain(name: str) -> str:
+    """A name without its letter case and punctuation."""
+    return re.sub(r"[\W_]", "", name).casefold()
 
 
 class StandardType(IntEnum):
