@@ -1,4 +1,4 @@
-# The whole stack on one machine. See docs/deployment.md.
+# The whole stack on one machine. See docs/operate/deployment.md.
 #
 #   docker compose up --detach                   # empty, for your own events
 #   docker compose --profile demo up --detach    # with a simulated shop's traffic

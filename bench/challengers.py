@@ -1,4 +1,4 @@
-"""The models of likes and the kNNs beside their peers, as tables for docs/models.md.
+"""The models of likes and the kNNs beside their peers, as tables for docs/benchmarks.md.
 
 python -m bench.challengers LOG... [--ratings LOG...]   # CSV with user and item, sorted by time
 

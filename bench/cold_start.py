@@ -1,7 +1,7 @@
 """How well items with no events are ranked: `python bench/cold_start.py EVENTS ITEMS`.
 
 A tenth of the items are withheld: the model never sees their events. Each user who met any gets
-those items ranked from the rest of their history. See docs/cold-start.md.
+those items ranked from the rest of their history. See docs/benchmarks.md.
 """
 
 import argparse

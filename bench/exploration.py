@@ -1,7 +1,7 @@
 """What exploration costs and gains, in a closed loop: `python bench/exploration.py`.
 
 After a start on the old items, users click only what their lists show. Each item has a topic,
-which the catalogue tells, and an appeal, which only clicks do. See docs/cold-start.md.
+which the catalogue tells, and an appeal, which only clicks do. See docs/benchmarks.md.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Every model on your logs, as the tables of docs/models.md.
+"""Every model on your logs, as the tables of docs/benchmarks.md.
 
     python bench/models.py LOG... [--reports FOLDER]
 

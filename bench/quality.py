@@ -1,4 +1,4 @@
-"""List quality on your logs, as rows for the tables of docs/quality.md.
+"""List quality on your logs, as rows for the tables of docs/benchmarks.md.
 
 python bench/quality.py LOG...             # `headrace evaluate` on each log
 python bench/quality.py --signals LOG...   # what is lost when each signal is taken away

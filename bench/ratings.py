@@ -1,4 +1,4 @@
-"""Models of ratings beside their peers, defaults against defaults, as tables for docs/models.md.
+"""Models of ratings beside their peers, defaults against defaults, for docs/benchmarks.md.
 
 python bench/ratings.py LOG...              # CSV with user, item and value columns
 python bench/ratings.py --slow-peer LOG...  # with scikit-surprise's SVD++, a minute or two a log

@@ -1,4 +1,4 @@
-"""What predicted ratings and challengers add to the lists, as rows for docs/quality.md.
+"""What predicted ratings and challengers add to the lists, as rows for docs/benchmarks.md.
 
 python bench/signals.py LOG --challengers ease,bpr         # each as one more signal
 python bench/signals.py LOG --scale 1-5 --challengers fm   # the same, and the ratings' own rows

@@ -1,7 +1,7 @@
 """Coverage over 30 days in which users click only what they are shown.
 
 `python -m bench.thirty_days [PICTURE]`. The shop is that of exploration.py, and the figures come
-from the monitoring's own survey. See docs/monitoring.md.
+from the monitoring's own survey. See docs/benchmarks.md.
 """
 
 import sys

@@ -1,1 +1,1 @@
-"""Headrace's speed beside its peers. docs/performance.md gives the method of each row."""
+"""Headrace's speed beside its peers. docs/benchmarks.md gives the method of each row."""

@@ -47,7 +47,7 @@ ROWS = {
     "Now": [
         number(
             "Alerts",
-            "Alerts that are firing. Each has an entry in docs/runbook.md.",
+            "Alerts that are firing. Each has an entry in docs/operate/runbook.md.",
             COUNT,
             f"count({FIRING}) or vector(0)",
             ("green", 1, "red"),

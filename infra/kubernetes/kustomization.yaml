@@ -1,5 +1,5 @@
 # Workers, the API and the nightly refit, beside a Kafka and a Redis that you already run.
-# docs/deployment.md shows how to make the two secrets that they need.
+# docs/operate/deployment.md shows how to make the two secrets that they need.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: headrace

@@ -1,4 +1,4 @@
-# Each alert has an entry in docs/runbook.md, and tests in tests/monitoring/rules/.
+# Each alert has an entry in docs/operate/runbook.md, and tests in tests/monitoring/rules/.
 # What is normal for lists and traffic differs between sites, so those alerts compare a site with
 # its own past. Their counts keep a handful of events from raising one.
 groups:
@@ -10,7 +10,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No worker answers.
-          runbook: docs/runbook.md#headraceworkersdown
+          runbook: docs/operate/runbook.md#headraceworkersdown
 
       # A site that reads its lists from Redis has no API to miss.
       - alert: HeadraceApiDown
@@ -21,7 +21,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No API server answers.
-          runbook: docs/runbook.md#headraceapidown
+          runbook: docs/operate/runbook.md#headraceapidown
 
       - alert: HeadraceProcessDown
         expr: up{job=~"headrace-.+"} == 0
@@ -29,7 +29,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} does not answer."
-          runbook: docs/runbook.md#headraceprocessdown
+          runbook: docs/operate/runbook.md#headraceprocessdown
 
       - alert: HeadraceWorkerStalled
         expr: |
@@ -39,7 +39,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} has records waiting and makes no progress."
-          runbook: docs/runbook.md#headraceworkerstalled
+          runbook: docs/operate/runbook.md#headraceworkerstalled
 
       - record: headrace:events:increase15m
         expr: sum(increase(headrace_events_total[15m]))
@@ -53,7 +53,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The workers are over 15 minutes behind.
-          runbook: docs/runbook.md#headracefallingbehind
+          runbook: docs/operate/runbook.md#headracefallingbehind
 
       # Around this time yesterday, and a week ago, events never paused.
       - alert: HeadraceEventsStopped
@@ -65,7 +65,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: No event has arrived for 15 minutes, at a time that is usually busy.
-          runbook: docs/runbook.md#headraceeventsstopped
+          runbook: docs/operate/runbook.md#headraceeventsstopped
 
       - alert: HeadraceDeadLetters
         expr: |
@@ -75,7 +75,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Over 5% of the records cannot be read.
-          runbook: docs/runbook.md#headracedeadletters
+          runbook: docs/operate/runbook.md#headracedeadletters
 
       - alert: HeadraceUnknownEventTypes
         expr: |
@@ -85,7 +85,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Most events have a type with no weight, and teach nothing.
-          runbook: docs/runbook.md#headraceunknowneventtypes
+          runbook: docs/operate/runbook.md#headraceunknowneventtypes
 
       # An API that has lost Redis retries nothing and still answers 200.
       - alert: HeadraceOutage
@@ -96,21 +96,21 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Calls to Redis or Kafka keep failing.
-          runbook: docs/runbook.md#headraceoutage
+          runbook: docs/operate/runbook.md#headraceoutage
 
       - alert: HeadraceStoreLost
         expr: max(headrace_store_lost) == 1
         labels: { severity: critical }
         annotations:
           summary: Redis has lost the store, and the model is only in memory.
-          runbook: docs/runbook.md#headracestorelost
+          runbook: docs/operate/runbook.md#headracestorelost
 
       - alert: HeadraceRedisRewound
         expr: sum(increase(headrace_rewinds_total[1h])) > 0
         labels: { severity: warning }
         annotations:
           summary: Redis went back to older data.
-          runbook: docs/runbook.md#headraceredisrewound
+          runbook: docs/operate/runbook.md#headraceredisrewound
 
       # A stalled worker has its own alert.
       - alert: HeadraceTrailBehind
@@ -121,7 +121,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} learns from events over a minute late."
-          runbook: docs/runbook.md#headracetrailbehind
+          runbook: docs/operate/runbook.md#headracetrailbehind
 
       - alert: HeadraceApiErrors
         expr: |
@@ -131,7 +131,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: Over 2% of API requests fail.
-          runbook: docs/runbook.md#headraceapierrors
+          runbook: docs/operate/runbook.md#headraceapierrors
 
       - alert: HeadraceApiSlow
         expr: |
@@ -141,7 +141,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: One API request in 20 takes over 250 ms.
-          runbook: docs/runbook.md#headraceapislow
+          runbook: docs/operate/runbook.md#headraceapislow
 
       - alert: HeadraceMonitoringFailing
         expr: sum(increase(headrace_monitoring_errors_total[10m])) > 0
@@ -149,7 +149,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The figures on lists cannot be worked out, so their alerts are blind.
-          runbook: docs/runbook.md#headracemonitoringfailing
+          runbook: docs/operate/runbook.md#headracemonitoringfailing
 
   - name: headrace-refits
     rules:
@@ -159,7 +159,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The last refit failed, or the gate rejected it.
-          runbook: docs/runbook.md#headracerefitfailed
+          runbook: docs/operate/runbook.md#headracerefitfailed
 
       - alert: HeadraceRefitOverdue
         expr: time() - max(headrace_generation_created_timestamp_seconds) > 36 * 3600
@@ -167,7 +167,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The served generation is over 36 hours old.
-          runbook: docs/runbook.md#headracerefitoverdue
+          runbook: docs/operate/runbook.md#headracerefitoverdue
 
       - alert: HeadraceNeverRefitted
         expr: max(headrace_generation) == 0 and sum(headrace_events_total{outcome="stored"}) > 0
@@ -175,7 +175,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Events have arrived for 36 hours, and there is no generation.
-          runbook: docs/runbook.md#headraceneverrefitted
+          runbook: docs/operate/runbook.md#headraceneverrefitted
 
       - alert: HeadraceGenerationsDiffer
         expr: min(headrace_generation) < max(headrace_generation)
@@ -183,7 +183,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Processes serve different generations.
-          runbook: docs/runbook.md#headracegenerationsdiffer
+          runbook: docs/operate/runbook.md#headracegenerationsdiffer
 
   - name: headrace-lists
     rules:
@@ -202,7 +202,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The share of events on items that the generation knows has halved.
-          runbook: docs/runbook.md#headraceunknownitems
+          runbook: docs/operate/runbook.md#headraceunknownitems
 
       - record: headrace:new_user_events:ratio3d
         expr: |
@@ -219,14 +219,14 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The share of events from users never seen before has doubled.
-          runbook: docs/runbook.md#headraceunknownusers
+          runbook: docs/operate/runbook.md#headraceunknownusers
 
       - alert: HeadraceItemSurge
         expr: max(max_over_time(headrace_surge_people[10m])) >= 20
         labels: { severity: warning }
         annotations:
           summary: Many people have suddenly met one old item, and they may be fake.
-          runbook: docs/runbook.md#headraceitemsurge
+          runbook: docs/operate/runbook.md#headraceitemsurge
 
       - record: headrace:personal_lists:ratio
         expr: |
@@ -241,7 +241,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The share of {{ $labels.stage }} lists that are personal has fallen by a third.
-          runbook: docs/runbook.md#headracecoldstartrose
+          runbook: docs/operate/runbook.md#headracecoldstartrose
 
       - alert: HeadraceListsNarrowed
         expr: max by (stage) (headrace_coverage_drift) < -0.5
@@ -249,7 +249,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The {{ $labels.stage }} lists hold under half as many distinct items as usual.
-          runbook: docs/runbook.md#headracelistsnarrowed
+          runbook: docs/operate/runbook.md#headracelistsnarrowed
 
       # The reference follows a slow decline, which therefore never shows as a large drift.
       - alert: HeadraceListsNarrowing
@@ -258,7 +258,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The {{ $labels.stage }} lists have been a fifth narrower than usual for three days.
-          runbook: docs/runbook.md#headracelistsnarrowing
+          runbook: docs/operate/runbook.md#headracelistsnarrowing
 
       - record: headrace:list_click_overlap:ratio
         expr: |
@@ -273,7 +273,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The {{ $labels.stage }} lists have a third less in common with clicks than usual.
-          runbook: docs/runbook.md#headracelistsmissclicks
+          runbook: docs/operate/runbook.md#headracelistsmissclicks
 
       # Below 1 is normal on a news site, where a stored list ages and trending does not.
       - record: headrace:personal_hits_per_trending_hit:ratio1d
@@ -290,4 +290,4 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Against trending, lists foretell a third fewer clicks than on the week's worst day.
-          runbook: docs/runbook.md#headracehitratefell
+          runbook: docs/operate/runbook.md#headracehitratefell

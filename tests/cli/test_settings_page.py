@@ -1,4 +1,4 @@
-"""docs/settings.md ends in tables made from the fields. Run this file to write them anew."""
+"""docs/guide/settings.md ends in tables made from the fields. Run this file to write them anew."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ from pydantic import SecretStr
 
 from headrace.settings import Settings
 
-PAGE = Path(__file__).parents[2] / "docs/settings.md"
+PAGE = Path(__file__).parents[2] / "docs/guide/settings.md"
 MARK = "<!-- `make docs` writes what follows from the settings' docstrings. -->\n"
 
 

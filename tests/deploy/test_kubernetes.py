@@ -38,7 +38,7 @@ def pod_of(objects, role):
 def environment_of(objects, container):
     """The secrets are those that the docs have the operator make."""
     sources = {each["metadata"]["name"]: each["data"] for each in of_kind(objects, "ConfigMap")}
-    docs = (ROOT / "docs/deployment.md").read_text().replace("\\\n", "")
+    docs = (ROOT / "docs/operate/deployment.md").read_text().replace("\\\n", "")
     for name, options in re.findall(r"create secret generic (\S+) (.*)", docs):
         given = re.findall(r"--from-literal=(\w+)=(\S+)", options)
         sources[name] = {key: key if text.startswith("$(") else text for key, text in given}

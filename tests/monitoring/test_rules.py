@@ -32,7 +32,7 @@ def test_every_alert_has_a_case_that_fires_and_one_that_does_not():
 
 
 def test_every_alert_points_to_its_entry_in_the_runbook():
-    entries = re.findall(r"(?m)^### (\w+)$", (ROOT / "docs/runbook.md").read_text())
+    entries = re.findall(r"(?m)^### (\w+)$", (ROOT / "docs/operate/runbook.md").read_text())
     assert entries == list(ALERTS)
     for name, rule in ALERTS.items():
-        assert rule["annotations"]["runbook"] == f"docs/runbook.md#{name.lower()}"
+        assert rule["annotations"]["runbook"] == f"docs/operate/runbook.md#{name.lower()}"

@@ -307,7 +307,7 @@ def test_fault_in_monitoring_costs_no_list(start, monkeypatch):
 
 
 def test_every_series_is_defined_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/operate/monitoring.md").read_text()
     named = {name.removesuffix("_total") for name in re.findall(r"`(\w+)[`{]", page)}
     assert {heading.split()[0] for heading in GAUGES | COUNTERS | HISTOGRAMS} <= named
 

@@ -104,7 +104,7 @@ def _unknown(entry: Given) -> str:
     # A mangled `--set` may have a URL with its password where the name should be.
     shown = f" {entry.name}" if re.fullmatch(r"[\w.-]+", entry.name) else ""
     close = difflib.get_close_matches(entry.name.lower(), Settings.model_fields, n=1)
-    mend = f"did you mean {close[0]}?" if close else "docs/settings.md lists them all"
+    mend = f"did you mean {close[0]}?" if close else "docs/guide/settings.md lists them all"
     if isinstance(entry.value, dict) and close != ["weights"]:
         mend = f"settings stand at the top of the file, not under [{entry.name}]"
     return f"unknown setting{shown} (from {entry.place}); {mend}"

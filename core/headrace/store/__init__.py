@@ -1,1 +1,1 @@
-"""All of Redis. Only this package knows a key or a byte layout; see docs/storage.md."""
+"""All of Redis. Only this package knows a key or a byte layout; see docs/internals/storage.md."""

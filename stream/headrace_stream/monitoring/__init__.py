@@ -1,1 +1,1 @@
-"""What /metrics serves. docs/monitoring.md defines every series."""
+"""What /metrics serves. docs/operate/monitoring.md defines every series."""

@@ -15,7 +15,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: No event has arrived for 15 minutes, at a time that is usually busy.
-              runbook: docs/runbook.md#headraceeventsstopped
+              runbook: docs/operate/runbook.md#headraceeventsstopped
 
   - name: events stop, as they did a week ago
     interval: 5m
@@ -38,7 +38,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: The served generation is over 36 hours old.
-              runbook: docs/runbook.md#headracerefitoverdue
+              runbook: docs/operate/runbook.md#headracerefitoverdue
 
   - name: nothing ever refits
     interval: 30m
@@ -53,7 +53,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Events have arrived for 36 hours, and there is no generation.
-              runbook: docs/runbook.md#headraceneverrefitted
+              runbook: docs/operate/runbook.md#headraceneverrefitted
 
   - name: known items dwindle, on a site where most are always new
     interval: 30m
@@ -68,7 +68,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: The share of events on items that the generation knows has halved.
-              runbook: docs/runbook.md#headraceunknownitems
+              runbook: docs/operate/runbook.md#headraceunknownitems
 
   - name: new users triple, on a site that always has many
     interval: 30m
@@ -83,7 +83,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: The share of events from users never seen before has doubled.
-              runbook: docs/runbook.md#headraceunknownusers
+              runbook: docs/operate/runbook.md#headraceunknownusers
 
   - name: a few new users are most of a quiet night
     interval: 30m
@@ -106,7 +106,7 @@ tests:
           - exp_labels: { severity: warning, stage: served }
             exp_annotations:
               summary: The share of served lists that are personal has fallen by a third.
-              runbook: docs/runbook.md#headracecoldstartrose
+              runbook: docs/operate/runbook.md#headracecoldstartrose
 
   - name: coverage collapses, but not for a dip
     interval: 30m
@@ -120,7 +120,7 @@ tests:
           - exp_labels: { severity: warning, stage: published }
             exp_annotations:
               summary: The published lists hold under half as many distinct items as usual.
-              runbook: docs/runbook.md#headracelistsnarrowed
+              runbook: docs/operate/runbook.md#headracelistsnarrowed
 
   - name: lists narrow a little each day, but not for one narrow day
     interval: 30m
@@ -134,7 +134,7 @@ tests:
           - exp_labels: { severity: warning, stage: served }
             exp_annotations:
               summary: The served lists have been a fifth narrower than usual for three days.
-              runbook: docs/runbook.md#headracelistsnarrowing
+              runbook: docs/operate/runbook.md#headracelistsnarrowing
 
   - name: lists part from clicks, on a site where they were never close
     interval: 30m
@@ -149,7 +149,7 @@ tests:
           - exp_labels: { severity: warning, stage: served }
             exp_annotations:
               summary: The served lists have a third less in common with clicks than usual.
-              runbook: docs/runbook.md#headracelistsmissclicks
+              runbook: docs/operate/runbook.md#headracelistsmissclicks
 
   - name: the hit rate halves, on a site where trending always leads
     interval: 30m
@@ -164,4 +164,4 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Against trending, lists foretell a third fewer clicks than on the week's worst day.
-              runbook: docs/runbook.md#headracehitratefell
+              runbook: docs/operate/runbook.md#headracehitratefell

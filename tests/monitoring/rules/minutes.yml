@@ -16,7 +16,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: No worker answers.
-              runbook: docs/runbook.md#headraceworkersdown
+              runbook: docs/operate/runbook.md#headraceworkersdown
 
   - name: an API that ran goes
     interval: 1m
@@ -31,7 +31,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: No API server answers.
-              runbook: docs/runbook.md#headraceapidown
+              runbook: docs/operate/runbook.md#headraceapidown
 
   - name: one process stays down, but not for a restart
     interval: 1m
@@ -45,7 +45,7 @@ tests:
           - exp_labels: { severity: warning, job: headrace-worker, instance: a }
             exp_annotations:
               summary: a does not answer.
-              runbook: docs/runbook.md#headraceprocessdown
+              runbook: docs/operate/runbook.md#headraceprocessdown
 
   - name: records wait for a worker that stands still, but not for a busy or idle one
     interval: 1m
@@ -61,7 +61,7 @@ tests:
           - exp_labels: { severity: critical, instance: a }
             exp_annotations:
               summary: a has records waiting and makes no progress.
-              runbook: docs/runbook.md#headraceworkerstalled
+              runbook: docs/operate/runbook.md#headraceworkerstalled
 
   - name: the backlog passes a quarter of an hour's work
     interval: 1m
@@ -76,7 +76,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: The workers are over 15 minutes behind.
-              runbook: docs/runbook.md#headracefallingbehind
+              runbook: docs/operate/runbook.md#headracefallingbehind
 
   - name: many records are refused, but not a trickle
     interval: 1m
@@ -91,7 +91,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Over 5% of the records cannot be read.
-              runbook: docs/runbook.md#headracedeadletters
+              runbook: docs/operate/runbook.md#headracedeadletters
 
   - name: most events have no weight, but not a fifth of them
     interval: 1m
@@ -106,7 +106,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Most events have a type with no weight, and teach nothing.
-              runbook: docs/runbook.md#headraceunknowneventtypes
+              runbook: docs/operate/runbook.md#headraceunknowneventtypes
 
   - name: retries go on, but not for a blip
     interval: 1m
@@ -121,7 +121,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: Calls to Redis or Kafka keep failing.
-              runbook: docs/runbook.md#headraceoutage
+              runbook: docs/operate/runbook.md#headraceoutage
 
   - name: the API alone loses Redis
     interval: 1m
@@ -137,7 +137,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: Calls to Redis or Kafka keep failing.
-              runbook: docs/runbook.md#headraceoutage
+              runbook: docs/operate/runbook.md#headraceoutage
 
   - name: one process outlives the store, until a refit
     interval: 1m
@@ -152,7 +152,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: Redis has lost the store, and the model is only in memory.
-              runbook: docs/runbook.md#headracestorelost
+              runbook: docs/operate/runbook.md#headracestorelost
       - { alertname: HeadraceStoreLost, eval_time: 13m, exp_alerts: [] }
 
   - name: Redis rewinds once
@@ -167,7 +167,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Redis went back to older data.
-              runbook: docs/runbook.md#headraceredisrewound
+              runbook: docs/operate/runbook.md#headraceredisrewound
 
   - name: a process stays behind, but not for its start
     interval: 1m
@@ -182,7 +182,7 @@ tests:
           - exp_labels: { severity: warning, instance: a }
             exp_annotations:
               summary: a learns from events over a minute late.
-              runbook: docs/runbook.md#headracetrailbehind
+              runbook: docs/operate/runbook.md#headracetrailbehind
 
   - name: the server fails, but not the callers
     interval: 1m
@@ -198,7 +198,7 @@ tests:
           - exp_labels: { severity: critical }
             exp_annotations:
               summary: Over 2% of API requests fail.
-              runbook: docs/runbook.md#headraceapierrors
+              runbook: docs/operate/runbook.md#headraceapierrors
 
   - name: answers turn slow
     interval: 1m
@@ -215,7 +215,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: One API request in 20 takes over 250 ms.
-              runbook: docs/runbook.md#headraceapislow
+              runbook: docs/operate/runbook.md#headraceapislow
 
   - name: monitoring keeps failing, but not once
     interval: 1m
@@ -229,7 +229,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: The figures on lists cannot be worked out, so their alerts are blind.
-              runbook: docs/runbook.md#headracemonitoringfailing
+              runbook: docs/operate/runbook.md#headracemonitoringfailing
 
   - name: a refit fails
     interval: 1m
@@ -243,7 +243,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: The last refit failed, or the gate rejected it.
-              runbook: docs/runbook.md#headracerefitfailed
+              runbook: docs/operate/runbook.md#headracerefitfailed
 
   - name: a process keeps an old generation, but not during a swap
     interval: 1m
@@ -259,7 +259,7 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Processes serve different generations.
-              runbook: docs/runbook.md#headracegenerationsdiffer
+              runbook: docs/operate/runbook.md#headracegenerationsdiffer
 
   - name: fake users push an item for a moment
     interval: 1m
@@ -273,4 +273,4 @@ tests:
           - exp_labels: { severity: warning }
             exp_annotations:
               summary: Many people have suddenly met one old item, and they may be fake.
-              runbook: docs/runbook.md#headraceitemsurge
+              runbook: docs/operate/runbook.md#headraceitemsurge
