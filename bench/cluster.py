@@ -16,8 +16,8 @@ from pathlib import Path
 from headrace.events.formats.files import read_events
 from headrace.settings import Settings
 from headrace.settings.loading import load_settings
+from headrace.store.histories.watermarks import OffsetSpan, Progress
 from headrace.store.store import Store
-from headrace.store.watermarks import Progress, Span
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalCluster, LocalRedis
 from headrace_stream.worker.step import Counters, Step
@@ -46,7 +46,7 @@ def timed(store, label, count):
 def run_batches(store, step, batches):
     offset = store.watermarks.read("events", [0])[0]
     for events in batches:
-        spans = {0: Span(offset, offset := (offset or 0) + len(events))}
+        spans = {0: OffsetSpan(offset, offset := (offset or 0) + len(events))}
         step.publish(step.append(events, (), Progress("events", spans)))
         store.watermarks.advance(Progress("lists", spans), store.server.timeline)
 

@@ -17,7 +17,7 @@ from headrace.arrays import name_key
 from headrace.data.catalog import Catalog
 from headrace.data.query import Query
 from headrace.events.memory import to_events
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import fit
 
 K = 20

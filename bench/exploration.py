@@ -12,7 +12,7 @@ from headrace.data.catalog import Catalog
 from headrace.data.query import Query
 from headrace.data.updates import SECOND, Updates
 from headrace.events.memory import to_events
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import fit
 
 SHARES, SEEDS = (0, 0.02, 0.05, 0.1, 0.2), range(5)

@@ -16,7 +16,7 @@ from headrace import Recommender
 from headrace.data.updates import SECOND, Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 
 USERS, PUSHED = 1000, 10
 

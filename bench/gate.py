@@ -25,7 +25,7 @@ from headrace.events.formats.files import read_events
 from headrace.ranking.ranker import Ranker
 from headrace.settings.loading import load_settings
 from headrace.signals.factors import arrange
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.examples import answer_ranks
 from headrace.training.local import LocalTimeline
 from headrace.training.ranker import fit_ranker

@@ -20,8 +20,8 @@ from headrace.engine import Engine
 from headrace.settings import Settings
 from headrace.signals.factors import arrange
 from headrace.store.generations.blobs import blob_keys
-from headrace.store.generations.loaded_engine import load_saved
 from headrace.store.generations.manifest import Checkpoint, Lock
+from headrace.store.serving.loaded_engine import load_saved
 from headrace.store.store import Store
 from headrace_cli.servers import LocalRedis
 

@@ -18,7 +18,7 @@ import polars as pl
 from headrace import Settings
 from headrace.data.updates import Updates
 from headrace.events.memory import to_events
-from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.demo.shop import simulate

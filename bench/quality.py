@@ -14,7 +14,7 @@ from pathlib import Path
 
 from headrace import Settings
 from headrace.events.formats.files import read_events
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace_batch.evaluation.evaluate import LEARNED_SHARE
 from headrace_batch.evaluation.metrics import ndcg, ranks_in
 from headrace_batch.evaluation.protocol import Log, cases_between, run_engine

@@ -16,7 +16,7 @@ from headrace.data.profile import EncodedHistories
 from headrace.events.formats.catalog_files import read_listings
 from headrace.events.formats.files import read_events
 from headrace.signals.rating import predict, resized
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import ExtrasRecipe, fit_until
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.evaluate import LEARNED_SHARE

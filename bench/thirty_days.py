@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from bench.exploration import NEW_A_ROUND, ROUNDS, START, K, Shop
 from headrace import Settings
 from headrace.data.updates import SECOND
-from headrace.store.samples import Reference, Window
+from headrace.store.samples import DriftReference, Window
 from headrace_stream.monitoring.coverage import survey
 from headrace_stream.monitoring.item_stats import ItemStats
 
@@ -29,7 +29,7 @@ VARIANTS = {
 
 def live(settings, seed):
     """Each day's figures. The window is that day's lists."""
-    shop, reference = Shop(settings, seed), Reference()
+    shop, reference = Shop(settings, seed), DriftReference()
     for day in range(DAYS):
         if day % DAYS_A_REFIT == 0:
             shop.refit()

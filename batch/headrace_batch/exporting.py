@@ -3,9 +3,9 @@
 from typing import BinaryIO
 
 from headrace.events.batch import Events
+from headrace.events.cells.values import LINK
 from headrace.events.export import json_records
 from headrace.events.records import read_records
-from headrace.events.values import LINK
 from headrace.settings.events import EventSettings
 from headrace.store.redis.session import STEP
 from headrace.store.store import Store

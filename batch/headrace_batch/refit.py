@@ -17,9 +17,9 @@ from headrace.ranking.state import keep_counts
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.store.catalog import load_catalog
-from headrace.store.generations.loaded_engine import LoadedEngine, load_saved
 from headrace.store.generations.manifest import Checkpoint, Generation, Verdict
 from headrace.store.generations.refit_lock import RefitLock, RefitOutcome
+from headrace.store.serving.loaded_engine import LoadedEngine, load_saved
 from headrace.store.store import Store
 from headrace.store.users.purge import apply_retention
 from headrace.training.local import LocalTimeline

@@ -58,7 +58,7 @@ def status(store: Store) -> Status:
 def _damage(store: Store, saved: Checkpoint) -> HeadraceError | None:
     """What this version wrote needs only its checksum, which spares the wait for numba."""
     if saved.blob.version != version("headrace"):
-        from headrace.store.generations.loaded_engine import load_saved
+        from headrace.store.serving.loaded_engine import load_saved
 
         loaded = load_saved(store, saved, ModelSettings())
         return loaded if isinstance(loaded, HeadraceError) else None

@@ -11,7 +11,7 @@ from bench.speed.peer_worker import implicit_als, use_best_threads
 from bench.speed.results import Result, alternate, require
 from bench.speed.stage import DEFAULTS, numbered
 from headrace.settings import Settings
-from headrace.store.generations.live_engine import LiveEngine
+from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
 
 K, USERS, SINGLES = DEFAULTS.list_size, 1000, 200

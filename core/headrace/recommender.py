@@ -16,12 +16,12 @@ from headrace.data.weights import type_counts, weight_fault
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
 from headrace.events.catalog import to_listing
+from headrace.events.cells.values import Invalid, read_id, read_label, shown
 from headrace.events.clock import EventClock
 from headrace.events.memory import to_events
-from headrace.events.values import Invalid, read_id, read_label, shown
 from headrace.predictions import predicted
 from headrace.settings import Settings
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import fit
 
 Id = str | bytes | SupportsInt

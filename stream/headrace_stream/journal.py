@@ -10,9 +10,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from headrace.settings import Settings
 from headrace.store import journal
-from headrace.store.journal.entries import Entry, Recovery
+from headrace.store.histories.watermarks import OffsetSpan, Progress
+from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.store import Store
-from headrace.store.watermarks import Progress, Span
 from headrace.store.workers import Workers
 from headrace_stream.kafka.journal_topic import JournalTopic, open_journal_topic
 from headrace_stream.kafka.list_topic import open_list_topic, with_workers_kafka
@@ -27,7 +27,7 @@ class Journal:
         self._stack, self._turn = AsyncExitStack(), asyncio.Lock()
         self._topic: JournalTopic | None = None
 
-    async def write(self, entries: Iterable[Entry]) -> None:
+    async def write(self, entries: Iterable[JournalEntry]) -> None:
         """Returns once Kafka has them."""
         async with self._open() as topic:
             if topic:
@@ -80,7 +80,7 @@ class Journal:
         recovery = Recovery(self._store, self._settings, torn=done != highest)
         await asyncio.to_thread(self._redo, recovery, entries)
         await topic.send(recovery.corrections)
-        progress = Progress(source, {0: Span(done, end)})
+        progress = Progress(source, {0: OffsetSpan(done, end)})
         await asyncio.to_thread(watermarks.advance, progress, epoch)
 
     def _redo(self, recovery: Recovery, entries: dict[str, bytes | None]) -> None:
@@ -96,7 +96,7 @@ class CommandJournal:
     def __init__(self, journal: Journal, runner: asyncio.Runner) -> None:
         self._journal, self._run = journal, runner.run
 
-    def write(self, entries: Iterable[Entry]) -> None:
+    def write(self, entries: Iterable[JournalEntry]) -> None:
         self._run(self._journal.write(entries))
 
     def catch_up(self) -> None:

@@ -6,7 +6,7 @@ import pytest
 import redis
 
 from headrace.attribution import in_control
-from headrace.store.generations.answers import fresh_list
+from headrace.store.serving.answers import fresh_list
 from headrace.store.store import Store
 from headrace_stream.api.cursors import read_cursor, write_cursor
 from headrace_stream.api.recommend import MicroBatcher

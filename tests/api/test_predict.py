@@ -9,7 +9,7 @@ import pytest
 from batch.logs import START, stars_by_taste
 from headrace import HeadraceError, Recommender, Settings
 from headrace.settings.loading import as_environment
-from headrace.store.generations.answers import fresh_ratings
+from headrace.store.serving.answers import fresh_ratings
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit

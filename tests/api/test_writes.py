@@ -1,5 +1,5 @@
 from headrace.data.catalog import Listing
-from headrace.store.generations.answers import stored_list
+from headrace.store.serving.answers import stored_list
 from headrace.store.store import Store
 from headrace_stream.worker.worker import worker_in_background
 

@@ -5,7 +5,7 @@ import polars as pl
 
 from headrace.events.memory import to_events
 from headrace.settings import Settings
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace_batch.evaluation.protocol import Log
 
 START = 1_700_000_000

@@ -5,7 +5,7 @@ import pytest
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.signals.factors import arrange
-from headrace.store.generations.manifest import Comparison, Pair, Scores
+from headrace.store.generations.manifest import Comparison, GateScores, Pair
 from headrace.training.local import LocalTimeline
 from headrace.training.recipe import fit
 from headrace_batch.gate import candidate as trial
@@ -168,7 +168,7 @@ LEVEL, BETTER, WORSE = against(0.2, 0.01), against(0.22, 0.01), against(0.18, 0.
     ],
 )
 def test_only_a_clear_step_back_is_a_fault(measured, fault):
-    faults = list(rules.faults(Scores(1000, 0.2, 0.0, Pair(1, 1), **measured)))
+    faults = list(rules.faults(GateScores(1000, 0.2, 0.0, Pair(1, 1), **measured)))
     assert [fault in found for found in faults] == ([True] if fault else [])
 
 

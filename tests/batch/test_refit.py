@@ -12,9 +12,9 @@ from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
 from headrace.store.generations import refit_lock as refits
-from headrace.store.generations.answers import fresh_list
-from headrace.store.generations.live_engine import LiveEngine
-from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.serving.answers import fresh_list
+from headrace.store.serving.live_engine import LiveEngine
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.training import ann as indexing
 from headrace.training.local import LocalTimeline
 from headrace_batch import refit as job

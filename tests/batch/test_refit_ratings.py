@@ -7,8 +7,8 @@ import pytest
 
 from engine.stars import rated, star_log
 from headrace.events.memory import to_events
-from headrace.store.generations.live_engine import LiveEngine
-from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.serving.live_engine import LiveEngine
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace_batch.refit import Rejected, refit, rollback
 from headrace_stream.worker.step import Counters, Step
 from store.batches import assert_same_engine, settle

@@ -30,7 +30,7 @@ WORKER_STEPS = {
     "commit": "aiokafka:AIOKafkaConsumer.commit",
 }
 REFIT_STEPS = {
-    "read": "headrace.store.histories.histories:StoredHistories.everything",
+    "read": "headrace.store.users.histories:StoredHistories.everything",
     "fit": "headrace_batch.gate.candidate:Trial.run",
     "gate": "headrace.store.generations.manifest:Generations.lineup",
     "write": "headrace.store.generations.manifest:Generations.write",

@@ -23,7 +23,7 @@ from chaos.traffic import START, clicks, records
 from chaos.waiting import until
 from headrace.events.memory import to_events
 from headrace.settings import Settings
-from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalKafka, LocalRedis

@@ -2,7 +2,7 @@ import json
 from base64 import b64decode
 from pathlib import Path
 
-from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
 from store.batches import batch
 

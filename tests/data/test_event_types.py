@@ -12,7 +12,7 @@ from headrace.data.weights import event_weights, type_weights, without_likes
 from headrace.engine import Engine
 from headrace.event_types import StandardType
 from headrace.events.memory import to_events
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.local import LocalTimeline
 
 START = 1_700_000_000

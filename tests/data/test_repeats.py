@@ -6,7 +6,7 @@ import pytest
 from headrace import Recommender, Settings
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.local import LocalTimeline
 
 START, DAY = 1_700_000_000, 86_400

@@ -6,7 +6,7 @@ import pytest
 from headrace import Settings
 from headrace.data.updates import Updates
 from headrace.events.memory import to_events
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 
 
 def updates_of(*rows):

@@ -8,7 +8,7 @@ from headrace.data.catalog import Catalog
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import fit
 
 AISLES = ("tea", "soap", "nails", "wool")

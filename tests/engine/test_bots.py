@@ -12,7 +12,7 @@ from headrace.data.query import Query
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.local import LONGEST_HISTORY, LocalTimeline
 from headrace_cli.demo.shop import simulate
 

@@ -8,7 +8,7 @@ from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.ranking.state import keep_counts
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import fit
 
 SETTINGS = Settings(factors=8)

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from headrace.events.cells.times import TIME_LIMIT
+from headrace.events.cells.values import MAX_ID_CHARACTERS, MAX_RECORD_BYTES
 from headrace.events.export import json_records
 from headrace.events.formats.messages import Decoder
-from headrace.events.times import TIME_LIMIT
-from headrace.events.values import MAX_ID_CHARACTERS, MAX_RECORD_BYTES
 from headrace.settings.events import EventSettings
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from headrace import Settings
 from headrace.errors import HeadraceError
+from headrace.events.cells.values import MAX_RECORD_BYTES
 from headrace.events.formats import json_files as json_arrays
 from headrace.events.formats.files import read_events
-from headrace.events.values import MAX_RECORD_BYTES
 
 TEXTS = st.text('\\",[]{} é\n', max_size=6)
 VALUES = st.recursive(

@@ -13,9 +13,9 @@ import pytest
 
 from headrace import Recommender, Settings
 from headrace.errors import HeadraceError
+from headrace.events.cells.values import MAX_ID_CHARACTERS, MAX_PRODUCTS, MAX_RECORD_BYTES
 from headrace.events.formats.files import read_events
 from headrace.events.formats.messages import Decoder
-from headrace.events.values import MAX_ID_CHARACTERS, MAX_PRODUCTS, MAX_RECORD_BYTES
 
 MORE_BYTES, MORE_SECONDS = 768 << 20, 20
 CAUSES = {

@@ -13,7 +13,7 @@ from headrace.events.memory import to_events
 from headrace.models import MODELS
 from headrace.ranking.features import ITEM_FEATURES
 from headrace.settings.model import Challenger
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training.examples import MISSED, STEP
 from headrace.training.local import LocalTimeline
 from headrace.training.recipe import fit, fit_until

@@ -14,7 +14,7 @@ from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.models.ann import Index
 from headrace.signals.factors import no_taste
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training import ann as indexing
 from headrace.training.recipe import fit
 

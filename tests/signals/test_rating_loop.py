@@ -14,7 +14,7 @@ from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.models.ratings import BiasedMF
 from headrace.store.histories import long_cache
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from headrace.training import matrices as rating_sweeps
 from headrace.training.local import LocalTimeline
 from headrace.training.matrices import likes_before, ratings_before

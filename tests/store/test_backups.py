@@ -9,12 +9,12 @@ from headrace.errors import HeadraceError
 from headrace.store import backup as backups
 from headrace.store import restore as restoring
 from headrace.store.backup import back_up, write_archive
-from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories.dead_letters import DeadLetter
+from headrace.store.histories.watermarks import OffsetSpan, Progress
 from headrace.store.redis.keys import KeyNames
 from headrace.store.redis.session import scan_keys
 from headrace.store.restore import restore
 from headrace.store.store import Store
-from headrace.store.watermarks import Progress, Span
 from headrace_batch.exporting import export_events
 from store.batches import batch
 
@@ -29,7 +29,7 @@ def target(settings):
 @pytest.fixture
 def file(store, tmp_path):
     letters = [DeadLetter(f"t/0@{at}", b"\xff", "bad", b"user {%d}*" % at, 5) for at in (1, 2, 3)]
-    store.histories.append(batch(ROWS), Progress("source", {0: Span(None, 9)}), letters)
+    store.histories.append(batch(ROWS), Progress("source", {0: OffsetSpan(None, 9)}), letters)
     store.histories.forget(ROWS[1][0])
     back_up(store, tmp_path / "backup")
     return tmp_path / "backup"
@@ -97,7 +97,9 @@ def test_backup_is_consistent_while_others_write(store, settings, target, file, 
     scan = backups.scan_users
 
     def busy_scan(*arguments):
-        store.histories.append(batch([("new", "novel")]), Progress("source", {0: Span(9, 10)}))
+        store.histories.append(
+            batch([("new", "novel")]), Progress("source", {0: OffsetSpan(9, 10)})
+        )
         yield from scan(*arguments)
         store.histories.forget(ROWS[2][0])
 

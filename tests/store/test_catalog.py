@@ -7,9 +7,9 @@ from headrace.events.catalog import to_edit
 from headrace.store import catalog as stored
 from headrace.store.backup import back_up
 from headrace.store.catalog import CatalogCopy, apply
-from headrace.store.generations.answers import fresh_list
-from headrace.store.generations.live_engine import LiveEngine
 from headrace.store.restore import restore
+from headrace.store.serving.answers import fresh_list
+from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
 from store.batches import teach
 

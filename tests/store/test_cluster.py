@@ -13,15 +13,15 @@ from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.backup import back_up
-from headrace.store.dead_letters import DeadLetter
-from headrace.store.histories.recent import recent_events
+from headrace.store.histories.dead_letters import DeadLetter
+from headrace.store.histories.suppression import NEVER, Filter
+from headrace.store.histories.watermarks import OffsetSpan, Progress, Rewound
 from headrace.store.redis import session as scanning
 from headrace.store.redis.session import scan_keys
 from headrace.store.restore import restore
+from headrace.store.serving.recent import recent_events
 from headrace.store.store import Store
 from headrace.store.users.purge import purge
-from headrace.store.users.suppression import NEVER, Filter
-from headrace.store.watermarks import Progress, Rewound, Span
 from headrace_batch.exporting import export_events
 from headrace_cli.servers import LocalCluster, free_port
 from store.batches import batch, items_of
@@ -51,7 +51,7 @@ def neighbours(store, number):
 
 
 def progress(expected, stop):
-    return Progress("source", {0: Span(expected, stop)})
+    return Progress("source", {0: OffsetSpan(expected, stop)})
 
 
 def test_any_live_seed_finds_every_master(spread, cluster):

@@ -9,14 +9,14 @@ import pytest
 from headrace.arrays import name_key
 from headrace.data.query import Lists
 from headrace.settings import Settings
-from headrace.store.dead_letters import DeadLetter
 from headrace.store.histories.append import PendingBlocks
 from headrace.store.histories.codec import Records
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.histories.dead_letters import DeadLetter
+from headrace.store.histories.suppression import Filter, pseudonym
 from headrace.store.redis.session import scan_keys
 from headrace.store.store import Store
+from headrace.store.users.memory import MemoryHistories
 from headrace.store.users.purge import expire, purge
-from headrace.store.users.suppression import Filter, pseudonym
 from headrace_cli.servers import LocalRedis
 from store.batches import batch, items_of
 

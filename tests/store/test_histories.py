@@ -3,16 +3,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from structlog.testing import capture_logs
 
-from headrace.store.dead_letters import DeadLetter
 from headrace.store.histories.append import PendingBlocks
+from headrace.store.histories.dead_letters import DeadLetter
+from headrace.store.histories.suppression import NEVER
+from headrace.store.histories.watermarks import OffsetSpan, Progress, Rewound
 from headrace.store.store import Store
-from headrace.store.users.suppression import NEVER
-from headrace.store.watermarks import Progress, Rewound, Span
 from store.batches import batch, items_of
 
 
 def progress(expected, stop):
-    return Progress("group/clicks", {0: Span(expected, stop)})
+    return Progress("group/clicks", {0: OffsetSpan(expected, stop)})
 
 
 def watermark(store):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from headrace.data.query import Lists
-from headrace.store.generations.answers import stored_list
 from headrace.store.lists.encode import ListEncoder
+from headrace.store.serving.answers import stored_list
 from store.batches import batch
 
 

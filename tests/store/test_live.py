@@ -7,10 +7,10 @@ from structlog.testing import capture_logs
 from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
-from headrace.store.generations.answers import fresh_list
-from headrace.store.generations.checkpoints import Checkpointer
-from headrace.store.generations.live_engine import LiveEngine
-from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.serving.answers import fresh_list
+from headrace.store.serving.checkpoints import Checkpointer
+from headrace.store.serving.live_engine import LiveEngine
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis

@@ -8,9 +8,9 @@ from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.store.histories import long_cache
 from headrace.store.histories.codec import Records
-from headrace.store.histories.memory import MemoryHistories
 from headrace.store.redis.session import Session
 from headrace.store.store import Store
+from headrace.store.users.memory import MemoryHistories
 from store.batches import batch
 
 START, MINUTE = 1_700_000_000_000_000, 60_000_000

@@ -10,7 +10,7 @@ from headrace.arrays import name_key
 from headrace.errors import HeadraceError
 from headrace.store.histories.append import PendingBlocks
 from headrace.store.histories.codec import Records
-from headrace.store.histories.memory import MemoryHistories
+from headrace.store.users.memory import MemoryHistories
 from store.batches import batch, items_of
 
 NOW = 1_800_000_000_000_000

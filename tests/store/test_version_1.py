@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from structlog.testing import capture_logs
 
 from headrace.models import MODELS
-from headrace.store.generations.answers import fresh_list, fresh_ratings, stored_list
 from headrace.store.redis.connection import Server
 from headrace.store.restore import restore
+from headrace.store.serving.answers import fresh_list, fresh_ratings, stored_list
 from headrace.store.store import Store
 from headrace_batch.exporting import export_events
 from headrace_batch.importing import import_file

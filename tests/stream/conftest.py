@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from headrace.settings import Settings
 from headrace.settings.loading import as_environment
-from headrace.store.generations.answers import stored_list
+from headrace.store.serving.answers import stored_list
 from headrace.store.store import Store
 from headrace_batch.exporting import export_events
 from headrace_stream.worker.worker import worker_in_background

@@ -10,9 +10,9 @@ from headrace.errors import HeadraceError
 from headrace.events.export import json_records
 from headrace.events.formats.messages import Decoder
 from headrace.store import backup as backups
-from headrace.store.generations.answers import stored_list
 from headrace.store.redis.session import scan_keys
 from headrace.store.restore import restore
+from headrace.store.serving.answers import stored_list
 from headrace.store.store import Store
 from headrace.store.users.links import MAX_ALIASES
 from headrace_batch.importing import import_file

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 from headrace.events.memory import to_events
-from headrace.store.generations.answers import fresh_list, stored_list
-from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.serving.answers import fresh_list, stored_list
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.demo.shop import simulate

@@ -8,7 +8,7 @@ import pytest
 from events.registries import CLICK, Registry, avro, framed
 from events.vendors import SEGMENT, START
 from headrace.errors import HeadraceError
-from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_cli.dry_run import try_topic
 from headrace_stream.kafka.consumer import GroupConsumer

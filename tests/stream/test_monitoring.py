@@ -17,8 +17,8 @@ from headrace.data.query import Lists
 from headrace.errors import HeadraceError
 from headrace.events.clock import EventClock
 from headrace.events.memory import to_events
-from headrace.store.generations.answers import stored_list
 from headrace.store.samples import Monitoring
+from headrace.store.serving.answers import stored_list
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis

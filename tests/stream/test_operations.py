@@ -6,7 +6,7 @@ import pytest
 
 from headrace.errors import HeadraceError
 from headrace.store.backup import back_up
-from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.restore import restore
 from headrace.store.store import Store
 from headrace_batch.refit import refit

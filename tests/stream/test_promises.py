@@ -15,8 +15,8 @@ from chaos.audit import audit
 from headrace.errors import Outage
 from headrace.events.memory import to_events
 from headrace.settings import Settings
+from headrace.store.histories.watermarks import Rewound
 from headrace.store.store import Store
-from headrace.store.watermarks import Rewound
 from headrace_cli.servers import LocalRedis
 from headrace_stream.kafka.consumer import Bounds
 from headrace_stream.kafka.topics import Topic

@@ -1,7 +1,7 @@
 import json
 
 from headrace.events.memory import to_events
-from headrace.store.generations.answers import stored_list
+from headrace.store.serving.answers import stored_list
 from headrace.store.store import Store
 from headrace_stream.worker.from_file import EventClock, run_file
 

@@ -13,7 +13,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
-from headrace.events.values import MAX_RECORD_BYTES
+from headrace.events.cells.values import MAX_RECORD_BYTES
 from headrace_stream.kafka import unpacking
 
 SPARE_BYTES = 300_000_000

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from headrace.arrays import Doubles, Ints, Longs
 from headrace.engine import Engine
-from headrace.store.generations.manifest import Comparison, Pair, Scores
+from headrace.store.generations.manifest import Comparison, GateScores, Pair
 from headrace.training.timeline import Timeline
 from headrace_batch.evaluation.baselines import best_trending, trending
 from headrace_batch.evaluation.metrics import Bootstrap, ndcg, ranks_in
@@ -42,12 +42,12 @@ _TRENDING_EVENTS = 2_000
 _COVERAGE_LISTS = 1_000
 
 
-def score(trial: Candidate, incumbent: Incumbent | None) -> Scores:
+def score(trial: Candidate, incumbent: Incumbent | None) -> GateScores:
     ours = ndcg(trial.ranks, K)
     # Factors that were never fitted have not collapsed.
     has_factors = trial.engine.fitted_items > 0
     their_norm = longest_norm(incumbent.engine) if incumbent and has_factors else None
-    scores = Scores(
+    scores = GateScores(
         events=len(ours),
         ndcg=float(ours.mean()) if len(ours) else 0.0,
         excess_loss=excess_loss(trial.replay),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from headrace.store.generations.manifest import Comparison, Scores, Verdict
+from headrace.store.generations.manifest import Comparison, GateScores, Verdict
 from headrace_batch.gate.candidate import Candidate, K
 from headrace_batch.gate.incumbent import Incumbent
 from headrace_batch.gate.measure import FEWEST_EVENTS, FEWEST_USERS, score
@@ -32,7 +32,7 @@ def _lost_scale(trial: Candidate, incumbent: Incumbent | None) -> Iterator[str]:
         )
 
 
-def faults(scores: Scores) -> Iterator[str]:
+def faults(scores: GateScores) -> Iterator[str]:
     current, trending = scores.current, scores.trending
     tolerance = WIDE_TOLERANCE if scores.past_rewritten else TOLERANCE
     if current and _clearly_worse(current, tolerance):
@@ -68,7 +68,7 @@ def _clearly_worse(comparison: Comparison, tolerance: float) -> bool:
     return comparison.high < 0 and comparison.ours < (1 - tolerance) * comparison.theirs
 
 
-def _no_step_back(scores: Scores) -> bool:
+def _no_step_back(scores: GateScores) -> bool:
     """If so, keeping the current generation would not mend a loss to trending."""
     return bool(scores.current and scores.current.high >= 0)
 
@@ -81,7 +81,7 @@ def _loss(comparison: Comparison, rival: str) -> str:
     )
 
 
-def _notes(scores: Scores, has_incumbent: bool) -> Iterator[str]:
+def _notes(scores: GateScores, has_incumbent: bool) -> Iterator[str]:
     if scores.trending and _clearly_worse(scores.trending, TOLERANCE) and _no_step_back(scores):
         yield f"{_loss(scores.trending, 'trending')}, but the current generation does no better"
     if not scores.trending:

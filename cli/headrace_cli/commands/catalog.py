@@ -29,8 +29,8 @@ def catalog(
     dry_run: DryRun = False,
 ) -> None:
     """Add or update items. A row may give a title, categories, attributes, a group and more."""
+    from headrace.events.batch import FIRST_ROWS
     from headrace.events.formats.catalog_files import read_listings
-    from headrace.events.skips import FIRST_ROWS
     from headrace.store.journal import listings
     from headrace.store.store import Store
     from headrace_cli.reports import warn_of_refusals

@@ -58,8 +58,8 @@ def purge(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
 ) -> None:
     """Remove the events that meet every filter given, for good."""
+    from headrace.store.histories.suppression import ALWAYS, NEVER
     from headrace.store.store import Store
-    from headrace.store.users.suppression import ALWAYS, NEVER
     from headrace_cli.terminal import say
     from headrace_stream.jobs import erase as erasing
 
@@ -81,8 +81,8 @@ def purge(
 
 
 def _time(flag: str, text: str, settings: "Settings") -> int:
-    from headrace.events.times import NO_TIME, read_time
-    from headrace.events.values import Invalid
+    from headrace.events.cells.times import NO_TIME, read_time
+    from headrace.events.cells.values import Invalid
     from headrace.settings.events import EventSettings
 
     try:

@@ -118,7 +118,7 @@ def _read_log(file: Path, settings: "Settings") -> "Log":
 
     from headrace.data.weights import type_weights
     from headrace.events.formats.files import read_events
-    from headrace.store.histories.memory import MemoryHistories
+    from headrace.store.users.memory import MemoryHistories
     from headrace_batch.evaluation.protocol import Log
     from headrace_batch.importing import rating_census
     from headrace_cli.reports import warn_of_refusals, warn_of_values
@@ -151,8 +151,8 @@ def _read_catalog(file: Path, settings: "Settings") -> "Catalog":
 
 
 def _read_store(settings: "Settings") -> "Log":
+    from headrace.store.histories.suppression import NEVER
     from headrace.store.store import Store
-    from headrace.store.users.suppression import NEVER
     from headrace_batch.evaluation.protocol import Log
 
     with Store.open(settings) as store:

@@ -27,7 +27,7 @@ def recommend(
 ) -> None:
     """Rank items for a user, now."""
     from headrace.errors import HeadraceError
-    from headrace.store.generations.answers import fresh_list, stored_list
+    from headrace.store.serving.answers import fresh_list, stored_list
     from headrace.store.store import Store
     from headrace_cli.terminal import say, show_json, show_table
 
@@ -56,7 +56,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict the rating that a user would give each item."""
-    from headrace.store.generations.answers import fresh_ratings
+    from headrace.store.serving.answers import fresh_ratings
     from headrace.store.store import Store
     from headrace_cli.terminal import say, show_json, show_table
 

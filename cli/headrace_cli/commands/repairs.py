@@ -9,7 +9,7 @@ from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, AsJson, with_sett
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
-    from headrace.store.dead_letters import DeadLetter
+    from headrace.store.histories.dead_letters import DeadLetter
 
 app = typer.Typer()
 

@@ -16,7 +16,7 @@ from headrace.events.batch import Events
 from headrace.events.memory import to_events
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
-from headrace.store.generations.answers import fresh_list, stored_list
+from headrace.store.serving.answers import fresh_list, stored_list
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit

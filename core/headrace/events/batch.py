@@ -1,13 +1,14 @@
 """A batch of events, as columns."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from headrace.arrays import Bools, Doubles, Ints, Keys, Longs, name_key
-from headrace.events.values import LINK, Ambiguous
+from headrace.events.cells.values import LINK, Ambiguous
 
 FORGET = np.uint64(name_key(""))
 """The item of an event that erases its user. No real item has an empty id."""
@@ -119,13 +120,36 @@ class RowError(NamedTuple):
     user: str | None = None
 
 
-Faults = dict[int, RowError]
+RowErrors = dict[int, RowError]
 
 
-class Reading(NamedTuple):
+class ParseResult(NamedTuple):
     """What some rows gave. A row with several products may have both events and a fault."""
 
     events: Events
-    faults: Faults
+    faults: RowErrors
     rows: Longs
     """The row of each event."""
+
+
+FIRST_ROWS = 10
+"""How many records a dry run shows."""
+REFUSALS_KEPT = 100
+_TYPES_NAMED = 1000
+
+
+@dataclass(slots=True)
+class Skips:
+    by_type: Counter[str] = field(default_factory=Counter)
+    lines: dict[int, str] = field(default_factory=dict)
+    """The type on each of the first skipped lines, and on the first line of every type."""
+
+    def __len__(self) -> int:
+        return self.by_type.total()
+
+    def add(self, line: int, kind: str) -> None:
+        if kind not in self.by_type and len(self.by_type) >= _TYPES_NAMED:
+            kind = "(other types)"
+        if kind not in self.by_type or len(self.lines) < FIRST_ROWS:
+            self.lines[line] = kind
+        self.by_type[kind] += 1

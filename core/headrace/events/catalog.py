@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from headrace.data.catalog import Attribute, Listing
 from headrace.errors import HeadraceError
 from headrace.event_types import plain
+from headrace.events.cells.times import NO_TIME, read_time
+from headrace.events.cells.values import Invalid, is_absent, read_id, read_label, read_value, shown
 from headrace.events.fields import USUAL_NAMES
 from headrace.events.presets.base import one
-from headrace.events.times import NO_TIME, read_time
-from headrace.events.values import Invalid, is_absent, read_id, read_label, read_value, shown
 from headrace.settings.events import EventSettings
 
 MAX_ATTRIBUTES = 200

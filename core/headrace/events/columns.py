@@ -1,18 +1,20 @@
 """The one definition of an event: every source hands its fields here, as columns."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from time import time_ns
 
 import numpy as np
 
 from headrace.arrays import Ints, Keys, Longs, name_key
-from headrace.event_types import CLICK, STANDARD_TYPES, event_type
+from headrace.event_types import CLICK, STANDARD_TYPES, event_type, usual_name, usual_spellings
 from headrace.events import identity
-from headrace.events.batch import FORGET, Events, Reading, RowError
+from headrace.events.batch import FORGET, Events, ParseResult, RowError
+from headrace.events.cells.times import NO_TIME, TIME_LIMIT
+from headrace.events.cells.values import LINK, Invalid, read_id, shown
 from headrace.events.roles import Column, RoleReader
-from headrace.events.times import NO_TIME, TIME_LIMIT
-from headrace.events.types import own_types, respell
-from headrace.events.values import LINK, Invalid, read_id, shown
 from headrace.settings.events import EventSettings
+from headrace.settings.model import ModelSettings
 
 _LINK_KEY = name_key(LINK)
 
@@ -28,10 +30,10 @@ def assemble(
     size: int,
     settings: EventSettings,
     record_times_ms: Sequence[int] | None = None,
-) -> Reading:
+) -> ParseResult:
     """The events among `size` rows, and the fault of each other row.
 
-    Without `record_times_ms`, events that have no time wait for `timeless.place_timeless`.
+    Without `record_times_ms`, events that have no time wait for `place_timeless`.
     """
     reader = RoleReader(columns, size, settings)
     users, user = reader.ids("user", required=True)
@@ -60,7 +62,7 @@ def assemble(
             if not fault.skipped:
                 faults[row] = fault._replace(user=users[user[row]] or None)
     respell(events, settings)
-    return Reading(events, faults, rows)
+    return ParseResult(events, faults, rows)
 
 
 def _links(reader: RoleReader, kind: Keys, users: list[str], user: Ints) -> dict[int, int]:
@@ -111,3 +113,37 @@ def _items(reader: RoleReader, kind: Keys, link_rows: list[int]) -> Keys:
         for row, key in zip(rows.tolist(), kind[rows].tolist(), strict=True):
             reader.faults.setdefault(row, by_kind[key])
     return item
+
+
+def own_types(settings: EventSettings) -> set[str]:
+    """The types, other than the standard ones, that the operator gave a weight."""
+    return set(settings.weights) - STANDARD_TYPES if isinstance(settings, ModelSettings) else set()
+
+
+def respell(events: Events, settings: EventSettings) -> None:
+    """Gives a known type's rare spelling its usual one, whose hash the engine recognises.
+
+    Only events that have their fingerprint change, since that covers the type as it was written.
+    """
+    for key in np.unique_counts(events.kind).values:
+        name = events.names[int(key)]
+        usual = name not in usual_spellings() and usual_name(name)
+        if usual and name not in own_types(settings):
+            events.kind[(events.kind == key) & (events.fingerprint != identity.UNSET)] = name_key(
+                usual
+            )
+            events.names[name_key(usual)] = usual
+
+
+_last_placed = threading.local()
+
+
+def place_timeless(events: Events, places: Longs, source: Callable[[], int]) -> None:
+    """Gives events with no time an identity by place, and rising times that end now."""
+    rows = np.flatnonzero(events.time == NO_TIME)
+    if len(rows):
+        identity.by_place(events.fingerprint, events.item, events.kind, np.uint64(source()), places)
+        # Rows are read faster than one a microsecond, and must not slip before an earlier batch.
+        start = max(time_ns() // 1000 - len(rows), getattr(_last_placed, "end", 0))
+        _last_placed.end = start + len(rows)
+        events.time[rows] = start + np.arange(len(rows))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from headrace.arrays import Doubles, Keys, Longs
-from headrace.events.times import NO_TIME
+from headrace.events.cells.times import NO_TIME
 from headrace.kernels.jit import inline, kernel
 
 UNSET = 0

@@ -9,11 +9,10 @@ import polars as pl
 
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
+from headrace.events.columns import place_timeless, respell
 from headrace.events.fields import chosen_fields
 from headrace.events.records import read_records
 from headrace.events.tables import Cells, flat_columns, read_table
-from headrace.events.timeless import place_timeless
-from headrace.events.types import respell
 from headrace.settings.events import EventSettings
 
 

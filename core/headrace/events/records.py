@@ -5,16 +5,16 @@ from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
-from headrace.events.batch import Reading
+from headrace.events.batch import ParseResult
+from headrace.events.cells.times import as_moment
+from headrace.events.cells.values import is_absent
 from headrace.events.columns import assemble
 from headrace.events.export import is_exported
 from headrace.events.fields import ROLES, advice, chosen_fields, find_layout, nested
 from headrace.events.presets import preset_advice
 from headrace.events.presets.base import Record
-from headrace.events.presets.flatten import read_vendor_records
 from headrace.events.roles import Column
-from headrace.events.times import as_moment
-from headrace.events.values import is_absent
+from headrace.events.vendors import read_vendor_records
 from headrace.settings.events import EventSettings
 
 
@@ -23,7 +23,7 @@ def read_records(
     settings: EventSettings,
     record_times_ms: Sequence[int] | None = None,
     users: list[Any] | None = None,
-) -> Reading:
+) -> ParseResult:
     """Each record is read by its own fields alone, whatever else is in the batch.
 
     `users`, if given, takes the place of the records' user field.

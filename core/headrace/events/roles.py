@@ -14,9 +14,16 @@ import numpy as np
 from headrace.arrays import Array, Doubles, Ints, Keys, Longs, name_key
 from headrace.event_types import CLICK, event_type
 from headrace.events import identity
-from headrace.events.batch import Faults, RowError
-from headrace.events.times import NO_TIME, read_time, read_unix_times
-from headrace.events.values import Ambiguous, Invalid, are_clean_ids, read_id, read_value, shown
+from headrace.events.batch import RowError, RowErrors
+from headrace.events.cells.times import NO_TIME, read_time, read_unix_times
+from headrace.events.cells.values import (
+    Ambiguous,
+    Invalid,
+    are_clean_ids,
+    read_id,
+    read_value,
+    shown,
+)
 from headrace.settings.events import EventSettings
 
 _CLICK_KEY = name_key(CLICK)
@@ -35,7 +42,7 @@ class RoleReader:
 
     def __init__(self, columns: dict[str, Column], size: int, settings: EventSettings) -> None:
         self.columns, self.size, self.settings = columns, size, settings
-        self.faults: Faults = {}
+        self.faults: RowErrors = {}
         self.names: dict[int, str] = {}
 
     def ids(self, role: str, required: bool = False) -> tuple[list[str], Ints]:

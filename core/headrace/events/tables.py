@@ -7,16 +7,15 @@ import numpy as np
 import polars as pl
 
 from headrace.errors import HeadraceError
-from headrace.events.batch import Reading
+from headrace.events.batch import ParseResult
+from headrace.events.cells.times import TIME_LIMIT
 from headrace.events.columns import assemble
 from headrace.events.fields import Layout, advice, chosen_fields, find_layout, table_layout
 from headrace.events.identity import WRITTEN_PATTERN, read_fingerprint
 from headrace.events.presets import PRESETS
-from headrace.events.presets.columns import preset_columns
-from headrace.events.presets.flatten import Flattener
 from headrace.events.records import first_present, read_records
 from headrace.events.roles import Column
-from headrace.events.times import TIME_LIMIT
+from headrace.events.vendors import Flattener, preset_columns
 from headrace.settings.events import EventSettings
 
 Cells = pl.Series | list[Any]
@@ -40,7 +39,7 @@ def flat_columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
     return columns
 
 
-def read_table(source: str, table: Table, settings: EventSettings) -> Reading:
+def read_table(source: str, table: Table, settings: EventSettings) -> ParseResult:
     """The events of a table, and the fault of each other row."""
     if _is_exported(table):
         settings = EventSettings(**settings.model_dump(include={"forget_event", "identify_event"}))
@@ -76,7 +75,7 @@ def _renamed(column: Column, name_of: Callable[[str], str | None], other: str | 
     return Column(list(distinct), codes if column.rows is None else codes[column.rows])
 
 
-def _read_vendor_table(source: str, table: Table, settings: EventSettings) -> Reading:
+def _read_vendor_table(source: str, table: Table, settings: EventSettings) -> ParseResult:
     names = preset_columns(table, settings)
     if len(names) < 2:
         vendor = PRESETS[settings.preset].vendor

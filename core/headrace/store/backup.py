@@ -15,10 +15,10 @@ from cramjam import zstd
 from xxhash import xxh3_128
 
 from headrace.errors import HeadraceError
+from headrace.store.histories.suppression import merged, read_erasures
 from headrace.store.redis.connection import Session
 from headrace.store.redis.session import scan_hash, scan_users
 from headrace.store.store import Store
-from headrace.store.users.suppression import merged, read_erasures
 
 _NAME = b"headrace backup "
 _MAGIC = _NAME + b"1\n"

@@ -14,22 +14,22 @@ from headrace.errors import HeadraceError
 from headrace.settings.connections import StoreSettings
 from headrace.store.backup import Archive
 from headrace.store.catalog import StoredCatalog
-from headrace.store.dead_letters import DeadLetter, DeadLetters
+from headrace.store.histories.dead_letters import DeadLetter, DeadLetters
 from headrace.store.histories.names import name_commands
+from headrace.store.histories.suppression import (
+    ALWAYS,
+    ErasureRecord,
+    Suppressions,
+    bucket_number,
+    read_erasure_records,
+    read_erasures,
+)
 from headrace.store.redis.connection import Command, Server, Session, script
 from headrace.store.redis.guard import RESTORING, check_server, store_format
 from headrace.store.redis.session import scan_keys
 from headrace.store.users.forget import RESTORED
 from headrace.store.users.links import link_command
 from headrace.store.users.revisions import renew
-from headrace.store.users.suppression import (
-    ALWAYS,
-    ErasureRecord,
-    Suppressions,
-    bucket_number,
-    read_erasures,
-    read_marks,
-)
 
 if TYPE_CHECKING:
     from headrace.store.histories.codec import Records
@@ -147,7 +147,9 @@ class _Restore:
         session, keys = self._session, self._keys
         ends = [user for row in rows for user in row[:2]]
         marks = zip(
-            ends, map(ErasureRecord.unpack, read_marks(session, keys.groups(ends))), strict=True
+            ends,
+            map(ErasureRecord.unpack, read_erasure_records(session, keys.groups(ends))),
+            strict=True,
         )
         erased = {user: mark.revision for user, mark in marks if mark.cutoff != ALWAYS}
         kept = [pair for *pair, read in rows if all(erased.get(end, 0) < read for end in pair)]

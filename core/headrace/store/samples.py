@@ -39,7 +39,7 @@ class Window(NamedTuple):
     clicked: Keys
 
 
-class Reference(msgspec.Struct, frozen=True):
+class DriftReference(msgspec.Struct, frozen=True):
     total: float = 0
     weight: float = 0
     """Their ratio is a decayed mean of the number of distinct items in a full window."""
@@ -75,11 +75,11 @@ class Monitoring:
         claiming = script(_CLAIM, [self._state], f"claimed:{stage}", now, seconds)
         return bool(self._server.call(claiming))
 
-    def reference(self, stage: str) -> Reference:
+    def reference(self, stage: str) -> DriftReference:
         found = self._server.call(("HGET", self._state, f"reference:{stage}:{self._shape}"))
-        return msgspec.json.decode(found or b"{}", type=Reference)
+        return msgspec.json.decode(found or b"{}", type=DriftReference)
 
-    def save(self, stage: str, figures: dict[str, float], reference: Reference) -> None:
+    def save(self, stage: str, figures: dict[str, float], reference: DriftReference) -> None:
         field, encode = f"reference:{stage}:{self._shape}", msgspec.json.encode
         self._server.call(("HSET", self._state, stage, encode(figures), field, encode(reference)))
 

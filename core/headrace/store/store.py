@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Self
 
 from headrace.settings.connections import StoreSettings
 from headrace.store.catalog import StoredCatalog
-from headrace.store.dead_letters import DeadLetters
 from headrace.store.generations.manifest import Generations
 from headrace.store.generations.refit_lock import Refits
 from headrace.store.generations.trail import Trail
+from headrace.store.histories.dead_letters import DeadLetters
+from headrace.store.histories.watermarks import Watermarks
 from headrace.store.lists.lists import StoredLists
 from headrace.store.lists.outcomes import Outcomes
 from headrace.store.redis.connection import Server
-from headrace.store.redis.guard import Guard, check_format, check_server, store_format
+from headrace.store.redis.guard import FormatGuard, check_format, check_server, store_format
 from headrace.store.redis.keys import KeyNames
 from headrace.store.users.aliases import Aliases
-from headrace.store.watermarks import Watermarks
 
 if TYPE_CHECKING:
-    from headrace.store.histories.histories import StoredHistories
+    from headrace.store.users.histories import StoredHistories
 
 
 class Store:
@@ -39,7 +39,7 @@ class Store:
     @cached_property
     def histories(self) -> "StoredHistories":
         # Imported on first use: it brings in numba, which `status` need not wait for.
-        from headrace.store.histories.histories import StoredHistories
+        from headrace.store.users.histories import StoredHistories
 
         return StoredHistories(self.server, self.dead_letters)
 
@@ -50,7 +50,7 @@ class Store:
         try:
             check_server(server)
             server.keys = KeyNames(settings.key_prefix, _buckets(server))
-            server.guard = Guard(server)
+            server.guard = FormatGuard(server)
         except BaseException:
             server.close()
             raise

@@ -8,11 +8,10 @@ import numpy as np
 
 from headrace.errors import HeadraceError, Outage
 from headrace.events.batch import Events, RowError
+from headrace.events.columns import place_timeless, respell
 from headrace.events.export import keyed_records
 from headrace.events.fields import ROLES
 from headrace.events.records import read_records
-from headrace.events.timeless import place_timeless
-from headrace.events.types import respell
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.api.errors import refuse_any

@@ -10,9 +10,9 @@ from headrace.data.catalog import Listing
 from headrace.errors import Outage
 from headrace.events.catalog import BadField, to_edit
 from headrace.store.catalog import Change
-from headrace.store.histories.recent import recent_events
 from headrace.store.journal import links, listings
-from headrace.store.journal.entries import Entry
+from headrace.store.journal.entries import JournalEntry
+from headrace.store.serving.recent import recent_events
 from headrace_stream.api.errors import ApiError, naming_the_field, passing_on, refuse_any
 from headrace_stream.api.ingest import KAFKA_SECONDS, ToRedis, read_posted
 from headrace_stream.api.schemas import (
@@ -116,7 +116,7 @@ async def _change_catalog(api: Service, changes: Sequence[Change]) -> None:
     await _keep(api, entries)
 
 
-async def _keep(api: Service, entries: list[Entry]) -> None:
+async def _keep(api: Service, entries: list[JournalEntry]) -> None:
     try:
         await asyncio.wait_for(api.journal.write(entries), KAFKA_SECONDS)
     except TimeoutError:

@@ -7,10 +7,10 @@ import structlog
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
-from headrace.store.generations.live_engine import LiveEngine
-from headrace.store.histories.histories import Snapshot
+from headrace.store.histories.snapshot import Snapshot
 from headrace.store.redis.guard import OtherFormat
 from headrace.store.redis.rewinds import RewindWatch
+from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
 from headrace_stream.monitoring.monitor import Monitor
 

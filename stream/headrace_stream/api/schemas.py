@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from headrace.events.values import MAX_ID_CHARACTERS
+from headrace.events.cells.values import MAX_ID_CHARACTERS
 
 MOST_ITEMS = 500
 """In a list, a visit or a filter, and in all the pages that one cursor leads through."""

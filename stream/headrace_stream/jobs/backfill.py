@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
-from headrace.store.generations.live_engine import LiveEngine
+from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
 from headrace_stream.kafka.list_topic import open_list_topic
 from headrace_stream.worker.step import rank_and_publish

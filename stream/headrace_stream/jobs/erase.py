@@ -9,15 +9,15 @@ import numpy as np
 from headrace.arrays import name_key
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
-from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.histories.suppression import ALWAYS, NEVER, Filter, pseudonym
 from headrace.store.journal import erasures, links
-from headrace.store.journal.entries import Entry
+from headrace.store.journal.entries import JournalEntry
 from headrace.store.lists.unlist import unlist
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace.store.users import purge as purging
 from headrace.store.users.forget import Forgotten
-from headrace.store.users.links import find_families
-from headrace.store.users.suppression import ALWAYS, NEVER, Filter, pseudonym
+from headrace.store.users.links import find_linked
 from headrace_stream.journal import open_journal
 from headrace_stream.kafka.list_topic import open_list_topic
 
@@ -37,9 +37,9 @@ def forget(store: Store, settings: Settings, user: str) -> Forgotten:
     return forgotten
 
 
-def forget_entries(store: Store, users: Sequence[str]) -> list[Entry]:
+def forget_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
     with store.server.session() as session:
-        linked_anew = find_families(session, store.server.keys, users)
+        linked_anew = find_linked(session, store.server.keys, users)
     parted = (user for user in users if user not in linked_anew)
     return erasures.mark_entries(store, users) + links.withdrawals(parted)
 
@@ -104,7 +104,9 @@ def purge(
         with _on_one_redis(store):
             purged = _counted(steps())
             journal.write(list(erasures.unlisted_purges(store)))
-            for relisted in unlist(store, [*wanted.items, *_abandoned(store, settings)]):
+            for relisted in unlist(
+                store.server, store.lists, [*wanted.items, *_abandoned(store, settings)]
+            ):
                 if topic:
                     topic.mirror(relisted, {})
     return purged

@@ -6,9 +6,9 @@ from contextlib import closing
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from headrace.errors import HeadraceError
+from headrace.events.batch import FIRST_ROWS
 from headrace.events.formats.messages import Decoder
 from headrace.events.formats.preview import Outcome, record_outcomes
-from headrace.events.skips import FIRST_ROWS
 from headrace.settings import Settings
 from headrace_stream.kafka.connection import connection_options, kafka_errors
 from headrace_stream.kafka.topics import Topics

@@ -8,7 +8,7 @@ import numpy as np
 from headrace.events.batch import Events
 from headrace.events.formats.messages import Decoder
 from headrace.settings import Settings
-from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.kafka.list_topic import open_list_topic
 from headrace_stream.worker.step import Counters, Step

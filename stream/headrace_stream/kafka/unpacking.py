@@ -22,7 +22,7 @@ from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
 
-from headrace.events.values import MAX_RECORD_BYTES
+from headrace.events.cells.values import MAX_RECORD_BYTES
 
 _STEP_BYTES = 1 << 20
 

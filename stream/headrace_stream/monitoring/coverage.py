@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from headrace.arrays import Keys, Longs
-from headrace.store.samples import Reference, Window
+from headrace.store.samples import DriftReference, Window
 from headrace_stream.monitoring.item_stats import ItemStats
 
 REFERENCE_HALF_LIFE = 7 * 24 * 3600
@@ -15,8 +15,8 @@ LONGEST_WEIGHT = 6 * 3600
 
 
 def survey(
-    window: Window, size: int, item_stats: ItemStats, reference: Reference, now: float
-) -> tuple[dict[str, float], Reference]:
+    window: Window, size: int, item_stats: ItemStats, reference: DriftReference, now: float
+) -> tuple[dict[str, float], DriftReference]:
     """The figures by their series' names, and the reference once it has taken this window in."""
     keys, places = np.unique(window.listed, return_counts=True)
     rows = item_stats.items.rows(keys)
@@ -69,10 +69,10 @@ def divergence(keys: Keys, places: Longs, clicked: Keys) -> float:
     return max(float(1 + (p * np.log2(p / (p + q)) + q * np.log2(q / (p + q))).sum() / 2), 0)
 
 
-def _taking_in(reference: Reference, listed: int, now: float) -> Reference:
+def _taking_in(reference: DriftReference, listed: int, now: float) -> DriftReference:
     seconds = min(max(now - reference.time, 0), LONGEST_WEIGHT) if reference.weight else 1
     kept = 0.5 ** (seconds / REFERENCE_HALF_LIFE)
     total, weight = kept * reference.total + (1 - kept) * listed, kept * reference.weight + 1 - kept
     # A clock that was far ahead must not freeze the reference until that time comes.
     time = min(max(now, reference.time), now + LONGEST_WEIGHT)
-    return Reference(total, weight, time, reference.active * 0.5 ** (seconds / PEAK_HALF_LIFE))
+    return DriftReference(total, weight, time, reference.active * 0.5 ** (seconds / PEAK_HALF_LIFE))

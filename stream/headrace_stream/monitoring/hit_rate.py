@@ -9,7 +9,7 @@ from headrace.arrays import Longs, name_key
 from headrace.data.weights import are_likes
 from headrace.engine import Engine
 from headrace.store.histories.codec import between
-from headrace.store.histories.histories import Snapshot
+from headrace.store.histories.snapshot import Snapshot
 from headrace.store.store import Store
 
 

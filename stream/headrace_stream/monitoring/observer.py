@@ -14,9 +14,9 @@ from headrace.data.weights import are_likes
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
-from headrace.store.generations.live_engine import LiveEngine
-from headrace.store.histories.histories import Snapshot
+from headrace.store.histories.snapshot import Snapshot
 from headrace.store.samples import STAGES
+from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
 from headrace_stream.monitoring.fleet import Fleet
 from headrace_stream.monitoring.hit_rate import judge

@@ -9,12 +9,12 @@ from aiokafka import ConsumerRecord
 
 from headrace.errors import HeadraceError, Outage
 from headrace.events.catalog import BadField, listing_roles, to_edit
+from headrace.events.cells.values import Invalid
 from headrace.events.formats.messages import Decoder
 from headrace.events.presets.base import Record
-from headrace.events.values import Invalid
 from headrace.settings import Settings
 from headrace.store.catalog import Change, apply, item_of
-from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.concurrency import Backoff
 from headrace_stream.journal import Journal

@@ -11,8 +11,8 @@ import structlog
 from headrace.arrays import Longs
 from headrace.errors import Outage
 from headrace.settings import Settings
+from headrace.store.histories.watermarks import Rewound
 from headrace.store.store import Store
-from headrace.store.watermarks import Rewound
 from headrace_stream.concurrency import Backoff, StepThread, first_of, overlapped, wind_up
 from headrace_stream.journal import Journal
 from headrace_stream.kafka.consumer import Fetched, GroupConsumer

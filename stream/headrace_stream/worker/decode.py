@@ -13,9 +13,9 @@ from headrace.events.batch import Events
 from headrace.events.formats.messages import Decoder, refusals_of
 from headrace.settings import Settings
 from headrace.settings.events import EventSettings
-from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories.dead_letters import DeadLetter
+from headrace.store.histories.watermarks import VerifiedSettings
 from headrace.store.store import Store
-from headrace.store.watermarks import VerifiedSettings
 from headrace_stream.worker.step import Counters
 
 _FAILURES_FOR_EACH_EVENT = 10

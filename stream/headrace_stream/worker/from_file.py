@@ -13,7 +13,7 @@ from headrace.events.clock import EventClock
 from headrace.events.formats.files import read_events
 from headrace.events.formats.messages import RejectedRow
 from headrace.settings import Settings
-from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace.store.users.forget import Requests
 from headrace_stream.concurrency import BATCHES_IN_HAND, Backoff, overlapped

@@ -8,9 +8,9 @@ from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.settings.connections import PLACE
 from headrace.store import journal
+from headrace.store.histories.watermarks import Rewound
 from headrace.store.journal.listings import ITEM
 from headrace.store.store import Store
-from headrace.store.watermarks import Rewound
 from headrace.store.workers import Workers
 from headrace_stream.jobs.erase import forget_entries
 from headrace_stream.journal import Journal

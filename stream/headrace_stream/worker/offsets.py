@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
+from headrace.store.histories.watermarks import OffsetSpan, Progress
 from headrace.store.store import Store
-from headrace.store.watermarks import Progress, Span
 from headrace_stream.kafka.consumer import Bounds, GroupConsumer
 from headrace_stream.kafka.topics import Topic
 
@@ -65,7 +65,7 @@ class Offsets:
     def _advance(self, source: str, stops: dict[int, int]) -> Progress:
         # Should the write fail, `starts` comes before the next one.
         expected, self._expected[source] = self._expected[source], dict(stops)
-        return Progress(source, {at: Span(expected[at], stop) for at, stop in stops.items()})
+        return Progress(source, {at: OffsetSpan(expected[at], stop) for at, stop in stops.items()})
 
     def _start(self, partition: int, bounds: Bounds) -> int:
         marks = [expected[partition] for expected in self._expected.values()]

@@ -12,13 +12,13 @@ from headrace.data.updates import Updates
 from headrace.data.weights import are_unknown
 from headrace.events.batch import FORGET, Events
 from headrace.settings import Settings
-from headrace.store.dead_letters import DeadLetter
-from headrace.store.generations.live_engine import LiveEngine
-from headrace.store.histories.histories import Snapshot
+from headrace.store.histories.dead_letters import DeadLetter
+from headrace.store.histories.snapshot import Snapshot
+from headrace.store.histories.watermarks import Progress
 from headrace.store.lists.lists import Published
 from headrace.store.samples import PUBLISHED
+from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
-from headrace.store.watermarks import Progress
 from headrace_stream.monitoring.series import WORK, Histograms
 from headrace_stream.worker.warmup import warm_kernels
 

@@ -10,8 +10,8 @@ from headrace.events.export import json_records
 from headrace.events.formats.messages import Decoder
 from headrace.events.memory import to_events
 from headrace.settings import Settings
-from headrace.store.histories.memory import MemoryHistories
 from headrace.store.lists.encode import ListEncoder
+from headrace.store.users.memory import MemoryHistories
 
 
 def warm_kernels(engine: Engine, settings: Settings) -> None:

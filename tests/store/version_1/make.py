@@ -14,10 +14,10 @@ import redis
 from headrace.events.decoding import Decoder
 from headrace.settings import Settings
 from headrace.store.backups import back_up
-from headrace.store.dead_letters import DeadLetter
+from headrace.store.histories.dead_letters import DeadLetter
+from headrace.store.histories.watermarks import OffsetSpan, Progress
 from headrace.store.purging import expire
 from headrace.store.store import Store
-from headrace.store.watermarks import Progress, Span
 from headrace_batch.exporting import export_events
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
@@ -76,8 +76,8 @@ def fill(store, settings):
     refit(store, settings)
     step.close()
     step = Step(store, settings, Tally())
-    send(SHAPES, progress=Progress("headrace/events/id/events", {0: Span(None, 140)}))
-    store.watermarks.advance(Progress("headrace/events/id/lists", {0: Span(None, 140)}))
+    send(SHAPES, progress=Progress("headrace/events/id/events", {0: OffsetSpan(None, 140)}))
+    store.watermarks.advance(Progress("headrace/events/id/lists", {0: OffsetSpan(None, 140)}))
     step.close()
 
 

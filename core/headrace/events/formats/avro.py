@@ -16,8 +16,8 @@ import urllib3
 from fastavro.read import LOGICAL_READERS
 
 from headrace.errors import HeadraceError, Outage
+from headrace.events.cells.values import MAX_RECORD_BYTES, Invalid, shown
 from headrace.events.formats.parsing import FRAME_BYTES, parse_json
-from headrace.events.values import MAX_RECORD_BYTES, Invalid, shown
 from headrace.settings.events import EventSettings
 
 _TIMEOUT_SECONDS = 5

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from headrace.errors import HeadraceError
-from headrace.events.batch import RejectedRow, RowError
+from headrace.events.batch import REFUSALS_KEPT, RejectedRow, RowError
 from headrace.events.catalog import BadField, Edit, listing_roles, to_edit
+from headrace.events.cells.values import is_absent
 from headrace.events.fields import advice
 from headrace.events.formats.containers import (
     TextBlocks,
@@ -21,8 +22,6 @@ from headrace.events.formats.files import reading
 from headrace.events.formats.json_files import array_values
 from headrace.events.formats.parsing import parse_records
 from headrace.events.presets.base import Record
-from headrace.events.skips import REFUSALS_KEPT
-from headrace.events.values import is_absent
 from headrace.settings.events import EventSettings
 
 _PARQUET_ROWS = 20_000

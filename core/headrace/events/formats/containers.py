@@ -11,6 +11,7 @@ import msgspec
 import polars as pl
 
 from headrace.errors import HeadraceError
+from headrace.events.cells.times import NO_TIME
 from headrace.events.fields import check_time_is_not_missed, chosen_fields
 from headrace.events.formats.delimited import csv_blocks
 from headrace.events.formats.json_files import array_values, regular_table
@@ -20,7 +21,6 @@ from headrace.events.presets import preset_advice
 from headrace.events.presets.snowplow import is_plainly_tsv, is_tsv, is_tsv_header
 from headrace.events.records import read_records
 from headrace.events.tables import flat_columns, read_table
-from headrace.events.times import NO_TIME
 from headrace.settings.events import EventSettings
 
 Form = Literal["parquet", "json", "json lines", "snowplow", "csv"]

@@ -12,7 +12,8 @@ import polars as pl
 
 from headrace.arrays import Longs
 from headrace.errors import HeadraceError
-from headrace.events.batch import Faults, RowError
+from headrace.events.batch import RowError, RowErrors
+from headrace.events.cells.values import Ambiguous
 from headrace.events.fields import (
     REQUIRED,
     Chosen,
@@ -23,9 +24,8 @@ from headrace.events.fields import (
     table_layout,
 )
 from headrace.events.formats.text import Block, as_bytes
-from headrace.events.presets.columns import preset_columns
 from headrace.events.tables import Cells, has_plain_rows, read_table
-from headrace.events.values import Ambiguous
+from headrace.events.vendors import preset_columns
 from headrace.settings.events import EventSettings
 
 _SEPARATORS = ",;\t|"
@@ -102,7 +102,7 @@ class _Rows(NamedTuple):
     starts: Longs
     """Each row's first line, counted from 0 in the block."""
     ends: Longs
-    faults: Faults
+    faults: RowErrors
 
 
 def csv_blocks(
@@ -132,7 +132,7 @@ def _read_block(
     return Block(reading, rows.starts + line, raw)
 
 
-def _doubtful_points(values: Cells) -> Faults:
+def _doubtful_points(values: Cells) -> RowErrors:
     """Beside a value of 3,5, one of 1.200 may be twelve hundred."""
     distinct = set(values if isinstance(values, list) else values.drop_nulls().unique())
     if any("," in cell for cell in distinct):

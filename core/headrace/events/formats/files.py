@@ -14,15 +14,13 @@ import polars as pl
 from xxhash import xxh3_64
 
 from headrace.errors import HeadraceError
-from headrace.events.batch import Events, RejectedRow
+from headrace.events.batch import FIRST_ROWS, REFUSALS_KEPT, Events, RejectedRow, Skips
+from headrace.events.cells.times import NO_TIME
+from headrace.events.cells.values import Ambiguous
+from headrace.events.columns import place_timeless, respell
 from headrace.events.formats.containers import file_blocks
 from headrace.events.formats.text import Block, open_bytes
 from headrace.events.identity import WRITTEN_PATTERN
-from headrace.events.skips import FIRST_ROWS, REFUSALS_KEPT, Skips
-from headrace.events.timeless import place_timeless
-from headrace.events.times import NO_TIME
-from headrace.events.types import respell
-from headrace.events.values import Ambiguous
 from headrace.settings.events import EventSettings
 
 # Dates that are written as bare numbers would pass for Unix times of 1970.

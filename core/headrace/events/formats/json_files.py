@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from headrace.errors import HeadraceError
+from headrace.events.cells.values import MAX_RECORD_BYTES
 from headrace.events.formats.parsing import parse_records
 from headrace.events.formats.text import as_bytes, open_text
 from headrace.events.identity import WRITTEN_PATTERN
-from headrace.events.values import MAX_RECORD_BYTES
 
 _SAMPLE_CHARACTERS = 200_000
 _TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[1-9a-cA-C][0-9a-fA-F]{3}|\\u0[0-9a-fA-F]{3})*"'

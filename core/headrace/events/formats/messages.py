@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from headrace.events.batch import Events, Faults, Reading, RejectedRow, RowError
+from headrace.events.batch import Events, ParseResult, RejectedRow, RowError, RowErrors
+from headrace.events.cells.values import MAX_RECORD_BYTES, Invalid, read_id
 from headrace.events.columns import record_micros
 from headrace.events.formats.parsing import is_framed, parse_records, read_unregistered
 from headrace.events.presets.base import Record
 from headrace.events.records import read_records
-from headrace.events.values import MAX_RECORD_BYTES, Invalid, read_id
 from headrace.settings.events import EventSettings
 
 __all__ = ["Decoder", "RejectedRow", "refusals_of"]
@@ -41,10 +41,10 @@ class Decoder:
 
     def read(
         self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
-    ) -> Reading:
+    ) -> ParseResult:
         records, unparsed = self.parse(payloads)
         users: list[str | None] | None = None
-        bad_keys = Faults()
+        bad_keys = RowErrors()
         if self._settings.user_from_key:
             users = []
             for row, key in enumerate(keys or [None] * len(payloads)):
@@ -57,9 +57,9 @@ class Decoder:
         faults |= {row: bad_keys[row] for row in bad_keys if row in faults and faults[row].missing}
         for row, fault in unparsed.items():
             faults[row] = fault._replace(user=faults[row].user)
-        return Reading(replace(events, sent=record_micros(record_times_ms)[rows]), faults, rows)
+        return ParseResult(replace(events, sent=record_micros(record_times_ms)[rows]), faults, rows)
 
-    def parse(self, payloads: Payloads) -> tuple[list[Record], Faults]:
+    def parse(self, payloads: Payloads) -> tuple[list[Record], RowErrors]:
         return parse_records(payloads, self._read_framed)
 
     def key_id(self, key: bytes | None) -> str:
@@ -82,7 +82,7 @@ class Decoder:
         return name
 
 
-def refusals_of(faults: Faults, payloads: Payloads) -> list[RejectedRow]:
+def refusals_of(faults: RowErrors, payloads: Payloads) -> list[RejectedRow]:
     return [
         RejectedRow(row, payloads[row] or b"", fault.reason, fault.user)
         for row, fault in sorted(faults.items())

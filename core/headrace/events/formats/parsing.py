@@ -8,10 +8,10 @@ from typing import Any, cast
 
 import msgspec
 
-from headrace.events.batch import Faults, RowError
+from headrace.events.batch import RowError, RowErrors
+from headrace.events.cells.values import MALFORMED, MAX_RECORD_BYTES, Invalid
 from headrace.events.presets.base import Record
 from headrace.events.presets.snowplow import is_tsv, parse_tsv
-from headrace.events.values import MALFORMED, MAX_RECORD_BYTES, Invalid
 
 FRAME_BYTES = 5
 """What Confluent's wire format puts before a record."""
@@ -34,7 +34,7 @@ def read_unregistered(payload: bytes) -> Any:
 
 def parse_records(
     payloads: Sequence[bytes | None], read_framed: Callable[[bytes], Any] = read_unregistered
-) -> tuple[list[Record], Faults]:
+) -> tuple[list[Record], RowErrors]:
     """A record for each payload: an empty one, and a fault, where it cannot be parsed."""
     with suppress(RecursionError, *MALFORMED):
         whole = cast(Sequence[bytes], payloads)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from headrace.events.batch import Events, Reading
+from headrace.events.batch import FIRST_ROWS, Events, ParseResult
 from headrace.events.formats.files import EventFile
-from headrace.events.skips import FIRST_ROWS
 
 
 class Event(NamedTuple):
@@ -36,7 +35,7 @@ def file_outcomes(file: EventFile) -> list[Outcome]:
     return [each._replace(place=str(line)) for line in lines for at, each in found if at == line]
 
 
-def record_outcomes(reading: Reading, places: Sequence[str]) -> list[Outcome]:
+def record_outcomes(reading: ParseResult, places: Sequence[str]) -> list[Outcome]:
     found = list(_accepted(reading.events, reading.rows.tolist()))
     for row, fault in reading.faults.items():
         why = (

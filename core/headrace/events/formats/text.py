@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple, cast
 
 from headrace.arrays import Longs
 from headrace.errors import HeadraceError
-from headrace.events.batch import Reading
-from headrace.events.values import MAX_RECORD_BYTES
+from headrace.events.batch import ParseResult
+from headrace.events.cells.values import MAX_RECORD_BYTES
 
 BLOCK_CHARACTERS = 4 << 20
 BLOCK_LINES = 100_000
@@ -22,7 +22,7 @@ _FREE_GROWTH_BYTES = 8 << 20
 class Block(NamedTuple):
     """What some consecutive data rows of a file gave."""
 
-    reading: Reading
+    reading: ParseResult
     lines: Sequence[int] | Longs
     """The line number of each row."""
     raw: Callable[[int], bytes]

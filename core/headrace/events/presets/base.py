@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from headrace.events.values import MALFORMED, MAX_ID_CHARACTERS, Invalid, is_absent, shown
+from headrace.events.cells.values import MALFORMED, MAX_ID_CHARACTERS, Invalid, is_absent, shown
 
 Record = Mapping[Any, Any]
 

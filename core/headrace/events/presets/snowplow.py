@@ -2,8 +2,8 @@
 
 import re
 
+from headrace.events.cells.values import Invalid
 from headrace.events.presets.base import Preset, Record, first, many, one
-from headrace.events.values import Invalid
 
 _TSV_CELLS = 131
 _TSV_START = re.compile(rb"[^\t]*\t[a-z]*\t[^\t]*\t\d{4}-\d\d-\d\d[ T]")

@@ -37,17 +37,16 @@ class Blob(msgspec.Struct, frozen=True):
     checksum: str
     version: str
     """Of the Headrace that wrote it."""
-    chunks_a_key: int | None = None
-    """None if one key holds them all."""
+    chunks_a_key: int
 
 
 def blob_keys(server: Server, blob: Blob) -> list[str]:
-    step = blob.chunks_a_key or blob.chunks
+    step = blob.chunks_a_key
     return [_key(server, blob.id, number, step) for number in range(0, blob.chunks, step)]
 
 
 def write_blob(server: Server, arrays: dict[str, Array]) -> Blob:
-    """The blob expires unless the lineup takes it in, so a killed writer leaves nothing."""
+    """The blob expires unless the manifest takes it in, so a killed writer leaves nothing."""
     contents: _Contents = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
     packed = (bytes(zstd.compress(piece, level=1)) for piece in _pieces(arrays.values()))
     name, digest, size = secrets.token_hex(8), xxh3_128(), 0
@@ -79,7 +78,7 @@ def checked_chunks(server: Server, blob: Blob) -> list[bytes]:
     digest, chunks = xxh3_128(), []
     with server.session() as session:
         for number in range(blob.chunks):
-            key = _key(server, blob.id, number, blob.chunks_a_key or blob.chunks)
+            key = _key(server, blob.id, number, blob.chunks_a_key)
             chunks.append(session.call(("HGET", key, number)) or b"")
             digest.update(chunks[-1])
     if digest.hexdigest() != blob.checksum:

@@ -32,7 +32,7 @@ class Pair(msgspec.Struct, frozen=True):
         return self.ours < share * (self.current or 0)
 
 
-class Scores(msgspec.Struct, frozen=True):
+class GateScores(msgspec.Struct, frozen=True):
     """None stands for what there was too little data, or no current generation, to measure."""
 
     events: int
@@ -50,7 +50,7 @@ class Scores(msgspec.Struct, frozen=True):
 
 
 class Verdict(msgspec.Struct, frozen=True):
-    scores: Scores
+    scores: GateScores
     faults: tuple[str, ...]
     """Why it is clearly worse. A generation that has any was forced."""
     notes: tuple[str, ...]

@@ -29,7 +29,7 @@ redis.call('XTRIM', KEYS[2], 'MINID', string.format('%.0f', position + 1))
 """
 
 
-class Entry(NamedTuple):
+class TrailEntry(NamedTuple):
     start: int
     stop: int
     stamp: int
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
 
 
 class Page(NamedTuple):
-    entries: list[Entry]
+    entries: list[TrailEntry]
     head: int
     """The position of the trail's end, just before the entries were read."""
     promoted: int
@@ -81,7 +81,7 @@ class Trail:
         return max(page.head - page.entries[0].start, 0) if page.entries else 0
 
 
-def _entry(entry_id: bytes, data: bytes) -> Entry:
+def _entry(entry_id: bytes, data: bytes) -> TrailEntry:
     stop = int(entry_id.removesuffix(b"-0"))
     stamp = int.from_bytes(data[:_STAMP_BYTES], "little")
-    return Entry(stop - len(data), stop, stamp, data[_STAMP_BYTES:])
+    return TrailEntry(stop - len(data), stop, stamp, data[_STAMP_BYTES:])

@@ -12,19 +12,22 @@ from headrace.store.histories.dedupe import by_user, unseen
 from headrace.store.histories.long_cache import CacheLease, KeySet
 from headrace.store.histories.names import name_commands
 from headrace.store.histories.reading import read_commands, read_replies, read_short
-from headrace.store.redis.clock import later_than, take_stamp
-from headrace.store.redis.connection import Command, Session, script
-from headrace.store.redis.keys import Group, KeyNames, gathered, placed
-from headrace.store.redis.session import STEP
-from headrace.store.users.links import any_links_command
-from headrace.store.users.suppression import Suppressions, erasures_commands, marks_commands
-from headrace.store.watermarks import (
+from headrace.store.histories.suppression import (
+    Suppressions,
+    erasure_record_commands,
+    erasures_commands,
+)
+from headrace.store.histories.watermarks import (
     CHECK_WATERMARKS,
     Progress,
     Rewound,
     advance_commands,
     packed_spans,
 )
+from headrace.store.redis.clock import later_than, take_stamp
+from headrace.store.redis.connection import Command, Session, script
+from headrace.store.redis.keys import BucketUsers, KeyNames, gathered, placed
+from headrace.store.redis.session import STEP
 
 
 class PendingBlocks:
@@ -110,7 +113,7 @@ return lost
 
 
 @dataclass(slots=True)
-class Appended:
+class AppendResult:
     """By user: the history's bytes after the append, and how many records it had and gained.
 
     For a history that the loan holds, only the new block counts.
@@ -137,7 +140,7 @@ class Appender:
         """How many of the events an erasure has kept out."""
         return int(np.count_nonzero(self._arrivals.barred))
 
-    def append(self, rows: Longs, progress: Progress | None, loan: CacheLease) -> Appended:
+    def append(self, rows: Longs, progress: Progress | None, loan: CacheLease) -> AppendResult:
         """Appends the events of the users at `rows`. A watermark rises with its bucket's last."""
         result, lost = self._attempt(rows, progress, loan)
         while len(lost):
@@ -157,14 +160,17 @@ class Appender:
         steps, raced, keys = _steps(counts), [], self._keys
         any_erased = any(session.pipeline(*(("EXISTS", each.erasures) for each in keys.buckets)))
 
-        def ask(rows: Longs) -> tuple[list[str], list[Group]]:
+        def ask(rows: Longs) -> tuple[list[str], list[BucketUsers]]:
             groups = keys.groups(users := self._named(rows))
             barred = groups if any_erased else []
-            bars = *erasures_commands(group.bucket for group in barred), *marks_commands(barred)
+            bars = (
+                *erasures_commands(group.bucket for group in barred),
+                *erasure_record_commands(barred),
+            )
             session.send(*read_commands(groups), take_stamp(keys), *bars)
             return users, groups
 
-        def confirm(rows: Longs, groups: list[Group], added: Longs) -> tuple[int, int]:
+        def confirm(rows: Longs, groups: list[BucketUsers], added: Longs) -> tuple[int, int]:
             if lost := placed(groups, session.receive_many(len(groups))):
                 raced.append(rows[lost])
                 counts[rows[lost]] = added[lost] = 0
@@ -196,7 +202,7 @@ class Appender:
 
     def _attempt(
         self, rows: Longs, progress: Progress | None, loan: CacheLease
-    ) -> tuple[Appended, Longs]:
+    ) -> tuple[AppendResult, Longs]:
         session, keys, users = self._session, self._keys, self._named(rows)
         groups, spans = keys.groups(users), packed_spans(progress)
         buckets = [group.bucket for group in groups]
@@ -213,9 +219,9 @@ class Appender:
             writes += advance_commands((k for k in keys.watermarks if k not in written), spans)
         session.send(*writes)
         after = list(map(bytes.__add__, before, blocks))
-        appended = Appended(after, np.diff(known.offsets), added, stamp)
+        appended = AppendResult(after, np.diff(known.offsets), added, stamp)
         session.fence()
-        session.send(any_links_command(keys))
+        session.send(("EXISTS", keys.aliases))
         replies, self.any_links = session.receive_many(len(writes)), bool(session.receive())
         if None in replies:
             raise Rewound
@@ -226,7 +232,7 @@ class Appender:
 
     def _writes(
         self,
-        groups: list[Group],
+        groups: list[BucketUsers],
         revisions: Longs,
         blocks: list[bytes],
         bars: Suppressions,

@@ -23,7 +23,7 @@ from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.kernels.jit import inline, kernel
 from headrace.store.histories.dedupe import in_time_order
-from headrace.store.users.suppression import NEVER
+from headrace.store.histories.suppression import NEVER
 
 TRAILER = 8
 SHORTEST_RECORD = 18

@@ -8,7 +8,7 @@ import numpy as np
 from headrace.arrays import Array, Bools, Doubles, Keys, Longs
 from headrace.data.histories import RECENT, Histories
 from headrace.store.histories.codec import EVENT_COLUMNS, TRAILER, Records, concatenated
-from headrace.store.users.suppression import NEVER
+from headrace.store.histories.suppression import NEVER
 
 _MOST_RECENT = 4096
 

@@ -6,18 +6,20 @@ from typing import Any
 from headrace.store.histories.codec import TRAILER
 from headrace.store.histories.long_cache import CacheLease
 from headrace.store.redis.connection import Command, Session
-from headrace.store.redis.keys import Group, KeyNames, gathered
+from headrace.store.redis.keys import BucketUsers, KeyNames, gathered
 
 
-def read_commands(groups: Sequence[Group]) -> list[Command]:
+def read_commands(groups: Sequence[BucketUsers]) -> list[Command]:
     return [("MGET", *map(group.bucket.history.__add__, group.users)) for group in groups]
 
 
-def read_replies(groups: Sequence[Group], replies: Sequence[list[bytes | None]]) -> list[bytes]:
+def read_replies(
+    groups: Sequence[BucketUsers], replies: Sequence[list[bytes | None]]
+) -> list[bytes]:
     return [history or b"" for history in gathered(groups, replies)]
 
 
-def read_whole(session: Session, groups: Sequence[Group]) -> list[bytes]:
+def read_whole(session: Session, groups: Sequence[BucketUsers]) -> list[bytes]:
     return read_replies(groups, session.pipeline(*read_commands(groups)))
 
 

@@ -8,14 +8,14 @@ from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from headrace.store.journal import erasures, links, listings
-from headrace.store.journal.entries import Entry, Recovery
+from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.store import Store
 
 
 class Kind(NamedTuple):
     redo: Callable[[Recovery, list[bytes]], None]
     """Is given values in the journal's order, and writes what the store lacks of them."""
-    unlisted: Callable[[Store, Container[str]], Iterable[Entry]]
+    unlisted: Callable[[Store, Container[str]], Iterable[JournalEntry]]
     """Gives entries for all that the store holds, except under the given keys."""
 
 
@@ -34,6 +34,6 @@ def redo(recovery: Recovery, entries: Mapping[str, bytes | None]) -> None:
             kind.redo(recovery, values)
 
 
-def unlisted(store: Store, keys: Container[str], kinds: Iterable[str]) -> Iterator[Entry]:
+def unlisted(store: Store, keys: Container[str], kinds: Iterable[str]) -> Iterator[JournalEntry]:
     for prefix in kinds:
         yield from KINDS[prefix].unlisted(store, keys)

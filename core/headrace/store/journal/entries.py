@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from headrace.settings import Settings
 from headrace.store.store import Store
 
-Entry = tuple[str, bytes | None]
+JournalEntry = tuple[str, bytes | None]
 """A key and its value. None withdraws the key's earlier entries."""
 
 
@@ -19,5 +19,5 @@ class Recovery:
     """Part of a cluster went back alone, so half of a write may be there and look whole."""
     relisted: list[str] = field(default_factory=list)
     """The users whose stored lists it changed or dropped."""
-    corrections: list[Entry] = field(default_factory=list)
+    corrections: list[JournalEntry] = field(default_factory=list)
     """What must follow the entries that it found outdated, or compaction would keep those."""

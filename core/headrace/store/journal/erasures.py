@@ -7,21 +7,27 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from headrace.store.dead_letters import likely_owners
+from headrace.store.histories import suppression
 from headrace.store.histories.codec import Records
-from headrace.store.journal.entries import Entry, Recovery
+from headrace.store.histories.dead_letters import likely_owners
+from headrace.store.histories.suppression import (
+    ALWAYS,
+    ErasureRecord,
+    Filter,
+    bucket_number,
+    pseudonym,
+)
+from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.lists.unlist import unlist
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.connection import Session, script
 from headrace.store.redis.session import STEP, scan_hash, scan_users
 from headrace.store.store import Store
-from headrace.store.users import suppression as bars
 from headrace.store.users.aliases import dissolve
 from headrace.store.users.forget import RESTORED
 from headrace.store.users.lost_people import telling_engines
 from headrace.store.users.revisions import renew
 from headrace.store.users.rewrite import Decide, Decision, rewrite
-from headrace.store.users.suppression import ALWAYS, ErasureRecord, Filter, bucket_number, pseudonym
 
 MARK, PURGE = "mark/", "purge/"
 
@@ -42,10 +48,14 @@ return redis.call('HSET', KEYS[2], 'last', ARGV[4])
 _decode = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
 
 
-def mark_entries(store: Store, users: Sequence[str]) -> list[Entry]:
+def mark_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
     """For users who have just lost events."""
     with store.server.session() as session:
-        packed = bars.read_marks(session, store.server.keys.groups(users)) if users else []
+        packed = (
+            suppression.read_erasure_records(session, store.server.keys.groups(users))
+            if users
+            else []
+        )
     marked = ((user, mark) for user, mark in zip(users, packed, strict=True) if mark)
     return [
         e for user, mark in marked for e in _entries(pseudonym(user), ErasureRecord.unpack(mark))
@@ -64,7 +74,7 @@ def _marks(values: Iterable[bytes]) -> Marks:
     return marks
 
 
-def unlisted_marks(store: Store, keys: Container[str]) -> Iterator[Entry]:
+def unlisted_marks(store: Store, keys: Container[str]) -> Iterator[JournalEntry]:
     with store.server.session() as session:
         for rows in scan_hash(session, *(bucket.marks for bucket in store.server.keys.buckets)):
             for name, packed in rows:
@@ -73,11 +83,11 @@ def unlisted_marks(store: Store, keys: Container[str]) -> Iterator[Entry]:
                 )
 
 
-def unlisted_purges(store: Store, keys: Container[str] = ()) -> Iterator[Entry]:
+def unlisted_purges(store: Store, keys: Container[str] = ()) -> Iterator[JournalEntry]:
     with store.server.session() as session:
-        erasures = bars.merged(bars.read_erasures(session, store.server.keys.buckets))
+        erasures = suppression.merged(suppression.read_erasures(session, store.server.keys.buckets))
     for field, packed in erasures.items():
-        if field.startswith(bars.PURGE) and (key := PURGE + field.decode()) not in keys:
+        if field.startswith(suppression.PURGE) and (key := PURGE + field.decode()) not in keys:
             yield key, msgspec.msgpack.encode((field, packed))
 
 
@@ -90,7 +100,7 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
             if not all(session.pipeline(*(("HEXISTS", b.erasures, field) for b in buckets)))
         }
         filters = {
-            int(field.removeprefix(bars.PURGE)): msgspec.msgpack.decode(packed, type=Filter)
+            int(field.removeprefix(suppression.PURGE)): msgspec.msgpack.decode(packed, type=Filter)
             for field, packed in due.items()
         }
 
@@ -102,9 +112,9 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
         if due:
             recovery.relisted += _remove_events(recovery, session, decide, lambda _: True)
             items = [item for wanted in filters.values() for item in wanted.items]
-            recovery.relisted += chain.from_iterable(unlist(store, items))
+            recovery.relisted += chain.from_iterable(unlist(store.server, store.lists, items))
         for purge in due.items():  # Last, since it shows that the purge was done.
-            session.pipeline(*(bars.note_command(bucket, *purge) for bucket in buckets))
+            session.pipeline(*(suppression.note_command(bucket, *purge) for bucket in buckets))
 
 
 def redo_marks(recovery: Recovery, values: list[bytes]) -> None:
@@ -129,7 +139,7 @@ def redo_marks(recovery: Recovery, values: list[bytes]) -> None:
         session.call(("HSET", keys.state, RESTORED, session.call(erasure_stamp(keys))))
 
 
-def _entries(name: bytes, mark: ErasureRecord) -> Iterator[Entry]:
+def _entries(name: bytes, mark: ErasureRecord) -> Iterator[JournalEntry]:
     """The key depends on the content, so no entry replaces one that says more."""
     whole = ErasureRecord().joined(mark)
     for start in range(0, len(whole.fingerprints) or 1, _BYTES_AN_ENTRY):
@@ -145,7 +155,9 @@ def _remove_marked(recovery: Recovery, session: Session, marks: Marks) -> list[s
         gone = np.zeros(len(records.item), np.bool_)
         for at, user in enumerate(users):
             mark, own = marks[pseudonym(user)], slice(*records.offsets[at : at + 2])
-            earlier = bars.forgotten(records.time[own], records.stamp[own], mark.cutoff, mark.asked)
+            earlier = suppression.forgotten(
+                records.time[own], records.stamp[own], mark.cutoff, mark.asked
+            )
             gone[own] = earlier | mark.holds(user, records.fingerprint[own])
         return Decision(gone, {})
 

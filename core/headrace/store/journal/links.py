@@ -5,34 +5,34 @@ from typing import NamedTuple
 
 import msgspec
 
-from headrace.store.journal.entries import Entry, Recovery
+from headrace.store.histories.suppression import ErasureRecord, pseudonym, read_erasure_records
+from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.connection import Session
 from headrace.store.redis.keys import KeyNames
 from headrace.store.redis.session import STEP
 from headrace.store.store import Store
 from headrace.store.users.aliases import dissolve
-from headrace.store.users.links import find_families, link_command
+from headrace.store.users.links import find_linked, link_command
 from headrace.store.users.revisions import renew
-from headrace.store.users.suppression import ErasureRecord, pseudonym, read_marks
 
 LINK = "link/"
 
 
-class Link(NamedTuple):
+class LinkEntry(NamedTuple):
     alias: str
     account: str
     stamp: int
 
 
-def link(store: Store, alias: str, user: str) -> tuple[str, list[Entry]]:
+def link(store: Store, alias: str, user: str) -> tuple[str, list[JournalEntry]]:
     """As `Aliases.link`. The stamp comes first, so an erasure of this link has a later one."""
     stamp = store.server.call(erasure_stamp(store.server.keys))
     account = store.aliases.link(alias, user)
-    return account, [_entry(Link(alias, account, stamp))] if account != alias else []
+    return account, [_entry(LinkEntry(alias, account, stamp))] if account != alias else []
 
 
-def withdrawals(users: Iterable[str]) -> list[Entry]:
+def withdrawals(users: Iterable[str]) -> list[JournalEntry]:
     return [(_key(user), None) for user in users]
 
 
@@ -40,9 +40,11 @@ def redo(recovery: Recovery, values: list[bytes]) -> None:
     keys = recovery.store.server.keys
     with recovery.store.server.session() as session:
         for start in range(0, len(values), STEP):
-            links = [msgspec.msgpack.decode(v, type=Link) for v in values[start : start + STEP]]
+            links = [
+                msgspec.msgpack.decode(v, type=LinkEntry) for v in values[start : start + STEP]
+            ]
             erased = _erased(session, keys, links)
-            families = find_families(session, keys, [link.alias for link in links])
+            families = find_linked(session, keys, [link.alias for link in links])
             due = [
                 link
                 for link in links
@@ -61,17 +63,17 @@ def redo(recovery: Recovery, values: list[bytes]) -> None:
             )
 
 
-def unlisted(store: Store, keys: Container[str]) -> Iterator[Entry]:
+def unlisted(store: Store, keys: Container[str]) -> Iterator[JournalEntry]:
     stamp = store.server.call(erasure_stamp(store.server.keys))
     for alias, account in store.aliases.everything().items():
         if _key(alias) not in keys:
-            yield _entry(Link(alias, account, stamp))
+            yield _entry(LinkEntry(alias, account, stamp))
 
 
-def _erased(session: Session, keys: KeyNames, links: list[Link]) -> set[Link]:
+def _erased(session: Session, keys: KeyNames, links: list[LinkEntry]) -> set[LinkEntry]:
     """Those with an end that was forgotten after them."""
     ends = [user for link in links for user in link[:2]]
-    marks = map(ErasureRecord.unpack, read_marks(session, keys.groups(ends)))
+    marks = map(ErasureRecord.unpack, read_erasure_records(session, keys.groups(ends)))
     asked = {user: mark.asked for user, mark in zip(ends, marks, strict=True)}
     return {link for link in links if max(asked[link.alias], asked[link.account]) > link.stamp}
 
@@ -80,5 +82,5 @@ def _key(alias: str) -> str:
     return LINK + pseudonym(alias).hex()
 
 
-def _entry(link: Link) -> Entry:
+def _entry(link: LinkEntry) -> JournalEntry:
     return _key(link.alias), msgspec.msgpack.encode(link)

@@ -9,12 +9,12 @@ import numpy as np
 from headrace.arrays import Bools, Longs
 from headrace.data.query import Lists
 from headrace.store.redis.connection import Command, Server, script
-from headrace.store.redis.keys import Group, gathered
+from headrace.store.redis.keys import BucketUsers, gathered
 from headrace.store.redis.session import scan_hash, scan_users
 from headrace.store.users.revisions import drop_orphans
 
 if TYPE_CHECKING:
-    from headrace.store.histories.histories import Snapshot
+    from headrace.store.histories.snapshot import Snapshot
     from headrace.store.lists.encode import ListEncoder
 
 _LEAST_USERS_A_SCRIPT = 16
@@ -91,7 +91,7 @@ class StoredLists:
         """
         keys, start = self._keys, 0
         least = _LEAST_USERS_A_SCRIPT * (len(keys.buckets) - 1)
-        sent: list[tuple[int, Group]] = []
+        sent: list[tuple[int, BucketUsers]] = []
         lifetime: int | str = "" if only_replace else self._lifetime_ms
         payloads: list[bytes] = []
         stored = np.ones(len(lists), np.bool_)
@@ -136,7 +136,7 @@ class StoredLists:
 
 
 def _publish_command(
-    group: Group, promotion: int, lifetime: int | str, revisions: Longs, payloads: list[bytes]
+    group: BucketUsers, promotion: int, lifetime: int | str, revisions: Longs, payloads: list[bytes]
 ) -> Command:
     bucket, users = group.bucket, group.users
     touched = [

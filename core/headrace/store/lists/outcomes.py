@@ -16,7 +16,7 @@ from headrace.store.redis.connection import Server, script
 
 if TYPE_CHECKING:
     from headrace.events.batch import Events
-    from headrace.store.histories.histories import Snapshot
+    from headrace.store.histories.snapshot import Snapshot
 
 GENERATIONS_REPORTED = 10
 

@@ -6,8 +6,8 @@ from itertools import compress
 import msgspec
 
 from headrace.arrays import name_key
-from headrace.store.redis.connection import script
-from headrace.store.store import Store
+from headrace.store.lists.lists import StoredLists
+from headrace.store.redis.connection import Server, script
 
 # KEYS: a list. ARGV: the list as it was read, and as it is to be. Returns nil if it has changed.
 _REPLACE = """#!lua flags=allow-oom
@@ -29,15 +29,15 @@ _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _places = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-def unlist(store: Store, items: Collection[int]) -> Iterator[list[str]]:
+def unlist(server: Server, lists: StoredLists, items: Collection[int]) -> Iterator[list[str]]:
     """Yields, step by step, the users whose lists it shortened. All else in a list stays."""
-    server, unwanted = store.server, set(items)
-    for users in store.lists.users() if unwanted else ():
+    unwanted = set(items)
+    for users in lists.users() if unwanted else ():
         changed: list[str] = []
         while users:
             swaps = {
                 user: script(_REPLACE, [server.keys.of(user).list + user], payload, shorter)
-                for user, payload in zip(users, store.lists.read(users), strict=True)
+                for user, payload in zip(users, lists.read(users), strict=True)
                 if payload and (shorter := _without(payload, unwanted))
             }
             replies = server.pipeline(*swaps.values()) if swaps else []

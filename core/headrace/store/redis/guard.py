@@ -20,7 +20,7 @@ class OtherFormat(HeadraceError):
     """The store is another Headrace's, so this one must neither read nor write it."""
 
 
-class Guard(threading.local):
+class FormatGuard(threading.local):
     """Called before commands are sent. Each thread checks for itself, and waits for no other."""
 
     def __init__(self, server: Server) -> None:

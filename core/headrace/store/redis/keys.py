@@ -31,7 +31,7 @@ class Bucket:
         self.list_promotion = stem + "list-promotion"
 
 
-class Group(NamedTuple):
+class BucketUsers(NamedTuple):
     """Those of a call's users who share a bucket."""
 
     bucket: Bucket
@@ -46,7 +46,7 @@ class Group(NamedTuple):
         return by_place if len(self.places) == len(by_place) else by_place.take(self.places)
 
 
-def gathered(groups: Sequence[Group], replies: Iterable[list[Any]]) -> list[Any]:
+def gathered(groups: Sequence[BucketUsers], replies: Iterable[list[Any]]) -> list[Any]:
     """From a list for each group to one list, in the order of the call's users."""
     if len(groups) == 1:
         return next(iter(replies))
@@ -57,7 +57,7 @@ def gathered(groups: Sequence[Group], replies: Iterable[list[Any]]) -> list[Any]
     return found
 
 
-def placed(groups: Sequence[Group], replies: Iterable[list[int]]) -> list[int]:
+def placed(groups: Sequence[BucketUsers], replies: Iterable[list[int]]) -> list[int]:
     """From places within each group to places among the call's users."""
     pairs = zip(groups, replies, strict=True)
     return sorted(group.places[at] for group, some in pairs for at in some)
@@ -107,14 +107,14 @@ class KeyNames:
     def of(self, user: str) -> Bucket:
         return self.buckets[self.numbers([user])[0]]
 
-    def groups(self, users: Sequence[str]) -> list[Group]:
+    def groups(self, users: Sequence[str]) -> list[BucketUsers]:
         """None is empty."""
         if len(self.buckets) == 1:
-            return [Group(self.buckets[0], users, range(len(users)))] if users else []
+            return [BucketUsers(self.buckets[0], users, range(len(users)))] if users else []
         places: dict[int, list[int]] = {}
         for at, number in enumerate(self.numbers(users)):
             places.setdefault(number, []).append(at)
         return [
-            Group(self.buckets[number], [users[at] for at in some], some)
+            BucketUsers(self.buckets[number], [users[at] for at in some], some)
             for number, some in places.items()
         ]

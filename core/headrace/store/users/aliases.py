@@ -9,7 +9,7 @@ from headrace.store.redis.session import scan_hash
 from headrace.store.users.links import (
     MAX_ALIASES,
     LinkedIds,
-    find_families,
+    find_linked,
     link_command,
     unlink_command,
 )
@@ -41,7 +41,7 @@ class Aliases:
     def family(self, user: str) -> LinkedIds:
         """The user's account and its aliases; just the user, if there are none."""
         with self._server.session() as session:
-            return find_families(session, self._keys, [user]).get(user, (user,))
+            return find_linked(session, self._keys, [user]).get(user, (user,))
 
     def count(self) -> int:
         return int(self._server.call(("HLEN", self._keys.accounts)))

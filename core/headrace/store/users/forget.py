@@ -17,15 +17,15 @@ import numpy as np
 
 from headrace.arrays import Keys, Longs
 from headrace.events.batch import FORGET, Events
-from headrace.store.dead_letters import DeadLetters
 from headrace.store.histories.codec import Records
+from headrace.store.histories.dead_letters import DeadLetters
+from headrace.store.histories.suppression import ErasureRecord, forgotten, latest, sent_times
 from headrace.store.redis.connection import Session, script
 from headrace.store.redis.keys import KeyNames
 from headrace.store.redis.session import STEP
 from headrace.store.users.aliases import dissolve
-from headrace.store.users.links import find_families
+from headrace.store.users.links import find_linked
 from headrace.store.users.rewrite import Decision, rewrite
-from headrace.store.users.suppression import ErasureRecord, forgotten, latest, sent_times
 
 
 class Forgotten(NamedTuple):
@@ -50,7 +50,7 @@ def forget_now(session: Session, keys: KeyNames, dead_letters: DeadLetters, user
     while pending:  # Until no link was made meanwhile.
         events += sum(rewrite(session, keys, pending, everything).values())
         erased += pending
-        pending = [other for other in find_families(session, keys, [user]) if other not in erased]
+        pending = [other for other in find_linked(session, keys, [user]) if other not in erased]
     letters = dead_letters.drop_forgotten(session, erased)
     if len(erased) > 1:
         dissolve(session, keys, erased)

@@ -8,7 +8,14 @@ import structlog
 
 from headrace.arrays import Bools, Longs
 from headrace.events.batch import FORGET, Events
-from headrace.store.dead_letters import DeadLetters
+from headrace.store.histories.dead_letters import DeadLetters
+from headrace.store.histories.suppression import (
+    ALWAYS,
+    ErasureRecord,
+    latest,
+    read_erasure_records,
+    sent_times,
+)
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.connection import Session
 from headrace.store.redis.keys import KeyNames
@@ -18,12 +25,11 @@ from headrace.store.users.forget import ForgetRecord, Requests
 from headrace.store.users.links import (
     MAX_ALIASES,
     any_links_command,
-    find_families,
+    find_linked,
     link_command,
     unlink_command,
 )
 from headrace.store.users.revisions import drop_orphans, part, renew
-from headrace.store.users.suppression import ALWAYS, ErasureRecord, latest, read_marks, sent_times
 
 log = structlog.get_logger()
 
@@ -94,7 +100,7 @@ class IdentifyEvents:
         """The asker's own mark comes last, since it is what shows that a request is done."""
         session, keys = self._session, self._keys
         users = [events.users[user] for user in events.user[rows].tolist()]
-        families = find_families(session, keys, users)
+        families = find_linked(session, keys, users)
         marks, now = self._marks(users)
         for row, user, mark in zip(rows.tolist(), users, marks, strict=True):
             family = families.get(user, ())
@@ -129,7 +135,9 @@ class IdentifyEvents:
 
     def _marks(self, users: Sequence[str]) -> tuple[list[ErasureRecord], int]:
         keys = self._keys
-        marks = list(map(ErasureRecord.unpack, read_marks(self._session, keys.groups(users))))
+        marks = list(
+            map(ErasureRecord.unpack, read_erasure_records(self._session, keys.groups(users)))
+        )
         return marks, self._session.call(erasure_stamp(keys))
 
 

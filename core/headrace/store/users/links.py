@@ -77,7 +77,7 @@ def unlink_command(keys: KeyNames, aliases: Sequence[str]) -> Command:
     return script(_UNLINK, [keys.accounts, keys.aliases], *aliases)
 
 
-def find_families(session: Session, keys: KeyNames, users: Sequence[str]) -> dict[str, LinkedIds]:
+def find_linked(session: Session, keys: KeyNames, users: Sequence[str]) -> dict[str, LinkedIds]:
     """By member, for those of `users` who are linked and for all whom they are linked with."""
     families: dict[str, LinkedIds] = {}
     for start in range(0, len(users), STEP):

@@ -14,10 +14,10 @@ from headrace.settings import Settings
 from headrace.store.generations.trail import Trail
 from headrace.store.histories.codec import Records
 from headrace.store.histories.dedupe import in_time_order
+from headrace.store.histories.suppression import NEVER, ErasureRecord
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.connection import Server
 from headrace.store.users.rewrite import Decide, Decision
-from headrace.store.users.suppression import NEVER, ErasureRecord
 
 _ROWS_AN_ENTRY = 100_000
 _NOBODY = Purged(np.zeros(0, np.uint64), np.zeros(0, np.int64))

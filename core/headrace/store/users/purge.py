@@ -10,13 +10,13 @@ from headrace.arrays import Bools
 from headrace.settings import Settings
 from headrace.store.histories.codec import Records
 from headrace.store.histories.reading import read_whole
+from headrace.store.histories.suppression import HORIZON, PURGE, ErasureRecord, Filter, note_command
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.connection import Server, Session, script
 from headrace.store.redis.session import STEP, scan_users
 from headrace.store.users.lost_people import telling_engines
 from headrace.store.users.revisions import renew
 from headrace.store.users.rewrite import Decision, rewrite
-from headrace.store.users.suppression import HORIZON, PURGE, ErasureRecord, Filter, note_command
 
 _RAISE = """#!lua flags=allow-oom
 local known = redis.call('HGET', KEYS[1], ARGV[1])

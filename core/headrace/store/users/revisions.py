@@ -10,7 +10,7 @@ from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.connection import Session, script
 from headrace.store.redis.keys import KeyNames, gathered
 from headrace.store.redis.session import STEP
-from headrace.store.users.links import LinkedIds, find_families
+from headrace.store.users.links import LinkedIds, find_linked
 
 # KEYS: the joint revisions, each user's list.
 # ARGV: the revision (0: the users are linked no more), whether to drop lists, each user.
@@ -40,7 +40,7 @@ def renew(
     while True:
         # Taken first, so that a link which the look-up misses gets a later one.
         stamp = session.call(erasure_stamp(keys))
-        families = find_families(session, keys, asked)
+        families = find_linked(session, keys, asked)
         if families == raised:
             return families, revision
         part(session, keys, [user for user in raised if user not in families])
@@ -59,7 +59,7 @@ def drop_orphans(session: Session, keys: KeyNames, users: Sequence[str]) -> None
     A cluster leaves such revisions when the links, or one bucket, go back alone.
     """
     if joint := list(read_revisions(session, keys, users)):
-        families = find_families(session, keys, joint)
+        families = find_linked(session, keys, joint)
         if orphans := [user for user in joint if user not in families]:
             part(session, keys, orphans)
             renew(session, keys, orphans, drop_lists=True)  # One may have been linked meanwhile.

@@ -8,10 +8,10 @@ import numpy as np
 from headrace.arrays import Bools
 from headrace.store.histories.codec import Records
 from headrace.store.histories.reading import read_whole
+from headrace.store.histories.suppression import ErasureRecord, pseudonym, read_erasure_records
 from headrace.store.redis.clock import erasure_stamp, later_than
 from headrace.store.redis.connection import Argument, Session, script
 from headrace.store.redis.keys import KeyNames, placed
-from headrace.store.users.suppression import ErasureRecord, pseudonym, read_marks
 
 # KEYS: the erasures, the marks, the joint revisions, then each user's history and list.
 # ARGV: the stamp, whether to keep lists, then for each user: the id, the revisions of the history
@@ -67,7 +67,7 @@ def rewrite(
         groups = keys.groups(users)
         records = Records.decode(users, read_whole(session, groups))
         marks, revisions = (
-            list(map(ErasureRecord.unpack, read_marks(session, groups))),
+            list(map(ErasureRecord.unpack, read_erasure_records(session, groups))),
             records.revisions(),
         )
         stamp = later_than(session, keys, session.call(erasure_stamp(keys)), int(revisions.max()))

@@ -25,7 +25,7 @@ end
 _ADVANCE = f"#!lua{CHECK_WATERMARKS}raise_watermarks() return 1"
 
 
-class Span(NamedTuple):
+class OffsetSpan(NamedTuple):
     expected: int | None
     """The watermark that the batch builds on; None if the partition had none."""
     stop: int
@@ -35,7 +35,7 @@ class Span(NamedTuple):
 class Progress(NamedTuple):
     source: str
     """Names the consumer group, the topic and which topic of that name it is."""
-    spans: dict[int, Span]
+    spans: dict[int, OffsetSpan]
 
 
 class Rewound(HeadraceError):

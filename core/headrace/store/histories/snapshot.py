@@ -1,13 +1,30 @@
-"""The histories of linked ids, read as one."""
+"""What a read or an append gives, with the histories of linked ids merged into one."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from headrace.arrays import rows_between
+from headrace.arrays import Longs, rows_between
 from headrace.data.histories import Histories
 from headrace.store.histories.codec import EVENT_COLUMNS
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    """Some users' histories at one moment."""
+
+    users: list[str]
+    histories: Histories
+    """Long ones are abridged to what the engine reads."""
+    revisions: Longs
+    """A list made from these histories is stored only while these still hold."""
+    stamp: int
+    """The moment, in Unix microseconds by Redis's clock."""
+    joined: "Snapshot | None" = None
+    """After an append that concerns linked ids: all who need a list, each with their union."""
+    forgotten: Sequence[str] = ()
+    """After an append: the users whom it erased."""
 
 
 def united(histories: Histories, sources: Sequence[Sequence[int]]) -> Histories:

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from headrace.arrays import Array, Longs
-from headrace.events.values import NO_VALUE, Ambiguous, Invalid, read_number
+from headrace.events.cells.values import NO_VALUE, Ambiguous, Invalid, read_number
 from headrace.kernels.jit import kernel
 from headrace.settings.events import EventSettings
 

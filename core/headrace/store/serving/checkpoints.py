@@ -10,9 +10,9 @@ import structlog
 
 from headrace.arrays import Array
 from headrace.errors import HeadraceError, Outage
-from headrace.store.generations.loaded_engine import LoadedEngine
 from headrace.store.generations.manifest import Checkpoint, Lock
 from headrace.store.redis.connection import script
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 
 log = structlog.get_logger()

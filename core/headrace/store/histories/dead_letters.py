@@ -10,17 +10,17 @@ import msgspec
 import structlog
 from xxhash import xxh3_128_digest
 
-from headrace.store.redis.clock import erasure_stamp
-from headrace.store.redis.connection import Argument, Command, Server, Session, script
-from headrace.store.redis.session import STEP
-from headrace.store.users.suppression import (
+from headrace.store.histories.suppression import (
     ALWAYS,
     LAST,
     Suppressions,
     note_command,
+    read_erasure_records,
     read_erasures,
-    read_marks,
 )
+from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.connection import Argument, Command, Server, Session, script
+from headrace.store.redis.session import STEP
 
 _FIELD = re.compile(r'"([^"\\]{1,64})"\s*+:\s*+(?:"((?:[^"\\]|\\.)*+)|(-?\d++))')
 _USER_NAME = re.compile(r"(?i)(user|visitor|customer|anonymous)[\W_]?(pseudo)?[\W_]?(id)?$")
@@ -179,7 +179,9 @@ class DeadLetters:
         # Whoever is adding a letter now must look again, whichever buckets the marks are in.
         stamp = session.call(erasure_stamp(keys))
         session.call(note_command(self._bucket, LAST, stamp))
-        asked = _asked(users, Suppressions(users, {}, read_marks(session, keys.groups(users))))
+        asked = _asked(
+            users, Suppressions(users, {}, read_erasure_records(session, keys.groups(users)))
+        )
         return sum(
             self.remove(session, [x for x, _ in page if _is_forgotten(x, _owners(x), asked)])
             for page in self.scan(session)

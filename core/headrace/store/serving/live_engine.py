@@ -12,8 +12,8 @@ from headrace.engine import Engine
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store.catalog import CatalogCopy
-from headrace.store.generations.checkpoints import Checkpointer
-from headrace.store.generations.loaded_engine import LoadedEngine
+from headrace.store.serving.checkpoints import Checkpointer
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 
 log = structlog.get_logger()

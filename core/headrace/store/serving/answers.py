@@ -13,8 +13,8 @@ from headrace.store.store import Store
 def fresh_list(store: Store, settings: ModelSettings, user: str, k: int) -> dict[str, Any]:
     """Loads the engine and ranks now. Writes nothing."""
     # Imported here: they bring in numba, which `stored_list` need not wait for.
-    from headrace.store.generations.loaded_engine import LoadedEngine
     from headrace.store.lists.encode import ListEncoder
+    from headrace.store.serving.loaded_engine import LoadedEngine
 
     loaded_engine = LoadedEngine.load(store, settings)
     snapshot = store.histories.read([user])
@@ -29,7 +29,7 @@ def fresh_ratings(
     store: Store, settings: ModelSettings, user: str, items: Sequence[str]
 ) -> Predictions:
     """Loads the engine and predicts now. Writes nothing."""
-    from headrace.store.generations.loaded_engine import LoadedEngine
+    from headrace.store.serving.loaded_engine import LoadedEngine
 
     loaded_engine = LoadedEngine.load(store, settings)
     ratings = predicted(loaded_engine.engine, store.histories.read([user]).histories, items)

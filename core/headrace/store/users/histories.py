@@ -1,49 +1,31 @@
 """Users' histories in Redis: the source of truth."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from zlib import crc32
 
 import numpy as np
 import structlog
 
-from headrace.arrays import Longs
 from headrace.data.histories import Histories
 from headrace.events.batch import Events
-from headrace.store.dead_letters import DeadLetter, DeadLetters
 from headrace.store.histories.append import Appender
 from headrace.store.histories.codec import Records, concatenated
+from headrace.store.histories.dead_letters import DeadLetter, DeadLetters
 from headrace.store.histories.long_cache import LongCache
 from headrace.store.histories.names import read_names
 from headrace.store.histories.reading import read_short, read_whole
+from headrace.store.histories.snapshot import Snapshot, united
+from headrace.store.histories.watermarks import Progress
 from headrace.store.redis.connection import Server, Session
 from headrace.store.redis.session import STEP, scan_users
 from headrace.store.users.forget import Forgotten, forget_now
 from headrace.store.users.identify import IdentifyEvents
-from headrace.store.users.links import LinkedIds, any_links_command, find_families
-from headrace.store.users.merged import united
+from headrace.store.users.links import LinkedIds, any_links_command, find_linked
 from headrace.store.users.revisions import read_revisions, renew
-from headrace.store.watermarks import Progress
 
 log = structlog.get_logger()
-
-
-@dataclass(frozen=True, slots=True)
-class Snapshot:
-    """Some users' histories at one moment."""
-
-    users: list[str]
-    histories: Histories
-    """Long ones are abridged to what the engine reads."""
-    revisions: Longs
-    """A list made from these histories is stored only while these still hold."""
-    stamp: int
-    """The moment, in Unix microseconds by Redis's clock."""
-    joined: "Snapshot | None" = None
-    """After an append that concerns linked ids: all who need a list, each with their union."""
-    forgotten: Sequence[str] = ()
-    """After an append: the users whom it erased."""
 
 
 class StoredHistories:
@@ -123,7 +105,7 @@ class StoredHistories:
             # Revisions come before the families and the histories that they are to vouch for.
             if not (any_links and (joint := read_revisions(session, self._keys, users))):
                 return own
-            families = find_families(session, self._keys, list(joint))
+            families = find_linked(session, self._keys, list(joint))
             return self._join(session, own, users, families, joint)
 
     def everything(self, until: int) -> tuple[Histories, dict[int, str]]:

@@ -10,8 +10,8 @@ from headrace.events.batch import Events
 from headrace.store.histories.append import PendingBlocks
 from headrace.store.histories.codec import Records
 from headrace.store.histories.long_cache import CacheLease, LongCache
+from headrace.store.histories.suppression import ErasureRecord, Suppressions
 from headrace.store.users.forget import Requests
-from headrace.store.users.suppression import ErasureRecord, Suppressions
 
 
 class MemoryHistories:

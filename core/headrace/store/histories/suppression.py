@@ -12,7 +12,7 @@ import numpy as np
 from headrace.arrays import Bools, Keys, Longs
 from headrace.events.batch import FORGET, Events
 from headrace.store.redis.connection import Argument, Command, Session, script
-from headrace.store.redis.keys import Bucket, Group, gathered
+from headrace.store.redis.keys import Bucket, BucketUsers, gathered
 
 ALWAYS, NEVER = -(2**63), 2**63 - 1
 _HEAD = struct.Struct("<qqq")
@@ -121,12 +121,12 @@ def merged(erasures: Erasures) -> dict[bytes, bytes]:
     return found
 
 
-def marks_commands(groups: Sequence[Group]) -> list[Command]:
+def erasure_record_commands(groups: Sequence[BucketUsers]) -> list[Command]:
     return [("HMGET", group.bucket.marks, *map(pseudonym, group.users)) for group in groups]
 
 
-def read_marks(session: Session, groups: Sequence[Group]) -> list[bytes | None]:
-    return gathered(groups, session.pipeline(*marks_commands(groups)))
+def read_erasure_records(session: Session, groups: Sequence[BucketUsers]) -> list[bytes | None]:
+    return gathered(groups, session.pipeline(*erasure_record_commands(groups)))
 
 
 class Suppressions:
@@ -141,10 +141,16 @@ class Suppressions:
 
     @classmethod
     def read(
-        cls, session: Session, users: Sequence[str], groups: Sequence[Group], erasures: Erasures
+        cls,
+        session: Session,
+        users: Sequence[str],
+        groups: Sequence[BucketUsers],
+        erasures: Erasures,
     ) -> "Suppressions":
         """In a store where nothing was ever erased, this asks Redis nothing."""
-        return cls(users, erasures, read_marks(session, groups) if any(erasures.values()) else ())
+        return cls(
+            users, erasures, read_erasure_records(session, groups) if any(erasures.values()) else ()
+        )
 
     def version(self, bucket: Bucket) -> tuple[int, bytes]:
         """The first changes with every purge, and the second with every erased history."""

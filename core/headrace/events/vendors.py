@@ -1,24 +1,24 @@
 """From a vendor's record to a flat one for each of its events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from headrace.arrays import Keys
 from headrace.event_types import STANDARD_TYPES, event_type, plain, usual_name
-from headrace.events.batch import Faults, Reading, RowError
-from headrace.events.columns import assemble
+from headrace.events.batch import ParseResult, RowError, RowErrors
+from headrace.events.cells.times import as_moment
+from headrace.events.cells.values import LINK, MAX_PRODUCTS, Invalid, is_absent, read_id, shown
+from headrace.events.columns import assemble, own_types
 from headrace.events.export import is_exported
 from headrace.events.fields import ROLES, advice, chosen_fields, nested
 from headrace.events.identity import UNSET
 from headrace.events.presets import PRESETS, preset_advice
 from headrace.events.presets.base import Record, first, small
 from headrace.events.roles import Column
-from headrace.events.times import as_moment
-from headrace.events.types import own_types
-from headrace.events.values import LINK, MAX_PRODUCTS, Invalid, is_absent, read_id, shown
 from headrace.settings.events import EventSettings
 
 Flat = dict[str, Any]
@@ -132,12 +132,12 @@ def read_vendor_records(
     settings: EventSettings,
     record_times_ms: Sequence[int] | None = None,
     users: Sequence[Any] | None = None,
-) -> Reading:
+) -> ParseResult:
     """A record with one bad product is refused, and its other products are events all the same."""
     flattener = Flattener(settings)
     flat: list[Flat] = []
     origins: list[int] = []
-    faults: Faults = {}
+    faults: RowErrors = {}
     for row, record in enumerate(records):
         if "fingerprint" in record and is_exported(record):
             flat.append({**record, "timestamp": as_moment(record.get("timestamp")), "line": 0})
@@ -173,7 +173,7 @@ def read_vendor_records(
             reason = f"a {flat[at].get('event')} event has no {role} (looked for: {names})"
             fault = fault._replace(reason=reason, skipped=False)
         faults.setdefault(origins[at], fault)
-    return Reading(events, faults, np.array(origins, np.int64)[kept])
+    return ParseResult(events, faults, np.array(origins, np.int64)[kept])
 
 
 def _tell_repeats_apart(fingerprints: Keys, orders: list[int]) -> None:
@@ -183,3 +183,24 @@ def _tell_repeats_apart(fingerprints: Keys, orders: list[int]) -> None:
         repeats = seen[key] = seen.get(key, -1) + 1
         if repeats and key[0] != UNSET:
             fingerprints[row] = (key[0] + repeats) % 2**64
+
+
+def preset_columns(columns: Iterable[Any], settings: EventSettings) -> dict[Any, str]:
+    """Each column that matters, with the vendor's spelling of it: warehouses change the case."""
+    preset = PRESETS[settings.preset]
+    chosen = [name for name in chosen_fields(settings) if name]
+    names = [*chain(*preset.fields.values()), *preset.columns]
+    prefixes = tuple(name for name in names if name.endswith("_"))
+    names += chosen + [name.partition(".")[0] for name in chosen]
+    names = [name for name in names if name not in prefixes]
+    spellings = {plain(name): name for name in reversed(names)}
+    found = {}
+    for column in columns:
+        text = str(column)
+        if text in names:
+            found[column] = text
+        elif plain(text) in spellings:
+            found[column] = spellings[plain(text)]
+        elif text.lower().startswith(prefixes) and "." not in text:
+            found[column] = text.lower()
+    return found
