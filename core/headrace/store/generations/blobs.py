@@ -37,7 +37,7 @@ class Blob(msgspec.Struct, frozen=True):
     checksum: str
     version: str
     """Of the Headrace that wrote it."""
-    chunks_a_key: int
+    chunks_a_key: int = _CHUNKS_A_KEY
 
 
 def blob_keys(server: Server, blob: Blob) -> list[str]:
@@ -58,7 +58,7 @@ def write_blob(server: Server, arrays: dict[str, Array]) -> Blob:
             if number % _CHUNKS_A_KEY == 0:
                 session.call(script(_START_KEY, [key], number, _UNCLAIMED_SECONDS))
             session.pipeline(("HSET", key, number, chunk), ("EXPIRE", key, _UNCLAIMED_SECONDS))
-        blob = Blob(name, size, number + 1, digest.hexdigest(), version("headrace"), _CHUNKS_A_KEY)
+        blob = Blob(name, size, number + 1, digest.hexdigest(), version("headrace"))
         lengths = session.pipeline(*(("HLEN", key) for key in blob_keys(server, blob)))
         if sum(lengths) != blob.chunks:
             raise HeadraceError("Redis evicted the model while it was written; raise maxmemory")
