@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from headrace.events.batch import Events
+from headrace.events.batch import InputRows
 from headrace.events.cells.values import LINK
 from headrace.events.export import json_records
 from headrace.events.records import read_records
@@ -30,8 +30,8 @@ def export_links(store: Store, out: BinaryIO) -> None:
             {"user": account, "item": alias, "event": LINK, "timestamp": 0}
             for alias, account in links[start : start + STEP]
         ]
-        _write(read_records(records, reading).events, out)
+        _write(read_records(records, reading).accepted, out)
 
 
-def _write(events: Events, out: BinaryIO) -> None:
+def _write(events: InputRows, out: BinaryIO) -> None:
     out.write(b"\n".join([*json_records(events), b""]))

@@ -18,7 +18,6 @@ from headrace.events.formats.messages import RejectedRow
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.store.store import Store
-from headrace.store.users.forget import Requests
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,23 +80,22 @@ def import_file(
     """Safe to run again, whole or after a failure. Calls `on_progress(rows done, rows in all)`."""
     file = read_events(path, settings)
     events, refused = file.in_time_order(), file.refused
-    forgotten = Requests(events).users
+    forgotten = list(events.forgets.users)
     # All at once: the cost in Redis is for each visit to a user.
     stored = store.histories.load(
         events,
         on_progress and (lambda done: on_progress(done + refused, file.total)),
         forgotten.extend,
     )
-    kept = events.with_items()
     return ImportReport(
         stored=stored,
-        duplicates=len(kept) - stored,
+        duplicates=len(events) - stored,
         refused=refused,
         refusals=file.refusals,
         skips=file.skips,
         forgotten=forgotten,
-        unknown_types=unknown_types(kept, settings),
-        ratings=rating_census(kept, settings),
+        unknown_types=unknown_types(events, settings),
+        ratings=rating_census(events, settings),
     )
 
 

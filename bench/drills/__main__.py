@@ -80,7 +80,7 @@ def main():
     options, own = parser.parse_args(), load_settings()
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.WARNING))
     settings = Settings(weights=own.weights)
-    events = thinned(read_events(options.log, own).in_time_order().with_items(), options.thin)
+    events = thinned(read_events(options.log, own).in_time_order(), options.thin)
     start, end = replayed_span(events, options.days)
     count = np.diff(events.time.searchsorted([start * 10**6, end * 10**6])).item()
     print(f"{count:,} events in {(end - start) / DAY:.1f} days", flush=True)

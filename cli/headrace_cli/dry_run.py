@@ -32,13 +32,13 @@ def try_files(paths: Sequence[Path], settings: Settings) -> int:
         file = read_events(path, settings)
         _show("line", file_outcomes(file), settings)
         say(
-            f"{path}: {len(file.events):,} events read, {len(file.skips):,} skipped, "
+            f"{path}: {len(file.rows):,} events read, {len(file.skips):,} skipped, "
             f"{file.refused:,} refused; nothing was written"
         )
         tell_of_ratings(path, rating_census(file.events, settings), settings)
         tell_of_skips(path, file.skips)
         warn_of_refusals(path, file.refused, file.refusals)
-        warn_of_unknown_types(unknown_types(file.events.with_items(), settings))
+        warn_of_unknown_types(unknown_types(file.events, settings))
         status = ROWS_REFUSED if file.refusals else status
     return status
 

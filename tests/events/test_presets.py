@@ -21,7 +21,6 @@ from events.vendors import (
     summary,
 )
 from headrace import Recommender, Settings
-from headrace.arrays import name_key
 from headrace.errors import HeadraceError
 from headrace.events import tables
 from headrace.events.export import json_records
@@ -225,11 +224,11 @@ def test_what_headrace_wrote_is_read_back_under_a_preset(preset):
         ("personalize", put_events("ann", {"eventType": "Erase Me", "sentAt": START})),
     ],
 )
-def test_the_type_that_erases_a_user_has_the_empty_item(preset, record):
+def test_the_type_that_erases_a_user_is_a_request_to_forget(preset, record):
     events, refusals = decode([record], preset=preset, forget_event="Erase Me")
-    assert (events.item.tolist(), refusals) == ([name_key("")], [])
-    assert summary(events)[0][:3] == ("ann", "", "Erase Me")
-    assert name_key("") not in decode([record], preset=preset)[0].item.tolist()
+    assert (len(events), refusals) == (0, [])
+    assert summary(events.forgets)[0][:3] == ("ann", "", "Erase Me")
+    assert not decode([record], preset=preset)[0].forgets
 
 
 def test_a_recommender_erases_a_user_who_asks():

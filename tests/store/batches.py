@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.arrays import name_key
 from headrace.data.updates import Updates
-from headrace.events.batch import Events
+from headrace.events.batch import InputRows
 
 
 def batch(rows):
@@ -17,7 +17,7 @@ def batch(rows):
     users = list(dict.fromkeys(row["user"] for row in rows))
     place = {user: index for index, user in enumerate(users)}
     items, kinds = [row["item"] for row in rows], [row.get("kind", "click") for row in rows]
-    return Events(
+    return InputRows(
         users=users,
         user=np.array([place[row["user"]] for row in rows], np.int32),
         item=np.array([name_key(item) for item in items], np.uint64),
@@ -30,7 +30,7 @@ def batch(rows):
         served={at: row["list"] for at, row in enumerate(rows) if row.get("list") is not None},
         names={name_key(name): name for name in items + kinds},
         sent=np.array([row["sent"] for row in rows]) if rows and "sent" in rows[0] else None,
-    )
+    ).split()
 
 
 def items_of(histories, names):

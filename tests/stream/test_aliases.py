@@ -196,8 +196,8 @@ def test_identify_event_links_only_when_set(settings, preset, record):
     def read(payloads, name):
         own = settings.model_copy(update={"preset": preset, "identify_event": name})
         events, refusals = Decoder(own).decode(payloads, [START * 1000])
-        pairs = zip(events.item[events.links()].tolist(), events.users, strict=True)
-        return events, [(events.names[alias], user) for alias, user in pairs], len(refusals)
+        pairs = zip(events.links.item.tolist(), events.links.users, strict=True)
+        return events, [(events.links.names[alias], user) for alias, user in pairs], len(refusals)
 
     payload = json.dumps(record).encode()
     assert read([payload], None)[1:] == ([], 0)

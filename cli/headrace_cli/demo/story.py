@@ -11,7 +11,7 @@ import numpy as np
 from headrace.arrays import Longs
 from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
-from headrace.events.batch import Events
+from headrace.events.batch import InputRows
 from headrace.events.export import json_records
 from headrace.events.formats.files import read_events
 from headrace.settings import Settings
@@ -46,14 +46,14 @@ def log_story(path: Path, folder: Path, settings: Settings) -> Story:
     """Cuts a log in two by time. The visitor repeats the clicks of one of its last users."""
     log = read_events(path, settings)
     warn_of_refusals(path, log.refused, log.refusals)
-    if not len(log.events):
+    if not len(log.rows):
         raise HeadraceError(f"{path} holds no event to show")
-    order = np.argsort(log.events.time, kind="stable")
+    order = np.argsort(log.rows.time, kind="stable")
     cut = math.ceil(len(order) * PAST_SHARE)
-    latest = log.events.take(order[-CHUNK:])
+    latest = log.rows.take(order[-CHUNK:])
     return Story(
-        past=_write(log.events, order[:cut], folder / "past.jsonl"),
-        present=_write(log.events, order[cut:], folder / "present.jsonl")
+        past=_write(log.rows, order[:cut], folder / "past.jsonl"),
+        present=_write(log.rows, order[cut:], folder / "present.jsonl")
         if cut < len(order)
         else None,
         clicks=_last_clicks(latest),
@@ -61,14 +61,14 @@ def log_story(path: Path, folder: Path, settings: Settings) -> Story:
     )
 
 
-def _write(events: Events, rows: Longs, path: Path) -> Path:
+def _write(events: InputRows, rows: Longs, path: Path) -> Path:
     with path.open("wb") as file:
         for start in range(0, len(rows), CHUNK):
             file.write(b"\n".join(json_records(events.take(rows[start : start + CHUNK]))) + b"\n")
     return path
 
 
-def _last_clicks(events: Events) -> list[str]:
+def _last_clicks(events: InputRows) -> list[str]:
     """The items of the latest user who has enough of them, else of the user who has most."""
     items: dict[int, list[str]] = defaultdict(list)
     for user, item in zip(events.user[::-1].tolist(), events.item[::-1].tolist(), strict=True):

@@ -1,9 +1,9 @@
-"""A batch of events, as columns."""
+"""A batch of events as columns, and what became of the rows that are none."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from headrace.arrays import Bools, Doubles, Ints, Keys, Longs, name_key
 from headrace.events.cells.values import LINK, Ambiguous
 
 FORGET = np.uint64(name_key(""))
-"""The item of an event that erases its user. No real item has an empty id."""
+"""The item of a row that asks for its user to be forgotten. No real item has an empty id."""
 
 
 class RejectedRow(NamedTuple):
@@ -26,11 +26,14 @@ class RejectedRow(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Events:
-    """Accepted events in the order in which they came. Every array has a row per event."""
+class InputRows:
+    """Accepted rows in the order in which they came, as readers give and exports take them.
+
+    Some may be links or requests to forget, so a store takes them only after `split`.
+    """
 
     users: list[str]
-    """The distinct user ids, each with at least one event."""
+    """The distinct user ids, each with at least one row."""
     user: Ints
     """Positions in `users`."""
     item: Keys
@@ -50,17 +53,19 @@ class Events:
     """The Kafka record's time in Unix microseconds, for events that came in one."""
     undated: Bools | None = None
     """The rows of a file that gave no time. None if there are none."""
+    place: Longs | None = None
+    """Each row's place in its input, if `split` has parted that."""
 
     def __len__(self) -> int:
         return len(self.user)
 
-    def take(self, rows: Longs) -> "Events":
-        """The events at `rows`, with only their own users and names."""
+    def take(self, rows: Longs) -> Self:
+        """Those at `rows`, with only their own users and names."""
         present, user = np.unique(self.user[rows], return_inverse=True)
         item, kind = self.item[rows], self.kind[rows]
         keys = np.unique_counts(item).values.tolist() + np.unique_counts(kind).values.tolist()
         served = map(self.served.get, rows.tolist()) if self.served else ()
-        return Events(
+        return type(self)(
             users=list(map(self.users.__getitem__, present.tolist())),
             user=user.astype(np.int32),
             item=item,
@@ -72,23 +77,34 @@ class Events:
             names={key: self.names[key] for key in keys},
             sent=None if self.sent is None else self.sent[rows],
             undated=None if self.undated is None else self.undated[rows],
+            place=None if self.place is None else self.place[rows],
         )
 
-    def links(self) -> Bools:
-        """Which rows link an alias to their user."""
-        found: Bools = self.kind == np.uint64(name_key(LINK))
-        return found
+    def split(self) -> "Events":
+        """Moves the links and the requests to forget into fields of their own."""
+        is_link, is_forget = self.kind == np.uint64(name_key(LINK)), self.item == FORGET
+        if not (is_link.any() or is_forget.any()):
+            return Events(**self._fields())
+        rows = replace(self, place=np.arange(len(self)))
+        unlinked = rows.take(np.flatnonzero(~is_link))
+        # Those who only ask to be forgotten stay among the users, since their lists change too.
+        kept = np.flatnonzero(~is_forget[~is_link])
+        events = replace(unlinked.take(kept), users=unlinked.users, user=unlinked.user[kept])
+        links, forgets = rows.take(np.flatnonzero(is_link)), rows.take(np.flatnonzero(is_forget))
+        return Events(**events._fields(), links=links, forgets=forgets)
 
-    def without_links(self) -> "Events":
-        return self.take(np.flatnonzero(~links)) if (links := self.links()).any() else self
+    def interleaved(self) -> "InputRows":
+        """Undoes `split`."""
+        return self
 
-    def with_items(self) -> "Events":
-        """Without the rows that link or erase a user, which only a store acts on."""
-        has_item = (self.item != FORGET) & ~self.links()
-        return self if has_item.all() else self.take(np.flatnonzero(has_item))
+    def places(self) -> Longs:
+        return np.arange(len(self)) if self.place is None else self.place
+
+    def _fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(InputRows)}
 
     @staticmethod
-    def join(batches: "Sequence[Events]") -> "Events":
+    def join(batches: "Sequence[InputRows]") -> "InputRows":
         """One or more batches, end to end."""
         users: dict[str, int] = {}
         user, served, names, start = [], {}, {}, 0
@@ -98,13 +114,50 @@ class Events:
             served.update({start + row: name for row, name in batch.served.items()})
             names.update(batch.names)
             start += len(batch)
-        columns = {
-            name: np.concatenate([getattr(batch, name) for batch in batches])
-            for name in ("item", "kind", "time", "value", "fingerprint")
-        }
-        if len(sent := [each.sent for each in batches if each.sent is not None]) == len(batches):
-            columns["sent"] = np.concatenate(sent)
-        return Events(list(users), np.concatenate(user), served=served, names=names, **columns)
+        columns = {}
+        for name in ("item", "kind", "time", "value", "fingerprint", "sent", "undated"):
+            parts = [getattr(batch, name) for batch in batches]
+            if all(part is not None for part in parts):
+                columns[name] = np.concatenate(parts)
+        return InputRows(list(users), np.concatenate(user), served=served, names=names, **columns)
+
+
+_NO_KEYS = np.zeros(0, np.uint64)
+_NO_ROWS = InputRows(
+    [],
+    np.zeros(0, np.int32),
+    _NO_KEYS,
+    _NO_KEYS,
+    np.zeros(0, np.int64),
+    np.zeros(0),
+    _NO_KEYS,
+    {},
+    {},
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Events(InputRows):
+    """A batch whose own rows are all events with an item. `take` gives only such rows."""
+
+    links: InputRows = _NO_ROWS
+    """Each links an alias, which it holds in place of an item, to its user."""
+    forgets: InputRows = _NO_ROWS
+    """Each asks for its user to be forgotten. They are among the batch's `users`."""
+
+    @property
+    def total(self) -> int:
+        """The number of events, links and requests to forget."""
+        return len(self) + len(self.links) + len(self.forgets)
+
+    def split(self) -> "Events":
+        return self
+
+    def interleaved(self) -> InputRows:
+        if self.total == len(self):
+            return self
+        parts = self, self.links, self.forgets
+        return InputRows.join(parts).take(np.argsort(np.concatenate([p.places() for p in parts])))
 
 
 class RowError(NamedTuple):
@@ -126,10 +179,10 @@ RowErrors = dict[int, RowError]
 class ParseResult(NamedTuple):
     """What some rows gave. A row with several products may have both events and a fault."""
 
-    events: Events
+    accepted: InputRows
     faults: RowErrors
     rows: Longs
-    """The row of each event."""
+    """Where in the input each accepted row was."""
 
 
 FIRST_ROWS = 10

@@ -9,7 +9,7 @@ import numpy as np
 from headrace.arrays import Ints, Keys, Longs, name_key
 from headrace.event_types import CLICK, STANDARD_TYPES, event_type, usual_name, usual_spellings
 from headrace.events import identity
-from headrace.events.batch import FORGET, Events, ParseResult, RowError
+from headrace.events.batch import FORGET, InputRows, ParseResult, RowError
 from headrace.events.cells.times import NO_TIME, TIME_LIMIT
 from headrace.events.cells.values import LINK, Invalid, read_id, shown
 from headrace.events.roles import Column, RoleReader
@@ -53,7 +53,9 @@ def assemble(
     if "meaning" in columns:  # What a preset's clicks stand for. It is no part of their identity.
         clicks = (kind == np.uint64(name_key(CLICK))) & (fingerprint != identity.UNSET)
         kind[clicks] = reader.kinds("meaning")[clicks]
-    events = Events(users, user, item, kind, time, value, fingerprint, reader.lists(), reader.names)
+    events = InputRows(
+        users, user, item, kind, time, value, fingerprint, reader.lists(), reader.names
+    )
     rows, faults = np.arange(size), reader.faults
     if faults:
         rows = np.delete(rows, list(faults))
@@ -61,7 +63,7 @@ def assemble(
         for row, fault in faults.items():
             if not fault.skipped:
                 faults[row] = fault._replace(user=users[user[row]] or None)
-    respell(events, settings)
+    _respell(events, settings)
     return ParseResult(events, faults, rows)
 
 
@@ -120,7 +122,7 @@ def own_types(settings: EventSettings) -> set[str]:
     return set(settings.weights) - STANDARD_TYPES if isinstance(settings, ModelSettings) else set()
 
 
-def respell(events: Events, settings: EventSettings) -> None:
+def _respell(events: InputRows, settings: EventSettings) -> None:
     """Gives a known type's rare spelling its usual one, whose hash the engine recognises.
 
     Only events that have their fingerprint change, since that covers the type as it was written.
@@ -129,16 +131,17 @@ def respell(events: Events, settings: EventSettings) -> None:
         name = events.names[int(key)]
         usual = name not in usual_spellings() and usual_name(name)
         if usual and name not in own_types(settings):
-            events.kind[(events.kind == key) & (events.fingerprint != identity.UNSET)] = name_key(
-                usual
-            )
+            identified = events.fingerprint != identity.UNSET
+            events.kind[(events.kind == key) & identified] = name_key(usual)
             events.names[name_key(usual)] = usual
 
 
 _last_placed = threading.local()
 
 
-def place_timeless(events: Events, places: Longs, source: Callable[[], int]) -> None:
+def place_timeless(
+    events: InputRows, places: Longs, source: Callable[[], int], settings: EventSettings
+) -> None:
     """Gives events with no time an identity by place, and rising times that end now."""
     rows = np.flatnonzero(events.time == NO_TIME)
     if len(rows):
@@ -147,3 +150,4 @@ def place_timeless(events: Events, places: Longs, source: Callable[[], int]) -> 
         start = max(time_ns() // 1000 - len(rows), getattr(_last_placed, "end", 0))
         _last_placed.end = start + len(rows)
         events.time[rows] = start + np.arange(len(rows))
+    _respell(events, settings)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from headrace.events.batch import Events
+from headrace.events.batch import InputRows
 from headrace.events.identity import read_fingerprint, write_fingerprints
 
 
@@ -27,8 +27,9 @@ def is_exported(record: Mapping[Any, Any]) -> bool:
     )
 
 
-def json_records(events: Events) -> list[bytes]:
-    """One JSON object for each event, with its time in Unix seconds and its identity."""
+def json_records(events: InputRows) -> list[bytes]:
+    """One JSON object for each row, with its time in Unix seconds and its identity."""
+    events = events.interleaved()
     whole = events.time % 10**6 == 0
     seconds = np.where(whole, (events.time // 10**6).astype(object), events.time / 10**6)
     records = map(
@@ -44,7 +45,8 @@ def json_records(events: Events) -> list[bytes]:
     return list(map(msgspec.json.Encoder().encode, records))
 
 
-def keyed_records(events: Events) -> Iterator[tuple[str, bytes]]:
+def keyed_records(events: InputRows) -> Iterator[tuple[str, bytes]]:
     """Each event's user and its JSON, as a topic takes them."""
+    events = events.interleaved()
     users = map(events.users.__getitem__, events.user.tolist())
     return zip(users, json_records(events), strict=True)

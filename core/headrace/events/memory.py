@@ -9,7 +9,7 @@ import polars as pl
 
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
-from headrace.events.columns import place_timeless, respell
+from headrace.events.columns import place_timeless
 from headrace.events.fields import chosen_fields
 from headrace.events.records import read_records
 from headrace.events.tables import Cells, flat_columns, read_table
@@ -19,7 +19,7 @@ from headrace.settings.events import EventSettings
 def to_events(events: Any, settings: EventSettings) -> Events:
     """Reads a polars or pandas frame, or mappings. One bad event refuses them all.
 
-    Links and types with no item are left out. Events with no time or id are distinct from
+    Types with no item are left out. Events with no time or id are distinct from
     each other and from those of any other call.
     """
     if isinstance(events, pl.LazyFrame):
@@ -38,9 +38,8 @@ def to_events(events: Any, settings: EventSettings) -> Events:
     if faults:
         others = f" ({len(faults) - 1:,} more are bad)" if len(faults) > 1 else ""
         raise HeadraceError(f"event {min(faults)}: {faults[min(faults)].reason}{others}")
-    place_timeless(batch, np.arange(len(batch)), lambda: randbits(64))
-    respell(batch, settings)
-    return batch.without_links()
+    place_timeless(batch, np.arange(len(batch)), lambda: randbits(64), settings)
+    return batch.split()
 
 
 def _mappings(events: Any) -> list[Mapping[Any, Any]]:

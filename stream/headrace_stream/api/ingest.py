@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.errors import HeadraceError, Outage
 from headrace.events.batch import Events, RowError
-from headrace.events.columns import place_timeless, respell
+from headrace.events.columns import place_timeless
 from headrace.events.export import keyed_records
 from headrace.events.fields import ROLES
 from headrace.events.records import read_records
@@ -28,9 +28,8 @@ def read_posted(records: list[Record], settings: Settings) -> tuple[Events, int]
     """The events, and how many records were skipped as their type carries no item."""
     events, faults, _ = read_records(records, settings)
     refuse_any([_problem(row, fault) for row, fault in sorted(faults.items()) if not fault.skipped])
-    place_timeless(events, np.arange(len(events)), lambda: randbits(64))
-    respell(events, settings)
-    return events, len(faults)
+    place_timeless(events, np.arange(len(events)), lambda: randbits(64), settings)
+    return events.split(), len(faults)
 
 
 def _problem(row: int, fault: RowError) -> Problem:
@@ -84,7 +83,7 @@ class ToRedis:
     async def send(self, events: Events) -> int:
         """Gives how many were dropped, as duplicates or erased."""
         stored: int = await self._thread.call(self._run, events)
-        return len(events.with_items()) - stored
+        return len(events) - stored
 
     async def close(self) -> None:
         if self._step:

@@ -35,11 +35,11 @@ async def post_events(api: Service, body: Records | Record) -> Accepted:
     """Takes an event, an array of them or {"events": [...]}: all, or none if one is bad."""
     events, skipped = read_posted(_records(body, "events"), api.settings)
     dropped = 0
-    if len(events):
+    if events.total:
         if isinstance(api.events, ToRedis):
             api.require_redis()
         dropped = await api.events.send(events)
-    return Accepted(len(events) - dropped, skipped, dropped or msgspec.UNSET)
+    return Accepted(events.total - dropped, skipped, dropped or msgspec.UNSET)
 
 
 async def history(api: Service, user: str, query: HistoryOptions) -> History:

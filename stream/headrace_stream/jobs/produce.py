@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import structlog
 
-from headrace.events.batch import Events, Skips
+from headrace.events.batch import Events, InputRows, Skips
 from headrace.events.export import keyed_records
 from headrace.events.formats.files import read_events
 from headrace.events.formats.messages import RejectedRow
@@ -42,16 +42,16 @@ def produce_file(
         if progress:
             progress(sent + refused, file.total)
 
-    events = asyncio.run(_without_forgotten(file.in_time_order(), settings))
+    events = asyncio.run(_without_forgotten(file.in_time_order().interleaved(), settings))
     asyncio.run(_send(events, settings, on_sent))
     return Produced(len(events), refused, file.refusals, file.skips)
 
 
 def produce_events(events: Events, settings: Settings) -> None:
-    asyncio.run(_send(events, settings, lambda sent: None))
+    asyncio.run(_send(events.interleaved(), settings, lambda sent: None))
 
 
-async def _without_forgotten(events: Events, settings: Settings) -> Events:
+async def _without_forgotten(events: InputRows, settings: Settings) -> InputRows:
     """A row with no time is sent with the present one, so a worker would take it for new."""
     if events.undated is None:
         return events
@@ -63,7 +63,7 @@ async def _without_forgotten(events: Events, settings: Settings) -> Events:
     return events.take(np.flatnonzero(~barred))
 
 
-async def _send(events: Events, settings: Settings, on_sent: Callable[[int], None]) -> None:
+async def _send(events: InputRows, settings: Settings, on_sent: Callable[[int], None]) -> None:
     async with open_sender(settings.kafka_topic, settings) as sender:
         hashes = np.fromiter(map(key_hash, events.users), np.int32, len(events.users))
         homes = (hashes % await sender.partitions())[events.user]

@@ -39,7 +39,7 @@ def redeliver(store: Store, settings: Settings) -> Redelivered:
     ):
         for page in store.dead_letters.scan(session):
             events, read = _decode(decoder, [row for row in page if not row[0].catalog])
-            if len(events):
+            if events.total:
                 step.publish(step.append(events, ()))
             removed += store.dead_letters.remove(session, read)
             left += len(page) - len(read)
@@ -58,4 +58,4 @@ def _decode(decoder: Decoder, page: _Page) -> tuple[Events, list[DeadLetter]]:
     untimed = sources[events.time == events.sent].tolist()
     staying.update(at for at in untimed if letters[at].record_time is None)
     events = events.take(np.flatnonzero(~np.isin(sources, list(staying))))
-    return events, [letter for at, letter in enumerate(letters) if at not in staying]
+    return events.split(), [letter for at, letter in enumerate(letters) if at not in staying]

@@ -113,7 +113,7 @@ class Intake:
         record_times = np.array(times, np.int64)
         record_times[list(faults)] = -1
         lap("decode")
-        return Taken(events, dead_letters, record_times)
+        return Taken(events.split(), dead_letters, record_times)
 
 
 def origin(record: ConsumerRecord) -> str:

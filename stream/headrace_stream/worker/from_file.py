@@ -15,7 +15,6 @@ from headrace.events.formats.messages import RejectedRow
 from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
-from headrace.store.users.forget import Requests
 from headrace_stream.concurrency import BATCHES_IN_HAND, Backoff, overlapped
 from headrace_stream.jobs.erase import send_tombstones
 from headrace_stream.worker.decode import nearly_all_fail, wrong_settings
@@ -48,7 +47,7 @@ class FileWorker:
         remaining, done = iter(batches), 0
         while in_hand := list(islice(remaining, BATCHES_IN_HAND)):
             self._send_patiently(in_hand)
-            done += sum(len(events) + len(refusals) for events, refusals in in_hand)
+            done += sum(events.total + len(refusals) for events, refusals in in_hand)
             if on_progress:
                 on_progress(done)
         return done
@@ -56,15 +55,15 @@ class FileWorker:
     def send_file(self, path: Path, progress: Callable[[int, int], None] | None = None) -> int:
         """Streams a file in time order. `progress` is told the rows done and their total."""
         file = read_events(path, self._settings)
-        if nearly_all_fail(len(file.events), file.refused, self._settings):
+        if nearly_all_fail(len(file.rows), file.refused, self._settings):
             line, _, reason, _ = file.refusals[0]
-            raise wrong_settings(len(file.events), file.refused, f"{path}:{line}: {reason}")
+            raise wrong_settings(len(file.rows), file.refused, f"{path}:{line}: {reason}")
         self.counters.skipped += len(file.skips)
         told = progress or (lambda done, total: None)
         rows = self.send_all(
             file.chunks(self._settings.batch_size), lambda done: told(done, file.total)
         )
-        send_tombstones(self._store, self._settings, Requests(file.events).users + self._unlinked)
+        send_tombstones(self._store, self._settings, file.events.forgets.users + self._unlinked)
         return rows
 
     def _send_patiently(self, batches: list[Batch]) -> None:

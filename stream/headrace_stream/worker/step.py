@@ -10,7 +10,7 @@ import structlog
 from headrace.data.query import Lists
 from headrace.data.updates import Updates
 from headrace.data.weights import are_unknown
-from headrace.events.batch import FORGET, Events
+from headrace.events.batch import Events
 from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.histories.snapshot import Snapshot
@@ -101,12 +101,12 @@ class Step:
         self, events: Events, dead_letters: Sequence[DeadLetter], progress: Progress | None = None
     ) -> Appended:
         """Stores the batch, and works out what it teaches."""
-        lap = self._counters.steps.stopwatch(running=len(events) > 0)
+        lap = self._counters.steps.stopwatch(running=events.total > 0)
         snapshot = self._store.histories.append(events, progress, dead_letters)
         stored = int(np.count_nonzero(snapshot.histories.fresh))
         self._count(events, stored, dead_letters)
         if events.served and stored:
-            self._store.outcomes.credit(events.without_links(), snapshot)
+            self._store.outcomes.credit(events, snapshot)
         settings = self.live.engine.settings  # It may have its rating scale from the generation.
         updates = Updates.of(snapshot.histories, events.names, settings) if stored else None
         packed = updates.pack() if updates else None
@@ -152,13 +152,13 @@ class Step:
     def _count(self, events: Events, stored: int, dead_letters: Sequence[DeadLetter]) -> None:
         counters = self._counters
         counters.stored += stored
-        counters.duplicates += len(events) - stored
+        counters.duplicates += events.total - stored
         if dead_letters:
             counters.dead_letters += len(dead_letters)
             origin, _, reason, *_ = dead_letters[0]
             log.warning("Dead letters", count=len(dead_letters), first=origin, reason=reason)
         unweighted = are_unknown(events.kind, self._settings)
-        unknown = events.kind[unweighted & (events.item != FORGET) & ~events.links()]
+        unknown = events.kind[unweighted]
         if not len(unknown):
             return
         counters.unweighted += len(unknown)

@@ -158,7 +158,7 @@ def _json_block(
 ) -> Block:
     records, unparsed = parse_records(payloads)
     reading = read_records(records, settings)
-    if len(reading.events) and (reading.events.time == NO_TIME).all() and not settings.preset:
+    if len(reading.accepted) and (reading.accepted.time == NO_TIME).all() and not settings.preset:
         check_time_is_not_missed(source, sorted(set().union(*records)), chosen_fields(settings))
     reading.faults.update(unparsed)
     return Block(reading, lines, payloads.__getitem__)

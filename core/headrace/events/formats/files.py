@@ -14,10 +14,10 @@ import polars as pl
 from xxhash import xxh3_64
 
 from headrace.errors import HeadraceError
-from headrace.events.batch import FIRST_ROWS, REFUSALS_KEPT, Events, RejectedRow, Skips
+from headrace.events.batch import FIRST_ROWS, REFUSALS_KEPT, Events, InputRows, RejectedRow, Skips
 from headrace.events.cells.times import NO_TIME
 from headrace.events.cells.values import Ambiguous
-from headrace.events.columns import place_timeless, respell
+from headrace.events.columns import place_timeless
 from headrace.events.formats.containers import file_blocks
 from headrace.events.formats.text import Block, open_bytes
 from headrace.events.identity import WRITTEN_PATTERN
@@ -35,7 +35,9 @@ _RAW_BYTES_KEPT = 1000
 class EventFile:
     """A file's events in the file's order, and what became of its other rows."""
 
+    rows: InputRows
     events: Events
+    """The same, split."""
     refused: int
     refusals: list[RejectedRow]
     """The first of those, by line number, with the start of their bytes."""
@@ -47,22 +49,22 @@ class EventFile:
 
     @property
     def total(self) -> int:
-        """The number of events and refused rows."""
-        return len(self.events) + self.refused
+        """The number of accepted and refused rows."""
+        return len(self.rows) + self.refused
 
     def in_time_order(self) -> Events:
-        time = self.events.time
+        time = self.rows.time
         ordered = (time[:-1] <= time[1:]).all()
-        return self.events if ordered else self.events.take(np.argsort(time, kind="stable"))
+        return self.events if ordered else self.rows.take(np.argsort(time, kind="stable")).split()
 
     def chunks(self, size: int) -> Iterator[tuple[Events, list[RejectedRow]]]:
         """Every refusal, and then the events in time order, at most `size` at a time."""
-        order = np.argsort(self.events.time, kind="stable")
+        order = np.argsort(self.rows.time, kind="stable")
         for refusals in self.all_refusals():
             for start in range(0, len(refusals), size):
-                yield self.events.take(order[:0]), refusals[start : start + size]
+                yield self.rows.take(order[:0]).split(), refusals[start : start + size]
         for start in range(0, len(order), size):
-            yield self.events.take(order[start : start + size]), []
+            yield self.rows.take(order[start : start + size]).split(), []
 
     def all_refusals(self) -> Iterator[list[RejectedRow]]:
         """Whole, a block at a time. The file is read again, since they may not fit in memory."""
@@ -135,16 +137,15 @@ def _read(path: Path, settings: EventSettings) -> EventFile:
         places.append(rows + origins)
         first_lines += [int(lines[row]) for row in origins[places[-1] < FIRST_ROWS]]
         rows += len(lines)
-    events = replace(Events.join(batches), names=names)
+    events = replace(InputRows.join(batches), names=names)
     if settings.time_format == "auto":
         _check_dates_are_not_disguised(path, events)
     if (undated := events.time == NO_TIME).any():
         events = replace(events, undated=undated)
-    place_timeless(events, np.concatenate(places), lambda: _content_hash(path))
-    respell(events, settings)
+    place_timeless(events, np.concatenate(places), lambda: _content_hash(path), settings)
     if skips and not (len(events) or refusals or settings.preset):
         raise HeadraceError(f"no row of {path} has an item; name its field with --item-column")
-    return EventFile(events, refused, refusals, skips, first_lines, path, settings)
+    return EventFile(events, events.split(), refused, refusals, skips, first_lines, path, settings)
 
 
 def _refusals(block: Block) -> Iterator[RejectedRow]:
@@ -153,7 +154,7 @@ def _refusals(block: Block) -> Iterator[RejectedRow]:
             yield RejectedRow(int(block.lines[row]), block.raw(row), fault.reason, fault.user)
 
 
-def _check_dates_are_not_disguised(path: Path, events: Events) -> None:
+def _check_dates_are_not_disguised(path: Path, events: InputRows) -> None:
     times = events.time[events.time != NO_TIME]
     if not len(times):
         return

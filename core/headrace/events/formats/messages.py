@@ -37,7 +37,7 @@ class Decoder:
     ) -> tuple[Events, list[RejectedRow]]:
         """The events, in order, and a refusal for each bad payload. A skipped one is in neither."""
         events, faults, _ = self.read(payloads, record_times_ms, keys)
-        return events, refusals_of(faults, payloads)
+        return events.split(), refusals_of(faults, payloads)
 
     def read(
         self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from headrace.events.batch import FIRST_ROWS, Events, ParseResult
+from headrace.events.batch import FIRST_ROWS, InputRows, ParseResult
 from headrace.events.formats.files import EventFile
 
 
@@ -27,7 +27,7 @@ class Outcome(NamedTuple):
 
 def file_outcomes(file: EventFile) -> list[Outcome]:
     found = [
-        *_accepted(file.events, file.first_lines),
+        *_accepted(file.rows, file.first_lines),
         *((line, Outcome("", skipped=kind)) for line, kind in file.skips.lines.items()),
         *((each.position, Outcome("", refused=each.reason)) for each in file.refusals[:FIRST_ROWS]),
     ]
@@ -36,7 +36,7 @@ def file_outcomes(file: EventFile) -> list[Outcome]:
 
 
 def record_outcomes(reading: ParseResult, places: Sequence[str]) -> list[Outcome]:
-    found = list(_accepted(reading.events, reading.rows.tolist()))
+    found = list(_accepted(reading.accepted, reading.rows.tolist()))
     for row, fault in reading.faults.items():
         why = (
             Outcome("", skipped=fault.reason)
@@ -47,7 +47,7 @@ def record_outcomes(reading: ParseResult, places: Sequence[str]) -> list[Outcome
     return [each._replace(place=places[row]) for row, each in sorted(found, key=lambda at: at[0])]
 
 
-def _accepted(events: Events, positions: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
+def _accepted(events: InputRows, positions: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
     for row, position in enumerate(positions):
         event = Event(
             events.users[events.user[row]],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from headrace.arrays import Longs, joined, owners, split
-from headrace.events.batch import FORGET, Events
+from headrace.events.batch import Events
 from headrace.store.histories.codec import Records, write_blocks
 from headrace.store.histories.dedupe import by_user, unseen
 from headrace.store.histories.long_cache import CacheLease, KeySet
@@ -70,7 +70,7 @@ class PendingBlocks:
                 new[own] = ~fingerprints.holds(events.fingerprint[rows[own]])
             if bars:
                 barred = bars.barred(events, rows, owners(offsets))
-                self.barred[rows] = barred & (events.item[rows] != FORGET)
+                self.barred[rows] = barred
                 new &= ~barred
             offsets, rows = np.flatnonzero(new).searchsorted(offsets), rows[new]
         columns = (events.fingerprint, events.item, events.kind, events.time, events.value)

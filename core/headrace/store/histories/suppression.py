@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import Bools, Keys, Longs
-from headrace.events.batch import FORGET, Events
+from headrace.events.batch import Events, InputRows
 from headrace.store.redis.connection import Argument, Command, Session, script
 from headrace.store.redis.keys import Bucket, BucketUsers, gathered
 
@@ -168,7 +168,7 @@ class Suppressions:
         item, kind, time = events.item[rows], events.kind[rows], events.time[rows]
         sent = sent_times(events, rows, NEVER)
         horizon = int(self._erasures.get(HORIZON, ALWAYS))
-        found: Bools = (item == FORGET) | (np.minimum(time, sent) < horizon)
+        found: Bools = np.minimum(time, sent) < horizon
         earliest = sent.min(initial=NEVER)
         for field, packed in self._erasures.items():
             # A filter bars only what was already in Kafka, so a mended file can be imported.
@@ -192,7 +192,7 @@ class Suppressions:
         return np.isin(fingerprint ^ veils[user], np.frombuffer(noted, np.uint64))
 
 
-def sent_times(events: Events, rows: Longs, otherwise: int) -> Longs:
+def sent_times(events: InputRows, rows: Longs, otherwise: int) -> Longs:
     """When Kafka took each event; `otherwise` for a file's."""
     return np.full(len(rows), otherwise) if events.sent is None else events.sent[rows]
 

@@ -1,6 +1,6 @@
 """Erasing a user, at the operator's command or at an event's.
 
-A receipt for each request to forget, kept for a while beside the links that it ended.
+Each request leaves a receipt, kept for a while beside the links that it ended.
 
 A cluster can lose one bucket's share of an erasure, or the links' share, and keep the rest. When
 the request is read again, its receipt names the ids to erase, or by its absence shows that the
@@ -9,14 +9,15 @@ links are back. A store of one bucket goes back as a whole, and keeps none.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from hashlib import shake_256
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from headrace.arrays import Keys, Longs
-from headrace.events.batch import FORGET, Events
+from headrace.arrays import Keys
+from headrace.events.batch import Events
 from headrace.store.histories.codec import Records
 from headrace.store.histories.dead_letters import DeadLetters
 from headrace.store.histories.suppression import ErasureRecord, forgotten, latest, sent_times
@@ -57,23 +58,16 @@ def forget_now(session: Session, keys: KeyNames, dead_letters: DeadLetters, user
     return Forgotten(events, letters, tuple(erased[1:]))
 
 
-class Requests:
-    """The events of a batch that ask for their users to be forgotten."""
+class ForgetRequests:
+    """A batch's requests to forget."""
 
-    def __init__(self, events: Events, rows: Mapping[str, int] | None = None) -> None:
-        """With `rows`, these users alone ask, each by the request in that row."""
-        self._events = events
-        self._rows: dict[str, list[int]] = defaultdict(list)
-        """Every row of each user who asks."""
-        if rows is not None:
-            for user, request in rows.items():
-                own = events.user == (events.users.index(user) if user in events.users else -1)
-                own &= events.item != FORGET
-                self._rows[user] = sorted([*np.flatnonzero(own).tolist(), request])
-        elif len(asking := events.user[events.item == FORGET]):
-            for row in np.flatnonzero(np.isin(events.user, asking)).tolist():
-                self._rows[events.users[events.user[row]]].append(row)
-        self.users = list(self._rows)
+    def __init__(self, events: Events, rows: Mapping[str, list[int]] | None = None) -> None:
+        """With `rows`, these users alone ask, each by those rows of `events.forgets`."""
+        if rows is None:
+            rows = defaultdict[str, list[int]](list)
+            for row, user in enumerate(events.forgets.user.tolist()):
+                rows[events.forgets.users[user]].append(row)
+        self._events, self._rows, self.users = events, rows, list(rows)
 
     def carry_out(self, session: Session, keys: KeyNames, dead_letters: DeadLetters) -> list[str]:
         """Before the append: the marks then keep out the batch's own earlier events.
@@ -88,7 +82,7 @@ class Requests:
         return erased
 
     def is_new(self, user: str, mark: ErasureRecord, now: int) -> bool:
-        return self._marked(user, np.array(self._rows[user]), mark, now) is not mark
+        return self._marked(user, mark, now) is not mark
 
     def decide(
         self, users: list[str], records: Records, marks: list[ErasureRecord], now: int
@@ -96,19 +90,24 @@ class Requests:
         gone, changed = np.zeros(len(records.item), np.bool_), {}
         for at, user in enumerate(users):
             own = slice(*records.offsets[at : at + 2])
-            mark = self._marked(user, np.array(self._rows[user]), marks[at], now)
+            mark = self._marked(user, marks[at], now)
             if mark is not marks[at]:
                 time = records.time[own]
                 gone[own] = (time <= latest(mark.cutoff)) | (time > records.stamp[own])
                 changed[at] = mark.noting(user, records.fingerprint[own][gone[own]])
         return Decision(gone, changed)
 
-    def _marked(self, user: str, rows: Longs, mark: ErasureRecord, now: int) -> ErasureRecord:
+    def _marked(self, user: str, mark: ErasureRecord, now: int) -> ErasureRecord:
         """`mark` after the user's requests; the same object if it has seen them all before."""
-        time, fingerprint = self._events.time[rows], self._events.fingerprint[rows]
-        sent = np.minimum(sent_times(self._events, rows, now), now)
-        for at in np.flatnonzero(self._events.item[rows] == FORGET).tolist():
-            this, so_far = slice(at, at + 1), slice(at + 1)
+        events, forgets, requests = self._events, self._events.forgets, np.array(self._rows[user])
+        own = np.array(self._own_rows[user], np.int64)
+        time = np.append(forgets.time[requests], events.time[own])
+        fingerprint = np.append(forgets.fingerprint[requests], events.fingerprint[own])
+        place = np.append(forgets.places()[requests], events.places()[own])
+        sent = np.append(sent_times(forgets, requests, now), sent_times(events, own, now))
+        sent = np.minimum(sent, now)
+        for at in range(len(requests)):
+            this = slice(at, at + 1)
             if mark.holds(user, fingerprint[this])[0]:
                 continue
             if forgotten(time[this], sent[this], mark.cutoff, mark.asked)[0]:
@@ -116,9 +115,18 @@ class Requests:
             cutoff = max(mark.cutoff, int(min(time[at], sent[at])))
             earlier = (time <= latest(cutoff)) | ((time > sent) & (sent <= sent[at]))
             earlier[at] = True
-            mark = mark.noting(user, fingerprint[so_far][earlier[so_far]])
+            mark = mark.noting(user, fingerprint[earlier & (place <= place[at])])
             mark = mark._replace(cutoff=cutoff, asked=max(mark.asked, int(sent[at])))
         return mark
+
+    @cached_property
+    def _own_rows(self) -> dict[str, list[int]]:
+        """The batch's events of each user who asks."""
+        events, found = self._events, defaultdict[str, list[int]](list)
+        asking = [at for at, user in enumerate(events.users) if user in self._rows]
+        for row in np.flatnonzero(np.isin(events.user, asking)).tolist():
+            found[events.users[events.user[row]]].append(row)
+        return found
 
 
 KEPT_SECONDS = 7 * 86_400
@@ -136,25 +144,27 @@ class ForgetRecord:
         self._session, self._keys = session, keys
         self._user, self._fingerprint = user, fingerprint
         self._secret = shake_256(fingerprint.tobytes() + user.encode())
+        self._is_kept = len(keys.buckets) > 1
         self._key = keys.receipt + self._secret.hexdigest(_NAME_BYTES)
 
     def read(self) -> list[str] | None:
         """The other ids that the request erased."""
-        found = self._session.call(("GET", self._key))
-        return msgspec.msgpack.decode(self._veiled(found), type=list[str]) if found else None
+        found = self._is_kept and self._session.call(("GET", self._key))
+        return msgspec.msgpack.decode(self._masked(found), type=list[str]) if found else None
 
     def write(self, others: Sequence[str]) -> None:
-        content = self._veiled(msgspec.msgpack.encode(others))
-        self._session.call(script(_KEEP, [self._key], content, KEPT_SECONDS))
+        if self._is_kept:
+            content = self._masked(msgspec.msgpack.encode(others))
+            self._session.call(script(_KEEP, [self._key], content, KEPT_SECONDS))
 
     def is_lost(self, mark: ErasureRecord, dated: int, now: int) -> bool:
         """For one that is absent: whether the asker's mark shows that it should be there."""
-        if not mark.holds(self._user, self._fingerprint)[0]:
+        if not (self._is_kept and mark.holds(self._user, self._fingerprint)[0]):
             return False
         restored = int(self._session.call(("HGET", self._keys.state, RESTORED)) or 0)
         is_recent = min(dated, mark.asked) > now - KEPT_SECONDS * 1_000_000
         return is_recent and mark.revision > restored
 
-    def _veiled(self, content: bytes) -> bytes:
+    def _masked(self, content: bytes) -> bytes:
         stream = self._secret.digest(_NAME_BYTES + len(content))[_NAME_BYTES:]
         return bytes(map(int.__xor__, content, stream))

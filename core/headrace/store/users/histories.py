@@ -46,7 +46,7 @@ class StoredHistories:
         """
         with self._server.session() as session:
             logins = IdentifyEvents(session, self._keys, self._dead_letters)
-            events = logins.carry_out(events)
+            logins.carry_out(events)
             users = events.users
             self._dead_letters.add_through(session, dead_letters)
             with self._long.lend(users) as loan:
@@ -76,7 +76,7 @@ class StoredHistories:
         done = stored = 0
         with self._server.session() as session:
             logins = IdentifyEvents(session, self._keys, self._dead_letters)
-            events = logins.carry_out(events)
+            logins.carry_out(events)
             appender = Appender(session, self._keys, events, drop_lists=True)
             for read, new in appender.load():
                 done, stored = done + read, stored + new

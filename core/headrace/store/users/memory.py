@@ -11,7 +11,7 @@ from headrace.store.histories.append import PendingBlocks
 from headrace.store.histories.codec import Records
 from headrace.store.histories.long_cache import CacheLease, LongCache
 from headrace.store.histories.suppression import ErasureRecord, Suppressions
-from headrace.store.users.forget import Requests
+from headrace.store.users.forget import ForgetRequests
 
 
 class MemoryHistories:
@@ -22,10 +22,12 @@ class MemoryHistories:
         self._long = LongCache()
 
     def append(self, events: Events, now: int) -> Histories:
-        """Adds the events not yet known, as arriving at `now`. Row `u` is `events.users[u]`."""
-        events = events.without_links()  # Only a store in Redis keeps links.
+        """Adds the events not yet known, as arriving at `now`. Row `u` is `events.users[u]`.
+
+        Only a store in Redis keeps links.
+        """
         users = events.users
-        self._forget(Requests(events), now)
+        self._forget(ForgetRequests(events), now)
         bars = Suppressions(users, {}, list(map(self._marks.get, users)) if self._marks else ())
         with self._long.lend(users) as loan:
             before = self._read_short(users, loan)
@@ -47,7 +49,7 @@ class MemoryHistories:
         stored = list(map(self._stored.__getitem__, users))
         return Records.decode(users, stored).histories(), self._names
 
-    def _forget(self, requests: Requests, now: int) -> None:
+    def _forget(self, requests: ForgetRequests, now: int) -> None:
         for user in requests.users:
             records = Records.decode([user], [self._stored[user]])
             gone, marks = requests.decide(
