@@ -20,7 +20,8 @@ from headrace.store.histories.watermarks import OffsetSpan, Progress
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalCluster, LocalRedis
-from headrace_stream.worker.step import Counters, Step
+from headrace_stream.monitoring.monitor import Counters
+from headrace_stream.worker.step import Step
 
 IMPORTED, STEPPED, READS = 300_000, 60_000, 3_000
 SERVERS = {"single": LocalRedis, "cluster": LocalCluster}

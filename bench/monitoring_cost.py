@@ -22,15 +22,15 @@ from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background
 from headrace_stream.concurrency import overlapped
-from headrace_stream.monitoring.worker_metrics import Metrics
+from headrace_stream.monitoring.monitor import WorkerMonitor
 from headrace_stream.worker.step import Step
 
 FITTED_BATCHES, MOST_BATCHES, API_SECONDS = 100, 600, 10
-HOOKS = "arrived", "listed", "caught_up", "observe", "answered", "sync"
+HOOKS = "arrived", "record_lists", "caught_up", "record_waits", "answered", "sync"
 
 
 def timed(settings):
-    metrics = Metrics(settings)
+    metrics = WorkerMonitor(settings)
     metrics.spent = dict.fromkeys(HOOKS, 0.0)
 
     # Reading a thread's CPU time costs about as much as the shortest hook.
@@ -64,7 +64,7 @@ def work(store, settings, batches):
 
     def publish(appended):
         step.publish(appended)
-        metrics.observe(np.zeros(settings.batch_size, np.int64))
+        metrics.record_waits(np.zeros(settings.batch_size, np.int64))
 
     step = Step(store, settings, metrics.counters, EventClock(), observer=metrics)
     with closing(step), metrics.syncing(store):

@@ -16,7 +16,7 @@ from headrace.store.samples import SERVED
 from headrace.store.store import Store
 from headrace_batch.refit import Rejected, refit
 from headrace_cli.servers import LocalRedis
-from headrace_stream.monitoring.worker_metrics import Metrics
+from headrace_stream.monitoring.monitor import WorkerMonitor
 from headrace_stream.worker.step import Step
 
 DAY = 86_400
@@ -46,7 +46,7 @@ class Site:
         if self._read and not saved:
             self._store.histories.load(events.take(np.arange(self._read)))
             self._refit()
-        self._metrics = metrics = Metrics(self._settings, lambda: self.now)
+        self._metrics = metrics = WorkerMonitor(self._settings, lambda: self.now)
         self._step = Step(
             self._store,
             self._settings,
@@ -88,7 +88,7 @@ class Site:
             # Each user is served a list before they click.
             engine, histories = step.live.engine, self._store.histories.read(batch.users).histories
             lists = engine.answer(histories, [Query(explore=True)] * len(histories), now)
-            self._metrics.listed(SERVED, engine, lists, histories, range(len(histories)))
+            self._metrics.record_lists(SERVED, engine, lists, histories, range(len(histories)))
             step.publish(step.append(batch, []))
         self._metrics.progressed()
 

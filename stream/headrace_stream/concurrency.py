@@ -1,4 +1,4 @@
-"""Jobs that end together. A fatal error wins over a cancellation, and that over an outage."""
+"""Tasks that end together, batches that overlap, and waits between retries."""
 
 import asyncio
 import random
@@ -10,18 +10,29 @@ import structlog
 
 from headrace.errors import Outage
 
+log = structlog.get_logger()
+
+Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Batch = TypeVar("Batch")
+Half = TypeVar("Half")
+
+BATCHES_IN_HAND = 16
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.1, 5.0
 
 
 async def first_of(*jobs: Coroutine[Any, Any, None]) -> None:
-    """Runs the jobs until one ends, cancels the others and waits for them to wind up."""
+    """Runs the jobs until one ends, cancels the others and waits for them.
+
+    A fatal error wins over a cancellation, and that over an outage.
+    """
     tasks = [asyncio.create_task(job) for job in jobs]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
         for task in tasks:
             task.cancel()
-        outcomes = await wind_up(asyncio.gather(*tasks, return_exceptions=True))
+        outcomes = await finish_shielded(asyncio.gather(*tasks, return_exceptions=True))
         errors = [outcome for outcome in outcomes if isinstance(outcome, Exception)]
         for error in errors:
             if not isinstance(error, Outage):
@@ -30,7 +41,7 @@ async def first_of(*jobs: Coroutine[Any, Any, None]) -> None:
         raise errors[0]
 
 
-async def wind_up(work: Awaitable[Result]) -> Result:
+async def finish_shielded(work: Awaitable[Result]) -> Result:
     """For a `finally`. A cancellation is put off until the next wait, so it replaces no error."""
     job, cancelled = asyncio.ensure_future(work), False
     while not job.done():
@@ -41,12 +52,6 @@ async def wind_up(work: Awaitable[Result]) -> Result:
     if cancelled and (task := asyncio.current_task()):
         task.cancel()
     return job.result()
-
-
-Batch = TypeVar("Batch")
-Half = TypeVar("Half")
-
-BATCHES_IN_HAND = 16
 
 
 def overlapped(
@@ -62,9 +67,6 @@ def overlapped(
         finish(begun)
 
 
-Arguments = ParamSpec("Arguments")
-
-
 class StepThread(ThreadPoolExecutor):
     """Leaves the event loop free for Kafka's heartbeats, however long a batch takes."""
 
@@ -77,21 +79,16 @@ class StepThread(ThreadPoolExecutor):
         return await asyncio.wrap_future(self.submit(work, *given, **named))
 
 
-log = structlog.get_logger()
-
-_SHORTEST, _LONGEST = 0.1, 5.0
-
-
 class Backoff:
     def __init__(self) -> None:
-        self._ceiling = _SHORTEST
+        self._ceiling = _SHORTEST_WAIT
 
     def after(self, outage: Outage) -> float:
         """Logs the outage and gives the seconds to wait. Jitter keeps a fleet out of step."""
         seconds = self._ceiling * random.uniform(0.5, 1)
-        self._ceiling = min(2 * self._ceiling, _LONGEST)
+        self._ceiling = min(2 * self._ceiling, _LONGEST_WAIT)
         log.warning("Outage; trying again", cause=str(outage), seconds=round(seconds, 1))
         return seconds
 
     def reset(self) -> None:
-        self._ceiling = _SHORTEST
+        self._ceiling = _SHORTEST_WAIT

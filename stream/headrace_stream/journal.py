@@ -5,14 +5,17 @@ journal it is known to have, and goes back when Redis does.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
+from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store import journal
 from headrace.store.histories.watermarks import OffsetSpan, Progress
+from headrace.store.journal import erasures, links
 from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.store import Store
+from headrace.store.users.links import find_linked
 from headrace.store.workers import Workers
 from headrace_stream.kafka.journal_topic import JournalTopic, open_journal_topic
 from headrace_stream.kafka.list_topic import open_list_topic, with_workers_kafka
@@ -24,7 +27,7 @@ class Journal:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings = store, settings
-        self._stack, self._turn = AsyncExitStack(), asyncio.Lock()
+        self._stack, self._lock = AsyncExitStack(), asyncio.Lock()
         self._topic: JournalTopic | None = None
 
     async def write(self, entries: Iterable[JournalEntry]) -> None:
@@ -45,7 +48,7 @@ class Journal:
 
     @asynccontextmanager
     async def _open(self) -> AsyncIterator[JournalTopic | None]:
-        async with self._turn:
+        async with self._lock:
             try:
                 self._topic = self._topic or await self._connect()
                 yield self._topic
@@ -112,3 +115,34 @@ def open_journal(store: Store, settings: Settings) -> Iterator[CommandJournal]:
             yield CommandJournal(opened, runner)
         finally:
             runner.run(opened.close())
+
+
+def forget_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
+    with store.server.session() as session:
+        linked_anew = find_linked(session, store.server.keys, users)
+    parted = (user for user in users if user not in linked_anew)
+    return erasures.mark_entries(store, users) + links.withdrawals(parted)
+
+
+def send_tombstones(
+    store: Store, settings: Settings, users: list[str], unlinked: Sequence[str] = ()
+) -> None:
+    """To the journal and the list topic, for users who were forgotten outside a worker.
+
+    One who has a list again gets that. A second try would no longer find those who are `unlinked`,
+    so an error names them.
+    """
+    if not users:
+        return
+    try:
+        with open_journal(store, settings) as journal:
+            journal.write(forget_entries(store, users))
+        with open_list_topic(store, settings) as topic:
+            if topic:
+                topic.mirror(users, {})
+    except HeadraceError as error:
+        rest = f", and `headrace forget` for {', '.join(map(repr, unlinked))}" if unlinked else ""
+        raise HeadraceError(
+            f"the erasure is done in Redis, but Kafka has no tombstone yet: {error}; "
+            f"then run the command again{rest}"
+        ) from None

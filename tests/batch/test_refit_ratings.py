@@ -10,7 +10,8 @@ from headrace.events.memory import to_events
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace_batch.refit import Rejected, refit, rollback
-from headrace_stream.worker.step import Counters, Step
+from headrace_stream.monitoring.monitor import Counters
+from headrace_stream.worker.step import Step
 from store.batches import assert_same_engine, settle
 
 FLOP = rated(*((f"critic {number}", "flop", 1) for number in range(30)), event="click")

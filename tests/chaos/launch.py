@@ -17,7 +17,7 @@ from pathlib import Path
 import redis
 import structlog
 
-from headrace.errors import HeadraceError
+from headrace.errors import HeadraceError, Outage
 from headrace.store.redis.connection import Session
 
 WORKER_STEPS = {
@@ -26,7 +26,7 @@ WORKER_STEPS = {
     "rank": "headrace.engine:Engine.ranking",
     "publish": "headrace.store.lists.lists:StoredLists.publish",
     "announce": "headrace_stream.kafka.list_topic:ListTopic.mirror",
-    "watermark": "headrace_stream.monitoring.worker_metrics:Metrics.observe",
+    "watermark": "headrace_stream.monitoring.monitor:WorkerMonitor.record_waits",
     "commit": "aiokafka:AIOKafkaConsumer.commit",
 }
 REFIT_STEPS = {
@@ -90,10 +90,13 @@ def commit_early():
 
     take = GroupConsumer.take
 
-    async def take_and_commit(feed):
-        batches = await take(feed)
-        feed.finished = batches[-1].stops
-        await feed._commit()
+    async def take_and_commit(consumer):
+        batches = await take(consumer)
+        if batches:
+            consumer.commit_soon(batches[-1])
+            await consumer._commit()
+            if consumer._committed != batches[-1].stops != {}:
+                raise Outage("the early commit was refused")
         return batches
 
     GroupConsumer.take = take_and_commit

@@ -17,7 +17,8 @@ from headrace.store.store import Store
 from headrace.store.users.links import MAX_ALIASES
 from headrace_batch.importing import import_file
 from headrace_stream.jobs.erase import purge
-from headrace_stream.worker.step import Counters, Step
+from headrace_stream.monitoring.monitor import Counters
+from headrace_stream.worker.step import Step
 
 START = 1_700_000_000
 ITEMS = "abcdef"

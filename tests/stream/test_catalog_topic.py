@@ -4,7 +4,7 @@ import json
 from aiokafka import AIOKafkaProducer
 
 from headrace.data.catalog import Listing
-from headrace_stream.jobs.retry_dead_letters import redeliver
+from headrace_stream.jobs.retry_dead_letters import retry_dead_letters
 
 
 def send(site, *records):
@@ -48,5 +48,5 @@ def test_workers_keep_the_catalogue_from_a_topic_also_after_redis_loses_it(site)
     with site.store() as store:
         (letter,) = store.dead_letters.read()
         assert "hidden 'perhaps' is neither true nor false" in letter.reason
-        assert redeliver(store, site.settings) == (0, 0, 1)
+        assert retry_dead_letters(store, site.settings) == (0, 0, 1)
         assert store.histories.forget("ann") == (0, 0, ())

@@ -26,12 +26,12 @@ def misnamed(site, count):
 def test_a_trickle_under_a_wrong_field_name_stops_the_worker_and_loses_nothing(site, monkeypatch):
     close, failing = GroupConsumer.close, []
 
-    async def close_after_the_stop(feed):
+    async def close_after_the_stop(consumer):
         failing.append(True)
-        while "worker: stopping" not in worker.health.obstacles():
+        while "worker: stopping" not in worker.health.not_ready_reasons():
             await asyncio.sleep(0.01)
         await asyncio.sleep(0.05)
-        await close(feed)
+        await close(consumer)
 
     with (
         monkeypatch.context() as patch,
@@ -69,21 +69,21 @@ def letters(count):
 def test_probation_is_judged_by_share_and_ends_for_the_same_settings_only(settings):
     with Store.open(settings) as store:
         with pytest.raises(HeadraceError, match="999 records failed and 1 events"):
-            ConfigGuard(store, settings).judge(1, letters(999), 0)
+            ConfigGuard(store, settings).check(1, letters(999), 0)
         with pytest.raises(HeadraceError, match="None had an item"):
-            ConfigGuard(store, settings).judge(0, [], 1000)
+            ConfigGuard(store, settings).check(0, [], 1000)
         waiting = ConfigGuard(store, settings)
         for _ in range(3):  # The same records, read again after outages.
-            waiting.judge(0, letters(9), 0)
+            waiting.check(0, letters(9), 0)
         assert waiting.holding
-        ConfigGuard(store, settings).judge(1, letters(9), 0)
-        waiting.judge(0, [], 0)
+        ConfigGuard(store, settings).check(1, letters(9), 0)
+        waiting.check(0, [], 0)
         assert not waiting.holding
         other = settings.model_copy(update={"user_field": "who"})
         with pytest.raises(HeadraceError):
-            ConfigGuard(store, other).judge(0, letters(10), 0)
+            ConfigGuard(store, other).check(0, letters(10), 0)
         never = ConfigGuard(store, other.model_copy(update={"stop_after_failures": 0}))
-        never.judge(0, letters(1000), 0)
+        never.check(0, letters(1000), 0)
         assert not never.holding
 
 

@@ -242,9 +242,9 @@ def test_an_edited_file_with_no_times_does_not_bring_a_forgotten_user_back(site)
 
 def test_no_stored_list_holds_a_purged_item(site):
     site.configure(kafka_list_topic=f"{site.topic}-lists")
-    with FileWorker(site.settings) as replay, site.store() as store:
-        replay.send(batch([(f"visitor-{user}", 'ju"nk') for user in range(6)]))
-        replay.send(batch(site.crowd(20)))
+    with FileWorker(site.settings) as worker, site.store() as store:
+        worker.send(batch([(f"visitor-{user}", 'ju"nk') for user in range(6)]))
+        worker.send(batch(site.crowd(20)))
         before = site.list_of("visitor-19")
         assert 'ju"nk' in site.items("visitor-19")
         purge(store, site.settings, items=['ju"nk'])

@@ -25,9 +25,8 @@ from headrace_cli.servers import LocalRedis
 from headrace_stream.monitoring import health
 from headrace_stream.monitoring.coverage import REFERENCE_HALF_LIFE
 from headrace_stream.monitoring.fleet import SAMPLES_A_SECOND
-from headrace_stream.monitoring.monitor import STALE_SECONDS
+from headrace_stream.monitoring.monitor import STALE_SECONDS, WorkerMonitor
 from headrace_stream.monitoring.series import COUNTERS, GAUGES, HISTOGRAMS
-from headrace_stream.monitoring.worker_metrics import Metrics
 from headrace_stream.worker.step import Step
 
 HOUR, DAY = 3600, 24 * 3600
@@ -38,7 +37,7 @@ class Process:
 
     def __init__(self, store, settings, time):
         self.store, self.settings, self.time = store, settings, time
-        self.metrics = Metrics(settings, lambda: time.now)
+        self.metrics = WorkerMonitor(settings, lambda: time.now)
         self.step = Step(
             store, settings, self.metrics.counters, EventClock(), observer=self.metrics
         )
@@ -59,7 +58,7 @@ class Process:
         rows = np.array([engine.rows_of(items) for items in chosen])
         columns = np.ones(rows.shape), np.full(count, rows.shape[1]), np.zeros(count, np.uint8)
         lists = Lists(rows, *columns, engine.names)
-        self.metrics.listed("served", engine, lists, None, range(count))
+        self.metrics.record_lists("served", engine, lists, None, range(count))
 
     def scrape(self, after=11, sync=True):
         self.time.now += after
@@ -315,6 +314,6 @@ def test_every_series_is_defined_in_the_docs():
 def test_stalled_worker_is_neither_alive_nor_ready(monkeypatch):
     state = health.Health()
     state.clear("worker")
-    assert state.stalls() == state.obstacles() == []
+    assert state.stalls() == state.not_ready_reasons() == []
     monkeypatch.setattr(health, "STALL_SECONDS", -1)
-    assert state.stalls() == state.obstacles() == ["worker: no progress for 0 s"]
+    assert state.stalls() == state.not_ready_reasons() == ["worker: no progress for 0 s"]

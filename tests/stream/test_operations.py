@@ -12,7 +12,7 @@ from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_stream.jobs import backfill as backfilling
 from headrace_stream.jobs.erase import forget, purge
-from headrace_stream.jobs.retry_dead_letters import redeliver
+from headrace_stream.jobs.retry_dead_letters import retry_dead_letters
 from headrace_stream.worker.from_file import FileWorker
 from store.batches import batch
 
@@ -65,8 +65,8 @@ def test_nothing_erased_comes_back_when_the_topic_is_read_again_into_a_restored_
 def test_backfill_keeps_to_its_rate_and_yields_to_newer_lists(site, monkeypatch):
     site.configure(kafka_list_topic=f"{site.topic}-lists")
     users, pauses = [f"visitor-{user}" for user in range(20)], []
-    with FileWorker(site.settings) as replay, site.store() as store:
-        replay.send(batch(site.crowd(20)))
+    with FileWorker(site.settings) as worker, site.store() as store:
+        worker.send(batch(site.crowd(20)))
         store.histories.load(batch([("imported", "tea-1")]))
         with pytest.raises(HeadraceError, match="run `headrace refit`"):
             backfilling.backfill(store, site.settings, 50)
@@ -76,7 +76,7 @@ def test_backfill_keeps_to_its_rate_and_yields_to_newer_lists(site, monkeypatch)
         def raced(some):
             snapshot = read(some)
             if users[0] in some:
-                replay.send(batch([(users[0], "novel")]))
+                worker.send(batch([(users[0], "novel")]))
             return snapshot
 
         class Clock:
@@ -110,8 +110,8 @@ def test_replay_stores_the_letters_that_now_decode_and_leaves_the_others(setting
     with Store.open(settings) as store:
         store.dead_letters.add(mended + staying)
         purge(store, settings, items=["spam"])
-        assert redeliver(store, settings) == (3, 2, 2)
-        assert redeliver(store, settings) == (0, 0, 2)
+        assert retry_dead_letters(store, settings) == (3, 2, 2)
+        assert retry_dead_letters(store, settings) == (0, 0, 2)
         assert store.dead_letters.read() == staying[::-1]
         lists = store.lists.read(["ann", "bo", "cy", "di"])
         assert list(map(bool, lists)) == [True, False, True, False]

@@ -20,8 +20,9 @@ from headrace.store.store import Store
 from headrace_cli.servers import LocalRedis
 from headrace_stream.kafka.consumer import Bounds
 from headrace_stream.kafka.topics import Topic
+from headrace_stream.monitoring.monitor import Counters
 from headrace_stream.worker.offsets import Offsets
-from headrace_stream.worker.step import Counters, Step
+from headrace_stream.worker.step import Step
 
 TOPIC, RECORDS, MOVES = Topic("events", "id", 2), 120, 400
 
@@ -45,11 +46,11 @@ class World:
 
     def worker(self, partition):
         """Yields between writes, and each time whether it has nothing left to read."""
-        bookmarks, own = Offsets(self.store, "group", TOPIC), self.owners[partition]
+        offsets, own = Offsets(self.store, "group", TOPIC), self.owners[partition]
         while True:
             with suppress(Outage, Rewound):
                 bounds = Bounds(0, RECORDS, self.committed[partition])
-                at = bookmarks.starts({partition: bounds})[partition]
+                at = offsets.starts({partition: bounds})[partition]
                 while True:
                     yield False
                     in_hand = []
@@ -57,13 +58,13 @@ class World:
                         records = self.log[partition][at : at + self.random.randint(1, 4)]
                         at += len(records)
                         events = to_events(records, self.settings)
-                        progress = bookmarks.appending({partition: at})
+                        progress = offsets.appending({partition: at})
                         in_hand.append((self.step.append(events, (), progress), at))
                         yield False
                     for appended, stop in in_hand:
                         self.step.publish(appended)
                         yield False
-                        bookmarks.published({partition: stop})
+                        offsets.published({partition: stop})
                         yield at == stop == RECORDS
                     if own is self.owners[partition]:  # Kafka refuses a former owner's commit.
                         self.committed[partition] = at

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from headrace.errors import HeadraceError, Outage
-from headrace_stream.concurrency import first_of, wind_up
+from headrace_stream.concurrency import finish_shielded, first_of
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def test_a_stop_during_the_wind_up_hides_no_fatal_error_and_is_not_lost(error, r
         try:
             raise error
         finally:
-            await wind_up(close(outer))
+            await finish_shielded(close(outer))
 
     async def retry():
         try:

@@ -16,7 +16,7 @@ from headrace.errors import Outage
 from headrace_cli.servers import LocalRedis
 from headrace_stream.kafka.consumer import GroupConsumer
 from headrace_stream.kafka.producer import Sender
-from headrace_stream.monitoring.worker_metrics import Metrics
+from headrace_stream.monitoring.monitor import WorkerMonitor
 
 # The command, but the process signals itself between its third batch's append and its lists.
 SIGNAL_MID_BATCH = """
@@ -53,13 +53,14 @@ def test_kill_mid_batch_and_restart_lose_and_double_nothing(site):
     site.click(site.crowd(100))
     victim = site.spawn("-c", SIGNAL_MID_BATCH.format(number=int(signal.SIGKILL)))
     assert victim.wait(200) == -signal.SIGKILL, victim.log.read_text()
-    assert len(site.exported()) == 150
+    stored = len(site.exported())
+    assert stored in (150, 200)  # The fourth batch is appended while the third is ranked.
     assert site.committed() <= 100
 
     with site.worker() as worker:
         site.settle()
     site.audit()
-    assert worker.metrics.counters.stored == 150
+    assert worker.metrics.counters.stored == 300 - stored
 
 
 def test_sigterm_mid_batch_drains_and_commits(site):
@@ -106,7 +107,11 @@ def test_redis_back_from_between_an_append_and_its_lists(site, own_redis, monkey
 
 
 def test_redis_swapped_unseen_between_lists_and_their_watermark(site, own_redis, monkeypatch):
-    ranking, observe, swaps = Engine.ranking, Metrics.observe, [own_redis.start, own_redis.kill]
+    ranking, observe, swaps = (
+        Engine.ranking,
+        WorkerMonitor.record_waits,
+        [own_redis.start, own_redis.kill],
+    )
 
     def save_first(*arguments):
         own_redis.save()
@@ -119,7 +124,7 @@ def test_redis_swapped_unseen_between_lists_and_their_watermark(site, own_redis,
 
     with site.worker():
         monkeypatch.setattr(Engine, "ranking", save_first)
-        monkeypatch.setattr(Metrics, "observe", swap_first)
+        monkeypatch.setattr(WorkerMonitor, "record_waits", swap_first)
         site.click([("ann", "tea")])
         site.settle()
     site.audit()
@@ -148,7 +153,7 @@ def test_late_send_to_the_list_topic_is_mended_after_an_outage(site, monkeypatch
             site.click([("ann", "mug")])
             site.settle(1)
             woken.set()
-            site.until(lambda: held.metrics.outages and not held.health.obstacles())
+            site.until(lambda: held.metrics.outages and not held.health.not_ready_reasons())
     assert json.loads(site.records(lists)[-1].value) == site.list_of("ann")
 
 
@@ -188,10 +193,10 @@ def test_offsets_dropped_under_a_running_worker_are_reported(site, monkeypatch):
         site.settle()
         take, paused = GroupConsumer.take, []
 
-        async def pause_first(feed):
-            feed._consumer.pause(*feed._consumer.assignment())
-            paused.append(feed)
-            return await take(feed)
+        async def pause_first(consumer):
+            consumer._consumer.pause(*consumer._consumer.assignment())
+            paused.append(consumer)
+            return await take(consumer)
 
         patch.setattr(GroupConsumer, "take", pause_first)
         site.until(lambda: len(paused) > 2)
@@ -199,11 +204,11 @@ def test_offsets_dropped_under_a_running_worker_are_reported(site, monkeypatch):
         site.admin("delete_records", {TopicPartition(site.topic, 0): RecordsToDelete(4)})
         site.click([("ann", "mug")], partition=0)
 
-        async def resume_first(feed):
+        async def resume_first(consumer):
             if paused:
-                feed._consumer.resume(*feed._consumer.assignment())
+                consumer._consumer.resume(*consumer._consumer.assignment())
                 paused.clear()
-            return await take(feed)
+            return await take(consumer)
 
         patch.setattr(GroupConsumer, "take", resume_first)
         site.settle(5)

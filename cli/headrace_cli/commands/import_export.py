@@ -53,7 +53,7 @@ def import_files(
             with progress_bar(file.name) as progress:
                 report = import_file(store, file, settings, progress)
             if report.forgotten:
-                from headrace_stream.jobs.erase import send_tombstones
+                from headrace_stream.journal import send_tombstones
 
                 send_tombstones(store, settings, report.forgotten)
             say(

@@ -63,10 +63,10 @@ def dead_letters(
 def _replay(settings: "Settings", as_json: bool) -> None:
     from headrace.store.store import Store
     from headrace_cli.terminal import say, show_json
-    from headrace_stream.jobs.retry_dead_letters import redeliver
+    from headrace_stream.jobs.retry_dead_letters import retry_dead_letters
 
     with Store.open(settings) as store:
-        done = redeliver(store, settings)
+        done = retry_dead_letters(store, settings)
     if as_json:
         show_json(done._asdict())
     else:

@@ -27,7 +27,7 @@ class Client:
         except urllib3.exceptions.HTTPError as error:
             raise Outage(f"no answer from {self._url} ({error}); start `headrace serve`") from None
         if answer.status >= 300:
-            fault = Outage if answer.status >= 500 else HeadraceError
+            kind = Outage if answer.status >= 500 else HeadraceError
             said = answer.data[:300].decode(errors="replace")
-            raise fault(f"{self._url} answered {answer.status} to /v1/{route}: {said}")
+            raise kind(f"{self._url} answered {answer.status} to /v1/{route}: {said}")
         return answer.json()

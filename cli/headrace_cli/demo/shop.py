@@ -23,8 +23,8 @@ DEPARTMENTS = (
 PRODUCTS = [department.split(", ") for department in DEPARTMENTS]
 CATEGORIES = ("Camping", "Coffee", "Running", "Garden", "Photo", "Baking", "Cycling", "Music")
 BRANDS = ("Alder", "Birch", "Cedar", "Elm", "Hazel", "Larch", "Maple", "Rowan")
-SHELVES = len(PRODUCTS[0])
-AISLE = SHELVES * len(BRANDS)
+PRODUCTS_AN_AISLE = len(PRODUCTS[0])
+AISLE = PRODUCTS_AN_AISLE * len(BRANDS)
 EVENT_SHARES = {"view": 0.3, "click": 0.55, "cart": 0.1, "purchase": 0.05}
 
 MEAN_VISIT = 5
@@ -64,11 +64,11 @@ def simulate(
     favourites = _skewed(random, aisles, 2 * users).reshape(users, 2)
     aisle = favourites[shopper, (random.random(visits) < 0.3).astype(int)]
     aisle = np.where(random.random(visits) < 0.85, aisle, _skewed(random, aisles, visits))
-    shelf = _skewed(random, SHELVES, visits)[visit]
-    shelf += along_visit(random.choice(3, events, p=[0.15, 0.7, 0.15]))
+    product = _skewed(random, PRODUCTS_AN_AISLE, visits)[visit]
+    product += along_visit(random.choice(3, events, p=[0.15, 0.7, 0.15]))
     brand = random.integers(len(BRANDS), size=users)[shopper][visit]
     brand = np.where(random.random(events) < 0.6, brand, _skewed(random, len(BRANDS), events))
-    item = (aisle[visit] * AISLE + shelf % SHELVES * len(BRANDS) + brand) % items
+    item = (aisle[visit] * AISLE + product % PRODUCTS_AN_AISLE * len(BRANDS) + brand) % items
     fads = random.integers(items, size=time.max(initial=0) // FAD_SPAN + 1)
     item = np.where(random.random(events) < 0.04, fads[time // FAD_SPAN], item)
 
@@ -94,8 +94,8 @@ def item_name(item: int) -> str:
     """
     aisle, place = divmod(item, AISLE)
     model, department = divmod(aisle, len(PRODUCTS))
-    shelf, brand = divmod(place, len(BRANDS))
-    name = f"{BRANDS[brand]} {PRODUCTS[department][shelf]}"
+    product, brand = divmod(place, len(BRANDS))
+    name = f"{BRANDS[brand]} {PRODUCTS[department][product]}"
     return f"{name} {model + 1}" if model else name
 
 

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -31,25 +32,29 @@ from headrace_stream.worker.from_file import FileWorker
 from headrace_stream.worker.worker import worker_in_background
 
 PATIENCE_SECONDS = 120
+VISITOR = "new-visitor"
+SHOWN = 5
 
 Progress = Callable[[int, int], None]
 Value = TypeVar("Value")
 
 
-class GroupConsumer(NamedTuple):
+class EventSender(NamedTuple):
     send_file: Callable[[Path, Progress], int]
     """Waits until the worker has taken the file's events, and gives their number."""
     send: Callable[[Events], None]
+    goes_by_event_time: bool
+    """Whether the worker takes the newest event's time for the present, as it does for a file."""
 
 
 @contextmanager
-def direct_feed(settings: Settings) -> Iterator[GroupConsumer]:
-    with closing(FileWorker(settings)) as replay:
-        yield GroupConsumer(replay.send_file, replay.send)
+def direct_sender(settings: Settings) -> Iterator[EventSender]:
+    with closing(FileWorker(settings)) as worker:
+        yield EventSender(worker.send_file, worker.send, goes_by_event_time=True)
 
 
 @contextmanager
-def kafka_feed(settings: Settings) -> Iterator[GroupConsumer]:
+def kafka_sender(settings: Settings) -> Iterator[EventSender]:
     with worker_in_background(settings) as worker:
 
         def send_file(path: Path, progress: Progress) -> int:
@@ -59,7 +64,8 @@ def kafka_feed(settings: Settings) -> Iterator[GroupConsumer]:
                 progress(done, sent)
             return sent
 
-        yield GroupConsumer(send_file, lambda events: produce_events(events, settings))
+        send = partial(produce_events, settings=settings)
+        yield EventSender(send_file, send, goes_by_event_time=False)
 
 
 def next_value(read: Callable[[], Value], after: Value) -> Value:
@@ -70,10 +76,6 @@ def next_value(read: Callable[[], Value], after: Value) -> Value:
             raise HeadraceError(f"the worker has made no progress for {PATIENCE_SECONDS} s")
         time.sleep(0.005)
     return value
-
-
-VISITOR = "new-visitor"
-SHOWN = 5
 
 
 def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool) -> None:
@@ -112,13 +114,13 @@ def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool
         say(f"  {describe(refit(store, settings))}")
 
         heading(f"Stream the rest through {'Kafka and ' if through_kafka else ''}the worker")
-        feed = stack.enter_context((kafka_feed if through_kafka else direct_feed)(settings))
+        sender = stack.enter_context((kafka_sender if through_kafka else direct_sender)(settings))
         if story.present:
             with progress_bar("  stream") as progress:
-                streamed = feed.send_file(story.present, progress)
+                streamed = sender.send_file(story.present, progress)
             say(f"  {streamed:,} events learned from; their users' lists are in Redis")
 
-        follow_visitor(story, feed, store, settings)
+        follow_visitor(story, sender, store, settings)
 
         heading("Serve the API and the console")
         address = stack.enter_context(serve_in_background(settings, status=status))
@@ -132,14 +134,17 @@ def heading(title: str) -> None:
     say(title, "bold")
 
 
-def follow_visitor(story: Story, feed: GroupConsumer, store: Store, settings: Settings) -> None:
+def follow_visitor(story: Story, sender: EventSender, store: Store, settings: Settings) -> None:
     heading("A new visitor arrives (+ marks what is new in the list)")
     shown = show_list(fresh_list(store, settings, VISITOR, SHOWN), before=None)
     published = stored_list(store, VISITOR) or {}
     for number, item in enumerate(story.clicks, start=1):
-        when = min(story.end + number * 10_000_000, time.time_ns() // 1000)
+        # The click must be fresh by the worker's clock, or it is ranked as a visit that has ended.
+        when = time.time_ns() // 1000
+        if sender.goes_by_event_time:
+            when = min(story.end + number * 10_000_000, when)
         event = {"user": VISITOR, "item": item, "timestamp": when}
-        feed.send(to_events([event], Settings()))
+        sender.send(to_events([event], Settings()))
         heading(f"The visitor clicks on {item}")
         published = next_value(lambda: stored_list(store, VISITOR) or {}, after=published)
         shown = show_list(published, before=shown)

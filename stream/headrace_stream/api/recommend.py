@@ -90,7 +90,7 @@ class ListService:
         lists = engine.answer(histories, [ask.query for ask in asks], now)
         answers = self._dress(asks, lists, histories, now, revisions)
         monitored = [at for at, ask in enumerate(asks) if ask.is_monitored()]
-        link.monitor.listed(SERVED, engine, lists, histories, monitored, link.up)
+        link.monitor.record_lists(SERVED, engine, lists, histories, monitored, link.up)
         return answers
 
     def _dress(

@@ -10,15 +10,13 @@ from headrace.arrays import name_key
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.histories.suppression import ALWAYS, NEVER, Filter, pseudonym
-from headrace.store.journal import erasures, links
-from headrace.store.journal.entries import JournalEntry
+from headrace.store.journal import erasures
 from headrace.store.lists.unlist import unlist
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace.store.users import purge as purging
 from headrace.store.users.forget import Forgotten
-from headrace.store.users.links import find_linked
-from headrace_stream.journal import open_journal
+from headrace_stream.journal import open_journal, send_tombstones
 from headrace_stream.kafka.list_topic import open_list_topic
 
 
@@ -35,37 +33,6 @@ def forget(store: Store, settings: Settings, user: str) -> Forgotten:
         forgotten = store.histories.forget(user)
         send_tombstones(store, settings, [user, *forgotten.aliases], forgotten.aliases)
     return forgotten
-
-
-def forget_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
-    with store.server.session() as session:
-        linked_anew = find_linked(session, store.server.keys, users)
-    parted = (user for user in users if user not in linked_anew)
-    return erasures.mark_entries(store, users) + links.withdrawals(parted)
-
-
-def send_tombstones(
-    store: Store, settings: Settings, users: list[str], unlinked: Sequence[str] = ()
-) -> None:
-    """To the journal and the list topic, for users who were forgotten outside a worker.
-
-    One who has a list again gets that. A second try would no longer find those who are `unlinked`,
-    so an error names them.
-    """
-    if not users:
-        return
-    try:
-        with open_journal(store, settings) as journal:
-            journal.write(forget_entries(store, users))
-        with open_list_topic(store, settings) as topic:
-            if topic:
-                topic.mirror(users, {})
-    except HeadraceError as error:
-        rest = f", and `headrace forget` for {', '.join(map(repr, unlinked))}" if unlinked else ""
-        raise HeadraceError(
-            f"the erasure is done in Redis, but Kafka has no tombstone yet: {error}; "
-            f"then run the command again{rest}"
-        ) from None
 
 
 def purge(
@@ -120,11 +87,11 @@ def _abandoned(store: Store, settings: Settings) -> list[int]:
 
 
 def _counted(steps: Iterable[dict[str, int]]) -> Purged:
-    events = losers = 0
+    events = users = 0
     for removed in steps:
         events += sum(removed.values())
-        losers += sum(map(bool, removed.values()))
-    return Purged(events, losers)
+        users += sum(map(bool, removed.values()))
+    return Purged(events, users)
 
 
 @contextmanager

@@ -57,27 +57,27 @@ async def _without_forgotten(events: InputRows, settings: Settings) -> InputRows
         return events
     async with open_journal_topic(settings) as journal:
         entries = await journal.read(0, await journal.end())
-    barred = events.undated & np.array(forgotten_among(entries, events.users))[events.user]
-    if barred.any():
-        log.warning("rows with no time were left out as forgotten", events=int(barred.sum()))
-    return events.take(np.flatnonzero(~barred))
+    forgotten = events.undated & np.array(forgotten_among(entries, events.users))[events.user]
+    if forgotten.any():
+        log.warning("rows with no time were left out as forgotten", events=int(forgotten.sum()))
+    return events.take(np.flatnonzero(~forgotten))
 
 
 async def _send(events: InputRows, settings: Settings, on_sent: Callable[[int], None]) -> None:
     async with open_sender(settings.kafka_topic, settings) as sender:
         hashes = np.fromiter(map(key_hash, events.users), np.int32, len(events.users))
-        homes = (hashes % await sender.partitions())[events.user]
+        partitions = (hashes % await sender.partitions())[events.user]
 
-        def shares(start: int) -> dict[int, Iterable[Record]]:
-            some = homes[start : start + _CHUNK]
+        def by_partition(start: int) -> dict[int, Iterable[Record]]:
+            some = partitions[start : start + _CHUNK]
             return {
                 partition: keyed_records(events.take(start + np.flatnonzero(some == partition)))
                 for partition in np.unique(some).tolist()
             }
 
-        chunk = shares(0)
+        chunk = by_partition(0)
         for start in range(0, len(events), _CHUNK):
             # The next chunk is encoded while the brokers store this one.
-            coming = asyncio.to_thread(shares, start + _CHUNK)
-            _, chunk = await asyncio.gather(sender.send_shares(chunk), coming)
+            coming = asyncio.to_thread(by_partition, start + _CHUNK)
+            _, chunk = await asyncio.gather(sender.send_partitioned(chunk), coming)
             on_sent(min(start + _CHUNK, len(events)))

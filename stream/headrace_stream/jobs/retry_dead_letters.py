@@ -11,12 +11,13 @@ from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.kafka.list_topic import open_list_topic
-from headrace_stream.worker.step import Counters, Step
+from headrace_stream.monitoring.monitor import Counters
+from headrace_stream.worker.step import Step
 
 _Page = list[tuple[DeadLetter, int]]
 
 
-class Redelivered(NamedTuple):
+class Retried(NamedTuple):
     removed: int
     """Letters that could be read."""
     stored: int
@@ -24,7 +25,7 @@ class Redelivered(NamedTuple):
     left: int
 
 
-def redeliver(store: Store, settings: Settings) -> Redelivered:
+def retry_dead_letters(store: Store, settings: Settings) -> Retried:
     """A letter is removed only once its events and their lists are stored.
 
     A catalogue's record stays: a later one may have replaced it.
@@ -43,7 +44,7 @@ def redeliver(store: Store, settings: Settings) -> Redelivered:
                 step.publish(step.append(events, ()))
             removed += store.dead_letters.remove(session, read)
             left += len(page) - len(read)
-    return Redelivered(removed, counters.stored, left)
+    return Retried(removed, counters.stored, left)
 
 
 def _decode(decoder: Decoder, page: _Page) -> tuple[Events, list[DeadLetter]]:

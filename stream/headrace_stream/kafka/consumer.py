@@ -24,7 +24,7 @@ _BYTES_AHEAD = 16_000_000
 _BATCH_BYTES = 2_000_000
 """Parsed, JSON can take 25 times its size."""
 _PACE_SECONDS = 0.008
-_LAG_SECONDS, _PLACE_SECONDS = 5, 30
+_LAG_SECONDS, _BOUNDS_SECONDS = 5, 30
 
 
 class Bounds(NamedTuple):
@@ -39,10 +39,12 @@ class Fetched(NamedTuple):
     records: list[ConsumerRecord]
     stops: dict[int, int]
     """By partition, the offset that follows it."""
+    epoch: int
+    """The consumer's, when the batch was taken."""
 
 
 class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Holds a bounded amount ahead. Partitions stay paused until `place` says where to start."""
+    """Holds a bounded amount ahead. Partitions stay paused until `seek` says where to start."""
 
     def __init__(self, settings: Settings) -> None:
         session_ms = int(1000 * settings.kafka_session_timeout)
@@ -61,7 +63,7 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         )
         self.partitions: list[int] | None = None
         """None while the group is rebalancing."""
-        self.placed = False
+        self._has_position = False
         self.epoch = 0
         """Rises whenever what was taken or looked up before no longer holds."""
         self.finished: dict[int, int] = {}
@@ -73,6 +75,10 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._waiting: list[ConsumerRecord] = []
         self._waiting_bytes = 0
         self._news, self._room = asyncio.Event(), asyncio.Event()
+
+    @property
+    def is_reading(self) -> bool:
+        return self.partitions is not None and self._has_position
 
     async def start(self) -> None:
         with kafka_errors(self._settings):
@@ -91,7 +97,7 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.seek(partition, 0)  # Or aiokafka would look for a position itself.
         self.partitions = sorted(partition.partition for partition in assigned)
         self.finished, self._committed = {}, {}
-        self.unplace()
+        self.reset()
         log.info("Partitions assigned", partitions=self.partitions)
 
     async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
@@ -99,26 +105,26 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self.partitions = None
         await self._within_session(self._hand_over)
         self._left_at, self.finished = self.finished, {}
-        self.unplace()
+        self.reset()
 
-    def unplace(self) -> None:
+    def reset(self) -> None:
         """Drops what was fetched. This is the one way back from every kind of trouble."""
         self._consumer.pause(*self._consumer.assignment())
-        self.placed, self._waiting, self._waiting_bytes = False, [], 0
+        self._has_position, self._waiting, self._waiting_bytes = False, [], 0
         self.epoch += 1
         self._room.set()
         self._news.set()
 
-    def place(self, offsets: dict[int, int]) -> None:
+    def seek(self, offsets: dict[int, int]) -> None:
         for partition, offset in offsets.items():
             self._consumer.seek(self._named(partition), offset)
         self._consumer.resume(*self._consumer.assignment())
-        self.placed, self.finished = True, dict(offsets)
+        self._has_position, self.finished = True, dict(offsets)
 
     async def bounds(self, partitions: list[int]) -> dict[int, Bounds]:
         named = [self._named(partition) for partition in partitions]
         with kafka_errors(self._settings):
-            async with asyncio.timeout(_PLACE_SECONDS):
+            async with asyncio.timeout(_BOUNDS_SECONDS):
                 commits = await asyncio.gather(*map(self._consumer.committed, named))
                 earliest = await self._consumer.beginning_offsets(named)
                 end = await self._consumer.end_offsets(named)
@@ -129,7 +135,7 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def lag(self) -> int:
         """Asked of the brokers: a worker that is held up fetches nothing to learn it from."""
-        # One that is stuck for long is put out of the group, or cannot place its new partitions.
+        # One that is stuck for long is put out of the group, or cannot seek in its new partitions.
         done = self.finished or (self._left_at if self.partitions is None else {})
         with kafka_errors(self._settings):
             async with asyncio.timeout(_LAG_SECONDS):
@@ -149,8 +155,10 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         self._news.clear()
 
     async def take(self) -> list[Fetched]:
-        """Whatever has arrived, as one batch or, after a backlog, several."""
-        # Never suspends, since placed partitions have a position; so the two results agree.
+        """Whatever has arrived, as one batch or, after a backlog, several. None until `seek`."""
+        if not self.is_reading:
+            return []
+        # Never suspends, since every partition has a position; so the two results agree.
         # Positions also pass over transaction markers, which no record shows.
         last = {at: await self._consumer.position(self._named(at)) for at in self.finished}
         records, self._waiting, self._waiting_bytes = self._waiting, [], 0
@@ -159,8 +167,13 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         while len(records) > (size := self._next_batch_size(records)):
             batch, records = records[:size], records[size:]
             stops = stops | {record.partition: record.offset + 1 for record in batch}
-            batches.append(Fetched(batch, stops))
-        return [*batches, Fetched(records, last)]
+            batches.append(Fetched(batch, stops, self.epoch))
+        return [*batches, Fetched(records, last, self.epoch)]
+
+    def commit_soon(self, batch: Fetched) -> None:
+        """Call it only once everything up to the batch's end is stored."""
+        if batch.epoch == self.epoch:
+            self.finished = batch.stops
 
     def _next_batch_size(self, records: list[ConsumerRecord]) -> int:
         ends = list(accumulate(map(record_size, records[: self._settings.batch_size])))
@@ -183,7 +196,7 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             try:
                 fetched = await self._consumer.getmany(timeout_ms=timeout_ms, max_records=most)
             except Exception:
-                self.unplace()  # Positions may have passed records that were not handed over.
+                self.reset()  # Positions may have passed records that were not handed over.
                 raise
             for records in fetched.values():
                 self._waiting += records

@@ -46,7 +46,7 @@ class JournalTopic:
         return await ensure_journal(self._topics, self.settings)
 
     async def send(self, records: Iterable[Record]) -> None:
-        await self._sender.send_shares({0: records})
+        await self._sender.send_partitioned({0: records})
 
     async def end(self) -> int:
         with kafka_errors(self.settings):

@@ -22,16 +22,29 @@ class ListTopic:
         self._store = store
         self._sender = sender
         self._run = run or _on_loop(asyncio.get_running_loop())
+        self.unconfirmed: list[str] = []
+        """The users of an `announce` that an outage cut short."""
 
     def announce(self, users: list[str], published: Published) -> None:
+        self.resend_unconfirmed()
+        self.unconfirmed = users
         rows = published.stored.nonzero()[0].tolist()
         self.mirror(users, {users[row]: published.payloads[row] for row in rows})
+        self.unconfirmed = []
+
+    def resend_unconfirmed(self) -> None:
+        """A batch that fails is read again, but maybe by another worker, and maybe already was.
+
+        What this process sent may then be the last record of its users, and out of date.
+        """
+        self.mirror(self.unconfirmed, {})
+        self.unconfirmed = []
 
     def mirror(self, users: list[str], sent: Mapping[str, bytes | None]) -> None:
         """Sends `sent`, and for the other `users` what Redis has: their list, or a tombstone.
 
         Kafka has no conditional write, so another worker's newer list may land before ours.
-        Hence each acknowledged send is compared with Redis, and mended, until the two agree.
+        Hence each acknowledged send is compared with Redis, and repeated until the two agree.
         """
         while users:
             if sent:

@@ -31,12 +31,12 @@ async def refuse_shared_group(store: Store, settings: Settings) -> None:
     workers, group, topic = Workers(store.server), settings.kafka_group, settings.kafka_topic
     deadline = time.monotonic() + settings.kafka_session_timeout + GRACE_SECONDS
 
-    def strangers(names: list[str]) -> set[str]:
+    def not_enrolled(names: list[str]) -> set[str]:
         readers = (name for name in names if name.partition("@")[2] == topic)
         return {name for name in readers if not workers.is_enrolled(name)}
 
     with closing(Topics(settings)) as topics:
-        if unknown := await asyncio.to_thread(strangers, await topics.members(group)):
+        if unknown := await asyncio.to_thread(not_enrolled, await topics.members(group)):
             log.warning("The group has workers that this store does not know; waiting", group=group)
         while unknown:
             if time.monotonic() > deadline:
@@ -46,7 +46,7 @@ async def refuse_shared_group(store: Store, settings: Settings) -> None:
                     "kafka_group of its own, or check redis_url and key_prefix"
                 )
             await asyncio.sleep(0.5)
-            unknown &= await asyncio.to_thread(strangers, await topics.members(group))
+            unknown &= await asyncio.to_thread(not_enrolled, await topics.members(group))
 
 
 async def enrol(store: Store, settings: Settings) -> None:

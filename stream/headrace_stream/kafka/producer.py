@@ -35,19 +35,19 @@ class Sender:
 
     async def send(self, records: Iterable[Record]) -> None:
         """Returns once every in-sync replica has them. Records of one key keep their order."""
-        partitions, shares = await self.partitions(), defaultdict(list)
+        partitions, by_partition = await self.partitions(), defaultdict(list)
         for record in records:
-            shares[key_hash(record[0]) % partitions].append(record)
-        await self.send_shares(shares)
+            by_partition[key_hash(record[0]) % partitions].append(record)
+        await self.send_partitioned(by_partition)
 
     async def partitions(self) -> int:
         async with self._in_time():
             return len(await self._producer.partitions_for(self._topic))
 
-    async def send_shares(self, shares: Mapping[int, Iterable[Record]]) -> None:
-        """As `send`, for records that the caller has shared out among the partitions."""
+    async def send_partitioned(self, by_partition: Mapping[int, Iterable[Record]]) -> None:
+        """As `send`, for records that the caller has divided among the partitions."""
         async with self._in_time():
-            await asyncio.gather(*(self._send_share(*share) for share in shares.items()))
+            await asyncio.gather(*(self._send_to(*each) for each in by_partition.items()))
 
     @asynccontextmanager
     async def _in_time(self) -> AsyncIterator[None]:
@@ -55,7 +55,7 @@ class Sender:
             async with asyncio.timeout(_TIMEOUT):  # An idempotent producer would retry for ever.
                 yield
 
-    async def _send_share(self, partition: int, records: Iterable[Record]) -> None:
+    async def _send_to(self, partition: int, records: Iterable[Record]) -> None:
         batches = [self._producer.create_batch()]
         for key, value in records:
             while batches[-1].append(timestamp=None, key=key.encode(), value=value) is None:

@@ -20,17 +20,16 @@ def survey(
     """The figures by their series' names, and the reference once it has taken this window in."""
     keys, places = np.unique(window.listed, return_counts=True)
     rows = item_stats.items.rows(keys)
-    known = (rows >= 0) & (
-        rows < item_stats.size
-    )  # Another process may have learned an item first.
-    listable, strangers = item_stats.listable(), np.count_nonzero(~known)
+    # Another process may have learned an item first.
+    known = (rows >= 0) & (rows < item_stats.size)
+    listable, unknown = item_stats.listable(), np.count_nonzero(~known)
     active = listable & item_stats.recent()
     active[rows[known]] = True
-    listable_items = int(listable.sum() + strangers)
+    listable_items = int(listable.sum() + unknown)
     if window.lists == size:
-        reference = _taking_in(reference, len(keys), now)
+        reference = _updated(reference, len(keys), now)
     # Where users click only what they are shown, the active items would shrink with the lists.
-    reference = replace(reference, active=max(reference.active, int(active.sum() + strangers)))
+    reference = replace(reference, active=max(reference.active, int(active.sum() + unknown)))
     most = max(listable_items, len(keys))
     active_items = min(round(reference.active), most)
     figures: dict[str, float] = {
@@ -69,7 +68,7 @@ def divergence(keys: Keys, places: Longs, clicked: Keys) -> float:
     return max(float(1 + (p * np.log2(p / (p + q)) + q * np.log2(q / (p + q))).sum() / 2), 0)
 
 
-def _taking_in(reference: DriftReference, listed: int, now: float) -> DriftReference:
+def _updated(reference: DriftReference, listed: int, now: float) -> DriftReference:
     seconds = min(max(now - reference.time, 0), LONGEST_WEIGHT) if reference.weight else 1
     kept = 0.5 ** (seconds / REFERENCE_HALF_LIFE)
     total, weight = kept * reference.total + (1 - kept) * listed, kept * reference.weight + 1 - kept

@@ -51,7 +51,7 @@ class Fleet:
     def exchange(
         self, store: Store, item_stats: ItemStats | None, last: bool = False
     ) -> list[Reading]:
-        """The `last` exchange does not wait for its turn to survey."""
+        """The `last` exchange surveys even if another process just has."""
         shared, now = Monitoring(store.server, self._size, self._k), self._clock()
         shared.add_clicks(_drained(self._clicks))
         for stage, waiting in self._lists.items():
@@ -90,7 +90,7 @@ def _store_readings(store: Store) -> Iterator[Reading]:
     yield Reading("refit_end_timestamp_seconds", (), refit.started + refit.seconds)
     if refit.gate and (scores := refit.gate.scores).events:
         yield Reading("refit_gate_score", ("refit",), scores.ndcg)
-        for model, rival in ("trending", scores.trending), ("current", scores.current):
-            if rival:
-                yield Reading("refit_gate_score", (model,), rival.theirs)
-                yield Reading("refit_gate_score", (f"refit_against_{model}",), rival.ours)
+        for model, baseline in ("trending", scores.trending), ("current", scores.current):
+            if baseline:
+                yield Reading("refit_gate_score", (model,), baseline.theirs)
+                yield Reading("refit_gate_score", (f"refit_against_{model}",), baseline.ours)

@@ -18,9 +18,40 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_l
 from headrace.errors import HeadraceError
 from headrace.settings.services import WorkerSettings
 
+log = structlog.get_logger()
+
+DEFAULT_PORTS = range(9464, 9564)
+STALL_SECONDS = 300
+"""Longer than any timeout, and than compiling the kernels."""
 MOST_HEAD_BYTES = 16_000
 MOST_CONNECTIONS = 32
 CONNECTION_SECONDS = 10
+
+
+class Health:
+    """Alive is what a restart would not improve; ready is turning events into lists right now."""
+
+    def __init__(self) -> None:
+        self._blocked = {"worker": "starting"}
+        self._last_beat = time.monotonic()
+
+    def heartbeat(self) -> None:
+        """The loop came round, even if only to find a server still down."""
+        self._last_beat = time.monotonic()
+
+    def block(self, part: str, reason: str) -> None:
+        self._blocked[part] = reason
+
+    def clear(self, part: str) -> None:
+        self._blocked.pop(part, None)
+
+    def stalls(self) -> list[str]:
+        silence = time.monotonic() - self._last_beat
+        return [f"worker: no progress for {silence:.0f} s"] if silence > STALL_SECONDS else []
+
+    def not_ready_reasons(self) -> list[str]:
+        reasons = [f"{part}: {reason}" for part, reason in self._blocked.copy().items()]
+        return reasons + self.stalls()
 
 
 class StatusServer(ThreadingTCPServer):
@@ -64,45 +95,12 @@ class StatusHandler(BaseHTTPRequestHandler):
             self.handle_one_request()
 
 
-log = structlog.get_logger()
-
-DEFAULT_PORTS = range(9464, 9564)
-STALL_SECONDS = 300
-"""Longer than any timeout, and than compiling the kernels."""
-
-
-class Health:
-    """Alive is what a restart would not improve; ready is turning events into lists right now."""
-
-    def __init__(self) -> None:
-        self._obstacles = {"worker": "starting"}
-        self._pulse = time.monotonic()
-
-    def pulse(self) -> None:
-        """The loop came round, even if only to find a server still down."""
-        self._pulse = time.monotonic()
-
-    def block(self, part: str, reason: str) -> None:
-        self._obstacles[part] = reason
-
-    def clear(self, part: str) -> None:
-        self._obstacles.pop(part, None)
-
-    def stalls(self) -> list[str]:
-        silence = time.monotonic() - self._pulse
-        return [f"worker: no progress for {silence:.0f} s"] if silence > STALL_SECONDS else []
-
-    def obstacles(self) -> list[str]:
-        reasons = [f"{part}: {reason}" for part, reason in self._obstacles.copy().items()]
-        return reasons + self.stalls()
-
-
 @contextmanager
 def serve_status(
     health: Health | None, registry: CollectorRegistry, settings: WorkerSettings
 ) -> Iterator[int]:
     """Serves from threads of its own, so it answers while the worker is stuck. Gives the port."""
-    checks = {"/healthz": health.stalls, "/readyz": health.obstacles} if health else {}
+    checks = {"/healthz": health.stalls, "/readyz": health.not_ready_reasons} if health else {}
 
     class Handler(StatusHandler):
         def do_GET(self) -> None:
@@ -110,8 +108,8 @@ def serve_status(
             if path == "/metrics":
                 self.answer(200, generate_latest(registry), CONTENT_TYPE_LATEST)
             elif path in checks:
-                faults = checks[path]()
-                self.answer(503 if faults else 200, "\n".join([*(faults or ["ok"]), ""]).encode())
+                reasons = checks[path]()
+                self.answer(503 if reasons else 200, "\n".join([*(reasons or ["ok"]), ""]).encode())
             else:
                 self.answer(404, f"try {' or '.join(['/metrics', *checks])}\n".encode())
 

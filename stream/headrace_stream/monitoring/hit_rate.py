@@ -31,7 +31,9 @@ class _Stored(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Stored).decode
 
 
-def judge(store: Store, engine: Engine, snapshot: Snapshot, rows: Longs, k: int, now: int) -> Hits:
+def count_hits(
+    store: Store, engine: Engine, snapshot: Snapshot, rows: Longs, k: int, now: int
+) -> Hits:
     """For the events at `rows`, each its user's first of the batch.
 
     Call it once the batch before is published, and before this one is learned or published.

@@ -36,22 +36,22 @@ class ItemStats(NamedTuple):
     items: Items
     size: int
     trend: ItemCounts
-    marks: Bytes | None
+    flags: Bytes | None
     norms: Floats
 
     @classmethod
     def of(cls, engine: Engine, now: int) -> Self:
-        marks = engine.stock.allowed(Query(), now).marks if engine.stock.listings else None
-        return cls(engine.items, len(engine.items), engine.live.trend, marks, engine.taste.norms)
+        flags = engine.stock.allowed(Query(), now).marks if engine.stock.listings else None
+        return cls(engine.items, len(engine.items), engine.live.trend, flags, engine.taste.norms)
 
     def listable(self) -> Bools:
-        """By row: it has had an event or is in the catalogue, and is on show."""
+        """By row: it has had an event or is in the catalogue, and is not hidden or expired."""
         born: Bools = self.trend.items[: self.size, BORN_CLOCK] > 0
-        if self.marks is None:
+        if self.flags is None:
             return born
-        marks = self.marks[: self.size]
-        on_show: Bools = (born | (marks > 0)) & (marks & FILTERED == 0)
-        return on_show
+        flags = self.flags[: self.size]
+        eligible: Bools = (born | (flags > 0)) & (flags & FILTERED == 0)
+        return eligible
 
     def recent(self) -> Bools:
         """By row: it had an event in the week up to the newest event of all."""

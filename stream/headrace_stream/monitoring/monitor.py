@@ -4,23 +4,43 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 
+import numpy as np
 import structlog
+from prometheus_client import ProcessCollector
 
-from headrace.arrays import Floats
+from headrace.arrays import Floats, Longs
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.monitoring.item_stats import SURGE_PEOPLE, ItemStats, factor_readings
-from headrace_stream.monitoring.observer import Observer, harmless
+from headrace_stream.monitoring.observer import Observer, never_raises
 from headrace_stream.monitoring.sampling import Clock
-from headrace_stream.monitoring.series import WORK, Histograms, Reading
-from headrace_stream.worker.step import Counters
+from headrace_stream.monitoring.series import WAITS, WORK, Histograms, Reading, registry_of
 
 log = structlog.get_logger()
 
 SYNC_SECONDS = 1
 STALE_SECONDS = 30
 """Fleet gauges that could not be read for so long are left out."""
+
+
+@dataclass(slots=True)
+class Counters:
+    stored: int = 0
+    duplicates: int = 0
+    """Events that were not stored: known ones, erased ones, links and requests to forget."""
+    dead_letters: int = 0
+    skipped: int = 0
+    """Records of a type that carries no item."""
+    lists: int = 0
+    unweighted: int = 0
+    """Events of a type that has no weight."""
+    unknown_types: dict[str, int] = field(default_factory=dict)
+    """Those events by type, for the first types seen: any browser can invent more."""
+    steps: Histograms = field(
+        default_factory=lambda: Histograms("stage_seconds", WORK), compare=False, repr=False
+    )
 
 
 class Monitor(Observer):
@@ -36,9 +56,9 @@ class Monitor(Observer):
         self._requests.observe((route,), seconds)
         self.counts["api_requests_total", route, str(status)] += 1
 
-    @harmless
+    @never_raises
     def sync(self, store: Store, last: bool = False) -> None:
-        """Hands samples to Redis, takes its turn at the fleet's figures, and reads them."""
+        """Hands samples to Redis, computes the fleet's figures if they are due, and reads them."""
         readings = self.fleet.exchange(store, self.item_stats, last)
         self._fleet_readings = self.clock(), readings
 
@@ -95,3 +115,32 @@ class Monitor(Observer):
             self._surging = item
             log.warning("An item surges; if its users are fake, purge them", item=item)
         return Reading("surge_people", (), people)
+
+
+class WorkerMonitor(Monitor):
+    """Adds the series of a consumer to those of any process."""
+
+    def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
+        super().__init__(settings, clock)
+        self.lag = self.partitions = self.outages = 0
+        self._progressed_at = clock()
+        self._waits = Histograms("click_to_list_seconds", WAITS)
+        self._waits.observe_all((), np.zeros(0))
+        self.registry = registry_of(self.readings)
+        ProcessCollector(registry=self.registry)
+
+    def record_waits(self, record_times_ms: Longs) -> None:
+        """A batch's lists are stored."""
+        times = record_times_ms[record_times_ms >= 0]  # -1 means that the record has none.
+        self._waits.observe_all((), np.maximum(self.clock() - times / 1000, 0))
+
+    def progressed(self) -> None:
+        self._progressed_at = self.clock()
+
+    def readings(self) -> Iterator[Reading]:
+        yield from super().readings()
+        yield from self._waits.readings()
+        yield Reading("consumer_lag_records", (), self.lag)
+        yield Reading("assigned_partitions", (), self.partitions)
+        yield Reading("last_progress_timestamp_seconds", (), self._progressed_at)
+        yield Reading("outages_total", (), self.outages)

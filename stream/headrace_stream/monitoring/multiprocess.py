@@ -66,7 +66,7 @@ class Reports:
 
     def readings(self) -> list[Reading]:
         with self._lock:
-            self._forget_the_silent()
+            self._drop_stale_gauges()
             merged = self._totals.copy()
             for _, gauges in self._gauges.values():
                 for name, labels, value in gauges:
@@ -77,13 +77,13 @@ class Reports:
         while message := inlet.recv(_MOST_BYTES):
             process, news = msgspec.msgpack.decode(message, type=tuple[int, list[Reading]])
             with self._lock:
-                self._forget_the_silent()
+                self._drop_stale_gauges()
                 gauges = [each for each in news if each.name in GAUGE_NAMES]
                 self._gauges[process] = time.monotonic(), gauges
                 for name, labels, rise in news:
                     if name not in GAUGE_NAMES:
                         self._totals[name, labels] = self._totals.get((name, labels), 0) + rise
 
-    def _forget_the_silent(self) -> None:
+    def _drop_stale_gauges(self) -> None:
         since = time.monotonic() - _SILENT_SECONDS
         self._gauges = {process: last for process, last in self._gauges.items() if last[0] > since}

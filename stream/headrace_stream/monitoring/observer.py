@@ -19,7 +19,7 @@ from headrace.store.samples import STAGES
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
 from headrace_stream.monitoring.fleet import Fleet
-from headrace_stream.monitoring.hit_rate import judge
+from headrace_stream.monitoring.hit_rate import count_hits
 from headrace_stream.monitoring.item_stats import ItemStats
 from headrace_stream.monitoring.sampling import Allowance, Clock
 
@@ -29,22 +29,6 @@ CAUSES = NO_HISTORY, NO_LIKED_ITEM, UNKNOWN_ITEMS, DEGRADED = (
     "unknown_items",
     "degraded",
 )
-
-
-def causes(engine: Engine, histories: Histories, users: list[int], up: bool) -> dict[str, int]:
-    """How many of these users' fallback lists have each cause. `up`: histories could be read."""
-    offsets = histories.offsets.tolist()
-    known = [user for user in users if offsets[user] < offsets[user + 1]]
-    counts = {NO_HISTORY if up else DEGRADED: len(users) - len(known)}
-    if known:
-        chosen = np.zeros(len(histories), np.bool_)
-        chosen[known] = True
-        events = np.flatnonzero(chosen.repeat(np.diff(histories.offsets)))
-        liked = events[are_likes(histories, events, engine.settings)]
-        strange = liked[engine.items.rows(histories.item[liked]) < 0]
-        counts[UNKNOWN_ITEMS] = len(set(histories.offsets.searchsorted(strange, "right").tolist()))
-        counts[NO_LIKED_ITEM] = len(known) - counts[UNKNOWN_ITEMS]
-    return counts
 
 
 log = structlog.get_logger()
@@ -57,7 +41,7 @@ _ERRORS = ("monitoring_errors_total",)
 _PLAIN = "unknown_item_events", "new_user_events", "live_clicks", "monitoring_errors"
 
 
-def harmless(
+def never_raises(
     method: Callable[Concatenate[Owner, Arguments], None],
 ) -> Callable[Concatenate[Owner, Arguments], None]:
     @wraps(method)
@@ -92,13 +76,13 @@ class Observer:
         self.caught_up_at: float | None = None
         self._judged = Allowance(clock, CLICKS_JUDGED_A_SECOND, burst=128, least=32)
 
-    @harmless
+    @never_raises
     def caught_up(self, live: LiveEngine, now: int) -> None:
         self.caught_up_at, self.generation = self.clock(), live.generation or 0
         self.store_lost = live.store_lost
         self.item_stats = ItemStats.of(live.engine, now)
 
-    @harmless
+    @never_raises
     def arrived(self, store: Store, engine: Engine, snapshot: Snapshot, now: int) -> None:
         """A batch is stored, and is about to be learned."""
         histories, counts = snapshot.histories, self.counts
@@ -115,13 +99,13 @@ class Observer:
         returning = active > new
         if some := self._judged.take(int(np.count_nonzero(returning))):
             firsts = fresh[bounds[:-1][returning][some]]
-            hits = judge(store, engine, snapshot, firsts, self.settings.list_size, now)
+            hits = count_hits(store, engine, snapshot, firsts, self.settings.list_size, now)
             counts["live_clicks_total",] += hits.clicks
             counts["live_hits_total", "personal"] += hits.personal
             counts["live_hits_total", "trending"] += hits.trending
 
-    @harmless
-    def listed(
+    @never_raises
+    def record_lists(
         self,
         stage: str,
         engine: Engine,
@@ -136,7 +120,25 @@ class Observer:
             cold = [user for user in users if sources[user] == TRENDING]
             personal -= len(cold)
             self.counts["lists_total", stage, "trending"] += len(cold)
-            for cause, count in causes(engine, histories, cold, up).items():
+            for cause, count in fallback_causes(engine, histories, cold, up).items():
                 self.counts["fallback_lists_total", stage, cause] += count
         self.counts["lists_total", stage, "personal"] += personal
         self.fleet.add_lists(stage, engine.items, lists, users)
+
+
+def fallback_causes(
+    engine: Engine, histories: Histories, users: list[int], up: bool
+) -> dict[str, int]:
+    """How many of these users' fallback lists have each cause. `up`: histories could be read."""
+    offsets = histories.offsets.tolist()
+    known = [user for user in users if offsets[user] < offsets[user + 1]]
+    counts = {NO_HISTORY if up else DEGRADED: len(users) - len(known)}
+    if known:
+        chosen = np.zeros(len(histories), np.bool_)
+        chosen[known] = True
+        events = np.flatnonzero(chosen.repeat(np.diff(histories.offsets)))
+        liked = events[are_likes(histories, events, engine.settings)]
+        unknown = liked[engine.items.rows(histories.item[liked]) < 0]
+        counts[UNKNOWN_ITEMS] = len(set(histories.offsets.searchsorted(unknown, "right").tolist()))
+        counts[NO_LIKED_ITEM] = len(known) - counts[UNKNOWN_ITEMS]
+    return counts

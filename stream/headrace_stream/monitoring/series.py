@@ -73,7 +73,7 @@ HISTOGRAMS = {
 GAUGE_NAMES = {heading.split()[0] for heading in GAUGES}
 
 
-def families(readings: Iterable[Reading]) -> Iterator[Metric]:
+def metric_families(readings: Iterable[Reading]) -> Iterator[Metric]:
     """Groups the readings. A series with none is left out."""
     found: dict[str, list[Reading]] = {}
     for reading in readings:
@@ -99,7 +99,7 @@ class _Collector(Collector):
         self._read = read
 
     def collect(self) -> Iterator[Metric]:
-        return families(self._read())
+        return metric_families(self._read())
 
 
 def registry_of(read: Callable[[], Iterable[Reading]]) -> CollectorRegistry:

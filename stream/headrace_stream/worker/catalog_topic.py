@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import closing
 
 import structlog
 from aiokafka import ConsumerRecord
 
-from headrace.errors import HeadraceError, Outage
+from headrace.errors import HeadraceError
 from headrace.events.catalog import BadField, listing_roles, to_edit
 from headrace.events.cells.values import Invalid
 from headrace.events.formats.messages import Decoder
@@ -16,50 +15,43 @@ from headrace.settings import Settings
 from headrace.store.catalog import Change, apply, item_of
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
-from headrace_stream.concurrency import Backoff
 from headrace_stream.journal import Journal
-from headrace_stream.kafka.consumer import Fetched
-from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
+from headrace_stream.kafka.consumer import Fetched, GroupConsumer
 from headrace_stream.monitoring.health import Health
-from headrace_stream.worker.consumer import Consumer
+from headrace_stream.monitoring.monitor import WorkerMonitor
 from headrace_stream.worker.decode import origin
+from headrace_stream.worker.group_loop import GroupLoop
+from headrace_stream.worker.offsets import Offsets
 
 log = structlog.get_logger()
+
+
+def catalog_loop(store: Store, settings: Settings, journal: Journal) -> GroupLoop:
+    name = settings.kafka_catalog_topic
+    if name in (settings.kafka_topic, settings.kafka_list_topic, settings.journal_topic):
+        raise HeadraceError("kafka_catalog_topic must differ from the other topics")
+    own = {"kafka_topic": name, "kafka_group": f"{settings.kafka_group}-catalog"}
+    settings = settings.model_copy(update=own)
+    process = CatalogTopic(store, settings).process
+    # Nobody reads these two: the worker is ready whether or not the catalogue's topic is.
+    health, metrics = Health(), WorkerMonitor(settings)
+    return GroupLoop(
+        store, settings, process, asyncio.to_thread, journal, health, metrics, creates_topic=True
+    )
 
 
 class CatalogTopic:
     """Redis is called from threads of its own, so that a change never waits for a batch."""
 
-    def __init__(self, store: Store, settings: Settings, name: str, journal: Journal) -> None:
-        if name in (settings.kafka_topic, settings.kafka_list_topic, settings.journal_topic):
-            raise HeadraceError("kafka_catalog_topic must differ from the other topics")
-        own = {"kafka_topic": name, "kafka_group": f"{settings.kafka_group}-catalog"}
-        self._store, self._settings = store, settings.model_copy(update=own)
-        self._journal = journal
-
-    async def run(self) -> None:
-        backoff = Backoff()
-        with closing(Topics(self._settings)) as topics:
-            while True:
-                try:
-                    topic = await topics.ensure(self._settings.kafka_topic, COMPACTED)
-                    await _Changes(self._store, self._settings, topic, self._journal).stay(topics)
-                except Outage as outage:
-                    await asyncio.sleep(backoff.after(outage))
-
-
-class _Changes(Consumer):
-    def __init__(self, store: Store, settings: Settings, topic: Topic, journal: Journal) -> None:
-        # A health of its own: the worker is ready whether or not the catalogue's topic is.
-        super().__init__(store, settings, topic, asyncio.to_thread, Health(), journal)
+    def __init__(self, store: Store, settings: Settings) -> None:
         self._store, self._settings, self._decoder = store, settings, Decoder(settings)
 
-    def _store_all(self, batches: list[Fetched]) -> bool:
-        for batch in batches:
-            self._store_batch(batch)
-        return True
+    async def process(self, consumer: GroupConsumer, offsets: Offsets) -> None:
+        for batch in await consumer.take():
+            await asyncio.to_thread(self._apply, offsets, batch)
+            consumer.commit_soon(batch)
 
-    def _store_batch(self, batch: Fetched) -> None:
+    def _apply(self, offsets: Offsets, batch: Fetched) -> None:
         records, changes, letters = [], [], []
         parsed, faults = self._decoder.parse([record.value for record in batch.records])
         for at, record in enumerate(batch.records):
@@ -78,7 +70,7 @@ class _Changes(Consumer):
 
         def still_due() -> Callable[[int], bool]:
             # Or a worker that stalled would undo what the partition's next owner has stored.
-            done = self._bookmarks.finished(list(batch.stops))
+            done = offsets.finished(list(batch.stops))
             return lambda at: (
                 is_later[at] and records[at].offset >= (done[records[at].partition] or 0)
             )
@@ -88,8 +80,8 @@ class _Changes(Consumer):
             self._store.dead_letters.add(letters)
             first = letters[0]
             log.warning("Dead letters", count=len(letters), first=first.origin, reason=first.reason)
-        self._store.watermarks.advance(self._bookmarks.appending(batch.stops))
-        self._bookmarks.published(batch.stops)
+        self._store.watermarks.advance(offsets.appending(batch.stops))
+        offsets.published(batch.stops)
 
     def _change(self, record: ConsumerRecord, fields: Record) -> Change:
         """The key is the item of a tombstone, and of a value that names none."""

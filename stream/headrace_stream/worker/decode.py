@@ -16,7 +16,7 @@ from headrace.settings.events import EventSettings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.histories.watermarks import VerifiedSettings
 from headrace.store.store import Store
-from headrace_stream.worker.step import Counters
+from headrace_stream.monitoring.monitor import Counters
 
 _FAILURES_FOR_EACH_EVENT = 10
 _SKIPS_FOR_EACH_FAILURE = 100
@@ -36,29 +36,34 @@ def wrong_settings(accepted: int, failed: int, cause: str) -> HeadraceError:
 
 
 class ConfigGuard:
-    """It ends for good, for every worker with these settings, once one accepts events."""
+    """Stops a worker whose settings do not fit the topic.
+
+    It ends for good, for every worker with these settings, once one accepts events.
+    """
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._settings = settings
-        self._verified_settings = VerifiedSettings(store.server, _way_of_reading(settings))
+        self._verified_settings = VerifiedSettings(store.server, _decoding_settings(settings))
         self._over = False
         self._failures: dict[str, str] = {}
         """Reasons by origin: a record that is read again after an outage counts once."""
         self._skipped = 0
         self.holding = False
 
-    def judge(self, accepted: int, dead_letters: Sequence[DeadLetter], skipped: int) -> None:
+    def check(self, accepted: int, dead_letters: Sequence[DeadLetter], skipped: int) -> None:
         if self._over or not (accepted or dead_letters or skipped or self.holding):
             return
         if not self._verified_settings.is_known():
             self.holding = self._settings.stop_after_failures > 0
-            self._check(accepted, dead_letters, skipped)
+            self._count_failures(accepted, dead_letters, skipped)
             if not accepted:
                 return
             self._verified_settings.record()
         self._over, self.holding = True, False
 
-    def _check(self, accepted: int, dead_letters: Sequence[DeadLetter], skipped: int) -> None:
+    def _count_failures(
+        self, accepted: int, dead_letters: Sequence[DeadLetter], skipped: int
+    ) -> None:
         if not self.holding:
             return
         self._failures.update((letter.origin, letter.reason) for letter in dead_letters)
@@ -72,21 +77,21 @@ class ConfigGuard:
             raise wrong_settings(0, self._skipped, "None had an item; see --item-column")
 
 
-def _way_of_reading(settings: Settings) -> str:
+def _decoding_settings(settings: Settings) -> str:
     """Logins are left out: a new password reads the same records."""
     names = {name for name in EventSettings.model_fields if not name.startswith("schema_registry")}
     names |= {"schema_registry_url", "kafka_topic"}
     return json.dumps(settings.model_dump(include=names, exclude_defaults=True), sort_keys=True)
 
 
-class Taken(NamedTuple):
+class Decoded(NamedTuple):
     events: Events
     dead_letters: list[DeadLetter]
     record_times: Longs
     """In milliseconds; -1 for a record that gave no event."""
 
 
-class Intake:
+class EventDecoder:
     def __init__(self, store: Store, settings: Settings, counters: Counters) -> None:
         self._decoder, self._counters = Decoder(settings), counters
         self._keyed = settings.user_from_key
@@ -97,7 +102,7 @@ class Intake:
         """While true, neither offsets nor watermarks may advance."""
         return self._config_guard.holding
 
-    def read(self, records: list[ConsumerRecord]) -> Taken:
+    def decode(self, records: list[ConsumerRecord]) -> Decoded:
         """Raises `HeadraceError` if the settings plainly do not fit the topic."""
         lap = self._counters.steps.stopwatch(running=bool(records))
         values, times = [each.value for each in records], [each.timestamp for each in records]
@@ -108,12 +113,12 @@ class Intake:
             for at, raw, why, user in refusals_of(faults, values)
         ]
         skipped = len(faults) - len(dead_letters)
-        self._config_guard.judge(len(events), dead_letters, skipped)
+        self._config_guard.check(len(events), dead_letters, skipped)
         self._counters.skipped += skipped
         record_times = np.array(times, np.int64)
         record_times[list(faults)] = -1
         lap("decode")
-        return Taken(events.split(), dead_letters, record_times)
+        return Decoded(events.split(), dead_letters, record_times)
 
 
 def origin(record: ConsumerRecord) -> str:

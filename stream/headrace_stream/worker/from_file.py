@@ -16,9 +16,10 @@ from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.concurrency import BATCHES_IN_HAND, Backoff, overlapped
-from headrace_stream.jobs.erase import send_tombstones
+from headrace_stream.journal import send_tombstones
+from headrace_stream.monitoring.monitor import Counters
 from headrace_stream.worker.decode import nearly_all_fail, wrong_settings
-from headrace_stream.worker.step import Appended, Counters, Step
+from headrace_stream.worker.step import Appended, Step
 
 Batch = tuple[Events, Sequence[RejectedRow]]
 
@@ -46,7 +47,7 @@ class FileWorker:
         """A backlog of batches. Gives the number of rows done, and tells `on_progress` so far."""
         remaining, done = iter(batches), 0
         while in_hand := list(islice(remaining, BATCHES_IN_HAND)):
-            self._send_patiently(in_hand)
+            self._send_with_retry(in_hand)
             done += sum(events.total + len(refusals) for events, refusals in in_hand)
             if on_progress:
                 on_progress(done)
@@ -66,7 +67,7 @@ class FileWorker:
         send_tombstones(self._store, self._settings, file.events.forgets.users + self._unlinked)
         return rows
 
-    def _send_patiently(self, batches: list[Batch]) -> None:
+    def _send_with_retry(self, batches: list[Batch]) -> None:
         backoff = Backoff()
         while True:
             try:
@@ -95,6 +96,6 @@ class FileWorker:
 def run_file(
     path: Path, settings: Settings, progress: Callable[[int, int], None] | None = None
 ) -> Counters:
-    with FileWorker(settings, origin=Path(path).name) as replay:
-        replay.send_file(path, progress)
-    return replay.counters
+    with FileWorker(settings, origin=Path(path).name) as worker:
+        worker.send_file(path, progress)
+    return worker.counters

@@ -12,8 +12,7 @@ from headrace.store.histories.watermarks import Rewound
 from headrace.store.journal.listings import ITEM
 from headrace.store.store import Store
 from headrace.store.workers import Workers
-from headrace_stream.jobs.erase import forget_entries
-from headrace_stream.journal import Journal
+from headrace_stream.journal import Journal, forget_entries
 from headrace_stream.kafka.journal_topic import JournalTopic
 
 _FOLLOW_SECONDS, _LAST_SEND_SECONDS = 1, 5
@@ -31,15 +30,18 @@ class JournalFollower(Journal):
 
     async def keep_following(self) -> None:
         """An outage is left for the batches to report."""
-        try:
-            while True:
+        while True:
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            if self._is_noted:  # Not before a group loop has found its topic, and caught up.
                 with suppress(Outage, Rewound):
                     await self.catch_up()
-                await asyncio.sleep(_FOLLOW_SECONDS)
-        finally:
-            if self.forgotten:
-                with suppress(HeadraceError, TimeoutError):
-                    await asyncio.wait_for(self.catch_up(), _LAST_SEND_SECONDS)
+
+    async def aclose(self) -> None:
+        """Call it after the last batch, whose erasures the journal may still lack."""
+        if self.forgotten:
+            with suppress(HeadraceError, TimeoutError):
+                await asyncio.wait_for(self.catch_up(), _LAST_SEND_SECONDS)
+        await self.close()
 
     async def _catch_up(self, topic: JournalTopic) -> None:
         await super()._catch_up(topic)

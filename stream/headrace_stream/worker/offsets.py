@@ -1,12 +1,10 @@
 """How far Redis has come in each partition, and so where reading must start."""
 
-from collections.abc import Awaitable, Callable
-
 import structlog
 
 from headrace.store.histories.watermarks import OffsetSpan, Progress
 from headrace.store.store import Store
-from headrace_stream.kafka.consumer import Bounds, GroupConsumer
+from headrace_stream.kafka.consumer import Bounds
 from headrace_stream.kafka.topics import Topic
 
 log = structlog.get_logger()
@@ -28,18 +26,6 @@ class Offsets:
         self._epoch = ""
         self.behind = False
         """Set when Redis is found to lack what it once had."""
-
-    async def place(
-        self,
-        feed: GroupConsumer,
-        partitions: list[int],
-        call: Callable[..., Awaitable[dict[int, int]]],
-    ) -> None:
-        """Sets the feed going, unless its partitions change meanwhile. `call` runs on a thread."""
-        epoch = feed.epoch
-        starts = await call(self.starts, await feed.bounds(partitions))
-        if feed.epoch == epoch:
-            feed.place(starts)
 
     def finished(self, partitions: list[int]) -> dict[int, int | None]:
         """How far any worker has stored them in the catalogue."""
@@ -68,10 +54,10 @@ class Offsets:
         return Progress(source, {at: OffsetSpan(expected[at], stop) for at, stop in stops.items()})
 
     def _start(self, partition: int, bounds: Bounds) -> int:
-        marks = [expected[partition] for expected in self._expected.values()]
-        in_redis, committed = min(mark or 0 for mark in marks), bounds.committed or 0
+        watermarks = [expected[partition] for expected in self._expected.values()]
+        in_redis, committed = min(each or 0 for each in watermarks), bounds.committed or 0
         start = min(in_redis, committed)
-        if max(mark or 0 for mark in (*marks, self._highest[partition])) > bounds.end:
+        if max(each or 0 for each in (*watermarks, self._highest[partition])) > bounds.end:
             log.error(
                 "Kafka's partition is shorter than what was read from it; reading it again",
                 partition=partition,
@@ -90,7 +76,7 @@ class Offsets:
                 redis=in_redis,
                 committed=committed,
             )
-        is_first_start = bounds.committed is None and marks == [None, None]
+        is_first_start = bounds.committed is None and watermarks == [None, None]
         if in_redis < bounds.earliest and not is_first_start:
             log.error(
                 "Events are lost: Kafka no longer has offsets that Redis lacks",

@@ -1,8 +1,7 @@
 """What happens to one batch, whether it came from Kafka or a file."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import structlog
@@ -19,11 +18,9 @@ from headrace.store.lists.lists import Published
 from headrace.store.samples import PUBLISHED
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
-from headrace_stream.monitoring.series import WORK, Histograms
+from headrace_stream.monitoring.monitor import Counters
+from headrace_stream.monitoring.observer import Observer
 from headrace_stream.worker.warmup import warm_kernels
-
-if TYPE_CHECKING:
-    from headrace_stream.monitoring.observer import Observer
 
 log = structlog.get_logger()
 
@@ -38,24 +35,6 @@ _TYPES_NAMED = 100
 
 def arrival_clock(events: Events, arrival: int) -> int:
     return arrival
-
-
-@dataclass(slots=True)
-class Counters:
-    stored: int = 0
-    duplicates: int = 0
-    """Events that were not stored: known ones, erased ones, links and requests to forget."""
-    dead_letters: int = 0
-    skipped: int = 0
-    """Records of a type that carries no item."""
-    lists: int = 0
-    unweighted: int = 0
-    """Events of a type that has no weight."""
-    unknown_types: dict[str, int] = field(default_factory=dict)
-    """Those events by type, for the first types seen: any browser can invent more."""
-    steps: Histograms = field(
-        default_factory=lambda: Histograms("stage_seconds", WORK), compare=False, repr=False
-    )
 
 
 class Appended(NamedTuple):
@@ -86,7 +65,7 @@ class Step:
         counters: Counters,
         clock: Clock = arrival_clock,
         announce: Announce | None = None,
-        observer: "Observer | None" = None,
+        observer: Observer | None = None,
     ) -> None:
         self._store = store
         self._settings = settings
@@ -100,7 +79,7 @@ class Step:
     def append(
         self, events: Events, dead_letters: Sequence[DeadLetter], progress: Progress | None = None
     ) -> Appended:
-        """Stores the batch, and works out what it teaches."""
+        """Stores the batch, and builds the engine's updates from it."""
         lap = self._counters.steps.stopwatch(running=events.total > 0)
         snapshot = self._store.histories.append(events, progress, dead_letters)
         stored = int(np.count_nonzero(snapshot.histories.fresh))
@@ -138,7 +117,7 @@ class Step:
         stored = np.flatnonzero(published.stored).tolist()
         self._counters.lists += len(stored)
         if observer:
-            observer.listed(PUBLISHED, live.engine, lists, snapshot.histories, stored)
+            observer.record_lists(PUBLISHED, live.engine, lists, snapshot.histories, stored)
         return lists
 
     def catch_up(self, now: int) -> None:

@@ -1,36 +1,37 @@
-"""A worker's life: connect, join the group, run batches, drain and leave."""
+"""A worker's life: connect, run the group loops, drain and leave.
+
+The path of a batch is in event_topic.py.
+"""
 
 import asyncio
 import gc
 import signal
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AsyncExitStack, closing, contextmanager
-from typing import Any, TypeVar
+from contextlib import AsyncExitStack, aclosing, closing, contextmanager
+from functools import partial
 
 import structlog
 import uvloop
 
-from headrace.errors import HeadraceError, Outage
+from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store.store import Store
-from headrace_stream.concurrency import Backoff, StepThread, first_of, wind_up
+from headrace_stream.concurrency import StepThread, finish_shielded, first_of
 from headrace_stream.kafka.list_topic import ListTopic
 from headrace_stream.kafka.membership import enrol, stay_enrolled
 from headrace_stream.kafka.producer import open_sender
-from headrace_stream.kafka.topics import Topic, Topics
 from headrace_stream.monitoring.health import STALL_SECONDS, Health, serve_status
-from headrace_stream.monitoring.worker_metrics import Metrics
-from headrace_stream.worker.announce import ListTopicSender
-from headrace_stream.worker.catalog_topic import CatalogTopic
-from headrace_stream.worker.consumer import WATCH_SECONDS, EventConsumer
+from headrace_stream.monitoring.monitor import WorkerMonitor
+from headrace_stream.worker.catalog_topic import catalog_loop
+from headrace_stream.worker.decode import EventDecoder
+from headrace_stream.worker.event_topic import EventTopic
+from headrace_stream.worker.group_loop import GroupLoop, with_retry
 from headrace_stream.worker.journal_follower import JournalFollower
 from headrace_stream.worker.step import Step
 
 log = structlog.get_logger()
-
-Result = TypeVar("Result")
 
 
 class Worker:
@@ -38,7 +39,7 @@ class Worker:
         self._settings = settings
         self._thread = StepThread()
         self.health = Health()
-        self.metrics = Metrics(settings)
+        self.metrics = WorkerMonitor(settings)
         self.metrics_port = 0
 
     @property
@@ -49,78 +50,53 @@ class Worker:
 
     async def run(self, stop: asyncio.Event) -> None:
         """Once `stop` is set, finishes the batch in hand, commits and returns."""
-
-        async def stopped() -> None:
-            await stop.wait()
-            self.health.block("worker", "stopping")
-
         with self._thread:
-            await first_of(stopped(), self._serve())
+            await first_of(self._wait_for(stop), self._serve())
         log.info("Stopped", events=self.events)
+
+    async def _wait_for(self, stop: asyncio.Event) -> None:
+        await stop.wait()
+        self.health.block("worker", "stopping")
 
     async def _serve(self) -> None:
         stack = AsyncExitStack()
         try:
             await self._consume(stack)
         finally:
-            await wind_up(stack.aclose())
+            await finish_shielded(stack.aclose())
 
     async def _consume(self, stack: AsyncExitStack) -> None:
-        settings, call, counters = self._settings, self._thread.call, self.metrics.counters
-        topics = stack.enter_context(closing(Topics(settings)))
-        store = stack.enter_context(await self._patiently(call, Store.open, settings))
-        stack.enter_context(self.metrics.syncing(store))
-        journal = JournalFollower(store, settings)
-        stack.push_async_callback(journal.close)
-        announce = None
-        if name := settings.kafka_list_topic:
-            sender = await self._patiently(
-                lambda: stack.enter_async_context(open_sender(name, settings, compacted=True))
-            )
-            announce = ListTopicSender(ListTopic(store, sender).announce)
-        step: Step = await self._patiently(
-            call, lambda: Step(store, settings, counters, announce=announce, observer=self.metrics)
+        settings, thread, health, metrics = self._settings, self._thread, self.health, self.metrics
+        retry = partial(with_retry, health, metrics)
+        store = stack.enter_context(await retry(thread.call, Store.open, settings))
+        stack.enter_context(metrics.syncing(store))
+        journal = await stack.enter_async_context(aclosing(JournalFollower(store, settings)))
+        list_topic = await retry(self._open_list_topic, stack, store)
+        announce = list_topic.announce if list_topic else None
+        new_step = partial(
+            Step, store, settings, metrics.counters, announce=announce, observer=metrics
         )
-        stack.push_async_callback(call, step.close)
-        await self._patiently(enrol, store, settings)
+        step = await retry(thread.call, new_step)
+        stack.push_async_callback(thread.call, step.close)
+        await retry(enrol, store, settings)
         gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
 
-        async def stay() -> None:
-            topic, thread = await self._wait_for_topic(topics), self._thread
-            batches = EventConsumer(
-                store, settings, topic, thread, self.health, self.metrics, step, announce, journal
-            )
-            await first_of(batches.stay(topics), journal.keep_following())
+        decoder = EventDecoder(store, settings, metrics.counters)
+        events = EventTopic(decoder, step, thread, list_topic, journal, metrics)
+        loops = [GroupLoop(store, settings, events.process, thread.call, journal, health, metrics)]
+        if settings.kafka_catalog_topic:
+            loops.append(catalog_loop(store, settings, journal))
+        await first_of(
+            *(loop.run() for loop in loops),
+            journal.keep_following(),
+            stay_enrolled(store, settings),
+        )
 
-        async def consume_events() -> None:
-            while True:
-                await self._patiently(stay)
-
-        items = settings.kafka_catalog_topic
-        catalog = [CatalogTopic(store, settings, items, journal).run()] if items else []
-        await first_of(consume_events(), stay_enrolled(store, settings), *catalog)
-
-    async def _wait_for_topic(self, topics: Topics) -> Topic:
-        name, told = self._settings.kafka_topic, False
-        while not (topic := await topics.find(name)):
-            self.health.pulse()
-            self.health.block("worker", f"waiting for the topic {name} to be created")
-            if not told:
-                log.warning("The topic does not exist yet; waiting for it", topic=name)
-                told = True
-            await asyncio.sleep(WATCH_SECONDS / 2)
-        return topic
-
-    async def _patiently(self, attempt: Callable[..., Awaitable[Result]], *given: Any) -> Result:
-        backoff = Backoff()
-        while True:
-            self.health.pulse()
-            try:
-                return await attempt(*given)
-            except Outage as outage:
-                self.health.block("worker", str(outage))
-                self.metrics.outages += 1
-                await asyncio.sleep(backoff.after(outage))
+    async def _open_list_topic(self, stack: AsyncExitStack, store: Store) -> ListTopic | None:
+        if not (name := self._settings.kafka_list_topic):
+            return None
+        opening = open_sender(name, self._settings, compacted=True)
+        return ListTopic(store, await stack.enter_async_context(opening))
 
 
 def run_worker(settings: Settings) -> None:
@@ -157,9 +133,9 @@ def worker_in_background(settings: Settings) -> Iterator[Worker]:
 
 def _wait_until_ready(worker: Worker, running: Future[None]) -> None:
     deadline = time.monotonic() + STALL_SECONDS
-    while (obstacles := worker.health.obstacles()) and not running.done():
+    while (reasons := worker.health.not_ready_reasons()) and not running.done():
         if time.monotonic() > deadline:
-            raise HeadraceError(f"The worker did not become ready ({'; '.join(obstacles)})")
+            raise HeadraceError(f"The worker did not become ready ({'; '.join(reasons)})")
         time.sleep(0.02)
     if running.done():
         running.result()

@@ -1,0 +1,157 @@
+"""Reading a topic in a consumer group, and what to do when Kafka or Redis is in trouble."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import structlog
+
+from headrace.errors import Outage
+from headrace.settings import Settings
+from headrace.store.histories.watermarks import Rewound
+from headrace.store.store import Store
+from headrace_stream.concurrency import Backoff, finish_shielded, first_of
+from headrace_stream.journal import Journal
+from headrace_stream.kafka.consumer import GroupConsumer
+from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
+from headrace_stream.monitoring.health import Health
+from headrace_stream.monitoring.monitor import WorkerMonitor
+from headrace_stream.worker.offsets import Offsets
+
+log = structlog.get_logger()
+
+Result = TypeVar("Result")
+
+_WATCH_SECONDS = 1
+_IDLE_SECONDS = 0.25
+
+
+@dataclass
+class GroupLoop:
+    """Calls `process` whenever records arrive, and a few times a second when none do.
+
+    Every kind of trouble is met in one way: reading starts again from the watermarks in Redis.
+    """
+
+    store: Store
+    settings: Settings
+    process: Callable[[GroupConsumer, Offsets], Awaitable[None]]
+    """Takes the consumer's batches, stores them and commits. A rebalance or a stop waits for it."""
+    call: Callable[..., Awaitable[Any]]
+    """Runs work on a thread."""
+    journal: Journal
+    health: Health
+    metrics: WorkerMonitor
+    creates_topic: bool = False
+    """A missing topic is created, compacted, and not waited for."""
+
+    async def run(self) -> None:
+        with closing(Topics(self.settings)) as topics:
+            while True:
+                await with_retry(self.health, self.metrics, self._run_session, topics)
+
+    async def _run_session(self, topics: Topics) -> None:
+        """One membership of the group. It returns if the topic is deleted."""
+        topic = await self._find_topic(topics)
+        consumer = GroupConsumer(self.settings)
+        try:
+            await consumer.start()
+            self.health.block("batches", "joining the consumer group")
+            self.health.clear("worker")
+            await first_of(
+                self._keep_processing(consumer, topic),
+                consumer.keep_fetching(),
+                consumer.keep_committing(),
+                self._watch_topic(consumer, topic, topics),
+            )
+        finally:
+            await finish_shielded(consumer.close())
+
+    async def _keep_processing(self, consumer: GroupConsumer, topic: Topic) -> None:
+        offsets, backoff = Offsets(self.store, self.settings.kafka_group, topic), Backoff()
+        while True:
+            self.health.heartbeat()
+            try:
+                if consumer.partitions is not None and not consumer.is_reading:
+                    await self._seek(consumer, offsets, consumer.partitions)
+                if not (is_reading := consumer.is_reading):
+                    self.health.block("batches", "waiting for the group to assign partitions")
+                self.metrics.partitions = len(consumer.partitions or ())
+                await asyncio.shield(self._process_once(consumer, offsets))
+                if is_reading:
+                    self.health.clear("batches")
+                    backoff.reset()
+                await consumer.wait(_IDLE_SECONDS)
+            except Rewound:
+                log.warning(
+                    "Redis went back to older data; imports and refits may be lost",
+                    topic=topic.name,
+                )
+                offsets.behind = True
+                consumer.reset()
+            except Outage as outage:
+                self.health.block("batches", str(outage))
+                self.metrics.outages += 1
+                consumer.reset()
+                await asyncio.sleep(backoff.after(outage))
+
+    async def _process_once(self, consumer: GroupConsumer, offsets: Offsets) -> None:
+        async with consumer.busy:
+            await self.process(consumer, offsets)
+
+    async def _seek(self, consumer: GroupConsumer, offsets: Offsets, partitions: list[int]) -> None:
+        """Sets the consumer going, unless its partitions change meanwhile."""
+        epoch = consumer.epoch
+        starts = await self.call(offsets.starts, await consumer.bounds(partitions))
+        if consumer.epoch == epoch:
+            consumer.seek(starts)
+        # Before any record is processed again, so that what was erased stays out.
+        await self.journal.catch_up()
+        self.metrics.rewinds += offsets.behind
+        offsets.behind = False
+
+    async def _find_topic(self, topics: Topics) -> Topic:
+        name, told = self.settings.kafka_topic, False
+        if self.creates_topic:
+            return await topics.ensure(name, COMPACTED)
+        while not (topic := await topics.find(name)):
+            self.health.heartbeat()
+            self.health.block("worker", f"waiting for the topic {name} to be created")
+            if not told:
+                log.warning("The topic does not exist yet; waiting for it", topic=name)
+                told = True
+            await asyncio.sleep(_WATCH_SECONDS / 2)
+        return topic
+
+    async def _watch_topic(self, consumer: GroupConsumer, topic: Topic, topics: Topics) -> None:
+        """Measures the lag, and returns when the topic has been deleted."""
+        while True:
+            try:
+                if not (found := await topics.find(topic.name)) or found.id != topic.id:
+                    break
+                self.metrics.partitions = len(consumer.partitions or ())
+                self.metrics.lag = await consumer.lag()
+                self.health.clear("kafka")
+            except Outage as outage:
+                self.health.block("kafka", str(outage))
+            await asyncio.sleep(_WATCH_SECONDS)
+        log.error("The topic was deleted; a new one is read from its start", topic=topic.name)
+        consumer.reset()
+        consumer.finished = {}  # These offsets mean nothing in the next topic.
+
+
+async def with_retry(
+    health: Health, metrics: WorkerMonitor, attempt: Callable[..., Awaitable[Result]], *given: Any
+) -> Result:
+    """Waits out every outage, and shows it meanwhile."""
+    backoff = Backoff()
+    while True:
+        health.heartbeat()
+        try:
+            return await attempt(*given)
+        except Outage as outage:
+            health.block("worker", str(outage))
+            metrics.outages += 1
+            await asyncio.sleep(backoff.after(outage))
