@@ -78,15 +78,15 @@ class Clerk:
             self._insist(lambda _: purge(self._store, self._settings, items=[junk]))
             self.events = [event for event in self.events if event[1] != junk]
 
-    def _forget(self, *family):
+    def _forget(self, *linked):
         def write(is_retry):  # An attempt that failed may have parted them, and says so.
-            for user in family if is_retry else family[:1]:
+            for user in linked if is_retry else linked[:1]:
                 forget(self._store, self._settings, user)
 
         self._insist(write)
-        self.events = [event for event in self.events if event[0] not in family]
-        self.forgotten += family
-        del self.aliases[family[1]]
+        self.events = [event for event in self.events if event[0] not in linked]
+        self.forgotten += linked
+        del self.aliases[linked[1]]
 
     def _journaled(self, write):
         def both(_):

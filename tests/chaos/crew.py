@@ -49,29 +49,30 @@ class Member:
 
 
 class Crew:
-    def __init__(self, settings, directory, flaws=(), workers=3):
+    def __init__(self, settings, directory, flaws=(), workers=3, refits=True):
         self.workers = [
             Member("worker", f"worker-{number}", settings, directory, flaws)
             for number in range(workers)
         ]
-        self.refit = Member("refit", "refit", settings, directory)
+        self.refits = [Member("refit", "refit", settings, directory)] if refits else []
         self.crashes = 0
         """Exits that no fault asked for."""
         self._refit_kills = (f"kill {step}" for step in itertools.cycle(REFIT_STEPS))
-        self.refit.order(next(self._refit_kills))
+        for refit in self.refits:
+            refit.order(next(self._refit_kills))
         self._done = threading.Event()
         self._supervisor = threading.Thread(target=self._supervise)
         self._supervisor.start()
 
     def _supervise(self):
         while not self._done.wait(0.1):
-            for member in (*self.workers, self.refit):
+            for member in (*self.workers, *self.refits):
                 if (code := member.process.poll()) is not None:
                     # SIGTERM ends a worker that is still importing.
                     self.crashes += code not in (0, -signal.SIGKILL, -signal.SIGTERM)
                     member.end()
                     member.start()
-                    if member is self.refit:
+                    if member in self.refits:
                         member.order(next(self._refit_kills))
 
     def calm(self):
@@ -82,5 +83,5 @@ class Crew:
     def close(self):
         self._done.set()
         self._supervisor.join()
-        for member in (*self.workers, self.refit):
+        for member in (*self.workers, *self.refits):
             member.end()

@@ -5,7 +5,7 @@ import random
 import time
 import uuid
 from collections import Counter
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 import polars as pl
@@ -47,7 +47,7 @@ def _revision(payload):
 
 
 class Run(ExitStack):
-    def __init__(self, kafka, directory, seed=0, rate=2500, flaws=(), workers=3):
+    def __init__(self, kafka, directory, seed=0, rate=2500, flaws=(), workers=3, refits=True):
         super().__init__()
         self.kafka, self.random, self.partitions = kafka, random.Random(seed), 6
         self._fired, self._missed = Counter(), Counter()
@@ -73,7 +73,8 @@ class Run(ExitStack):
             kafka.create_topic(self.settings.kafka_list_topic, self.settings.kafka_partitions)
             patient = self.settings.model_copy(update={"redis_timeout_seconds": 60})
             self.store = stack.enter_context(Store.open(patient))
-            self.crew = stack.enter_context(closing(Crew(self.settings, directory, flaws, workers)))
+            self.crew = Crew(self.settings, directory, flaws, workers, refits)
+            stack.callback(self.crew.close)
             self.traffic = Traffic(self.settings, seed, rate)
             stack.callback(self.traffic.finish)
             until(lambda: moves_on(self), "the first lists", 280)  # Kernels may have to compile.
@@ -87,6 +88,12 @@ class Run(ExitStack):
         self.crew.calm()
         time.sleep(self.random.uniform(0, 0.5))  # Often too short to recover from the last fault.
         return struck
+
+    def dismiss_clerk(self):
+        """Returns once the workers have been through the clerk's last events."""
+        self.clerk.finish()
+        total, _ = uncommitted(self.settings, self.partitions)
+        until(lambda: published(self.store) >= total, "the clerk's events")
 
     def finish(self, least_events=0):
         self.crew.calm()
@@ -107,7 +114,8 @@ class Run(ExitStack):
             "crashes": self.crew.crashes,
             "backlogs left": int(not settled),
         }
-        kills = (f"refit killed before {line.split()[1]}" for line in self.crew.refit.fired())
+        sprung = (line.split()[1] for refit in self.crew.refits for line in refit.fired())
+        kills = (f"refit killed before {step}" for step in sprung)
         generations = self.store.generations.manifest().last_number
         fired = self._fired + Counter(kills)
         return Report(

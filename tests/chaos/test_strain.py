@@ -9,6 +9,7 @@ def test_tenfold_burst_is_cleared_in_flat_memory(settings, kafka, tmp_path):
 
 
 def test_no_bot_takes_over_other_users_lists(settings):
+    settings = settings.model_copy(update={"factors": 16, "iterations": 3})
     clean = strain.beside_a_bot(settings, None, 0)
     assert clean[0].hits > 0.1
     for bot in strain.BOTS:

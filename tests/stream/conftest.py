@@ -32,6 +32,7 @@ class Site:
         self.topic = settings.key_prefix
         self.settings = settings
         self.clicks = []
+        self._runner, self._askers = stack.enter_context(asyncio.Runner()), {}
         self.configure(
             kafka_bootstrap=kafka.bootstrap,
             kafka_topic=self.topic,
@@ -108,12 +109,19 @@ class Site:
         return asyncio.run(call())
 
     def committed(self):
-        async def ask():  # A consumer, unlike the admin client, waits for a new broker's groups.
-            options = {"group_id": self.settings.kafka_group, "enable_auto_commit": False}
-            async with AIOKafkaConsumer(bootstrap_servers=self.kafka.bootstrap, **options) as asker:
-                return [await asker.committed(TopicPartition(self.topic, at)) for at in range(2)]
+        group = self.settings.kafka_group
 
-        return sum(offset or 0 for offset in asyncio.run(ask()))
+        async def ask():  # A consumer, unlike the admin client, waits for a new broker's groups.
+            if group not in self._askers:
+                options = {"group_id": group, "enable_auto_commit": False}
+                asker = AIOKafkaConsumer(bootstrap_servers=self.kafka.bootstrap, **options)
+                self.stack.callback(lambda: self._runner.run(asker.stop()))
+                await asker.start()
+                self._askers[group] = asker
+            partitions = (TopicPartition(self.topic, at) for at in range(2))
+            return await asyncio.gather(*map(self._askers[group].committed, partitions))
+
+        return sum(offset or 0 for offset in self._runner.run(ask()))
 
     def records(self, topic, partitions=2):
         async def read():

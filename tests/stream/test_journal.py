@@ -25,8 +25,8 @@ from headrace_stream.kafka import membership
 from headrace_stream.kafka.topics import Topics
 from headrace_stream.worker.from_file import FileWorker, run_file
 from store.batches import batch
-from stream.test_catalog_topic import send as send_items
-from stream.test_operations import last_on_topic, records
+from stream.jobs.test_operations import last_on_topic, records
+from stream.worker.test_catalog_topic import send as send_items
 
 
 def snapshot(store):
@@ -73,8 +73,7 @@ def listed(store):
     return {entry["item"] for payload in lists for entry in json.loads(payload)["items"]}
 
 
-@pytest.mark.parametrize("loss", ["everything", "snapshot"])
-def test_erasures_purges_aliases_and_the_catalogue_survive(site, loss):
+def test_erasures_purges_aliases_and_the_catalogue_survive_a_rewind_and_a_flush(site):
     site.configure(kafka_list_topic=f"{site.topic}-lists")
     site.click(site.crowd(12))
     kept = list(site.clicks)
@@ -87,7 +86,7 @@ def test_erasures_purges_aliases_and_the_catalogue_survive(site, loss):
         site.settle(len(site.clicks) + 1)
         link(site, store, "ann-phone", "ann")
         change(site, store, {"item": "gone"})
-        saved = snapshot(store) if loss == "snapshot" else {}
+        saved = snapshot(store)
         link(site, store, "visitor-1", "visitor-3")
         change(site, store, "gone")
         command(site, "catalog", items)
@@ -116,8 +115,9 @@ def test_erasures_purges_aliases_and_the_catalogue_survive(site, loss):
             [],
         )
         assert state() == wanted
-        go_back(store, saved)
-        site.until(lambda: state() == wanted)
+        for older in saved, {}:
+            go_back(store, older)
+            site.until(lambda: state() == wanted)
     assert last_on_topic(site)["ann"] is None
     compacted = {record.key: record.value or b"" for record in journal_records(site)}
     assert not any(b"ann" in key + value or b"bot" in value for key, value in compacted.items())
@@ -216,7 +216,7 @@ def test_a_second_store_in_one_group_is_refused_and_the_first_keeps_every_event(
     monkeypatch.setattr(membership, "GRACE_SECONDS", 0)
     own = site.settings
     with site.worker():
-        site.configure(key_prefix=f"{site.topic}-other")
+        site.configure(key_prefix=f"{site.topic}-other", kafka_session_timeout=1)
         with pytest.raises(HeadraceError, match="a kafka_group of its own"):
             site.worker().__enter__()
         with site.store() as other, pytest.raises(HeadraceError, match="a kafka_group of its own"):

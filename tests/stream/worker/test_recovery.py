@@ -1,9 +1,10 @@
 import asyncio
 import json
-import re
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 import redis
@@ -13,7 +14,7 @@ from structlog.testing import capture_logs
 
 from headrace.engine import Engine
 from headrace.errors import Outage
-from headrace_cli.servers import LocalRedis
+from headrace_cli.servers import LocalRedis, free_port
 from headrace_stream.kafka.consumer import GroupConsumer
 from headrace_stream.kafka.producer import Sender
 from headrace_stream.monitoring.monitor import WorkerMonitor
@@ -249,14 +250,18 @@ def test_recreated_topic_is_read_from_its_start(site):
 
 
 def test_missing_topic_is_waited_for(bare_site):
-    site = bare_site
-    worker = site.spawn()
-    site.until(lambda: "does not exist yet" in worker.log.read_text(), seconds=200)
-    port = re.search(r"127.0.0.1:(\d+)/metrics", worker.log.read_text())[1]
-    status, why = site.get(port, "/readyz")
-    assert (status, site.topic in why, site.get(port, "/healthz")[0]) == (503, True, 200)
-    site.create_topic()
-    site.click([("ann", "tea")])
-    site.settle()
+    site, port = bare_site, free_port()
+    site.configure(metrics_port=port)
+    with capture_logs() as logs, ExitStack() as stack, ThreadPoolExecutor(1) as background:
+        starting = background.submit(stack.enter_context, site.worker())
+        try:
+            site.until(lambda: said(logs, "does not exist yet"))
+            status, why = site.get(port, "/readyz")
+            assert (status, site.topic in why, site.get(port, "/healthz")[0]) == (503, True, 200)
+        finally:
+            site.create_topic()
+        starting.result()
+        site.click([("ann", "tea")])
+        site.settle()
+        assert site.get(port, "/readyz")[0] == 200
     site.audit()
-    assert site.get(port, "/readyz")[0] == 200

@@ -10,7 +10,7 @@ from headrace_stream.concurrency import finish_shielded, first_of
     ("error", "raised"),
     [(HeadraceError("fatal"), HeadraceError), (Outage("passing"), asyncio.CancelledError)],
 )
-def test_a_stop_during_the_wind_up_hides_no_fatal_error_and_is_not_lost(error, raised):
+def test_a_stop_during_cleanup_hides_no_fatal_error_and_is_not_lost(error, raised):
     closed = []
 
     async def close(outer):

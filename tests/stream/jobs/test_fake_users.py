@@ -4,6 +4,9 @@ import polars as pl
 import pytest
 
 from headrace.events.memory import to_events
+from headrace.settings import Settings
+from headrace.store.backup import back_up
+from headrace.store.restore import restore
 from headrace.store.serving.answers import fresh_list, stored_list
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
@@ -19,11 +22,22 @@ RARE = LOG[:4000]["item"].value_counts().sort("count", "item")["item"][0]
 FAKES = [f"fake-{number}" for number in range(100)]
 
 
+@pytest.fixture(scope="module")
+def fitted(redis_url, tmp_path_factory):
+    """A backup of the shop after a refit."""
+    settings = Settings(redis_url=redis_url, key_prefix="fake-users")
+    path = tmp_path_factory.mktemp("shop") / "backup"
+    with Store.open(settings) as store:
+        store.histories.load(to_events(LOG, settings))
+        refit(store, settings)
+        back_up(store, path)
+    return path
+
+
 @pytest.fixture
-def store(settings):
+def store(settings, fitted):
+    restore(settings, fitted)
     with Store.open(settings) as opened:
-        opened.histories.load(to_events(LOG, settings))
-        refit(opened, settings)
         yield opened
 
 
