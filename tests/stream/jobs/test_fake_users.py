@@ -2,11 +2,10 @@
 
 import polars as pl
 import pytest
+import redis
 
 from headrace.events.memory import to_events
 from headrace.settings import Settings
-from headrace.store.backup import back_up
-from headrace.store.restore import restore
 from headrace.store.serving.answers import fresh_list, stored_list
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
@@ -16,28 +15,31 @@ from headrace_stream.jobs.erase import purge
 from headrace_stream.monitoring.item_stats import SURGE_PEOPLE, ItemStats
 from headrace_stream.worker.from_file import FileWorker
 
-END = 1_700_000_000
+SHOP, END = "fitted-shop", 1_700_000_000
 LOG = simulate(events=16_000, users=3_000, end=END)
 RARE = LOG[:4000]["item"].value_counts().sort("count", "item")["item"][0]
 FAKES = [f"fake-{number}" for number in range(100)]
 
 
 @pytest.fixture(scope="module")
-def fitted(redis_url, tmp_path_factory):
-    """A backup of the shop after a refit."""
-    settings = Settings(redis_url=redis_url, key_prefix="fake-users")
-    path = tmp_path_factory.mktemp("shop") / "backup"
-    with Store.open(settings) as store:
+def fitted(redis_url):
+    """A client of Redis, in which the shop has been imported and fitted under `SHOP`."""
+    settings = Settings(redis_url=redis_url, key_prefix=SHOP)
+    with Store.open(settings) as store, redis.Redis.from_url(redis_url) as client:
         store.histories.load(to_events(LOG, settings))
         refit(store, settings)
-        back_up(store, path)
-    return path
+        yield client
 
 
 @pytest.fixture
 def store(settings, fitted):
-    restore(settings, fitted)
+    """A copy of the shop."""
+    copies = fitted.pipeline()
+    for key in fitted.keys(f"{SHOP}:*"):
+        copies.copy(key, key.replace(SHOP.encode(), settings.key_prefix.encode(), 1))
+    copies.execute()
     with Store.open(settings) as opened:
+        assert opened.generations.manifest().generations
         yield opened
 
 
