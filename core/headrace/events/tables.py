@@ -87,12 +87,12 @@ def _read_vendor_table(source: str, table: Table, settings: EventSettings) -> Pa
 
 def _is_exported(table: Table) -> bool:
     """A table that Headrace wrote keeps its names and its unit of time under any settings."""
-    marks = table.get("fingerprint", [])
-    if not ("user" in table and "item" in table and len(marks) > 0):
+    fingerprints = table.get("fingerprint", [])
+    if not ("user" in table and "item" in table and len(fingerprints) > 0):
         return False
-    if isinstance(marks, pl.Series) and marks.dtype == pl.String:
-        return marks.fill_null("").str.contains(f"^{WRITTEN_PATTERN}$").all()
-    return all(map(read_fingerprint, marks))
+    if isinstance(fingerprints, pl.Series) and fingerprints.dtype == pl.String:
+        return fingerprints.fill_null("").str.contains(f"^{WRITTEN_PATTERN}$").all()
+    return all(map(read_fingerprint, fingerprints))
 
 
 def _column(role: str, candidates: list[Cells], settings: EventSettings) -> Column:

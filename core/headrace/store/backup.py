@@ -159,7 +159,7 @@ def _sections(store: Store, session: Session) -> Iterator[Section]:
     """The order makes the file consistent while others write.
 
     Positions come before the data that they cover, and dead letters before the histories that a
-    replay moves them to. Names, marks and the clock come after what they apply to.
+    replay moves them to. Names, erasure records and the clock come after what they apply to.
     """
     keys = store.server.keys
     session.masters()  # From here on, no node restarts unnoticed.

@@ -146,12 +146,14 @@ class _Restore:
         """Less those with an end that was forgotten after the backup read them."""
         session, keys = self._session, self._keys
         ends = [user for row in rows for user in row[:2]]
-        marks = zip(
+        erasure_records = zip(
             ends,
             map(ErasureRecord.unpack, read_erasure_records(session, keys.groups(ends))),
             strict=True,
         )
-        erased = {user: mark.revision for user, mark in marks if mark.cutoff != ALWAYS}
+        erased = {
+            user: erasure.revision for user, erasure in erasure_records if erasure.cutoff != ALWAYS
+        }
         kept = [pair for *pair, read in rows if all(erased.get(end, 0) < read for end in pair)]
         if kept:
             session.pipeline(*(link_command(keys, *pair) for pair in kept))
@@ -161,17 +163,17 @@ class _Restore:
         session, keys = self._session, self._keys
         users, stored = [user for user, _ in rows], [history for _, history in rows]
         groups = keys.groups(users)
-        bars = Suppressions.read(
+        suppressions = Suppressions.read(
             session, users, groups, read_erasures(session, [g.bucket for g in groups])
         )
-        if bars.marks or self._names:
+        if suppressions.erasure_records or self._names:
             from headrace.store.histories.codec import Records  # Here, since it brings in numba.
 
             records = Records.decode(users, stored)
             columns = records.owners(), records.item, records.kind
             session.pipeline(*name_commands(keys, self._names, users, *columns))
-            if bars.marks:
-                stored = _without_erased(records, stored, bars)
+            if suppressions.erasure_records:
+                stored = _without_erased(records, stored, suppressions)
         commands: list[Command] = []
         for group in groups:
             own = zip(group.users, group.pick(stored), strict=True)
@@ -181,9 +183,11 @@ class _Restore:
         session.pipeline(*commands)
 
 
-def _without_erased(records: "Records", stored: list[bytes], bars: Suppressions) -> list[bytes]:
+def _without_erased(
+    records: "Records", stored: list[bytes], suppressions: Suppressions
+) -> list[bytes]:
     """A user may have been forgotten after the backup read their history."""
-    gone = bars.removed(records.fingerprint, records.owners())
+    gone = suppressions.removed(records.fingerprint, records.owners())
     erased = set(records.owners()[gone].tolist())
-    rests = records.without(gone, bars.last_erasure()) if erased else stored
+    rests = records.without(gone, suppressions.last_erasure()) if erased else stored
     return [rests[at] if at in erased else history for at, history in enumerate(stored)]

@@ -24,7 +24,7 @@ def preset_advice(found: frozenset[object], in_use: str | None = None) -> str | 
     fitting = [
         name
         for name, preset in PRESETS.items()
-        if any(names.issuperset(map(str.lower, mark)) for mark in preset.marks)
+        if any(names.issuperset(map(str.lower, fields)) for fields in preset.signature_fields)
     ]
     if not fitting or in_use in fitting:
         return None

@@ -12,7 +12,7 @@ Record = Mapping[Any, Any]
 
 class Preset(NamedTuple):
     vendor: str
-    marks: Sequence[set[str]]
+    signature_fields: Sequence[set[str]]
     """A record that has all the names of one set, in any letter case, is plainly this vendor's."""
     types: Mapping[str, str]
     """The standard type for each of the vendor's item events, by its `plain` name."""

@@ -15,7 +15,7 @@ def _products(row: Record) -> list[Record]:
 
 GA4 = Preset(
     vendor="GA4",
-    marks=[{"user_pseudo_id", "event_name"}],
+    signature_fields=[{"user_pseudo_id", "event_name"}],
     types={
         "viewitem": "view",
         "selectitem": "click",

@@ -23,7 +23,7 @@ def _type_of(event: Record) -> object:
 
 PERSONALIZE = Preset(
     vendor="Amazon Personalize",
-    marks=[{"eventList"}],
+    signature_fields=[{"eventList"}],
     types={
         "view": "view",
         "watch": "view",

@@ -15,7 +15,7 @@ def _products(call: Record) -> list[Record]:
 
 SEGMENT = Preset(
     vendor="Segment",
-    marks=[
+    signature_fields=[
         {"messageId", "anonymousId"},
         {"type", "properties", "userId"},
         {"type", "properties", "anonymousId"},

@@ -96,7 +96,7 @@ def _products(event: Record) -> list[Record]:
 
 SNOWPLOW = Preset(
     vendor="Snowplow",
-    marks=[{"collector_tstamp"}],
+    signature_fields=[{"collector_tstamp"}],
     types={
         "productview": "view",
         "listclick": "click",

@@ -1,4 +1,4 @@
-"""The lineup of generations: which one is served, which are kept, and the last checkpoint."""
+"""The manifest of generations: which one is served, which are kept, and the last checkpoint."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -57,7 +57,7 @@ class Verdict(msgspec.Struct, frozen=True):
 
 
 # KEYS: the lock, the state, the blobs' keys to take in, those to retire.
-# ARGV: the lock's token, the lineup that was read, its successor, `promoted`, keys to take in.
+# ARGV: the lock's token, the manifest that was read, its successor, `promoted`, keys to take in.
 _SWAP = """#!lua
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 'its lock has expired' end
 if (redis.call('HGET', KEYS[2], 'catalogue') or '') ~= ARGV[2] then return 'changed' end

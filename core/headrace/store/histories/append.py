@@ -35,7 +35,7 @@ class PendingBlocks:
 
     def __init__(self, events: Events) -> None:
         self._events = events
-        self.barred = np.zeros(len(events), np.bool_)
+        self.suppressed = np.zeros(len(events), np.bool_)
         """The events that an erasure has kept out of their blocks."""
         self._offsets, self._rows = by_user(events.user, len(events.users))
         text, bounds = joined([served.encode() for served in events.served.values()])
@@ -53,7 +53,7 @@ class PendingBlocks:
         known: Records,
         stamp: int,
         long: dict[int, KeySet] | None = None,
-        bars: Suppressions | None = None,
+        suppressions: Suppressions | None = None,
     ) -> tuple[list[bytes], Longs]:
         """For each of `users`, a block of the events that `known` lacks, and how many they are.
 
@@ -63,15 +63,15 @@ class PendingBlocks:
         offsets, rows = unseen(
             users, self._offsets, self._rows, events.fingerprint, known.offsets, known.fingerprint
         )
-        if long or bars:
+        if long or suppressions:
             new = np.ones(len(rows), np.bool_)
             for at, fingerprints in (long or {}).items():
                 own = slice(offsets[at], offsets[at + 1])
                 new[own] = ~fingerprints.holds(events.fingerprint[rows[own]])
-            if bars:
-                barred = bars.barred(events, rows, owners(offsets))
-                self.barred[rows] = barred
-                new &= ~barred
+            if suppressions:
+                suppressed = suppressions.suppressed(events, rows, owners(offsets))
+                self.suppressed[rows] = suppressed
+                new &= ~suppressed
             offsets, rows = np.flatnonzero(new).searchsorted(offsets), rows[new]
         columns = (events.fingerprint, events.item, events.kind, events.time, events.value)
         blocks = write_blocks(offsets, rows, *columns, self._text, self._text_spans, stamp)
@@ -81,8 +81,9 @@ class PendingBlocks:
 _EVENTS_A_STEP = 50_000
 
 # KEYS: the watermarks, the erasures, each user's history and, if they are to be dropped, lists.
-# ARGV: the spans, the revisions that were read, the bars' version in two parts, each user's block.
-# Returns the users whose history or bars changed meanwhile, or nil if Redis was rewound.
+# ARGV: the spans, the revisions that were read, the suppressions' version in two parts,
+# each user's block.
+# Returns the users whose history or suppressions changed meanwhile, or nil if Redis was rewound.
 _APPEND = rf"""#!lua{CHECK_WATERMARKS}
 local KEYS, ARGV, call, sub = KEYS, ARGV, redis.call, string.sub
 local revisions, users, lost = ARGV[2], #ARGV - 4, {{}}
@@ -116,7 +117,7 @@ return lost
 class AppendResult:
     """By user: the history's bytes after the append, and how many records it had and gained.
 
-    For a history that the loan holds, only the new block counts.
+    For a history that the lease holds, only the new block counts.
     """
 
     stored: list[bytes]
@@ -132,19 +133,19 @@ class Appender:
         self._session, self._keys, self._drop_lists = session, keys, drop_lists
         columns = events.user, events.item, events.kind
         session.post(*name_commands(keys, events.names, events.users, *columns))
-        self._users, self._arrivals = events.users, PendingBlocks(events)
+        self._users, self._pending = events.users, PendingBlocks(events)
         self.any_links = False
         """Whether the store had any links just after the last `append`."""
 
-    def barred(self) -> int:
+    def suppressed(self) -> int:
         """How many of the events an erasure has kept out."""
-        return int(np.count_nonzero(self._arrivals.barred))
+        return int(np.count_nonzero(self._pending.suppressed))
 
-    def append(self, rows: Longs, progress: Progress | None, loan: CacheLease) -> AppendResult:
+    def append(self, rows: Longs, progress: Progress | None, lease: CacheLease) -> AppendResult:
         """Appends the events of the users at `rows`. A watermark rises with its bucket's last."""
-        result, lost = self._attempt(rows, progress, loan)
+        result, lost = self._attempt(rows, progress, lease)
         while len(lost):
-            again, lost_again = self._attempt(rows[lost], progress, loan)
+            again, lost_again = self._attempt(rows[lost], progress, lease)
             result.known[lost], result.added[lost] = again.known, again.added
             for place, stored in zip(lost.tolist(), again.stored, strict=True):
                 result.stored[place] = stored
@@ -156,18 +157,18 @@ class Appender:
 
         Redis writes each step while the next is encoded.
         """
-        session, counts = self._session, self._arrivals.counts()
+        session, counts = self._session, self._pending.counts()
         steps, raced, keys = _steps(counts), [], self._keys
         any_erased = any(session.pipeline(*(("EXISTS", each.erasures) for each in keys.buckets)))
 
         def ask(rows: Longs) -> tuple[list[str], list[BucketUsers]]:
             groups = keys.groups(users := self._named(rows))
-            barred = groups if any_erased else []
-            bars = (
-                *erasures_commands(group.bucket for group in barred),
-                *erasure_record_commands(barred),
+            suppressed = groups if any_erased else []
+            suppressions = (
+                *erasures_commands(group.bucket for group in suppressed),
+                *erasure_record_commands(suppressed),
             )
-            session.send(*read_commands(groups), take_stamp(keys), *bars)
+            session.send(*read_commands(groups), take_stamp(keys), *suppressions)
             return users, groups
 
         def confirm(rows: Longs, groups: list[BucketUsers], added: Longs) -> tuple[int, int]:
@@ -180,40 +181,44 @@ class Appender:
         for rows, next_rows in zip(steps, [*steps[1:], None], strict=True):
             users, groups = following
             replies, stamp = session.receive_many(len(groups)), session.receive()
-            barred = groups if any_erased else []
-            erasures = {group.bucket: session.receive() for group in barred}
-            bars = Suppressions(
-                users, erasures, gathered(barred, session.receive_many(len(barred)))
+            suppressed = groups if any_erased else []
+            erasures = {group.bucket: session.receive() for group in suppressed}
+            suppressions = Suppressions(
+                users, erasures, gathered(suppressed, session.receive_many(len(suppressed)))
             )
             if next_rows is not None:
                 following = ask(next_rows)
             known = Records.decode(users, read_replies(groups, replies))
-            blocks, added = self._arrivals.blocks(rows, known, stamp, None, bars)
+            blocks, added = self._pending.blocks(rows, known, stamp, None, suppressions)
             revisions = known.revisions()
             revisions[revisions >= stamp] = -1  # They lose, and are done again with a later one.
-            session.send(*self._writes(groups, revisions, blocks, bars, packed_spans(None)))
+            session.send(*self._writes(groups, revisions, blocks, suppressions, packed_spans(None)))
             if unconfirmed:
                 yield confirm(*unconfirmed)
             unconfirmed = rows, groups, added
         yield confirm(rows, groups, added)
         for rows in raced:
             added = self.append(rows, None, CacheLease()).added
-            yield int(self._arrivals.counts()[rows].sum()), int(added.sum())
+            yield int(self._pending.counts()[rows].sum()), int(added.sum())
 
     def _attempt(
-        self, rows: Longs, progress: Progress | None, loan: CacheLease
+        self, rows: Longs, progress: Progress | None, lease: CacheLease
     ) -> tuple[AppendResult, Longs]:
         session, keys, users = self._session, self._keys, self._named(rows)
         groups, spans = keys.groups(users), packed_spans(progress)
         buckets = [group.bucket for group in groups]
         after_reading = take_stamp(keys), *erasures_commands(buckets)
-        before, (stamp, *erasures) = read_short(session, keys, users, loan, *after_reading)
-        bars = Suppressions.read(session, users, groups, dict(zip(buckets, erasures, strict=True)))
+        before, (stamp, *erasures) = read_short(session, keys, users, lease, *after_reading)
+        suppressions = Suppressions.read(
+            session, users, groups, dict(zip(buckets, erasures, strict=True))
+        )
         known = Records.decode(users, before)
-        revisions = loan.revisions(users, known)
+        revisions = lease.revisions(users, known)
         stamp = later_than(session, keys, stamp, int(revisions.max(initial=0)))
-        blocks, added = self._arrivals.blocks(rows, known, stamp, loan.fingerprints(users), bars)
-        writes = self._writes(groups, revisions, blocks, bars, spans)
+        blocks, added = self._pending.blocks(
+            rows, known, stamp, lease.fingerprints(users), suppressions
+        )
+        writes = self._writes(groups, revisions, blocks, suppressions, spans)
         if progress:  # Buckets that get nothing keep step, and may have been rewound too.
             written = {bucket.watermarks for bucket in buckets}
             writes += advance_commands((k for k in keys.watermarks if k not in written), spans)
@@ -235,7 +240,7 @@ class Appender:
         groups: list[BucketUsers],
         revisions: Longs,
         blocks: list[bytes],
-        bars: Suppressions,
+        suppressions: Suppressions,
         spans: bytes,
     ) -> list[Command]:
         writes = []
@@ -244,7 +249,7 @@ class Appender:
             touched = [bucket.watermarks, bucket.erasures, *map(bucket.history.__add__, users)]
             if self._drop_lists:
                 touched += map(bucket.list.__add__, users)
-            as_read = group.take(revisions).tobytes(), *bars.version(bucket)
+            as_read = group.take(revisions).tobytes(), *suppressions.version(bucket)
             writes.append(script(_APPEND, touched, spans, *as_read, *group.pick(blocks)))
         return writes
 

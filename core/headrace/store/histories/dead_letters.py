@@ -139,9 +139,9 @@ class DeadLetters:
             erasures = read_erasures(session, [self._bucket])
             owners = list(map(_owners, letters)) if erasures[self._bucket] else []
             users = list(set().union(*owners))
-            bars = Suppressions.read(session, users, self._keys.groups(users), erasures)
-            asked = _asked(users, bars)
-            fields: list[Argument] = [self._most_bytes, bars.version(self._bucket)[1]]
+            suppressions = Suppressions.read(session, users, self._keys.groups(users), erasures)
+            asked = _asked(users, suppressions)
+            fields: list[Argument] = [self._most_bytes, suppressions.version(self._bucket)[1]]
             for at, letter in enumerate(letters):
                 if not (asked and _is_forgotten(letter, owners[at], asked)):
                     arrival = arrivals[at] if arrivals else ""
@@ -176,7 +176,7 @@ class DeadLetters:
     def drop_forgotten(self, session: Session, users: list[str]) -> int:
         """Removes what `users` sent before they were forgotten, and returns how many letters."""
         keys = self._keys
-        # Whoever is adding a letter now must look again, whichever buckets the marks are in.
+        # Whoever is adding a letter now must look again, whichever buckets had the erasure.
         stamp = session.call(erasure_stamp(keys))
         session.call(note_command(self._bucket, LAST, stamp))
         asked = _asked(
@@ -214,9 +214,13 @@ def _owners(letter: DeadLetter) -> set[str]:
     return {letter.user} if letter.user else likely_owners(letter.raw, letter.key)
 
 
-def _asked(users: list[str], bars: Suppressions) -> dict[str, int]:
+def _asked(users: list[str], suppressions: Suppressions) -> dict[str, int]:
     """When each of those who were forgotten asked for it."""
-    return {users[at]: mark.asked for at, mark in bars.marks.items() if mark.asked != ALWAYS}
+    return {
+        users[at]: erasure.asked
+        for at, erasure in suppressions.erasure_records.items()
+        if erasure.asked != ALWAYS
+    }
 
 
 def _is_forgotten(letter: DeadLetter, owners: set[str], asked: dict[str, int]) -> bool:

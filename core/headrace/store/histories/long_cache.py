@@ -192,17 +192,17 @@ class LongCache:
     @contextmanager
     def lend(self, users: list[str]) -> Iterator[CacheLease]:
         """No other thread sees a history while it is lent, and a call that fails returns none."""
-        loan, kept = CacheLease(), self._kept
+        lease, kept = CacheLease(), self._kept
         if kept:
-            loan.held = {user: history for user in users if (history := kept.pop(user, None))}
-        yield loan
-        if loan.held:
-            room = CACHE_BYTES - sum(history.memory for history in loan.held.values())
+            lease.held = {user: history for user in users if (history := kept.pop(user, None))}
+        yield lease
+        if lease.held:
+            room = CACHE_BYTES - sum(history.memory for history in lease.held.values())
             for user, history in reversed(kept.copy().items()):
                 room -= history.memory
                 if room < 0:
                     kept.pop(user, None)
-            kept.update(loan.held)
+            kept.update(lease.held)
 
 
 def _between(histories: Histories, first: int, last: int) -> Histories:

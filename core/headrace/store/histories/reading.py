@@ -24,12 +24,12 @@ def read_whole(session: Session, groups: Sequence[BucketUsers]) -> list[bytes]:
 
 
 def read_short(
-    session: Session, keys: KeyNames, users: list[str], loan: CacheLease, *last: Command
+    session: Session, keys: KeyNames, users: list[str], lease: CacheLease, *last: Command
 ) -> tuple[list[bytes], list[Any]]:
-    """Each user's bytes, and the replies to `last`. Long histories go into `loan` instead."""
+    """Each user's bytes, and the replies to `last`. Long histories go into `lease` instead."""
     while True:
-        held = loan.places(users)
-        groups = keys.groups([user for user in users if user not in loan.held] if held else users)
+        held = lease.places(users)
+        groups = keys.groups([user for user in users if user not in lease.held] if held else users)
         ends = [
             ("GETRANGE", keys.of(users[at]).history + users[at], history.size - TRAILER, -1)
             for at, history in held.items()
@@ -41,8 +41,8 @@ def read_short(
         for (at, history), tail in zip(held.items(), tails, strict=True):
             stored.insert(at, tail[TRAILER:])
             if not tail.startswith(history.trailer):  # Redis was rewound, or events erased.
-                del loan.held[users[at]]
+                del lease.held[users[at]]
                 current = False
         if current:
-            loan.absorb(users, stored)
+            lease.absorb(users, stored)
             return stored, answers

@@ -19,7 +19,7 @@ _HEAD = struct.Struct("<qqq")
 
 
 def pseudonym(user: str) -> bytes:
-    """Starts with the bits that choose a bucket, so that a mark can follow its user to another."""
+    """Starts with the bits that choose a bucket, so that a record can move with its user."""
     text = user.encode()
     return zlib.crc32(text).to_bytes(4, "little")[:2] + blake2b(text, digest_size=14).digest()
 
@@ -29,7 +29,7 @@ def bucket_number(pseudonym: bytes, buckets: int) -> int:
 
 
 def mask(user: str) -> np.uint64:
-    """XORed into a mark's fingerprints, which then say nothing to one who lacks the user's id."""
+    """XORed into erased fingerprints, which then say nothing to one who lacks the user's id."""
     return np.uint64(int.from_bytes(blake2b(user.encode(), digest_size=8).digest(), "little"))
 
 
@@ -42,7 +42,7 @@ class ErasureRecord(NamedTuple):
     asked: int = ALWAYS
     """When the request to forget was sent."""
     fingerprints: bytes = b""
-    """Of the events that were removed, veiled."""
+    """Of the events that were removed, masked."""
 
     @classmethod
     def unpack(cls, packed: bytes | None) -> "ErasureRecord":
@@ -133,10 +133,12 @@ class Suppressions:
     """For some users. Read it after their histories: a write checks that neither has changed."""
 
     def __init__(
-        self, users: Sequence[str], erasures: Erasures, marks: Sequence[bytes | None] = ()
+        self, users: Sequence[str], erasures: Erasures, erasure_records: Sequence[bytes | None] = ()
     ) -> None:
         self._users, self._by_bucket, self._erasures = users, erasures, merged(erasures)
-        self.marks = {at: ErasureRecord.unpack(packed) for at, packed in enumerate(marks) if packed}
+        self.erasure_records = {
+            at: ErasureRecord.unpack(packed) for at, packed in enumerate(erasure_records) if packed
+        }
         """By place in `users`."""
 
     @classmethod
@@ -161,9 +163,9 @@ class Suppressions:
         return int(self._erasures[LAST])
 
     def __bool__(self) -> bool:
-        return bool(self._erasures or self.marks)
+        return bool(self._erasures or self.erasure_records)
 
-    def barred(self, events: Events, rows: Longs, user: Longs) -> Bools:
+    def suppressed(self, events: Events, rows: Longs, user: Longs) -> Bools:
         """Of the events at `rows`, whose users are at the places `user`."""
         item, kind, time = events.item[rows], events.kind[rows], events.time[rows]
         sent = sent_times(events, rows, NEVER)
@@ -175,9 +177,11 @@ class Suppressions:
             if field.startswith(PURGE) and (stamp := int(field[len(PURGE) :])) > earliest:
                 purged = msgspec.msgpack.decode(packed, type=Filter)
                 found |= (sent < stamp) & purged.matches(self._users, user, item, kind, time)
-        if self.marks:
+        if self.erasure_records:
             bounds = np.full((len(self._users), 2), ALWAYS)
-            bounds[list(self.marks)] = [(mark.cutoff, mark.asked) for mark in self.marks.values()]
+            bounds[list(self.erasure_records)] = [
+                (erasure.cutoff, erasure.asked) for erasure in self.erasure_records.values()
+            ]
             found |= forgotten(time, sent, *bounds[user].T)
             if events.undated is not None:  # Nothing shows such a row to be later.
                 found |= events.undated[rows] & (bounds[user, 0] != ALWAYS)
@@ -185,11 +189,11 @@ class Suppressions:
         return found
 
     def removed(self, fingerprint: Keys, user: Longs) -> Bools:
-        """Which of these events the marks name."""
-        veils = np.zeros(len(self._users), np.uint64)
-        veils[list(self.marks)] = [mask(self._users[at]) for at in self.marks]
-        noted = b"".join(mark.fingerprints for mark in self.marks.values())
-        return np.isin(fingerprint ^ veils[user], np.frombuffer(noted, np.uint64))
+        """Which of these events the erasure records name."""
+        masks = np.zeros(len(self._users), np.uint64)
+        masks[list(self.erasure_records)] = [mask(self._users[at]) for at in self.erasure_records]
+        noted = b"".join(erasure.fingerprints for erasure in self.erasure_records.values())
+        return np.isin(fingerprint ^ masks[user], np.frombuffer(noted, np.uint64))
 
 
 def sent_times(events: InputRows, rows: Longs, otherwise: int) -> Longs:

@@ -111,8 +111,14 @@ class Watermarks:
         if not fields:
             return {}
         replies = self._server.pipeline(*(("HMGET", key, *fields.values()) for key in keys))
-        picked = (pick(int(mark or -1) for mark in marks) for marks in zip(*replies, strict=True))
-        return {at: mark if mark >= 0 else None for at, mark in zip(fields, picked, strict=True)}
+        picked = (
+            pick(int(erasure or -1) for erasure in erasure_records)
+            for erasure_records in zip(*replies, strict=True)
+        )
+        return {
+            at: erasure if erasure >= 0 else None
+            for at, erasure in zip(fields, picked, strict=True)
+        }
 
 
 def advance_commands(keys: Iterable[str], spans: bytes) -> list[Command]:

@@ -1,4 +1,4 @@
-"""Entries for `forget` and `purge`: the marks and filters that they leave, which name no user."""
+"""Entries for `forget` and `purge`: their erasure records and filters, which name no user."""
 
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
@@ -33,11 +33,11 @@ MARK, PURGE = "mark/", "purge/"
 
 _BYTES_AN_ENTRY = 8 * 10_000
 
-Marks = dict[bytes, ErasureRecord]
+ErasureRecords = dict[bytes, ErasureRecord]
 """By pseudonym."""
 
-# KEYS: the marks, the erasures. ARGV: the pseudonym, its mark's revision as it was read, the new
-# mark, the stamp. Returns nil if the mark changed meanwhile.
+# KEYS: the erasure records, the erasures. ARGV: the pseudonym, its record's revision as it was
+# read, the new record, the stamp. Returns nil if the record changed meanwhile.
 _PUT = r"""#!lua flags=allow-oom
 local old = redis.call('HGET', KEYS[1], ARGV[1]) or '\0\0\0\0\0\0\0\0'
 if string.sub(old, 1, 8) ~= ARGV[2] then return false end
@@ -56,22 +56,30 @@ def mark_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
             if users
             else []
         )
-    marked = ((user, mark) for user, mark in zip(users, packed, strict=True) if mark)
+    marked = ((user, erasure) for user, erasure in zip(users, packed, strict=True) if erasure)
     return [
-        e for user, mark in marked for e in _entries(pseudonym(user), ErasureRecord.unpack(mark))
+        e
+        for user, erasure in marked
+        for e in _entries(pseudonym(user), ErasureRecord.unpack(erasure))
     ]
 
 
 def forgotten_among(entries: Mapping[str, bytes | None], users: Sequence[str]) -> list[bool]:
-    marks = _marks(value for key, value in entries.items() if value and key.startswith(MARK))
-    return [marks.get(pseudonym(user), ErasureRecord()).cutoff != ALWAYS for user in users]
+    erasure_records = _erasure_records(
+        value for key, value in entries.items() if value and key.startswith(MARK)
+    )
+    return [
+        erasure_records.get(pseudonym(user), ErasureRecord()).cutoff != ALWAYS for user in users
+    ]
 
 
-def _marks(values: Iterable[bytes]) -> Marks:
-    marks: Marks = {}
+def _erasure_records(values: Iterable[bytes]) -> ErasureRecords:
+    erasure_records: ErasureRecords = {}
     for name, packed in map(_decode, values):
-        marks[name] = marks.get(name, ErasureRecord()).joined(ErasureRecord.unpack(packed))
-    return marks
+        erasure_records[name] = erasure_records.get(name, ErasureRecord()).joined(
+            ErasureRecord.unpack(packed)
+        )
+    return erasure_records
 
 
 def unlisted_marks(store: Store, keys: Container[str]) -> Iterator[JournalEntry]:
@@ -118,50 +126,58 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
 
 
 def redo_marks(recovery: Recovery, values: list[bytes]) -> None:
-    store, marks = recovery.store, _marks(values)
+    store, erasure_records = recovery.store, _erasure_records(values)
     with store.server.session() as session:
-        stored = _read(store, session, marks)
+        stored = _read(store, session, erasure_records)
         due = {
-            name: mark
-            for name, mark in marks.items()
-            if recovery.torn or not stored[name].covers(mark)
+            name: erasure
+            for name, erasure in erasure_records.items()
+            if recovery.torn or not stored[name].covers(erasure)
         }
         if not due:
             return
         # The times keep events out during the scan. The fingerprints then show that it was done.
-        forgotten = {name: mark for name, mark in due.items() if mark.asked != ALWAYS}
-        _join(store, session, {n: mark._replace(fingerprints=b"") for n, mark in forgotten.items()})
+        forgotten = {name: erasure for name, erasure in due.items() if erasure.asked != ALWAYS}
+        _join(
+            store,
+            session,
+            {n: erasure._replace(fingerprints=b"") for n, erasure in forgotten.items()},
+        )
         recovery.relisted += _remove_marked(recovery, session, due)
         recovery.relisted += _remove_traces(store, session, forgotten)
         _join(store, session, due)
         keys = store.server.keys
-        # As in a restored backup, these marks have no receipts.
+        # As in a restored backup, these erasure records have no receipts.
         session.call(("HSET", keys.state, RESTORED, session.call(erasure_stamp(keys))))
 
 
-def _entries(name: bytes, mark: ErasureRecord) -> Iterator[JournalEntry]:
+def _entries(name: bytes, erasure: ErasureRecord) -> Iterator[JournalEntry]:
     """The key depends on the content, so no entry replaces one that says more."""
-    whole = ErasureRecord().joined(mark)
+    whole = ErasureRecord().joined(erasure)
     for start in range(0, len(whole.fingerprints) or 1, _BYTES_AN_ENTRY):
         part = whole._replace(fingerprints=whole.fingerprints[start : start + _BYTES_AN_ENTRY])
         value = msgspec.msgpack.encode((name, part.pack()))
         yield f"{MARK}{name.hex()}/{xxh3_64_hexdigest(value)}", value
 
 
-def _remove_marked(recovery: Recovery, session: Session, marks: Marks) -> list[str]:
+def _remove_marked(
+    recovery: Recovery, session: Session, erasure_records: ErasureRecords
+) -> list[str]:
     """Only a pseudonym is known, so every id must be tried."""
 
     def decide(users: list[str], records: Records, *_: object) -> Decision:
         gone = np.zeros(len(records.item), np.bool_)
         for at, user in enumerate(users):
-            mark, own = marks[pseudonym(user)], slice(*records.offsets[at : at + 2])
+            erasure, own = erasure_records[pseudonym(user)], slice(*records.offsets[at : at + 2])
             earlier = suppression.forgotten(
-                records.time[own], records.stamp[own], mark.cutoff, mark.asked
+                records.time[own], records.stamp[own], erasure.cutoff, erasure.asked
             )
-            gone[own] = earlier | mark.holds(user, records.fingerprint[own])
+            gone[own] = earlier | erasure.holds(user, records.fingerprint[own])
         return Decision(gone, {})
 
-    return _remove_events(recovery, session, decide, lambda user: pseudonym(user) in marks)
+    return _remove_events(
+        recovery, session, decide, lambda user: pseudonym(user) in erasure_records
+    )
 
 
 def _remove_events(
@@ -173,28 +189,28 @@ def _remove_events(
     with telling_engines(server, recovery.settings, decide) as decide_and_note:
         for page in scan_users(session, keys):
             losers += rewrite(session, keys, list(filter(may_lose, page)), decide_and_note)
-    families, _ = renew(session, keys, losers, drop_lists=True)
-    return [*losers, *families]
+    linked, _ = renew(session, keys, losers, drop_lists=True)
+    return [*losers, *linked]
 
 
-def _remove_traces(store: Store, session: Session, marks: Marks) -> list[str]:
+def _remove_traces(store: Store, session: Session, erasure_records: ErasureRecords) -> list[str]:
     """The dead letters and links of forgotten users. Returns those who were linked."""
-    if not marks:
+    if not erasure_records:
         return []
     letters = (letter for page in store.dead_letters.scan(session) for letter, _ in page)
     owners = set[str]().union(
         *({each.user} if each.user else likely_owners(each.raw, each.key) for each in letters)
     )
-    if senders := [user for user in owners if pseudonym(user) in marks]:
+    if senders := [user for user in owners if pseudonym(user) in erasure_records]:
         store.dead_letters.drop_forgotten(session, senders)
     ends = set(chain.from_iterable(store.aliases.everything().items()))
-    linked = [user for user in ends if pseudonym(user) in marks]
+    linked = [user for user in ends if pseudonym(user) in erasure_records]
     for start in range(0, len(linked), STEP):
         dissolve(session, store.server.keys, linked[start : start + STEP])
     return linked
 
 
-def _read(store: Store, session: Session, names: Iterable[bytes]) -> Marks:
+def _read(store: Store, session: Session, names: Iterable[bytes]) -> ErasureRecords:
     buckets = store.server.keys.buckets
     asked = {
         name: ("HGET", buckets[bucket_number(name, len(buckets))].marks, name) for name in names
@@ -204,15 +220,15 @@ def _read(store: Store, session: Session, names: Iterable[bytes]) -> Marks:
     )
 
 
-def _join(store: Store, session: Session, marks: Marks) -> None:
-    keys, pending = store.server.keys, list(marks)
+def _join(store: Store, session: Session, erasure_records: ErasureRecords) -> None:
+    keys, pending = store.server.keys, list(erasure_records)
     while pending:
         some, pending = pending[:STEP], pending[STEP:]
         stored, stamp = _read(store, session, some), session.call(erasure_stamp(keys))
         commands = []
         for name, old in stored.items():
             bucket = keys.buckets[bucket_number(name, len(keys.buckets))]
-            new = old.joined(marks[name])._replace(revision=stamp).pack()
+            new = old.joined(erasure_records[name])._replace(revision=stamp).pack()
             given = name, old.pack()[:8], new, stamp
             commands.append(script(_PUT, [bucket.marks, bucket.erasures], *given))
         replies = zip(some, session.pipeline(*commands), strict=True)

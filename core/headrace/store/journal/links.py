@@ -44,22 +44,22 @@ def redo(recovery: Recovery, values: list[bytes]) -> None:
                 msgspec.msgpack.decode(v, type=LinkEntry) for v in values[start : start + STEP]
             ]
             erased = _erased(session, keys, links)
-            families = find_linked(session, keys, [link.alias for link in links])
+            linked = find_linked(session, keys, [link.alias for link in links])
             due = [
                 link
                 for link in links
-                if link not in erased and families.get(link.alias, link)[0] == link.alias
+                if link not in erased and linked.get(link.alias, link)[0] == link.alias
             ]
             if due:
                 session.pipeline(*(link_command(keys, link.alias, link.account) for link in due))
-                linked, _ = renew(session, keys, [link.alias for link in due], drop_lists=True)
-                recovery.relisted += linked
+                renewed, _ = renew(session, keys, [link.alias for link in due], drop_lists=True)
+                recovery.relisted += renewed
                 # An end may have been forgotten between the check and the link.
                 for late in _erased(session, keys, due):
                     dissolve(session, keys, [late.alias])
                     renew(session, keys, [late.account], drop_lists=True)
             recovery.corrections += withdrawals(
-                link.alias for link in erased if link.alias not in families
+                link.alias for link in erased if link.alias not in linked
             )
 
 
@@ -73,8 +73,8 @@ def unlisted(store: Store, keys: Container[str]) -> Iterator[JournalEntry]:
 def _erased(session: Session, keys: KeyNames, links: list[LinkEntry]) -> set[LinkEntry]:
     """Those with an end that was forgotten after them."""
     ends = [user for link in links for user in link[:2]]
-    marks = map(ErasureRecord.unpack, read_erasure_records(session, keys.groups(ends)))
-    asked = {user: mark.asked for user, mark in zip(ends, marks, strict=True)}
+    erasure_records = map(ErasureRecord.unpack, read_erasure_records(session, keys.groups(ends)))
+    asked = {user: erasure.asked for user, erasure in zip(ends, erasure_records, strict=True)}
     return {link for link in links if max(asked[link.alias], asked[link.account]) > link.stamp}
 
 

@@ -40,11 +40,13 @@ def forget_now(session: Session, keys: KeyNames, dead_letters: DeadLetters, user
     """Also erases every id that is linked with `user`. The links go last, for a second try."""
 
     def everything(
-        users: list[str], records: Records, marks: list[ErasureRecord], stamp: int
+        users: list[str], records: Records, erasure_records: list[ErasureRecord], stamp: int
     ) -> Decision:
         shares = np.split(records.fingerprint, records.offsets[1:-1])
-        noted = map(ErasureRecord.noting, marks, users, shares)
-        changed = {at: mark._replace(cutoff=stamp, asked=stamp) for at, mark in enumerate(noted)}
+        noted = map(ErasureRecord.noting, erasure_records, users, shares)
+        changed = {
+            at: erasure._replace(cutoff=stamp, asked=stamp) for at, erasure in enumerate(noted)
+        }
         return Decision(np.ones(len(records.item), np.bool_), changed)
 
     events, erased, pending = 0, list[str](), [user]
@@ -70,7 +72,7 @@ class ForgetRequests:
         self._events, self._rows, self.users = events, rows, list(rows)
 
     def carry_out(self, session: Session, keys: KeyNames, dead_letters: DeadLetters) -> list[str]:
-        """Before the append: the marks then keep out the batch's own earlier events.
+        """Before the append: the erasure records then keep out the batch's own earlier events.
 
         Returns the users whose request was new.
         """
@@ -81,24 +83,24 @@ class ForgetRequests:
             dead_letters.drop_forgotten(session, self.users)
         return erased
 
-    def is_new(self, user: str, mark: ErasureRecord, now: int) -> bool:
-        return self._marked(user, mark, now) is not mark
+    def is_new(self, user: str, erasure: ErasureRecord, now: int) -> bool:
+        return self._updated(user, erasure, now) is not erasure
 
     def decide(
-        self, users: list[str], records: Records, marks: list[ErasureRecord], now: int
+        self, users: list[str], records: Records, erasure_records: list[ErasureRecord], now: int
     ) -> Decision:
         gone, changed = np.zeros(len(records.item), np.bool_), {}
         for at, user in enumerate(users):
             own = slice(*records.offsets[at : at + 2])
-            mark = self._marked(user, marks[at], now)
-            if mark is not marks[at]:
+            erasure = self._updated(user, erasure_records[at], now)
+            if erasure is not erasure_records[at]:
                 time = records.time[own]
-                gone[own] = (time <= latest(mark.cutoff)) | (time > records.stamp[own])
-                changed[at] = mark.noting(user, records.fingerprint[own][gone[own]])
+                gone[own] = (time <= latest(erasure.cutoff)) | (time > records.stamp[own])
+                changed[at] = erasure.noting(user, records.fingerprint[own][gone[own]])
         return Decision(gone, changed)
 
-    def _marked(self, user: str, mark: ErasureRecord, now: int) -> ErasureRecord:
-        """`mark` after the user's requests; the same object if it has seen them all before."""
+    def _updated(self, user: str, erasure: ErasureRecord, now: int) -> ErasureRecord:
+        """`erasure` after the user's requests; the same object if it has seen them all before."""
         events, forgets, requests = self._events, self._events.forgets, np.array(self._rows[user])
         own = np.array(self._own_rows[user], np.int64)
         time = np.append(forgets.time[requests], events.time[own])
@@ -108,16 +110,16 @@ class ForgetRequests:
         sent = np.minimum(sent, now)
         for at in range(len(requests)):
             this = slice(at, at + 1)
-            if mark.holds(user, fingerprint[this])[0]:
+            if erasure.holds(user, fingerprint[this])[0]:
                 continue
-            if forgotten(time[this], sent[this], mark.cutoff, mark.asked)[0]:
+            if forgotten(time[this], sent[this], erasure.cutoff, erasure.asked)[0]:
                 continue
-            cutoff = max(mark.cutoff, int(min(time[at], sent[at])))
+            cutoff = max(erasure.cutoff, int(min(time[at], sent[at])))
             earlier = (time <= latest(cutoff)) | ((time > sent) & (sent <= sent[at]))
             earlier[at] = True
-            mark = mark.noting(user, fingerprint[earlier & (place <= place[at])])
-            mark = mark._replace(cutoff=cutoff, asked=max(mark.asked, int(sent[at])))
-        return mark
+            erasure = erasure.noting(user, fingerprint[earlier & (place <= place[at])])
+            erasure = erasure._replace(cutoff=cutoff, asked=max(erasure.asked, int(sent[at])))
+        return erasure
 
     @cached_property
     def _own_rows(self) -> dict[str, list[int]]:
@@ -157,13 +159,13 @@ class ForgetRecord:
             content = self._masked(msgspec.msgpack.encode(others))
             self._session.call(script(_KEEP, [self._key], content, KEPT_SECONDS))
 
-    def is_lost(self, mark: ErasureRecord, dated: int, now: int) -> bool:
-        """For one that is absent: whether the asker's mark shows that it should be there."""
-        if not (self._is_kept and mark.holds(self._user, self._fingerprint)[0]):
+    def is_lost(self, erasure: ErasureRecord, dated: int, now: int) -> bool:
+        """For one that is absent: whether the asker's erasure shows that it should be there."""
+        if not (self._is_kept and erasure.holds(self._user, self._fingerprint)[0]):
             return False
         restored = int(self._session.call(("HGET", self._keys.state, RESTORED)) or 0)
-        is_recent = min(dated, mark.asked) > now - KEPT_SECONDS * 1_000_000
-        return is_recent and mark.revision > restored
+        is_recent = min(dated, erasure.asked) > now - KEPT_SECONDS * 1_000_000
+        return is_recent and erasure.revision > restored
 
     def _masked(self, content: bytes) -> bytes:
         stream = self._secret.digest(_NAME_BYTES + len(content))[_NAME_BYTES:]

@@ -45,21 +45,23 @@ class StoredHistories:
         Safe to redo. Raises `Rewound` if a watermark is lower than `progress` expects.
         """
         with self._server.session() as session:
-            logins = IdentifyEvents(session, self._keys, self._dead_letters)
-            logins.carry_out(events)
+            identify = IdentifyEvents(session, self._keys, self._dead_letters)
+            identify.carry_out(events)
             users = events.users
             self._dead_letters.add_through(session, dead_letters)
-            with self._long.lend(users) as loan:
+            with self._long.lend(users) as lease:
                 appender = Appender(session, self._keys, events, drop_lists=False)
-                appended = appender.append(np.arange(len(users)), progress, loan)
-                histories, revisions = loan.histories(users, appended.stored, appended.known)
-            own = Snapshot(users, histories, revisions, appended.stamp, forgotten=logins.forgotten)
-            if not (logins.erased or (appender.any_links and (users or logins.linked))):
+                appended = appender.append(np.arange(len(users)), progress, lease)
+                histories, revisions = lease.histories(users, appended.stored, appended.known)
+            own = Snapshot(
+                users, histories, revisions, appended.stamp, forgotten=identify.forgotten
+            )
+            if not (identify.erased or (appender.any_links and (users or identify.linked))):
                 return own
-            families, revision = renew(session, self._keys, users + logins.linked, drop_lists=False)
-            everyone = list(dict.fromkeys([*users, *families, *logins.erased]))
-            joint = dict.fromkeys(families, revision)
-            return replace(own, joined=self._join(session, own, everyone, families, joint))
+            linked, revision = renew(session, self._keys, users + identify.linked, drop_lists=False)
+            everyone = list(dict.fromkeys([*users, *linked, *identify.erased]))
+            joint = dict.fromkeys(linked, revision)
+            return replace(own, joined=self._join(session, own, everyone, linked, joint))
 
     def load(
         self,
@@ -75,21 +77,21 @@ class StoredHistories:
         """
         done = stored = 0
         with self._server.session() as session:
-            logins = IdentifyEvents(session, self._keys, self._dead_letters)
-            logins.carry_out(events)
+            identify = IdentifyEvents(session, self._keys, self._dead_letters)
+            identify.carry_out(events)
             appender = Appender(session, self._keys, events, drop_lists=True)
             for read, new in appender.load():
                 done, stored = done + read, stored + new
                 if on_progress:
                     on_progress(done)
             if session.call(any_links_command(self._keys)):
-                renew(session, self._keys, events.users + logins.linked, drop_lists=True)
+                renew(session, self._keys, events.users + identify.linked, drop_lists=True)
         if on_erased:
-            on_erased(logins.erased)
-        if barred := appender.barred():
+            on_erased(identify.erased)
+        if suppressed := appender.suppressed():
             log.warning(
                 "some of the duplicates were left out as forgotten, purged or past retention",
-                events=barred,
+                events=suppressed,
             )
         return stored
 
@@ -102,11 +104,11 @@ class StoredHistories:
         """Each user's events together with those of their aliases. Writes nothing."""
         with self._server.session() as session:
             own, any_links = self._read(session, users)
-            # Revisions come before the families and the histories that they are to vouch for.
+            # Revisions come before the links and the histories that they are to vouch for.
             if not (any_links and (joint := read_revisions(session, self._keys, users))):
                 return own
-            families = find_linked(session, self._keys, list(joint))
-            return self._join(session, own, users, families, joint)
+            linked = find_linked(session, self._keys, list(joint))
+            return self._join(session, own, users, linked, joint)
 
     def everything(self, until: int) -> tuple[Histories, dict[int, str]]:
         """What had arrived by the stamp `until`, with users sorted by id, and the keys' text."""
@@ -135,11 +137,11 @@ class StoredHistories:
     def _read(self, session: Session, users: list[str]) -> tuple[Snapshot, bool]:
         """Also tells whether the store has any links."""
         keys = self._keys
-        with self._long.lend(users) as loan:
+        with self._long.lend(users) as lease:
             stored, last = read_short(
-                session, keys, users, loan, ("TIME",), any_links_command(keys)
+                session, keys, users, lease, ("TIME",), any_links_command(keys)
             )
-            histories, revisions = loan.histories(users, stored)
+            histories, revisions = lease.histories(users, stored)
         (seconds, micros), any_links = last
         stamp = int(seconds) * 1_000_000 + int(micros)
         return Snapshot(users, histories, revisions, stamp), bool(any_links)
@@ -149,16 +151,16 @@ class StoredHistories:
         session: Session,
         own: Snapshot,
         users: list[str],
-        families: dict[str, LinkedIds],
+        linked: dict[str, LinkedIds],
         joint: dict[str, int],
     ) -> Snapshot:
-        """`users`, each with their family's history, or else with what `own` has of them."""
-        if not families and users == own.users:
+        """`users`, each with their merged history, or else with what `own` has of them."""
+        if not linked and users == own.users:
             return own
         known = set(own.users)
-        again, _ = self._read(session, list({*families, *(u for u in users if u not in known)}))
+        again, _ = self._read(session, list({*linked, *(u for u in users if u not in known)}))
         place = {user: at for at, user in enumerate(own.users + again.users)}
-        sources = [[place[each] for each in families.get(user, (user,))] for user in users]
+        sources = [[place[each] for each in linked.get(user, (user,))] for user in users]
         histories = united(concatenated([own.histories, again.histories]), sources)
         plain = own.revisions.tolist() + again.revisions.tolist()
         revisions = [joint.get(user) or plain[place[user]] for user in users]

@@ -85,8 +85,10 @@ class IdentifyEvents:
     def _forgotten_since(self, links: InputRows, rows: Longs) -> Bools:
         """Which of these links have an end that was forgotten after them."""
         ends = [user for pair in _pairs(links, rows) for user in pair]
-        marks, now = self._marks(ends)
-        bounds = np.array([(mark.cutoff, mark.asked) for mark in marks], np.int64)
+        erasure_records, now = self._erasure_records(ends)
+        bounds = np.array(
+            [(erasure.cutoff, erasure.asked) for erasure in erasure_records], np.int64
+        )
         cutoff, asked = bounds.reshape(-1, 2, 2).max(axis=1).T
         time, sent = links.time[rows], sent_times(links, rows, now)
         # A time in the future says nothing, and a file's row has no other.
@@ -98,16 +100,16 @@ class IdentifyEvents:
         """The asker's own erasure comes last, since it is what shows that a request is done."""
         session, keys, forgets = self._session, self._keys, events.forgets
         users = [forgets.users[user] for user in forgets.user[rows].tolist()]
-        families = find_linked(session, keys, users)
-        marks, now = self._marks(users)
-        for row, user, mark in zip(rows.tolist(), users, marks, strict=True):
+        linked = find_linked(session, keys, users)
+        erasure_records, now = self._erasure_records(users)
+        for row, user, erasure in zip(rows.tolist(), users, erasure_records, strict=True):
             receipt = ForgetRecord(session, keys, user, forgets.fingerprint[row : row + 1])
-            named, family = receipt.read(), families.get(user, ())
-            is_due = family and (
-                ForgetRequests(events, {user: [row]}).is_new(user, mark, now)
-                or (named is None and receipt.is_lost(mark, int(forgets.time[row]), now))
+            named, linked_ids = receipt.read(), linked.get(user, ())
+            is_due = linked_ids and (
+                ForgetRequests(events, {user: [row]}).is_new(user, erasure, now)
+                or (named is None and receipt.is_lost(erasure, int(forgets.time[row]), now))
             )
-            unlink = family if is_due else ()
+            unlink = linked_ids if is_due else ()
             others = self._erase(events, row, user, [*(named or ()), *unlink], unlink)
             if others != named:
                 receipt.write(others)
@@ -126,12 +128,12 @@ class IdentifyEvents:
         self.erased += others
         return list(others)
 
-    def _marks(self, users: Sequence[str]) -> tuple[list[ErasureRecord], int]:
+    def _erasure_records(self, users: Sequence[str]) -> tuple[list[ErasureRecord], int]:
         keys = self._keys
-        marks = list(
+        erasure_records = list(
             map(ErasureRecord.unpack, read_erasure_records(self._session, keys.groups(users)))
         )
-        return marks, self._session.call(erasure_stamp(keys))
+        return erasure_records, self._session.call(erasure_stamp(keys))
 
 
 def _pairs(links: InputRows, rows: Longs) -> list[tuple[str, str]]:

@@ -79,10 +79,10 @@ def unlink_command(keys: KeyNames, aliases: Sequence[str]) -> Command:
 
 def find_linked(session: Session, keys: KeyNames, users: Sequence[str]) -> dict[str, LinkedIds]:
     """By member, for those of `users` who are linked and for all whom they are linked with."""
-    families: dict[str, LinkedIds] = {}
+    linked: dict[str, LinkedIds] = {}
     for start in range(0, len(users), STEP):
         command = script(_FIND, [keys.accounts, keys.aliases], *users[start : start + STEP])
         for account, packed in session.call(command):
-            family = (account.decode(), *msgspec.msgpack.decode(packed))
-            families |= dict.fromkeys(family, family)
-    return families
+            linked_ids = (account.decode(), *msgspec.msgpack.decode(packed))
+            linked |= dict.fromkeys(linked_ids, linked_ids)
+    return linked

@@ -29,9 +29,9 @@ def telling_engines(server: Server, settings: Settings, decide: Decide) -> Itera
     lost: dict[str, Purged] = {}  # By user, since one whose history changes is decided again.
 
     def noting(
-        users: list[str], records: Records, marks: list[ErasureRecord], stamp: int
+        users: list[str], records: Records, erasure_records: list[ErasureRecord], stamp: int
     ) -> Decision:
-        decision = decide(users, records, marks, stamp)
+        decision = decide(users, records, erasure_records, stamp)
         if decision.gone.any():
             lost.update((users[at], own) for at, own in _lost(records, decision.gone, settings))
         return decision

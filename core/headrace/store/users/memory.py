@@ -18,7 +18,7 @@ class MemoryHistories:
     def __init__(self) -> None:
         self._stored: dict[str, bytearray] = defaultdict(bytearray)
         self._names: dict[int, str] = {}
-        self._marks: dict[str, bytes] = {}
+        self._erasure_records: dict[str, bytes] = {}
         self._long = LongCache()
 
     def append(self, events: Events, now: int) -> Histories:
@@ -28,20 +28,22 @@ class MemoryHistories:
         """
         users = events.users
         self._forget(ForgetRequests(events), now)
-        bars = Suppressions(users, {}, list(map(self._marks.get, users)) if self._marks else ())
-        with self._long.lend(users) as loan:
-            before = self._read_short(users, loan)
+        suppressions = Suppressions(
+            users, {}, list(map(self._erasure_records.get, users)) if self._erasure_records else ()
+        )
+        with self._long.lend(users) as lease:
+            before = self._read_short(users, lease)
             known = Records.decode(users, before)
-            rows, long = np.arange(len(users)), loan.fingerprints(users)
-            blocks, _ = PendingBlocks(events).blocks(rows, known, now, long, bars)
+            rows, long = np.arange(len(users)), lease.fingerprints(users)
+            blocks, _ = PendingBlocks(events).blocks(rows, known, now, long, suppressions)
             for user, block in zip(users, blocks, strict=True):
                 self._stored[user] += block
             self._names.update(events.names)
-            return loan.histories(users, list(map(add, before, blocks)), np.diff(known.offsets))[0]
+            return lease.histories(users, list(map(add, before, blocks)), np.diff(known.offsets))[0]
 
     def read(self, users: list[str]) -> Histories:
-        with self._long.lend(users) as loan:
-            return loan.histories(users, self._read_short(users, loan))[0]
+        with self._long.lend(users) as lease:
+            return lease.histories(users, self._read_short(users, lease))[0]
 
     def everything(self) -> tuple[Histories, dict[int, str]]:
         """Every history in full, with users sorted by id, and the text behind every key."""
@@ -52,18 +54,18 @@ class MemoryHistories:
     def _forget(self, requests: ForgetRequests, now: int) -> None:
         for user in requests.users:
             records = Records.decode([user], [self._stored[user]])
-            gone, marks = requests.decide(
-                [user], records, [ErasureRecord.unpack(self._marks.get(user))], now
+            gone, erasure_records = requests.decide(
+                [user], records, [ErasureRecord.unpack(self._erasure_records.get(user))], now
             )
-            if marks:
+            if erasure_records:
                 self._stored[user] = bytearray(records.without(gone, now)[0])
-                self._marks[user], self._long = marks[0].pack(), LongCache()
+                self._erasure_records[user], self._long = erasure_records[0].pack(), LongCache()
 
-    def _read_short(self, users: list[str], loan: CacheLease) -> list[bytes]:
+    def _read_short(self, users: list[str], lease: CacheLease) -> list[bytes]:
         stored = [
-            b"" if user in loan.held else bytes(self._stored.get(user, b"")) for user in users
+            b"" if user in lease.held else bytes(self._stored.get(user, b"")) for user in users
         ]
-        for at, history in loan.places(users).items():
+        for at, history in lease.places(users).items():
             stored[at] = bytes(self._stored[users[at]][history.size :])
-        loan.absorb(users, stored)
+        lease.absorb(users, stored)
         return stored

@@ -38,9 +38,11 @@ def purge(
     Only `users` are read, if given.
     """
 
-    def decide(users: list[str], records: Records, marks: list[ErasureRecord], _: int) -> Decision:
+    def decide(
+        users: list[str], records: Records, erasure_records: list[ErasureRecord], _: int
+    ) -> Decision:
         gone = _matching(wanted, users, records)
-        return Decision(gone, _noted(users, records, marks, gone))
+        return Decision(gone, _noted(users, records, erasure_records, gone))
 
     keys = server.keys
     with telling_engines(server, settings, decide) as noting, server.session() as session:
@@ -52,8 +54,8 @@ def purge(
         for some in _steps(server, session, users):
             if not dry_run:
                 lost = rewrite(session, keys, some, noting)
-                families, _ = renew(session, keys, list(lost), drop_lists=True)
-                yield dict.fromkeys(families, 0) | lost
+                linked, _ = renew(session, keys, list(lost), drop_lists=True)
+                yield dict.fromkeys(linked, 0) | lost
                 continue
             records = Records.decode(some, read_whole(session, keys.groups(some)))
             counts = np.bincount(records.owners()[_matching(wanted, some, records)]).tolist()
@@ -63,10 +65,14 @@ def purge(
 def expire(server: Server, days: float) -> int:
     """Removes the events that are older than `days`, and returns how many."""
 
-    def decide(users: list[str], records: Records, marks: list[ErasureRecord], _: int) -> Decision:
+    def decide(
+        users: list[str], records: Records, erasure_records: list[ErasureRecord], _: int
+    ) -> Decision:
         gone = np.minimum(records.time, records.stamp) < horizon
         # The horizon keeps the others out, so they need leave nothing behind.
-        return Decision(gone, _noted(users, records, marks, gone & (records.time >= horizon)))
+        return Decision(
+            gone, _noted(users, records, erasure_records, gone & (records.time >= horizon))
+        )
 
     keys = server.keys
     with server.session() as session:
@@ -91,13 +97,13 @@ def _matching(wanted: Filter, users: list[str], records: Records) -> Bools:
 
 
 def _noted(
-    users: list[str], records: Records, marks: list[ErasureRecord], rows: Bools
+    users: list[str], records: Records, erasure_records: list[ErasureRecord], rows: Bools
 ) -> dict[int, ErasureRecord]:
-    """The marks of the users who have some of `rows`, with those records' fingerprints added."""
+    """The erasure records of the users who have some of `rows`, with those fingerprints added."""
     places, starts = np.unique(records.owners()[rows], return_index=True)
     shares = np.split(records.fingerprint[rows], starts)[1:]
     return {
-        at: marks[at].noting(users[at], share)
+        at: erasure_records[at].noting(users[at], share)
         for at, share in zip(places.tolist(), shares, strict=True)
     }
 

@@ -1,4 +1,4 @@
-"""The revision of a linked id, which stands for the histories of its whole family.
+"""The revision of a linked id, which stands for the histories of all ids linked with it.
 
 Those histories may lie in different buckets, where no one script could check them all. So whoever
 changes one, or a link, afterwards raises each member's revision in that member's own bucket.
@@ -31,7 +31,7 @@ end
 def renew(
     session: Session, keys: KeyNames, users: Sequence[str], drop_lists: bool
 ) -> tuple[dict[str, LinkedIds], int]:
-    """Returns the users' families, and the revision of what is read of them from now on.
+    """Returns the users' linked ids, and the revision of what is read of them from now on.
 
     Unless their lists are dropped, the caller must publish one for every member.
     """
@@ -40,12 +40,12 @@ def renew(
     while True:
         # Taken first, so that a link which the look-up misses gets a later one.
         stamp = session.call(erasure_stamp(keys))
-        families = find_linked(session, keys, asked)
-        if families == raised:
-            return families, revision
-        part(session, keys, [user for user in raised if user not in families])
-        _raise(session, keys, list(families), stamp, drop_lists or bool(raised))
-        raised, revision, asked = families, stamp, list(families)
+        linked = find_linked(session, keys, asked)
+        if linked == raised:
+            return linked, revision
+        part(session, keys, [user for user in raised if user not in linked])
+        _raise(session, keys, list(linked), stamp, drop_lists or bool(raised))
+        raised, revision, asked = linked, stamp, list(linked)
 
 
 def part(session: Session, keys: KeyNames, users: Sequence[str]) -> None:
@@ -59,8 +59,8 @@ def drop_orphans(session: Session, keys: KeyNames, users: Sequence[str]) -> None
     A cluster leaves such revisions when the links, or one bucket, go back alone.
     """
     if joint := list(read_revisions(session, keys, users)):
-        families = find_linked(session, keys, joint)
-        if orphans := [user for user in joint if user not in families]:
+        linked = find_linked(session, keys, joint)
+        if orphans := [user for user in joint if user not in linked]:
             part(session, keys, orphans)
             renew(session, keys, orphans, drop_lists=True)  # One may have been linked meanwhile.
 

@@ -13,10 +13,11 @@ from headrace.store.redis.clock import erasure_stamp, later_than
 from headrace.store.redis.connection import Argument, Session, script
 from headrace.store.redis.keys import KeyNames, placed
 
-# KEYS: the erasures, the marks, the joint revisions, then each user's history and list.
+# KEYS: the erasures, the erasure records, the joint revisions, then each user's history and list.
 # ARGV: the stamp, whether to keep lists, then for each user: the id, the revisions of the history
-# and of the mark as they were read, the new history, the mark's field and the new mark, if any.
-# Returns the users whose history or mark changed meanwhile.
+# and of the erasure record as they were read, the new history, the erasure record's field and its
+# new value, if any.
+# Returns the users whose history or erasure record changed meanwhile.
 _REWRITE = r"""#!lua flags=allow-oom
 local call, sub, none, lost = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {}
 local function head(revision) return string.format('{"revision":%.0f,', revision) end
@@ -47,12 +48,12 @@ return lost
 class Decision(NamedTuple):
     gone: Bools
     """By record."""
-    marks: dict[int, ErasureRecord]
+    erasure_records: dict[int, ErasureRecord]
     """Those that change, by the user's place."""
 
 
 Decide = Callable[[list[str], Records, list[ErasureRecord], int], Decision]
-"""Is given users, their records, their marks and the present stamp."""
+"""Is given users, their records, their erasure records and the present stamp."""
 
 
 def rewrite(
@@ -66,14 +67,14 @@ def rewrite(
     while users:
         groups = keys.groups(users)
         records = Records.decode(users, read_whole(session, groups))
-        marks, revisions = (
+        erasure_records, revisions = (
             list(map(ErasureRecord.unpack, read_erasure_records(session, groups))),
             records.revisions(),
         )
         stamp = later_than(session, keys, session.call(erasure_stamp(keys)), int(revisions.max()))
-        gone, new_marks = decide(users, records, marks, stamp)
+        gone, new_records = decide(users, records, erasure_records, stamp)
         counts = np.bincount(records.owners()[gone], minlength=len(users))
-        changed = sorted({*np.flatnonzero(counts).tolist(), *new_marks})
+        changed = sorted({*np.flatnonzero(counts).tolist(), *new_records})
         if not changed:
             break
         rests, commands = records.without(gone, stamp), []
@@ -83,10 +84,12 @@ def rewrite(
             touched = [bucket.erasures, bucket.marks, bucket.joint_revisions]
             arguments: list[Argument] = [stamp, int(keep_lists)]
             for at in group.pick(changed):
-                read = np.array([revisions[at], marks[at].revision], np.int64).tobytes()
-                mark = new_marks[at]._replace(revision=stamp).pack() if at in new_marks else b""
+                read = np.array([revisions[at], erasure_records[at].revision], np.int64).tobytes()
+                erasure = (
+                    new_records[at]._replace(revision=stamp).pack() if at in new_records else b""
+                )
                 touched += bucket.history + users[at], bucket.list + users[at]
-                arguments += users[at], read, rests[at], pseudonym(users[at]), mark
+                arguments += users[at], read, rests[at], pseudonym(users[at]), erasure
             commands.append(script(_REWRITE, touched, *arguments))
         lost = {changed[at] for at in placed(groups, session.pipeline(*commands))}
         removed |= {users[at]: int(counts[at]) for at in changed if at not in lost}
