@@ -34,6 +34,8 @@ COLUMNS = {
     "value_field": "The one with the event's number.",
     "id_field": "The one with the event's own id.",
     "list_field": "The one with the list that led to the event.",
+    "order_field": "The one with the id of the event's order.",
+    "price_field": "The one with the item's unit price.",
     "time_format": "Such as seconds, day-first, month-first or %Y%m%d.",
     "time_zone": "The zone of times that name none.",
     "decimal_mark": "point or comma.",

@@ -171,7 +171,7 @@ def test_segments_batches_and_warehouse_rows_are_its_calls():
     }
     calls = json_records(decode(SEGMENT, preset="segment")[0])
     assert json_records(decode([{"batch": SEGMENT[:3]}], preset="rudderstack")[0]) == calls
-    assert json_records(decode([row], preset="segment")[0]) == calls[:1]
+    assert json_records(decode([row | {"price": 4.5}], preset="segment")[0]) == calls[:1]
 
 
 def test_snowplows_older_transactions_are_read_by_their_items():

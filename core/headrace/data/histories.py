@@ -1,11 +1,11 @@
 """Users' histories as the engine reads them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from headrace.arrays import Bools, Doubles, Keys, Longs, name_key
+from headrace.arrays import Bools, Doubles, Floats, Keys, Longs, name_key
 
 RECENT = 1024
 """The engine reads this many of a user's newest events; older ones only hide their items."""
@@ -37,6 +37,10 @@ class Histories:
     An abridged history is exact from `RECENT` rows before its first fresh event, or before its
     end. The rows before those only name each item and type that the user has met.
     """
+    order: Keys = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """The key of the event's order id, or 0. Empty, with `price`, if no event has either."""
+    price: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    """The item's unit price, or NaN."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -46,7 +50,9 @@ class Histories:
         start, stop = self.offsets[user : user + 2]
         own = slice(start, stop)
         columns = self.item[own], self.kind[own], self.time[own], self.value[own], self.fresh[own]
-        return Histories(np.array([0, stop - start]), *columns)
+        return Histories(
+            np.array([0, stop - start]), *columns, None, self.order[own], self.price[own]
+        )
 
     def omitted(self) -> Longs:
         """`left_out`, with zeros for None."""

@@ -49,6 +49,10 @@ class InputRows:
     """The `list` field by row, for the events that have one."""
     names: dict[int, str]
     """The text behind every key in `item` and `kind`."""
+    orders: dict[int, str] = field(default_factory=dict)
+    """The order id by row, for the events that have one."""
+    price: Doubles | None = None
+    """NaN where the event has none. None if no event has one."""
     sent: Longs | None = None
     """The Kafka record's time in Unix microseconds, for events that came in one."""
     undated: Bools | None = None
@@ -64,7 +68,6 @@ class InputRows:
         present, user = np.unique(self.user[rows], return_inverse=True)
         item, kind = self.item[rows], self.kind[rows]
         keys = np.unique_counts(item).values.tolist() + np.unique_counts(kind).values.tolist()
-        served = map(self.served.get, rows.tolist()) if self.served else ()
         return type(self)(
             users=list(map(self.users.__getitem__, present.tolist())),
             user=user.astype(np.int32),
@@ -73,8 +76,10 @@ class InputRows:
             time=self.time[rows],
             value=self.value[rows],
             fingerprint=self.fingerprint[rows],
-            served={row: name for row, name in enumerate(served) if name},
+            served=_taken(self.served, rows),
             names={key: self.names[key] for key in keys},
+            orders=_taken(self.orders, rows),
+            price=None if self.price is None else self.price[rows],
             sent=None if self.sent is None else self.sent[rows],
             undated=None if self.undated is None else self.undated[rows],
             place=None if self.place is None else self.place[rows],
@@ -100,6 +105,9 @@ class InputRows:
     def places(self) -> Longs:
         return np.arange(len(self)) if self.place is None else self.place
 
+    def prices(self) -> Doubles:
+        return np.full(len(self), np.nan) if self.price is None else self.price
+
     def _fields(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(InputRows)}
 
@@ -107,19 +115,28 @@ class InputRows:
     def join(batches: "Sequence[InputRows]") -> "InputRows":
         """One or more batches, end to end."""
         users: dict[str, int] = {}
-        user, served, names, start = [], {}, {}, 0
+        user, served, orders, names, start = [], {}, {}, {}, 0
         for batch in batches:
             positions = [users.setdefault(name, len(users)) for name in batch.users]
             user.append(np.array(positions, np.int32)[batch.user])
             served.update({start + row: name for row, name in batch.served.items()})
+            orders.update({start + row: name for row, name in batch.orders.items()})
             names.update(batch.names)
             start += len(batch)
-        columns = {}
+        columns: dict[str, Any] = {}
         for name in ("item", "kind", "time", "value", "fingerprint", "sent", "undated"):
             parts = [getattr(batch, name) for batch in batches]
             if all(part is not None for part in parts):
                 columns[name] = np.concatenate(parts)
-        return InputRows(list(users), np.concatenate(user), served=served, names=names, **columns)
+        if any(batch.price is not None for batch in batches):
+            columns["price"] = np.concatenate([batch.prices() for batch in batches])
+        owners = list(users), np.concatenate(user)
+        return InputRows(*owners, served=served, names=names, orders=orders, **columns)
+
+
+def _taken(by_row: dict[int, str], rows: Longs) -> dict[int, str]:
+    texts = map(by_row.get, rows.tolist()) if by_row else ()
+    return {row: text for row, text in enumerate(texts) if text}
 
 
 _NO_KEYS = np.zeros(0, np.uint64)

@@ -53,9 +53,8 @@ def assemble(
     if "meaning" in columns:  # What a preset's clicks stand for. It is no part of their identity.
         clicks = (kind == np.uint64(name_key(CLICK))) & (fingerprint != identity.UNSET)
         kind[clicks] = reader.kinds("meaning")[clicks]
-    events = InputRows(
-        users, user, item, kind, time, value, fingerprint, reader.lists(), reader.names
-    )
+    texts = reader.texts("list"), reader.names, reader.texts("order")
+    events = InputRows(users, user, item, kind, time, value, fingerprint, *texts, reader.prices())
     rows, faults = np.arange(size), reader.faults
     if faults:
         rows = np.delete(rows, list(faults))

@@ -1,11 +1,13 @@
 """Events as JSON records, which every reader takes back exactly."""
 
 from collections.abc import Iterator, Mapping
+from itertools import repeat
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from headrace.arrays import Doubles
 from headrace.events.batch import InputRows
 from headrace.events.identity import read_fingerprint, write_fingerprints
 
@@ -18,6 +20,8 @@ class _Record(msgspec.Struct, omit_defaults=True, gc=False):
     fingerprint: str
     value: float | None = None
     list: str | None = None
+    order: str | None = None
+    price: float | None = None
 
 
 def is_exported(record: Mapping[Any, Any]) -> bool:
@@ -39,10 +43,16 @@ def json_records(events: InputRows) -> list[bytes]:
         seconds.tolist(),
         map(events.names.__getitem__, events.kind.tolist()),
         write_fingerprints(events.fingerprint),
-        [None if value != value else value for value in events.value.tolist()],
+        _numbers(events.value),
         map(events.served.get, range(len(events))),
+        map(events.orders.get, range(len(events))),
+        repeat(None) if events.price is None else _numbers(events.price),
     )
     return list(map(msgspec.json.Encoder().encode, records))
+
+
+def _numbers(column: Doubles) -> list[float | None]:
+    return [None if number != number else number for number in column.tolist()]
 
 
 def keyed_records(events: InputRows) -> Iterator[tuple[str, bytes]]:

@@ -20,6 +20,8 @@ USUAL_NAMES = {
     "id": "id event_id message_id",
     "list": "list list_id recommendation_id",
     "alias": "alias previous_id anonymous_id",
+    "order": "order order_id transaction_id invoice_no",
+    "price": "price unit_price",
 }
 ROLES = tuple(USUAL_NAMES)
 REQUIRED = ("user", "item")
@@ -33,6 +35,11 @@ Layout = dict[str, list[str]]
 
 def chosen_fields(settings: EventSettings) -> Chosen:
     return tuple([getattr(settings, f"{role}_field") for role in ROLES])
+
+
+def is_guess(role: str, settings: EventSettings) -> bool:
+    """An event is worth more than an order or a price that no setting names and that is bad."""
+    return role in ("order", "price") and getattr(settings, f"{role}_field") is None
 
 
 @lru_cache(maxsize=64)

@@ -24,6 +24,7 @@ from headrace.events.cells.values import (
     read_value,
     shown,
 )
+from headrace.events.fields import is_guess
 from headrace.settings.events import EventSettings
 
 _CLICK_KEY = name_key(CLICK)
@@ -95,10 +96,11 @@ class RoleReader:
         kept = identity.read_fingerprints(_as_list(self.columns["fingerprint"].cells))
         return self._spread("fingerprint", kept)
 
-    def lists(self) -> dict[int, str]:
-        if "list" not in self.columns:
+    def texts(self, role: str) -> dict[int, str]:
+        """By row, for the rows that have one."""
+        if role not in self.columns:
             return {}
-        names, codes = self.ids("list")
+        names, codes = self.ids(role)
         return {row: names[code] for row, code in enumerate(codes.tolist()) if names[code]}
 
     def times(self) -> Longs:
@@ -115,14 +117,18 @@ class RoleReader:
             times = np.array(each, np.int64)
         return self._spread("timestamp", times)
 
-    def values(self) -> Doubles:
-        if "value" not in self.columns:
+    def prices(self) -> Doubles | None:
+        prices = self.values("price") if "price" in self.columns else None
+        return None if prices is None or np.isnan(prices).all() else prices
+
+    def values(self, role: str = "value") -> Doubles:
+        if role not in self.columns:
             return np.full(self.size, np.nan)
-        cells, mark = self.columns["value"].cells, self.settings.decimal_mark
+        cells, mark = self.columns[role].cells, self.settings.decimal_mark
         numbers = _as_numbers(cells)
         if numbers is None or np.isinf(numbers).any():
-            numbers = np.array(self._each("value", cells, lambda cell: read_value(cell, mark), 0.0))
-        return self._spread("value", numbers.astype(np.float64))
+            numbers = np.array(self._each(role, cells, lambda cell: read_value(cell, mark), np.nan))
+        return self._spread(role, numbers.astype(np.float64))
 
     def _each(
         self, role: str, cells: list[Any] | Array, rule: Callable[[Any], Any], filler: Any
@@ -138,7 +144,7 @@ class RoleReader:
                 hint = f"; name a field inside it, with dots, by --{role}-column" if nested else ""
                 faults[position] = RowError(f"{role} {shown(cell)} {error}{hint}", doubt=doubt)
                 results.append(filler)
-        if faults:
+        if faults and not is_guess(role, self.settings):
             positions = self._spread(role, np.arange(len(cells)))
             for row in np.flatnonzero(np.isin(positions, list(faults))).tolist():
                 self.faults.setdefault(row, faults[positions[row]])

@@ -14,7 +14,7 @@ from headrace.events.cells.times import as_moment
 from headrace.events.cells.values import LINK, MAX_PRODUCTS, Invalid, is_absent, read_id, shown
 from headrace.events.columns import assemble, own_types
 from headrace.events.export import is_exported
-from headrace.events.fields import ROLES, advice, chosen_fields, nested
+from headrace.events.fields import ROLES, advice, chosen_fields, is_guess, nested
 from headrace.events.identity import UNSET
 from headrace.events.presets import PRESETS, preset_advice
 from headrace.events.presets.base import Record, first, small
@@ -32,6 +32,7 @@ class Flattener:
 
     def __init__(self, settings: EventSettings) -> None:
         self.preset, self._name = PRESETS[settings.preset], settings.preset
+        self._settings = settings
         self._chosen = dict(zip(ROLES, chosen_fields(settings), strict=True))
         self._forget = settings.forget_event and event_type(settings.forget_event)
         self._identify = settings.identify_event and event_type(settings.identify_event)
@@ -100,6 +101,10 @@ class Flattener:
         }
         if kind and kind == self._forget:
             return [shared]
+        order = None
+        if kind in ("purchase", "refund") and self._chosen["order"] is None:
+            with suppress(Invalid):
+                order = field("order", self.preset.order_of(action))
         events = [
             {
                 **shared,
@@ -107,6 +112,10 @@ class Flattener:
                 "item": field("item", product, action),
                 "value": field("value", product, action),
                 "list": field("list", product, action),
+                "order": order
+                if self._chosen["order"] is None
+                else field("order", product, action),
+                "price": field("price", product, action),
             }
             for line, product in enumerate(self.preset.products(action)[: MAX_PRODUCTS + 1])
         ]
@@ -117,7 +126,12 @@ class Flattener:
 
     def _field(self, role: str, record: Record, outer: Record | None = None) -> Any:
         if (name := self._chosen[role]) is None:
-            return first(record, self.preset.fields.get(role, ()))
+            try:
+                return first(record, self.preset.fields.get(role, ()))
+            except Invalid:
+                if is_guess(role, self._settings):
+                    return None
+                raise
         for place in (record, outer) if name else ():
             if place and not is_absent(content := small(nested(place, name), name)):
                 return content

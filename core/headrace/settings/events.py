@@ -43,6 +43,11 @@ class EventSettings(Section):
     """The field with the event's own id, if not id, event_id or message_id. "" reads none."""
     list_field: str | None = None
     """The field with the served list that led to the event, if not list or list_id."""
+    order_field: str | None = None
+    """The field with the id of the event's order, if not order, order_id or the like. "" reads
+    none."""
+    price_field: str | None = None
+    """The field with the item's unit price, if not price or unit_price. "" reads none."""
     alias_field: str | None = None
     """The field with an identify event's earlier id, if not alias, anonymous_id or previous_id."""
     identify_event: str | None = None

@@ -21,6 +21,7 @@ from headrace.events.fields import (
     check_time_is_not_missed,
     chosen_fields,
     find_layout,
+    is_guess,
     table_layout,
 )
 from headrace.events.formats.text import Block, as_bytes
@@ -58,7 +59,8 @@ def find_header(source: str, text: str, settings: EventSettings) -> Header:
         return header  # Perhaps an export, which is read under any settings.
     if settings.preset and not has_plain_rows(header.names, settings):
         return max(headers, key=lambda each: len(preset_columns(each.names, settings)))
-    for name in chain(*table_layout(source, header.names, chosen).values()):
+    layout = table_layout(source, header.names, chosen)
+    for name in chain(*(names for role, names in layout.items() if not is_guess(role, settings))):
         if header.names.count(name) > 1:
             raise HeadraceError(f"{source} has two columns named {name!r}; rename one")
     check_time_is_not_missed(source, header.names, chosen)

@@ -17,13 +17,15 @@ class Preset(NamedTuple):
     types: Mapping[str, str]
     """The standard type for each of the vendor's item events, by its `plain` name."""
     fields: Mapping[str, Sequence[str]]
-    """By role, the fields that may hold it, best first. Item and value are a product's."""
+    """By role, the fields that may hold it, best first. Item, value and price are a product's."""
     columns: Sequence[str]
     """The other columns that a table is read by; a name that ends in `_` is a prefix."""
     type_of: Callable[[Record], Any]
     products: Callable[[Record], Sequence[Record]]
     actions: Callable[[Record], Sequence[Record]] = lambda record: [record]
     """The vendor's events in one record."""
+    order_of: Callable[[Record], Record] = lambda record: record
+    """The part of a purchase or a refund that has the order's id."""
     other_type: str | None = None
     """What a type outside `types` counts as, if it has an item. None skips it."""
 

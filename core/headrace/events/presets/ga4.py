@@ -1,16 +1,16 @@
 """The rows of Google Analytics 4's BigQuery export, nested or with `items` unnested."""
 
-from headrace.events.presets.base import Preset, Record, many
+from headrace.events.presets.base import Preset, Record, many, one
 
 _NOT_SET = "(not set)"
 
 
 def _products(row: Record) -> list[Record]:
-    items = many(row.get("items"), "items") or [row]
-    return [
-        {name: cell for name, cell in item.items() if not (type(cell) is str and cell == _NOT_SET)}
-        for item in items
-    ]
+    return list(map(_set_fields, many(row.get("items"), "items") or [row]))
+
+
+def _set_fields(part: Record) -> Record:
+    return {name: cell for name, cell in part.items() if type(cell) is not str or cell != _NOT_SET}
 
 
 GA4 = Preset(
@@ -32,8 +32,11 @@ GA4 = Preset(
         "timestamp": ["event_timestamp"],
         "value": ["quantity"],
         "list": ["item_list_id"],
+        "order": ["transaction_id"],
+        "price": ["price"],
     },
-    columns=["event_name", "items"],
+    columns=["event_name", "items", "ecommerce"],
     type_of=lambda row: row.get("event_name"),
     products=_products,
+    order_of=lambda row: _set_fields(one(row.get("ecommerce"), "ecommerce") or row),
 )

@@ -42,9 +42,12 @@ SEGMENT = Preset(
         "value": ["quantity"],
         "id": ["messageId", "id"],
         "list": ["list_id"],
+        "order": ["order_id", "orderId"],
+        "price": ["price"],
     },
     columns=["type", "event", "properties", "products", "batch"],
     type_of=lambda call: first(call, ["event", "type"]),
     products=_products,
     actions=_actions,
+    order_of=lambda call: one(call.get("properties"), "properties") or call,
 )

@@ -21,7 +21,9 @@ _TSV_PLACES = {
     "se_property": 56,
     "se_value": 57,
     "unstruct_event": 58,
+    "ti_orderid": 67,
     "ti_sku": 68,
+    "ti_price": 71,
     "ti_quantity": 72,
     "page_url": 29,
     "page_urlpath": 35,
@@ -31,7 +33,10 @@ _TSV_PLACES = {
 _ECOMMERCE = "com.snowplowanalytics.snowplow.ecommerce"
 _ACTION, _PRODUCT = f"{_ECOMMERCE}/snowplow_ecommerce_action", f"{_ECOMMERCE}/product"
 _FLAT_NAMES = str.maketrans("./", "__")
-_FLAT_PRODUCT = f"contexts_{_PRODUCT.translate(_FLAT_NAMES)}_1"
+_ORDERS = f"{_ECOMMERCE}/transaction", f"{_ECOMMERCE}/refund"
+_FLAT_ENTITIES = {
+    schema: f"contexts_{schema.translate(_FLAT_NAMES)}_1" for schema in (_PRODUCT, *_ORDERS)
+}
 
 
 def is_tsv(line: bytes) -> bool:
@@ -86,12 +91,21 @@ def _type_of(event: Record) -> object:
 def _products(event: Record) -> list[Record]:
     if event.get("event") == "transaction_item":
         return [event]
+    return _entities(event, _PRODUCT) or [_own_data(event)[1]]
+
+
+def _order_of(event: Record) -> Record:
+    return next((each for schema in _ORDERS for each in _entities(event, schema)), event)
+
+
+def _entities(event: Record, schema: str) -> list[Record]:
     entities = many(one(event.get("contexts"), "contexts").get("data"), "contexts")
-    products = [one(each.get("data"), "product") for each in entities if _describes(each, _PRODUCT)]
+    kind = schema.rpartition("/")[2]
+    found = [one(each.get("data"), kind) for each in entities if _describes(each, schema)]
     for name in event:
-        if str(name).startswith(_FLAT_PRODUCT):
-            products += many(event[name], name)
-    return products or [_own_data(event)[1]]
+        if str(name).startswith(_FLAT_ENTITIES[schema]):
+            found += many(event[name], name)
+    return found
 
 
 SNOWPLOW = Preset(
@@ -113,11 +127,15 @@ SNOWPLOW = Preset(
         "timestamp": ["derived_tstamp", "collector_tstamp"],
         "value": ["quantity", "ti_quantity"],
         "id": ["event_id"],
+        "order": ["transaction_id", "ti_orderid"],
+        "price": ["price", "ti_price"],
     },
     columns=[
         *("event", "event_name", "se_action", "contexts"),
-        *("unstruct_event", "unstruct_event_", f"{_FLAT_PRODUCT}_", _FLAT_PRODUCT),
+        *("unstruct_event", "unstruct_event_"),
+        *(name + end for name in _FLAT_ENTITIES.values() for end in ("_", "")),
     ],
     type_of=_type_of,
     products=_products,
+    order_of=_order_of,
 )

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from headrace.arrays import Longs, joined, owners, split
+from headrace.arrays import Longs, owners, split
 from headrace.events.batch import Events
+from headrace.store.histories import details
 from headrace.store.histories.codec import Records, write_blocks
 from headrace.store.histories.dedupe import by_user, unseen
 from headrace.store.histories.long_cache import CacheLease, KeySet
@@ -38,11 +39,7 @@ class PendingBlocks:
         self.suppressed = np.zeros(len(events), np.bool_)
         """The events that an erasure has kept out of their blocks."""
         self._offsets, self._rows = by_user(events.user, len(events.users))
-        text, bounds = joined([served.encode() for served in events.served.values()])
-        self._text = np.frombuffer(text, np.uint8)
-        self._text_spans = np.full((len(events), 2), -1, np.int64)
-        if events.served:
-            self._text_spans[list(events.served)] = np.column_stack((bounds[:-1], bounds[1:]))
+        self._text, self._text_spans = details.encode(events)
 
     def counts(self) -> Longs:
         return np.diff(self._offsets)

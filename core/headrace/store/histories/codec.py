@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from headrace.arrays import (
     Bools,
     Bytes,
     Doubles,
+    Floats,
     Keys,
     Longs,
     joined,
@@ -22,16 +24,17 @@ from headrace.data.histories import Histories
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.kernels.jit import inline, kernel
+from headrace.store.histories import details
 from headrace.store.histories.dedupe import in_time_order
 from headrace.store.histories.suppression import NEVER
 
 TRAILER = 8
 SHORTEST_RECORD = 18
 LONGEST_RECORD = 53
-"""Without the text of its `list`."""
+"""Without its `details`."""
 
 # The flag byte: bits 0-2 are the type's code and bits 3-4 the time's unit.
-_HAS_VALUE, _HAS_LIST, _ENDS_BLOCK = 32, 64, 128
+_HAS_VALUE, _HAS_DETAILS, _ENDS_BLOCK = 32, 64, 128
 _COMMON_TYPES = ("click", "view", "cart", "purchase", "rating", "like", "dislike")
 _TYPE_KEYS = np.array([name_key(name) for name in _COMMON_TYPES], np.uint64)
 _OTHER_TYPE = 7
@@ -115,7 +118,7 @@ def write_blocks(
                 flags |= _HAS_VALUE
                 at = _put_word(out, at, value_bits[row])
             if text_spans[row, 0] >= 0:
-                flags |= _HAS_LIST
+                flags |= _HAS_DETAILS
                 at = _put_varint(out, at, text_spans[row, 1] - text_spans[row, 0])
                 for byte in range(text_spans[row, 0], text_spans[row, 1]):
                     out[at] = text[byte]
@@ -163,7 +166,7 @@ def read_blocks(
                 value_bits[row] = _word(data, at)
                 at += 8
             text_spans[row, 0] = -1
-            if flags & _HAS_LIST:
+            if flags & _HAS_DETAILS:
                 length, at = _varint(data, at)
                 if length < 0 or length > end - at:
                     return user
@@ -181,8 +184,8 @@ def read_blocks(
     return -1
 
 
-EVENT_COLUMNS = ("item", "kind", "time", "value", "fresh")
-"""Those of `Histories` that have a row for each event."""
+_EVENT_COLUMNS = ("item", "kind", "time", "value", "fresh")
+_LARGEST_PRICE = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,7 +200,7 @@ class Records:
     value: Doubles
     stamp: Longs
     text_spans: Longs
-    """Where in `data` each record's `list` starts and stops; -1 if it has none."""
+    """Where in `data` each record's `details` start and stop; -1 if it has none."""
     data: bytes
 
     @classmethod
@@ -251,39 +254,50 @@ class Records:
         """As `histories`, but a user's records after their first `known` are fresh."""
         time = np.minimum(self.time, self.stamp)
         offsets, rows, fresh = in_time_order(self.offsets, time, self.stamp, until, known)
-        return Histories(
-            offsets, self.item[rows], self.kind[rows], time[rows], self.value[rows], fresh
-        )
+        columns = self.item[rows], self.kind[rows], time[rows], self.value[rows], fresh
+        if not (found := details.orders_and_prices(self.data, self.text_spans)):
+            return Histories(offsets, *columns)
+        order, price = found[0][rows], found[1][rows].clip(-_LARGEST_PRICE, _LARGEST_PRICE)
+        return Histories(offsets, *columns, None, order, price.astype(np.float32))
 
     def events(self, users: list[str], names: dict[int, str]) -> Events:
         """The events as they were given."""
         user = self.owners().astype(np.int32)
-        served = {
-            row: self.data[slice(*self.text_spans[row])].decode()
-            for row in np.flatnonzero(self.text_spans[:, 0] >= 0).tolist()
-        }
-        return Events(
-            users,
-            user,
-            self.item,
-            self.kind,
-            self.time,
-            self.value,
-            self.fingerprint,
-            served,
-            names,
-        )
+        served, orders = details.texts(self.data, self.text_spans)
+        _, price = details.orders_and_prices(self.data, self.text_spans) or (None, None)
+        columns = self.item, self.kind, self.time, self.value, self.fingerprint
+        return Events(users, user, *columns, served, names, orders, price)
+
+
+def event_columns(histories: Histories, rows: Longs | slice) -> dict[str, Any]:
+    """Those rows of each column that has one for every event."""
+    names = (*_EVENT_COLUMNS, "order", "price") if len(histories.order) else _EVENT_COLUMNS
+    return {name: getattr(histories, name)[rows] for name in names}
+
+
+def no_orders(count: int) -> tuple[Keys, Floats]:
+    """The columns `order` and `price` of events that have neither."""
+    return np.zeros(count, np.uint64), np.full(count, np.nan, np.float32)
+
+
+def orders_of(histories: Histories) -> tuple[Keys, Floats]:
+    """The columns `order` and `price`, with a row for every event."""
+    given = histories.order, histories.price
+    return given if len(histories.order) else no_orders(len(histories.item))
 
 
 def between(histories: Histories, starts: Longs, stops: Longs) -> Histories:
     """A history for each start, of the rows from there to its stop."""
     rows, offsets = rows_between(starts, stops)
-    return Histories(offsets, **{name: getattr(histories, name)[rows] for name in EVENT_COLUMNS})
+    return Histories(offsets, **event_columns(histories, rows))
 
 
 def concatenated(parts: list[Histories]) -> Histories:
     lengths = np.concatenate([np.diff(part.offsets) for part in parts])
-    columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in EVENT_COLUMNS}
+    columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _EVENT_COLUMNS}
+    if any(len(part.order) for part in parts):
+        both = zip(*map(orders_of, parts), strict=True)
+        columns["order"], columns["price"] = map(np.concatenate, both)
     left_out = np.concatenate([part.omitted() for part in parts])
     offsets = np.concatenate(([0], np.cumsum(lengths)))
     return Histories(offsets, **columns, left_out=left_out)

@@ -7,7 +7,14 @@ import numpy as np
 
 from headrace.arrays import Array, Bools, Doubles, Keys, Longs
 from headrace.data.histories import RECENT, Histories
-from headrace.store.histories.codec import EVENT_COLUMNS, TRAILER, Records, concatenated
+from headrace.store.histories.codec import (
+    TRAILER,
+    Records,
+    concatenated,
+    event_columns,
+    no_orders,
+    orders_of,
+)
 from headrace.store.histories.suppression import NEVER
 
 _MOST_RECENT = 4096
@@ -52,7 +59,8 @@ class LongHistory:
         self._count = 0
         dtypes = (np.uint64, np.uint64, np.int64, np.float64)
         self._columns: list[Array] = [np.zeros(0, dtype) for dtype in dtypes]
-        """Item, type, time and value, in time order, with room to grow."""
+        """Item, type, time and value, in time order, with room to grow. Order and price follow,
+        once an event has either."""
         self._pairs: Keys = np.zeros((2, 0), np.uint64)
         """Each distinct item and type, apart for the events that have a value."""
         self._pair_places: dict[int, int] = {}
@@ -63,7 +71,8 @@ class LongHistory:
 
     @property
     def memory(self) -> int:
-        return _BYTES_AN_EVENT * self._count + _BYTES_A_PAIR * len(self._pairs[0])
+        an_event = _BYTES_AN_EVENT + sum(column.itemsize for column in self._columns[4:])
+        return an_event * self._count + _BYTES_A_PAIR * len(self._pairs[0])
 
     @property
     def trailer(self) -> bytes:
@@ -94,12 +103,13 @@ class LongHistory:
         # By their own times, so that a refund still follows its purchase.
         order = np.argsort(self._pair_times[:stand_ins], kind="stable")
         rows: tuple[Array, ...] = *pairs[:, order], times[order], self._pair_values[order]
-        heads = zip(rows, self._columns, strict=True)
-        item, kind, time, value = (np.concatenate((a, b[first : self._count])) for a, b in heads)
+        heads = zip((*rows, *no_orders(stand_ins)), self._columns, strict=False)
+        columns = [np.concatenate((a, b[first : self._count])) for a, b in heads]
+        item, kind, time, value, *orders = columns
         is_fresh = np.zeros(len(item), np.bool_)
         is_fresh[fresh - left_out] = True
         offsets = np.array([0, len(item)])
-        return Histories(offsets, item, kind, time, value, is_fresh, np.array([left_out]))
+        return Histories(offsets, item, kind, time, value, is_fresh, np.array([left_out]), *orders)
 
     def _note_pairs(self, events: Histories) -> None:
         item, kind, time = events.item[::-1], events.kind[::-1], events.time[::-1]
@@ -117,13 +127,15 @@ class LongHistory:
 
     def _merge(self, new: Histories) -> Longs:
         """Only the events that are later than a new one move."""
+        if len(new.order) and len(self._columns) == 4:
+            self._columns += no_orders(len(self._columns[0]))
         count, self._count = self._count, self._count + len(new.time)
         if self._count > len(self._columns[0]):
             room = self._count // 4 + self._count - count
             self._columns = [np.pad(column[:count], (0, room)) for column in self._columns]
         start = int(self._columns[2][:count].searchsorted(new.time[0], "right"))
-        added = (new.item, new.kind, new.time, new.value)
-        for column, rows in zip(self._columns, added, strict=True):
+        added = (new.item, new.kind, new.time, new.value, *orders_of(new))
+        for column, rows in zip(self._columns, added, strict=False):
             column[count : self._count] = rows
         if start == count:
             return np.arange(count, self._count)
@@ -208,5 +220,5 @@ class LongCache:
 def _between(histories: Histories, first: int, last: int) -> Histories:
     offsets = histories.offsets[first : last + 1]
     rows = slice(offsets[0], offsets[-1])
-    columns = {name: getattr(histories, name)[rows] for name in EVENT_COLUMNS}
+    columns = event_columns(histories, rows)
     return Histories(offsets - offsets[0], **columns)

@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.arrays import Longs, rows_between
 from headrace.data.histories import Histories
-from headrace.store.histories.codec import EVENT_COLUMNS
+from headrace.store.histories.codec import event_columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,5 +38,5 @@ def united(histories: Histories, sources: Sequence[Sequence[int]]) -> Histories:
         own = rows[offsets[at] : offsets[at + 1]]
         own[:] = own[np.argsort(histories.time[own], kind="stable")]
     left_out = np.diff(np.concatenate(([0], histories.omitted()[picked].cumsum()))[bounds])
-    columns = {name: getattr(histories, name)[rows] for name in EVENT_COLUMNS}
+    columns = event_columns(histories, rows)
     return replace(histories, offsets=offsets, left_out=left_out, **columns)
