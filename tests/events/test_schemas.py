@@ -1,16 +1,19 @@
 import json
 import ssl
 from base64 import b64encode
+from decimal import Decimal
 from random import Random
 
 import pytest
 import trustme
+from fastavro.read import LOGICAL_READERS
 
 from events.registries import CLICK, Registry, avro, framed
 from events.vendors import START, summary
 from headrace.errors import HeadraceError, Outage
 from headrace.events.formats import avro as schemas
 from headrace.events.formats.messages import Decoder
+from headrace.events.values import MAX_RECORD_BYTES
 from headrace.settings.events import EventSettings
 from headrace.settings.loading import load_settings
 
@@ -151,3 +154,33 @@ def test_login_and_certificates_are_checked_and_the_password_is_never_shown(tmp_
     with pytest.raises(HeadraceError, match="schema_registry_password") as refused:
         load_settings(flags={"schema_registry_url": "https://key:hush@127.0.0.1"})
     assert "hush" not in str(refused.value)
+
+
+def test_decimals_are_exact_wherever_they_stand_and_a_long_one_stays_bytes(registry):
+    price = {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2}
+    long = {"type": "fixed", "name": "Long", "size": 100, "logicalType": "decimal", "precision": 9}
+
+    def order(price, long):
+        fields = [
+            {"name": "price", "type": price, "default": "\0"},
+            {"name": "parts", "type": {"type": "array", "items": ["null", price]}},
+            {"name": "long", "type": long},
+        ]
+        return {"type": "record", "name": "Order", "fields": fields}
+
+    registry.add(2, order(price, long))
+    written = {"price": (-1999).to_bytes(2, signed=True), "parts": [None, b"\5", b"\1" * 65]}
+    plain = order("bytes", {"type": "fixed", "name": "Long", "size": 100})
+    record = framed(2, avro(plain, written | {"long": b"\1" * 100}))
+    assert schemas.Schemas(schemas.Registry(registry.url, EventSettings())).read(record) == {
+        "price": Decimal("-19.99"),
+        "parts": [None, Decimal("0.05"), b"\1" * 65],
+        "long": b"\1" * 100,
+    }
+    assert LOGICAL_READERS["bytes-decimal"].__module__.startswith("fastavro")
+
+
+def test_an_answer_larger_than_a_record_is_not_read(registry):
+    registry.add(1, CLICK | {"doc": "x" * MAX_RECORD_BYTES})
+    with pytest.raises(Outage, match="gave no schema"):
+        decoder_for(registry)(RECORD)

@@ -4,16 +4,16 @@ import json
 import ssl
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from contextlib import closing
+from decimal import Decimal
 from io import BytesIO
 from time import monotonic
 from typing import Any
-from urllib.parse import quote
 
 import fastavro
-import msgspec
-import urllib3
-from fastavro.read import LOGICAL_READERS
+import httpx2
+from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
+from confluent_kafka.schema_registry.error import SchemaRegistryError
 
 from headrace.errors import HeadraceError, Outage
 from headrace.events.cells.values import MAX_RECORD_BYTES, Invalid, shown
@@ -22,52 +22,64 @@ from headrace.settings.events import EventSettings
 
 _TIMEOUT_SECONDS = 5
 # The registry's own codes: no such subject, version or schema, or no right to this one.
-_NO_SCHEMA = {40301, 40401, 40402, 40403}
+_NO_SCHEMA = (40301, 40401, 40402, 40403)
+_MISS_SECONDS = 60
+_MISSES = 20
+_DECIMAL_BYTES = 64
+_DECIMAL_SCALE = 1000
+
+Reader = Callable[[bytes], Any]
 
 
-class Reference(msgspec.Struct, frozen=True):
-    subject: str
-    version: int
+class _BoundedTransport(httpx2.HTTPTransport):
+    """Reads no more of an answer than a record may hold, and unpacks none."""
 
-
-class Registered(msgspec.Struct, rename="camel"):
-    schema: str
-    schema_type: str = "AVRO"
-    references: list[Reference] | None = None
-
-
-class _Problem(msgspec.Struct):
-    error_code: int
+    def handle_request(self, request: httpx2.Request) -> httpx2.Response:
+        request.headers["Accept-Encoding"] = "identity"
+        with closing(super().handle_request(request)) as answer:
+            body = next(answer.iter_raw(MAX_RECORD_BYTES), b"")
+        return httpx2.Response(answer.status_code, content=body)
 
 
 class Registry:
-    """Nothing here retries or remembers. None means that the registry has no such schema."""
+    """Confluent's client, with no retries. None means that the registry has no such schema."""
 
     def __init__(self, url: str, settings: EventSettings) -> None:
-        self._url, self._name = url.rstrip("/"), f"the schema registry at {url}"
-        password = settings.schema_registry_password
-        login = password and f"{settings.schema_registry_username}:{password.get_secret_value()}"
-        self._pool = urllib3.PoolManager(
-            headers=urllib3.make_headers(basic_auth=login or None),
+        self._name = f"the schema registry at {url}"
+        user, password = settings.schema_registry_username, settings.schema_registry_password
+        self._client = SchemaRegistryClient({"url": url, "max.retries": 0})
+        # Its own session would read an answer of any size, and ignore the system's authorities.
+        self._client._rest_client.session = httpx2.Client(
+            transport=_BoundedTransport(verify=_tls_context(settings)),
+            auth=(user, password.get_secret_value()) if user and password else None,
             timeout=_TIMEOUT_SECONDS,
-            retries=False,  # Nor does it follow redirects, which could take the login elsewhere.
-            ssl_context=_tls_context(settings) if url.startswith("https") else None,
         )
 
-    def by_id(self, schema_id: int) -> Registered | None:
-        return self._get(f"/schemas/ids/{schema_id}")
+    def by_id(self, schema_id: int) -> Schema | None:
+        return self._get(lambda: self._client.get_schema(schema_id))
 
-    def by_reference(self, reference: Reference) -> Registered | None:
-        subject = quote(reference.subject, safe="")
-        return self._get(f"/subjects/{subject}/versions/{reference.version}?deleted=true")
+    def by_reference(self, reference: SchemaReference) -> Schema | None:
+        place: Any = reference.subject, reference.version
+        return self._get(lambda: self._client.get_version(place[0], place[1], deleted=True).schema)
 
-    def _get(self, path: str) -> Registered | None:
-        status, body = self._request(path)
-        if status == 200 and (found := _decoded(body, Registered)):
-            return found  # type: ignore[no-any-return]
-        problem = _decoded(body, _Problem)
-        if status in (403, 404) and problem and problem.error_code in _NO_SCHEMA:
-            return None
+    def _get(self, ask: Callable[[], Schema]) -> Schema | None:
+        status = 200
+        try:
+            if isinstance((found := ask()).schema_str, str):
+                return found
+        except SchemaRegistryError as error:
+            status = error.http_status_code
+            if status in (403, 404) and error.error_code in _NO_SCHEMA:
+                return None
+        except httpx2.HTTPError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise HeadraceError(
+                    f"{self._name} has a certificate that cannot be trusted ({error}); "
+                    "name its authority with schema_registry_ca_file"
+                ) from None
+            raise Outage(f"{self._name} is not answering ({error})") from None
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            pass  # The answer is not a schema's JSON.
         if status in (401, 403):
             raise HeadraceError(
                 f"{self._name} refused the login; "
@@ -75,25 +87,6 @@ class Registry:
             )
         # Any other 404 is a proxy's or a wrong path's, and says nothing about the record.
         raise Outage(f"{self._name} gave no schema (HTTP {status}); check schema_registry_url")
-
-    def _request(self, path: str) -> tuple[int, bytes]:
-        try:
-            with self._pool.request("GET", self._url + path, preload_content=False) as answer:
-                return answer.status, answer.read(MAX_RECORD_BYTES)
-        except urllib3.exceptions.HTTPError as error:
-            if error.args and isinstance(cause := error.args[0], ssl.SSLCertVerificationError):
-                raise HeadraceError(
-                    f"{self._name} has a certificate that cannot be trusted "
-                    f"({cause.verify_message}); name its authority with schema_registry_ca_file"
-                ) from None
-            raise Outage(f"{self._name} is not answering ({error})") from None
-
-
-def _decoded(body: bytes, kind: type) -> Any:
-    try:
-        return msgspec.json.decode(body, type=kind)
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return None
 
 
 def _tls_context(settings: EventSettings) -> ssl.SSLContext:
@@ -108,22 +101,6 @@ def _tls_context(settings: EventSettings) -> ssl.SSLContext:
             "schema_registry_ca_file, schema_registry_cert_file and schema_registry_key_file"
         ) from None
     return context
-
-
-Reader = Callable[[bytes], Any]
-
-_MISS_SECONDS = 60
-_MISSES = 20
-_DECIMAL_BYTES = 64
-_read_decimal = LOGICAL_READERS["bytes-decimal"]
-
-
-def _read_short_decimal(content: bytes, *schemas: Any) -> Any:
-    """A long decimal takes quadratic time, and so stays bytes."""
-    return _read_decimal(content, *schemas) if len(content) <= _DECIMAL_BYTES else content
-
-
-LOGICAL_READERS["bytes-decimal"] = _read_short_decimal
 
 
 class Schemas:
@@ -148,7 +125,7 @@ class Schemas:
             self._forget_at = monotonic() + _MISS_SECONDS
         if schema_id in self._missing:
             raise Invalid(self._missing[schema_id])
-        # Junk has a new id in each record. Rationed by size, it leaves real ids their turn.
+        # Junk has a new id in each record. A limit for each size still lets real ids through.
         size = schema_id.bit_length()
         if self._misses[size] >= _MISSES:
             raise Invalid(f"schema {schema_id} was not looked up: too many like it were unknown")
@@ -170,34 +147,73 @@ class Schemas:
             kind = shown(found.schema_type)
             raise Invalid(f"schema {schema_id} is {kind}; only Avro and JSON Schema are read")
         try:
-            named: dict[str, Any] = {}
-            self._add_references(found, named, set())
-            # Only a record carries the types that it refers to; a wrapper adds no bytes.
-            field = {"name": "content", "type": json.loads(found.schema)}
-            wrapper = {"type": "record", "name": "HeadraceWrapper", "fields": [field]}
-            return partial(_read_avro, schema_id, fastavro.parse_schema(wrapper, named))
+            return _AvroReader(schema_id, found, self._registry)
         except HeadraceError:
             raise
         except Exception as error:  # fastavro raises many kinds.
             raise Invalid(f"schema {schema_id} cannot be used: {error!s:.200}") from None
 
-    def _add_references(self, found: Registered, named: Any, done: set[Reference]) -> None:
-        for reference in found.references or ():
-            if reference not in done:
-                done.add(reference)
+
+class _AvroReader:
+    """Converts decimals itself, since fastavro takes quadratic time over a long one."""
+
+    def __init__(self, schema_id: int, schema: Schema, registry: Registry) -> None:
+        self._id, self._registry = schema_id, registry
+        self._named: dict[str, Any] = {}
+        self._references: set[SchemaReference] = set()
+        self._scales: dict[str, int] = {}
+        # Only a record carries the types that it refers to; a wrapper adds no bytes.
+        wrapper = _record_of("HeadraceWrapper", self._load(schema))
+        self._schema = fastavro.parse_schema(wrapper, self._named)
+
+    def __call__(self, body: bytes) -> Any:
+        stream = BytesIO(body)
+        try:
+            wrapper: Any = fastavro.schemaless_reader(stream, self._schema)
+            content = (self._with_decimals(wrapper) if self._scales else wrapper)["HeadraceWrapper"]
+        except Exception as error:  # fastavro raises many kinds.
+            cause = str(error)[:120] or "it is cut short"
+            raise Invalid(f"not Avro of schema {self._id}: {cause}") from None
+        if stream.tell() < len(body):
+            raise Invalid(f"not Avro of schema {self._id}: bytes are left over")
+        return content
+
+    def _load(self, schema: Schema) -> Any:
+        for reference in schema.references or ():
+            if reference not in self._references:
+                self._references.add(reference)
                 if (inner := self._registry.by_reference(reference)) is None:
                     raise Invalid(f"it refers to {shown(reference.subject)}, which is missing")
-                self._add_references(inner, named, done)
-                fastavro.parse_schema(json.loads(inner.schema), named)
+                fastavro.parse_schema(self._load(inner), self._named)
+        return json.loads(schema.schema_str or "", object_hook=self._wrap_decimal)
+
+    def _wrap_decimal(self, node: dict[str, Any]) -> dict[str, Any]:
+        """Puts a decimal's bytes in a record whose one field says what they are."""
+        node.pop("default", None)  # Reading needs none, and a decimal's would no longer fit.
+        if node.get("logicalType") != "decimal":
+            return node
+        if node.get("type") == "fixed" and node["size"] > _DECIMAL_BYTES:
+            del node["logicalType"]
+        if node.get("type") != "bytes" or "name" in node:  # With a name, it is a field.
+            return node
+        if not 0 <= (scale := int(node.get("scale", 0))) <= _DECIMAL_SCALE:
+            return {"type": "bytes"}
+        name = f"HeadraceDecimal{len(self._scales)}"
+        self._scales[name] = scale
+        return _record_of(name, "bytes")
+
+    def _with_decimals(self, content: Any) -> Any:
+        """A long decimal stays bytes."""
+        if isinstance(content, list):
+            return [self._with_decimals(part) for part in content]
+        if not isinstance(content, dict):
+            return content
+        if len(content) == 1 and (name := next(iter(content))) in self._scales:
+            if len(digits := content[name]) > _DECIMAL_BYTES:
+                return digits
+            return Decimal(f"{int.from_bytes(digits, signed=True)}e-{self._scales[name]}")
+        return {key: self._with_decimals(part) for key, part in content.items()}
 
 
-def _read_avro(schema_id: int, schema: Any, body: bytes) -> Any:
-    stream = BytesIO(body)
-    try:
-        wrapper: Any = fastavro.schemaless_reader(stream, schema)
-    except Exception as error:  # fastavro raises many kinds.
-        cause = str(error)[:120] or "it is cut short"
-        raise Invalid(f"not Avro of schema {schema_id}: {cause}") from None
-    if stream.tell() < len(body):
-        raise Invalid(f"not Avro of schema {schema_id}: bytes are left over")
-    return wrapper["content"]
+def _record_of(name: str, kind: Any) -> dict[str, Any]:
+    return {"type": "record", "name": name, "fields": [{"name": name, "type": kind}]}
