@@ -1,4 +1,4 @@
-"""How Redis is reached and what it keeps."""
+"""How Redis and Kafka are reached, and what they keep."""
 
 import re
 from pathlib import Path

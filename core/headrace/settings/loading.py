@@ -5,12 +5,14 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import NoneType
-from typing import NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, get_args
 
 from pydantic import SecretStr, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_settings import EnvSettingsSource
 
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
@@ -34,10 +36,16 @@ def load_settings(config: Path | None = None, flags: Mapping[str, str] | None = 
 
     Errors name a setting and where it was given, never its value.
     """
+    variables = {
+        variable.removeprefix(PREFIX).lower(): text
+        for variable, text in os.environ.items()
+        if variable.startswith(PREFIX) and variable != CONFIG_VARIABLE
+        if not SERVICE_LINK.match(f"{variable}={text}")
+    }
     layers = [
         *_from_file(config),
-        *_from_environment(),
-        *(_from_text(name, text, "the command line") for name, text in (flags or {}).items()),
+        *_TextSource(variables, lambda name: PREFIX + name.upper()).given(),
+        *_TextSource(flags or {}, lambda _: "the command line").given(),
     ]
     given = {entry.name: entry for entry in layers}
     for entry in layers:
@@ -61,6 +69,7 @@ def as_environment(settings: Settings) -> dict[str, str]:
 
 
 def _from_file(path: Path | None) -> list[Given]:
+    """Not the library's TOML source, which skips a missing file or a pipe and refuses a BOM."""
     if path is None and os.environ.get(CONFIG_VARIABLE):
         path = Path(os.environ[CONFIG_VARIABLE])
     if path is None and not DEFAULT_CONFIG.exists():
@@ -77,37 +86,37 @@ def _from_file(path: Path | None) -> list[Given]:
     return [Given(name, value, str(path)) for name, value in table.items()]
 
 
-def _from_environment() -> Iterator[Given]:
-    for variable, text in os.environ.items():
-        ours = variable.startswith(PREFIX) and variable != CONFIG_VARIABLE
-        if ours and not SERVICE_LINK.match(f"{variable}={text}"):
-            yield _from_text(variable.removeprefix(PREFIX).lower(), text, variable)
+class _TextSource(EnvSettingsSource):
+    """Variables or flags. Tables and lists are JSON, and empty text unsets an optional setting."""
 
+    def __init__(self, texts: Mapping[str, str], place: Callable[[str], str]) -> None:
+        super().__init__(Settings)  # type: ignore[arg-type]
+        self.env_vars, self._place = texts, place
 
-def _from_text(name: str, text: str, place: str) -> Given:
-    """Tables and lists are written as JSON, and empty text unsets an optional setting."""
-    if field := Settings.model_fields.get(name):
-        kinds = {
-            get_origin(kind) or kind for kind in (field.annotation, *get_args(field.annotation))
-        }
-        if not text and NoneType in kinds:
-            return Given(name, None, place)
-        if kinds & {dict, list, tuple, set, frozenset} and text.lstrip().startswith(("{", "[")):
-            try:
-                return Given(name, json.loads(text), place)
-            except json.JSONDecodeError as error:
-                raise HeadraceError(f"{name} (from {place}) is not valid JSON: {error}") from None
-    return Given(name, text, place)
+    def given(self) -> Iterator[Given]:
+        values = {**self.env_vars, **self()}  # The library leaves out names that it does not know.
+        for name, value in values.items():
+            field = Settings.model_fields.get(name)
+            unset = value == "" and field and NoneType in get_args(field.annotation)
+            yield Given(name, None if unset else value, self._place(name))
+
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        """Text such as `1-5` or `ease,bpr` is left to the setting's own validator."""
+        try:
+            return json.loads(value) if value.lstrip().startswith(("{", "[")) else value
+        except json.JSONDecodeError as error:
+            place = self._place(field_name)
+            raise HeadraceError(f"{field_name} (from {place}) is not valid JSON: {error}") from None
 
 
 def _unknown(entry: Given) -> str:
     # A mangled `--set` may have a URL with its password where the name should be.
     shown = f" {entry.name}" if re.fullmatch(r"[\w.-]+", entry.name) else ""
     close = difflib.get_close_matches(entry.name.lower(), Settings.model_fields, n=1)
-    mend = f"did you mean {close[0]}?" if close else "docs/guide/settings.md lists them all"
+    advice = f"did you mean {close[0]}?" if close else "docs/guide/settings.md lists them all"
     if isinstance(entry.value, dict) and close != ["weights"]:
-        mend = f"settings stand at the top of the file, not under [{entry.name}]"
-    return f"unknown setting{shown} (from {entry.place}); {mend}"
+        advice = f"settings stand at the top of the file, not under [{entry.name}]"
+    return f"unknown setting{shown} (from {entry.place}); {advice}"
 
 
 def _problems(error: ValidationError, given: Mapping[str, Given]) -> Iterator[str]:

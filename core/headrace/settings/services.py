@@ -1,4 +1,4 @@
-"""How the worker batches and publishes."""
+"""The settings of the worker, the refit, the catalogue's topic and the API."""
 
 import re
 from contextlib import suppress
