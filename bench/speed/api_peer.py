@@ -52,7 +52,7 @@ class PeerApp:
             return
         _, way, user = scope["path"].split("/", 2)
         ask = user, int(parse_qs(scope["query_string"])[b"k"][0])
-        answer = await self.gatherer.ask(ask) if way == "gathered" else self.lists([ask])[0]
+        answer = await self.gatherer.submit(ask) if way == "gathered" else self.lists([ask])[0]
         body = msgspec.json.encode(answer)
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": 200, "headers": headers})

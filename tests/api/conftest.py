@@ -1,4 +1,4 @@
-"""A shop of two shelves behind a real server, and a client that holds it to its own document."""
+"""A shop of two categories behind a real server, and a client that holds it to its own document."""
 
 import json
 import re
@@ -62,7 +62,7 @@ class Client:
         code, found = self.call(*request, **options)
         return code, found["error"].get("field")
 
-    def stock(self, **options):
+    def fill(self, **options):
         """Forty visitors click three neighbours each, among twelve teas or twelve saws."""
         events = [
             {
@@ -106,4 +106,4 @@ def start(settings):
 
 @pytest.fixture
 def shop(start):
-    return start().stock()
+    return start().fill()

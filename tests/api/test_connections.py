@@ -128,7 +128,7 @@ def test_the_servers_own_slowness_does_not_count_against_a_client(hurried, conne
         await asyncio.sleep(3.5)
         return {}
 
-    (route,) = (each for each in routes.ROUTES if each.path == "/healthz")
+    (route,) = (each for each in routes.ENDPOINTS if each.path == "/healthz")
     monkeypatch.setattr(route, "handler", slow)
     assert status(connect(ASK + b"\r\n")) == 200
 

@@ -40,7 +40,7 @@ def test_the_document_is_valid_and_each_route_needs_the_key_that_it_names(start)
 
 
 def test_the_read_key_shows_no_history_and_no_hidden_item(start):
-    api = start(**KEYS).stock(key=WRITE)
+    api = start(**KEYS).fill(key=WRITE)
     api.ok("PUT", "/v1/items/secret", {"hidden": True}, key=WRITE)
     for key in READ, WRITE:
         (entry,) = api.get(OURS + "?k=1&explain=true", key=key)["items"]

@@ -90,7 +90,7 @@ def test_gathered_questions_share_a_call_and_a_bad_one_fails_alone():
 
     async def ask():
         return await asyncio.gather(
-            *map(MicroBatcher(invert).ask, [1, 0, 4]), return_exceptions=True
+            *map(MicroBatcher(invert).submit, [1, 0, 4]), return_exceptions=True
         )
 
     one, zero, four = asyncio.run(ask())
@@ -104,7 +104,7 @@ def test_reasons_add_up_to_the_score_and_name_the_users_own_items(shop):
 
 
 def test_the_control_group_gets_trending_items_that_it_has_not_seen(start):
-    shop = start(control_share=0.5).stock()
+    shop = start(control_share=0.5).fill()
     trending, arms = shop.items("/v1/trending?k=24"), set()
     for user in (f"visitor-{n}" for n in range(10)):
         path = f"/v1/users/{user}/recommendations?k=24"

@@ -11,7 +11,7 @@ def counted(monitor, name):
 def test_served_lists_are_counted_by_cause_and_requests_by_route_pattern(start, settings):
     monitor = Monitor(settings)
     with LocalRedis() as redis:
-        shop = start(monitor, redis_url=redis.url).stock()
+        shop = start(monitor, redis_url=redis.url).fill()
         shop.ok("POST", "/v1/events", {"user": "grump", "item": "tea-1", "event": "dislike"})
         for user in "visitor-1", "visitor-2", "nobody", "no-one", "grump":
             shop.get(f"/v1/users/{user}/recommendations")

@@ -23,7 +23,7 @@ def own_redis():
 
 
 def test_lists_are_degraded_while_redis_hangs_or_is_down_and_then_recover(own_redis, start):
-    shop = start(redis_url=own_redis.url, api_timeout_seconds=0.5).stock()
+    shop = start(redis_url=own_redis.url, api_timeout_seconds=0.5).fill()
     trending = shop.items("/v1/trending?k=3")
     hang, wake = (lambda n=n: own_redis.send_signal(n) for n in (signal.SIGSTOP, signal.SIGCONT))
     for fault, mend in (hang, wake), (own_redis.stop, own_redis.start):

@@ -27,7 +27,7 @@ def monitor(settings):
 
 @pytest.fixture
 def shop(redis, start, monitor):
-    return start(monitor, redis_url=redis.url).stock()
+    return start(monitor, redis_url=redis.url).fill()
 
 
 def reading(monitor, name):

@@ -1,5 +1,6 @@
 """Who may call: the holder of a key or, where none is set, a program on this machine."""
 
+from enum import Enum
 from hashlib import sha256
 from hmac import compare_digest
 from http import HTTPStatus
@@ -7,7 +8,12 @@ from http import HTTPStatus
 from headrace.errors import HeadraceError
 from headrace.settings.services import ApiSettings, is_loopback, split_keys
 from headrace_stream.api.errors import ApiError
-from headrace_stream.api.routing import Access
+
+
+class Access(Enum):
+    OPEN = "open"
+    READ = "read"
+    WRITE = "write"
 
 
 def check_address(settings: ApiSettings) -> None:
@@ -18,7 +24,7 @@ def check_address(settings: ApiSettings) -> None:
         )
 
 
-class Guard:
+class Auth:
     def __init__(self, settings: ApiSettings) -> None:
         # Digests have one length, so a comparison's time tells nothing of a key's.
         self._readers, self._writers = (
@@ -43,7 +49,7 @@ class Guard:
                 "the key is missing or wrong; send it as `Authorization: Bearer KEY`",
                 "Authorization",
                 HTTPStatus.UNAUTHORIZED,
-                headers=[(b"www-authenticate", b"Bearer")],
+                headers={"www-authenticate": "Bearer"},
             )
         if access is Access.WRITE and not writes:
             raise ApiError("this needs the write key", "Authorization", HTTPStatus.FORBIDDEN)

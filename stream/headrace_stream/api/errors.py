@@ -1,7 +1,7 @@
 """Requests that are turned down, and the field at fault."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 
@@ -22,7 +22,7 @@ class ApiError(HeadraceError):
         status: int = HTTPStatus.BAD_REQUEST,
         *,
         others: Sequence[Problem] = (),
-        headers: Sequence[tuple[bytes, bytes]] = (),
+        headers: Mapping[str, str] = {},
     ) -> None:
         super().__init__(message)
         self.problem = Problem(message, field, list(others))
@@ -30,14 +30,14 @@ class ApiError(HeadraceError):
 
 
 def refuse_any(problems: list[Problem]) -> None:
-    """A write is taken whole or not at all, so the mended one can simply be sent again."""
+    """A write is taken whole or not at all, so the corrected one can simply be sent again."""
     if problems:
         first, *others = problems
         raise ApiError(f"{first.message}; nothing was stored", first.field, others=others)
 
 
 @contextmanager
-def passing_on(field: str, status: int) -> Iterator[None]:
+def shown_to_caller(field: str, status: int) -> Iterator[None]:
     """Gives an error's own words to the caller. The store's are for the write key alone."""
     try:
         yield

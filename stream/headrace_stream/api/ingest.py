@@ -26,16 +26,16 @@ KAFKA_SECONDS = 10
 
 def read_posted(records: list[Record], settings: Settings) -> tuple[Events, int]:
     """The events, and how many records were skipped as their type carries no item."""
-    events, faults, _ = read_records(records, settings)
-    refuse_any([_problem(row, fault) for row, fault in sorted(faults.items()) if not fault.skipped])
+    events, errors, _ = read_records(records, settings)
+    refuse_any([_problem(row, error) for row, error in sorted(errors.items()) if not error.skipped])
     place_timeless(events, np.arange(len(events)), lambda: randbits(64), settings)
-    return events.split(), len(faults)
+    return events.split(), len(errors)
 
 
-def _problem(row: int, fault: RowError) -> Problem:
-    role = fault.missing or fault.reason.partition(" ")[0]
+def _problem(row: int, error: RowError) -> Problem:
+    role = error.missing or error.reason.partition(" ")[0]
     field = f"events[{row}].{role}" if role in ROLES else f"events[{row}]"
-    return Problem(f"event {row}: {fault.reason}", field)
+    return Problem(f"event {row}: {error.reason}", field)
 
 
 class ToKafka:

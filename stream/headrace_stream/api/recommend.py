@@ -41,61 +41,63 @@ class ListRequest:
 
 
 class ListService:
-    def __init__(self, link: RedisBreaker, settings: Settings) -> None:
-        self._link, self._live, self._settings = link, link.live, settings
+    def __init__(self, breaker: RedisBreaker, settings: Settings) -> None:
+        self._breaker, self._live, self._settings = breaker, breaker.live, settings
         self.served: list[str] = []
         """The ids of the lists that are yet to be counted."""
 
-    def for_users(self, asks: list[ListRequest]) -> list[ItemList]:
-        snapshot = self._link.read([ask.user or "" for ask in asks])
+    def for_users(self, requests: list[ListRequest]) -> list[ItemList]:
+        snapshot = self._breaker.read([request.user or "" for request in requests])
         if snapshot is None:
-            return self.for_visits(asks)
+            return self.for_visits(requests)
         histories = snapshot.histories
         if self._settings.control_share:
-            histories = self._assign(asks, histories)
-        return self._answer(asks, histories, snapshot.stamp, snapshot.revisions.tolist())
+            histories = self._assign(requests, histories)
+        return self._answer(requests, histories, snapshot.stamp, snapshot.revisions.tolist())
 
-    def for_visits(self, asks: list[ListRequest]) -> list[ItemList]:
+    def for_visits(self, requests: list[ListRequest]) -> list[ItemList]:
         """Needs nothing but memory."""
         now = time.time_ns() // 1000
-        self._choose_controls(asks)
-        histories = concatenated([visit(ask.items, now) for ask in asks])
-        return self._answer(asks, histories, now, [0] * len(asks))
+        self._choose_controls(requests)
+        histories = concatenated([visit(request.items, now) for request in requests])
+        return self._answer(requests, histories, now, [0] * len(requests))
 
-    def similar(self, ask: ListRequest) -> ItemList:
-        now, (item,) = time.time_ns() // 1000, ask.items
-        lists = self._live.engine.similar(item, ask.query, now)
-        (answer,) = self._dress([ask], lists, visit(ask.items, now), now, [0], similar=True)
+    def similar(self, request: ListRequest) -> ItemList:
+        now, (item,) = time.time_ns() // 1000, request.items
+        lists = self._live.engine.similar(item, request.query, now)
+        (answer,) = self._build_answers(
+            [request], lists, visit(request.items, now), now, [0], similar=True
+        )
         return answer
 
     def title(self, item: str) -> str:
         listing = self._live.catalog.get(item)
         return listing.title if listing else ""
 
-    def _choose_controls(self, asks: list[ListRequest]) -> None:
-        for ask in asks:
-            if ask.user and ask.options.track and in_control(ask.user, self._settings):
-                ask.control, ask.query = True, ask.query._replace(explore=False)
+    def _choose_controls(self, requests: list[ListRequest]) -> None:
+        for request in requests:
+            if request.user and request.options.track and in_control(request.user, self._settings):
+                request.control, request.query = True, request.query._replace(explore=False)
 
-    def _assign(self, asks: list[ListRequest], histories: Histories) -> Histories:
+    def _assign(self, requests: list[ListRequest], histories: Histories) -> Histories:
         """Leaves the control group's histories nothing but what hides an item."""
-        self._choose_controls(asks)
-        controls = np.repeat([ask.control for ask in asks], np.diff(histories.offsets))
+        self._choose_controls(requests)
+        controls = np.repeat([request.control for request in requests], np.diff(histories.offsets))
         return without_likes(histories, controls, self._settings)
 
     def _answer(
-        self, asks: list[ListRequest], histories: Histories, now: int, revisions: list[int]
+        self, requests: list[ListRequest], histories: Histories, now: int, revisions: list[int]
     ) -> list[ItemList]:
-        engine, link = self._live.engine, self._link
-        lists = engine.answer(histories, [ask.query for ask in asks], now)
-        answers = self._dress(asks, lists, histories, now, revisions)
-        monitored = [at for at, ask in enumerate(asks) if ask.is_monitored()]
-        link.monitor.record_lists(SERVED, engine, lists, histories, monitored, link.up)
+        engine, breaker = self._live.engine, self._breaker
+        lists = engine.answer(histories, [request.query for request in requests], now)
+        answers = self._build_answers(requests, lists, histories, now, revisions)
+        monitored = [at for at, request in enumerate(requests) if request.is_monitored()]
+        breaker.monitor.record_lists(SERVED, engine, lists, histories, monitored, breaker.up)
         return answers
 
-    def _dress(
+    def _build_answers(
         self,
-        asks: list[ListRequest],
+        requests: list[ListRequest],
         lists: Lists,
         histories: Histories,
         now: int,
@@ -107,28 +109,28 @@ class ListService:
         sources = ["similar" if similar and name == "personal" else name for name in SOURCES]
         lengths, source_of = lists.lengths.tolist(), lists.sources.tolist()
         scores, answers = lists.scores.astype(np.float64).round(6), []
-        for at, ask in enumerate(asks):
+        for at, request in enumerate(requests):
             length, source = lengths[at], sources[source_of[at]]
             items = list(map(lists.names.__getitem__, lists.rows[at, :length].tolist()))
             titles = map(self.title, items) if titled else repeat("")
             entries = list(map(Entry, items, scores[at, :length].tolist(), titles))
             answer = ItemList(entries, source, generation, promotion, revisions[at], seconds)
-            answer.degraded = self._link.degraded
-            if ask.options.explain and items:
+            answer.degraded = self._breaker.degraded
+            if request.options.explain and items:
                 reasons = self._live.engine.explain(histories, at, items, now, similar=similar)
-                self._explain(ask, entries, reasons)
-            if ask.paged and length == ask.query.k:
-                answer.cursor = write_cursor([*ask.query.shown, *map(name_key, items)])
-            if ask.options.track:
-                answer.list = list_id(ask.user, source, generation, ask.control, share)
+                self._explain(request, entries, reasons)
+            if request.paged and length == request.query.k:
+                answer.cursor = write_cursor([*request.query.shown, *map(name_key, items)])
+            if request.options.track:
+                answer.list = list_id(request.user, source, generation, request.control, share)
             answers.append(answer)
         self.served += [answer.list for answer in answers if answer.list]
         return answers
 
-    def _explain(self, ask: ListRequest, entries: list[Entry], reasons: list[Reasons]) -> None:
+    def _explain(self, request: ListRequest, entries: list[Entry], reasons: list[Reasons]) -> None:
         for entry, (signals, because) in zip(entries, reasons, strict=True):
             causes = [Cause(item, weight, self.title(item)) for item, weight in because]
-            entry.reasons = Why(signals, causes if ask.sees_history else [])
+            entry.reasons = Why(signals, causes if request.sees_history else [])
 
 
 Question = TypeVar("Question")
@@ -140,7 +142,7 @@ class MicroBatcher(Generic[Question, Answer]):
         self._answer_all = answer_all
         self._waiting: list[tuple[Question, asyncio.Future[Answer]]] = []
 
-    def ask(self, question: Question) -> asyncio.Future[Answer]:
+    def submit(self, question: Question) -> asyncio.Future[Answer]:
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._flush)

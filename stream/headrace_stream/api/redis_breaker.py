@@ -1,4 +1,4 @@
-"""The event loop's link to Redis, which is cut at the first failure and mended from a thread."""
+"""A circuit breaker: the event loop stops using Redis at a failure, until it answers a thread."""
 
 import asyncio
 import time
@@ -28,8 +28,8 @@ class RedisBreaker:
 
     def __init__(self, settings: Settings, monitor: Monitor) -> None:
         self.monitor = monitor
-        impatient = {"redis_timeout_seconds": settings.api_timeout_seconds}
-        self.store = Store.open(settings.model_copy(update=impatient))
+        short_timeout = {"redis_timeout_seconds": settings.api_timeout_seconds}
+        self.store = Store.open(settings.model_copy(update=short_timeout))
         try:
             self._rewinds = RewindWatch(self.store.server)
             self.live = LiveEngine(self.store, settings, checkpoints=False)
@@ -49,7 +49,7 @@ class RedisBreaker:
             try:
                 return self.store.histories.read(users)
             except (Outage, OtherFormat) as error:
-                self._cut(error)
+                self._trip(error)
         return None
 
     def catch_up(self) -> None:
@@ -66,7 +66,7 @@ class RedisBreaker:
                     await asyncio.to_thread(self.store.ping)
                 self.catch_up()
             except Exception as error:
-                self._cut(error)
+                self._trip(error)
                 continue
             if not self.up:
                 log.info("Redis answers again")
@@ -76,7 +76,7 @@ class RedisBreaker:
         self.live.close()
         self.store.close()
 
-    def _cut(self, error: Exception) -> None:
+    def _trip(self, error: Exception) -> None:
         if self.up:
             unforeseen = not isinstance(error, HeadraceError)
             log.error("Lists are degraded", reason=str(error), exc_info=unforeseen)

@@ -20,11 +20,11 @@ Record = dict[str, Any]
 Records = Annotated[list[Record], Meta(max_length=MOST_RECORDS)]
 
 
-class Request(Struct, frozen=True, forbid_unknown_fields=True):
+class _Input(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class ListOptions(Request, frozen=True, kw_only=True):
+class ListOptions(_Input, frozen=True, kw_only=True):
     k: Annotated[Count | None, Meta(description="How many items; list_size if unset.")] = None
     category: Annotated[Ids, Meta(description="An item must be in one of them.")] = ()
     attribute: Annotated[
@@ -55,16 +55,16 @@ class Batch(ListOptions, frozen=True):
     users: ManyIds
 
 
-class ToRate(Request, frozen=True):
+class ToRate(_Input, frozen=True):
     user: Id
     items: ManyIds
 
 
-class HistoryOptions(Request, frozen=True):
+class HistoryOptions(_Input, frozen=True):
     k: Annotated[Count, Meta(description="How many events.")] = 100
 
 
-class Link(Request, frozen=True):
+class Link(_Input, frozen=True):
     alias: Id
     user: Id
 

@@ -35,19 +35,19 @@ MOST_UNCOUNTED = 500_000
 
 class Service:
     def __init__(
-        self, settings: Settings, store: Store, link: RedisBreaker, status: StatusOf | None
+        self, settings: Settings, store: Store, breaker: RedisBreaker, status: StatusOf | None
     ) -> None:
-        self.settings, self.store, self.link, self.status = settings, store, link, status
-        self.answerer = ListService(link, settings)
+        self.settings, self.store, self.breaker, self.status = settings, store, breaker, status
+        self.lists = ListService(breaker, settings)
         self.journal = Journal(store, settings)
-        self.users = MicroBatcher(self.answerer.for_users)
-        self.visits = MicroBatcher(self.answerer.for_visits)
+        self.users = MicroBatcher(self.lists.for_users)
+        self.visits = MicroBatcher(self.lists.for_visits)
         self.events = (
-            ToKafka(settings) if settings.has_kafka else ToRedis(store, settings, link.monitor)
+            ToKafka(settings) if settings.has_kafka else ToRedis(store, settings, breaker.monitor)
         )
 
     def require_redis(self) -> None:
-        if not self.link.up:
+        if not self.breaker.up:
             raise Outage("Redis is not answering; try again")
 
     async def in_thread(
@@ -59,21 +59,21 @@ class Service:
 
     def warm_up(self) -> None:
         """Loads or compiles the kernels, so that no request waits for them."""
-        items = (*self.link.live.engine.names[:1], "-")
+        items = (*self.breaker.live.engine.names[:1], "-")
         options = ListOptions(explain=True, track=False)
         queries = Query(explore=True), Query(categories=("-",)), Query(candidates=items)
-        self.answerer.for_users([ListRequest(options, query, "-") for query in queries])
-        self.answerer.for_visits([ListRequest(options, query, items=items) for query in queries])
-        self.answerer.similar(ListRequest(options, Query(), items=items[:1]))
-        if (engine := self.link.live.engine).extras.ratings:
+        self.lists.for_users([ListRequest(options, query, "-") for query in queries])
+        self.lists.for_visits([ListRequest(options, query, items=items) for query in queries])
+        self.lists.similar(ListRequest(options, Query(), items=items[:1]))
+        if (engine := self.breaker.live.engine).extras.ratings:
             engine.predict(visit(items, 0), 0, items)
 
     async def count_served(self) -> None:
         """At most once: after a failure it is unknown whether Redis counted them."""
-        served = self.answerer.served
+        served = self.lists.served
         del served[MOST_UNCOUNTED:]
-        if served and self.link.up:
-            self.answerer.served = []
+        if served and self.breaker.up:
+            self.lists.served = []
             try:
                 await asyncio.to_thread(self.store.outcomes.served, served)
             except HeadraceError as error:
@@ -86,7 +86,7 @@ class Service:
 
     async def keep_reporting(self, reporter: Reporter) -> None:
         while True:
-            reporter.report(self.link.monitor.readings())
+            reporter.report(self.breaker.monitor.readings())
             await asyncio.sleep(REPORT_SECONDS)
 
 
@@ -96,19 +96,19 @@ async def running(
 ) -> AsyncIterator[Service]:
     with (
         Store.open(settings) as store,
-        closing(RedisBreaker(settings, monitor)) as link,
+        closing(RedisBreaker(settings, monitor)) as breaker,
         monitor.syncing(store),
     ):
-        service = Service(settings, store, link, status)
+        service = Service(settings, store, breaker, status)
         service.warm_up()
-        chores = [asyncio.create_task(job) for job in (link.follow(), service.keep_counting())]
+        tasks = [asyncio.create_task(job) for job in (breaker.follow(), service.keep_counting())]
         if reporter:
-            chores.append(asyncio.create_task(service.keep_reporting(reporter)))
+            tasks.append(asyncio.create_task(service.keep_reporting(reporter)))
         try:
             yield service
         finally:
-            for chore in chores:
-                chore.cancel()
+            for task in tasks:
+                task.cancel()
             await service.count_served()
             await service.events.close()
             await service.journal.close()

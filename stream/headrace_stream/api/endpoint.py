@@ -1,0 +1,133 @@
+"""A handler's types say how a request becomes its arguments, and make the OpenAPI document."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import lru_cache
+from importlib.metadata import version
+from typing import Any, get_type_hints
+from urllib.parse import parse_qsl, unquote_to_bytes
+
+import msgspec
+
+from headrace_stream.api.auth import Access
+from headrace_stream.api.errors import ApiError, naming_the_field
+from headrace_stream.api.schemas import Failure, Id
+
+ID_IN_QUERY = "-"
+"""Stands in a path for the parameter `id`: clients fold `.` and `..` out of a path."""
+
+
+class Endpoint:
+    """The handler's parameters say what it takes: the path's id, `query`, `body` and `trusted`."""
+
+    def __init__(
+        self, method: str, path: str, access: Access, handler: Callable[..., Awaitable[Any]]
+    ) -> None:
+        self.method, self.path, self.access, self.handler = method, path, access, handler
+        self.label = f"{method} {path}"
+        hints = get_type_hints(handler, include_extras=True)
+        self.query, self.body, self.answer = hints.get("query"), hints.get("body"), hints["return"]
+        self.id = path.partition("{")[2].partition("}")[0]
+        self.asks_trust = "trusted" in hints
+        self.parameters = msgspec.structs.fields(self.query) if self.query else ()
+        self._repeatable = {each.name: each.default == () for each in self.parameters}
+        self._decoder = msgspec.json.Decoder(self.body or Any)
+        self._read_query = lru_cache(256)(self._parse_query)
+
+    def arguments(self, segment: str, query_string: bytes, body: bytes) -> dict[str, Any]:
+        query, name = self._read_query(query_string)
+        arguments: dict[str, Any] = {"query": query} if self.query else {}
+        if name is not None and segment != ID_IN_QUERY:
+            raise ApiError(f"id is only for a path with {ID_IN_QUERY} in the id's place", "id")
+        if self.id:
+            with naming_the_field(self.id):
+                name = _text(segment, self.id) if name is None else name
+                arguments[self.id] = msgspec.convert(name, Id)
+        if self.body:
+            with naming_the_field():
+                arguments["body"] = self._decoder.decode(body)
+        return arguments
+
+    def _parse_query(self, query_string: bytes) -> tuple[Any, str | None]:
+        given: dict[str, Any] = {}
+        try:
+            pairs = parse_qsl(query_string.decode(), keep_blank_values=True, errors="strict")
+        except UnicodeError:
+            raise ApiError("the query is not percent-encoded UTF-8", "query") from None
+        for name, value in pairs:
+            if name not in self._repeatable and name != "id":
+                known = ", ".join(self._repeatable) or "none"
+                raise ApiError(f"unknown parameter {name[:60]!r}; this takes {known}", name[:60])
+            if self._repeatable.get(name):
+                given.setdefault(name, []).append(value)
+            elif given.setdefault(name, value) != value:
+                raise ApiError(f"{name} is given twice; give it once", name)
+        named = given.pop("id", None)
+        with naming_the_field():
+            return self.query and msgspec.convert(given, self.query, strict=False), named
+
+
+def _text(segment: str, field: str) -> str:
+    try:
+        return unquote_to_bytes(segment.encode("latin-1")).decode()
+    except UnicodeError:
+        raise ApiError(f"{field} is not percent-encoded UTF-8", field) from None
+
+
+Schema = dict[str, Any]
+
+_KEYS: dict[Access, list[Schema]] = {
+    Access.OPEN: [],
+    Access.READ: [{"read": []}, {"write": []}],
+    Access.WRITE: [{"write": []}],
+}
+
+
+def document(endpoints: Sequence[Endpoint], keyed: bool) -> Schema:
+    kinds = [Failure, Id]
+    for endpoint in endpoints:
+        kinds += filter(
+            None, [endpoint.body, endpoint.answer, *(each.type for each in endpoint.parameters)]
+        )
+    schemas, components = msgspec.json.schema_components(
+        kinds, ref_template="#/components/schemas/{name}"
+    )
+    paths: Schema = {}
+    for endpoint in endpoints:
+        operation = _operation(endpoint, lambda kind: schemas[kinds.index(kind)])
+        operation["security"] = _KEYS[endpoint.access] if keyed else []
+        paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = operation
+    bearer = {"type": "http", "scheme": "bearer"}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Headrace", "version": version("headrace")},
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": {"read": bearer, "write": bearer}},
+    }
+
+
+def _operation(endpoint: Endpoint, schema: Callable[[Any], Schema]) -> Schema:
+    def content(kind: Any) -> Schema:
+        return {"content": {"application/json": {"schema": schema(kind)}}}
+
+    parameters: list[Schema] = [
+        {"name": each.name, "in": "query", "schema": schema(each.type)}
+        for each in endpoint.parameters
+    ]
+    if endpoint.id:
+        instead = f"The {endpoint.id}, if the path has {ID_IN_QUERY} in its place."
+        parameters += [
+            {"name": endpoint.id, "in": "path", "required": True, "schema": schema(Id)},
+            {"name": "id", "in": "query", "description": instead, "schema": schema(Id)},
+        ]
+    operation: Schema = {
+        "operationId": endpoint.handler.__name__,
+        "summary": endpoint.handler.__doc__,
+        "parameters": parameters,
+        "responses": {
+            "200": {"description": "Done.", **content(endpoint.answer)},
+            "default": {"description": "Refused; a 503 may be retried.", **content(Failure)},
+        },
+    }
+    if endpoint.body:
+        operation["requestBody"] = {"required": True, **content(endpoint.body)}
+    return operation
