@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -20,10 +19,9 @@ from headrace_cli.reports import (
     warn_of_refusals,
     warn_of_unknown_types,
 )
-from headrace_cli.terminal import say, show_table
+from headrace_cli.terminal import say, show_table, utc_time
 
 _FIELDS = ("user", "item", "type", "weight", "time (UTC)", "value", "list")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def try_files(paths: Sequence[Path], settings: Settings) -> int:
@@ -61,7 +59,7 @@ def _show(place: str, outcomes: Sequence[Outcome], settings: Settings) -> None:
             event.item or "(erases the user)",
             event.kind,
             f"{type_weights(np.array([name_key(event.kind)], np.uint64), settings)[0]:g}",
-            (_EPOCH + timedelta(microseconds=event.time)).isoformat(" ").removesuffix("+00:00"),
+            utc_time(event.time, "auto"),
             "" if math.isnan(event.value) else f"{event.value:.15g}",
             event.served or "",
         )

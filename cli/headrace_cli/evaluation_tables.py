@@ -1,37 +1,37 @@
 """An evaluation in the terminal, where one line or column of intervals is what fits."""
 
-from headrace_batch.evaluation import tables as wording
+from headrace_batch.evaluation import tables
 from headrace_batch.evaluation.results import Evaluation
 from headrace_cli.terminal import say, show_table
 
 
 def show_evaluation(found: Evaluation) -> None:
-    say(wording.scope(found))
-    header, *rows = wording.score_table(found)
+    say(tables.scope(found))
+    header, *rows = tables.score_table(found)
     lines = _values(rows)
     lines.insert(1, ["  95% interval", *map(_bounds, rows[0][1:])])
     _show(header, lines)
     for name, groups in found.splits.items():
-        header, *rows = wording.split_table(name, groups)
+        header, *rows = tables.split_table(name, groups)
         _show([f"NDCG by {header[0].lower()}", *header[1:]], _values(rows))
     if found.models:
-        header, *rows = wording.model_table(found)
+        header, *rows = tables.model_table(found)
         _show(header, _values(rows))
     if found.ratings:
-        header, *rows = wording.rating_table(found.ratings)
+        header, *rows = tables.rating_table(found.ratings)
         _show(header, rows)
     say()
-    for line in wording.skips(found):
+    for line in tables.skips(found):
         say(line)
-    say(f"{wording.verdict(found)}: NDCG {wording.change(found.lift)}.", "bold")
+    say(f"{tables.verdict(found)}: NDCG {tables.change(found.lift)}.", "bold")
 
 
-def _show(header: list[str], rows: wording.Table) -> None:
+def _show(header: list[str], rows: tables.Table) -> None:
     say()
     show_table(rows, header)
 
 
-def _values(rows: wording.Table) -> wording.Table:
+def _values(rows: tables.Table) -> tables.Table:
     return [[label, *(cell.partition(" ")[0] for cell in cells)] for label, *cells in rows]
 
 

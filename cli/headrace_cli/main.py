@@ -10,6 +10,7 @@ from headrace.errors import HeadraceError
 from headrace_cli.commands import (
     backups,
     catalog,
+    demo,
     deployment,
     erasures,
     evaluate,
@@ -19,7 +20,6 @@ from headrace_cli.commands import (
     repairs,
     services,
 )
-from headrace_cli.terminal import printable
 
 app = typer.Typer(
     help="A streaming recommender: clicks on Kafka in, fresh top-k lists in Redis out.",
@@ -28,14 +28,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # They can show local variables, and so secrets.
 )
+# In the order of --help: trying it, filling it, running it, then looking after it.
 for group in (
-    deployment,
+    demo,
+    evaluate,
     import_export,
     catalog,
     refit,
-    services,
     recommend,
-    evaluate,
+    services,
+    deployment,
     backups,
     erasures,
     repairs,
@@ -59,6 +61,8 @@ def main() -> None:
     try:
         app(prog_name="headrace")
     except HeadraceError as error:
+        from headrace_cli.terminal import printable  # It loads more than --help needs.
+
         sys.exit(f"headrace: {printable(str(error))}")
     finally:
         gc.freeze()  # Spares the exit its collections.

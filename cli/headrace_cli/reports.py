@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
-from headrace_cli.terminal import counted, say, warn
+from headrace_cli.terminal import counted, say, utc_time, warn
 
 if TYPE_CHECKING:
     from headrace.events.batch import Skips
@@ -19,6 +18,9 @@ if TYPE_CHECKING:
     from headrace.store.lists.outcomes import Rates, Report
     from headrace_batch.importing import RatingCensus
     from headrace_batch.status import Status
+
+REFUSALS_SHOWN = 5
+TYPES_SHOWN = 10
 
 
 def tell_of_ratings(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
@@ -51,10 +53,6 @@ def _rule(scale: tuple[float, float] | None) -> str:
     if not scale:
         return "with no rating_scale, a low one is a like too"
     return f"one below {sum(scale) / 2:g} is a dislike"
-
-
-REFUSALS_SHOWN = 5
-TYPES_SHOWN = 10
 
 
 def describe(generation: "Generation") -> str:
@@ -91,11 +89,14 @@ def warn_of_unknown_types(counts: Mapping[str, int]) -> None:
 
 def gate_rows(verdict: "Verdict") -> Iterator[tuple[str, str]]:
     scores = verdict.scores
-    for rival, found in ("the current generation", scores.current), ("trending", scores.trending):
+    for baseline, found in (
+        ("the current generation", scores.current),
+        ("trending", scores.trending),
+    ):
         if found:
             yield (
                 "  NDCG@10",
-                f"{found.ours:.4f} against {found.theirs:.4f} for {rival}, on {found.events:,} "
+                f"{found.ours:.4f} against {found.theirs:.4f} for {baseline}, on {found.events:,} "
                 f"events (95% interval of the difference: {found.low:+.4f} to {found.high:+.4f})",
             )
     if scores.coverage:
@@ -178,4 +179,4 @@ def _lift(lift: "Lift | None") -> str:
 
 
 def _date(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+    return utc_time(int(seconds * 1e6), "minutes") + " UTC"

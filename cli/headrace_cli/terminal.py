@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime, timedelta
 
 import msgspec
 import structlog
@@ -29,6 +30,20 @@ def counted(count: int, thing: str) -> str:
     ('1 user', '2,000 users')
     """
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def utc_time(microseconds: int, timespec: str = "seconds") -> str:
+    """A time beyond the calendar, which a producer may set, stays a number.
+
+    >>> utc_time(1_500_000), utc_time(1_500_000, "auto"), utc_time(10**18)
+    ('1970-01-01 00:00:01', '1970-01-01 00:00:01.500000', '1000000000000 s')
+    """
+    try:
+        return (datetime(1970, 1, 1) + timedelta(microseconds=microseconds)).isoformat(
+            " ", timespec
+        )
+    except OverflowError:
+        return f"{microseconds // 10**6} s"
 
 
 out = Console(markup=False, emoji=False, highlight=False)

@@ -16,7 +16,7 @@ def test_help_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "headrace_cli", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "recommend" in done.stdout
+    assert done.stdout.partition("Commands:")[2].split()[0] == "demo"
     assert "typer" in loaded
     assert not loaded & {"numpy", "numba", "polars", "pydantic", "redis", "aiokafka", "structlog"}
 

@@ -40,12 +40,12 @@ def restore(
 ) -> None:
     """Fill an empty store from a backup, and refit it."""
     from headrace.errors import HeadraceError
-    from headrace.store import restore as restoring
+    from headrace.store.restore import restore as restore_store
     from headrace.store.store import Store
     from headrace_batch.refit import refit
     from headrace_cli.terminal import say
 
-    say(f"{file}: restored {_contents(restoring.restore(settings, file))}")
+    say(f"{file}: restored {_contents(restore_store(settings, file))}")
     with Store.open(settings) as store:
         try:
             say(f"Generation {refit(store, settings).number} is serving.")

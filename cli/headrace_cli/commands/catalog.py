@@ -1,6 +1,5 @@
 """`catalog`."""
 
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,17 +53,16 @@ def catalog(
 
 
 def _as_row(line: int, edit: "Edit") -> tuple[object, ...]:
-    listing, expires = edit.onto(None), ""
-    if listing.expires is not None:
-        moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=listing.expires)
-        expires = f"{moment:%Y-%m-%d %H:%M:%S}"
+    from headrace_cli.terminal import utc_time
+
+    listing = edit.onto(None)
     return (
         line,
         listing.item,
         listing.title,
         "|".join(listing.categories),
         listing.group or "",
-        expires,
+        "" if listing.expires is None else utc_time(int(listing.expires * 10**6)),
         str(edit.fields.get("hidden", "")).lower(),
         ", ".join(f"{name}={value!r}" for name, value in listing.attributes.items()),
     )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from headrace_cli.options import COLUMNS, KAFKA, REDIS, with_settings
+from headrace_cli.options import KAFKA, REDIS, with_settings
 
 if TYPE_CHECKING:
     from headrace.settings import Settings
@@ -59,19 +59,3 @@ def compile_ahead() -> None:
     configure_logs(logging.WARNING)
     compile_kernels()
     say("The kernels are compiled")
-
-
-@app.command()
-@with_settings(COLUMNS)
-def demo(
-    settings: "Settings",
-    file: Annotated[
-        Path | None, typer.Argument(help="Your own log, in place of the simulated shop.")
-    ] = None,
-    kafka: Annotated[bool, typer.Option("--kafka", help="Stream through a local Kafka.")] = False,
-    leave: Annotated[bool, typer.Option("--exit", help="Stop when done.")] = False,
-) -> None:
-    """See the whole loop, on local servers of its own."""
-    from headrace_cli.demo.tour import run_demo
-
-    run_demo(settings, file, through_kafka=kafka, stay=not leave)

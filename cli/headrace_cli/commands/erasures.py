@@ -33,11 +33,11 @@ def forget(
     """Erase a user for good. That is their history, list, dead letters and aliases."""
     from headrace.store.store import Store
     from headrace_cli.terminal import say
-    from headrace_stream.jobs import erase as erasing
+    from headrace_stream.jobs import erase
     from headrace_stream.kafka.list_topic import with_workers_kafka
 
     with Store.open(settings) as store:
-        events, letters, aliases = erasing.forget(store, settings, user)
+        events, letters, aliases = erase.forget(store, settings, user)
         topic = with_workers_kafka(store, settings).kafka_list_topic
     told = f"; a tombstone is on {topic}" if topic else ""
     linked = f" and {len(aliases):,} linked ids" if aliases else ""
@@ -61,10 +61,10 @@ def purge(
     from headrace.store.histories.suppression import ALWAYS, NEVER
     from headrace.store.store import Store
     from headrace_cli.terminal import say
-    from headrace_stream.jobs import erase as erasing
+    from headrace_stream.jobs import erase
 
     with Store.open(settings) as store:
-        purged = erasing.purge(
+        purged = erase.purge(
             store,
             settings,
             since=ALWAYS if since is None else _time("--since", since, settings),

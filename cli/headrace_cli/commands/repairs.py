@@ -1,6 +1,5 @@
 """`backfill` and `dead-letters`."""
 
-from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -81,11 +80,9 @@ def _as_json(letter: "DeadLetter") -> dict[str, object]:
 
 
 def _as_row(letter: "DeadLetter") -> tuple[str, str, str, str]:
-    try:
-        sent = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=letter.record_time or 0)
-        when = f"{sent:%Y-%m-%d %H:%M:%S}" if letter.record_time else ""
-    except OverflowError:  # A producer may set any time.
-        when = str(letter.record_time)
+    from headrace_cli.terminal import utc_time
+
+    when = utc_time(letter.record_time * 1000) if letter.record_time else ""
     record = _text(letter.raw[:_BYTES_SHOWN]) + "…" * (len(letter.raw) > _BYTES_SHOWN)
     return letter.origin, when, letter.reason, record
 

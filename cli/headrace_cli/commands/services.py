@@ -1,4 +1,4 @@
-"""`worker` and `produce`."""
+"""`worker`, `produce` and `serve`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated

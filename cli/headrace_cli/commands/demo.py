@@ -1,0 +1,29 @@
+"""`demo`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from headrace_cli.options import COLUMNS, with_settings
+
+if TYPE_CHECKING:
+    from headrace.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+@with_settings(COLUMNS)
+def demo(
+    settings: "Settings",
+    file: Annotated[
+        Path | None, typer.Argument(help="Your own log, in place of the simulated shop.")
+    ] = None,
+    kafka: Annotated[bool, typer.Option("--kafka", help="Stream through a local Kafka.")] = False,
+    leave: Annotated[bool, typer.Option("--exit", help="Stop when done.")] = False,
+) -> None:
+    """See the whole loop, on local servers of its own."""
+    from headrace_cli.demo.tour import run_demo
+
+    run_demo(settings, file, through_kafka=kafka, stay=not leave)
