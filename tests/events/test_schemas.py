@@ -11,9 +11,9 @@ from fastavro.read import LOGICAL_READERS
 from events.registries import CLICK, Registry, avro, framed
 from events.vendors import START, summary
 from headrace.errors import HeadraceError, Outage
+from headrace.events.cells.values import MAX_RECORD_BYTES
 from headrace.events.formats import avro as schemas
 from headrace.events.formats.messages import Decoder
-from headrace.events.values import MAX_RECORD_BYTES
 from headrace.settings.events import EventSettings
 from headrace.settings.loading import load_settings
 
