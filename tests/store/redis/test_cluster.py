@@ -25,7 +25,7 @@ from headrace.store.users.purge import purge
 from headrace_batch.exporting import export_events
 from headrace_cli.servers import LocalCluster, free_port
 from store.batches import batch, items_of
-from store.test_erasures import now, publish, request
+from store.users.test_erasures import now, publish, request
 
 ROWS = [(f"user {number}", f"item {number}") for number in range(600)]
 USERS = [user for user, _ in ROWS]
