@@ -21,7 +21,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.store.redis.connection import Session
 
 WORKER_STEPS = {
-    "append": "headrace.store.histories.append:Arrivals.blocks",
+    "append": "headrace.store.histories.append:PendingBlocks.blocks",
     "learn": "headrace.store.generations.trail:Trail.add",
     "rank": "headrace.engine:Engine.ranking",
     "publish": "headrace.store.lists.lists:StoredLists.publish",
@@ -31,8 +31,8 @@ WORKER_STEPS = {
 }
 REFIT_STEPS = {
     "read": "headrace.store.users.histories:StoredHistories.everything",
-    "fit": "headrace_batch.gate.candidate:Trial.run",
-    "gate": "headrace.store.generations.manifest:Generations.lineup",
+    "fit": "headrace_batch.gate.candidate:Candidate.run",
+    "gate": "headrace.store.generations.manifest:Generations.manifest",
     "write": "headrace.store.generations.manifest:Generations.write",
     "promote": "headrace.store.generations.manifest:Generations.promote",
     "record": "headrace.store.generations.refit_lock:Refits.record_end",

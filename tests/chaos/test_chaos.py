@@ -1,5 +1,8 @@
+import pkgutil
+
 import pytest
 
+from chaos.launch import REFIT_STEPS, WORKER_STEPS
 from chaos.run import Run
 from chaos.waiting import until
 
@@ -13,6 +16,11 @@ SHORT_SCHEDULE = [
     "failover to a replica that is behind",
     "worker frozen before publish",
 ]
+
+
+def test_every_trap_names_a_function_of_the_product():
+    for target in [*WORKER_STEPS.values(), *REFIT_STEPS.values()]:
+        assert callable(pkgutil.resolve_name(target)), target
 
 
 def test_short_schedule_loses_and_doubles_nothing(kafka, tmp_path):

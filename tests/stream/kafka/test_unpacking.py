@@ -16,7 +16,7 @@ from aiokafka.record.memory_records import MemoryRecords
 from headrace.events.cells.values import MAX_RECORD_BYTES
 from headrace_stream.kafka import unpacking
 
-SPARE_BYTES = 300_000_000
+SPARE_BYTES = 200_000_000
 MEGABYTE = b"x" * 1_000_000
 
 
@@ -39,7 +39,7 @@ def cap_memory(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
-def test_a_worker_with_300_mb_to_spare_gets_past_batches_that_unpack_to_more(site):
+def test_a_worker_with_200_mb_to_spare_gets_past_batches_that_unpack_to_more(site):
     def good(**fields):
         return {"value": json.dumps(site.event("ann", f"i{len(site.clicks)}", **fields)).encode()}
 
@@ -49,20 +49,20 @@ def test_a_worker_with_300_mb_to_spare_gets_past_batches_that_unpack_to_more(sit
     site.settle()
     cap_memory(worker)
     batches = [
-        ("zstd", [{"value": MEGABYTE}] * 300),
-        ("zstd", [good(note=MEGABYTE.decode()) for _ in range(300)]),
-        ("gzip", [{"value": MEGABYTE}] * 300),
-        ("lz4", [{"value": MEGABYTE}] * 200),
+        ("zstd", [{"value": MEGABYTE}] * 200),
+        ("zstd", [good(note=MEGABYTE.decode()) for _ in range(200)]),
+        ("gzip", [{"value": MEGABYTE}] * 200),
+        ("lz4", [{"value": MEGABYTE}] * 130),
         ("snappy", [{"value": MEGABYTE}] * 15),
-        ("zstd", [{"value": MEGABYTE * 320}]),
-        ("zstd", [good() | {"key": MEGABYTE} for _ in range(300)]),
-        ("zstd", [good() | {"headers": [("h", MEGABYTE)]} for _ in range(300)]),
-        ("zstd", [{"value": b'{"a": [' + b"[]," * 330_000 + b"0]}"}] * 40),
+        ("zstd", [{"value": MEGABYTE * 220}]),
+        ("zstd", [good() | {"key": MEGABYTE} for _ in range(200)]),
+        ("zstd", [good() | {"headers": [("h", MEGABYTE)]} for _ in range(200)]),
+        ("zstd", [{"value": b'{"a": [' + b"[]," * 330_000 + b"0]}"}] * 20),
     ]
     for codec, records in batches:
         send_batch(site, codec, [good(), *records, good()])
         sent += len(records) + 2
-    items = [{"key": b"pot", "value": MEGABYTE}] * 300 + [{"key": b"mug", "value": b"{}"}]
+    items = [{"key": b"pot", "value": MEGABYTE}] * 200 + [{"key": b"mug", "value": b"{}"}]
     send_batch(site, "zstd", items, site.settings.kafka_catalog_topic)
 
     with site.store() as store:
