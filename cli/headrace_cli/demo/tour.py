@@ -43,14 +43,12 @@ class EventSender(NamedTuple):
     send_file: Callable[[Path, Progress], int]
     """Waits until the worker has taken the file's events, and gives their number."""
     send: Callable[[Events], None]
-    goes_by_event_time: bool
-    """Whether the worker takes the newest event's time for the present, as it does for a file."""
 
 
 @contextmanager
 def direct_sender(settings: Settings) -> Iterator[EventSender]:
     with closing(FileWorker(settings)) as worker:
-        yield EventSender(worker.send_file, worker.send, goes_by_event_time=True)
+        yield EventSender(worker.send_file, worker.send)
 
 
 @contextmanager
@@ -65,7 +63,7 @@ def kafka_sender(settings: Settings) -> Iterator[EventSender]:
             return sent
 
         send = partial(produce_events, settings=settings)
-        yield EventSender(send_file, send, goes_by_event_time=False)
+        yield EventSender(send_file, send)
 
 
 def next_value(read: Callable[[], Value], after: Value) -> Value:
@@ -139,10 +137,7 @@ def follow_visitor(story: Story, sender: EventSender, store: Store, settings: Se
     shown = show_list(fresh_list(store, settings, VISITOR, SHOWN), before=None)
     published = stored_list(store, VISITOR) or {}
     for number, item in enumerate(story.clicks, start=1):
-        # The click must be fresh by the worker's clock, or it is ranked as a visit that has ended.
-        when = time.time_ns() // 1000
-        if sender.goes_by_event_time:
-            when = min(story.end + number * 10_000_000, when)
+        when = min(story.end + number * 10_000_000, time.time_ns() // 1000)
         event = {"user": VISITOR, "item": item, "timestamp": when}
         sender.send(to_events([event], Settings()))
         heading(f"The visitor clicks on {item}")
