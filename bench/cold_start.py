@@ -93,7 +93,7 @@ class Split:
         return engine
 
     def lists(self, engine, query):
-        found = engine.answer(self.store.read(self.users), [query] * len(self.users), self.now)
+        found = engine.recommend(self.store.read(self.users), [query] * len(self.users), self.now)
         return [[entry.item for entry in found.entries(user)] for user in range(len(found))]
 
     def neighbour_lists(self, neighbours):

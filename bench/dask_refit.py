@@ -32,7 +32,7 @@ from headrace.engine import Engine
 from headrace.kernels.jit import cores
 from headrace.settings.loading import as_environment, load_settings
 from headrace.store.store import Store
-from headrace.training.local import LocalTimeline
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.distributed.cluster import on_cluster
 from headrace_cli.servers import LocalRedis
 
@@ -87,7 +87,7 @@ def compare_refits(store, settings, given):
 
 def timed_als(replay):
     """The median seconds of a fit, making the matrix included, and the loss."""
-    factoring, seconds = replay.factoring(), []
+    factoring, seconds = replay.als_trainer(), []
     for iterations in 1, *[replay.engine.settings.iterations] * REPEATS:
         start = time.perf_counter()
         factoring.load(len(replay))
@@ -98,7 +98,7 @@ def timed_als(replay):
 
 def spark_als(replay, python, blocks):
     """Spark's seconds, and its factors' loss under Headrace's objective."""
-    factoring, settings = replay.factoring(), replay.engine.settings
+    factoring, settings = replay.als_trainer(), replay.engine.settings
     factoring.load(len(replay))
     entries = factoring.matrix.tocoo()
     # MLlib multiplies the ridge by a row's number of entries. This makes a mean row's ours.

@@ -56,7 +56,7 @@ class Shop:
         self.engine.use_catalog(self.catalog)
         users = self.random.choice(USERS, VISITORS, replace=False)
         histories = self.store.read(list(map(str, users)))
-        lists = self.engine.answer(histories, [Query(K, explore=True)] * VISITORS, self.now)
+        lists = self.engine.recommend(histories, [Query(K, explore=True)] * VISITORS, self.now)
         updates = self.click(users.repeat(K), np.array(lists.names, int)[lists.rows].ravel())
         self.engine.learn(updates)
         return lists, updates

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from headrace import Recommender
+from headrace.data.query import Query
 from headrace.data.updates import SECOND, Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
@@ -42,7 +43,7 @@ class Site:
         return recommender
 
     def lists(self, engine: Engine) -> list[set[str]]:
-        lists = engine.recommend(self.histories, 10, self.now * SECOND)
+        lists = engine.recommend(self.histories, Query(10), self.now * SECOND)
         return [{entry.item for entry in lists.entries(user)} for user in range(len(lists))]
 
     def after(self, visits: list[list[str]], refit: bool) -> Engine:

@@ -22,14 +22,14 @@ import numpy as np
 
 from headrace.engine import Engine
 from headrace.events.formats.files import read_events
+from headrace.models.als.search import arrange
 from headrace.ranking.ranker import Ranker
 from headrace.settings.loading import load_settings
-from headrace.signals.factors import arrange
 from headrace.store.users.memory import MemoryHistories
 from headrace.training.examples import answer_ranks
-from headrace.training.local import LocalTimeline
 from headrace.training.ranker import fit_ranker
 from headrace.training.recipe import fit_until
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation.metrics import ndcg
 from headrace_batch.gate import candidate as trials
 from headrace_batch.gate.candidate import Candidate, K

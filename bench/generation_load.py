@@ -17,8 +17,8 @@ import redis
 
 from headrace.arrays import name_key
 from headrace.engine import Engine
+from headrace.models.als.search import arrange
 from headrace.settings import Settings
-from headrace.signals.factors import arrange
 from headrace.store.generations.blobs import blob_keys
 from headrace.store.generations.manifest import Checkpoint, Lock
 from headrace.store.serving.loaded_engine import load_saved

@@ -20,8 +20,8 @@ from headrace.data.histories import Histories
 from headrace.engine import Engine
 from headrace.kernels.jit import cores
 from headrace.training import ann as indexing
-from headrace.training.local import LocalTimeline
 from headrace.training.recipe import fit
+from headrace.training.timeline import LocalTimeline
 
 AISLE, AISLES_IN_DEPARTMENT = 5000, 5
 EVENTS_PER_ITEM, EVENTS_PER_USER = 10, 20
@@ -101,7 +101,7 @@ def race(engine, rivals, histories):
     rates, lists = {name: [] for name in rivals}, {}
     for _ in range(1 + ROUNDS):
         batch = batch_of(histories, random)
-        for name, engine.index in rivals.items():
+        for name, engine.signals.factors.index in rivals.items():
             lists[name], seconds = timed(engine.recommend, batch, 20, now)
             rates[name].append(BATCH / seconds)
     for name, (_, *warm) in rates.items():

@@ -42,7 +42,7 @@ def costs(log: Log, settings: Settings) -> list[str]:
     offsets = offsets[-TIMED_LISTS:]
     for _ in range(3):
         started = time.process_time()
-        replay.engine.rank(replay.past, offsets, K, int(replay.times[-1]))
+        replay.engine.rank(replay.encoded, offsets, K, int(replay.times[-1]))
         lists.append((time.process_time() - started) / (len(offsets) - 1))
     return [f"{refit:.1f} s", f"{min(lists) * 1e6:.0f} µs"]
 
@@ -64,7 +64,7 @@ def print_errors(log: Log, settings: Settings, one_refit: bool) -> None:
     cases = cases_between(replay, LEARNED_SHARE, 1, len(replay))
     starts = [cases.instants[period.start] for period in between_refits(replay, cases)]
     starts = starts[:1] if one_refit else starts
-    engine, past, offsets = replay.engine, replay.past, log.histories.offsets
+    engine, past, offsets = replay.engine, replay.encoded, log.histories.offsets
     recipe, errors = ExtrasRecipe(replay, len(replay), None), []
     events = np.flatnonzero(~np.isnan(past.rating) & (past.time >= replay.time_at(starts[0])))
     learned, refits = 0, [replay.time_at(start) for start in starts]
@@ -72,7 +72,7 @@ def print_errors(log: Log, settings: Settings, one_refit: bool) -> None:
         now = int(past.time[event])
         while refits and refits[0] <= now:
             engine.use_extras(recipe.before(starts.pop(0)))
-            learned, frozen = refits.pop(0), resized(engine.extras.ratings, len(engine.items))
+            learned, frozen = refits.pop(0), resized(engine.signals.rating.model, len(engine.items))
         engine.learn_ratings(replay.rating_updates(learned, now))
         learned, start = now, offsets[offsets.searchsorted(event, "right") - 1]
         own = slice(start, start + past.time[start:event].searchsorted(now))
@@ -80,7 +80,9 @@ def print_errors(log: Log, settings: Settings, one_refit: bool) -> None:
             EncodedHistories._make(column[own] for column in past),
             past.row[event : event + 1],
         )
-        guesses = [predict(model, earlier, item)[0] for model in (frozen, engine.extras.ratings)]
+        guesses = [
+            predict(model, earlier, item)[0] for model in (frozen, engine.signals.rating.model)
+        ]
         errors.append(np.array(guesses) - past.rating[event])
     rmse = np.sqrt(np.square(errors, dtype=float).mean(0))
     label = "one refit" if one_refit else "a refit every tenth"

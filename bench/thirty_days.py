@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from bench.exploration import NEW_A_ROUND, ROUNDS, START, K, Shop
 from headrace import Settings
-from headrace.data.updates import SECOND
+from headrace.data.histories import SECOND
 from headrace.store.samples import DriftReference, Window
 from headrace_stream.monitoring.coverage import survey
 from headrace_stream.monitoring.item_stats import ItemStats

@@ -13,7 +13,6 @@ from headrace.data.catalog import Catalog
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.models.ratings.items import HIGH, LOW
-from headrace.ranking.state import keep_counts
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.store.catalog import load_catalog
@@ -22,8 +21,7 @@ from headrace.store.generations.refit_lock import RefitLock, RefitOutcome
 from headrace.store.serving.loaded_engine import LoadedEngine, load_saved
 from headrace.store.store import Store
 from headrace.store.users.purge import apply_retention
-from headrace.training.local import LocalTimeline
-from headrace.training.timeline import Timeline
+from headrace.training.timeline import LocalTimeline, Timeline
 from headrace_batch.distributed import cluster_module
 from headrace_batch.gate.candidate import Candidate, Record
 from headrace_batch.gate.counts import census, types_fault
@@ -82,11 +80,11 @@ def _fit_and_promote(
     turn: RefitLock,
     force: bool,
     catalog: Catalog | None,
-    replay: Timeline,
+    timeline: Timeline,
 ) -> Generation:
-    """The replay is done with before anything is written, so a cluster may start this again."""
-    trial, counts = Candidate.run(replay, catalog), census(replay)
-    fault = types_fault(store.server, replay)
+    """The timeline is done with before anything is written, so a cluster may start this again."""
+    trial, counts = Candidate.run(timeline, catalog), census(timeline)
+    fault = types_fault(store.server, timeline)
     if not trial.engine.names:
         mend = "" if counts.events else "; import some, or check redis_url and key_prefix"
         reason = fault or "no event names an item that could be listed"
@@ -105,7 +103,7 @@ def _fit_and_promote(
         verdict = replace(verdict, faults=(fault, *verdict.faults))
     if verdict.faults and not force:
         raise Rejected(verdict)
-    ratings = trial.engine.extras.ratings
+    ratings, index = trial.engine.signals.rating.model, trial.engine.signals.factors.index
     generation = Generation(
         blob=store.generations.write(state),
         cut=turn.cut,
@@ -119,7 +117,7 @@ def _fit_and_promote(
         settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
         gate=verdict,
         trial=store.generations.write(trial.record()._asdict()),
-        index_recall=trial.engine.index.recall if trial.engine.index else None,
+        index_recall=index.recall if index else None,
         ratings=round(ratings.counts.sum(dtype=float)) if ratings else 0,
         rating_scale=(ratings.scale.item(LOW), ratings.scale.item(HIGH)) if ratings else None,
     )
@@ -197,7 +195,7 @@ def rollback(store: Store, settings: Settings) -> Generation:
             raise HeadraceError("there is no earlier generation to roll back to")
         engine = Engine.from_state(store.generations.read(earlier[0].blob), settings)
         today = LoadedEngine.load(store, settings)
-        keep_counts(engine, today.engine)
+        engine.keep_counts(today.engine)
         checkpoint = Checkpoint(store.generations.write(engine.state()), today.cut, today.position)
         store.generations.promote(turn.lock, earlier, checkpoint)
         return earlier[0]

@@ -128,9 +128,9 @@ class Tuning:
 
 def tune(log: Log, present: ModelSettings, deadline: float, on_trial: OnTrial) -> Tuning:
     """Returns by `deadline`, a time of `time.monotonic`."""
-    replay = log.replay(present)
-    early = cases_between(replay, SEARCH_FROM, CONFIRM_FROM, SAMPLES)
-    late = cases_between(replay, CONFIRM_FROM, 1, SAMPLES)
+    timeline = log.replay(present)
+    early = cases_between(timeline, SEARCH_FROM, CONFIRM_FROM, SAMPLES)
+    late = cases_between(timeline, CONFIRM_FROM, 1, SAMPLES)
     with closing(Trials(log)) as trials:
         # This goes first so that compiling kernels is not taken for the cost of a trial.
         control = trials.run(present, late, deadline)

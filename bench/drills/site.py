@@ -87,7 +87,7 @@ class Site:
         if len(batch):
             # Each user is served a list before they click.
             engine, histories = step.live.engine, self._store.histories.read(batch.users).histories
-            lists = engine.answer(histories, [Query(explore=True)] * len(histories), now)
+            lists = engine.recommend(histories, [Query(explore=True)] * len(histories), now)
             self._metrics.record_lists(SERVED, engine, lists, histories, range(len(histories)))
             step.publish(step.append(batch, []))
         self._metrics.progressed()

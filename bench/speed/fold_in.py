@@ -10,6 +10,7 @@ from bench.speed.als import log_matrix, our_als
 from bench.speed.peer_worker import implicit_als, use_best_threads
 from bench.speed.results import Result, alternate, require
 from bench.speed.stage import DEFAULTS, numbered
+from headrace.data.query import Query
 from headrace.settings import Settings
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
@@ -47,7 +48,7 @@ def compare(stage, repeats):
                 repeats,
                 _timer(lambda some: als.recommend(some, K), rows),
                 _timer(theirs, rows, blas),
-                _timer(lambda past: live.engine.recommend(past, K, now * 1000), pasts),
+                _timer(lambda past: live.engine.recommend(past, Query(K), now * 1000), pasts),
             )
             note = f"the whole engine's list, with every signal, takes {median(whole):.3g} ms."
             yield Result(f"Fold-in and top-{K}, {label}", "ms", ours, 5, "`implicit`", peers, note)

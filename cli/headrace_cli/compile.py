@@ -7,7 +7,6 @@ kernel that no exercise reaches needs one of its own, and a test in tests/deploy
 import tempfile
 import time
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 import polars as pl
@@ -16,11 +15,11 @@ from headrace.data.catalog import Listing
 from headrace.data.histories import RECENT
 from headrace.engine import Engine
 from headrace.settings import Settings
-from headrace.settings.model import Challenger
+from headrace.settings.signals import CHOICES
 from headrace.store.store import Store
 from headrace.training.ann import nearest, recent_queries
-from headrace.training.local import LocalTimeline
 from headrace.training.recipe import fit_until
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit, rollback
 from headrace_cli.demo.client import Client
@@ -65,7 +64,7 @@ def _learn(store: Store, settings: Settings, folder: Path) -> None:
 def _rate(store: Store, settings: Settings, folder: Path) -> None:
     """The same loop with ratings and every challenger."""
     settings = settings.model_copy(
-        update={"rating_scale": (1.0, 5.0), "challengers": list(get_args(Challenger))}
+        update={"rating_scale": (1.0, 5.0), "challengers": CHOICES["challengers"]}
     )
     log = simulate(EVENTS // 6, users=300, seed=1, end=time.time() - 60)
     log = log.with_columns(event=pl.lit("rating"), value=1 + pl.col("timestamp") % 5)

@@ -98,12 +98,12 @@ class Recommender:
     def recommend(self, user: Id, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
         """The user's best `k` items, best first. An unknown user gets trending items."""
         histories = self._histories.read([_id(user, "user")])
-        return self._engine.answer(histories, [_query(k, filters)], self._clock.now).entries(0)
+        return self._engine.recommend(histories, _query(k, filters), self._clock.now).entries(0)
 
     def recommend_after(self, items: Ids, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
         """For someone who has just met `items`, such as a cart's. Nothing is stored."""
         now = self._clock.now
-        return self._engine.answer(visit(_ids(items), now), [_query(k, filters)], now).entries(0)
+        return self._engine.recommend(visit(_ids(items), now), _query(k, filters), now).entries(0)
 
     def similar(self, item: Id, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
         """The `k` items most like one."""

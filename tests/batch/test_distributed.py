@@ -20,8 +20,8 @@ from headrace.events.memory import to_events
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace.training import recipe as fitting
-from headrace.training.local import LocalTimeline
 from headrace.training.matrices import ratings_before
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.distributed import als, cluster, timeline
 from headrace_batch.distributed.cluster import connected, on_cluster
 from headrace_batch.evaluation.baselines import ItemCounts
@@ -73,7 +73,7 @@ def test_shares_teach_what_one_replay_does_and_stay_where_they_are(store, settin
         np.testing.assert_equal(replay.listable(), local.listable()[replay.older :])
 
         positions = np.arange(0, len(replay), 100)
-        pairs = replay.moments(positions), local.moments(positions + replay.older)
+        pairs = replay.points(positions), local.points(positions + replay.older)
         for ours, theirs in zip(*pairs, strict=True):
             np.testing.assert_equal(*map(vars_of, (replay, local), (ours, theirs)))
         assert len(replay.histories) <= len(positions)
@@ -85,7 +85,7 @@ def test_shares_teach_what_one_replay_does_and_stay_where_they_are(store, settin
         np.testing.assert_allclose(ours.counts - ours.total, theirs.counts - theirs.total)
 
     def vars_of(replay, moment):
-        return replay.past.row[moment.start : moment.event + 1], moment.stop - moment.start
+        return replay.encoded.row[moment.start : moment.event + 1], moment.stop - moment.start
 
     on_cluster(check, shared, EVERYTHING)
 
@@ -101,7 +101,7 @@ def test_events_of_one_time_are_each_learned_once_in_bounded_chunks(store, setti
 
     engine = on_cluster(learn, shared, EVERYTHING)
     assert sorted(engine.names) == sorted(local.engine.names)
-    np.testing.assert_allclose(engine.live.trend.clock, local.engine.live.trend.clock)
+    np.testing.assert_allclose(engine.signals.counts.clock, local.engine.signals.counts.clock)
 
 
 def test_every_rating_is_fitted_though_few_are_gathered(store, settings, shared, monkeypatch):
@@ -117,8 +117,9 @@ def test_every_rating_is_fitted_though_few_are_gathered(store, settings, shared,
         return replay.engine
 
     engine = on_cluster(fit, shared.model_copy(update=stars), EVERYTHING)
-    assert engine.names == local.engine.names and engine.extras.names == ("rating", "item-knn")
-    assert engine.extras.ratings.counts.sum() == 5_002
+    assert engine.names == local.engine.names
+    assert engine.scorers["for-you"].ranker.features[-2:] == ("rating", "item-knn")
+    assert engine.signals.rating.model.counts.sum() == 5_002
     held = log[5_000:]
     histories = store.histories.read([str(user) for user in held["user"]]).histories
     guesses = [
@@ -132,7 +133,7 @@ def test_loss_is_that_of_the_local_fit(store, settings, shared, monkeypatch):
     monkeypatch.setattr(als, "MESSAGE", 64 * 200)
 
     def fit_twice(replay):
-        factoring = replay.factoring()
+        factoring = replay.als_trainer()
         factoring.load(len(replay) - 2_000)
         cold = factoring.fit(5, None)
         losses = [factoring.loss(cold)]

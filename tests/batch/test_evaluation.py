@@ -8,7 +8,7 @@ from batch.logs import ITEMS, START, as_log, clicks_by_taste, random_clicks
 from headrace import Recommender
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
-from headrace.training.local import LocalTimeline
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation import metrics
 from headrace_batch.evaluation.baselines import PRIORS, covisitation, fold_in_run, trending
 from headrace_batch.evaluation.cases import Cases

@@ -4,10 +4,9 @@ import pytest
 
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.signals.factors import arrange
 from headrace.store.generations.manifest import Comparison, GateScores, Pair
-from headrace.training.local import LocalTimeline
 from headrace.training.recipe import fit
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.gate import candidate as trial
 from headrace_batch.gate import rules
 from headrace_batch.gate.candidate import Candidate
@@ -37,18 +36,24 @@ def spoil(monkeypatch, change):
     monkeypatch.setattr(trial, "fit_until", spoilt)
 
 
+def replace_factors(engine, change):
+    state = engine.signals.factors.state(0)
+    engine.signals.use_fitted({"fold_in": state | change(state)}, len(engine.items))
+
+
 def shuffle_factors(engine):
-    factors = np.random.default_rng(0).permutation(engine.taste.factors)
-    engine.taste = arrange(factors, engine.taste.diagonal)
+    shuffled = np.random.default_rng(0).permutation
+    replace_factors(engine, lambda state: {"factors": shuffled(state["factors"])})
 
 
 def inflate_factors(engine):
-    engine.taste = arrange(engine.taste.factors * 10, engine.taste.diagonal * 100)
+    scales = {"factors": 10, "diagonal": 100}
+    replace_factors(engine, lambda state: {name: state[name] * by for name, by in scales.items()})
 
 
 def blur_ranker(engine):
     random = np.random.default_rng(0)
-    for part in engine.ranker:
+    for part in engine.scorers["for-you"].ranker.weights:
         part *= 1 + random.standard_normal(part.shape, np.float32)
 
 

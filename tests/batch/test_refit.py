@@ -8,6 +8,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from engine.aisles import even_clicks
+from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
@@ -16,7 +17,7 @@ from headrace.store.serving.answers import fresh_list
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.training import ann as indexing
-from headrace.training.local import LocalTimeline
+from headrace.training.timeline import LocalTimeline
 from headrace_batch import refit as job
 from headrace_batch.gate.candidate import Candidate
 from headrace_batch.refit import next_run, refit, refit_nightly, rollback
@@ -211,7 +212,10 @@ def test_rollback_serves_old_factors_with_todays_counts(store, settings):
         settle(live)
         assert (live.generation, live.promotion, live.engine.fitted_items) == (1, 3, 8)
         nobody = store.histories.read(["nobody"])
-        assert live.engine.recommend(nobody.histories, 1, nobody.stamp).entries(0)[0].item == "hit"
+        assert (
+            live.engine.recommend(nobody.histories, Query(1), nobody.stamp).entries(0)[0].item
+            == "hit"
+        )
     with pytest.raises(HeadraceError, match="no earlier generation"):
         rollback(store, settings)
     refit(store, settings)
@@ -245,5 +249,5 @@ def test_status_shows_the_recall_of_a_generations_index(store, settings, monkeyp
     by_taste = settings.model_copy(update={"factors": 16, "signals": ["fold_in"]})
     store.histories.load(to_events(even_clicks(), by_taste))
     refit(store, by_taste, force=True)
-    recall = LoadedEngine.load(store, by_taste).engine.index.recall
+    recall = LoadedEngine.load(store, by_taste).engine.signals.factors.index.recall
     assert f"indexed, recall@20 {recall:.3f}" in dict(status_rows(status(store)))["Serving"]

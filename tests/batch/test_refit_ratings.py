@@ -60,12 +60,12 @@ def test_a_refit_that_has_lost_the_scale_is_rejected_until_forced(store, stars):
 
 def test_a_rollback_serves_the_earlier_model_of_ratings(store, stars):
     refit(store, stars)
-    earlier = LoadedEngine.load(store, stars).engine.extras.ratings.vectors[:60]
+    earlier = LoadedEngine.load(store, stars).engine.signals.rating.model.vectors[:60]
     work(store, stars, FLOP)
     assert refit(store, stars).ratings == 3030
     rollback(store, stars)
     np.testing.assert_equal(
-        LoadedEngine.load(store, stars).engine.extras.ratings.vectors[:60], earlier
+        LoadedEngine.load(store, stars).engine.signals.rating.model.vectors[:60], earlier
     )
     work(store, stars, rated(*((f"late {number}", "flop", 5) for number in range(30))))
     assert usual_rating(store, stars, "flop") > 4

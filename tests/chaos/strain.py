@@ -21,6 +21,7 @@ from chaos.audit import audit, published
 from chaos.crew import Member
 from chaos.traffic import START, clicks, records
 from chaos.waiting import until
+from headrace.data.query import Query
 from headrace.events.memory import to_events
 from headrace.settings import Settings
 from headrace.store.serving.loaded_engine import LoadedEngine
@@ -115,7 +116,7 @@ def _shares(store, settings, crowd, coming):
     users = [*crowd["user"].unique().sort().to_list(), "newcomer"]
     histories = store.histories.read(users).histories
     lists = LoadedEngine.load(store, settings).engine.recommend(
-        histories, 10, (START + CROWD) * 10**6
+        histories, Query(10), (START + CROWD) * 10**6
     )
     items = {user: [entry.item for entry in lists.entries(at)] for at, user in enumerate(users)}
     junk = [np.mean([item.startswith("junk") for item in items[user]]) for user in users]

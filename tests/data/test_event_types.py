@@ -13,7 +13,7 @@ from headrace.engine import Engine
 from headrace.event_types import StandardType
 from headrace.events.memory import to_events
 from headrace.store.users.memory import MemoryHistories
-from headrace.training.local import LocalTimeline
+from headrace.training.timeline import LocalTimeline
 
 START = 1_700_000_000
 WEIGHTS = {
@@ -151,7 +151,7 @@ def test_a_control_groups_likes_hide_their_items_and_what_is_void_does_not():
     histories, names = stored(events, settings)
     engine = Engine(settings)
     engine.items.add(histories.item, names)
-    past = engine.past(without_likes(histories, np.ones(5, bool), settings))
+    past = engine.encode(without_likes(histories, np.ones(5, bool), settings))
     assert (past.weight.tolist(), past.row.tolist()) == ([0, 0, 0, 0, -1], [0, -1, -1, -1, 3])
 
 

@@ -7,7 +7,7 @@ from headrace import Recommender, Settings
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.store.users.memory import MemoryHistories
-from headrace.training.local import LocalTimeline
+from headrace.training.timeline import LocalTimeline
 
 START, DAY = 1_700_000_000, 86_400
 
@@ -64,9 +64,9 @@ def test_the_ranker_learns_from_just_the_events_that_a_list_could_have_held(repe
     store.append(to_events(events, settings), 2 * START * 10**6)
     replay = LocalTimeline(Engine(settings), *store.everything())
     free = []
-    for moment in replay.moments(np.arange(len(replay))):
-        row, now = replay.past.row[moment.event], int(replay.past.time[moment.event])
+    for moment in replay.points(np.arange(len(replay))):
+        row, now = replay.encoded.row[moment.event], int(replay.encoded.time[moment.event])
         shown, _ = replay.recommend(moment._replace(now=now - 1), 10).columns(0)
-        free.append(row in shown or row not in replay.past.row[moment.start : moment.stop])
+        free.append(row in shown or row not in replay.encoded.row[moment.start : moment.stop])
     assert replay.listable().tolist() == free
     assert 24 < sum(free) < 120

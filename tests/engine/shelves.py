@@ -50,7 +50,7 @@ class Shop:
         self.engine.use_catalog(self.catalog)
 
     def entries(self, user="0", now=NOW, **query):
-        return self.engine.answer(self.store.read([user]), [Query(**query)], now).entries(0)
+        return self.engine.recommend(self.store.read([user]), [Query(**query)], now).entries(0)
 
     def items(self, user="0", now=NOW, **query):
         return [int(entry.item) for entry in self.entries(user, now, **query)]

@@ -13,7 +13,7 @@ from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.store.users.memory import MemoryHistories
-from headrace.training.local import LONGEST_HISTORY, LocalTimeline
+from headrace.training.timeline import LONGEST_HISTORY, LocalTimeline
 from headrace_cli.demo.shop import simulate
 
 END = 1_700_000_000
@@ -66,7 +66,7 @@ def test_invented_ids_stay_out_after_a_refit_and_out_of_exploration():
     recommender.refit()
     assert not reached(recommender, JUNK)
     engine, stranger = recommender._engine, recommender._histories.read(["stranger"] * 500)
-    lists = engine.answer(stranger, [Query(explore=True)] * 500, END * 10**6)
+    lists = engine.recommend(stranger, [Query(explore=True)] * 500, END * 10**6)
     assert not {engine.names[row] for row in lists.rows.ravel()} & set(JUNK)
 
 
@@ -76,7 +76,7 @@ def test_one_user_is_one_person_however_they_repeat_an_item():
     for part in frame.iter_slices(len(types) // 4):
         recommender.learn(part)
     engine = recommender._engine
-    assert engine.live.trend.people[engine.rows_of(["junk"])].tolist() == [1]
+    assert engine.signals.counts.people[engine.items.rows_of(["junk"])].tolist() == [1]
 
 
 def test_complete_catalogue_keeps_other_ids_out_and_a_partial_one_does_not():

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from headrace import HeadraceError, Settings
+from headrace.data.query import Query
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.ranking.state import keep_counts
 from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import fit
 
@@ -33,7 +33,7 @@ def store():
 
 
 def lists(engine, store):
-    found = engine.recommend(store.read(["1", "2", "stranger"]), 10, NOW)
+    found = engine.recommend(store.read(["1", "2", "stranger"]), Query(10), NOW)
     return [found.entries(user) for user in range(3)]
 
 
@@ -58,11 +58,14 @@ def test_a_rollback_keeps_todays_counts(store):
     old = fit(*store.everything(), SETTINGS)
     later_updates(store)
     today = fit(*store.everything(), SETTINGS)
-    keep_counts(old, today)
+    old.keep_counts(today)
     assert (old.fitted_items, len(old.names)) == (100, 150)
     rows = old.items.rows(today.items.keys)
-    assert (old.live.trend.items[rows] == today.live.trend.items[:150]).all()
-    assert (old.live.covisits.counts[rows] == today.live.covisits.counts[:150]).all()
+    assert (old.signals.counts.items[rows] == today.signals.counts.items[:150]).all()
+    assert (
+        old.signals["covisitation"].tables.arrays.counts[rows]
+        == today.signals["covisitation"].tables.arrays.counts[:150]
+    ).all()
 
 
 def test_nan_in_factors_is_refused(store):

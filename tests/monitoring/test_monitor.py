@@ -13,7 +13,7 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 
 from headrace import Listing, Settings
-from headrace.data.query import Lists
+from headrace.data.query import Lists, Query
 from headrace.errors import HeadraceError
 from headrace.events.clock import EventClock
 from headrace.events.memory import to_events
@@ -55,7 +55,7 @@ class Process:
         """Has these very lists count as served."""
         self.step.catch_up(int(self.time.now * 1e6))
         engine, count = self.step.live.engine, len(chosen)
-        rows = np.array([engine.rows_of(items) for items in chosen])
+        rows = np.array([engine.items.rows_of(items) for items in chosen])
         columns = np.ones(rows.shape), np.full(count, rows.shape[1]), np.zeros(count, np.uint8)
         lists = Lists(rows, *columns, engine.names)
         self.metrics.record_lists("served", engine, lists, None, range(count))
@@ -229,7 +229,9 @@ def test_click_is_judged_by_the_list_before_it_beside_trending(start):
     for turn in range(6):
         appended = next_clicks()
         engine, nobody = process.step.live.engine, store.histories.read(["nobody"]).histories
-        popular = [entry.item for entry in engine.recommend(nobody, 15, appended.now).entries(0)]
+        popular = [
+            entry.item for entry in engine.recommend(nobody, Query(15), appended.now).entries(0)
+        ]
         for user, (*before, item) in seen.items() if turn else ():
             listed = [entry["item"] for entry in stored_list(store, user)["items"]]
             expected["personal"] += item in listed

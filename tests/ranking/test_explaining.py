@@ -10,7 +10,7 @@ from headrace.data.query import Query, Reasons
 @pytest.mark.parametrize("user", ["0", "1", "stranger"])
 def test_the_parts_add_up_to_the_score(user):
     shop = Shop()
-    assert shop.engine.ranker.output.any()
+    assert shop.engine.scorers["for-you"].ranker.weights.output.any()
     shop.put([listing(1000)])
     entries = shop.entries(user, k=40) + shop.entries(user, candidates=("1000",))
     histories = shop.store.read(["7", user])
@@ -27,7 +27,7 @@ def test_the_parts_add_up_to_the_score(user):
 def test_a_similar_items_parts_add_up_too():
     engine = Shop().engine
     best = engine.similar("2", Query(), NOW).entries(0)[0]
-    (reasons,) = engine.explain(visit(["2"], NOW), 0, [best.item], NOW, similar=True)
+    (reasons,) = engine.explain(visit(["2"], NOW), 0, [best.item], NOW, "similar")
     assert sum(reasons.signals.values()) == pytest.approx(best.score, abs=1e-4)
     assert [item for item, _ in reasons.because] == ["2"]
 

@@ -91,7 +91,7 @@ def test_pages_hold_every_group_once(shop):
 def test_a_list_is_filled_though_its_best_items_share_a_group(shop):
     best = shop.items()[0]
     shop.put(listing(i, group="all tea") for i in range(0, ITEMS, 4))
-    entries = shop.engine.recommend(shop.store.read(["0"]), 10, NOW).entries(0)
+    entries = shop.engine.recommend(shop.store.read(["0"]), Query(10), NOW).entries(0)
     assert len(entries) == 10
     assert [entry.item for entry in entries if int(entry.item) % 4 == 0] == [str(best)]
     assert entries == sorted(entries, key=lambda entry: -entry.score)
@@ -115,14 +115,16 @@ def test_own_candidates_are_ranked_and_unknown_ones_come_last(shop):
 def test_a_batch_gives_each_user_what_their_own_query_would(shop):
     asked = [{}, {"k": 3, "categories": ("wool",)}, {"candidates": ("new", "7")}] * 30
     users = [str(user) for user in range(len(asked))]
-    lists = shop.engine.answer(shop.store.read(users), [Query(**each) for each in asked], NOW)
+    lists = shop.engine.recommend(shop.store.read(users), [Query(**each) for each in asked], NOW)
     alone = [shop.entries(user, **each) for user, each in zip(users, asked, strict=True)]
     assert [lists.entries(user) for user in range(len(users))] == alone
 
 
 def test_a_visit_gets_its_aisle_and_never_its_own_items():
     engine = Shop(repeats=True, weights={"view": 0}).engine
-    items = [int(e.item) for e in engine.recommend(visit(["1", "5"], NOW), 10, NOW).entries(0)]
+    items = [
+        int(e.item) for e in engine.recommend(visit(["1", "5"], NOW), Query(10), NOW).entries(0)
+    ]
     assert {item % 4 for item in items} == {1}
     assert not {1, 5} & set(items)
 

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
+from headrace.data.candidates import empty_candidates
 from headrace.data.profile import HIDDEN
 from headrace.kernels.simd import LANES
-from headrace.kernels.topk import select_best
-from headrace.ranking.features import ITEM_FEATURES, USER_FEATURES
-from headrace.ranking.ranker import UNITS, Ranker, fixed_blend, score
-from headrace.ranking.ranking import keep_best
-from headrace.ranking.workspace import empty_workspace
-from headrace.signals.candidates import admit_nearest
-from headrace.signals.factors import arrange
+from headrace.kernels.topk import keep_best, select_best
+from headrace.models.als.search import add_nearest, arrange
+from headrace.ranking.ranker import UNITS, Ranker, Weights, score, zero_weights
 from headrace.training.examples import STEP, Examples, answer_ranks
 from headrace.training.ranker import ENOUGH_EXAMPLES, add_slopes, fit_ranker
+
+FEATURES, USER_FEATURES = list("abcdefghijklmnop"), list("uvw")
+BLEND = Ranker.linear(dict.fromkeys(FEATURES, 0.0) | {"b": 0.1}, USER_FEATURES)
 
 
 @pytest.mark.parametrize("levels", [3, 10**6])
@@ -39,9 +39,9 @@ def test_pruning_by_norm_finds_the_exact_top_of_the_unseen_items():
     factors = (random.normal(size=(5000, 32)) * random.lognormal(size=(5000, 1))).astype(np.float32)
     taste, user = arrange(factors, np.ones(32)), random.normal(size=32).astype(np.float32)
     best = np.argsort(-factors @ user)
-    candidates = empty_workspace(5000, 32, 10).candidates
-    candidates.marks[best[:5]] = HIDDEN
-    admit_nearest(candidates, taste, user, np.linalg.norm(user), 20)
+    candidates = empty_candidates(np.zeros(5000, np.uint8), 20)
+    candidates.flags[best[:5]] = HIDDEN
+    add_nearest(candidates, taste, user, 20)
     found = candidates.rows[: candidates.filled[0]]
     assert len(found) >= 20
     assert set(found) == set(best[5 : 5 + len(found)])
@@ -54,7 +54,9 @@ def test_the_rankers_scores_and_slopes(extras):
     def noise(*shape):
         return random.normal(0, 0.5, shape).astype(np.float32)
 
-    ranker = Ranker(*(noise(*part.shape) for part in fixed_blend(extras=extras)))
+    ranker = Weights(
+        *(noise(*part.shape) for part in zero_weights(32 + extras, len(USER_FEATURES)))
+    )
     user, tiles = noise(len(USER_FEATURES)), noise(3, len(ranker.linear), LANES)
     units, scores, errors = noise(3, UNITS, LANES), noise(3 * LANES), noise(3 * LANES)
     score(ranker, user, tiles, noise(UNITS), units, scores)
@@ -62,7 +64,7 @@ def test_the_rankers_scores_and_slopes(extras):
     active = np.maximum(x @ ranker.hidden + u @ ranker.by_user, 0)
     assert scores == pytest.approx(x @ ranker.linear + active @ ranker.output, abs=1e-4)
 
-    slopes = Ranker(*map(np.zeros_like, ranker))
+    slopes = Weights(*map(np.zeros_like, ranker))
     add_slopes(ranker, user, tiles, units, errors, slopes)
     back = np.outer(errors, ranker.output) * (active > 0)
     expected = (errors @ x, x.T @ back, np.outer(u, back.sum(0)), errors @ active)
@@ -73,20 +75,27 @@ def test_the_rankers_scores_and_slopes(extras):
 def examples_where_the_user_decides(count):
     """The answer has the highest first feature for some users, and the lowest for the others."""
     random = np.random.default_rng(count)
-    tiles = random.normal(3, 2, (count, len(ITEM_FEATURES), LANES)).astype(np.float32)
+    tiles = random.normal(3, 2, (count, len(FEATURES), LANES)).astype(np.float32)
     users = random.integers(0, 2, (count, len(USER_FEATURES))).astype(np.float32)
     answers = np.where(users[:, 0], tiles[:, 0].argmax(1), tiles[:, 0].argmin(1)).astype(np.int32)
     starts, counts = np.arange(count), np.full(count, LANES, np.int32)
     return Examples(
-        starts, users, starts, counts, answers, answers < 0, (tiles / STEP).astype(np.int16)
+        starts, users, starts, counts, answers, answers * 0, (tiles / STEP).astype(np.int16)
     )
 
 
 def test_the_ranker_learns_what_no_blend_could():
-    ranker = fit_ranker(examples_where_the_user_decides(3000), seed=0)
-    assert np.mean(answer_ranks(ranker, examples_where_the_user_decides(500)) == 0) > 0.8
+    ranker = fit_ranker(examples_where_the_user_decides(3000), BLEND, seed=0)
+    assert np.mean(answer_ranks(ranker.weights, examples_where_the_user_decides(500)) == 0) > 0.8
 
 
 def test_too_few_examples_leave_the_fixed_blend():
-    ranker = fit_ranker(examples_where_the_user_decides(ENOUGH_EXAMPLES - 1), seed=0)
-    assert all((part == blend).all() for part, blend in zip(ranker, fixed_blend(), strict=True))
+    ranker = fit_ranker(examples_where_the_user_decides(ENOUGH_EXAMPLES - 1), BLEND, seed=0)
+    assert ranker is BLEND
+
+
+def test_weights_follow_their_features_names():
+    ranker = fit_ranker(examples_where_the_user_decides(500), BLEND, seed=0)
+    other = ranker.over(["new", *FEATURES[::-1]], USER_FEATURES[::-1])
+    assert not other.weights.hidden[0].any()
+    np.testing.assert_equal(other.over(FEATURES, USER_FEATURES), ranker)

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 from engine.shelves import AISLES, ITEMS, NOW, Shop, listing
-from headrace.data.counts import count_event, empty_trend
+from headrace.data.counts import count_event, empty_counts
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.models.content import _ridge
@@ -22,7 +22,7 @@ def stocked(**settings):
 
 def explored(shop, rounds, **query):
     users = [str(user) for user in range(800)] * rounds
-    lists = shop.engine.answer(shop.store.read(users), [Query(**query)] * len(users), NOW)
+    lists = shop.engine.recommend(shop.store.read(users), [Query(**query)] * len(users), NOW)
     return np.array(lists.names, int)[lists.rows]
 
 
@@ -59,7 +59,7 @@ def test_an_item_with_no_events_goes_when_its_listing_does():
     shop.put([listing(1004, hidden=True)], removed=["1000"])
     assert set(NEW) - set(shop.items(k=1000)) == {1000, 1004}
     saved = Engine.from_state(shop.engine.state(), shop.engine.settings)
-    assert saved.recommend(shop.store.read(["stranger"]), 1000, NOW).lengths[0] == ITEMS
+    assert saved.recommend(shop.store.read(["stranger"]), Query(1000), NOW).lengths[0] == ITEMS
 
 
 def test_exploration_takes_its_share_and_only_when_asked():
@@ -84,14 +84,15 @@ def test_exploration_obeys_filters_and_groups():
 
 
 def test_the_bandit_turns_to_the_items_whose_showings_bring_events():
-    trend, bandit = empty_trend(100), Bandit(0)
+    trend, bandit = empty_counts(100), Bandit(0)
+    flags = np.zeros(100, np.uint8)
     bandit.grow(100)
     for row in range(100):
         count_event(trend, row, 1.0, 0.0, True, True)
-    bandit.arms(trend, 100, None)
+    bandit.arms(trend, flags, 100)
     bandit.shown[:] = 30
     for row in [7] * 6 + [8] * 60:
         count_event(trend, row, 1.0, 0.0, True, True)
-    draws = np.bincount(np.concatenate([bandit.arms(trend, 100, None) for _ in range(100)]))
+    draws = np.bincount(np.concatenate([bandit.arms(trend, flags, 100) for _ in range(100)]))
     assert draws[7] > 90 > 3 * np.median(draws)
     assert draws[8] == 0

@@ -1,25 +1,23 @@
 """Predicted ratings and challengers as further features of the ranker."""
 
-from typing import get_args
-
 import numpy as np
 import polars as pl
 import pytest
 
 from engine.stars import START, star_log
 from headrace import HeadraceError, Settings
+from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.models import MODELS
-from headrace.ranking.features import ITEM_FEATURES
-from headrace.settings.model import Challenger
+from headrace.settings.signals import CHOICES
 from headrace.store.users.memory import MemoryHistories
 from headrace.training.examples import MISSED, STEP
-from headrace.training.local import LocalTimeline
 from headrace.training.recipe import fit, fit_until
+from headrace.training.timeline import LocalTimeline
 
 NOW = (START + 10_000) * 10**6
-EVERY = Settings(factors=8, rating_scale=(1, 5), challengers=list(get_args(Challenger)))
+EVERY = Settings(factors=8, rating_scale=(1, 5), challengers=list(CHOICES["challengers"]))
 
 
 def stored(log):
@@ -35,14 +33,14 @@ def fitted():
 
 
 def test_every_challenger_can_be_named():
-    assert {*get_args(Challenger), "biased-mf"} == set(MODELS)
+    assert {*CHOICES["challengers"], "biased-mf"} == set(MODELS)
     assert Settings(challengers="ease, svd++,ease").challengers == ["ease", "svd++"]
 
 
 def test_each_has_a_part_of_the_score_and_the_parts_add_up(fitted):
     store, engine = fitted
     histories = store.read(["1", "2"])
-    entries = engine.recommend(histories, 5, NOW).entries(1)
+    entries = engine.recommend(histories, Query(5), NOW).entries(1)
     reasons = engine.explain(histories, 1, [entry.item for entry in entries], NOW)
     for entry, (signals, _) in zip(entries, reasons, strict=True):
         assert sum(signals.values()) == pytest.approx(entry.score, abs=1e-3)
@@ -55,8 +53,8 @@ def test_a_generation_brings_its_own_extras(fitted):
         Engine.from_state(engine.state(), Settings(rating_scale=(1, 5))),
         store.read(["1"]),
     )
-    assert loaded.recommend(histories, 9, NOW).entries(0) == engine.recommend(
-        histories, 9, NOW
+    assert loaded.recommend(histories, Query(9), NOW).entries(0) == engine.recommend(
+        histories, Query(9), NOW
     ).entries(0)
 
 
@@ -70,21 +68,22 @@ def test_extras_of_the_wrong_shape_are_refused(fitted, array):
 def test_nothing_is_added_where_nothing_is_in_use():
     clicks, settings = star_log(300).drop("event"), Settings(challengers=["svd++", "fm"])
     engine = fit(*stored(clicks).everything(), settings)
-    assert engine.state().keys() == Engine(settings).state().keys()
-    assert len(engine.ranker.linear) == len(ITEM_FEATURES)
+    assert not [name for name in engine.state() if name.startswith("extras")]
+    assert not {"rating", "svd++", "fm"} & {*engine.scorers["for-you"].ranker.features}
 
 
 def test_ratings_are_predicted_even_if_the_ranker_is_not_to_use_them():
     store, settings = stored(star_log(300)), Settings(signals=["trend", "ranker"])
     engine = Engine.from_state(fit(*store.everything(), settings).state(), settings)
-    assert not engine.ranker.extras and 1 <= engine.predict(store.read(["1"]), 0, ["1"]) <= 5
+    assert "rating" not in engine.scorers["for-you"].ranker.features
+    assert 1 <= engine.predict(store.read(["1"]), 0, ["1"]) <= 5
 
 
 @pytest.mark.parametrize("events", [0, 1, 3])
 def test_tiny_logs_are_fitted_and_served(events):
     store = stored(star_log(events))
     engine = Engine.from_state(fit(*store.everything(), EVERY).state(), EVERY)
-    assert engine.recommend(store.read(["stranger"]), 5, NOW).lengths[0] <= events
+    assert engine.recommend(store.read(["stranger"]), Query(5), NOW).lengths[0] <= events
 
 
 def test_no_example_knows_its_own_rating_or_a_later_one():
@@ -98,9 +97,9 @@ def test_no_example_knows_its_own_rating_or_a_later_one():
     def extra_features(log):
         replay = LocalTimeline(Engine(settings), *stored(log).everything())
         examples = fit_until(replay, len(replay))
-        examples = examples.where(examples.answers != MISSED)
+        examples = examples.where(examples.labels != MISSED)
         first_changed = replay.times.searchsorted(changed_from * 10**6)
-        features = examples.tiles[examples.starts, len(ITEM_FEATURES) :] * STEP
+        features = examples.tiles[examples.starts, -2:] * STEP
         return features, examples.positions <= first_changed
 
     (ours, before), (theirs, _) = extra_features(log), extra_features(other)

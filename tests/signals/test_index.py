@@ -9,11 +9,12 @@ import pytest
 
 from engine.aisles import AISLES, ITEMS, START, even_clicks
 from headrace import HeadraceError, Settings
+from headrace.data.profile import empty_profile
+from headrace.data.query import Query
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.models.ann import Index
-from headrace.signals.factors import no_taste
 from headrace.store.users.memory import MemoryHistories
 from headrace.training import ann as indexing
 from headrace.training.recipe import fit
@@ -41,7 +42,7 @@ def fit_with_index(store, settings):
 
 
 def listed(engine, store, users=USERS, k=20):
-    lists = engine.recommend(store.read(users), k, NOW)
+    lists = engine.recommend(store.read(users), Query(k), NOW)
     return [[entry.item for entry in lists.entries(user)] for user in range(len(users))]
 
 
@@ -61,11 +62,14 @@ def engine(state):
 
 
 def test_the_index_gives_nearly_the_exact_lists(engine, store):
-    assert engine.index.recall >= 0.98 and engine.index.probes < engine.index.cells / 2
+    assert (
+        engine.signals.factors.index.recall >= 0.98
+        and engine.signals.factors.index.probes < engine.signals.factors.index.cells / 2
+    )
     approximate = listed(engine, store)
-    engine.index.probes = 1
+    engine.signals.factors.index.probes = 1
     careless = listed(engine, store)
-    engine.index = None
+    engine.signals.factors.search_with(None)
     exact = listed(engine, store)
     # A list draws on the search's top 64, of which the stated recall covers the top 20.
     assert np.mean(list(map(np.isin, exact, approximate))) >= 0.97
@@ -80,7 +84,10 @@ def test_a_list_does_not_depend_on_its_batch(engine, store):
 def test_a_saved_index_is_the_same_index(store):
     engine = fit_with_index(store, BY_TASTE)
     loaded = Engine.from_state(engine.state(), BY_TASTE)
-    assert (loaded.index.probes, loaded.index.recall) == (engine.index.probes, engine.index.recall)
+    assert (loaded.signals.factors.index.probes, loaded.signals.factors.index.recall) == (
+        engine.signals.factors.index.probes,
+        engine.signals.factors.index.recall,
+    )
     assert listed(loaded, store) == listed(engine, store)
 
 
@@ -90,8 +97,8 @@ def test_a_damaged_index_is_refused(state):
 
 
 def test_other_factors_drop_the_index(engine):
-    engine.taste = no_taste()
-    assert engine.index is None and not len(engine.state()["index"])
+    engine.signals.use_fitted({"fold_in": Engine(BY_TASTE).state()}, len(engine.items))
+    assert engine.signals.factors.index is None and not len(engine.state()["index"])
 
 
 def test_a_user_who_has_seen_all_that_the_index_offers_gets_the_exact_list(engine, store):
@@ -99,12 +106,13 @@ def test_a_user_who_has_seen_all_that_the_index_offers_gets_the_exact_list(engin
     seen = {str(item) for item in aisle[:-40]}
     stored(later("heavy", sorted(seen)), store)
     histories = store.read(["heavy"])
-    vectors = engine.search_vectors(engine.past(histories), histories.offsets)
-    for offered in engine.index.search(vectors):
+    factors, profile = engine.signals.factors, empty_profile(len(engine.items))
+    vectors = factors.search_vectors(engine.encode(histories), profile, factors.scratch(0))
+    for offered in engine.signals.factors.index.search(vectors):
         assert len({engine.names[row] for row in offered} - seen) < 20
     (items,) = listed(engine, store, ["heavy"])
     assert len(items) == 20 and not seen & set(items)
-    engine.index = None
+    engine.signals.factors.search_with(None)
     assert listed(engine, store, ["heavy"]) == [items]
 
 
@@ -116,7 +124,7 @@ def test_seen_items_stay_out(engine, store):
 
 def test_an_item_newer_than_the_index_is_listed(store):
     engine = fit_with_index(store, Settings(factors=16, signals=["fold_in", "covisitation"]))
-    assert engine.index
+    assert engine.signals.factors.index
     for user in range(30):
         engine.learn(stored(later(f"early {user}", [7, "new"]), store)[1])
     engine.learn(stored(later("late", [7]), store)[1])
@@ -126,13 +134,13 @@ def test_an_item_newer_than_the_index_is_listed(store):
 def test_a_short_exact_scan_needs_no_index(store, monkeypatch):
     monkeypatch.setattr(indexing, "DEEP_SCAN", ITEMS * 3 // 4)
     engine = fit(*store.everything(), BY_TASTE)
-    assert engine.fitted_items > indexing.DEEP_SCAN and engine.index is None
+    assert engine.fitted_items > indexing.DEEP_SCAN and engine.signals.factors.index is None
 
 
 def test_an_index_that_misses_too_much_is_not_used(store, monkeypatch):
     build = Index.build
     monkeypatch.setattr(Index, "build", lambda factors, rows, seed: build(factors, rows[::2], seed))
-    assert fit_with_index(store, BY_TASTE).index is None
+    assert fit_with_index(store, BY_TASTE).signals.factors.index is None
 
 
 def test_faiss_keeps_its_thread_count_for_other_users(engine, store):

@@ -7,7 +7,7 @@ from engine.stars import START, rated, star_log
 from headrace import HeadraceError, Settings
 from headrace.arrays import owners
 from headrace.data.histories import RECENT
-from headrace.data.query import PERSONAL, TRENDING
+from headrace.data.query import PERSONAL, TRENDING, Query
 from headrace.data.updates import Updates
 from headrace.data.weights import are_likes, event_weights, observed, standing
 from headrace.engine import Engine
@@ -16,9 +16,9 @@ from headrace.models.ratings import BiasedMF
 from headrace.store.histories import long_cache
 from headrace.store.users.memory import MemoryHistories
 from headrace.training import matrices as rating_sweeps
-from headrace.training.local import LocalTimeline
 from headrace.training.matrices import likes_before, ratings_before
 from headrace.training.recipe import fit
+from headrace.training.timeline import LocalTimeline
 
 STARS, UNSTATED = Settings(factors=8, rating_scale="1-5"), Settings(factors=8)
 NOW = 2 * START * 10**6
@@ -117,7 +117,7 @@ def test_a_changed_rating_replaces_the_earlier_in_the_fit_and_as_a_like():
 def test_a_rating_of_zero_is_fitted():
     site = Site(rated(("a", "x", 0), ("b", "x", 0), ("a", "y", 9)), settings=UNSTATED)
     site.engine = fit(*site.store.everything(), UNSTATED)
-    assert site.engine.extras.ratings.counts[:2].tolist() == [2, 1]
+    assert site.engine.signals.rating.model.counts[:2].tolist() == [2, 1]
     assert 0 <= site.predict("new", "x")[0] < 3 < site.predict("new", "y")[0] <= 9
     assert site.lists("b").sources[0] == PERSONAL
 
@@ -157,7 +157,7 @@ def test_one_user_who_rates_again_and_again_moves_an_item_little(state):
     site = Site(state=state)
     for second in range(50):
         site.learn(rated(("bot", "own", 5), after=second))
-    assert site.engine.extras.ratings.counts[site.engine.rows_of(["own"])] < 2
+    assert site.engine.signals.rating.model.counts[site.engine.items.rows_of(["own"])] < 2
 
 
 def test_a_replay_teaches_what_the_trail_does(state):
@@ -166,7 +166,7 @@ def test_a_replay_teaches_what_the_trail_does(state):
     replay = LocalTimeline(Engine.from_state(state, STARS), *site.store.everything())
     for stop in (10, 11, 200, len(replay)):
         replay.advance(stop)
-    np.testing.assert_equal(replay.engine.extras.ratings, site.engine.extras.ratings)
+    np.testing.assert_equal(replay.engine.signals.rating.model, site.engine.signals.rating.model)
 
 
 def test_an_abridged_history_keeps_the_latest_ratings(state, monkeypatch):
@@ -177,7 +177,9 @@ def test_an_abridged_history_keeps_the_latest_ratings(state, monkeypatch):
     site.learn(rated(*(("bot", 4 + n % 20, 5 - n % 2) for n in range(2 * RECENT)), after=10))
     abridged, whole = site.store.read(["bot"]), site.store.everything()[0]
     assert abridged.left_out[0] > 0
-    ours, theirs = (site.engine.recommend(each, 60, NOW).entries(0) for each in (abridged, whole))
+    ours, theirs = (
+        site.engine.recommend(each, Query(60), NOW).entries(0) for each in (abridged, whole)
+    )
     assert ours == theirs and {"0", "2"} & {entry.item for entry in ours} == {"2"}
 
 

@@ -5,7 +5,6 @@ import pytest
 
 from headrace.data import counts as trends
 from headrace.data.items import UNKNOWN, Items
-from headrace.signals import covisitation as neighbours
 from headrace.signals import covisitation as pairs
 from headrace.signals import sgd
 
@@ -24,7 +23,7 @@ def test_trend_counts_the_people_who_were_followed_and_its_leaders_are_the_top()
     random = np.random.default_rng(0)
     rows, weights = random.integers(0, 600, 5000), random.uniform(0.1, 3, 5000)
     opens = random.random(5000) < 0.4
-    trend, first = trends.empty_trend(600), random.random(5000) < 0.9
+    trend, first = trends.empty_counts(600), random.random(5000) < 0.9
     trend.followers[0] = trends.TINY_SITE
     for row, weight, opens_visit, is_first in zip(rows, weights, opens, first, strict=True):
         trends.count_event(trend, row, weight, 0.0, bool(opens_visit), bool(is_first))
@@ -69,10 +68,10 @@ def test_covisits_count_decayed_pairs_in_both_directions():
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
 
     liked, weights = np.array([4, 9, 2], np.int32), np.array([1, 2, 1], np.float32)
-    around = neighbours.empty_neighbours(items)
-    neighbours.add_partners(around, covisits, liked, weights, clock)
-    for lane, (count, decay) in enumerate(neighbours.READINGS.values()):
-        shares = expected[count] / (expected[count].sum(1, keepdims=True) + neighbours.PRIOR)
+    around = pairs.empty_scores(items)
+    pairs.add_partners(around, covisits, liked, weights, clock)
+    for lane, (count, decay) in enumerate(pairs.FEATURES.values()):
+        shares = expected[count] / (expected[count].sum(1, keepdims=True) + pairs.PRIOR)
         reading = (weights * decay ** np.arange(3)) @ shares[liked]
         np.testing.assert_allclose(around.sums[around.places, lane], reading, rtol=1e-3, atol=1e-6)
 
@@ -87,13 +86,13 @@ def test_a_full_row_drops_its_weakest_partner():
 
 def test_an_sgd_step_is_adagrad_on_the_sampled_softmax():
     random = np.random.default_rng(0)
-    sequence = sgd.empty_sequence(5000)
+    sequence = sgd.empty_embeddings(5000)
     sequence.vectors[:] = random.normal(0, 0.3, sequence.vectors.shape)
     sequence.pool[:], sequence.counters[0] = np.arange(100, 100 + sgd.POOL), sgd.POOL
     before, context = sequence.vectors.copy(), np.array([1, 2, 3], np.int32)
-    rivals, odds = np.zeros(sgd.RIVALS + 1, np.int32), np.zeros(sgd.RIVALS + 1, np.float32)
-    sgd.learn_step(sequence, 0, context, np.float32(1), rivals, odds)
-    assert rivals[0] == 0 and len(set(rivals)) == len(rivals)
+    negatives, odds = np.zeros(sgd.NEGATIVES + 1, np.int32), np.zeros(sgd.NEGATIVES + 1, np.float32)
+    sgd.learn_step(sequence, 0, context, np.float32(1), negatives, odds)
+    assert negatives[0] == 0 and len(set(negatives)) == len(negatives)
 
     def stepped(old, slopes, shrinks):
         rates = sgd.RATE / np.sqrt((slopes**2).sum(1) + sgd.FIRST_SQUARE)
@@ -101,10 +100,10 @@ def test_an_sgd_step_is_adagrad_on_the_sampled_softmax():
 
     for head, decay in enumerate(sgd.DECAYS):
         shares = decay ** np.arange(3) / np.linalg.norm(decay ** np.arange(3))
-        earlier, nexts = before[context, sgd.AS_CONTEXT, head], before[rivals, sgd.AS_NEXT, head]
-        target, odds = np.eye(len(rivals))[0], np.exp(nexts @ (shares @ earlier))
+        earlier, nexts = before[context, sgd.AS_CONTEXT, head], before[negatives, sgd.AS_NEXT, head]
+        target, odds = np.eye(len(negatives))[0], np.exp(nexts @ (shares @ earlier))
         errors = target - odds / odds.sum()
         expected = stepped(nexts, np.outer(errors, shares @ earlier), target)
-        assert sequence.vectors[rivals, sgd.AS_NEXT, head] == pytest.approx(expected, abs=1e-5)
+        assert sequence.vectors[negatives, sgd.AS_NEXT, head] == pytest.approx(expected, abs=1e-5)
         expected = stepped(earlier, np.outer(shares, errors @ nexts), shares**2)
         assert sequence.vectors[context, sgd.AS_CONTEXT, head] == pytest.approx(expected, abs=1e-5)

@@ -1,4 +1,4 @@
-"""The refit on a Dask cluster, where each worker holds one share of the users."""
+"""The refit on a Dask cluster, where each worker holds one shard of the users."""
 
 from importlib import import_module
 from importlib.util import find_spec

@@ -1,7 +1,7 @@
-"""ALS over shares, with the arithmetic of the local fit.
+"""ALS over shards, with the arithmetic of the local fit.
 
-A user's row lies within one share, which improves it as usual. An item's row is spread over all of
-them, so the coordinator takes its conjugate-gradient steps and the shares supply the sums.
+A user's row lies within one shard, which improves it as usual. An item's row is spread over all of
+them, so the coordinator takes its conjugate-gradient steps and the shards supply the sums.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,51 +17,51 @@ from headrace.training.als import als_for
 from headrace_batch.distributed.shard import ShardFactors, Shards, on_factors, start
 
 MESSAGE = 1 << 20
-"""At most so many numbers go to or from a share at once, however many items there are."""
+"""At most so many numbers go to or from a shard at once, however many items there are."""
 
 
 class ShardedAlsTrainer:
-    """A `AlsTrainer`. The shares keep one at a time, so a new one ends the last."""
+    """A `AlsTrainer`. The shards keep one at a time, so a new one ends the last."""
 
     def __init__(
-        self, shares: Shards, stops: Callable[[int], Longs], settings: ModelSettings
+        self, shards: Shards, stops: Callable[[int], Longs], settings: ModelSettings
     ) -> None:
-        self._shares, self._stops, self._settings = shares, stops, settings
-        shares.ask(start)
+        self._shards, self._stops, self._settings = shards, stops, settings
+        shards.ask(start)
 
     def load(self, stop: int) -> int:
         calls = [(ShardFactors.load, own) for own in self._stops(stop)]
-        widths: list[int] = self._shares.ask_each(on_factors, calls)
+        widths: list[int] = self._shards.ask_each(on_factors, calls)
         self._items = max(widths)
-        self._shares.ask(on_factors, ShardFactors.widen, self._items)
+        self._shards.ask(on_factors, ShardFactors.widen, self._items)
         return self._items
 
     def fit(self, iterations: int, items: Floats | None) -> Floats:
-        shares, settings = self._shares, self._settings
-        met = shares.ask(on_factors, ShardFactors.begin, items is not None)
+        shards, settings = self._shards, self._settings
+        met = shards.ask(on_factors, ShardFactors.begin, items is not None)
         first = als_for(settings).first_factors(self._items) if items is None else items
-        item_side = _Items(shares, met, settings, first)
-        alternate(_Users(shares, met, settings, first[:0]), item_side, iterations)
-        shares.ask(on_factors, ShardFactors.end)
+        item_side = _Items(shards, met, settings, first)
+        alternate(_Users(shards, met, settings, first[:0]), item_side, iterations)
+        shards.ask(on_factors, ShardFactors.end)
         return item_side.result()
 
     def fold_in(self, factors: Floats, diagonal: Floats) -> None:
-        self._shares.ask(on_factors, ShardFactors.fold_in, factors, diagonal)
+        self._shards.ask(on_factors, ShardFactors.fold_in, factors, diagonal)
 
     def loss(self, items: Floats) -> float:
-        losses: list[float] = self._shares.ask(on_factors, ShardFactors.loss, items)
-        # Each share has counted the items' ridge term.
+        losses: list[float] = self._shards.ask(on_factors, ShardFactors.loss, items)
+        # Each shard has counted the items' ridge term.
         ridge = self._settings.regularization * float(np.square(items).sum(dtype=np.float64))
         return sum(losses) - (len(losses) - 1) * ridge
 
 
 class _Elsewhere(Side):
-    """A side whose entries are with the shares."""
+    """A side whose entries are with the shards."""
 
     def __init__(
-        self, shares: Shards, met: list[Longs], settings: ModelSettings, factors: Floats
+        self, shards: Shards, met: list[Longs], settings: ModelSettings, factors: Floats
     ) -> None:
-        self._shares, self._met, self._ridge = shares, met, settings.regularization
+        self._shards, self._met, self._ridge = shards, met, settings.regularization
         no_entries = csr_array((len(factors), 0), dtype=np.float32)
         super().__init__(no_entries, np.full(len(factors), self._ridge), settings.factors, factors)
 
@@ -69,7 +69,7 @@ class _Elsewhere(Side):
         return self._ridge * self.gram
 
     def _blocks(self, items: Side) -> Iterator[tuple[Floats, list[tuple[int, Longs]]]]:
-        """Runs of item factors, and by share: its number for the first it knows, and their rows."""
+        """Runs of item factors, and by shard: its number for the first it knows, and their rows."""
         size = max(MESSAGE // self.width, 1)
         for first in range(0, items.count, size):
             last = min(first + size, items.count)
@@ -81,14 +81,14 @@ class _Users(_Elsewhere):
     """Only their Gram matrix is here."""
 
     def rotate(self, axes: Doubles) -> None:
-        self._shares.ask(on_factors, ShardFactors.rotate_users, axes)
+        self._shards.ask(on_factors, ShardFactors.rotate_users, axes)
         self.gram = axes.T @ self.gram @ axes
 
     def solve(self, fixed: Side, axes: Doubles, eigenvalues: Floats) -> None:
         for factors, known in self._blocks(fixed):
             calls = [(ShardFactors.put_items, at, factors.take(rows, 0)) for at, rows in known]
-            self._shares.ask_each(on_factors, calls)
-        grams = self._shares.ask(on_factors, ShardFactors.solve_users, axes, eigenvalues)
+            self._shards.ask_each(on_factors, calls)
+        grams = self._shards.ask(on_factors, ShardFactors.solve_users, axes, eigenvalues)
         self.gram = np.sum(grams, axis=0)
 
 
@@ -122,12 +122,12 @@ class _Items(_Elsewhere):
     def _sweep(
         self, vectors: Floats, known: list[tuple[int, Longs]], target: int, out: Floats | None
     ) -> Floats:
-        """`sweep_rows` over all shares: adds its sums to `out`, and returns its curves."""
+        """`sweep_rows` over all shards: adds its sums to `out`, and returns its curves."""
         calls = [
             (ShardFactors.sweep_items, at, vectors.take(rows, 0), target, out is not None)
             for at, rows in known
         ]
-        replies: list[tuple[Floats, Floats]] = self._shares.ask_each(on_factors, calls)
+        replies: list[tuple[Floats, Floats]] = self._shards.ask_each(on_factors, calls)
         total = np.zeros(len(vectors), np.float32)
         for (_, rows), (sums, curves) in zip(known, replies, strict=True):
             total[rows] += curves

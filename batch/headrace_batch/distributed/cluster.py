@@ -12,10 +12,10 @@ from distributed import Client
 from headrace.data.catalog import Catalog
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
-from headrace.ranking.invented import invented_items
 from headrace.settings import Settings
 from headrace.settings.connections import StoreSettings
 from headrace.settings.model import ModelSettings
+from headrace.training.invented import invented_items
 from headrace.training.timeline import Timeline
 from headrace_batch.distributed.shard import (
     Payload,
@@ -23,7 +23,7 @@ from headrace_batch.distributed.shard import (
     installed_version,
     on_histories,
     read,
-    start_replay,
+    start_timeline,
 )
 from headrace_batch.distributed.timeline import ShardedTimeline
 
@@ -49,17 +49,17 @@ def on_cluster(
 ) -> Result:
     """Runs `work` on what had arrived by the stamp `cut`, and again if a worker is lost.
 
-    All shares are then read anew: an erasure since the cut would leave one that was read again
+    All shards are then read anew: an erasure since the cut would leave one that was read again
     out of step with the rest.
     """
     workers = 1
     for attempt in range(1, ATTEMPTS + 1):
         with connected(str(settings.dask_address)) as client:
-            shares = DaskShards(client, _workers(client, workers))
-            workers = len(shares)
+            shards = DaskShards(client, _workers(client, workers))
+            workers = len(shards)
             log.info("refitting on Dask", workers=workers, attempt=attempt)
             try:
-                return work(shares.timeline(settings, cut, catalog))
+                return work(shards.timeline(settings, cut, catalog))
             except ShardLost as error:
                 log.warning("a Dask worker was lost", reason=str(error))
     raise HeadraceError(
@@ -121,7 +121,7 @@ class DaskShards:
         )
         self.ask_each(read, [(store, index, len(self), cut) for index in range(len(self))])
         ignored = invented_items(partial(self.ask, on_histories), catalog)
-        return ShardedTimeline(Engine(settings), self, self.ask(start_replay, model, ignored))
+        return ShardedTimeline(Engine(settings), self, self.ask(start_timeline, model, ignored))
 
     def ask(self, work: Callable[..., Result], *arguments: object) -> list[Result]:
         return self.ask_each(work, [arguments] * len(self))
@@ -164,7 +164,7 @@ class DaskShards:
 
     def _check(self) -> None:
         if any(future.status in ("lost", "cancelled") for future in self._futures):
-            raise ShardLost("the scheduler no longer has its share")
+            raise ShardLost("the scheduler no longer has its shard")
         try:
             gone = set(self._addresses) - self._client.nthreads().keys()
         except OSError as error:

@@ -9,7 +9,6 @@ import numpy as np
 
 from headrace.arrays import Bools, Doubles, Floats, Ints, Keys, Longs
 from headrace.data.histories import Histories
-from headrace.data.items import Items
 from headrace.engine import Engine
 from headrace.kernels.jit import in_parallel
 from headrace.kernels.simd import LANES, aligned_zeros
@@ -21,7 +20,7 @@ from headrace.settings.model import ModelSettings
 from headrace.store.histories.codec import between
 from headrace.store.store import Store
 from headrace.training.als import LocalAlsTrainer
-from headrace.training.local import LocalTimeline
+from headrace.training.timeline import LocalTimeline
 
 Result = TypeVar("Result")
 
@@ -41,7 +40,7 @@ class Payload:
 class Shard:
     histories: Histories
     names: dict[int, str]
-    replay: LocalTimeline
+    timeline: LocalTimeline
     factors: "ShardFactors"
 
     def run(self, call: Payload) -> Payload:
@@ -50,7 +49,7 @@ class Shard:
 
 
 class Shards(Protocol):
-    """Calls a module's function on all shares at once, each share being its first argument."""
+    """Calls a module's function on all shards at once, each shard being its first argument."""
 
     def __len__(self) -> int: ...
 
@@ -59,11 +58,11 @@ class Shards(Protocol):
     def ask_each(
         self, work: Callable[..., Result], arguments: Sequence[Sequence[object]]
     ) -> list[Result]:
-        """Each share gets arguments of its own."""
+        """Each shard gets arguments of its own."""
 
 
 class Debuts(NamedTuple):
-    """A share's items, in order of their first events, and those events' times."""
+    """A shard's items, in order of their first events, and those events' times."""
 
     keys: Keys
     names: list[str]
@@ -86,79 +85,78 @@ def installed_version(_: Shard | None = None) -> str:
     return metadata.version("headrace")
 
 
-def read(share: Shard, store: StoreSettings, index: int, count: int, cut: int) -> None:
+def read(shard: Shard, store: StoreSettings, index: int, count: int, cut: int) -> None:
     with Store.open(store) as opened:
-        share.histories, share.names = opened.histories.share(index, count, cut)
+        shard.histories, shard.names = opened.histories.share(index, count, cut)
 
 
-def on_histories(share: Shard, work: Callable[..., Result], *arguments: object) -> Result:
-    return work(share.histories, *arguments)
+def on_histories(shard: Shard, work: Callable[..., Result], *arguments: object) -> Result:
+    return work(shard.histories, *arguments)
 
 
-def start_replay(share: Shard, model: ModelSettings, ignored: Keys) -> Debuts:
-    replay = share.replay = LocalTimeline(Engine(model), share.histories, share.names, ignored)
+def start_timeline(shard: Shard, model: ModelSettings, ignored: Keys) -> Debuts:
+    timeline = shard.timeline = LocalTimeline(Engine(model), shard.histories, shard.names, ignored)
     # Rows are handed out in order, so the highest so far rises at each item's first event.
-    highest, items = np.maximum.accumulate(replay.items_at(slice(None))), replay.engine.items
+    highest, items = np.maximum.accumulate(timeline.items_at(slice(None))), timeline.engine.items
     firsts = highest.searchsorted(range(highest.max(initial=-1) + 1))
-    return Debuts(items.keys, items.names, replay.times[firsts])
+    return Debuts(items.keys, items.names, timeline.times[firsts])
 
 
-def number_items(share: Shard, keys: Keys) -> None:
-    """Gives items the rows that they have everywhere. A share has no use for their names."""
-    replay, items = share.replay, Items()
-    items.extend(keys, [""] * len(keys))
-    replay.engine.items = items
-    replay.past = replay.engine.past(replay.histories)
+def number_items(shard: Shard, keys: Keys) -> None:
+    """Gives items the rows that they have everywhere. A shard has no use for their names."""
+    engine = Engine(shard.timeline.engine.settings)
+    engine.add_items(keys, dict.fromkeys(keys.tolist(), ""))
+    shard.timeline = shard.timeline.through(engine)
 
 
-def on_replay(share: Shard, work: Callable[..., Result], *arguments: object) -> Result:
-    return work(share.replay, *arguments)
+def on_timeline(shard: Shard, work: Callable[..., Result], *arguments: object) -> Result:
+    return work(shard.timeline, *arguments)
 
 
-def every_so_many_times(replay: LocalTimeline, step: int) -> Longs:
-    return replay.times[::step].copy()
+def every_so_many_times(timeline: LocalTimeline, step: int) -> Longs:
+    return timeline.times[::step].copy()
 
 
 def events_before(
-    replay: LocalTimeline, index: int, times: Longs, owners: Longs, positions: Longs
+    timeline: LocalTimeline, index: int, times: Longs, owners: Longs, positions: Longs
 ) -> Longs:
-    """How many of share `index`'s events come before each given one, and then how many it has.
+    """How many of shard `index`'s events come before each given one, and then how many it has.
 
-    Events of one time go in the order of their shares.
+    Events of one time go in the order of their shards.
     """
-    earlier, no_later = (replay.times.searchsorted(times, side) for side in ("left", "right"))
+    earlier, no_later = (timeline.times.searchsorted(times, side) for side in ("left", "right"))
     before = np.select([index < owners, index == owners], [no_later, positions], earlier)
-    return np.append(before, len(replay))
+    return np.append(before, len(timeline))
 
 
-def outline(replay: LocalTimeline, start: int) -> Outline:
-    events, offsets = replay.order[start:], replay.histories.offsets
+def outline(timeline: LocalTimeline, start: int) -> Outline:
+    events, offsets = timeline.order[start:], timeline.histories.offsets
     users = offsets.searchsorted(events, "right") - 1
-    items, listable = replay.items_at(slice(start, None)), replay.listable()[start:]
-    return Outline(replay.times[start:], items, listable, users, events - offsets[users])
+    items, listable = timeline.items_at(slice(start, None)), timeline.listable()[start:]
+    return Outline(timeline.times[start:], items, listable, users, events - offsets[users])
 
 
-def histories_of(replay: LocalTimeline, users: Longs) -> Histories:
-    offsets = replay.histories.offsets
-    return between(replay.histories, offsets[users], offsets[users + 1])
+def histories_of(timeline: LocalTimeline, users: Longs) -> Histories:
+    offsets = timeline.histories.offsets
+    return between(timeline.histories, offsets[users], offsets[users + 1])
 
 
-def decayed_counts(replay: LocalTimeline, stop: int, origin: int, half_life: float) -> Doubles:
+def decayed_counts(timeline: LocalTimeline, stop: int, origin: int, half_life: float) -> Doubles:
     """By item: log2 of the sum of 2^((time - origin) / half-life) before position `stop`."""
-    rows, ages = replay.items_at(slice(stop)), (replay.times[:stop] - origin) / half_life
-    newest = np.full(len(replay.engine.items), -np.inf)
+    rows, ages = timeline.items_at(slice(stop)), (timeline.times[:stop] - origin) / half_life
+    newest = np.full(len(timeline.engine.items), -np.inf)
     np.maximum.at(newest, rows, ages)
     sums = np.bincount(rows, np.exp2(ages - newest[rows]), len(newest))
     counts: Doubles = newest + np.log2(sums.clip(1))
     return counts
 
 
-def start(share: Shard) -> None:
-    share.factors = ShardFactors(share.replay.factoring())
+def start(shard: Shard) -> None:
+    shard.factors = ShardFactors(shard.timeline.als_trainer())
 
 
-def on_factors(share: Shard, method: Callable[..., Result], *arguments: object) -> Result:
-    return method(share.factors, *arguments)
+def on_factors(shard: Shard, method: Callable[..., Result], *arguments: object) -> Result:
+    return method(shard.factors, *arguments)
 
 
 class ShardFactors:
@@ -205,7 +203,7 @@ class ShardFactors:
     def sweep_items(
         self, first: int, vectors: Floats, target: float, add: bool
     ) -> tuple[Floats, Floats]:
-        """The sums and curves of `sweep_rows`, over this share's entries of those items."""
+        """The sums and curves of `sweep_rows`, over this shard's entries of those items."""
         items, users = self._items, self._users.factors
         sums = aligned_zeros(len(vectors) if add else 0, items.width)
         curves, given = np.zeros(len(vectors), np.float32), (items.rows, users, items.shape)

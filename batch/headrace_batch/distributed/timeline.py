@@ -1,4 +1,4 @@
-"""The timeline of events that shares hold.
+"""The timeline of events that shards hold.
 
 The coordinator has an outline of the newest events and the histories of the users that the refit
 samples. Updates pass through it a chunk at a time.
@@ -17,9 +17,8 @@ from headrace.data.updates import UpdateColumns
 from headrace.engine import Engine
 from headrace.store.histories.codec import concatenated
 from headrace.training import recipe as fitting
-from headrace.training.local import LocalTimeline
-from headrace.training.timeline import CHUNK, Arguments, Result, Timeline
-from headrace_batch.distributed import shard as share
+from headrace.training.timeline import CHUNK, Arguments, LocalTimeline, Result, Timeline
+from headrace_batch.distributed import shard as shard
 from headrace_batch.distributed.als import ShardedAlsTrainer
 from headrace_batch.distributed.shard import Debuts, Outline, Shards
 
@@ -27,8 +26,8 @@ from headrace_batch.distributed.shard import Debuts, Outline, Shards
 class ShardedTimeline(Timeline):
     most_gathered = 2_000_000
 
-    def __init__(self, engine: Engine, shares: Shards, debuts: list[Debuts]) -> None:
-        self._shares = shares
+    def __init__(self, engine: Engine, shards: Shards, debuts: list[Debuts]) -> None:
+        self._shards = shards
         self._names = {
             key: name
             for part in debuts
@@ -38,21 +37,21 @@ class ShardedTimeline(Timeline):
         unliked = sorted(key for part in debuts for key in part.keys[len(part.times) :].tolist())
         self._keys = np.array(list(dict.fromkeys(keys.tolist() + unliked)), np.uint64)
         self._first_time = int(times[0]) if len(times) else 0
-        shares.ask(share.number_items, self._keys)
+        shards.ask(shard.number_items, self._keys)
 
         self._bounds = self._chunk_bounds()
         starts = self._bounds.sum(axis=1)
         # The gate replays up to twice the longest tail through the current generation.
         first = max(starts.searchsorted(starts[-1] - 2 * fitting.LONGEST_TAIL, "right") - 1, 0)
-        self._older_by_share, self._chunk_starts = self._bounds[first], starts - starts[first]
-        parts = self._ask_each(share.outline, self._older_by_share)
+        self._older_by_shard, self._chunk_starts = self._bounds[first], starts - starts[first]
+        parts = self._ask_each(shard.outline, self._older_by_shard)
         owners = [np.full(len(part.time), index) for index, part in enumerate(parts)]
         *columns, self._owners = _merged([(*a, b) for a, b in zip(parts, owners, strict=True)], 0)
         self._outline = Outline._make(columns)
         self.times = self._outline.time
 
         self._fetched: Longs = np.zeros(0, np.int64)
-        self.histories = concatenated(self.each(share.histories_of, self._fetched))
+        self.histories = concatenated(self.each(shard.histories_of, self._fetched))
         self._start(engine)
 
     @property
@@ -60,14 +59,14 @@ class ShardedTimeline(Timeline):
         return self._first_time
 
     def events_at(self, positions: Longs) -> Longs:
-        count = len(self._shares)
+        count = len(self._shards)
         users = self._outline.user[positions] * count + self._owners[positions]
         if len(missing := np.setdiff1d(users, self._fetched)):
             wanted = [missing[missing % count == index] for index in range(count)]
-            parts = self._ask_each(share.histories_of, [some // count for some in wanted])
+            parts = self._ask_each(shard.histories_of, [some // count for some in wanted])
             self._fetched = np.concatenate([self._fetched, *wanted])
             self.histories = concatenated([self.histories, *parts])
-            self.past = self.engine.past(self.histories)
+            self.encoded = self.engine.encode(self.histories)
         order = self._fetched.argsort()
         starts = self.histories.offsets[order[self._fetched.searchsorted(users, sorter=order)]]
         return starts + self._outline.place[positions]
@@ -76,20 +75,20 @@ class ShardedTimeline(Timeline):
         return self._rows[self._outline.item[positions]]
 
     def users_at(self, positions: slice) -> Longs:
-        users: Longs = self._outline.user[positions] * len(self._shares) + self._owners[positions]
+        users: Longs = self._outline.user[positions] * len(self._shards) + self._owners[positions]
         return users
 
     def listable(self) -> Bools:
         return self._outline.listable
 
     def older_counts(self, half_life: float) -> Doubles:
-        count = partial(share.decayed_counts, origin=int(self.times[0]), half_life=half_life)
+        count = partial(shard.decayed_counts, origin=int(self.times[0]), half_life=half_life)
         counts = np.full(len(self.engine.items), -np.inf)
-        counts[self._rows[:-1]] = np.logaddexp2.reduce(self._ask_each(count, self._older_by_share))
+        counts[self._rows[:-1]] = np.logaddexp2.reduce(self._ask_each(count, self._older_by_shard))
         return counts
 
-    def factoring(self) -> ShardedAlsTrainer:
-        return ShardedAlsTrainer(self._shares, self._stops, self.engine.settings)
+    def als_trainer(self) -> ShardedAlsTrainer:
+        return ShardedAlsTrainer(self._shards, self._stops, self.engine.settings)
 
     def each(
         self,
@@ -97,7 +96,7 @@ class ShardedTimeline(Timeline):
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> list[Result]:
-        return self._shares.ask(share.on_replay, partial(work, **kwargs), *args)
+        return self._shards.ask(shard.on_timeline, partial(work, **kwargs), *args)
 
     def through(self, engine: Engine) -> Self:
         other = copy(self)
@@ -105,11 +104,10 @@ class ShardedTimeline(Timeline):
         return other
 
     def _start(self, engine: Engine) -> None:
-        super().__init__(engine, int(self._older_by_share.sum()))
-        engine.items.add(self._keys, self._names)
-        engine.make_room()
-        self.past = engine.past(self.histories)
-        # From the shares' rows to this engine's. `UNKNOWN` is -1, and so takes the last.
+        super().__init__(engine, int(self._older_by_shard.sum()))
+        engine.add_items(self._keys, self._names)
+        self.encoded = engine.encode(self.histories)
+        # From the shards' rows to this engine's. `UNKNOWN` is -1, and so takes the last.
         self._rows: Ints = np.append(engine.items.rows(self._keys), np.int32(UNKNOWN))
 
     def _chunk_at(self, position: int) -> tuple[int, UpdateColumns]:
@@ -120,35 +118,35 @@ class ShardedTimeline(Timeline):
         return int(self._chunk_starts[chunk]), updates._replace(item=item, context=context)
 
     def _chunk_bounds(self) -> Longs:
-        """(chunks + 1, shares): each share's position at the start of each chunk.
+        """(chunks + 1, shards): each shard's position at the start of each chunk.
 
-        A chunk has at most about twice `CHUNK` events, however many of them share one time.
+        A chunk has at most about twice `CHUNK` events, however many of them shard one time.
         """
-        count = len(self._shares)
+        count = len(self._shards)
         step = -(-CHUNK // count)
         samples = [
             (times, np.full(len(times), index), np.arange(len(times)) * step)
-            for index, times in enumerate(self.each(share.every_so_many_times, step))
+            for index, times in enumerate(self.each(shard.every_so_many_times, step))
         ]
         marks = [column[::count] for column in _merged(samples, by=0)]
-        calls = [(share.events_before, index, *marks) for index in range(count)]
-        return np.stack(self._shares.ask_each(share.on_replay, calls), axis=1)
+        calls = [(shard.events_before, index, *marks) for index in range(count)]
+        return np.stack(self._shards.ask_each(shard.on_timeline, calls), axis=1)
 
     def _stops(self, position: int) -> Longs:
-        """Each share's own position when the timeline is at this one."""
-        newer = np.bincount(self._owners[:position], minlength=len(self._shares))
-        stops: Longs = self._older_by_share + newer
+        """Each shard's own position when the timeline is at this one."""
+        newer = np.bincount(self._owners[:position], minlength=len(self._shards))
+        stops: Longs = self._older_by_shard + newer
         return stops
 
     def _ask_each(
-        self, work: Callable[..., Result], *by_share: Array | list[Longs]
+        self, work: Callable[..., Result], *by_shard: Array | list[Longs]
     ) -> list[Result]:
-        calls = [(work, *own) for own in zip(*by_share, strict=True)]
-        return self._shares.ask_each(share.on_replay, calls)
+        calls = [(work, *own) for own in zip(*by_shard, strict=True)]
+        return self._shards.ask_each(shard.on_timeline, calls)
 
 
 def _merged(parts: Sequence[Sequence[Array]], by: int) -> list[Array]:
-    """The shares' columns, sorted by the one that holds times. Ties go in the order of shares."""
+    """The shards' columns, sorted by the one that holds times. Ties go in the order of shards."""
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = np.argsort(columns[by], kind="stable")
     return [column.take(order, axis=0) for column in columns]

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Array, Bools, Doubles, Floats, Ints, Longs
-from headrace.data.updates import SECOND
+from headrace.data.histories import SECOND
 from headrace.kernels.jit import inline, no_alloc
 from headrace.models.als import ALS
 from headrace.models.als.fold_in import eigenbasis, fold_in, fold_in_scratch
-from headrace.training.local import LocalTimeline
-from headrace.training.timeline import Timeline
+from headrace.training.timeline import LocalTimeline, Timeline
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED, ndcg, ranks_in
 from headrace_batch.evaluation.protocol import DAY, HOUR, Run, Track
@@ -25,18 +24,18 @@ def mean_ndcg(lists: Ints, cases: Cases) -> float:
     return float(ndcg(ranks_in(lists, cases.answers), lists.shape[1]).mean())
 
 
-def best_trending(replay: Timeline, cases: Cases, k: int) -> tuple[float, Ints]:
+def best_trending(timeline: Timeline, cases: Cases, k: int) -> tuple[float, Ints]:
     """The half-life that does best on `cases`, and its lists."""
-    span = max(int(replay.times[-1]) - replay.first_time, 1) / SECOND
+    span = max(int(timeline.times[-1]) - timeline.first_time, 1) / SECOND
     # The events of a log with no times are a microsecond apart.
     half_lives = HALF_LIVES if span > HOUR else [span / 4**step for step in range(6)]
-    runs = ((half_life, trending(replay, cases, k, half_life)) for half_life in half_lives)
+    runs = ((half_life, trending(timeline, cases, k, half_life)) for half_life in half_lives)
     return max(runs, key=lambda run: mean_ndcg(run[1], cases))
 
 
-def trending(replay: Timeline, cases: Cases, k: int, half_life: float) -> Ints:
-    """(cases, k) item rows by decayed count, then `MISSED`. The replay does not move."""
-    trend, lister = ItemCounts(replay, half_life), Lister(replay, cases, k)
+def trending(timeline: Timeline, cases: Cases, k: int, half_life: float) -> Ints:
+    """(cases, k) item rows by decayed count, then `MISSED`. The timeline does not move."""
+    trend, lister = ItemCounts(timeline, half_life), Lister(timeline, cases, k)
     for case, instant in enumerate(cases.instants.tolist()):
         trend.advance(instant)
         lister.fill(case, trend.counts)
@@ -46,11 +45,11 @@ def trending(replay: Timeline, cases: Cases, k: int, half_life: float) -> Ints:
 class ItemCounts:
     """log2 of each item's sum of 2^(time / half-life), which no span of time can overflow."""
 
-    def __init__(self, replay: Timeline, half_life: float) -> None:
-        self.ages: Doubles = (replay.times - replay.times[0]) / (half_life * SECOND)
-        self.counts = replay.older_counts(half_life * SECOND)
-        self.total = float(np.logaddexp2.reduce(self.counts)) if replay.older else -math.inf
-        self._rows, self._position = replay.items_at(slice(None)), 0
+    def __init__(self, timeline: Timeline, half_life: float) -> None:
+        self.ages: Doubles = (timeline.times - timeline.times[0]) / (half_life * SECOND)
+        self.counts = timeline.older_counts(half_life * SECOND)
+        self.total = float(np.logaddexp2.reduce(self.counts)) if timeline.older else -math.inf
+        self._rows, self._position = timeline.items_at(slice(None)), 0
 
     def advance(self, stop: int) -> None:
         part, self._position = slice(self._position, stop), stop
@@ -60,12 +59,12 @@ class ItemCounts:
 class Lister:
     """Turns scores into lists, hiding from each user the items that the engine would hide."""
 
-    def __init__(self, replay: Timeline, cases: Cases, k: int) -> None:
+    def __init__(self, timeline: Timeline, cases: Cases, k: int) -> None:
         self.lists = np.full((len(cases), k), MISSED, np.int32)
-        past, self._cases = replay.past, cases
-        hides = past.weight < 0 if replay.engine.settings.repeats else True
-        self._hidden_rows = np.where(hides, past.row, MISSED).astype(np.int32)
-        self._hidden = np.zeros(len(replay.engine.items), np.bool_)
+        encoded, self._cases = timeline.encoded, cases
+        hides = encoded.weight < 0 if timeline.engine.settings.repeats else True
+        self._hidden_rows = np.where(hides, encoded.row, MISSED).astype(np.int32)
+        self._hidden = np.zeros(len(timeline.engine.items), np.bool_)
         self._every_item = np.arange(len(self._hidden), dtype=np.int32)
 
     def fill(self, case: int, scores: Array, items: Ints | None = None) -> None:
@@ -136,26 +135,26 @@ class Pairs(NamedTuple):
 
 
 def best_covisitation(
-    replay: LocalTimeline, cases: Cases, half_life: float, trending: Ints, track: Track
+    timeline: LocalTimeline, cases: Cases, half_life: float, trending: Ints, track: Track
 ) -> Run:
     """`trending` holds the lists of the trending baseline at `half_life`."""
     runs = [
         run
         for memory in track("Co-visitation", MEMORIES)
-        for run in covisitation(replay, cases, half_life, trending, memory)
+        for run in covisitation(timeline, cases, half_life, trending, memory)
     ]
     return max(runs, key=lambda run: mean_ndcg(run.lists, cases))
 
 
 def covisitation(
-    replay: LocalTimeline, cases: Cases, half_life: float, trending: Ints, memory: float
+    timeline: LocalTimeline, cases: Cases, half_life: float, trending: Ints, memory: float
 ) -> list[Run]:
     """A run for each prior. Only a partner or a trending item can make a list."""
-    trend, liked = ItemCounts(replay, half_life), np.sort(replay.order)
-    ages, rows = trend.ages / memory, replay.past.row[liked]
+    trend, liked = ItemCounts(timeline, half_life), np.sort(timeline.order)
+    ages, rows = trend.ages / memory, timeline.encoded.row[liked]
     first = int(ages.searchsorted(ages[cases.instants[0]] - _HORIZON))
-    pairs, ends, slots, amounts = _pairs_from(replay, liked, ages, first)
-    listers = [Lister(replay, cases, trending.shape[1]) for _ in PRIORS]
+    pairs, ends, slots, amounts = _pairs_from(timeline, liked, ages, first)
+    listers = [Lister(timeline, cases, trending.shape[1]) for _ in PRIORS]
     starts, stops = liked.searchsorted(cases.starts), liked.searchsorted(cases.stops)
     size, counted = len(trend.counts), 0
     places, items, votes = np.full(size, MISSED, np.int32), np.empty(size, np.int32), np.empty(size)
@@ -176,7 +175,7 @@ def covisitation(
 
 
 def _pairs_from(
-    replay: LocalTimeline, liked: Longs, ages: Doubles, first: int
+    timeline: LocalTimeline, liked: Longs, ages: Doubles, first: int
 ) -> tuple[Pairs, Longs, Ints, Doubles]:
     """An empty table, and what the events from position `first` on add to it.
 
@@ -184,15 +183,15 @@ def _pairs_from(
     earlier item and the event's, and half of that to the reverse.
     """
     items, offsets, events = (
-        len(replay.engine.items),
-        replay.histories.offsets,
-        replay.order[first:],
+        len(timeline.engine.items),
+        timeline.histories.offsets,
+        timeline.order[first:],
     )
     place = np.cumsum(np.bincount(liked, minlength=offsets[-1] + 1)) - 1
     user_start = np.repeat(liked.searchsorted(offsets[:-1]), np.diff(offsets))
     depths = np.minimum(place[events] - user_start[events], _STEPS)
     event, back = np.nonzero(np.arange(_STEPS) < depths[:, None])
-    rows, later = replay.past.row[liked].astype(np.int64), place[events][event]
+    rows, later = timeline.encoded.row[liked].astype(np.int64), place[events][event]
     source, target = rows[later - back - 1], rows[later]
     keys = np.column_stack([source * items + target, target * items + source]).ravel()
     amounts = (ages[first:][event] - np.log2(back + 1.0))[:, None] - [0, 1]
@@ -245,40 +244,40 @@ _SCORES_AT_ONCE = 4_000_000
 
 
 def best_fold_in(
-    replay: LocalTimeline, cases: Cases, k: int, periods: list[slice], track: Track
+    timeline: LocalTimeline, cases: Cases, k: int, periods: list[slice], track: Track
 ) -> Run:
     """Settings compete over all cases on the first refit; the winner gets the later refits."""
-    popular = trending(replay, cases, k, np.inf)
+    popular = trending(timeline, cases, k, np.inf)
     grid = track("Fold-in, choosing settings", list(product(ALPHAS, RIDGES)))
-    runs = (fold_in_run(replay, cases, k, alpha, ridge) for alpha, ridge in grid)
+    runs = (fold_in_run(timeline, cases, k, alpha, ridge) for alpha, ridge in grid)
     best = max(runs, key=lambda run: mean_ndcg(run.lists, cases))
     for period in track("Fold-in, refitting", periods[1:]):
-        run = fold_in_run(replay, cases[period], k, **best.settings)
+        run = fold_in_run(timeline, cases[period], k, **best.settings)
         best.lists[period], best.cold[period] = run.lists, run.cold
     best.lists[best.cold] = popular[best.cold]
     return best
 
 
 def fold_in_run(
-    replay: LocalTimeline, cases: Cases, k: int, alpha: float, regularization: float
+    timeline: LocalTimeline, cases: Cases, k: int, alpha: float, regularization: float
 ) -> Run:
     """Against factors fitted before the first case. A cold user's list is left empty."""
-    matrix = replay.matrix_before(int(cases.instants[0]))
+    matrix = timeline.matrix_before(int(cases.instants[0]))
     matrix.data[:] = 1
     als = ALS(_FACTORS, alpha, regularization, iterations=_ITERATIONS).fit(matrix)
     factors, eigenvalues = eigenbasis(als.item_factors)
     diagonal = eigenvalues + np.float32(regularization)
     users, cold = np.zeros((len(cases), _FACTORS), np.float32), np.ones(len(cases), np.bool_)
-    scratch, past = fold_in_scratch(_FACTORS), replay.past
+    scratch, encoded = fold_in_scratch(_FACTORS), timeline.encoded
     for case, (start, stop) in enumerate(zip(cases.starts, cases.stops, strict=True)):
-        rows = past.row[start:stop]
-        rows = np.unique(rows[(past.weight[start:stop] > 0) & (rows < len(factors))])
+        rows = encoded.row[start:stop]
+        rows = np.unique(rows[(encoded.weight[start:stop] > 0) & (rows < len(factors))])
         if len(rows):
             boosts: Floats = np.full(len(rows), alpha, np.float32)
             fold_in(factors, diagonal, rows, boosts, len(rows), scratch, users[case])
             cold[case] = False
 
-    lister, warm = Lister(replay, cases, k), np.flatnonzero(~cold)
+    lister, warm = Lister(timeline, cases, k), np.flatnonzero(~cold)
     for block in np.array_split(warm, len(warm) * len(factors) // _SCORES_AT_ONCE + 1):
         for case, scores in zip(block.tolist(), users[block] @ factors.T, strict=True):
             lister.fill(case, scores)

@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 
 from headrace.arrays import Array, Ints, Longs
-from headrace.training.local import LocalTimeline
-from headrace.training.timeline import Timeline
+from headrace.training.timeline import LocalTimeline, Timeline
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,7 +14,7 @@ class Cases:
     """Every array has a row per event to predict, in time order."""
 
     positions: Longs
-    """In the replay."""
+    """In the timeline."""
     instants: Longs
     """The positions before this one have strictly earlier times."""
     users: Longs
@@ -26,22 +25,22 @@ class Cases:
     """The item's row."""
 
     @classmethod
-    def at(cls, replay: Timeline, positions: Longs) -> Self:
-        """For ascending `positions`. The replay does not move."""
-        events = replay.events_at(positions)
-        offsets = replay.histories.offsets
+    def at(cls, timeline: Timeline, positions: Longs) -> Self:
+        """For ascending `positions`. The timeline does not move."""
+        events = timeline.events_at(positions)
+        offsets = timeline.histories.offsets
         users = np.searchsorted(offsets, events, "right") - 1
         starts = offsets[users]
-        instants = np.searchsorted(replay.times, replay.times[positions])
-        stops = starts + earlier_events(replay.past.time, starts, events)
-        return cls(positions, instants, users, starts, stops, replay.past.row[events])
+        instants = np.searchsorted(timeline.times, timeline.times[positions])
+        stops = starts + earlier_events(timeline.encoded.time, starts, events)
+        return cls(positions, instants, users, starts, stops, timeline.encoded.row[events])
 
     @classmethod
-    def sample(cls, replay: LocalTimeline, start: int, stop: int, most: int, seed: int) -> Self:
+    def sample(cls, timeline: LocalTimeline, start: int, stop: int, most: int, seed: int) -> Self:
         """At most `most` of the events at positions `start:stop` that a list could have held."""
-        pool = np.flatnonzero(replay.predictable()[start:stop]) + start
+        pool = np.flatnonzero(timeline.predictable()[start:stop]) + start
         chosen = np.random.default_rng(seed).choice(pool, min(most, len(pool)), replace=False)
-        return cls.at(replay, np.sort(chosen))
+        return cls.at(timeline, np.sort(chosen))
 
     def __len__(self) -> int:
         return len(self.positions)

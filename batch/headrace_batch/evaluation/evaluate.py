@@ -8,7 +8,7 @@ import numpy as np
 from headrace.arrays import Doubles, Ints
 from headrace.models import MODELS
 from headrace.settings.model import ModelSettings
-from headrace.training.local import LocalTimeline
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation import metrics
 from headrace_batch.evaluation.baselines import best_covisitation, best_fold_in, best_trending
 from headrace_batch.evaluation.cases import Cases
@@ -43,17 +43,17 @@ def evaluate(
     models: Sequence[str] = (),
 ) -> Evaluation:
     """`models` are names from `MODELS`."""
-    replay = log.replay(settings)
-    cases = cases_between(replay, LEARNED_SHARE, 1, samples)
-    periods = between_refits(replay, cases)
+    timeline = log.replay(settings)
+    cases = cases_between(timeline, LEARNED_SHARE, 1, samples)
+    periods = between_refits(timeline, cases)
     engine = run_engine(log, settings, cases, k, track("Headrace, refitting and ranking", periods))
-    baselines = _run_baselines(replay, cases, k, periods, track)
+    baselines = _run_baselines(timeline, cases, k, periods, track)
     runs = {HEADRACE: engine} | baselines
 
     refits = [int(cases.instants[period.start]) for period in periods]
-    rated = replay.has_ratings(replay.time_at(refits[0]))
+    rated = timeline.has_ratings(timeline.time_at(refits[0]))
     usable = [name for name in models if rated or not MODELS[name].needs_ratings]
-    others = dict(run_models(log, replay, cases, k, periods, usable, track))
+    others = dict(run_models(log, timeline, cases, k, periods, usable, track))
     errors = rating_errors(log, settings, refits, samples, usable, track) if rated else None
 
     gains = {
@@ -61,23 +61,23 @@ def evaluate(
         for name, run in (runs | others).items()
     }
     best = max(baselines, key=lambda name: gains[name].mean())
-    bootstrap, wanted, bits = Bootstrap(cases.users), next_items(replay, cases), _rarity(replay)
+    bootstrap, wanted, bits = Bootstrap(cases.users), next_items(timeline, cases), _rarity(timeline)
     return Evaluation(
         k=k,
-        events=len(replay),
+        events=len(timeline),
         users=int(
-            np.count_nonzero(np.diff(np.sort(replay.order).searchsorted(log.histories.offsets)))
+            np.count_nonzero(np.diff(np.sort(timeline.order).searchsorted(log.histories.offsets)))
         ),
         items=len(bits),
         cases=len(cases),
         case_users=bootstrap.users,
-        first_case=_date(replay.times[cases.positions[0]]),
-        last_case=_date(replay.times[cases.positions[-1]]),
+        first_case=_date(timeline.times[cases.positions[0]]),
+        last_case=_date(timeline.times[cases.positions[-1]]),
         refits=len(periods),
         contenders={name: score(run, wanted, bits, bootstrap) for name, run in runs.items()},
         best_baseline=best,
         lift=bootstrap.lift(gains[HEADRACE], gains[best]),
-        splits=split(replay, log.names, cases, {name: gains[name] for name in runs}),
+        splits=split(timeline, log.names, cases, {name: gains[name] for name in runs}),
         settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
         models={name: score(run, wanted, bits, bootstrap) for name, run in others.items()},
         skipped={name: _NO_RATINGS for name in models if name not in usable},
@@ -89,13 +89,13 @@ def evaluate(
 
 
 def _run_baselines(
-    replay: LocalTimeline, cases: Cases, k: int, periods: list[slice], track: Track
+    timeline: LocalTimeline, cases: Cases, k: int, periods: list[slice], track: Track
 ) -> dict[str, Run]:
-    [(half_life, lists)] = [best_trending(replay, cases, k) for _ in track("Trending", [None])]
+    [(half_life, lists)] = [best_trending(timeline, cases, k) for _ in track("Trending", [None])]
     return {
-        "co-visitation": best_covisitation(replay, cases, half_life, lists, track),
+        "co-visitation": best_covisitation(timeline, cases, half_life, lists, track),
         "trending": Run(lists, np.ones(len(cases), np.bool_), {"half_life_seconds": half_life}),
-        "fold-in": best_fold_in(replay, cases, k, periods, track),
+        "fold-in": best_fold_in(timeline, cases, k, periods, track),
     }
 
 
@@ -117,20 +117,20 @@ def score(run: Run, wanted: Ints, bits: Doubles, bootstrap: Bootstrap) -> Scores
     )
 
 
-def next_items(replay: LocalTimeline, cases: Cases) -> Ints:
+def next_items(timeline: LocalTimeline, cases: Cases) -> Ints:
     """By case: its item, then the other items of the user's next few predictable events."""
-    events = np.sort(replay.order[replay.predictable()])
-    places = events.searchsorted(replay.order[cases.positions])[:, None] + np.arange(RECALL_DEPTH)
-    own = places < events.searchsorted(replay.histories.offsets[cases.users + 1])[:, None]
-    rows = replay.past.row[events.take(places, mode="clip")]
+    events = np.sort(timeline.order[timeline.predictable()])
+    places = events.searchsorted(timeline.order[cases.positions])[:, None] + np.arange(RECALL_DEPTH)
+    own = places < events.searchsorted(timeline.histories.offsets[cases.users + 1])[:, None]
+    rows = timeline.encoded.row[events.take(places, mode="clip")]
     repeated = np.tril(rows[:, :, None] == rows[:, None, :], -1).any(axis=2)
     return np.where(own & ~repeated, rows, MISSED).astype(np.int32)
 
 
-def _rarity(replay: LocalTimeline) -> Doubles:
+def _rarity(timeline: LocalTimeline) -> Doubles:
     """By item row: -log2 of its share of the log's events. One that nobody liked counts once."""
-    counts = np.bincount(replay.past.row[replay.order], minlength=len(replay.engine.items))
-    return np.asarray(np.log2(len(replay) / counts.clip(1)))
+    counts = np.bincount(timeline.encoded.row[timeline.order], minlength=len(timeline.engine.items))
+    return np.asarray(np.log2(len(timeline) / counts.clip(1)))
 
 
 def _date(microseconds: int) -> str:

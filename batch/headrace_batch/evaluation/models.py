@@ -12,9 +12,9 @@ from headrace.data.weights import observed
 from headrace.errors import HeadraceError
 from headrace.models import MODELS
 from headrace.models.base import Model
-from headrace.training.local import LocalTimeline
-from headrace.training.matrices import Cells, item_features, likes_before, ratings_before
-from headrace.training.recipe import new_model
+from headrace.models.content import item_features
+from headrace.training.matrices import Cells, likes_before, new_model, ratings_before
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation.baselines import Lister, trending
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.protocol import Log, Run, Track
@@ -36,7 +36,7 @@ def chosen_models(text: str) -> list[str]:
 
 def run_models(
     log: Log,
-    replay: LocalTimeline,
+    timeline: LocalTimeline,
     cases: Cases,
     k: int,
     periods: list[slice],
@@ -49,18 +49,20 @@ def run_models(
     """
     if not names:
         return
-    settings, popular = replay.engine.settings, trending(replay, cases, k, np.inf)
-    likes = np.where(replay.past.weight > 0, 1.0, np.nan)
-    ratings = observed(replay.histories, settings)
+    settings, popular = timeline.engine.settings, trending(timeline, cases, k, np.inf)
+    likes = np.where(timeline.encoded.weight > 0, 1.0, np.nan)
+    ratings = observed(timeline.histories, settings)
     for name in names:
         rated, model = MODELS[name].needs_ratings, new_model(name, settings)
-        features = item_features(log.catalog, replay.engine.names) if name == "fm" else None
-        lister, cold, seconds = Lister(replay, cases, k), np.ones(len(cases), np.bool_), 0.0
+        features = item_features(log.catalog, timeline.engine.names) if name == "fm" else None
+        lister, cold, seconds = Lister(timeline, cases, k), np.ones(len(cases), np.bool_), 0.0
         for period in track(f"{name}, refitting and ranking", periods):
             before = ratings_before if rated else likes_before
-            seconds = _timed_fit(model, before(replay, int(cases.instants[period.start])), features)
+            seconds = _timed_fit(
+                model, before(timeline, int(cases.instants[period.start])), features
+            )
             for case, scores, items in _scores(
-                model, replay, cases, period, ratings if rated else likes
+                model, timeline, cases, period, ratings if rated else likes
             ):
                 lister.fill(case, scores, items)
                 cold[case] = False
@@ -80,7 +82,7 @@ def _timed_fit(model: Model, cells: Cells, features: csr_array | None) -> float:
 
 
 def _scores(
-    model: Model, replay: LocalTimeline, cases: Cases, period: slice, values: Doubles
+    model: Model, timeline: LocalTimeline, cases: Cases, period: slice, values: Doubles
 ) -> Iterator[tuple[int, Floats, Ints]]:
     """For each case with a fitted item: the scores of the fitted items, and those items.
 
@@ -88,14 +90,14 @@ def _scores(
     """
     order = np.argsort(-model.popularity, kind="stable").astype(np.int32)
     items = order[: np.count_nonzero(model.popularity)]
-    fitted = np.zeros(len(replay.engine.items) + 1, np.bool_)
+    fitted = np.zeros(len(timeline.engine.items) + 1, np.bool_)
     fitted[items] = True  # The last place is that of an unknown item's row, -1.
     moment, scores = slice(0), None
     for case in range(period.start, period.stop):
         before, moment = moment, slice(cases.starts[case], cases.stops[case])
         if moment != before:  # The cases of one basket share a history.
             given = ~np.isnan(values[moment])
-            rows = replay.past.row[moment][given]
+            rows = timeline.encoded.row[moment][given]
             warm = fitted[rows].any()
             scores = model.score_items(rows, values[moment][given])[items] if warm else None
         if scores is not None:

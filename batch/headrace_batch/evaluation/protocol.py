@@ -9,14 +9,13 @@ import numpy as np
 
 from headrace.arrays import Bools, Ints
 from headrace.data.catalog import Catalog
-from headrace.data.histories import Histories
+from headrace.data.histories import SECOND, Histories
 from headrace.data.query import PERSONAL, Query
-from headrace.data.updates import SECOND
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
 from headrace.settings.model import ModelSettings
-from headrace.training.local import LocalTimeline
 from headrace.training.recipe import fit_until
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED
 
@@ -59,32 +58,32 @@ class Run(NamedTuple):
     """Of the last refit."""
 
 
-def cases_between(replay: LocalTimeline, first: float, last: float, most: int) -> Cases:
+def cases_between(timeline: LocalTimeline, first: float, last: float, most: int) -> Cases:
     """A sample of the events between two shares of the log. Refuses a log that has too few."""
-    if not len(replay):
+    if not len(timeline):
         raise HeadraceError(
             "the log has no events of a type with a positive weight; name its types in `weights`"
         )
-    start, stop = (replay.start_of_instant(int(len(replay) * share)) for share in (first, last))
-    if not start and len(replay) >= FEWEST_CASES:
+    start, stop = (timeline.start_of_instant(int(len(timeline) * share)) for share in (first, last))
+    if not start and len(timeline) >= FEWEST_CASES:
         raise HeadraceError(
             f"the first {first:.0%} of the events share one time, so none comes before another; "
             "check the time column (times in the future count as now)"
         )
-    cases = Cases.sample(replay, start, stop, most, replay.engine.settings.seed)
+    cases = Cases.sample(timeline, start, stop, most, timeline.engine.settings.seed)
     if len(cases) < FEWEST_CASES:
-        repeats = replay.engine.settings.repeats
+        repeats = timeline.engine.settings.repeats
         raise HeadraceError(
             f"too little to judge: between {first:.0%} and {last:.0%} of the log's "
-            f"{len(replay):,} events, {len(cases)} can be predicted and {FEWEST_CASES} are needed; "
+            f"{len(timeline):,} events, {len(cases)} can be predicted and {FEWEST_CASES} are needed; "
             "use a longer log" + ("" if repeats else ", or count repeats with --set repeats=true")
         )
     return cases
 
 
-def between_refits(replay: LocalTimeline, cases: Cases) -> list[slice]:
+def between_refits(timeline: LocalTimeline, cases: Cases) -> list[slice]:
     """The cases after each refit. Refits are a day apart, or a tenth of the cases' time."""
-    times = replay.times[cases.positions]
+    times = timeline.times[cases.positions]
     gap = max(DAY * SECOND, int(times[-1] - times[0]) // MOST_REFITS + 1)
     bounds = [0]
     while bounds[-1] < len(cases):
@@ -99,12 +98,12 @@ def run_engine(
     lists, cold = np.full((len(cases), k), MISSED, np.int32), np.zeros(len(cases), np.bool_)
     seconds = None
     for period in periods:
-        replay, started = log.replay(settings), time.perf_counter()
+        timeline, started = log.replay(settings), time.perf_counter()
         catalog = log.catalog if "fm" in settings.challengers else None
-        fit_until(replay, int(cases.instants[period.start]), catalog)
+        fit_until(timeline, int(cases.instants[period.start]), catalog)
         seconds = time.perf_counter() - started
-        for case, moment in enumerate(replay.moments(cases.positions[period]), period.start):
-            found = replay.recommend(moment, Query(k, unverified=bool(log.catalog)))
+        for case, moment in enumerate(timeline.points(cases.positions[period]), period.start):
+            found = timeline.recommend(moment, Query(k, unverified=bool(log.catalog)))
             lists[case, : found.lengths[0]] = found.rows[0, : found.lengths[0]]
             cold[case] = found.sources[0] != PERSONAL
     return Run(lists, cold, {}, seconds)

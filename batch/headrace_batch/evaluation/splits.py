@@ -3,8 +3,8 @@
 import numpy as np
 
 from headrace.arrays import Array, Doubles
-from headrace.data.updates import SECOND
-from headrace.training.local import LocalTimeline
+from headrace.data.histories import SECOND
+from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import Bootstrap
 from headrace_batch.evaluation.protocol import DAY, HOUR
@@ -30,13 +30,13 @@ _AGES = {
 
 
 def split(
-    replay: LocalTimeline, names: dict[int, str], cases: Cases, gains: dict[str, Doubles]
+    timeline: LocalTimeline, names: dict[int, str], cases: Cases, gains: dict[str, Doubles]
 ) -> dict[str, list[Group]]:
     """`gains` has each contender's NDCG by case. Empty groups are left out."""
-    born = np.full(len(replay.engine.items), replay.times[-1])
-    np.minimum.at(born, replay.past.row[replay.order], replay.times)
-    ages = replay.times[cases.positions] - born[cases.answers]
-    kinds, kind = np.unique(replay.histories.kind[replay.order[cases.positions]], False, True)
+    born = np.full(len(timeline.engine.items), timeline.times[-1])
+    np.minimum.at(born, timeline.encoded.row[timeline.order], timeline.times)
+    ages = timeline.times[cases.positions] - born[cases.answers]
+    kinds, kind = np.unique(timeline.histories.kind[timeline.order[cases.positions]], False, True)
 
     def groups(labels: list[str], places: Array) -> list[Group]:
         members = {label: places == place for place, label in enumerate(labels)}

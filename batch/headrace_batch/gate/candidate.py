@@ -34,38 +34,40 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    replay: Timeline
+    timeline: Timeline
     """Its engine is the one to promote, as `fit` gives it but with no catalogue in use."""
     cases: Cases
     ranks: Ints
 
     @classmethod
-    def run(cls, replay: Timeline, catalog: Catalog | None = None) -> Self:
-        return cls.of(replay, fit_until(replay, len(replay), catalog))
+    def run(cls, timeline: Timeline, catalog: Catalog | None = None) -> Self:
+        return cls.of(timeline, fit_until(timeline, len(timeline), catalog))
 
     @classmethod
-    def of(cls, replay: Timeline, examples: Examples) -> Self:
-        positions, seed = examples.positions, replay.engine.settings.seed
+    def of(cls, timeline: Timeline, examples: Examples) -> Self:
+        positions, seed = examples.positions, timeline.engine.settings.seed
         first = positions[int(len(positions) * (1 - HELD_OUT))] if len(positions) else 0
-        is_held_out = positions >= replay.start_of_instant(first)
+        is_held_out = positions >= timeline.start_of_instant(first)
         held_out = examples.where(is_held_out)
-        rankers = fit_ranker(examples.where(~is_held_out), seed), replay.engine.ranker
+        scorers = timeline.engine.scorers
+        unseen = fit_ranker(examples.where(~is_held_out), scorers.blend("for-you"), seed)
+        rankers = unseen.weights, scorers["for-you"].ranker.weights
         # The engine's own ranker has seen these events, so it counts only if it still does worse.
         ranks = min((answer_ranks(ranker, held_out) for ranker in rankers), key=_total)
-        return cls(replay, Cases.at(replay, held_out.positions), ranks)
+        return cls(timeline, Cases.at(timeline, held_out.positions), ranks)
 
     @property
     def engine(self) -> Engine:
-        return self.replay.engine
+        return self.timeline.engine
 
     @property
     def events(self) -> Longs:
         """Each case's row in the histories."""
-        return self.replay.events_at(self.cases.positions)
+        return self.timeline.events_at(self.cases.positions)
 
     def record(self) -> Record:
         """A mark knows an event again by its time, its item and its user's item before it."""
-        histories, events = self.replay.histories, self.events
+        histories, events = self.timeline.histories, self.events
         before = np.where(events > self.cases.starts, histories.item[events - 1], np.uint64(0))
         time = histories.time[events].astype(np.uint64)
         return Record((before * _ODD + histories.item[events]) * _ODD + time, self.ranks)

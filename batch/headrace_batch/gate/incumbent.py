@@ -25,9 +25,9 @@ class Incumbent:
     """The time of the newest event that it was fitted to."""
     record: Record | None
 
-    def past_was_rewritten(self, replay: Timeline) -> bool:
+    def past_was_rewritten(self, timeline: Timeline) -> bool:
         """Whether much was added to, or taken from, the time that it was fitted to."""
-        now = stored_until(replay, self.newest)
+        now = stored_until(timeline, self.newest)
         return abs(now - self.events) > _REWRITTEN_SHARE * self.events
 
     def face(self, trial: Candidate) -> tuple[Ints, Timeline]:
@@ -47,13 +47,15 @@ class Incumbent:
         shared = {"weights", "rating_scale", "repeats", "repeat_after_days"}
         settings = own.model_copy(update=today.model_dump(include=shared))
         engine = Engine.from_state(self.engine.state(), settings)
-        replay = trial.replay.through(engine)
-        unseen = int(replay.times.searchsorted(self.newest, "right"))
-        replay.position = max(unseen, len(replay) - 2 * LONGEST_TAIL)
-        cases = np.flatnonzero(trial.cases.positions >= replay.position)
-        for case, moment in zip(cases, replay.moments(trial.cases.positions[cases]), strict=True):
-            lists = replay.recommend(moment, QUERY)
-            (hits,) = (lists.rows[0, : lists.lengths[0]] == replay.past.row[moment.event]).nonzero()
+        timeline = trial.timeline.through(engine)
+        unseen = int(timeline.times.searchsorted(self.newest, "right"))
+        timeline.position = max(unseen, len(timeline) - 2 * LONGEST_TAIL)
+        cases = np.flatnonzero(trial.cases.positions >= timeline.position)
+        for case, moment in zip(cases, timeline.points(trial.cases.positions[cases]), strict=True):
+            lists = timeline.recommend(moment, QUERY)
+            (hits,) = (
+                lists.rows[0, : lists.lengths[0]] == timeline.encoded.row[moment.event]
+            ).nonzero()
             ranks[case] = hits[0] if len(hits) else MISSED
-        replay.advance(len(replay))
-        return ranks, replay
+        timeline.advance(len(timeline))
+        return ranks, timeline

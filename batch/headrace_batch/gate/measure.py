@@ -15,24 +15,25 @@ from headrace_batch.gate.incumbent import UNSCORED, Incumbent
 
 
 def longest_norm(engine: Engine) -> float:
-    return float(np.linalg.norm(engine.taste.factors.astype(np.float64), axis=1).max(initial=0))
+    factors = engine.signals.factors.fitted.factors
+    return float(np.linalg.norm(factors.astype(np.float64), axis=1).max(initial=0))
 
 
-def excess_loss(replay: Timeline) -> float:
+def excess_loss(timeline: Timeline) -> float:
     """How far the ALS loss of the engine's item factors lies above that after one more iteration.
 
     Fitted factors have almost nothing left to gain. Ones in the wrong rows, at the wrong scale or
     from other data have much, and no earlier generation is needed to tell.
     """
-    settings, taste = replay.engine.settings, replay.engine.taste
-    if not longest_norm(replay.engine):
+    settings, taste = timeline.engine.settings, timeline.engine.signals.factors.fitted
+    if not longest_norm(timeline.engine):
         return 0.0
-    factoring = replay.factoring()
-    factoring.load(len(replay))
-    factoring.fold_in(taste.factors, taste.diagonal)
+    als_trainer = timeline.als_trainer()
+    als_trainer.load(len(timeline))
+    als_trainer.fold_in(taste.factors, taste.diagonal)
     items = np.ascontiguousarray(taste.factors[:, : settings.factors])
-    loss = factoring.loss(items)
-    return loss / factoring.loss(factoring.fit(1, items)) - 1
+    loss = als_trainer.loss(items)
+    return loss / als_trainer.loss(als_trainer.fit(1, items)) - 1
 
 
 FEWEST_EVENTS = 500
@@ -50,24 +51,24 @@ def score(trial: Candidate, incumbent: Incumbent | None) -> GateScores:
     scores = GateScores(
         events=len(ours),
         ndcg=float(ours.mean()) if len(ours) else 0.0,
-        excess_loss=excess_loss(trial.replay),
+        excess_loss=excess_loss(trial.timeline),
         longest_norm=Pair(longest_norm(trial.engine), their_norm),
     )
     if incumbent:
-        counted = counted_under(trial.replay, incumbent.engine.settings)
-        scores = replace(scores, counted=Pair(trial.replay.older + len(trial.replay), counted))
+        counted = counted_under(trial.timeline, incumbent.engine.settings)
+        scores = replace(scores, counted=Pair(trial.timeline.older + len(trial.timeline), counted))
     if not _enough(trial.cases.users):
         return scores
     scores = replace(scores, trending=_against_trending(trial, ours))
     if not incumbent:
-        return replace(scores, coverage=Pair(_coverage(trial.replay, trial), None))
-    ranks, replay = incumbent.face(trial)
+        return replace(scores, coverage=Pair(_coverage(trial.timeline, trial), None))
+    ranks, timeline = incumbent.face(trial)
     both = ranks != UNSCORED
     return replace(
         scores,
         current=_compare(ours[both], ranks[both], trial.cases.users[both]),
-        coverage=Pair(_coverage(trial.replay, trial), _coverage(replay, trial)),
-        past_rewritten=incumbent.past_was_rewritten(replay),
+        coverage=Pair(_coverage(trial.timeline, trial), _coverage(timeline, trial)),
+        past_rewritten=incumbent.past_was_rewritten(timeline),
     )
 
 
@@ -86,19 +87,19 @@ def _compare(ours: Doubles, their_ranks: Ints, users: Longs) -> Comparison | Non
 def _against_trending(trial: Candidate, ours: Doubles) -> Comparison | None:
     """Trending scans the catalogue for each event, so it gets a sample of them."""
     tuning, chosen = (_spread(len(ours), most) for most in (_TUNING_EVENTS, _TRENDING_EVENTS))
-    half_life, _ = best_trending(trial.replay, trial.cases[tuning], K)
+    half_life, _ = best_trending(trial.timeline, trial.cases[tuning], K)
     cases = trial.cases[chosen]
-    lists = trending(trial.replay, cases, K, half_life)
+    lists = trending(trial.timeline, cases, K, half_life)
     return _compare(ours[chosen], ranks_in(lists, cases.answers), cases.users)
 
 
-def _coverage(replay: Timeline, trial: Candidate) -> int:
+def _coverage(timeline: Timeline, trial: Candidate) -> int:
     """How many distinct items the engine lists, as of now, for the trial's users."""
     users = np.unique(trial.cases.users)
     listed: set[int] = set()
     for user in users[_spread(len(users), _COVERAGE_LISTS)].tolist():
-        span = replay.histories.offsets[user : user + 2]
-        lists = replay.engine.rank(replay.past, span, QUERY, int(replay.times[-1]))
+        events = timeline.encoded.of_users(np.array([user]))
+        lists = timeline.engine.rank(events, QUERY, int(timeline.times[-1]))
         listed.update(lists.rows[0, : lists.lengths[0]].tolist())
     return len(listed)
 

@@ -59,3 +59,9 @@ class Catalog:
         self.version += 1
         self._changed_at.pop(item, None)
         self._changed_at[item] = self.version
+
+
+def attribute_values(value: Attribute) -> tuple[str | float, ...]:
+    if isinstance(value, bool):
+        return (str(value).lower(),)
+    return tuple(value) if isinstance(value, tuple | list) else (value,)

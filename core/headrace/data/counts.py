@@ -5,7 +5,7 @@ bad clocks. A count is kept as log2(count) + clock / half-life, which changes on
 has an event.
 
 An item's newest few people are pending: each is counted, as of when they came, once `PENDING` more
-have followed. So a few users cannot start a trend, whatever they send.
+have followed. So a few users cannot start a counts, whatever they send.
 """
 
 import math
@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Doubles, Ints, Longs
+from headrace.arrays import Doubles, Floats, Ints, Longs
+from headrace.data.histories import SECOND
+from headrace.data.updates import UpdateColumns
 from headrace.kernels.jit import inline, no_alloc
 
 HALF_LIVES = (30.0, 300.0, 3e3, 3e4, 3e5, 1e3, 3e4)
@@ -21,11 +23,13 @@ SPEEDS = len(HALF_LIVES)
 FIRST_OPENER = 5
 """Speeds from this one on count only events that open a visit."""
 SLOWEST = 4
-BORN_CLOCK, BORN_TIME, LAST_TIME = range(SPEEDS, SPEEDS + 3)
+FIRST_CLOCK, FIRST_TIME, LAST_TIME = range(SPEEDS, SPEEDS + 3)
 
 LEADING_SPEEDS = (1, 2, 3, 5)
 LEADERS = 256
-_NEVER = -1e9
+FAINTEST = -6.0
+"""Features tell no lower log count from this."""
+_NEVER, _FAINT = -1e9, 2.0**-60
 
 PENDING = 6
 CLOCK, TIME, WEIGHT, OPENS_VISIT = range(4)
@@ -38,7 +42,7 @@ TINY_SITE = 100
 
 class ItemCounts(NamedTuple):
     items: Doubles
-    """A row per item: a level per speed, then `BORN_CLOCK`, `BORN_TIME` and `LAST_TIME`."""
+    """A row per item: a level per speed, then `FIRST_CLOCK`, `FIRST_TIME` and `LAST_TIME`."""
     leaders: Ints
     """For each of `LEADING_SPEEDS`, the items with the highest levels, best first."""
     leader_counts: Ints
@@ -52,70 +56,79 @@ class ItemCounts(NamedTuple):
     """One number: how many people have met an item after two or more others."""
 
 
-def empty_trend(items: int) -> ItemCounts:
+def empty_counts(items: int) -> ItemCounts:
     lists = len(LEADING_SPEEDS)
-    leaders, counts = np.zeros((lists, LEADERS), np.int32), np.zeros(lists, np.int32)
+    leaders, lengths = np.zeros((lists, LEADERS), np.int32), np.zeros(lists, np.int32)
     levels, people = np.zeros((items, LAST_TIME + 1)), np.zeros(items, np.int32)
     pending, followers = np.zeros((items, PENDING, 4)), np.zeros(1, np.int64)
-    return ItemCounts(levels, leaders, counts, np.zeros(2), people, pending, followers)
+    return ItemCounts(levels, leaders, lengths, np.zeros(2), people, pending, followers)
 
 
 @inline
-def is_born(trend: ItemCounts, row: int) -> bool:
+def has_events(counts: ItemCounts, row: int) -> bool:
     """Whether the item has had an event."""
-    return bool(trend.items[row, BORN_CLOCK] > 0)
+    return bool(counts.items[row, FIRST_CLOCK] > 0)
 
 
 @inline
-def log_count(trend: ItemCounts, row: int, speed: int) -> float:
+def log_count(counts: ItemCounts, row: int, speed: int) -> float:
     """log2 of the sum over the item's people of weight * 2^-(later weight / half-life)."""
-    return float(trend.items[row, speed] - trend.clock[0] * (1 / HALF_LIVES[speed]))
+    return float(counts.items[row, speed] - counts.clock[0] * (1 / HALF_LIVES[speed]))
 
 
-def log_counts(trend: ItemCounts, speed: int) -> Doubles:
+def log_counts(counts: ItemCounts, speed: int) -> Doubles:
     """`log_count` of every row, and minus infinity for one that has had no event."""
-    levels = trend.items[:, speed] - trend.clock[0] / HALF_LIVES[speed]
-    return np.where(trend.items[:, BORN_CLOCK] > 0, levels, -np.inf)
+    levels = counts.items[:, speed] - counts.clock[0] / HALF_LIVES[speed]
+    return np.where(counts.items[:, FIRST_CLOCK] > 0, levels, -np.inf)
 
 
 @inline
-def is_tiny(trend: ItemCounts) -> bool:
-    return bool(trend.followers[0] < TINY_SITE)
+def is_tiny(counts: ItemCounts) -> bool:
+    return bool(counts.followers[0] < TINY_SITE)
+
+
+@no_alloc
+def count_events(counts: ItemCounts, updates: UpdateColumns) -> None:
+    for at, row in enumerate(updates.item):
+        weight = np.float64(updates.weight[at])
+        if weight > 0:
+            seconds, opens_visit = updates.time[at] / SECOND, updates.in_visit[at] == 0
+            count_event(counts, row, weight, seconds, opens_visit, updates.first[at])
 
 
 @no_alloc
 def count_event(
-    trend: ItemCounts, row: int, weight: float, seconds: float, opens_visit: bool, is_first: bool
+    counts: ItemCounts, row: int, weight: float, seconds: float, opens_visit: bool, is_first: bool
 ) -> None:
     """Every event moves the clock, and only a person's first with the item is counted."""
-    trend.clock[0] += weight
-    trend.clock[1] = max(trend.clock[1], seconds)
-    (clock, now), levels = trend.clock, trend.items[row]
-    if not is_born(trend, row):
+    counts.clock[0] += weight
+    counts.clock[1] = max(counts.clock[1], seconds)
+    (clock, now), levels = counts.clock, counts.items[row]
+    if not has_events(counts, row):
         for speed in range(SPEEDS):
             levels[speed] = _NEVER
-        levels[BORN_CLOCK], levels[BORN_TIME], levels[LAST_TIME] = clock, now, now
+        levels[FIRST_CLOCK], levels[FIRST_TIME], levels[LAST_TIME] = clock, now, now
     if not is_first:
         return
 
     weight = min(weight, 1.0)
-    if is_tiny(trend):
-        _add(trend, row, clock, now, weight, opens_visit)
+    if is_tiny(counts):
+        _add(counts, row, clock, now, weight, opens_visit)
     else:
-        slot = trend.pending[row, trend.people[row] % PENDING]
+        slot = counts.pending[row, counts.people[row] % PENDING]
         if slot[WEIGHT] > 0:
-            _add(trend, row, slot[CLOCK], slot[TIME], slot[WEIGHT], slot[OPENS_VISIT] > 0)
+            _add(counts, row, slot[CLOCK], slot[TIME], slot[WEIGHT], slot[OPENS_VISIT] > 0)
         slot[CLOCK], slot[TIME], slot[WEIGHT], slot[OPENS_VISIT] = clock, now, weight, opens_visit
-    trend.people[row] += 1
-    trend.followers[0] += trend.people[row] >= ENOUGH_PEOPLE
+    counts.people[row] += 1
+    counts.followers[0] += counts.people[row] >= ENOUGH_PEOPLE
 
 
 @no_alloc
 def _add(
-    trend: ItemCounts, row: int, clock: float, seconds: float, weight: float, opens_visit: bool
+    counts: ItemCounts, row: int, clock: float, seconds: float, weight: float, opens_visit: bool
 ) -> None:
     """Counts a person who came when the clock stood at `clock`."""
-    levels, speeds = trend.items[row], SPEEDS if opens_visit else FIRST_OPENER
+    levels, speeds = counts.items[row], SPEEDS if opens_visit else FIRST_OPENER
     levels[LAST_TIME] = max(seconds, levels[LAST_TIME])
     for speed in range(speeds):
         halvings = clock * (1 / HALF_LIVES[speed])
@@ -123,23 +136,55 @@ def _add(
         levels[speed] = math.log2(count) + halvings
     for index, speed in enumerate(LEADING_SPEEDS):
         if speed < speeds:
-            _promote(trend, index, speed, row)
+            _promote(counts, index, speed, row)
 
 
 @inline
-def _promote(trend: ItemCounts, index: int, speed: int, row: int) -> None:
+def _promote(counts: ItemCounts, index: int, speed: int, row: int) -> None:
     """Moves an item whose level has risen to its place among the leaders."""
-    leaders, count = trend.leaders[index], trend.leader_counts[index]
-    level = trend.items[row, speed]
-    if count == LEADERS and level < trend.items[leaders[count - 1], speed]:
+    leaders, count = counts.leaders[index], counts.leader_counts[index]
+    level = counts.items[row, speed]
+    if count == LEADERS and level < counts.items[leaders[count - 1], speed]:
         return
     place = 0
     while place < count and leaders[place] != row:
         place += 1
     if place == count:
-        trend.leader_counts[index] = min(count + 1, LEADERS)
+        counts.leader_counts[index] = min(count + 1, LEADERS)
         place = min(count, LEADERS - 1)
-    while place > 0 and trend.items[leaders[place - 1], speed] < level:
+    while place > 0 and counts.items[leaders[place - 1], speed] < level:
         leaders[place] = leaders[place - 1]
         place -= 1
     leaders[place] = row
+
+
+def remove_people(counts: ItemCounts, rows: Ints, times: Longs) -> Floats:
+    """Each row loses one person, who first met it at the given time. The next refit is exact.
+
+    Returns, by item and speed, the share of its count that is left.
+    """
+    items, which, lost = np.unique(rows, return_inverse=True, return_counts=True)
+    ages = counts.clock[0] - _clock_at(counts, times / SECOND)
+    kept = np.ones((len(counts.items), SPEEDS), np.float32)
+    counts.people[items] = np.maximum(counts.people[items] - lost, 0)
+    for speed, half_life in enumerate(HALF_LIVES):
+        before = np.exp2(log_counts(counts, speed)[items]).clip(_FAINT)
+        after = before - np.bincount(which, np.exp2(-ages / half_life), len(items))
+        after[counts.people[items] == 0] = 0
+        counts.items[items, speed] = np.log2(after.clip(_FAINT)) + counts.clock[0] / half_life
+        kept[items, speed] = after.clip(0) / before
+    counts.pending[items, :, WEIGHT] = 0
+    counts.items[items[counts.people[items] == 0]] = 0
+    for index, speed in enumerate(LEADING_SPEEDS):
+        levels = log_counts(counts, speed)
+        best = np.argsort(-levels, kind="stable")[:LEADERS]
+        length = counts.leader_counts[index] = np.count_nonzero(levels[best] > np.log2(2 * _FAINT))
+        counts.leaders[index, :length] = best[:length]
+    return kept
+
+
+def _clock_at(counts: ItemCounts, seconds: Doubles) -> Doubles:
+    """About where the clock stood at those times, judged by when items had their first events."""
+    met = counts.items[counts.items[:, FIRST_CLOCK] > 0]
+    times = np.append(np.sort(met[:, FIRST_TIME]), counts.clock[1])
+    return np.interp(seconds, times, np.append(np.sort(met[:, FIRST_CLOCK]), counts.clock[0]))

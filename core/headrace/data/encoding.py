@@ -4,12 +4,10 @@ import numpy as np
 
 from headrace.arrays import Bools, Floats, Ints, Longs, owners
 from headrace.data.event_types import type_table
-from headrace.data.histories import VISITED, Histories
+from headrace.data.histories import FOREVER, SECOND, VISITED, Histories
 from headrace.data.items import UNKNOWN, Items
 from headrace.data.profile import NO_RULES, EncodedHistories
-from headrace.data.updates import SECOND
 from headrace.data.weights import type_weights, weighed
-from headrace.ranking.filters import FOREVER
 from headrace.settings.model import ModelSettings
 
 _DAY = 86_400 * SECOND
@@ -63,10 +61,10 @@ def _pairs(offsets: Longs, rows: Ints) -> Longs:
     return owners(offsets) << 32 | rows + 1
 
 
-def read_past(histories: Histories, items: Items, settings: ModelSettings) -> EncodedHistories:
+def encode(histories: Histories, items: Items, settings: ModelSettings) -> EncodedHistories:
     """A void event gets no row, so it neither hides its item nor is a first contact with it."""
     weights, ratings, void = weighed(histories, settings)
     rows = items.rows(histories.item)
     rows[void] = UNKNOWN
     until = hidden_until(histories, rows, weights, settings)
-    return EncodedHistories(rows, weights, histories.time, until, ratings)
+    return EncodedHistories(histories.offsets, rows, weights, histories.time, until, ratings)

@@ -7,6 +7,10 @@ import numpy as np
 
 from headrace.arrays import Bools, Doubles, Floats, Keys, Longs, name_key
 
+SECOND = 1_000_000
+FOREVER = 2**62
+VISIT_GAP = 1800 * SECOND
+"""A longer pause starts a new visit."""
 RECENT = 1024
 """The engine reads this many of a user's newest events; older ones only hide their items."""
 VISITED = 0

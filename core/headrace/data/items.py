@@ -1,8 +1,10 @@
 """The items that an engine knows. Each has a row, the same in every per-item array."""
 
+from collections.abc import Iterable, Mapping
+
 import numpy as np
 
-from headrace.arrays import Bytes, Ints, Keys
+from headrace.arrays import Bytes, Ints, Keys, name_key
 from headrace.kernels.jit import inline, no_alloc
 
 UNKNOWN = -1
@@ -29,7 +31,10 @@ class Items:
         _look_up(self._table, self._keys, keys.reshape(-1), rows.reshape(-1))
         return rows
 
-    def add(self, keys: Keys, names: dict[int, str]) -> None:
+    def rows_of(self, names: Iterable[str]) -> Ints:
+        return self.rows(np.array([name_key(name) for name in names], np.uint64))
+
+    def add(self, keys: Keys, names: Mapping[int, str]) -> None:
         """Gives a row to each key that has none."""
         missing = keys[self.rows(keys) == UNKNOWN]
         if len(missing):
@@ -50,7 +55,7 @@ class Items:
         self.names.extend(names)
 
 
-def pack_names(names: list[str]) -> Bytes:
+def pack_names(names: Iterable[str]) -> Bytes:
     """UTF-8 never holds the byte 0xFF, so it can end each name."""
     return np.frombuffer(b"".join(name.encode() + b"\xff" for name in names), np.uint8)
 

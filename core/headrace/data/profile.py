@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bytes, Floats, Ints, Longs
+from headrace.arrays import Array, Bytes, Floats, Ints, Longs, rows_between
 from headrace.data.histories import RECENT
 from headrace.kernels.jit import no_alloc
 
 DEPTH = 200
 """How many of a user's newest distinct items shape their list."""
 
-# An item's marks are bits. The first four are one user's, and are clear between users.
+# An item's flags are bits. The first four are one user's, and are clear between users.
 DISLIKED, SEEN, PROFILED, CHOSEN = 1, 2, 4, 8
 FILTERED, IN_CATALOG = 16, 32
 """Kept out by the catalogue or the query; in the catalogue, and so fit to list with no events."""
@@ -25,6 +25,7 @@ NO_RATINGS = np.zeros(0, np.float32)
 class EncodedHistories(NamedTuple):
     """`Histories` with keys turned into rows and types into weights."""
 
+    offsets: Longs
     row: Ints
     """Negative for an unknown item, and for an event that counts as if it had not happened."""
     weight: Floats
@@ -34,6 +35,18 @@ class EncodedHistories(NamedTuple):
     rating: Floats = NO_RATINGS
     """Each event's rating, if any has one. NaN for none, and for one that was replaced."""
 
+    def between(self, start: int, stop: int) -> "EncodedHistories":
+        """One user, whose events are those rows."""
+        return self._replace(offsets=np.array([start, stop]))
+
+    def of_users(self, users: Longs) -> "EncodedHistories":
+        """For ascending `users`."""
+        if users[-1] - users[0] == len(users) - 1:
+            return self._replace(offsets=self.offsets[users[0] : users[-1] + 2])
+        events, offsets = rows_between(self.offsets[users], self.offsets[users + 1])
+        columns: list[Array] = [*self[1:]]
+        return EncodedHistories(offsets, *(each[events] if len(each) else each for each in columns))
+
 
 class Profile(NamedTuple):
     rows: Ints
@@ -41,7 +54,7 @@ class Profile(NamedTuple):
     weights: Floats
     """log2(1 + the weights of the item's events), so that repeats count less and less."""
     times: Longs
-    marks: Bytes
+    flags: Bytes
     """By item row."""
     places: Ints
     """By item row: where it stands in `rows`, if it is `PROFILED`."""
@@ -49,29 +62,31 @@ class Profile(NamedTuple):
 
 def empty_profile(items: int) -> Profile:
     rows, weights = np.zeros(DEPTH, np.int32), np.zeros(DEPTH, np.float32)
-    marks, places = np.zeros(items, np.uint8), np.zeros(items, np.int32)
-    return Profile(rows, weights, np.zeros(DEPTH, np.int64), marks, places)
+    flags, places = np.zeros(items, np.uint8), np.zeros(items, np.int32)
+    return Profile(rows, weights, np.zeros(DEPTH, np.int64), flags, places)
 
 
 @no_alloc
 def read_profile(
-    past: EncodedHistories, start: int, stop: int, repeats: bool, profile: Profile
+    events: EncodedHistories, user: int, now: int, repeats: bool, profile: Profile
 ) -> int:
-    """Marks the items of events `start:stop`, and returns how many liked ones it listed."""
-    marks, count = profile.marks, 0
+    """Flags the user's items, and returns how many liked ones it put in the profile."""
+    flags, count, start, stop = profile.flags, 0, events.offsets[user], events.offsets[user + 1]
+    has_rules = len(events.until) > 0
     for event in range(stop - 1, start - 1, -1):
-        row, weight = past.row[event], past.weight[event]
+        row, weight = events.row[event], events.weight[event]
         if row < 0:
             continue
         if weight > 0 and event >= stop - RECENT:
-            if marks[row] & PROFILED:
+            if flags[row] & PROFILED:
                 profile.weights[profile.places[row]] += weight
-            elif count < DEPTH and not marks[row] & DISLIKED:
+            elif count < DEPTH and not flags[row] & DISLIKED:
                 profile.rows[count], profile.weights[count] = row, weight
-                profile.times[count], profile.places[row] = past.time[event], count
-                marks[row] |= PROFILED
+                profile.times[count], profile.places[row] = events.time[event], count
+                flags[row] |= PROFILED
                 count += 1
-        marks[row] |= DISLIKED | SEEN if weight < 0 else (0 if repeats else SEEN)
+        hides = events.until[event] > now if has_rules else not repeats
+        flags[row] |= DISLIKED | SEEN if weight < 0 else SEEN * hides
     for place in range(count):
         weight = profile.weights[place]
         profile.weights[place] = weight if weight == 1 else math.log2(1 + weight)
@@ -79,15 +94,7 @@ def read_profile(
 
 
 @no_alloc
-def mark_waiting(past: EncodedHistories, start: int, stop: int, now: int, marks: Bytes) -> None:
-    """Hides the items that repeat rules still hold back."""
-    for event in range(start, min(stop, len(past.until))):
-        if past.row[event] >= 0 and past.until[event] > now:
-            marks[past.row[event]] |= SEEN
-
-
-@no_alloc
-def clear_marks(rows: Ints, marks: Bytes) -> None:
+def clear_flags(rows: Ints, flags: Bytes) -> None:
     for row in rows:
         if row >= 0:
-            marks[row] &= FILTERED | IN_CATALOG
+            flags[row] &= FILTERED | IN_CATALOG

@@ -10,6 +10,7 @@ from headrace.arrays import Bytes, Floats, Ints
 
 class Query(NamedTuple):
     k: int = 10
+    placement: str = "for-you"
     categories: tuple[str, ...] = ()
     """An item must be in one of them."""
     attributes: tuple[tuple[str, str], ...] = ()
@@ -69,9 +70,11 @@ class Lists:
         length = self.lengths[user]
         return self.rows[user, :length].tolist(), self.scores[user, :length].tolist()
 
-    def write(self, user: int, rows: list[int], scores: list[float]) -> None:
-        length = self.lengths[user] = len(rows)
-        self.rows[user, :length], self.scores[user, :length] = rows, scores
+    def write(self, user: int, entries: dict[int, float]) -> None:
+        """As many of these rows and their scores as there is room for."""
+        length = self.lengths[user] = min(len(entries), self.rows.shape[1])
+        self.rows[user, :length] = list(entries)[:length]
+        self.scores[user, :length] = list(entries.values())[:length]
 
     def part(self, users: slice) -> "Lists":
         """A view of some users' lists."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.arrays import Array, Bools, Floats, Ints, Keys, Longs
 from headrace.data.damping import Contacts, damping, is_overused, occurrences
-from headrace.data.histories import RECENT, Histories
+from headrace.data.histories import RECENT, VISIT_GAP, Histories
 from headrace.data.weights import weigh
 from headrace.kernels.jit import in_parallel, no_alloc
 from headrace.kernels.simd import pointer
@@ -77,9 +77,6 @@ def _draw(events: Longs, contacts: Contacts, ratings: Floats, out: RatingUpdates
 
 CONTEXT = 20
 """How many earlier items an update carries."""
-SECOND = 1_000_000
-VISIT_GAP = 1800 * SECOND
-"""A longer pause starts a new visit."""
 
 
 class UpdateColumns(NamedTuple):

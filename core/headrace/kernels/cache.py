@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -38,12 +38,16 @@ class _Folders(caching.CompileResultCacheImpl):  # type: ignore[misc]
 class KernelCache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Folders
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], callees: Sequence[str] = ()) -> None:
+        """`callees` are modules whose kernels it calls without importing them."""
         super().__init__(function)
         # numba checks only the kernel's own file. An upgrade that changed a callee or a constant in
         # another one would go on running the old machine code. It compares the version before it
         # loads the cached signatures, which may name types that an upgrade has removed.
-        index, sources = self._cache_file, _sources_hash(function.__module__)
+        index, sources = (
+            self._cache_file,
+            tuple(map(_sources_hash, (function.__module__, *callees))),
+        )
         index._version, index._source_stamp = (numba.__version__, sources), sources
 
     def save_overload(self, signature: object, compiled: object) -> None:

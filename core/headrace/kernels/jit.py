@@ -5,7 +5,7 @@ pool misbehaves with forks and threads.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
@@ -40,9 +40,14 @@ def inline(function: Function) -> Function:
     return _compiled(function, forceinline=True)
 
 
-def _compiled(function: Function, **options: bool) -> Function:
+def calling(modules: Sequence[str]) -> Callable[[Function], Function]:
+    """As `no_alloc`, for a kernel that calls those of `modules` by its arguments' types."""
+    return lambda function: _compiled(function, modules, _nrt=False)
+
+
+def _compiled(function: Function, callees: Sequence[str] = (), **options: bool) -> Function:
     dispatcher = numba.njit(**_OPTIONS, **options)(function)
-    dispatcher._cache = kernel_cache.KernelCache(function)
+    dispatcher._cache = kernel_cache.KernelCache(function, callees)
     return cast(Function, dispatcher)
 
 

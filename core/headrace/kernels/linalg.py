@@ -1,9 +1,24 @@
-"""The innermost step of every dense matrix product: a tile of 8 rows by one vector."""
+"""Dense products in whole vectors. The innermost step is a tile of 8 rows by one vector."""
+
+from typing import Any
 
 import numpy as np
 
+from headrace.arrays import Floats, Single
 from headrace.kernels.jit import inline
-from headrace.kernels.simd import LANES, Pointer, broadcast, fma, load, pointer, prefetch, store
+from headrace.kernels.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    bits_as_number,
+    broadcast,
+    fma,
+    load,
+    pointer,
+    prefetch,
+    store,
+    total,
+)
 
 TILE_ROWS = 8
 
@@ -59,3 +74,28 @@ def prefetch_span(memory: Pointer, start: int, count: int) -> None:
     """Starts to bring `count` four-byte numbers from `memory[start]` on into the cache."""
     for line in range((count + LANES - 1) // LANES):
         prefetch(memory, start + line * LANES)
+
+
+@inline
+def dot(left: Floats, left_start: int, right: Floats, right_start: int, length: int) -> Single:
+    products = broadcast(0)
+    for at in range(0, length, LANES):
+        products = fma(load(left, left_start + at), load(right, right_start + at), products)
+    return total(products)
+
+
+@inline
+def rough_logs(numbers: Vector) -> Vector:
+    """Within 0.09 of log2, read off the floats' own bits."""
+    return fma(bits_as_number(numbers), broadcast(2.0**-23), broadcast(-127))
+
+
+@inline
+def rough_log2(number: Single) -> Single:
+    return np.float32(np.float32(number).view(np.int32)) * np.float32(2.0**-23) - np.float32(127)
+
+
+@inline
+def unsigned(row: int) -> Any:
+    """Spares each lookup by this row the check for an index from the end."""
+    return np.uint32(row)

@@ -51,3 +51,19 @@ def select_best(scores: Floats, length: int, quota: int, chosen: Ints) -> int:
             chosen[found] = place
             found += ties_wanted >= 0 or scores[place] > _from_bits(high)
     return found
+
+
+@no_alloc
+def keep_best(rows: Ints, scores: Floats, count: int, best_rows: Ints, best_scores: Floats) -> int:
+    """Insertion-sorts the best of the first `count` into the outputs; returns how many."""
+    kept, room = 0, len(best_rows)
+    for index in range(count):
+        if kept == room and not scores[index] > best_scores[room - 1]:
+            continue
+        kept = min(kept + 1, room)
+        place = kept - 1
+        while place > 0 and best_scores[place - 1] < scores[index]:
+            best_rows[place], best_scores[place] = best_rows[place - 1], best_scores[place - 1]
+            place -= 1
+        best_rows[place], best_scores[place] = rows[index], scores[index]
+    return kept

@@ -9,9 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from headrace.arrays import Floats, name_key
-from headrace.data.catalog import Catalog, Listing
-from headrace.ranking.filters import attribute_values
-from headrace.signals.factors import ItemFactors
+from headrace.data.catalog import Catalog, Listing, attribute_values
+from headrace.models.als.search import ItemFactors
 
 BUCKETS = 2**15
 RIDGES = (0.3, 1.0, 3.0, 10.0)
@@ -26,22 +25,22 @@ def no_map(rank: int) -> Floats:
     return np.zeros((0, rank), np.float32)
 
 
-def learn_map(catalog: Catalog | None, names: list[str], taste: ItemFactors) -> Floats:
+def learn_map(catalog: Catalog | None, names: list[str], fitted: ItemFactors) -> Floats:
     """(BUCKETS, rank): an item's vector is its features times this."""
-    longest = np.argsort(-taste.norms, kind="stable").tolist() if catalog else []
+    longest = np.argsort(-fitted.norms, kind="stable").tolist() if catalog else []
     known = {row: found for row in longest if catalog and (found := catalog.get(names[row]))}
     rows = list(known)[:MOST_ITEMS]
     if not rows:
-        return no_map(len(taste.diagonal))
+        return no_map(len(fitted.diagonal))
     features = features_of([known[row] for row in rows])
-    used, targets = np.unique(features.indices), taste.factors[rows]
+    used, targets = np.unique(features.indices), fitted.factors[rows]
     features = features[:, used]
     content_map = np.zeros((BUCKETS, targets.shape[1]), np.float32)
     content_map[used] = _ridge(features, targets, _best_ridge(features, targets))
     return content_map
 
 
-def guess(content_map: Floats, listings: Sequence[Listing]) -> Floats:
+def predict_factors(content_map: Floats, listings: Sequence[Listing]) -> Floats:
     return np.asarray(features_of(listings) @ content_map)
 
 
@@ -95,3 +94,11 @@ def _ridge(features: sp.csr_array, targets: Floats, ridge: float) -> Floats:
         size, before = (residual * residual).sum(0), size
         direction = residual + size / (before + np.float32(1e-30)) * direction
     return np.asarray(solution, np.float32)
+
+
+def item_features(catalog: Catalog | None, names: list[str]) -> sp.csr_array | None:
+    """Items by the hashed words of their listings, or None if there are none."""
+    if not catalog:
+        return None
+    features = features_of([catalog.get(name) or Listing("") for name in names])
+    return features[:, np.unique(features.indices)] if features.nnz else None

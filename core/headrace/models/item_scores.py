@@ -6,9 +6,8 @@ import numpy as np
 
 from headrace.arrays import Floats, Ints
 from headrace.kernels.jit import no_alloc
-from headrace.kernels.linalg import add_scaled, clear, prefetch_span
+from headrace.kernels.linalg import add_scaled, clear, dot, prefetch_span
 from headrace.kernels.simd import pointer
-from headrace.signals.factors import dot
 
 PARTNERS = 64
 """How many a model keeps for each item, where it has more."""

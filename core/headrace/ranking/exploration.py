@@ -5,10 +5,9 @@ from itertools import repeat
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints
-from headrace.data.counts import BORN_CLOCK, HALF_LIVES, SLOWEST, ItemCounts
+from headrace.arrays import Bytes, Floats, Ints
+from headrace.data.counts import FIRST_CLOCK, HALF_LIVES, SLOWEST, ItemCounts
 from headrace.data.profile import FILTERED, IN_CATALOG
-from headrace.ranking.filters import Eligible
 
 KNOWN_AFTER = 10
 """An item with so many recent events makes its own way."""
@@ -31,20 +30,21 @@ class Bandit:
         more = 0, capacity - len(self.shown)
         self.shown, self._before = np.pad(self.shown, more), np.pad(self._before, more)
 
-    def draws(self, trend: ItemCounts, items: int, allowed: Eligible | None) -> Iterator[list[int]]:
+    def draws(self, counts: ItemCounts, flags: Bytes, among: Ints | int) -> Iterator[list[int]]:
         """Arms for one list after another. A draw costs more than a list, so a few share it."""
         while True:
-            yield from repeat(self.arms(trend, items, allowed).tolist(), _LISTS_A_DRAW)
+            yield from repeat(self.arms(counts, flags, among).tolist(), _LISTS_A_DRAW)
 
-    def arms(self, trend: ItemCounts, items: int, allowed: Eligible | None) -> Ints:
-        """Of a sample of little-known items, those that draw the highest rates of events."""
-        among = allowed.rows if allowed else None
-        count = items if among is None else len(among)
-        drawn = self.random.choice(count, min(count, SAMPLE), replace=False, shuffle=False)
-        rows: Ints = drawn.astype(np.int32) if among is None else among[drawn]
-        born, marks = trend.items[rows, BORN_CLOCK] > 0, allowed.marks[rows] if allowed else 0
-        events = born * np.exp2(trend.items[rows, SLOWEST] - trend.clock[0] / HALF_LIVES[SLOWEST])
-        fit = (born | (marks & IN_CATALOG > 0)) & (marks & FILTERED == 0) & (events < KNOWN_AFTER)
+    def arms(self, counts: ItemCounts, flags: Bytes, among: Ints | int) -> Ints:
+        """Of a sample of little-known items, those that draw the highest rates of events.
+
+        The sample is from the rows `among`, or from so many.
+        """
+        size = min(among if isinstance(among, int) else len(among), SAMPLE)
+        rows = self.random.choice(among, size, replace=False, shuffle=False).astype(np.int32)
+        met, flags = counts.items[rows, FIRST_CLOCK] > 0, flags[rows]
+        events = met * np.exp2(counts.items[rows, SLOWEST] - counts.clock[0] / HALF_LIVES[SLOWEST])
+        fit = (met | (flags & IN_CATALOG > 0)) & (flags & FILTERED == 0) & (events < KNOWN_AFTER)
         rows, events = rows[fit], events[fit]
         shown = self.shown[rows]
         before = self._before[rows] = np.where(shown, self._before[rows], events)

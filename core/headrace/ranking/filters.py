@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Bytes, Ints, Longs
-from headrace.data.catalog import Attribute, Listing
+from headrace.data.catalog import Listing, attribute_values
+from headrace.data.histories import FOREVER, SECOND
 from headrace.data.profile import FILTERED, IN_CATALOG
 from headrace.data.query import Query
-from headrace.data.updates import SECOND
 
-FOREVER = 2**62
 _CATEGORY, _GROUP = 0, 1
 _CACHED_FILTERS = 64
 
@@ -22,17 +21,17 @@ Label = tuple[str | int, str | float]
 
 
 class Eligible(NamedTuple):
-    marks: Bytes
+    flags: Bytes
     """By row: `FILTERED` and `IN_CATALOG`. It is shared, so copy it to change it."""
     rows: Ints | None = None
-    """Every row that is not barred, if a filter chose them."""
+    """Every row that is not filtered out, if a filter chose them."""
 
 
 class CatalogIndex:
     """An item that the catalogue lacks passes every rule but a filter."""
 
-    _on_show: tuple[int, int, Bytes]
-    """The times between which some marks hold, and those marks."""
+    _unexpired: tuple[int, int, Bytes]
+    """The times between which some flags hold, and those flags."""
     _filtered: Callable[..., Eligible]
     version: object
     """A new object after every change."""
@@ -42,14 +41,14 @@ class CatalogIndex:
         self.groups: dict[int, str] = {}
         self._rows_with: dict[Label, set[int]] = defaultdict(set)
         self._until: Longs = np.zeros(0, np.int64)
-        self._listed: Bytes = np.zeros(0, np.uint8)
+        self._in_catalog: Bytes = np.zeros(0, np.uint8)
         self.grow(capacity)
 
     def grow(self, capacity: int) -> None:
         more = 0, capacity - len(self._until)
         self._until = np.pad(self._until, more, constant_values=FOREVER)
-        self._listed = np.pad(self._listed, more)
-        self._forget_masks()
+        self._in_catalog = np.pad(self._in_catalog, more)
+        self._forget_flags()
 
     def put(self, changes: dict[int, Listing | None]) -> None:
         """Takes each row's new listing, or None for one that has left the catalogue."""
@@ -68,21 +67,21 @@ class CatalogIndex:
                     self._rows_with[label].add(row)
         rows = list(changes)
         self._until[rows] = [_shown_until(listing) for listing in changes.values()]
-        self._listed[rows] = [IN_CATALOG if listing else 0 for listing in changes.values()]
-        self._forget_masks()
+        self._in_catalog[rows] = [IN_CATALOG if listing else 0 for listing in changes.values()]
+        self._forget_flags()
 
-    def allowed(self, query: Query, now: int) -> Eligible:
+    def eligible(self, query: Query, now: int) -> Eligible:
         """What the query's filters let through, of the items that are on show."""
-        start, stop, marks = self._on_show
+        start, stop, flags = self._unexpired
         if not start <= now < stop:
             gone = self._until <= now
             start = int(self._until.max(initial=-FOREVER, where=gone))
             stop = int(self._until.min(initial=FOREVER, where=~gone))
-            marks = self._listed | gone * np.uint8(FILTERED)
-            self._on_show = start, stop, marks
+            flags = self._in_catalog | gone * np.uint8(FILTERED)
+            self._unexpired = start, stop, flags
         if query.categories or query.attributes:
             return self._filtered(query.categories, query.attributes, start)
-        return Eligible(marks)
+        return Eligible(flags)
 
     def with_groups(self, rows: list[int]) -> list[int]:
         """The rows, and all that share a group with one."""
@@ -92,9 +91,9 @@ class CatalogIndex:
     def in_category(self, category: str) -> Ints | None:
         return self._filtered((category,), (), -FOREVER).rows
 
-    def _forget_masks(self) -> None:
+    def _forget_flags(self) -> None:
         self.version = object()
-        self._on_show = 0, 0, self._listed
+        self._unexpired = 0, 0, self._in_catalog
         self._filtered = lru_cache(_CACHED_FILTERS)(self._filter)
 
     def _filter(
@@ -112,14 +111,8 @@ class CatalogIndex:
                 rows = self._rows_with.get((field, value), ())
                 has_one[np.fromiter(rows, np.int32, len(rows))] = True
             passes &= has_one
-        marks = self._listed | ~passes * np.uint8(FILTERED)
-        return Eligible(marks, np.flatnonzero(passes).astype(np.int32))
-
-
-def attribute_values(value: Attribute) -> tuple[str | float, ...]:
-    if isinstance(value, bool):
-        return (str(value).lower(),)
-    return tuple(value) if isinstance(value, tuple | list) else (value,)
+        flags = self._in_catalog | ~passes * np.uint8(FILTERED)
+        return Eligible(flags, np.flatnonzero(passes).astype(np.int32))
 
 
 def _labels(listing: Listing) -> Iterator[Label]:

@@ -1,69 +1,80 @@
 """Scores candidates: linear . x + output . relu(hidden x + by_user u + bias)."""
 
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from headrace.arrays import Floats
+from headrace.arrays import Array, Floats
+from headrace.data.items import pack_names, unpack_names
 from headrace.kernels.jit import no_alloc
 from headrace.kernels.linalg import TILE_ROWS, add_product
 from headrace.kernels.simd import LANES, broadcast, fma, load, maximum, pointer, store
-from headrace.ranking.features import ITEM_FEATURES, USER_FEATURES
+from headrace.signals.tables import State, named, wrong_shape
 
 UNITS = 32
 
-BLEND = {
-    "trend_1": 0.05,
-    "trend_2": 0.1,
-    "trend_3": 0.15,
-    "sgd_visit": 0.1,
-    "sgd_taste": 0.2,
-    "taste_cosine": 1.5,
-    "visit_cosine": 1.5,
-    "last_slow": 0.1,
-    "visit_fast": 0.15,
-    "visit_slow": 0.2,
-    "taste_slow": 0.1,
-}
-"""The linear weights until a refit has examples enough to learn from."""
-EXTRA_WEIGHT = 0.1
-"""Likewise, for a predicted rating or a challenger's score."""
-LIKENESS = {
-    "taste_cosine": 2.0,
-    "sgd_visit": 0.05,
-    "last_slow": 0.1,
-    "last_back": 0.05,
-    "trend_4": 0.01,
-}
-"""The linear weights for similar items. Popularity does little more than break ties."""
+
+class Weights(NamedTuple):
+    linear: Floats
+    hidden: Floats
+    """(features, UNITS)"""
+    by_user: Floats
+    """(user features + 1, UNITS); the last row is the bias."""
+    output: Floats
+
+
+def zero_weights(features: int, user_features: int) -> Weights:
+    shapes = (features,), (features, UNITS), (user_features + 1, UNITS), (UNITS,)
+    return Weights._make(np.zeros(shape, np.float32) for shape in shapes)
 
 
 class Ranker(NamedTuple):
-    linear: Floats
-    hidden: Floats
-    """(ITEM_FEATURES and then any extra ones, UNITS)"""
-    by_user: Floats
-    """(USER_FEATURES + 1, UNITS); the last row is the bias."""
-    output: Floats
+    """Weights by feature name, so that they outlive a change to the signals."""
 
-    @property
-    def extras(self) -> int:
-        return len(self.linear) - len(ITEM_FEATURES)
+    features: tuple[str, ...]
+    user_features: tuple[str, ...]
+    weights: Weights
 
+    @classmethod
+    def linear(cls, weights: Mapping[str, float], user_features: Sequence[str] = ()) -> Self:
+        zeros = zero_weights(len(weights), len(user_features))
+        zeros.linear[:] = list(weights.values())
+        return cls(tuple(weights), tuple(user_features), zeros)
 
-def fixed_blend(weights: dict[str, float] = BLEND, extras: int = 0) -> Ranker:
-    linear = [weights.get(name, 0) for name in ITEM_FEATURES] + [EXTRA_WEIGHT] * extras
-    return Ranker(
-        np.array(linear, np.float32),
-        np.zeros((len(linear), UNITS), np.float32),
-        np.zeros((len(USER_FEATURES) + 1, UNITS), np.float32),
-        np.zeros(UNITS, np.float32),
-    )
+    def over(self, features: Sequence[str], user_features: Sequence[str]) -> "Ranker":
+        """The same weights for these features, in this order. One that it lacks weighs nothing."""
+        own, new = self.weights, zero_weights(len(features), len(user_features))
+        for at, name in enumerate(self.features):
+            if name in features:
+                place = features.index(name)
+                new.linear[place], new.hidden[place] = own.linear[at], own.hidden[at]
+        for at, name in enumerate(self.user_features):
+            new.by_user[user_features.index(name)] = own.by_user[at]
+        new.by_user[-1], new.output[:] = own.by_user[-1], own.output
+        return Ranker(tuple(features), tuple(user_features), new)
+
+    def state(self, prefix: str) -> State:
+        return named(self.weights, prefix) | {
+            prefix + "features": pack_names(self.features),
+            prefix + "user_features": pack_names(self.user_features),
+        }
+
+    @classmethod
+    def load(cls, state: Mapping[str, Array], prefix: str) -> Self:
+        features = tuple(unpack_names(state[prefix + "features"]))
+        user_features = tuple(unpack_names(state[prefix + "user_features"]))
+        weights = zero_weights(len(features), len(user_features))
+        for name, array in named(weights, prefix).items():
+            if state[name].shape != array.shape:
+                raise wrong_shape(name)
+            array[:] = state[name]
+        return cls(features, user_features, weights)
 
 
 @no_alloc
 def score(
-    ranker: Ranker, user: Floats, tiles: Floats, biases: Floats, units: Floats, scores: Floats
+    ranker: Weights, user: Floats, tiles: Floats, biases: Floats, units: Floats, scores: Floats
 ) -> None:
     """Scores every lane of `tiles`. `units` (tiles, UNITS, LANES) is left holding the ReLUs."""
     for unit in range(UNITS):

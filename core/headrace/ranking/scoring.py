@@ -1,113 +1,170 @@
-"""Calls of the ranking kernel."""
+"""Each placement's ranker, and the calls of the ranking kernel that score with it."""
 
-from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bytes, Floats, Ints, Longs
+from headrace.arrays import Array, Bytes, Floats, Ints
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import PERSONAL, TRENDING, Lists, empty_lists
+from headrace.errors import HeadraceError
 from headrace.kernels.simd import LANES
-from headrace.ranking.describing import describe
+from headrace.ranking.kernel import UNUSED, Workspace, empty_workspace, rank_users
 from headrace.ranking.ranker import Ranker
-from headrace.ranking.ranking import list_best, rank_users, ranking_scratch
-from headrace.ranking.workspace import NO_ROWS, Model, Workspace
+from headrace.signals.base import Batch, Feature
+from headrace.signals.registry import Signals
+from headrace.signals.tables import State
 
-if TYPE_CHECKING:
-    from headrace.engine import Engine
+OTHER_VERSION = "the model was made by another version of Headrace; run a refit"
+NO_ROWS = np.zeros(0, np.int32)
+_LEAST_ROOM = 128
 
 
-class Described(NamedTuple):
+class Scope(NamedTuple):
+    """Which items a list is made from."""
+
+    now: int
+    repeats: bool
+    flags: Bytes | None = None
+    """By row: `FILTERED` and `IN_CATALOG`. It may be shared, so copy it to change it."""
+    given: Ints | None = None
+    """The only items to rank, or None to retrieve."""
+
+
+class FeatureRows(NamedTuple):
     """What lies behind one user's scores."""
 
     rows: Ints
     user: Floats
     features: Floats
     """(rows, the ranker's features)"""
-    content: Floats
-    """What is added to the ranker's score of an item with no events."""
+
+
+class Scratch(NamedTuple):
+    room: int
+    space: Workspace
+    by_signal: list[Any]
 
 
 class Scorer:
-    """An engine's scores at one moment, by its own ranker or by a fixed blend."""
+    """A ranker over the signals that it names. Any number of threads may use it at once."""
 
-    def __init__(self, engine: "Engine", ranker: Ranker, now: int) -> None:
-        self.engine, self.ranker, self.now = engine, ranker, now
-        self._by_content = ranker is engine.ranker and bool(engine.stock.listings)
+    def __init__(self, signals: Signals, ranker: Ranker) -> None:
+        names = {*ranker.features}
+        used = [each for each in signals if names & {own.name for own in each.features}]
+        with_rare = any(signal.rare for signal in used)
+        self.signals = [each for each in signals if with_rare or not each.rare]
+        self.features: list[Feature] = []
+        user_features: list[str] = []
+        self._layout = np.full((len(self.signals), 3), UNUSED, np.int32)
+        for at, signal in enumerate(self.signals):
+            if signal in used:
+                self._layout[at] = len(self.features), len(user_features), True
+                self.features += [
+                    own._replace(part=own.part or signal.name) for own in signal.features
+                ]
+                user_features += signal.user_features
+        features = [feature.name for feature in self.features]
+        if not names <= {*features} or not {*ranker.user_features} <= {*user_features}:
+            raise HeadraceError(OTHER_VERSION)
+        self.ranker = ranker.over(features, user_features)
+        self.impersonal = {signal.name for signal in used if not signal.personal}
+        self._linear = dict(zip(features, self.ranker.weights.linear.tolist(), strict=True))
+        self._counts, self._capacity = signals.counts, signals.capacity
+        self._quota = sum(signal.quota for signal in used)
+        self._idle: list[Scratch] = []
 
-    def best(
-        self,
-        past: EncodedHistories,
-        offsets: Longs,
-        k: int,
-        marks: Bytes | None,
-        offered: Ints | None,
-    ) -> Lists:
-        lists = empty_lists(len(offsets) - 1, k, self.engine.names)
-        self.fill(past, offsets, marks, offered, lists)
+    def best(self, events: EncodedHistories, scope: Scope, k: int) -> Lists:
+        lists = empty_lists(len(events.offsets) - 1, k, [])
+        self.fill(events, scope, lists)
         return lists
 
-    def fill(
-        self,
-        past: EncodedHistories,
-        offsets: Longs,
-        marks: Bytes | None,
-        offered: Ints | None,
-        out: Lists,
-    ) -> None:
-        """Writes each user's best of `offered`, or of all items, less those that `marks` bars."""
-        if offered is not None and not len(offered):
-            out.sources[:] = np.where(np.diff(offsets), PERSONAL, TRENDING)
+    def fill(self, events: EncodedHistories, scope: Scope, lists: Lists) -> None:
+        """Writes each user's best items."""
+        if scope.given is not None and not len(scope.given):
+            lists.sources[:] = np.where(np.diff(events.offsets), PERSONAL, TRENDING)
             return
-        offered = NO_ROWS if offered is None else offered
-        with self.engine.workspace(max(out.rows.shape[1], len(offered)), marks) as space:
-            self._run(past, offsets, offered, space, out)
+        with self.scratch(scope, lists.rows.shape[1]) as scratch:
+            self.run(events, scope, scratch, lists)
 
-    def describe(self, past: EncodedHistories, rows: Ints) -> Described:
-        """For one user, and those of `rows` that they may be shown."""
-        with self.engine.workspace(len(rows)) as space:
-            self._run(past, np.array([0, len(past.row)]), rows, space, empty_lists(1, 1, []))
-            count = space.candidates.filled[0] if len(rows) else 0
-            tiles = space.tiles[: count // LANES + 1, : len(self.ranker.linear)]
+    def feature_rows(self, events: EncodedHistories, scope: Scope) -> FeatureRows:
+        """For one user, and those of the scope's given items that they may be shown."""
+        with self.scratch(scope) as scratch:
+            self.run(events, scope, scratch, empty_lists(1, 0, []))
+            space = scratch.space
+            count = space.candidates.filled[0]
+            tiles = space.tiles[: count // LANES + 1]
             features = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:count]
-            content = (
-                space.candidates.scores[:count] if self._by_content else np.zeros(count, np.float32)
-            )
-            parts = space.candidates.rows[:count], space.user_features, features, content
-            return Described._make(part.copy() for part in parts)
+            parts = space.candidates.rows[:count], space.user_features, features
+            return FeatureRows._make(part.copy() for part in parts)
 
-    def _run(
-        self, past: EncodedHistories, offsets: Longs, offered: Ints, space: Workspace, out: Lists
-    ) -> None:
-        engine, found = self.engine, np.empty((len(out), 0), np.int64)
-        model = engine.model
-        if len(offered):
-            model = model._replace(offered=offered)
-        elif engine.index:
-            found = engine.index.search(engine.search_vectors(past, offsets))
-        if self.ranker.extras:
-            self._run_with_extras(model, past, offsets, found, space, out)
-        else:
-            inputs = model, self.ranker, self._by_content, past, offsets, self.now, found
-            rank_users(*inputs, space, out.rows, out.scores, out.lengths, out.sources)
+    @contextmanager
+    def scratch(self, scope: Scope, k: int = 0) -> Iterator[Scratch]:
+        """Lends one thread's memory, with the scope's flags in it."""
+        room = max(k, _LEAST_ROOM, 0 if scope.given is None else len(scope.given))
+        try:
+            scratch = self._idle.pop()
+        except IndexError:
+            scratch = None
+        if not scratch or scratch.room < room:
+            sizes = self._capacity, room + self._quota, len(self.signals)
+            by_signal = [signal.scratch(self._capacity) for signal in self.signals]
+            scratch = Scratch(room, empty_workspace(*sizes, self.ranker.weights), by_signal)
+        scratch.space.profile.flags[:] = 0 if scope.flags is None else scope.flags
+        yield scratch
+        self._idle.append(scratch)
 
-    def _run_with_extras(
-        self,
-        model: Model,
-        past: EncodedHistories,
-        offsets: Longs,
-        found: Longs,
-        space: Workspace,
-        out: Lists,
-    ) -> None:
-        """`rank_users` with one more step. As a kernel, each set of extras would compile anew."""
-        add_extras, scratch = self.engine.extras.writer(), ranking_scratch(len(space.tiles))
-        ranking, k = (model.live.trend, self.ranker, self._by_content), out.rows.shape[1]
-        for user, (start, stop) in enumerate(pairwise(offsets.tolist())):
-            count = describe(model, past, start, stop, self.now, k, found[user], space)
-            add_extras(past, start, stop, space)
-            described = space.candidates, count, space.user_features, space.tiles
-            out.lengths[user], out.sources[user] = list_best(
-                *ranking, described, scratch, out.rows[user], out.scores[user]
-            )
+    def run(self, events: EncodedHistories, scope: Scope, scratch: Scratch, lists: Lists) -> None:
+        (now, repeats, _, given), (_, space, by_signal) = scope, scratch
+        batch = Batch(events, now, repeats, given is None, self._linear, space.profile)
+        inputs = tuple(
+            each.inputs(own, batch) for each, own in zip(self.signals, by_signal, strict=True)
+        )
+        model = inputs, self._layout, self.ranker.weights, self._counts
+        out = lists.rows, lists.scores, lists.lengths, lists.sources
+        rank_users(*model, events, now, repeats, NO_ROWS if given is None else given, space, out)
+
+
+class Scorers:
+    """By placement. One that the generation has no ranker for gets the signals' fixed blend."""
+
+    def __init__(self, signals: Signals) -> None:
+        self._signals = signals
+        self._rankers: dict[str, Ranker] = {}
+        self._version, self._scorers = signals.version, dict[str, Scorer]()
+
+    def __getitem__(self, placement: str) -> Scorer:
+        if self._version != self._signals.version:
+            self._version, self._scorers = self._signals.version, {}
+        if placement not in self._scorers:
+            ranker = self._rankers.get(placement) or self.blend(placement)
+            self._scorers[placement] = Scorer(self._signals, ranker)
+        return self._scorers[placement]
+
+    def blend(self, placement: str) -> Ranker:
+        used = [each for each in self._signals if each.in_use and placement in each.blends]
+        weights = {
+            feature.name: signal.blends[placement].get(feature.name, 0)
+            for signal in used
+            for feature in signal.features
+        }
+        return Ranker.linear(weights, [name for each in used for name in each.user_features])
+
+    def use(self, placement: str, ranker: Ranker) -> None:
+        self._scorers[placement] = Scorer(self._signals, ranker)
+        self._rankers[placement] = ranker
+
+    def state(self) -> State:
+        parts = (ranker.state(_prefix(name)) for name, ranker in self._rankers.items())
+        return {name: array for part in parts for name, array in part.items()}
+
+    def load(self, state: Mapping[str, Array]) -> None:
+        for placement in {name for signal in self._signals for name in signal.blends}:
+            if _prefix(placement) + "linear" in state:
+                self.use(placement, Ranker.load(state, _prefix(placement)))
+
+
+def _prefix(placement: str) -> str:
+    return "ranker." if placement == "for-you" else f"ranker:{placement}."

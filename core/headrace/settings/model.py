@@ -1,15 +1,13 @@
 """How events are weighed and the engine learns."""
 
 import re
-from typing import Annotated, Literal, get_args
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from headrace.event_types import event_type
 from headrace.settings.base import Section
-
-Signal = Literal["fold_in", "sgd", "covisitation", "trend", "ranker", "rating"]
-Challenger = Literal["user-knn", "item-knn", "svd++", "bpr", "fpmc", "fm", "ease"]
+from headrace.settings.signals import CHOICES
 
 LARGEST_RATING = 1e6
 """With no stated scale, a value further from 0 than this is no rating."""
@@ -38,9 +36,9 @@ class ModelSettings(Section):
     """The most items of one category in a list. No limit by default."""
     explore_share: float = Field(0.02, ge=0, le=0.5)
     """The share of the API's slots that go to little-shown items."""
-    signals: list[Signal] = Field(list(get_args(Signal)))
+    signals: list[str] = Field(CHOICES["signals"])
     """What the engine uses. Leave one out to see with `headrace evaluate` what it adds."""
-    challengers: list[Challenger] = Field([])
+    challengers: list[str] = Field([])
     """Further models that each refit fits, as more signals for the ranker, such as ease,bpr."""
     factors: int = Field(64, ge=1, le=1024)
     """The rank of the ALS model."""
@@ -83,9 +81,12 @@ class ModelSettings(Section):
             raise ValueError("give the lowest rating and then a higher one, each within 1e6 of 0")
         return scale
 
-    @field_validator("challengers")
+    @field_validator("signals", "challengers")
     @classmethod
-    def _name_each_once(cls, names: list[Challenger]) -> list[Challenger]:
+    def _name_known_signals_once(cls, names: list[str], field: ValidationInfo) -> list[str]:
+        choices = CHOICES[str(field.field_name)]
+        if unknown := [name for name in names if name not in choices]:
+            raise ValueError(f"there is no {unknown[0]!r}; use {', '.join(choices)}")
         return list(dict.fromkeys(names))
 
     @field_validator("repeat_after_days")

@@ -1,1 +1,1 @@
-"""x"""
+"""Signals put candidates forward and describe them to the ranker. Each is one file."""

@@ -1,68 +1,278 @@
-"""A generation's ALS item factors, arranged for fold-in and for top-k search."""
+"""ALS item factors, with the user folded in twice: for long-term taste and for the present visit.
 
+An item of the catalogue that the last refit did not fit is cold. Its factors are predicted from
+its words.
+"""
+
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from headrace.arrays import Floats, Ints, Single
-from headrace.kernels.jit import inline, no_alloc
-from headrace.kernels.simd import LANES, aligned_zeros, broadcast, fma, load, padded, store, total
+from headrace.arrays import Array, Floats, Ints, Longs
+from headrace.data.candidates import Candidates
+from headrace.data.catalog import Listing
+from headrace.data.counts import has_events
+from headrace.data.profile import DEPTH, EncodedHistories, Profile, clear_flags, read_profile
+from headrace.kernels.jit import no_alloc
+from headrace.kernels.linalg import add_scaled, clear, dot, rough_log2
+from headrace.kernels.simd import LANES, aligned_zeros, broadcast, load, store
+from headrace.models.als.fold_in import eigenbasis, fold_in, fold_in_scratch
+from headrace.models.als.search import (
+    ItemFactors,
+    add_ann_hits,
+    add_nearest,
+    arrange,
+    no_factors,
+    searching,
+)
+from headrace.models.ann import Index
+from headrace.models.content import BUCKETS, learn_map, no_map, predict_factors
+from headrace.settings.model import ModelSettings
+from headrace.signals.base import (
+    Batch,
+    Feature,
+    Fitter,
+    Output,
+    Signal,
+    TrainingData,
+    User,
+    put,
+    take_log,
+    tile_of,
+)
+from headrace.signals.tables import State, wrong_shape
+
+QUOTA, COLD_QUOTA = 64, 16
+COLD_SEARCHED = 4096
+"""Every list searches so many cold items, the newest. Filters and exploration reach them all."""
+SEARCHED_FOR_EXAMPLES = 32_768
+WARM_ITERATIONS = 3
+DOT, COSINE, NORM, CONTENT = 0, 2, 4, 5
+_FAINT_LIKING = 0.01
 
 
-class ItemFactors(NamedTuple):
-    factors: Floats
-    """(fitted items, k) in the eigenbasis of their Gram matrix, k padded to whole vectors."""
-    diagonal: Floats
-    """The Gram matrix's eigenvalues plus the ridge."""
+class UserVectors(NamedTuple):
+    """One thread's scratch."""
+
+    rows: Ints
+    boosts: Floats
+    equations: Floats
+    vectors: Floats
+    """Long-term taste, the present visit, and the vector between them that searches for both."""
     norms: Floats
-    by_norm: Ints
-    """The rows that a search reads, in order of falling norm."""
-    tiles: Floats
-    """(tiles, k, LANES): the factors in that order, a vector of items at a time."""
-
-
-def arrange(factors: Floats, diagonal: Floats) -> ItemFactors:
-    """`factors` are in their eigenbasis already."""
-    items, rank = factors.shape
-    wide = aligned_zeros(items, padded(rank))
-    wide[:, :rank] = factors
-    norms = np.linalg.norm(wide, axis=1)
-    by_norm = np.argsort(-norms, kind="stable").astype(np.int32)
-    tiles = aligned_zeros(padded(items) // LANES, padded(rank), LANES)
-    for lane in range(LANES):
-        rows = by_norm[lane::LANES]
-        tiles[: len(rows), :, lane] = wide[rows]
-    diagonal = np.pad(diagonal.astype(np.float32), (0, padded(rank) - rank), constant_values=1)
-    return ItemFactors(wide, diagonal, norms, by_norm, tiles)
-
-
-def searching(taste: ItemFactors, items: int) -> ItemFactors:
-    """The same factors, searched only among so many of the highest norms."""
-    return taste._replace(by_norm=taste.by_norm[:items])
-
-
-def no_taste() -> ItemFactors:
-    return arrange(np.zeros((0, LANES), np.float32), np.ones(LANES, np.float32))
-
-
-@inline
-def dot(left: Floats, left_start: int, right: Floats, right_start: int, length: int) -> Single:
-    products = broadcast(0)
-    for at in range(0, length, LANES):
-        products = fma(load(left, left_start + at), load(right, right_start + at), products)
-    return total(products)
 
 
 @no_alloc
-def score_tiles(taste: ItemFactors, user: Floats, start: int, stop: int, scores: Floats) -> None:
-    """scores[i] = user . factors[by_norm[i]], for whole tiles from item `start` to `stop`."""
-    rank = len(user)
-    for first in range(start, stop, LANES):
-        a = b = c = d = broadcast(0)
-        for index in range(0, rank, 4):
-            at = first * rank + index * LANES
-            a = fma(broadcast(user[index]), load(taste.tiles, at), a)
-            b = fma(broadcast(user[index + 1]), load(taste.tiles, at + LANES), b)
-            c = fma(broadcast(user[index + 2]), load(taste.tiles, at + 2 * LANES), c)
-            d = fma(broadcast(user[index + 3]), load(taste.tiles, at + 3 * LANES), d)
-        store(scores, first, a + b + (c + d))
+def fold_user(
+    items: ItemFactors, boosts: Floats, profile: Profile, n_liked: int, out: UserVectors
+) -> None:
+    rank, between = len(items.diagonal), out.vectors[2]
+    clear(between, rank)
+    for which in range(2):
+        count, vector = 0, out.vectors[which]
+        for age, row in enumerate(profile.rows[:n_liked]):
+            out.rows[count], out.boosts[count] = row, boosts[which, age] * profile.weights[age]
+            count += row < len(items.factors) and boosts[which, age] > 0
+        fold_in(items.factors, items.diagonal, out.rows, out.boosts, count, out.equations, vector)
+        norm = out.norms[which] = np.sqrt(dot(vector, 0, vector, 0, rank))
+        add_scaled(between, np.float32(1) / max(norm, np.float32(1e-9)), vector, rank)
+
+
+@no_alloc
+def _search_vectors(
+    items: ItemFactors,
+    boosts: Floats,
+    events: EncodedHistories,
+    profile: Profile,
+    folded: UserVectors,
+    out: Floats,
+) -> None:
+    for user in range(len(out)):
+        fold_user(items, boosts, profile, read_profile(events, user, 0, False, profile), folded)
+        for at, value in enumerate(folded.vectors[2]):
+            out[user, at] = value
+        clear_flags(events.row[events.offsets[user] : events.offsets[user + 1]], profile.flags)
+
+
+class FactorsInputs(NamedTuple):
+    items: ItemFactors
+    cold_rows: Ints
+    cold_tiles: Floats
+    boosts: Floats
+    ann_hits: Longs
+    """By user; it has no columns where there is no index."""
+    by_content: bool
+    folded: UserVectors
+
+    @no_alloc
+    def retrieve(self, user: User, candidates: Candidates, wanted: bool) -> None:
+        items, between = self.items, self.folded.vectors[2]
+        fold_user(items, self.boosts, user.profile, user.n_liked, self.folded)
+        if not wanted or self.folded.norms[0] == 0:
+            return
+        if not add_ann_hits(candidates, items, between, self.ann_hits[user.place], QUOTA):
+            add_nearest(candidates, items, between, QUOTA)
+        if len(self.cold_rows):
+            cold = ItemFactors(
+                items.factors, items.diagonal, items.norms, self.cold_rows, self.cold_tiles
+            )
+            add_nearest(candidates, cold, between, COLD_QUOTA)
+
+    @no_alloc
+    def write(self, user: User, rows: Ints, out: Output) -> None:
+        factors, rank = self.items.factors, len(self.items.diagonal)
+        vectors, norms = self.folded.vectors, self.folded.norms
+        for place, row in enumerate(rows):
+            taste = visit = norm = content = np.float32(0)
+            if row < len(factors):
+                taste = dot(factors, row * rank, vectors, 0, rank)
+                visit = dot(factors, row * rank, vectors, rank, rank)
+                norm = self.items.norms[np.uint32(row)]
+            if self.by_content and not has_events(user.counts, row):
+                # A ranker learns on fitted factors, and orders predicted ones badly.
+                content = np.float32(np.arcsinh(taste / _FAINT_LIKING))
+                taste = visit = norm = np.float32(0)
+            put(out, place, DOT, taste)
+            put(out, place, DOT + 1, visit)
+            put(out, place, NORM, norm)
+            put(out, place, CONTENT, content)
+        for which in range(2):
+            out.user[which] = rough_log2(1 + 100 * norms[which])
+        for place in range(0, len(rows), LANES):
+            tile = tile_of(out, place)
+            for which in range(2):
+                scale = load(tile, NORM * LANES) * broadcast(norms[which]) + broadcast(1e-9)
+                store(tile, (COSINE + which) * LANES, load(tile, (DOT + which) * LANES) / scale)
+            take_log(tile, NORM, 0.01)
+
+
+class Factors(Signal):
+    features = (
+        *map(Feature, ("taste_dot", "visit_dot", "taste_cosine", "visit_cosine")),
+        Feature("norm", None),
+        Feature("content", part="content"),
+    )
+    user_features = ("taste_norm", "visit_norm")
+    blends = {
+        "for-you": {"taste_cosine": 1.5, "visit_cosine": 1.5, "content": 1},
+        "similar": {"taste_cosine": 2},
+        "liking": {"taste_dot": 1},
+    }
+    quota = QUOTA + COLD_QUOTA
+
+    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
+        super().__init__(name, settings, enabled)
+        shares = np.array([[settings.taste_decay], [settings.visit_decay]]) ** np.arange(DEPTH)
+        self._boosts = np.array(settings.alpha * shares * (shares >= 0.01), np.float32)
+        """Each fold-in's confidence in an item of weight 1, less 1, by the item's age."""
+        self._use(no_factors(), no_map(LANES))
+
+    def _use(self, fitted: ItemFactors, content_map: Floats) -> None:
+        self.fitted, self._content_map = fitted, content_map
+        self.index: Index | None = None
+        self._with_cold, self._cold = fitted, no_factors()
+
+    def search_with(self, index: Index | None, items: int | None = None) -> None:
+        """Through an index, or else exactly among so many items of the highest norms."""
+        self.fitted = self._with_cold = searching(self.fitted, items)
+        self.index = index
+
+    def scratch(self, capacity: int) -> UserVectors:
+        rank, rows, boosts = (
+            len(self.fitted.diagonal),
+            np.zeros(DEPTH, np.int32),
+            aligned_zeros(DEPTH),
+        )
+        vectors, norms = aligned_zeros(3, rank), np.zeros(2, np.float32)
+        return UserVectors(rows, boosts, fold_in_scratch(rank), vectors, norms)
+
+    def inputs(self, scratch: UserVectors, batch: Batch) -> FactorsInputs:
+        if self.index and batch.retrieves:
+            hits = self.index.search(self.search_vectors(batch.events, batch.profile, scratch))
+        else:
+            hits = np.empty((len(batch.events.offsets) - 1, 0), np.int64)
+        cold, by_content = self._cold, bool(batch.weights.get("content"))
+        return FactorsInputs(
+            self._with_cold, cold.by_norm, cold.tiles, self._boosts, hits, by_content, scratch
+        )
+
+    def search_vectors(
+        self, events: EncodedHistories, profile: Profile, scratch: UserVectors
+    ) -> Floats:
+        """What each user searches the factors with; zeros if they have no fitted item."""
+        vectors = np.empty((len(events.offsets) - 1, len(self.fitted.diagonal)), np.float32)
+        _search_vectors(self._with_cold, self._boosts, events, profile, scratch, vectors)
+        return vectors
+
+    def use_listings(self, changes: Mapping[int, Listing | None]) -> None:
+        fitted, old = len(self.fitted.factors), self._with_cold
+        rows = [row for row in changes if row >= fitted]
+        if not rows or not len(self._content_map):
+            return
+        if (needed := max(rows) + 1) > len(old.factors):
+            factors = aligned_zeros(needed + needed // 8, len(old.diagonal))
+            factors[: len(old.factors)] = old.factors
+            norms = np.pad(old.norms, (0, len(factors) - len(old.norms)))
+            self._with_cold = old._replace(factors=factors, norms=norms)
+        factors, diagonal, norms, *_ = self._with_cold
+        listings = [changes[row] or Listing("") for row in rows]
+        factors[rows] = predict_factors(self._content_map, listings)
+        norms[rows] = np.linalg.norm(factors[rows], axis=1)
+        newest = (np.flatnonzero(norms[fitted:])[-COLD_SEARCHED:] + fitted).astype(np.int32)
+        cold = arrange(factors[newest], diagonal)
+        self._cold = cold._replace(by_norm=newest[cold.by_norm])
+
+    def fitter(self, data: TrainingData) -> Fitter | None:
+        """Each fit starts from the last, and so needs few iterations."""
+        if not self.enabled:
+            return None
+        settings, trainer, last = self.settings, data.als(), np.zeros(0, np.float32)
+
+        def fit(stop: int) -> State:
+            nonlocal last
+            if not (items := trainer.load(stop)):
+                return self.state(0)
+            if last.any():
+                # Noise lets new items, and directions that earlier data left unused, take part.
+                random = np.random.default_rng(settings.seed)
+                start = 0.003 * random.standard_normal((items, settings.factors), np.float32)
+                start[: len(last)] += last
+                last = trainer.fit(min(settings.iterations, WARM_ITERATIONS), start)
+            else:
+                last = trainer.fit(settings.iterations, None)
+            # Idle BLAS threads would go on spinning on the cores that the kernels need.
+            with threadpool_limits(1, "blas"):
+                factors, eigenvalues = eigenbasis(last)
+            fitted = arrange(factors, eigenvalues + settings.regularization)
+            if stop < data.stop:
+                return self._state(searching(fitted, SEARCHED_FOR_EXAMPLES), no_map(LANES), None)
+            return self._state(fitted, learn_map(data.catalog, data.names, fitted), None)
+
+        return fit
+
+    def state(self, items: int) -> State:
+        return self._state(self.fitted, self._content_map, self.index)
+
+    def _state(self, fitted: ItemFactors, content_map: Floats, index: Index | None) -> State:
+        return {
+            "factors": fitted.factors,
+            "diagonal": fitted.diagonal,
+            "content_map": content_map,
+            "searched": np.array([len(fitted.by_norm)]),
+            "index": index.to_bytes() if index else np.zeros(0, np.uint8),
+            "index_recall": np.array([index.recall] if index else []),
+            "fold_in.boosts": self._boosts,
+        }
+
+    def load(self, state: Mapping[str, Array], items: int) -> None:
+        factors, diagonal, content_map = state["factors"], state["diagonal"], state["content_map"]
+        if factors.shape[1:] != diagonal.shape or len(factors) > items:
+            raise wrong_shape("factors")
+        if len(content_map) and content_map.shape != (BUCKETS, len(diagonal)):
+            raise wrong_shape("content_map")
+        self._boosts[:] = state["fold_in.boosts"]
+        self._use(searching(arrange(factors, diagonal), int(state["searched"][0])), content_map)
+        if len(packed := state["index"]):
+            self.index = Index.from_bytes(packed, float(state["index_recall"][0]), len(diagonal))

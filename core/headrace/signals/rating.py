@@ -1,15 +1,22 @@
-"""A model of ratings between refits: its items go on learning, and its users are folded in."""
+"""How far a model of ratings puts a candidate above the user's usual rating.
 
+Users are folded in. The model that predicts ratings also goes on learning its items between refits.
+"""
+
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Doubles, Floats, Ints
+from headrace.arrays import Array, Doubles, Floats, Ints
+from headrace.data.candidates import Candidates
 from headrace.data.histories import RECENT
 from headrace.data.profile import EncodedHistories
 from headrace.data.updates import RatingUpdates
+from headrace.errors import HeadraceError
 from headrace.kernels.jit import inline, no_alloc
-from headrace.kernels.simd import aligned_zeros, pointer
+from headrace.kernels.simd import LANES, aligned_zeros, pointer
+from headrace.models.content import item_features
 from headrace.models.ratings.als import equations_scratch
 from headrace.models.ratings.items import (
     HIGH,
@@ -18,6 +25,16 @@ from headrace.models.ratings.items import (
     deviation,
     fold_in_ratings,
     learn_rating,
+    resized,
+)
+from headrace.settings.model import ModelSettings
+from headrace.signals.base import Batch, Feature, Fitter, Output, Signal, TrainingData, User, put
+from headrace.signals.tables import State, named, wrong_shape
+
+PREDICTOR = "rating"
+_NO_ITEMS = np.zeros((0, LANES), np.float32)
+_UNFITTED = RatedItems(
+    _NO_ITEMS, np.zeros(0, np.float32), _NO_ITEMS, np.ones(4), np.ones(3, np.float32)
 )
 
 
@@ -33,22 +50,6 @@ class Rater(NamedTuple):
 def empty_rater(items: RatedItems) -> Rater:
     width, rows = items.vectors.shape[1], np.empty(RECENT, np.int32)
     return Rater(rows, np.empty(RECENT), equations_scratch(width), aligned_zeros(width))
-
-
-def resized(items: RatedItems, rows: int) -> RatedItems:
-    """A copy with so many rows. New ones are zeros, which mean the same as no row."""
-    vectors, counts = aligned_zeros(rows, items.vectors.shape[1]), np.zeros(rows, np.float32)
-    kept = min(rows, len(items.counts))
-    vectors[:kept], counts[:kept] = items.vectors[:kept], items.counts[:kept]
-    return items._replace(vectors=vectors, counts=counts)
-
-
-def predict(items: RatedItems, past: EncodedHistories, rows: Ints) -> Floats:
-    """One user's ratings of `rows`, clipped to the scale. A row may be `UNKNOWN`."""
-    rater = empty_rater(items)
-    fold_in_rater(items, past.row, past.rating, rater)
-    ratings = items.rate(rater.vector, items.vectors[rows] * (rows >= 0)[:, None])
-    return ratings.clip(items.scale[LOW], items.scale[HIGH]).astype(np.float32)
 
 
 @inline
@@ -69,7 +70,7 @@ def fold_in_rater(items: RatedItems, rows: Ints, ratings: Floats, rater: Rater) 
 
 
 @no_alloc
-def learn_ratings(items: RatedItems, updates: RatingUpdates, rater: Rater) -> None:
+def _learn(items: RatedItems, updates: RatingUpdates, rater: Rater) -> None:
     """A step of SGD for each rating, against its user as their earlier ratings describe them."""
     for update, row in enumerate(updates.item):
         known, rating = updates.known[update], _on_scale(items, updates.rating[update])
@@ -77,20 +78,89 @@ def learn_ratings(items: RatedItems, updates: RatingUpdates, rater: Rater) -> No
         learn_rating(items, row, rater.vector, rating, np.float64(updates.weight[update]))
 
 
-@no_alloc
-def rate_candidates(
-    items: RatedItems,
-    past: EncodedHistories,
-    start: int,
-    stop: int,
-    rows: Ints,
-    rater: Rater,
-    out: Floats,
-) -> None:
-    """By how many spreads the user should rate each of `rows` above their usual rating."""
-    fold_in_rater(items, past.row[start:stop], past.rating[start:stop], rater)
-    (known, width), user = items.vectors.shape, pointer(rater.vector, 0)
-    for place, row in enumerate(rows):
-        out[place] = 0
-        if row < known:
-            out[place] = deviation(user, pointer(items.vectors, row * width), width) - user[0]
+class RatingInputs(NamedTuple):
+    items: RatedItems
+    rater: Rater
+
+    @no_alloc
+    def retrieve(self, user: User, candidates: Candidates, wanted: bool) -> None:
+        pass
+
+    @no_alloc
+    def write(self, user: User, rows: Ints, out: Output) -> None:
+        # With no liked item a user gets the fallback, which is the same for everyone.
+        (items, rater), own = self, slice(user.start, user.stop if user.n_liked else user.start)
+        fold_in_rater(items, user.events.row[own], user.events.rating[own], rater)
+        (known, width), vector = items.vectors.shape, pointer(rater.vector, 0)
+        for place, row in enumerate(rows):
+            item = pointer(items.vectors, row * width)
+            put(out, place, 0, deviation(vector, item, width) - vector[0] if row < known else 0)
+
+
+class Rating(Signal):
+    fits = 2
+    rare = True
+
+    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
+        super().__init__(name, settings, enabled)
+        self.features, self.blends = (Feature(name),), {"for-you": {name: 0.1}}
+        self.model: RatedItems | None = None
+        self._prefix, self._capacity = f"extras:{name}:", 0
+
+    @property
+    def in_use(self) -> bool:
+        return self.enabled and self.model is not None
+
+    def scratch(self, capacity: int) -> Rater:
+        return empty_rater(self.model or _UNFITTED)
+
+    def inputs(self, scratch: Rater, batch: Batch) -> RatingInputs:
+        return RatingInputs(self.model or _UNFITTED, scratch)
+
+    def learn_ratings(self, updates: RatingUpdates) -> None:
+        if self.model and self.name == PREDICTOR:
+            _learn(self.model, updates, empty_rater(self.model))
+
+    def predict(self, events: EncodedHistories, rows: Ints) -> Floats:
+        """One user's ratings of `rows`, clipped to the scale. A row may be `UNKNOWN`."""
+        if not (items := self.model):
+            raise HeadraceError(
+                "there is no model of ratings, since no refit has seen one; send events of type "
+                "`rating` with a value, or set `rating_scale`, and then run a refit"
+            )
+        fold_in_rater(items, events.row, events.rating, rater := empty_rater(items))
+        ratings = items.rate(rater.vector, items.vectors[rows] * (rows >= 0)[:, None])
+        return ratings.clip(items.scale[LOW], items.scale[HIGH]).astype(np.float32)
+
+    def fitter(self, data: TrainingData) -> Fitter | None:
+        """Ratings are predicted even where the ranker is not to use them."""
+        if not data.has_ratings or not (self.enabled or self.name == PREDICTOR):
+            return None
+        model = "biased-mf" if self.name == PREDICTOR else self.name
+        features = item_features(data.catalog, data.names) if model == "fm" else None
+        return lambda stop: named(data.fitted(model, stop, features), self._prefix)
+
+    def grow(self, capacity: int) -> None:
+        self._capacity = capacity
+        if self.model and self.name == PREDICTOR:
+            self.model = resized(self.model, capacity)
+
+    def state(self, items: int) -> State:
+        if not (model := self.model):
+            return {}
+        return named(
+            model._replace(vectors=model.vectors[:items], counts=model.counts[:items]), self._prefix
+        )
+
+    def load(self, state: Mapping[str, Array], items: int) -> None:
+        if self._prefix + "vectors" not in state:
+            return
+        model = RatedItems._make(
+            np.array(state[self._prefix + part]) for part in RatedItems._fields
+        )
+        rows, width = model.vectors.shape
+        sizes = len(model.counts), model.implied.shape[1], len(model.scale), len(model.ridges)
+        if width % LANES or sizes != (rows, width, 4, 3):
+            raise wrong_shape(f"{self.name} signal")
+        self.model = model
+        self.grow(max(self._capacity, items, 1))

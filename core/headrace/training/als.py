@@ -1,7 +1,6 @@
 """A refit's ALS model: the matrix of a replay's events, and its users' factors."""
 
 from collections.abc import Callable
-from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,22 +13,6 @@ from headrace.models.als import ALS
 from headrace.models.als.fold_in import fold_in, fold_in_scratch
 from headrace.models.als.objective import boosts_of
 from headrace.settings.model import ModelSettings
-
-
-class AlsTrainer(Protocol):
-    """Item factors pass in and out. User factors stay with their rows, from call to call."""
-
-    def load(self, stop: int) -> int:
-        """Takes the events before position `stop`, and returns how many items they have."""
-
-    def fit(self, iterations: int, items: Floats | None) -> Floats:
-        """Goes on from `items` and the users' factors, or with None starts afresh."""
-
-    def fold_in(self, factors: Floats, diagonal: Floats) -> None:
-        """Solves the users' factors exactly, against those of a `ItemFactors`."""
-
-    def loss(self, items: Floats) -> float:
-        """As `ALS.loss`."""
 
 
 def als_for(settings: ModelSettings, iterations: int = 1) -> ALS:

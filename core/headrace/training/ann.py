@@ -1,14 +1,16 @@
-"""Whether a generation needs an index, and how hard the index must search."""
+"""Whether a generation searches its factors, whether through an index, and how hard."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Longs, Single
-from headrace.data.profile import clear_marks, read_profile
+from headrace.arrays import Floats, Ints, Longs
+from headrace.data.candidates import empty_candidates
+from headrace.data.profile import empty_profile, read_profile
+from headrace.models.als.search import add_ann_hits, add_nearest
 from headrace.models.ann import Index
-from headrace.ranking.describing import NEAREST_QUOTA
-from headrace.signals.candidates import admit_found, admit_nearest
+from headrace.signals.factors import QUOTA
+from headrace.training.examples import MISSED, Examples, answer_ranks
 from headrace.training.timeline import Timeline
 
 TOP = 20
@@ -16,11 +18,12 @@ LEAST_RECALL = 0.98
 DEEP_SCAN = 25_000
 """An exact scan that reads fewer items than this, on average, is fast enough to keep."""
 
+SEARCH_SHARE, ENOUGH_HITS = 0.001, 5_000
 _AIM = 0.99
-_MOMENTS, _NEWEST = 2000, 100_000
+_SEARCHES, _NEWEST = 2000, 100_000
 
 
-class Query(NamedTuple):
+class Search(NamedTuple):
     """What a user searches with, just after their events `start:stop`."""
 
     start: int
@@ -28,81 +31,94 @@ class Query(NamedTuple):
     vector: Floats
 
 
-def index_for(replay: Timeline) -> Index | None:
+def choose_search(timeline: Timeline, examples: Examples) -> None:
+    """No search by factors, if it finds hardly a hit that no other source does; or an index.
+
+    It is the dearest source, and where items age fast it finds only old ones.
+    """
+    scorer, factors = timeline.engine.scorers["for-you"], timeline.engine.signals.factors
+    ranks = answer_ranks(scorer.ranker.weights, examples)
+    own = examples.sources[(ranks != MISSED) & (ranks < TOP)] == scorer.signals.index(factors)
+    if len(own) >= ENOUGH_HITS and own.mean() < SEARCH_SHARE:
+        factors.search_with(None, items=0)
+    else:
+        factors.search_with(index_for(timeline))
+
+
+def index_for(timeline: Timeline) -> Index | None:
     """An index of the engine's factors, if it saves most of the exact scan and misses little.
 
     Half of the queries choose the number of probes, and the other half measure the recall.
     """
-    engine = replay.engine
-    if len(engine.taste.by_norm) <= DEEP_SCAN:
+    engine = timeline.engine
+    if len(engine.signals.factors.fitted.by_norm) <= DEEP_SCAN:
         return None
-    queries = recent_queries(replay, np.random.default_rng(engine.settings.seed))
-    exact = [nearest(replay, query) for query in queries]
-    depths = scan_depths(replay, queries, exact)
-    if len(queries) < _MOMENTS / 4 or depths.mean() <= DEEP_SCAN:
+    queries = recent_queries(timeline, np.random.default_rng(engine.settings.seed))
+    exact = [nearest(timeline, query) for query in queries]
+    depths = scan_depths(timeline, queries, exact)
+    if len(queries) < _SEARCHES / 4 or depths.mean() <= DEEP_SCAN:
         return None
 
-    # Items too short for all but the deepest scans to reach would only fill the cells.
+    # An item of so low a norm that 99% of exact scans never reach it is left out of the index.
     reach = max(int(np.quantile(depths, 0.99)), DEEP_SCAN)
-    index = Index.build(engine.taste.factors, engine.taste.by_norm[:reach], engine.settings.seed)
+    index = Index.build(
+        engine.signals.factors.fitted.factors,
+        engine.signals.factors.fitted.by_norm[:reach],
+        engine.settings.seed,
+    )
     half = len(queries) // 2
-    while recall(replay, index, queries[:half], exact[:half]) < _AIM:
+    while recall(timeline, index, queries[:half], exact[:half]) < _AIM:
         probes = index.probes + index.probes // 4 + 1
         if probes * reach / index.cells > depths.mean() / 2:
             break
         index.probes = probes
-    index.recall = recall(replay, index, queries[half:], exact[half:])
+    index.recall = recall(timeline, index, queries[half:], exact[half:])
     return index if index.recall >= LEAST_RECALL else None
 
 
-def recent_queries(replay: Timeline, random: np.random.Generator) -> list[Query]:
-    """Drawn by event, as lists are made, from the newest that the replay has learned."""
-    newest = np.arange(max(replay.position - _NEWEST, 0), replay.position)
-    events = replay.events_at(random.choice(newest, min(_MOMENTS, len(newest)), replace=False))
-    engine, offsets = replay.engine, replay.histories.offsets
+def recent_queries(timeline: Timeline, random: np.random.Generator) -> list[Search]:
+    """Drawn by event, as lists are made, from the newest that the timeline has learned."""
+    newest = np.arange(max(timeline.position - _NEWEST, 0), timeline.position)
+    events = timeline.events_at(random.choice(newest, min(_SEARCHES, len(newest)), replace=False))
+    factors, offsets = timeline.engine.signals.factors, timeline.histories.offsets
+    scratch = empty_profile(timeline.engine.signals.capacity), factors.scratch(0)
     starts = offsets[np.searchsorted(offsets, events, "right") - 1]
     return [
-        Query(start, stop, vector)
+        Search(start, stop, vector)
         for start, stop in zip(starts.tolist(), (events + 1).tolist(), strict=True)
-        for vector in engine.search_vectors(replay.past, np.array([start, stop]))
+        for vector in factors.search_vectors(timeline.encoded.between(start, stop), *scratch)
         if vector.any()
     ]
 
 
-def nearest(replay: Timeline, query: Query, found: Longs | None = None) -> Ints:
+def nearest(timeline: Timeline, query: Search, found: Longs | None = None) -> Ints:
     """The query's quota of unseen items, best first, among an index's finds or else of all.
 
     It is empty if the finds are too few, so that a list would turn to the exact scan.
     """
-    engine, past, (start, stop, vector) = replay.engine, replay.past, query
-    with engine.workspace(1) as space:
-        candidates = space.candidates
-        read_profile(past, start, stop, engine.switches.repeats, space.profile)
-        candidates.filled[0] = 0
-        if found is None:
-            norm: Single = np.linalg.norm(vector)
-            admit_nearest(candidates, engine.taste, vector, norm, NEAREST_QUOTA)
-        else:
-            admit_found(candidates, engine.taste, vector, found, NEAREST_QUOTA)
-        rows = candidates.rows[: candidates.filled[0]].copy()
-        clear_marks(past.row[start:stop], candidates.marks)
-        clear_marks(rows, candidates.marks)
-    return rows[np.argsort(-engine.taste.factors[rows] @ vector)[:NEAREST_QUOTA]]
+    engine, (start, stop, vector) = timeline.engine, query
+    fitted, profile = engine.signals.factors.fitted, empty_profile(engine.signals.capacity)
+    candidates = empty_candidates(profile.flags, QUOTA)
+    read_profile(timeline.encoded.between(start, stop), 0, 0, engine.settings.repeats, profile)
+    if found is None:
+        add_nearest(candidates, fitted, vector, QUOTA)
+    else:
+        add_ann_hits(candidates, fitted, vector, found, QUOTA)
+    rows = candidates.rows[: candidates.filled[0]]
+    return rows[np.argsort(-fitted.factors[rows] @ vector)[:QUOTA]]
 
 
-def scan_depths(replay: Timeline, queries: list[Query], exact: list[Ints]) -> Longs:
+def scan_depths(timeline: Timeline, queries: list[Search], exact: list[Ints]) -> Longs:
     """How many items are long enough that an exact scan cannot rule them out unread."""
-    taste = replay.engine.taste
-    bars = [
-        taste.factors[rows[-1]] @ vector / np.linalg.norm(vector)
-        if len(rows) == NEAREST_QUOTA
-        else 0
+    fitted = timeline.engine.signals.factors.fitted
+    least = [
+        fitted.factors[rows[-1]] @ vector / np.linalg.norm(vector) if len(rows) == QUOTA else 0
         for (_, _, vector), rows in zip(queries, exact, strict=True)
     ]
-    return np.searchsorted(-taste.norms[taste.by_norm], np.negative(bars), "right")
+    return np.searchsorted(-fitted.norms[fitted.by_norm], np.negative(least), "right")
 
 
-def recall(replay: Timeline, index: Index, queries: list[Query], exact: list[Ints]) -> float:
+def recall(timeline: Timeline, index: Index, queries: list[Search], exact: list[Ints]) -> float:
     """The share of the `exact` top items that the index finds, for the queries that it answers.
 
     It is 0 if most queries are left to the exact scan, since the index then saves little.
@@ -111,6 +127,6 @@ def recall(replay: Timeline, index: Index, queries: list[Query], exact: list[Int
     shares = [
         np.isin(rows[:TOP], answer[:TOP]).mean()
         for query, rows, offered in zip(queries, exact, found, strict=True)
-        if len(answer := nearest(replay, query, offered))
+        if len(answer := nearest(timeline, query, offered))
     ]
     return float(np.mean(shares)) if len(shares) > len(queries) / 2 else 0.0

@@ -6,32 +6,34 @@ import numpy as np
 
 from headrace.arrays import Array, Bools, Floats, Ints, Longs
 from headrace.data.profile import EncodedHistories
+from headrace.data.query import empty_lists
+from headrace.engine import Engine
 from headrace.kernels.jit import kernel, no_alloc
 from headrace.kernels.simd import LANES, broadcast, pointer, store, widen
-from headrace.ranking.describing import describe
-from headrace.ranking.features import USER_FEATURES
-from headrace.ranking.ranker import UNITS, Ranker, score
-from headrace.ranking.workspace import Model, Workspace
-from headrace.training.timeline import Timeline
+from headrace.ranking.kernel import Workspace
+from headrace.ranking.ranker import UNITS, Weights, score
+from headrace.ranking.scoring import Scope
+from headrace.training.timeline import ExamplePoint
 
+_UNSCORED = empty_lists(1, 0, [])
 MISSED = -1
 STEP = np.float32(1 / 1000)
 """Features are kept as 16-bit multiples of this, which halves a refit's largest array."""
 
 
 class Examples(NamedTuple):
-    """A row per moment, except in `tiles`."""
+    """A row per example, except in `tiles`."""
 
     positions: Longs
-    """Each event's position in the replay, ascending."""
+    """Each event's position in the timeline, ascending."""
     users: Floats
     starts: Longs
     counts: Ints
     """Example e's candidates fill `counts[e]` lanes of `tiles` from tile `starts[e]` on."""
-    answers: Ints
+    labels: Ints
     """Which candidate came next; `MISSED` if none did, and then no candidate is kept."""
-    searched: Bools
-    """Whether only the search by ALS factors put that candidate forward."""
+    sources: Ints
+    """The first of the scorer's signals that put that candidate forward."""
     tiles: Array
 
     def where(self, chosen: Bools) -> "Examples":
@@ -39,60 +41,41 @@ class Examples(NamedTuple):
 
 
 class Collector:
-    """Fills the examples for given positions, in as many stretches as the caller likes."""
+    """Fills one placement's examples, at given positions of a timeline."""
 
-    def __init__(self, replay: Timeline, positions: Longs) -> None:
-        self._replay, self._done, self._tiles_used = replay, 0, 0
-        count = len(positions)
-        with replay.engine.workspace(1) as space:
+    def __init__(self, engine: Engine, placement: str, positions: Longs) -> None:
+        self._engine, self._placement, self._done, self._tiles_used = engine, placement, 0, 0
+        count, scorer = len(positions), engine.scorers[placement]
+        with scorer.scratch(Scope(0, False)) as (_, space, _):
             # Pages that are never written cost no memory.
             tiles = np.zeros((count * len(space.tiles), *space.tiles.shape[1:]), np.int16)
-        self.examples = Examples(
-            positions,
-            np.zeros((count, len(USER_FEATURES)), np.float32),
+        users = np.zeros((count, len(scorer.ranker.user_features)), np.float32)
+        starts, (counts, labels, sources) = (
             np.zeros(count, np.int64),
-            np.zeros(count, np.int32),
-            np.full(count, MISSED, np.int32),
-            np.zeros(count, np.bool_),
-            tiles,
+            np.zeros((3, count), np.int32),
         )
+        self.examples = Examples(positions, users, starts, counts, labels + MISSED, sources, tiles)
 
-    def collect_until(self, stop: int) -> None:
-        """Describes the candidates at the instant before each event, up to position `stop`."""
-        replay, examples, model = self._replay, self.examples, self._replay.engine.model
-        first, self._done = self._done, int(examples.positions.searchsorted(stop))
-        moments = replay.moments(examples.positions[first : self._done])
-        add_extras = replay.engine.extras.writer() if replay.engine.extras.names else None
-        with replay.engine.workspace(1) as space:
-            for index, moment in enumerate(moments, first):
-                examples.starts[index] = start = self._tiles_used
-                used = _collect(model, replay.past, *moment, space, examples, index)
-                if used and add_extras:
-                    add_extras(replay.past, moment.start, moment.stop, space)
-                    _pack_tiles(space.tiles[:used], examples.tiles[start:])
-                self._tiles_used += used
+    def collect(self, events: EncodedHistories, point: ExamplePoint) -> None:
+        """Takes the candidates and features of the next position, whose instant this is."""
+        scorer, examples, index = self._engine.scorers[self._placement], self.examples, self._done
+        scope = Scope(point.now, self._engine.settings.repeats)
+        with scorer.scratch(scope) as scratch:
+            scorer.run(events.between(point.start, point.stop), scope, scratch, _UNSCORED)
+            examples.starts[index] = self._tiles_used
+            self._tiles_used += _keep(scratch.space, events.row[point.event], examples, index)
+        self._done += 1
 
 
 @no_alloc
-def _collect(
-    model: Model,
-    past: EncodedHistories,
-    event: int,
-    start: int,
-    stop: int,
-    now: int,
-    space: Workspace,
-    examples: Examples,
-    index: int,
-) -> int:
-    """Fills one example, and returns how many tiles it took."""
-    # A literal 1 would have numba compile `describe` a second time.
-    nothing_found = examples.starts[:0]
-    count = describe(model, past, start, stop, now, np.intp(1), nothing_found, space)  # type: ignore[arg-type]
-    for answer, row in enumerate(space.candidates.rows[:count]):
-        if row == past.row[event]:
-            examples.counts[index], examples.answers[index] = count, answer
-            examples.searched[index] = answer >= space.candidates.filled[1]
+def _keep(space: Workspace, answer: int, examples: Examples, index: int) -> int:
+    """Fills one example if the answer is among its candidates; returns how many tiles it took."""
+    count = space.candidates.filled[0]
+    for label, row in enumerate(space.candidates.rows[:count]):
+        if row == answer:
+            examples.counts[index], examples.labels[index] = count, label
+            for added in space.added:
+                examples.sources[index] += added <= label
             for feature, value in enumerate(space.user_features):
                 examples.users[index, feature] = value
             tiles = space.tiles[: (count + LANES - 1) // LANES]
@@ -123,12 +106,12 @@ def unpack_tiles(kept: Array, mean: Floats, scale: Floats, out: Floats) -> None:
 
 
 @kernel
-def answer_ranks(ranker: Ranker, examples: Examples) -> Ints:
+def answer_ranks(ranker: Weights, examples: Examples) -> Ints:
     """Where `ranker` would have listed each next item, from 0; `MISSED` if nowhere."""
     ranks = np.full(len(examples.counts), MISSED, np.int32)
     biases = np.empty(UNITS, np.float32)
     zeros, ones = np.zeros_like(ranker.linear), np.ones_like(ranker.linear)
-    for example, answer in enumerate(examples.answers):
+    for example, answer in enumerate(examples.labels):
         if answer != MISSED:
             start, count = examples.starts[example], examples.counts[example]
             tiles = np.empty(((count + LANES - 1) // LANES, len(ones), LANES), np.float32)

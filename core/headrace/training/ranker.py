@@ -18,8 +18,7 @@ from headrace.kernels.simd import (
     total,
     transpose,
 )
-from headrace.ranking.features import ITEM_FEATURES
-from headrace.ranking.ranker import UNITS, Ranker, fixed_blend, score
+from headrace.ranking.ranker import UNITS, Ranker, Weights, score
 from headrace.training.examples import MISSED, STEP, Examples, unpack_tiles
 
 ENOUGH_EXAMPLES = 300
@@ -30,12 +29,12 @@ DECAY = 2.0
 _TINY = np.float32(1e-12)
 
 
-def fit_ranker(examples: Examples, seed: int) -> Ranker:
-    examples = examples.where(examples.answers != MISSED)
-    count = len(examples.answers)
-    blend = fixed_blend(extras=examples.tiles.shape[1] - len(ITEM_FEATURES))
+def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
+    """Goes on from the fixed blend `start`, which stands if there are too few examples."""
+    examples, blend = examples.where(examples.labels != MISSED), start.weights
+    count = len(examples.labels)
     if count < ENOUGH_EXAMPLES:
-        return blend
+        return start
     random = np.random.default_rng(seed)
     sampled = random.integers(0, count, 4000)
     tiles = examples.starts[sampled] + random.integers(0, examples.counts[sampled]) // LANES
@@ -52,11 +51,14 @@ def fit_ranker(examples: Examples, seed: int) -> Ranker:
     order = np.concatenate([random.permutation(count) for _ in range(epochs)])
     _descend(ranker, slopes, examples, mean, np.reciprocal(spread), order, weights, gradient, prior)
 
-    hidden, by_user = ranker.hidden / spread[:, None], ranker.by_user.copy()
+    # The examples say nothing of a feature that is 0 in all of them, so it keeps its blend.
+    idle = ~examples.tiles[tiles].any(axis=(0, 2))
+    linear = np.where(idle, blend.linear, ranker.linear / spread)
+    hidden, by_user = ranker.hidden * ~idle[:, None] / spread[:, None], ranker.by_user.copy()
     by_user[:-1] /= user_spread[:, None]
     by_user[-1] -= mean @ hidden + user_mean @ by_user[:-1]
     # The linear term's offset is the same for all of a user's candidates, so it can go.
-    return Ranker(ranker.linear / spread, hidden, by_user, ranker.output.copy())
+    return start._replace(weights=Weights(linear, hidden, by_user, ranker.output.copy()))
 
 
 def _mean_and_spread(values: Floats, axes: tuple[int, ...]) -> tuple[Floats, Floats]:
@@ -65,15 +67,15 @@ def _mean_and_spread(values: Floats, axes: tuple[int, ...]) -> tuple[Floats, Flo
     return values.mean(axes, np.float64).astype(np.float32), spread.astype(np.float32)
 
 
-def _unflatten(flat: Floats, blend: Ranker) -> Ranker:
+def _unflatten(flat: Floats, blend: Weights) -> Weights:
     parts = np.split(flat, np.cumsum([part.size for part in blend])[:-1])
-    return Ranker(*(part.reshape(like.shape) for part, like in zip(parts, blend, strict=True)))
+    return Weights(*(part.reshape(like.shape) for part, like in zip(parts, blend, strict=True)))
 
 
 @kernel
 def _descend(
-    ranker: Ranker,
-    slopes: Ranker,
+    ranker: Weights,
+    slopes: Weights,
     examples: Examples,
     mean: Floats,
     scale: Floats,
@@ -97,7 +99,7 @@ def _descend(
         tiles = standard[: (count + LANES - 1) // LANES]
         unpack_tiles(examples.tiles[start:], mean, scale, tiles)
         score(ranker, examples.users[example], tiles, biases, units, errors)
-        _softmax_errors(errors, count, examples.answers[example])
+        _softmax_errors(errors, count, examples.labels[example])
         add_slopes(ranker, examples.users[example], tiles, units, errors, slopes)
         if done % BATCH == 0:
             warm_up = min(1.0, done / (20 * BATCH))
@@ -131,7 +133,7 @@ def _softmax_errors(scores: Floats, count: int, answer: int) -> None:
 
 @no_alloc
 def add_slopes(
-    ranker: Ranker, user: Floats, tiles: Floats, units: Floats, errors: Floats, slopes: Ranker
+    ranker: Weights, user: Floats, tiles: Floats, units: Floats, errors: Floats, slopes: Weights
 ) -> None:
     """Back-propagates `errors` through `score`, whose `units` it overwrites."""
     features = len(ranker.linear)

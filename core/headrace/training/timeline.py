@@ -2,21 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from headrace.arrays import Bools, Doubles, Ints, Longs
-from headrace.data.histories import Histories
+from headrace.arrays import Bools, Doubles, Ints, Keys, Longs, owners
+from headrace.data.catalog import Catalog
+from headrace.data.damping import Contacts
+from headrace.data.encoding import free_to_list
+from headrace.data.histories import RECENT, Histories
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import Lists, Query
-from headrace.data.updates import RatingUpdates, UpdateColumns
+from headrace.data.updates import (
+    RatingUpdates,
+    UpdateColumns,
+    build_rating_updates,
+    build_updates,
+    in_time_order,
+)
+from headrace.data.weights import weigh
 from headrace.engine import Engine
-from headrace.signals.live import learn
-
-if TYPE_CHECKING:
-    from headrace.training.als import AlsTrainer
-    from headrace.training.local import LocalTimeline
+from headrace.kernels.jit import no_alloc
+from headrace.settings.model import ModelSettings
+from headrace.signals.base import AlsTrainer
+from headrace.training.als import LocalAlsTrainer
+from headrace.training.invented import invented_items
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -45,7 +56,7 @@ class Timeline(ABC):
     times: Longs
     histories: Histories
     """Those of the users of all events that `events_at` was asked for, at least."""
-    past: EncodedHistories
+    encoded: EncodedHistories
     most_gathered: int | None = None
     """The most cells of a matrix that may be brought into this process."""
 
@@ -83,7 +94,7 @@ class Timeline(ABC):
         """By item: log2 of the older events' sum of 2^((time - `times[0]`) / `half_life`)."""
 
     @abstractmethod
-    def factoring(self) -> "AlsTrainer":
+    def als_trainer(self) -> AlsTrainer:
         """A new ALS model of these events."""
 
     @abstractmethod
@@ -93,9 +104,9 @@ class Timeline(ABC):
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> list[Result]:
-        """Calls a module's function on each share of the users, where that share is held.
+        """Calls a module's function on each shard of the users, where that shard is held.
 
-        Every share has the item rows of the engine that is being fitted.
+        Every shard has the item rows of the engine that is being fitted.
         """
 
     @abstractmethod
@@ -125,8 +136,8 @@ class Timeline(ABC):
             last = min(stop, self._chunk_stop)
             first = self._chunk_start
             updates = self._chunk.part(slice(self.position - first, last - first))
-            learn(self.engine.live, self.engine.switches, updates)
-            if self.engine.extras.ratings:
+            self.engine.signals.learn(updates)
+            if self.engine.signals.rating.model:
                 self._learn_ratings(last)
             self.position = last
 
@@ -139,9 +150,9 @@ class Timeline(ABC):
             drawn = RatingUpdates._make(map(np.concatenate, zip(*parts, strict=True)))
             self._ratings = drawn.part(np.argsort(drawn.time, kind="stable"))
         span = slice(*self._ratings.time.searchsorted([since, until]))
-        self.engine.learn_ratings(self._ratings.part(span))
+        self.engine.signals.learn_ratings(self.engine.look_up(self._ratings.part(span)))
 
-    def moments(self, positions: Longs) -> Iterator[ExamplePoint]:
+    def points(self, positions: Longs) -> Iterator[ExamplePoint]:
         """Advances to the instant before each of the ascending `positions`."""
         events = self.events_at(positions)
         offsets = self.histories.offsets
@@ -151,13 +162,151 @@ class Timeline(ABC):
             events.tolist(), starts.tolist(), instants.tolist(), strict=True
         ):
             self.advance(instant)
-            stop = start + int(self.past.time[start:event].searchsorted(self.past.time[event]))
+            stop = start + int(
+                self.encoded.time[start:event].searchsorted(self.encoded.time[event])
+            )
             yield ExamplePoint(event, start, stop, int(self.times[max(instant - 1, 0)]))
 
-    def recommend(self, moment: ExamplePoint, query: Query | int) -> Lists:
-        """The list that the moment's user would get."""
-        return self.engine.rank(self.past, np.array([moment.start, moment.stop]), query, moment.now)
+    def recommend(self, point: ExamplePoint, query: Query) -> Lists:
+        """The list that the point's user would get."""
+        return self.engine.rank(self.encoded.between(point.start, point.stop), query, point.now)
 
 
-def _rating_updates(share: "LocalTimeline", since: int, until: int) -> RatingUpdates:
-    return share.rating_updates(since, until)
+def _rating_updates(shard: "LocalTimeline", since: int, until: int) -> RatingUpdates:
+    return shard.rating_updates(since, until)
+
+
+LONGEST_HISTORY = 20_000
+"""More events than this are a bot's, and a timeline takes only the newest `RECENT` of them."""
+_NONE = np.zeros(0, np.uint64)
+
+
+class LocalTimeline(Timeline):
+    """A position is an index into `order`, the liked events in time order."""
+
+    def __init__(
+        self, engine: Engine, histories: Histories, names: dict[int, str], ignored: Keys = _NONE
+    ) -> None:
+        """Events of the `ignored` items teach nothing, and those items get no row."""
+        super().__init__(engine)
+        self.histories, self._names, self._ignored = histories, names, ignored
+        weights, ratings = weigh(histories, engine.settings)
+        self._contacts = Contacts.of(histories, np.zeros(len(weights), np.bool_), engine.settings)
+        self.order = in_time_order(histories, self.counted(weights > 0))
+        self.times = histories.time[self.order]
+        # Items that are yet to come get their rows now. No signal offers one before its time.
+        for first in range(0, len(self.order), CHUNK):
+            engine.add_items(histories.item[self.order[first : first + CHUNK]], names)
+        rated = self.counted(~np.isnan(ratings)) if len(ratings) else self.order[:0]
+        self._rated = in_time_order(histories, rated)
+        self._rating_times = histories.time[self._rated]
+        # Items with only low ratings come last.
+        engine.add_items(np.unique(histories.item[rated]), names)
+        self.encoded = engine.encode(histories)
+
+    @classmethod
+    def of(
+        cls,
+        settings: ModelSettings,
+        histories: Histories,
+        names: dict[int, str],
+        catalog: Catalog | None = None,
+    ) -> Self:
+        """For a new engine, which is spared the ids that bots have invented."""
+        ignored = invented_items(lambda work, *more: [work(histories, *more)], catalog)
+        return cls(Engine(settings), histories, names, ignored)
+
+    def counted(self, chosen: Bools) -> Longs:
+        """Those of the chosen rows that a refit learns from."""
+        counted, offsets = chosen.copy(), self.histories.offsets
+        for user in np.flatnonzero(np.diff(offsets) > LONGEST_HISTORY):
+            rows = offsets[user] + np.flatnonzero(chosen[offsets[user] : offsets[user + 1]])
+            counted[rows[:-RECENT]] = len(rows) <= LONGEST_HISTORY
+        if len(self._ignored):
+            counted &= ~np.isin(self.histories.item, self._ignored)
+        return np.flatnonzero(counted)
+
+    @property
+    def first_time(self) -> int:
+        return int(self.times[0])
+
+    def events_at(self, positions: Longs) -> Longs:
+        return self.order[positions]
+
+    def items_at(self, positions: Longs | slice) -> Ints:
+        return self.encoded.row[self.order[positions]]
+
+    def users_at(self, positions: slice) -> Longs:
+        return owners(self.histories.offsets)[self.order[positions]]
+
+    def predictable(self) -> Bools:
+        """By position: whether a list could have held the event's item."""
+        if self.engine.settings.repeats:
+            return np.ones(len(self), np.bool_)
+        first = np.zeros(len(self.encoded.row), np.bool_)
+        last_user = np.full(len(self.engine.items), -1, np.int64)
+        _flag_first_contacts(self.encoded, last_user, first)
+        return first[self.order]
+
+    def listable(self) -> Bools:
+        """As `predictable`, with the repeats that `repeat_after_days` allows."""
+        if not len(self.encoded.until):
+            return self.predictable()
+        return free_to_list(self.histories, self.encoded.row, self.encoded.until)[self.order]
+
+    def older_counts(self, half_life: float) -> Doubles:
+        return np.full(len(self.engine.items), -np.inf)
+
+    def matrix_before(self, stop: int) -> csr_array:
+        """Users by items: log2(1 + the weights of the events before position `stop`)."""
+        offsets = self.histories.offsets
+        kept = np.zeros(len(self.encoded.row), np.bool_)
+        kept[self.order[:stop]] = True
+        rows, starts = self.encoded.row[kept], np.concatenate([[0], np.cumsum(kept)])[offsets]
+        shape = len(offsets) - 1, rows.max(initial=-1) + 1
+        matrix = csr_array((self.encoded.weight[kept], rows, starts), shape)
+        matrix.sum_duplicates()
+        matrix.data = np.log2(1 + matrix.data)
+        return matrix
+
+    def als_trainer(self) -> LocalAlsTrainer:
+        return LocalAlsTrainer(self.matrix_before, self.engine.settings)
+
+    def each(
+        self,
+        work: Callable[Concatenate["LocalTimeline", Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> list[Result]:
+        return [work(self, *args, **kwargs)]
+
+    def through(self, engine: Engine) -> Self:
+        return type(self)(engine, self.histories, self._names, self._ignored)
+
+    def updates(self, start: int, stop: int) -> UpdateColumns:
+        """What the events at positions `start:stop` teach, with the engine's rows."""
+        updates = build_updates(self.order[start:stop], self._contacts, self.encoded.weight)
+        return self.engine.look_up(updates)
+
+    def has_ratings(self, before: int) -> bool:
+        """Whether any is earlier than that time."""
+        return bool(len(self._rating_times) and self._rating_times[0] < before)
+
+    def rating_updates(self, since: int, until: int) -> RatingUpdates:
+        """What the ratings of those times teach, with items as keys."""
+        events = self._rated[slice(*self._rating_times.searchsorted([since, until]))]
+        return build_rating_updates(events, self._contacts, self.encoded.rating)
+
+    def _chunk_at(self, position: int) -> tuple[int, UpdateColumns]:
+        return position, self.updates(position, position + CHUNK)
+
+
+@no_alloc
+def _flag_first_contacts(encoded: EncodedHistories, last_user: Longs, first: Bools) -> None:
+    offsets = encoded.offsets
+    for user in range(len(offsets) - 1):
+        for event in range(offsets[user], offsets[user + 1]):
+            row = encoded.row[event]
+            if row >= 0 and encoded.weight[event] != 0:
+                first[event] = last_user[row] != user
+                last_user[row] = user

@@ -89,7 +89,7 @@ class ListService:
         self, requests: list[ListRequest], histories: Histories, now: int, revisions: list[int]
     ) -> list[ItemList]:
         engine, breaker = self._live.engine, self._breaker
-        lists = engine.answer(histories, [request.query for request in requests], now)
+        lists = engine.recommend(histories, [request.query for request in requests], now)
         answers = self._build_answers(requests, lists, histories, now, revisions)
         monitored = [at for at, request in enumerate(requests) if request.is_monitored()]
         breaker.monitor.record_lists(SERVED, engine, lists, histories, monitored, breaker.up)
@@ -117,7 +117,9 @@ class ListService:
             answer = ItemList(entries, source, generation, promotion, revisions[at], seconds)
             answer.degraded = self._breaker.degraded
             if request.options.explain and items:
-                reasons = self._live.engine.explain(histories, at, items, now, similar=similar)
+                reasons = self._live.engine.explain(
+                    histories, at, items, now, "similar" if similar else "for-you"
+                )
                 self._explain(request, entries, reasons)
             if request.paged and length == request.query.k:
                 answer.cursor = write_cursor([*request.query.shown, *map(name_key, items)])

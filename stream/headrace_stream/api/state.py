@@ -9,7 +9,6 @@ from typing import ParamSpec, TypeVar
 
 import structlog
 
-from headrace.data.histories import visit
 from headrace.data.query import Query
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
@@ -65,8 +64,7 @@ class Service:
         self.lists.for_users([ListRequest(options, query, "-") for query in queries])
         self.lists.for_visits([ListRequest(options, query, items=items) for query in queries])
         self.lists.similar(ListRequest(options, Query(), items=items[:1]))
-        if (engine := self.breaker.live.engine).extras.ratings:
-            engine.predict(visit(items, 0), 0, items)
+        self.breaker.live.engine.warm_up()
 
     async def count_served(self) -> None:
         """At most once: after a failure it is unknown whether Redis counted them."""

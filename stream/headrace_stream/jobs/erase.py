@@ -82,8 +82,8 @@ def purge(
 def _abandoned(store: Store, settings: Settings) -> list[int]:
     """The ids that nobody has met any more, and that the catalogue lacks."""
     engine = LoadedEngine.load(store, settings).engine
-    rows = np.flatnonzero(engine.live.trend.people[: len(engine.items)] == 0).tolist()
-    return [int(engine.items.keys[row]) for row in rows if row not in engine.stock.listings]
+    rows = np.flatnonzero(engine.signals.counts.people[: len(engine.items)] == 0).tolist()
+    return [int(engine.items.keys[row]) for row in rows if row not in engine.catalog.listings]
 
 
 def _counted(steps: Iterable[dict[str, int]]) -> Purged:

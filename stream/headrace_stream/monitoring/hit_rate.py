@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import Longs, name_key
+from headrace.data.query import Query
 from headrace.data.weights import are_likes
 from headrace.engine import Engine
 from headrace.store.histories.codec import between
@@ -53,9 +54,9 @@ def count_hits(
         return Hits()
     rows, users = rows[judged], users[judged]
     before = between(histories, histories.offsets[users], rows)
-    past = engine.past(before)
+    events = engine.encode(before)
     # With no liked item a user gets the fallback, still less what they have seen.
-    lists = engine.rank(past._replace(weight=np.minimum(past.weight, 0)), before.offsets, k, now)
+    lists = engine.rank(events._replace(weight=np.minimum(events.weight, 0)), Query(k), now)
     filled = np.arange(k) < lists.lengths[:, None]
     trending = filled & (lists.rows == engine.items.rows(histories.item[rows])[:, None])
     return Hits(len(judged), personal, int(trending.sum()))

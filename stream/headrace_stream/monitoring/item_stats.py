@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.arrays import Bools, Bytes, Doubles, Floats
 from headrace.data.counts import (
-    BORN_CLOCK,
+    FIRST_CLOCK,
     HALF_LIVES,
     LAST_TIME,
     LEADING_SPEEDS,
@@ -41,21 +41,22 @@ class ItemStats(NamedTuple):
 
     @classmethod
     def of(cls, engine: Engine, now: int) -> Self:
-        flags = engine.stock.allowed(Query(), now).marks if engine.stock.listings else None
-        return cls(engine.items, len(engine.items), engine.live.trend, flags, engine.taste.norms)
+        flags = engine.catalog.eligible(Query(), now).flags if engine.catalog.listings else None
+        counts, norms = engine.signals.counts, engine.signals.factors.fitted.norms
+        return cls(engine.items, len(engine.items), counts, flags, norms)
 
     def listable(self) -> Bools:
         """By row: it has had an event or is in the catalogue, and is not hidden or expired."""
-        born: Bools = self.trend.items[: self.size, BORN_CLOCK] > 0
+        met: Bools = self.trend.items[: self.size, FIRST_CLOCK] > 0
         if self.flags is None:
-            return born
+            return met
         flags = self.flags[: self.size]
-        eligible: Bools = (born | (flags > 0)) & (flags & FILTERED == 0)
+        eligible: Bools = (met | (flags > 0)) & (flags & FILTERED == 0)
         return eligible
 
     def recent(self) -> Bools:
         """By row: it had an event in the week up to the newest event of all."""
-        recent: Bools = (self.trend.items[: self.size, BORN_CLOCK] > 0) & (
+        recent: Bools = (self.trend.items[: self.size, FIRST_CLOCK] > 0) & (
             self.trend.items[: self.size, LAST_TIME] >= self.trend.clock[1] - ACTIVE_SECONDS
         )
         return recent
@@ -67,7 +68,7 @@ class ItemStats(NamedTuple):
         """
         trend, lately = self.trend, LEADING_SPEEDS.index(_LATELY)
         rows = trend.leaders[lately, : trend.leader_counts[lately]]
-        ages = trend.clock[0] - trend.items[rows, BORN_CLOCK]
+        ages = trend.clock[0] - trend.items[rows, FIRST_CLOCK]
         is_old = ages > min(_OLD, max(trend.clock[0] / 2, HALF_LIVES[_LATELY]))
         if not is_old.any():
             return "", 0
@@ -83,7 +84,7 @@ class ItemStats(NamedTuple):
         """By row: one of the most popular items, which draw `HEAD_SHARE` of recent events."""
         rows = self.trend.items[: self.size]
         levels = rows[:, _SPEED] - self.trend.clock[0] / HALF_LIVES[_SPEED]
-        counts: Doubles = np.exp2(levels, where=rows[:, BORN_CLOCK] > 0, out=np.zeros(self.size))
+        counts: Doubles = np.exp2(levels, where=rows[:, FIRST_CLOCK] > 0, out=np.zeros(self.size))
         if not counts.any():
             return np.zeros(self.size, np.bool_)
         falling = np.sort(counts)[::-1]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import structlog
 
-from headrace.data.query import Lists
+from headrace.data.query import Lists, Query
 from headrace.data.updates import Updates
 from headrace.data.weights import are_unknown
 from headrace.events.batch import Events
@@ -46,8 +46,10 @@ class Appended(NamedTuple):
 def rank_and_publish(
     store: Store, live: LiveEngine, snapshot: Snapshot, k: int, now: int, only_replace: bool = False
 ) -> tuple[Lists, Published]:
-    past, offsets = live.engine.past(snapshot.histories), snapshot.histories.offsets
-    with live.engine.ranking(past, offsets, k, now) as (lists, ready):
+    with live.engine.ranking(live.engine.encode(snapshot.histories), Query(k), now) as (
+        lists,
+        ready,
+    ):
         model = live.generation, live.promotion
         return lists, store.lists.publish(snapshot, lists, *model, ready, only_replace)
 

@@ -4,7 +4,8 @@ import time
 
 import numpy as np
 
-from headrace.data.updates import Updates, blank_ratings
+from headrace.data.query import Query
+from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.events.export import json_records
 from headrace.events.formats.messages import Decoder
@@ -17,7 +18,7 @@ from headrace.store.users.memory import MemoryHistories
 def warm_kernels(engine: Engine, settings: Settings) -> None:
     """Takes made-up clicks through the step in memory. `engine` learns nothing from them."""
     plain, now = Settings(), time.time_ns() // 1000
-    rated = engine.extras.ratings or engine.settings.rating_scale
+    rated = engine.signals.rating.model or engine.settings.rating_scale
     rating = {"event": "rating", "value": 1} if rated else {}
     clicks = [
         {"user": user, "item": item, "timestamp": now, **rating}
@@ -28,9 +29,6 @@ def warm_kernels(engine: Engine, settings: Settings) -> None:
     histories = MemoryHistories().append(events, now)
     scratch = Engine(settings)
     scratch.learn(Updates.unpack(Updates.of(histories, events.names, plain).pack()))
-    engine.learn_ratings(blank_ratings(0))
-    for each in (engine, scratch):
-        lists = each.recommend(histories, settings.list_size, now)
-    # A later generation may bring an index.
-    scratch.search_vectors(scratch.past(histories), histories.offsets)
+    lists = scratch.recommend(histories, Query(settings.list_size), now)
+    engine.warm_up()
     ListEncoder().encode(lists, np.zeros(len(lists), np.int64), None, 0)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from headrace.data.histories import RECENT
+from headrace.data.query import Query
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.store.histories import long_cache
@@ -63,7 +64,7 @@ class Audit:
     def same_lists(self, given):
         whole = self.records().histories()
         assert list(np.diff(given.offsets) + given.omitted()) == list(np.diff(whole.offsets))
-        ours, theirs = (self.engine.recommend(each, 50, START) for each in (given, whole))
+        ours, theirs = (self.engine.recommend(each, Query(50), START) for each in (given, whole))
         assert ours.entries(1)
         assert [ours.entries(at) for at in range(3)] == [theirs.entries(at) for at in range(3)]
 

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 import redis
 
+from headrace.data.query import Query
 from headrace.events.memory import to_events
 from headrace.settings import Settings
 from headrace.store.serving.answers import fresh_list, stored_list
@@ -65,7 +66,7 @@ def test_purge_cleans_lists_with_no_refit(store, settings, item, by):
     purge(store, settings, **{by: {"items": [item], "users": FAKES, "since": END * 10**6 + 1}[by]})
     running.catch_up(store)
     users = ["stranger", *LOG["user"].unique().sort()[:200]]
-    lists = running.engine.recommend(store.histories.read(users).histories, 10, END * 10**6)
+    lists = running.engine.recommend(store.histories.read(users).histories, Query(10), END * 10**6)
     holding = [item in dict(lists.entries(user)) for user in range(len(users))]
     assert not holding[0] and sum(holding) <= (0 if item == "junk" else 4)
     assert item != "junk" or item not in items(stored_list(store, "visitor"))
@@ -74,9 +75,9 @@ def test_purge_cleans_lists_with_no_refit(store, settings, item, by):
 def test_purge_of_weightless_events_changes_no_count(store, settings):
     shown = [{"user": user, "item": RARE, "event": "impression"} for user in FAKES]
     store.histories.load(to_events(shown, settings))
-    before = LoadedEngine.load(store, settings).engine.live.trend.people.copy()
+    before = LoadedEngine.load(store, settings).engine.signals.counts.people.copy()
     assert purge(store, settings, types=["impression"]).events == len(FAKES)
-    assert (LoadedEngine.load(store, settings).engine.live.trend.people == before).all()
+    assert (LoadedEngine.load(store, settings).engine.signals.counts.people == before).all()
 
 
 def test_surge_names_a_pushed_item_and_not_a_new_one(store, settings):

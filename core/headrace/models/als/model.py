@@ -11,8 +11,8 @@ from headrace.models.als.fold_in import eigenbasis
 from headrace.models.als.half_step import Side, alternate
 from headrace.models.als.objective import boosts_of, is_clean, observed_loss, ridges_of
 from headrace.models.als.recommend import TopItems, top_items
+from headrace.models.als.search import ItemFactors, arrange
 from headrace.models.base import check_setting
-from headrace.signals.factors import ItemFactors, arrange
 
 _START_LENGTH = 0.01
 

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Doubles, Floats, Ints, Longs
+from headrace.data.candidates import Candidates, empty_candidates
 from headrace.data.profile import HIDDEN
 from headrace.kernels.jit import in_parallel, kernel
-from headrace.kernels.simd import LANES, aligned_zeros, padded
+from headrace.kernels.linalg import dot
+from headrace.kernels.topk import keep_best
 from headrace.models.als.fold_in import fold_in, fold_in_scratch
-from headrace.signals.candidates import Candidates, admit_nearest
-from headrace.signals.factors import ItemFactors, dot
+from headrace.models.als.search import ItemFactors, add_nearest
 
 
 class TopItems(NamedTuple):
@@ -22,20 +23,18 @@ class TopItems(NamedTuple):
 
 
 def top_items(
-    taste: ItemFactors, starts: Longs, columns: Ints, boosts: Floats, ridges: Doubles, k: int
+    fitted: ItemFactors, starts: Longs, columns: Ints, boosts: Floats, ridges: Doubles, k: int
 ) -> TopItems:
-    """For users in CSR form. `taste.diagonal` holds no ridge, since each user has their own."""
-    users, (items, rank) = len(ridges), taste.factors.shape
+    """For users in CSR form. `fitted.diagonal` holds no ridge, since each user has their own."""
+    users, (items, rank) = len(ridges), fitted.factors.shape
     top = TopItems(
         np.zeros((users, k), np.int32), np.zeros((users, k), np.float32), np.zeros(users, np.int32)
     )
 
     def some(first: int, last: int) -> None:
-        room = np.zeros((3, 2 * k + LANES), np.int32)
-        scores = aligned_zeros(padded(items) + 2 * LANES)
-        candidates = Candidates(room[0], room[1], np.zeros(items, np.uint8), scores, room[2])
+        candidates = empty_candidates(np.zeros(items, np.uint8), k)
         scratch = fold_in_scratch(rank)
-        _rank(taste, starts, columns, boosts, ridges, first, last, candidates, scratch, *top)
+        _rank(fitted, starts, columns, boosts, ridges, first, last, candidates, scratch, *top)
 
     in_parallel(some, users, 32)
     return top
@@ -43,7 +42,7 @@ def top_items(
 
 @kernel
 def _rank(
-    taste: ItemFactors,
+    fitted: ItemFactors,
     starts: Longs,
     columns: Ints,
     boosts: Floats,
@@ -56,28 +55,22 @@ def _rank(
     scores: Floats,
     lengths: Ints,
 ) -> None:
-    rank, k = len(taste.diagonal), items.shape[1]
+    rank, k = len(fitted.diagonal), items.shape[1]
     vector, diagonal = np.empty(rank, np.float32), np.empty(rank, np.float32)
     for user in range(first, last):
         start, stop = starts[user], starts[user + 1]
         seen = columns[start:stop]
         for at in range(rank):
-            diagonal[at] = taste.diagonal[at] + ridges[user]
-        fold_in(taste.factors, diagonal, seen, boosts[start:stop], len(seen), scratch, vector)
+            diagonal[at] = fitted.diagonal[at] + ridges[user]
+        fold_in(fitted.factors, diagonal, seen, boosts[start:stop], len(seen), scratch, vector)
         for item in seen:
-            candidates.marks[item] = HIDDEN
+            candidates.flags[item] = HIDDEN
         candidates.filled[0] = 0
-        admit_nearest(candidates, taste, vector, np.sqrt(dot(vector, 0, vector, 0, rank)), k)
+        add_nearest(candidates, fitted, vector, k)
         for item in seen:
-            candidates.marks[item] = 0
-        for item in candidates.rows[: candidates.filled[0]]:
-            candidates.marks[item] = 0
-            score, place = dot(vector, 0, taste.factors, item * rank, rank), lengths[user]
-            lengths[user] = min(place + 1, k)
-            while place > 0 and scores[user, place - 1] < score:
-                if place < k:
-                    items[user, place] = items[user, place - 1]
-                    scores[user, place] = scores[user, place - 1]
-                place -= 1
-            if place < k:
-                items[user, place], scores[user, place] = item, score
+            candidates.flags[item] = 0
+        rows, exact = candidates.rows[: candidates.filled[0]], candidates.scores
+        for place, item in enumerate(rows):
+            candidates.flags[item] = 0
+            exact[place] = dot(vector, 0, fitted.factors, item * rank, rank)
+        lengths[user] = keep_best(rows, exact, len(rows), items[user], scores[user])

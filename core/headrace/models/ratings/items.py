@@ -123,3 +123,11 @@ def learn_rating(items: RatedItems, row: int, user: Floats, rating: float, weigh
     pull, keep = broadcast(rate * error), broadcast(np.float32(1) - rate * ridges[2])
     for at in range(0, width, LANES):
         store(item, at, with_bias(fma(pull, load(x, at), keep * load(item, at)), at, bias))
+
+
+def resized(items: RatedItems, rows: int) -> RatedItems:
+    """A copy with so many rows. New ones are zeros, which mean the same as no row."""
+    vectors, counts = aligned_zeros(rows, items.vectors.shape[1]), np.zeros(rows, np.float32)
+    kept = min(rows, len(items.counts))
+    vectors[:kept], counts[:kept] = items.vectors[:kept], items.counts[:kept]
+    return items._replace(vectors=vectors, counts=counts)

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from headrace.data.query import Query
 from headrace.predictions import Prediction, Predictions, predicted
 from headrace.settings.model import ModelSettings
 from headrace.store.store import Store
@@ -18,7 +19,7 @@ def fresh_list(store: Store, settings: ModelSettings, user: str, k: int) -> dict
 
     loaded_engine = LoadedEngine.load(store, settings)
     snapshot = store.histories.read([user])
-    lists = loaded_engine.engine.recommend(snapshot.histories, k, snapshot.stamp)
+    lists = loaded_engine.engine.recommend(snapshot.histories, Query(k), snapshot.stamp)
     (payload,) = ListEncoder().encode(
         lists, snapshot.revisions, loaded_engine.generation, loaded_engine.manifest.promotion
     )

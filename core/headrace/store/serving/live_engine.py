@@ -6,8 +6,6 @@ from contextlib import suppress
 import structlog
 
 from headrace.data.catalog import Catalog
-from headrace.data.histories import visit
-from headrace.data.updates import blank_ratings
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
@@ -78,10 +76,7 @@ class LiveEngine:
 
     def _load(self, catalog: CatalogCopy | None) -> LoadedEngine:
         loaded_engine = LoadedEngine.load(self._store, self._settings, catalog)
-        if (engine := loaded_engine.engine).extras.models:
-            # Their kernels are compiled here, so that the next batch does not wait for them.
-            engine.recommend(visit(engine.names[:1], 0), 1, 0)
-            engine.learn_ratings(blank_ratings(0))
+        loaded_engine.engine.warm_up()  # Here, so that the next batch does not wait.
         return loaded_engine
 
     def close(self) -> None:

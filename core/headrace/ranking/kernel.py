@@ -1,0 +1,163 @@
+"""The kernel that takes each user from a history to their best candidates."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import literal_unroll
+from numba.extending import overload
+
+from headrace.arrays import Bytes, Floats, Ints
+from headrace.data.candidates import Candidates, add, empty_candidates
+from headrace.data.counts import SLOWEST, ItemCounts, has_events, log_count
+from headrace.data.profile import (
+    CHOSEN,
+    HIDDEN,
+    IN_CATALOG,
+    EncodedHistories,
+    Profile,
+    clear_flags,
+    empty_profile,
+    read_profile,
+)
+from headrace.data.query import PERSONAL, TRENDING
+from headrace.kernels.jit import calling, no_alloc
+from headrace.kernels.linalg import clear
+from headrace.kernels.simd import LANES, aligned_zeros, padded, pointer
+from headrace.kernels.topk import keep_best, select_best
+from headrace.ranking.ranker import UNITS, Weights, score
+from headrace.signals.base import Output, User
+from headrace.signals.registry import CLASSES
+
+FEATURE, USER_FEATURE, RETRIEVES = range(3)
+"""The columns of a layout, which has a row per signal. `FEATURE` is `UNUSED`, or its first one."""
+UNUSED = -1
+
+
+class Workspace(NamedTuple):
+    """One thread's scratch. It is left holding the last user's candidates and features."""
+
+    profile: Profile
+    candidates: Candidates
+    added: Ints
+    """By signal, how many candidates there were once it had added its own."""
+    user_features: Floats
+    tiles: Floats
+    """(tiles, features, LANES): a vector of candidates at a time."""
+    biases: Floats
+    units: Floats
+    scores: Floats
+
+
+def empty_workspace(items: int, room: int, signals: int, weights: Weights) -> Workspace:
+    profile, user_features = empty_profile(items), len(weights.by_user) - 1
+    candidates = empty_candidates(profile.flags, room)
+    tiles = len(candidates.rows) // LANES
+    return Workspace(
+        profile,
+        candidates,
+        np.zeros(signals, np.int32),
+        aligned_zeros(padded(user_features))[:user_features],
+        aligned_zeros(tiles, len(weights.linear), LANES),
+        aligned_zeros(UNITS),
+        aligned_zeros(tiles, UNITS, LANES),
+        aligned_zeros(tiles * LANES),
+    )
+
+
+@calling(sorted({kind.__module__ for kind in CLASSES.values()}))
+def rank_users(
+    signals: tuple[Any, ...],
+    layout: Ints,
+    weights: Weights,
+    counts: ItemCounts,
+    events: EncodedHistories,
+    now: int,
+    repeats: bool,
+    given: Ints,
+    space: Workspace,
+    lists: tuple[Ints, Floats, Ints, Bytes],
+) -> None:
+    """Ranks the `given` items, or with none, what the signals retrieve. Lists of no width are
+    not scored."""
+    best, scores, lengths, sources = lists
+    profile, candidates, added, user_features, room = space[:5]
+    k = best.shape[1]
+    for place in range(len(lengths)):
+        start, stop = events.offsets[place], events.offsets[place + 1]
+        n_liked = read_profile(events, place, now, repeats, profile)
+        user = User(place, events, start, stop, profile, n_liked, now, counts)
+
+        candidates.filled[0] = at = 0
+        for row in given:
+            add(candidates, row)
+        for signal in literal_unroll(signals):
+            if layout[at, FEATURE] != UNUSED:
+                _retrieve(signal, user, candidates, layout[at, RETRIEVES] > 0 and not len(given))
+            added[at] = candidates.filled[0]
+            at += 1  # noqa: SIM113 (numba cannot unroll `enumerate`)
+        if candidates.filled[0] < k and not len(given):
+            _add_popular(candidates, counts, k - candidates.filled[0])
+
+        rows, at = candidates.rows[: _fill_last_tile(candidates)], 0
+        clear(pointer(user_features, 0), len(user_features))
+        for each in literal_unroll(signals):
+            if layout[at, FEATURE] != UNUSED:
+                first = pointer(room, layout[at, FEATURE] * LANES)
+                of_user = pointer(user_features, layout[at, USER_FEATURE])
+                _write(each, user, rows, Output(first, room.shape[1] * LANES, of_user))
+            at += 1  # noqa: SIM113
+
+        if k:
+            tiles = room[: len(rows) // LANES]
+            score(weights, user_features, tiles, space.biases, space.units, space.scores)
+            count = int(candidates.filled[0])
+            lengths[place] = keep_best(rows, space.scores, count, best[place], scores[place])
+            sources[place] = PERSONAL if n_liked else TRENDING
+        clear_flags(events.row[start:stop], profile.flags)
+        clear_flags(rows, profile.flags)
+
+
+def _retrieve(signal: Any, user: User, candidates: Candidates, wanted: bool) -> None: ...
+
+
+def _write(signal: Any, user: User, rows: Ints, out: Output) -> None: ...
+
+
+# numba calls these with types, so each signal's own kernel is chosen while compiling.
+@overload(_retrieve, inline="always", strict=False)  # type: ignore[untyped-decorator]
+def _choose_retrieve(signal: Any, user: Any, candidates: Any, wanted: Any) -> Any:
+    own = signal.instance_class.retrieve
+    return lambda signal, user, candidates, wanted: own(signal, user, candidates, wanted)
+
+
+@overload(_write, inline="always", strict=False)  # type: ignore[untyped-decorator]
+def _choose_write(signal: Any, user: Any, rows: Any, out: Any) -> Any:
+    own = signal.instance_class.write
+    return lambda signal, user, rows, out: own(signal, user, rows, out)
+
+
+@no_alloc
+def _add_popular(candidates: Candidates, counts: ItemCounts, quota: int) -> None:
+    """Adds the most popular items that are left: the last resort, as it reads every item."""
+    items, chosen = len(counts.items), candidates.chosen
+    for row in range(items):
+        flags, popularity = candidates.flags[row], 0.0
+        if has_events(counts, row):
+            level = log_count(counts, row, SLOWEST)
+            pending = 1e-9 * (counts.people[row] + 1)
+            popularity = 1 / (64 - min(level, 63)) if level > -1e3 else pending
+        elif flags & IN_CATALOG:
+            popularity = 1e-12
+        candidates.scores[row] = 0 if flags & (HIDDEN | CHOSEN) else popularity
+    for row in chosen[: select_best(candidates.scores, items, quota, chosen)]:
+        add(candidates, row)
+
+
+@no_alloc
+def _fill_last_tile(candidates: Candidates) -> int:
+    """Repeats the first candidate up to a whole number of tiles, and returns that length."""
+    count = candidates.filled[0]
+    length = (count + LANES - 1) // LANES * LANES
+    for spare in range(count, length):
+        candidates.rows[spare] = candidates.rows[0]
+    return int(length)

@@ -1,0 +1,57 @@
+"""The one way from histories to lists.
+
+profile -> retrieve -> features -> score      `kernel.rank_users`, for each user
+rules -> top k                                here
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from headrace.arrays import Floats, Ints
+from headrace.data.profile import EncodedHistories
+from headrace.data.query import Lists, Query, empty_lists
+from headrace.errors import HeadraceError
+from headrace.kernels.jit import no_alloc, under_way
+from headrace.kernels.topk import keep_best
+from headrace.ranking.rules import RULES, Site
+from headrace.ranking.scoring import Scope
+
+MAX_K = 10_000
+_USERS_A_THREAD = 32
+
+
+@contextmanager
+def ranking(
+    site: Site, events: EncodedHistories, query: Query, now: int
+) -> Iterator[tuple[Lists, Iterator[slice]]]:
+    """Gives lists that other threads are still filling, and each run of users once it is ready."""
+    if not 1 <= query.k <= MAX_K:
+        raise HeadraceError(f"k is {query.k}; ask for between 1 and {MAX_K:,} items")
+    rules = [rule for kind in RULES if (rule := kind(site, query)).applies]
+    scope, depth = Scope(now, site.settings.repeats), max(rule.depth for rule in rules)
+    for rule in rules:
+        scope = rule.narrow(scope)
+    scorer = site.scorers[query.placement]
+    lists = empty_lists(len(events.offsets) - 1, query.k, site.items.names)
+
+    def rank_some(first: int, last: int) -> slice:
+        some = events._replace(offsets=events.offsets[first : last + 1])
+        drafts = scorer.best(some, scope, depth * query.k)
+        for rule in rules:
+            rule.apply(drafts, some, scope)
+        out = lists.part(slice(first, last))
+        _top_k((drafts.rows, drafts.scores, drafts.lengths), (out.rows, out.scores, out.lengths))
+        out.sources[:] = drafts.sources
+        return slice(first, last)
+
+    with under_way(rank_some, len(lists), _USERS_A_THREAD) as ready:
+        yield lists, ready
+
+
+@no_alloc
+def _top_k(drafts: tuple[Ints, Floats, Ints], lists: tuple[Ints, Floats, Ints]) -> None:
+    """The first `k` entries of each draft, by falling score."""
+    (rows, scores, lengths), (best_rows, best_scores, kept) = drafts, lists
+    for user in range(len(kept)):
+        count = min(lengths[user], best_rows.shape[1])
+        kept[user] = keep_best(rows[user], scores[user], count, best_rows[user], best_scores[user])

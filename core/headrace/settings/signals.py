@@ -1,0 +1,35 @@
+"""The registry of signals. It names their classes as text, so that settings do not wait for numba."""
+
+from typing import Literal, NamedTuple
+
+
+class Registered(NamedTuple):
+    path: str
+    """The module under `headrace.signals`, and its class."""
+    setting: Literal["signals", "challengers"] | None = None
+    """The setting that must name the signal for it to be used. With None it always is."""
+
+
+SIGNALS = {
+    "repeat": Registered("history.History"),
+    "age": Registered("age.Age"),
+    "covisitation": Registered("covisitation.Covisitation", "signals"),
+    "trend": Registered("trending.Trending", "signals"),
+    "sgd": Registered("sgd.Sgd", "signals"),
+    "fold_in": Registered("factors.Factors", "signals"),
+    "rating": Registered("rating.Rating", "signals"),
+    "svd++": Registered("rating.Rating", "challengers"),
+    "fm": Registered("rating.Rating", "challengers"),
+    "user-knn": Registered("challenger.Challenger", "challengers"),
+    "item-knn": Registered("challenger.Challenger", "challengers"),
+    "bpr": Registered("challenger.Challenger", "challengers"),
+    "fpmc": Registered("challenger.Challenger", "challengers"),
+    "ease": Registered("challenger.Challenger", "challengers"),
+}
+"""Signals retrieve in this order, so the dearest source of candidates comes last."""
+
+CHOICES = {
+    setting: [name for name, entry in SIGNALS.items() if entry.setting == setting]
+    for setting in ("signals", "challengers")
+}
+CHOICES["signals"].append("ranker")

@@ -1,0 +1,195 @@
+"""What a signal declares, and what its kernels are handed."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from scipy.sparse import csr_array
+
+from headrace.arrays import Array, Floats, Single
+from headrace.data.catalog import Catalog, Listing
+from headrace.data.counts import ItemCounts
+from headrace.data.histories import SECOND, VISIT_GAP
+from headrace.data.profile import EncodedHistories, Profile
+from headrace.data.updates import RatingUpdates, UpdateColumns
+from headrace.kernels.jit import inline
+from headrace.kernels.linalg import rough_logs
+from headrace.kernels.simd import LANES, Pointer, broadcast, load, maximum, pointer, store
+from headrace.settings.model import ModelSettings
+from headrace.signals.tables import State, Tables
+
+
+class Feature(NamedTuple):
+    name: str
+    """A ranker's weights are stored under it."""
+    silent: float | None = 0
+    """Its value when the signal has nothing to say. With None it is part of every score's base."""
+    part: str = ""
+    """The part of an explanation that it counts towards, if not its signal's."""
+
+
+class Batch(NamedTuple):
+    """The users that one call of the ranking kernel takes."""
+
+    events: EncodedHistories
+    now: int
+    repeats: bool
+    retrieves: bool
+    """False if the candidates are given."""
+    weights: Mapping[str, float]
+    """The ranker's linear weight for each feature."""
+    profile: Profile
+    """Scratch."""
+
+
+class AlsTrainer(Protocol):
+    """Item factors pass in and out. User factors stay with their rows, from call to call."""
+
+    def load(self, stop: int) -> int:
+        """Takes the events before position `stop`, and returns how many items they have."""
+
+    def fit(self, iterations: int, items: Floats | None) -> Floats:
+        """Goes on from `items` and the users' factors, or with None starts afresh."""
+
+    def fold_in(self, factors: Floats, diagonal: Floats) -> None:
+        """Solves the users' factors exactly, against those of an `ItemFactors`."""
+
+    def loss(self, items: Floats) -> float:
+        """As `ALS.loss`."""
+
+
+class TrainingData(Protocol):
+    """A refit's events. A position counts them in time order, and the last fit is to `stop`."""
+
+    stop: int
+    has_ratings: bool
+    catalog: Catalog | None
+    names: list[str]
+    """The item id of each row."""
+
+    def als(self) -> AlsTrainer: ...
+
+    def fitted(self, model: str, stop: int, features: csr_array | None = None) -> Any:
+        """What a generation keeps of one of `MODELS`, fitted to the events before `stop`."""
+
+
+Fitter = Callable[[int], State]
+"""Fits to the events before a position, and returns what `Signal.load` takes."""
+
+
+class Signal:
+    """A subclass overrides only what it has a use for.
+
+    `inputs` returns a named tuple whose class has two kernels, and the ranking kernel calls both
+    for each user:
+
+        retrieve(self, user, candidates, wanted)   # prepares; adds candidates if they are wanted
+        write(self, user, rows, out)               # writes the features of those rows
+    """
+
+    features: tuple[Feature, ...] = ()
+    user_features: tuple[str, ...] = ()
+    blends: Mapping[str, Mapping[str, float]] = {}
+    """The placements that use the signal, and its features' weights until they have a ranker."""
+    quota: ClassVar[int] = 0
+    """The most candidates that it adds."""
+    personal: ClassVar[bool] = True
+    """Whether a user's own items can be named as the cause of its part of a score."""
+    fits: ClassVar[int | None] = None
+    """How often a refit fits it while it collects examples, if not for every window of them."""
+    counted: ClassVar[bool] = False
+    """Whether its tables only count events, so that a rollback keeps today's."""
+    rare: ClassVar[bool] = False
+    """Whether few sites use it. The kernel is compiled once with all such signals, once without."""
+    tables: Tables[Any] | None = None
+
+    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
+        self.name, self.settings, self.enabled = name, settings, enabled
+
+    @property
+    def in_use(self) -> bool:
+        """Whether a new ranker gets its features."""
+        return self.enabled
+
+    def scratch(self, capacity: int) -> Any:
+        """One thread's working memory, for an engine with room for so many items."""
+
+    def inputs(self, scratch: Any, batch: Batch) -> Any:
+        raise NotImplementedError
+
+    def learn(self, updates: UpdateColumns, clock: float) -> None:
+        """`clock` is that of the counts, before the first update."""
+
+    def learn_ratings(self, updates: RatingUpdates) -> None: ...
+
+    def unlearn(self, kept: Floats) -> None:
+        """After a purge. `kept` is the share left of each item's count at each speed."""
+
+    def fitter(self, data: TrainingData) -> Fitter | None:
+        return None
+
+    def use_listings(self, changes: Mapping[int, Listing | None]) -> None:
+        """Takes each row's new listing, or None for one that has left the catalogue."""
+
+    def grow(self, capacity: int) -> None:
+        if self.tables:
+            self.tables.grow(capacity)
+
+    def state(self, items: int) -> State:
+        return self.tables.state(items) if self.tables else {}
+
+    def load(self, state: Mapping[str, Array], items: int) -> None:
+        if self.tables:
+            self.tables.load(state, items)
+
+
+class User(NamedTuple):
+    """The user in hand."""
+
+    place: int
+    """In the batch."""
+    events: EncodedHistories
+    start: int
+    stop: int
+    """Their rows of `events`."""
+    profile: Profile
+    n_liked: int
+    """How many of the profile's rows are filled."""
+    now: int
+    counts: ItemCounts
+
+
+class Output(NamedTuple):
+    """Where one signal's features go. Candidates lie in tiles of `LANES`, feature by feature."""
+
+    items: Pointer
+    stride: int
+    user: Pointer
+
+
+@inline
+def tile_of(out: Output, place: int) -> Pointer:
+    """The tile that holds a candidate: its feature f is at `f * LANES + place % LANES`."""
+    return pointer(out.items, (place >> 4) * out.stride)
+
+
+@inline
+def put(out: Output, place: int, feature: int, value: Single) -> None:
+    tile_of(out, place)[feature * LANES + (place & LANES - 1)] = value
+
+
+@inline
+def take_log(tile: Pointer, feature: int, floor: float) -> None:
+    """Makes a feature of a whole tile log2(floor + itself), with anything below 0 taken as 0."""
+    values = maximum(load(tile, feature * LANES), broadcast(0)) + broadcast(floor)
+    store(tile, feature * LANES, rough_logs(values))
+
+
+@inline
+def present_visit(user: User) -> tuple[int, float]:
+    """How many liked items it has, and when the visit before it ended, in seconds."""
+    times, length = user.profile.times, 0
+    while length < user.n_liked:
+        if (times[length - 1] if length else user.now) - times[length] > VISIT_GAP:
+            return length, times[length] / SECOND
+        length += 1
+    return length, -1e30 if length else 1e30

@@ -1,0 +1,55 @@
+"""How active the user is, and whether they have met a candidate before."""
+
+from typing import NamedTuple
+
+from headrace.arrays import Ints
+from headrace.data.candidates import Candidates
+from headrace.data.histories import RECENT, SECOND
+from headrace.data.profile import PROFILED
+from headrace.kernels.jit import no_alloc
+from headrace.kernels.linalg import rough_log2
+from headrace.signals.base import Batch, Feature, Output, Signal, User, present_visit, put
+
+
+class HistoryInputs(NamedTuple):
+    @no_alloc
+    def retrieve(self, user: User, candidates: Candidates, wanted: bool) -> None:
+        pass
+
+    @no_alloc
+    def write(self, user: User, rows: Ints, out: Output) -> None:
+        profile, times, now = user.profile, user.profile.times, user.now
+        for place, row in enumerate(rows):
+            met = profile.flags[row] & PROFILED
+            put(out, place, 0, 10 / (10 + profile.places[row]) if met else 0)
+        if not user.n_liked:
+            return
+        visit_length, last_visit = present_visit(user)
+        numbers = (
+            2.0,
+            float(min(user.stop - user.start, RECENT)),
+            1 + max(now - times[0], 0) / (60 * SECOND),
+            1 + min((times[0] - times[1]) / SECOND, 1e8) if user.n_liked > 1 else 1e8,
+            1.0 + visit_length,
+            min(now / SECOND - last_visit, 1e9),
+            1.0 + profile.weights[0],
+        )
+        for feature, number in enumerate(numbers):
+            out.user[feature] = rough_log2(number)
+
+
+class History(Signal):
+    features = (Feature("liked_before"),)
+    user_features = (
+        "is_known",
+        "events",
+        "idle_seconds",
+        "last_pause",
+        "visit_length",
+        "since_last_visit",
+        "last_weight",
+    )
+    blends = {"for-you": {}}
+
+    def inputs(self, scratch: None, batch: Batch) -> HistoryInputs:
+        return HistoryInputs()

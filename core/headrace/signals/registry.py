@@ -1,0 +1,110 @@
+"""One engine's signals, made from the registry in `headrace.settings.signals`."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from importlib import import_module
+from typing import cast
+
+from headrace.arrays import Array, Ints, Longs
+from headrace.data.counts import ItemCounts, count_events, empty_counts, remove_people
+from headrace.data.updates import RatingUpdates, UpdateColumns
+from headrace.kernels.jit import side_by_side
+from headrace.settings.model import ModelSettings
+from headrace.settings.signals import SIGNALS
+from headrace.signals.base import Signal
+from headrace.signals.factors import Factors
+from headrace.signals.rating import PREDICTOR, Rating
+from headrace.signals.tables import State, Tables
+
+_WORTH_A_THREAD = 200
+
+
+def _class_of(path: str) -> type[Signal]:
+    module, name = path.split(".")
+    return cast(type[Signal], getattr(import_module(f"headrace.signals.{module}"), name))
+
+
+CLASSES = {name: _class_of(entry.path) for name, entry in SIGNALS.items()}
+
+
+class Signals:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._by_name = {
+            name: CLASSES[name](name, settings, not setting or name in getattr(settings, setting))
+            for name, (_, setting) in SIGNALS.items()
+        }
+        self.factors = cast(Factors, self["fold_in"])
+        self.rating = cast(Rating, self[PREDICTOR])
+        self._counts = Tables("trend", empty_counts, "leaders")
+        learners = [each for each in self if each.enabled and type(each).learn is not Signal.learn]
+        self._counting = [signal for signal in learners if signal.counted]
+        self._descending = [signal for signal in learners if not signal.counted]
+        self.capacity = 1
+        self.version = 0
+        """Rises when scratch that was made for the signals no longer fits them."""
+
+    def __iter__(self) -> Iterator[Signal]:
+        return iter(self._by_name.values())
+
+    def __getitem__(self, name: str) -> Signal:
+        return self._by_name[name]
+
+    @property
+    def counts(self) -> ItemCounts:
+        """How many people have met each item. Every signal and rule may read them."""
+        return self._counts.arrays
+
+    def make_room(self, items: int) -> None:
+        if items > self.capacity:
+            self.capacity, self.version = items * 3 // 2, self.version + 1
+            for part in self._counts, *self:
+                part.grow(self.capacity)
+
+    def learn(self, updates: UpdateColumns) -> None:
+        clock = self.counts.clock.item(0)
+
+        def teach(signals: list[Signal]) -> None:
+            for signal in signals:
+                signal.learn(updates, clock)
+
+        def count() -> None:
+            count_events(self.counts, updates)
+            teach(self._counting)
+
+        if len(updates.item) < _WORTH_A_THREAD:
+            teach(self._descending)
+            count()
+        else:
+            side_by_side(partial(teach, self._descending), count)
+
+    def learn_ratings(self, updates: RatingUpdates) -> None:
+        for signal in self:
+            signal.learn_ratings(updates)
+
+    def unlearn(self, rows: Ints, times: Longs) -> None:
+        """Each known row loses one person, who first met it at the given time."""
+        kept = remove_people(self.counts, rows[rows >= 0], times[rows >= 0])
+        for signal in self:
+            signal.unlearn(kept)
+
+    def keep_counts(self, other: "Signals", rows: Ints) -> None:
+        """Takes over what `other` has counted. `rows` are this engine's for that one's items."""
+        self._counts.replace_with(other._counts, rows)
+        self.version += 1
+        for own, theirs in zip(self, other, strict=True):
+            if own.counted and own.tables and theirs.tables:
+                own.tables.replace_with(theirs.tables, rows)
+
+    def state(self, items: int) -> State:
+        parts = (part.state(items) for part in (self._counts, *self))
+        return {name: array for part in parts for name, array in part.items()}
+
+    def load(self, state: Mapping[str, Array], items: int) -> None:
+        self._counts.load(state, items)
+        self.use_fitted(dict.fromkeys(self._by_name, state), items)
+
+    def use_fitted(self, states: Mapping[str, Mapping[str, Array]], items: int) -> None:
+        """Takes new arrays for some signals, by name."""
+        self.version += 1
+        for name, state in states.items():
+            self[name].load(state, items)

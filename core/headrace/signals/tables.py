@@ -1,0 +1,65 @@
+"""Arrays that learn between refits, and how they grow, are stored and are loaded."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from headrace.arrays import Array, Ints
+from headrace.errors import HeadraceError
+
+State = dict[str, Array]
+"""Arrays by the names that a generation stores them under."""
+Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
+
+
+def wrong_shape(name: str) -> HeadraceError:
+    return HeadraceError(f"the model's {name} has the wrong shape; run a refit")
+
+
+def named(arrays: Any, prefix: str) -> State:
+    """The fields of a named tuple."""
+    return {prefix + name: array for name, array in arrays._asdict().items()}
+
+
+class Tables(Generic[Arrays]):
+    """`empty(items)` gives a named tuple of zeros. Each array has a row per item or a fixed size.
+
+    The arrays named in `hold_rows` have item rows for values.
+    """
+
+    def __init__(self, name: str, empty: Callable[[int], Arrays], *hold_rows: str) -> None:
+        self._prefix, self._empty, self._hold_rows = name + ".", empty, hold_rows
+        self.arrays, self._capacity = empty(1), 1
+
+    def grow(self, capacity: int) -> None:
+        old, self.arrays, self._capacity = self.arrays, self._empty(capacity), capacity
+        for before, after in zip(old, self.arrays, strict=True):
+            after[: len(before)] = before
+
+    def state(self, items: int) -> State:
+        """Views, less the rows that are room to grow."""
+        shapes = named(self._empty(items), self._prefix)
+        own = named(self.arrays, self._prefix)
+        return {name: array[: len(shapes[name])] for name, array in own.items()}
+
+    def load(self, state: Mapping[str, Array], items: int) -> None:
+        """A generation that is older than these tables leaves them empty.
+
+        Kernels check no bounds, so every shape is checked here.
+        """
+        own = self.state(items)
+        for name, array in own.items() if own.keys() & state.keys() else ():
+            if name not in state or state[name].shape != array.shape:
+                raise wrong_shape(name)
+            array[:] = state[name]
+
+    def replace_with(self, other: "Tables[Arrays]", rows: Ints) -> None:
+        """Takes another engine's arrays. `rows` are this engine's for that one's items."""
+        self.arrays = self._empty(self._capacity)
+        sizes, theirs = named(self._empty(0), ""), named(other.arrays, "")
+        for name, array in named(self.arrays, "").items() if len(rows) else ():
+            by_item = not len(sizes[name])
+            values = theirs[name][: len(rows)] if by_item else theirs[name]
+            places = rows if by_item else np.s_[:]
+            array[places] = rows[values] if name in self._hold_rows else values
