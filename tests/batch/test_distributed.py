@@ -53,7 +53,7 @@ def shared(settings, scheduler, monkeypatch):
     monkeypatch.setattr(fitting, "LONGEST_TAIL", 3_000)
     monkeypatch.setattr("headrace_batch.gate.incumbent.LONGEST_TAIL", 3_000)
     monkeypatch.setattr(timeline, "CHUNK", 1_000)
-    monkeypatch.setattr(fitting, "STRETCH_SHARE", 0.12)
+    monkeypatch.setattr(fitting, "WINDOW_SHARE", 0.12)
     return settings.model_copy(update={"dask_address": scheduler.scheduler_address})
 
 

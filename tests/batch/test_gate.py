@@ -100,7 +100,7 @@ def test_current_generation_is_not_replayed_over_events_it_has_seen(store, setti
     load(LOG)
     later = Candidate.run(LocalTimeline(Engine(settings), *store.histories.everything(2**62)))
     ranks, _ = incumbent.face(later)
-    is_new = later.replay.times[later.cases.positions] > seen.time.max()
+    is_new = later.timeline.times[later.cases.positions] > seen.time.max()
     assert 0 < is_new.mean() < 1
     np.testing.assert_equal(ranks != UNSCORED, is_new)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from headrace import Recommender, Settings
+from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.store.users.memory import MemoryHistories
@@ -66,7 +67,7 @@ def test_the_ranker_learns_from_just_the_events_that_a_list_could_have_held(repe
     free = []
     for moment in replay.points(np.arange(len(replay))):
         row, now = replay.encoded.row[moment.event], int(replay.encoded.time[moment.event])
-        shown, _ = replay.recommend(moment._replace(now=now - 1), 10).columns(0)
+        shown, _ = replay.recommend(moment._replace(now=now - 1), Query(10)).columns(0)
         free.append(row in shown or row not in replay.encoded.row[moment.start : moment.stop])
     assert replay.listable().tolist() == free
     assert 24 < sum(free) < 120

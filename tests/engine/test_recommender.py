@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from headrace import HeadraceError, Recommender, Settings
+from headrace_cli.demo.shop import simulate
 
 
 def frame(*rows, start=1_700_000_000):
@@ -145,3 +146,14 @@ def test_the_same_seed_gives_the_same_lists():
 def test_an_impossible_k_is_refused(shop, k):
     with pytest.raises(HeadraceError, match="ask for between 1 and"):
         shop.recommend("u1", k)
+
+
+def test_a_backlog_that_is_learned_partition_by_partition_still_gives_personal_lists():
+    log, recommender = simulate(20_000, end=1_700_000_000), Recommender()
+    recommender.learn(log[:18_000])
+    recommender.refit()
+    late = log[18_000:].with_columns(partition=pl.col("user").hash() % 12)
+    for partition in late.partition_by("partition", include_key=False):
+        recommender.learn(partition)
+    recommender.learn([{"user": "new", "item": "Cedar tent", "timestamp": 1_700_000_010}])
+    assert any("sleeping bag" in item for item in items(recommender, "new", 5))

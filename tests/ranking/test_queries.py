@@ -29,7 +29,7 @@ def test_a_hidden_item_leaves_every_kind_of_list_and_can_return(shop, user):
     best = str(before[0])
     shop.put([listing(before[0], hidden=True)])
     lists = [
-        shop.engine.recommend(shop.store.read([user]), ITEMS, NOW).entries(0),
+        shop.engine.recommend(shop.store.read([user]), Query(ITEMS), NOW).entries(0),
         shop.engine.similar("8", Query(ITEMS), NOW).entries(0),
         shop.entries(user, candidates=(best, "399")),
         shop.entries(user, k=ITEMS, categories=listing(before[0]).categories),

@@ -44,7 +44,7 @@ class Site:
         return self.engine.predict(self.store.read([user]), 0, [str(item) for item in items])
 
     def lists(self, *users):
-        return self.engine.recommend(self.store.read(list(users)), 10, NOW)
+        return self.engine.recommend(self.store.read(list(users)), Query(), NOW)
 
 
 @pytest.fixture(scope="module")

@@ -75,7 +75,8 @@ def cases_between(timeline: LocalTimeline, first: float, last: float, most: int)
         repeats = timeline.engine.settings.repeats
         raise HeadraceError(
             f"too little to judge: between {first:.0%} and {last:.0%} of the log's "
-            f"{len(timeline):,} events, {len(cases)} can be predicted and {FEWEST_CASES} are needed; "
+            f"{len(timeline):,} events, {len(cases)} can be predicted "
+            f"and {FEWEST_CASES} are needed; "
             "use a longer log" + ("" if repeats else ", or count repeats with --set repeats=true")
         )
     return cases

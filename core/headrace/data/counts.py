@@ -111,14 +111,20 @@ def count_event(
     if not is_first:
         return
 
+    # By the event's own time: in a backlog, one partition has already moved `now` to the end.
     weight = min(weight, 1.0)
     if is_tiny(counts):
-        _add(counts, row, clock, now, weight, opens_visit)
+        _add(counts, row, clock, seconds, weight, opens_visit)
     else:
         slot = counts.pending[row, counts.people[row] % PENDING]
         if slot[WEIGHT] > 0:
             _add(counts, row, slot[CLOCK], slot[TIME], slot[WEIGHT], slot[OPENS_VISIT] > 0)
-        slot[CLOCK], slot[TIME], slot[WEIGHT], slot[OPENS_VISIT] = clock, now, weight, opens_visit
+        slot[CLOCK], slot[TIME], slot[WEIGHT], slot[OPENS_VISIT] = (
+            clock,
+            seconds,
+            weight,
+            opens_visit,
+        )
     counts.people[row] += 1
     counts.followers[0] += counts.people[row] >= ENOUGH_PEOPLE
 

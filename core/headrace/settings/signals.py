@@ -1,4 +1,4 @@
-"""The registry of signals. It names their classes as text, so that settings do not wait for numba."""
+"""The registry of signals. It names classes as text, so that settings do not wait for numba."""
 
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,7 @@
 """Item vectors learned online, one SGD step an event, that predict a user's next item.
 
 This is the transition term of FPMC (Rendle, Freudenthaler and Schmidt-Thieme, 2010), trained with
-AdaGrad by a softmax over the event's item and negatives drawn from recent events. The negatives are as
+AdaGrad by a softmax over the event's item and negatives drawn from recent events. They are as
 popular as the item, so the vectors learn who likes an item and leave how many to the trend.
 There are two independent heads: one for the last few items and one for long-term taste.
 """

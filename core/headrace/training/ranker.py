@@ -62,9 +62,10 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
 
 
 def _mean_and_spread(values: Floats, axes: tuple[int, ...]) -> tuple[Floats, Floats]:
-    # A feature that did not vary must not blow up when it does.
-    spread = np.maximum(values.std(axes, np.float64), 0.05)
-    return values.mean(axes, np.float64).astype(np.float32), spread.astype(np.float32)
+    """A feature that hardly varied, such as a log at its floor, must not blow up when it does."""
+    mean = values.mean(axes, np.float64)
+    spread = np.maximum(values.std(axes, np.float64), np.abs(mean / 6).clip(0.05, 1))
+    return mean.astype(np.float32), spread.astype(np.float32)
 
 
 def _unflatten(flat: Floats, blend: Weights) -> Weights:

@@ -27,10 +27,10 @@ from headrace_cli.main import main
 
 ranking, batches = Engine.ranking, itertools.count(1)
 
-def interrupted(engine, past, offsets, *rest):
-    if len(offsets) > 3 and next(batches) == 3:
+def interrupted(engine, events, *rest):
+    if len(events.offsets) > 3 and next(batches) == 3:
         os.kill(os.getpid(), {number})
-    return ranking(engine, past, offsets, *rest)
+    return ranking(engine, events, *rest)
 
 Engine.ranking = interrupted
 main()

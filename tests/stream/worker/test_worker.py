@@ -1,5 +1,6 @@
 import asyncio
 import json
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -25,7 +26,9 @@ def fit(site):
 
 def test_newcomers_list_follows_each_click_and_hides_both(site):
     with site.worker() as worker:
-        site.click(site.crowd(200))
+        # In turn, the crowd would teach the ranker to foretell the next click from the trend alone.
+        order = random.Random(0).sample(range(200), 200)
+        site.click([click for visitor in order for click in site.crowd(1, first=visitor)])
         site.settle()
         generation = fit(site)
         site.until(lambda: worker.metrics.generation == generation)
