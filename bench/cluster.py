@@ -13,13 +13,15 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 
+from tests.local_cluster import LocalCluster
+
 from headrace.events.formats.files import read_events
 from headrace.settings import Settings
 from headrace.settings.loading import load_settings
 from headrace.store.histories.watermarks import OffsetSpan, Progress
 from headrace.store.store import Store
 from headrace_batch.refit import refit
-from headrace_cli.servers import LocalCluster, LocalRedis
+from headrace_cli.servers import LocalRedis
 from headrace_stream.monitoring.monitor import Counters
 from headrace_stream.worker.step import Step
 

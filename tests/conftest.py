@@ -5,7 +5,8 @@ import uuid
 import pytest
 
 from headrace.settings import Settings
-from headrace_cli.servers import LocalCluster, LocalKafka, LocalRedis
+from headrace_cli.servers import LocalKafka, LocalRedis
+from local_cluster import LocalCluster
 
 
 def pytest_addoption(parser):

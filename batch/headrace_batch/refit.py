@@ -45,7 +45,7 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
     # Before the cut: a history that loses events gets a new stamp on its last one.
     days = settings.retention_days
     refusal = apply_retention(store.server, days, force) if days else None
-    with store.refits.turn() as turn:
+    with store.refits.hold_lock() as turn:
         started = time.time()
         store.refits.record_start(turn.lock, started)
         try:
@@ -189,7 +189,7 @@ def _schedule(settings: Settings) -> float:
 
 def rollback(store: Store, settings: Settings) -> Generation:
     """Drops the served generation for the one before, with today's counts carried over."""
-    with store.refits.turn() as turn:
+    with store.refits.hold_lock() as turn:
         earlier = store.generations.manifest().generations[1:]
         if not earlier:
             raise HeadraceError("there is no earlier generation to roll back to")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from headrace_cli.servers import LocalKafka, free_port
 from headrace_cli.servers.install import redis_program
-from headrace_cli.servers.process import HOST, Server
+from headrace_cli.servers.process import HOST, ServerProcess
 
 BIN = Path(sys.executable).parent
 
@@ -99,7 +99,7 @@ class Stack:
         return "\n".join(f"== {name}\n{each.log_tail()}" for name, each in self.running.items())
 
 
-class Service(Server):
+class Service(ServerProcess):
     def __init__(self, stack, name):
         self.name, self._stack, self.environment = name, stack, stack.environment(name)
         super().__init__()

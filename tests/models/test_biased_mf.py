@@ -3,8 +3,8 @@ import pytest
 from scipy.sparse import csr_array
 
 from headrace import BiasedMF, HeadraceError
-from headrace.models.ratings import equations_scratch, learn_rating
-from headrace.models.ratings.als import Ratings, solve_rows
+from headrace.models.ratings.als import Ratings, equations_scratch, solve_rows
+from headrace.models.ratings.items import learn_rating
 from headrace.models.ratings.sgd import descend
 
 RIDGES = np.array([2, 3, 0.1], np.float32)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import yaml
 
-from headrace_cli.servers.process import HOST, Server
+from headrace_cli.servers.process import HOST, ServerProcess
 
 ROOT = Path(__file__).parents[2]
 CONFIG = ROOT / "infra/prometheus/prometheus.yml"
@@ -43,7 +43,7 @@ def fetch(port, path):
         return answer.read().decode()
 
 
-class LocalPrometheus(Server):
+class LocalPrometheus(ServerProcess):
     """The committed configuration, but quick, and with each job's ports in place of DNS."""
 
     name = "Prometheus"

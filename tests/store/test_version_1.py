@@ -105,7 +105,7 @@ def test_generation_of_another_engine_costs_a_message_and_a_refit(settings, chan
     with Store.open(settings) as store:
         ours = refit(store, settings)
         blob = store.generations.write(change(store.generations.read(ours.blob)))
-        with store.refits.turn() as turn:
+        with store.refits.hold_lock() as turn:
             store.generations.promote(turn.lock, (replace(ours, blob=replace(blob, version="0")),))
         with capture_logs() as logs:
             assert fresh_list(store, settings, "007", 5)["generation"] is None

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from headrace.arrays import Doubles, Floats, Longs
 from headrace.models.als.cg import SOLVED, STEPS
-from headrace.models.als.half_step import Side, alternate
+from headrace.models.als.half_step import AlsSide, alternate
 from headrace.settings.model import ModelSettings
 from headrace.training.als import als_for
 from headrace_batch.distributed.shard import ShardFactors, Shards, on_factors, start
@@ -55,7 +55,7 @@ class ShardedAlsTrainer:
         return sum(losses) - (len(losses) - 1) * ridge
 
 
-class _Elsewhere(Side):
+class _Elsewhere(AlsSide):
     """A side whose entries are with the shards."""
 
     def __init__(
@@ -68,7 +68,7 @@ class _Elsewhere(Side):
     def ridge_gram(self) -> Doubles:
         return self._ridge * self.gram
 
-    def _blocks(self, items: Side) -> Iterator[tuple[Floats, list[tuple[int, Longs]]]]:
+    def _blocks(self, items: AlsSide) -> Iterator[tuple[Floats, list[tuple[int, Longs]]]]:
         """Runs of item factors, and by shard: its number for the first it knows, and their rows."""
         size = max(MESSAGE // self.width, 1)
         for first in range(0, items.count, size):
@@ -84,7 +84,7 @@ class _Users(_Elsewhere):
         self._shards.ask(on_factors, ShardFactors.rotate_users, axes)
         self.gram = axes.T @ self.gram @ axes
 
-    def solve(self, fixed: Side, axes: Doubles, eigenvalues: Floats) -> None:
+    def solve(self, fixed: AlsSide, axes: Doubles, eigenvalues: Floats) -> None:
         for factors, known in self._blocks(fixed):
             calls = [(ShardFactors.put_items, at, factors.take(rows, 0)) for at, rows in known]
             self._shards.ask_each(on_factors, calls)
@@ -93,7 +93,7 @@ class _Users(_Elsewhere):
 
 
 class _Items(_Elsewhere):
-    def solve(self, fixed: Side, axes: Doubles, eigenvalues: Floats) -> None:
+    def solve(self, fixed: AlsSide, axes: Doubles, eigenvalues: Floats) -> None:
         self.rotate(axes)
         for factors, known in self._blocks(self):
             self._improve(factors, known, eigenvalues + np.float32(self._ridge))

@@ -13,7 +13,7 @@ from headrace.engine import Engine
 from headrace.kernels.jit import in_parallel
 from headrace.kernels.simd import LANES, aligned_zeros
 from headrace.models.als.cg import sweep_rows
-from headrace.models.als.half_step import Side
+from headrace.models.als.half_step import AlsSide
 from headrace.models.als.objective import boosts_of, ridges_of
 from headrace.settings.connections import StoreSettings
 from headrace.settings.model import ModelSettings
@@ -87,7 +87,7 @@ def installed_version(_: Shard | None = None) -> str:
 
 def read(shard: Shard, store: StoreSettings, index: int, count: int, cut: int) -> None:
     with Store.open(store) as opened:
-        shard.histories, shard.names = opened.histories.share(index, count, cut)
+        shard.histories, shard.names = opened.histories.shard(index, count, cut)
 
 
 def on_histories(shard: Shard, work: Callable[..., Result], *arguments: object) -> Result:
@@ -183,7 +183,7 @@ class ShardFactors:
         met = np.flatnonzero(np.bincount(own.matrix.indices))
         boosts = boosts_of(own.matrix[:, met], settings.alpha)
         self._users, self._items = (
-            Side(rows, ridges_of(rows, settings.regularization, 0), settings.factors, factors)
+            AlsSide(rows, ridges_of(rows, settings.regularization, 0), settings.factors, factors)
             for rows, factors in ((boosts, own.users if warm else None), (boosts.T.tocsr(), None))
         )
         own.users = None

@@ -2,6 +2,6 @@
 
 from headrace_cli.servers.kafka import LocalKafka
 from headrace_cli.servers.process import free_port
-from headrace_cli.servers.redis import LocalCluster, LocalRedis
+from headrace_cli.servers.redis import LocalRedis
 
-__all__ = ["LocalCluster", "LocalKafka", "LocalRedis", "free_port"]
+__all__ = ["LocalKafka", "LocalRedis", "free_port"]

@@ -25,27 +25,27 @@ def redis_program() -> Path:
     for name in ("redis-server", "valkey-server"):
         if program := _on_path(name, r"v=(\d+)", at_least=7):
             return program
-    mend = "install Redis 7 or later (`apt install redis-server`, `brew install redis`)"
-    return _cached("redis", partial(_from_conda, "redis-server>=7"), mend) / "bin/redis-server"
+    advice = "install Redis 7 or later (`apt install redis-server`, `brew install redis`)"
+    return _cached("redis", partial(_from_conda, "redis-server>=7"), advice) / "bin/redis-server"
 
 
 def java_program() -> Path:
     if program := _on_path("java", r"(?m)^\w+ (\d+)", at_least=17):
         return program
-    mend = "install Java 17 or later (`apt install default-jre-headless`, `brew install openjdk`)"
-    return _cached("java", partial(_from_conda, "openjdk=21"), mend) / "bin/java"
+    advice = "install Java 17 or later (`apt install default-jre-headless`, `brew install openjdk`)"
+    return _cached("java", partial(_from_conda, "openjdk=21"), advice) / "bin/java"
 
 
 def kafka_jars() -> Path:
-    mend = f"allow access to Maven Central, or copy there the libs/*.jar of Kafka {KAFKA_VERSION}"
-    return _cached(f"kafka-{KAFKA_VERSION}", _from_maven, mend)
+    advice = f"allow access to Maven Central, or copy there the libs/*.jar of Kafka {KAFKA_VERSION}"
+    return _cached(f"kafka-{KAFKA_VERSION}", _from_maven, advice)
 
 
 def conda_program(package: str, program: str) -> Path:
     """`package` is a conda-forge name, with a version if need be, as in `kustomize>=5`."""
     folder = re.sub(r"[^\w.]+", "-", package)
-    mend = "allow access to conda-forge"
-    return _cached(folder, partial(_from_conda, package), mend) / "bin" / program
+    advice = "allow access to conda-forge"
+    return _cached(folder, partial(_from_conda, package), advice) / "bin" / program
 
 
 def _on_path(name: str, major_version: str, at_least: int) -> Path | None:
@@ -57,7 +57,7 @@ def _on_path(name: str, major_version: str, at_least: int) -> Path | None:
     return Path(program) if found and int(found[1]) >= at_least else None
 
 
-def _cached(name: str, install: Callable[[Path], None], mend: str) -> Path:
+def _cached(name: str, install: Callable[[Path], None], advice: str) -> Path:
     """The folder that `install` fills, once, however many processes ask or are cut short."""
     folder = user_cache_path("headrace") / name
     unfinished = folder.with_name(f"{name}.unfinished")
@@ -78,7 +78,7 @@ def _cached(name: str, install: Callable[[Path], None], mend: str) -> Path:
                 unfinished.unlink()
     except Exception as error:
         cause = str(error).partition("\n")[0]
-        raise HeadraceError(f"could not install {name} in {folder} ({cause}); {mend}") from error
+        raise HeadraceError(f"could not install {name} in {folder} ({cause}); {advice}") from error
     return folder
 
 

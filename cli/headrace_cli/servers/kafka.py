@@ -13,7 +13,7 @@ from aiokafka.errors import for_code
 
 from headrace.errors import HeadraceError
 from headrace_cli.servers.install import java_program, kafka_jars
-from headrace_cli.servers.process import HOST, Server, free_port
+from headrace_cli.servers.process import HOST, ServerProcess, free_port
 
 JAVA_OPTIONS = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
 ONE_SMALL_NODE: dict[str, object] = {
@@ -40,7 +40,7 @@ ONE_SMALL_NODE: dict[str, object] = {
 }
 
 
-class LocalKafka(Server):
+class LocalKafka(ServerProcess):
     """`bootstrap` is always a plaintext listener.
 
     `properties` win over the defaults. `listeners` adds a listener for each security protocol

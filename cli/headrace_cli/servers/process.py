@@ -38,7 +38,7 @@ def free_port() -> int:
             return port
 
 
-class Server(ABC):
+class ServerProcess(ABC):
     """`with` starts it and, at the end, removes it and its data.
 
     In between, `stop` or `kill` and then `start` bring it back on the same port and data.

@@ -2,9 +2,8 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
 from os import PathLike
-from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args, get_origin
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -12,20 +11,10 @@ from scipy.sparse import csr_array, issparse
 from headrace.arrays import Array, Doubles, Floats, Ints, Longs
 from headrace.errors import HeadraceError
 from headrace.models import saving
+from headrace.settings.base import check_setting
 
 # Sums of squares of such values still fit a float32.
 _LARGEST_VALUE = 1e12
-
-
-def check_setting(name: str, kind: Any, value: Any) -> None:
-    """Whole numbers start at 1, but a seed at 0; other numbers start at 0."""
-    least = int(name != "seed")
-    if kind is int and not (isinstance(value, Integral) and int(value) >= least):
-        raise HeadraceError(f"{name} must be a whole number from {least} up, not {value!r}")
-    if kind is float and not (isinstance(value, Real) and 0 <= float(value) < np.inf):
-        raise HeadraceError(f"{name} must be a finite number from 0 up, not {value!r}")
-    if get_origin(kind) is Literal and value not in get_args(kind):
-        raise HeadraceError(f"{name} must be one of {', '.join(get_args(kind))}, not {value!r}")
 
 
 def cells_of(matrix: Any, name: str = "the matrix") -> csr_array:

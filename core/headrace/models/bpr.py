@@ -33,7 +33,7 @@ from headrace.models.item_scores import ItemScores, blank_signal, score_all
 _AHEAD = 6
 
 
-class Factors(NamedTuple):
+class BprFactors(NamedTuple):
     """score(user, previous, item) = bias[item] + targets[item] . (users[user], last[previous])"""
 
     users: Floats
@@ -43,51 +43,53 @@ class Factors(NamedTuple):
 
 
 @no_alloc
-def place_rivals(
-    starts: Ints, liked: Ints, drawn: Ints, places: Ints, marks: Ints, out: Ints
+def place_negatives(
+    starts: Ints, liked: Ints, drawn: Ints, places: Ints, flags: Ints, out: Ints
 ) -> None:
     """out[places[entry]] = drawn[entry], or -1 if the entry's user likes that item too.
 
-    `marks` has a -1 for each item.
+    `flags` has a -1 for each item.
     """
-    likers, items, rivals = pointer(marks, 0), pointer(liked, 0), pointer(drawn, 0)
+    likers, items, negatives = pointer(flags, 0), pointer(liked, 0), pointer(drawn, 0)
     for user in range(len(starts) - 1):
         for entry in range(starts[user], starts[user + 1]):
             likers[items[entry]] = user
         for entry in range(starts[user], starts[user + 1]):
-            rival = rivals[entry]
-            out[np.uint32(places[np.uint32(entry)])] = -1 if likers[rival] == user else rival
+            negative = negatives[entry]
+            out[np.uint32(places[np.uint32(entry)])] = -1 if likers[negative] == user else negative
 
 
 @no_alloc
-def climb(factors: Factors, likes: Ints, rivals: Ints, rate: np.float32, ridge: np.float32) -> None:
-    """For each (user, previous, item), a step up log sigmoid(item's score - rival's) - the ridge.
+def climb(
+    factors: BprFactors, likes: Ints, negatives: Ints, rate: np.float32, ridge: np.float32
+) -> None:
+    """For each (user, previous, item), a step up log sigmoid(its lead on the negative) - ridge.
 
-    A previous item of -1 is none, and a rival of -1 skips the step.
+    A previous item of -1 is none, and a negative of -1 skips the step.
     """
     split, width = factors.users.shape[1], factors.targets.shape[1]
     users, last, rest = pointer(factors.users, 0), pointer(factors.last, 0), width - split
     targets, bias = pointer(factors.targets, 0), pointer(factors.bias, 0)
     kept = np.float32(1) - rate * ridge
-    for step in range(len(rivals)):
-        soon = min(step + _AHEAD, len(rivals) - 1)
+    for step in range(len(negatives)):
+        soon = min(step + _AHEAD, len(negatives) - 1)
         coming = pointer(likes, 3 * soon)
         prefetch_span(users, coming[0] * split, split)
         prefetch_span(last, coming[1] * rest, rest)
         prefetch_span(targets, coming[2] * width, width)
-        prefetch_span(targets, rivals[soon] * width, width)
-        prefetch(bias, rivals[soon])
-        like, rival = pointer(likes, 3 * step), rivals[step]
-        if rival < 0:
+        prefetch_span(targets, negatives[soon] * width, width)
+        prefetch(bias, negatives[soon])
+        like, negative = pointer(likes, 3 * step), negatives[step]
+        if negative < 0:
             continue
         user, item, depth = pointer(users, like[0] * split), like[2], rest * (like[1] >= 0)
         previous = pointer(last, max(like[1], 0) * rest)
-        up, down = pointer(targets, item * width), pointer(targets, rival * width)
+        up, down = pointer(targets, item * width), pointer(targets, negative * width)
         next_up, next_down = pointer(up, split), pointer(down, split)
         products = _lead(user, up, down, split) + _lead(previous, next_up, next_down, depth)
-        lead = total(products) + bias[item] - bias[rival]
+        lead = total(products) + bias[item] - bias[negative]
         push = rate / (np.float32(1) + math.exp(min(lead, np.float32(30))))
-        bias[item], bias[rival] = kept * bias[item] + push, kept * bias[rival] - push
+        bias[item], bias[negative] = kept * bias[item] + push, kept * bias[negative] - push
         _move(user, up, down, split, broadcast(push), broadcast(kept))
         _move(previous, next_up, next_down, depth, broadcast(push), broadcast(kept))
 
@@ -105,10 +107,10 @@ def _move(
     context: Pointer, up: Pointer, down: Pointer, length: int, push: Vector, kept: Vector
 ) -> None:
     for at in range(0, length, LANES):
-        mine, liked, rival = load(context, at), load(up, at), load(down, at)
-        store(context, at, fma(push, liked - rival, kept * mine))
+        mine, liked, negative = load(context, at), load(up, at), load(down, at)
+        store(context, at, fma(push, liked - negative, kept * mine))
         store(up, at, kept * liked + push * mine)
-        store(down, at, kept * rival - push * mine)
+        store(down, at, kept * negative - push * mine)
 
 
 _START_SPREAD = 0.1
@@ -120,10 +122,10 @@ _CELLS_AT_ONCE = 4096
 class BPR(Model):
     """Bayesian personalised ranking (Rendle, Freudenthaler, Gantner and Schmidt-Thieme, 2009).
 
-    Each positive cell is one like. An epoch meets each like once, against a rival drawn by the root
-    of its popularity: even draws are too easy to teach much. The learning rate falls in a line
+    Each positive cell is one like. An epoch meets each like once, against a negative drawn by the
+    root of its popularity: even draws are too easy to teach much. The learning rate falls in a line
     towards 0. A large log gets as many epochs as fit in `max_steps`, and at least one. One thread
-    takes the steps while another draws the next rivals, so the result depends on the seed alone.
+    takes the steps while another draws the next negatives, so the result depends on the seed alone.
 
     >>> model = BPR(epochs=200).fit(csr_array([[1, 1, 0, 0], [0, 0, 1, 1]] * 9 + [[1, 0, 0, 0]]))
     >>> model.recommend(18, 1).items.tolist()
@@ -136,7 +138,7 @@ class BPR(Model):
     epochs: int = 60
     max_steps: int = 100_000_000
     seed: int = 0
-    fitted: Factors = field(init=False, repr=False)
+    fitted: BprFactors = field(init=False, repr=False)
     history: Floats = field(init=False, repr=False)
     newest: Ints = field(init=False, repr=False)
 
@@ -150,7 +152,7 @@ class BPR(Model):
         previous, self.newest, rank = self._order(likes, liked_at)
         (users, items), counts = likes.shape, np.diff(likes.indptr)
         start = partial(_noise, random)
-        self.fitted = Factors(
+        self.fitted = BprFactors(
             start(users, self.factors),
             start(items, rank),
             start(items, self.factors, rank),
@@ -169,20 +171,20 @@ class BPR(Model):
     def _train(self, likes: csr_array, triples: Ints, random: np.random.Generator) -> None:
         epochs, items = max(1, min(self.epochs, self.max_steps // likes.nnz)), likes.shape[1]
         places, shuffled = random.permutation(likes.nnz).astype(np.int32), np.empty_like(triples)
-        shuffled[places], rivals = triples, np.empty((2, likes.nnz), np.int32)
+        shuffled[places], negatives = triples, np.empty((2, likes.nnz), np.int32)
         tickets = np.rint(2 * np.sqrt(np.bincount(likes.indices, minlength=items) + 1))
         pool = np.repeat(np.arange(items, dtype=np.int32), tickets.astype(np.int64))
 
         def draw(epoch: int) -> None:
             drawn = pool.take(random.integers(len(pool), size=likes.nnz))
-            marks = np.full(items, -1, np.int32)
-            place_rivals(likes.indptr, likes.indices, drawn, places, marks, rivals[epoch % 2])
+            flags = np.full(items, -1, np.int32)
+            place_negatives(likes.indptr, likes.indices, drawn, places, flags, negatives[epoch % 2])
 
         draw(0)
         for epoch in range(epochs):
             rate = np.float32(self.learning_rate * (1 - epoch / epochs))
             ridge = np.float32(self.regularization)
-            steps = partial(climb, self.fitted, shuffled, rivals[epoch % 2], rate, ridge)
+            steps = partial(climb, self.fitted, shuffled, negatives[epoch % 2], rate, ridge)
             side_by_side(partial(draw, epoch + 1), steps)
 
     def _predict(self, rows: Ints, columns: Ints) -> Floats:
@@ -215,7 +217,7 @@ def _noise(random: np.random.Generator, rows: int, *ranks: int) -> Floats:
     return noise
 
 
-def _history_vectors(likes: csr_array, fitted: Factors) -> Floats:
+def _history_vectors(likes: csr_array, fitted: BprFactors) -> Floats:
     """Vectors whose sum over a user's n items, over sqrt(n), comes near the user's own factors.
 
     They are the items' targets under the one linear map that does so best, by least squares.

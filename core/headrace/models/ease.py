@@ -14,7 +14,7 @@ from headrace.kernels.linalg import TILE_ROWS, add_product
 from headrace.kernels.simd import LANES, aligned_zeros, padded, pointer
 from headrace.models.base import Model, likes_of
 from headrace.models.item_scores import PARTNERS, ItemScores, blank_signal
-from headrace.models.similarity import Rows, rows_of
+from headrace.models.similarity import Csr, rows_of
 
 _PIVOTS = 128
 _CACHED_COLUMNS = 768
@@ -34,7 +34,7 @@ def inverse_gram(likes: csr_array, ridge: float) -> Floats:
 
 
 @no_alloc
-def _subtract_pairs(gram: Floats, by_user: Rows, by_item: Rows, first: int, last: int) -> None:
+def _subtract_pairs(gram: Floats, by_user: Csr, by_item: Csr, first: int, last: int) -> None:
     """gram[first:last] -= likes' likes, below the diagonal."""
     for item in range(first, last):
         row = pointer(gram, item * len(gram))

@@ -1,6 +1,5 @@
 """Nearest neighbours among items or among users, for lists and for ratings."""
 
-from abc import abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -11,7 +10,15 @@ from scipy.sparse import csr_array, diags_array
 from headrace.arrays import Doubles, Floats, Ints
 from headrace.models.base import Model, indices_of
 from headrace.models.item_scores import PARTNERS, ItemScores, blank_signal
-from headrace.models.similarity import Index, Nearest, Rows, Space, nearest, norms_of, rows_of
+from headrace.models.similarity import (
+    Csr,
+    InvertedIndex,
+    Nearest,
+    Space,
+    nearest,
+    norms_of,
+    rows_of,
+)
 
 _USER_RIDGE, _ITEM_RIDGE, _ROUNDS = 15, 10, 10
 
@@ -54,6 +61,7 @@ class _KNN(Model):
     """
 
     predicts_ratings: ClassVar[bool] = True
+    _of_items: ClassVar[bool] = False
 
     neighbours: int = 64
     similarity: Literal["cosine", "pearson"] = "cosine"
@@ -65,9 +73,14 @@ class _KNN(Model):
         known = indices_of(indices, self._space.vectors.shape[0], "indices").ravel()
         return self._space.around(known, self.neighbours).best_first()
 
-    @abstractmethod
     def _oriented(self, matrix: csr_array) -> csr_array:
         """`matrix` with a row for each of the things that are compared."""
+        return matrix.T if self._of_items else matrix
+
+    def _predict(self, rows: Ints, columns: Ints) -> Floats:
+        cells = (columns, rows) if self._of_items else (rows, columns)
+        votes = self._space.votes(self._residuals, *cells, self.neighbours)
+        return (self._baselines.predict(rows, columns) + votes).astype(np.float32)
 
     def _fit(self, matrix: csr_array, times: Doubles | None, features: csr_array | None) -> None:
         for derived in "_baselines", "_space", "_residuals":
@@ -84,7 +97,7 @@ class _KNN(Model):
         return Space(self._oriented(cells), self.shrinkage, pearson=pearson)
 
     @cached_property
-    def _residuals(self) -> Rows:
+    def _residuals(self) -> Csr:
         return rows_of(self._oriented(self._baselines.residuals).T.tocsr())
 
 
@@ -99,19 +112,13 @@ class ItemKNN(_KNN):
     [1]
     """
 
+    _of_items: ClassVar[bool] = True
     table: Nearest = field(init=False, repr=False)
-
-    def _oriented(self, matrix: csr_array) -> csr_array:
-        return matrix.T
 
     def _fit(self, matrix: csr_array, times: Doubles | None, features: csr_array | None) -> None:
         super()._fit(matrix, times, features)
         space, items = self._space, np.arange(matrix.shape[1], dtype=np.int32)
         self.table = nearest(space.index, space.vectors, items, self.neighbours)
-
-    def _predict(self, rows: Ints, columns: Ints) -> Floats:
-        votes = self._space.votes(self._residuals, columns, rows, self.neighbours)
-        return (self._baselines.predict(rows, columns) + votes).astype(np.float32)
 
     def _score_items(self, items: Ints, values: Floats) -> Floats:
         partners, weights = self.table.indices[items], self.table.similarities[items]
@@ -140,13 +147,6 @@ class UserKNN(_KNN):
 
     neighbours: int = 200
 
-    def _oriented(self, matrix: csr_array) -> csr_array:
-        return matrix
-
-    def _predict(self, rows: Ints, columns: Ints) -> Floats:
-        votes = self._space.votes(self._residuals, rows, columns, self.neighbours)
-        return (self._baselines.predict(rows, columns) + votes).astype(np.float32)
-
     def _score_items(self, items: Ints, values: Floats, own: int = -1) -> Floats:
         if self.similarity == "pearson":
             values = self._baselines.residuals_of(items, values)
@@ -162,7 +162,7 @@ class UserKNN(_KNN):
         items, norms = self._shape()[1], norms_of(self.matrix)
         shares = rows_of(diags_array(1 / np.where(norms > 0, norms, 1)) @ self.matrix)
         # With no norms and a shrinkage of 1, cosine is the plain product.
-        products = Index(shares, np.zeros(items, np.float32), np.float32(1), pearson=False)
+        products = InvertedIndex(shares, np.zeros(items, np.float32), np.float32(1), pearson=False)
         everyone = np.arange(items, dtype=np.int32)
         partners, weights = nearest(products, self.matrix.T.tocsr(), everyone, PARTNERS)
         return blank_signal(items)._replace(partners=partners, weights=weights)

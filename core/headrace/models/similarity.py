@@ -15,7 +15,7 @@ _ZERO, _ONE = np.float32(0), np.float32(1)
 _AHEAD = 8
 
 
-class Rows(NamedTuple):
+class Csr(NamedTuple):
     """A CSR matrix."""
 
     starts: Ints
@@ -23,8 +23,8 @@ class Rows(NamedTuple):
     values: Floats
 
 
-class Index(NamedTuple):
-    postings: Rows
+class InvertedIndex(NamedTuple):
+    postings: Csr
     """The vectors' transpose."""
     norms: Floats
     shrinkage: np.float32
@@ -32,7 +32,7 @@ class Index(NamedTuple):
     pearson: bool
 
 
-class Scratch(NamedTuple):
+class Buffers(NamedTuple):
     sums: Floats
     """Zero between uses. For Pearson, four a vector: of a b, a², b² and 1."""
     others: Ints
@@ -41,15 +41,15 @@ class Scratch(NamedTuple):
     keys: Longs
 
 
-def scratch_for(index: Index) -> Scratch:
+def buffers_for(index: InvertedIndex) -> Buffers:
     room = len(index.norms) + LANES
     sums = np.zeros(room * (4 if index.pearson else 1), np.float32)
     others, chosen = np.empty((2, room), np.int32)
-    return Scratch(sums, others, np.empty(room, np.float32), chosen, np.empty(room, np.int64))
+    return Buffers(sums, others, np.empty(room, np.float32), chosen, np.empty(room, np.int64))
 
 
 @no_alloc
-def _compare(index: Index, queries: Rows, query: int, own: int, scratch: Scratch) -> int:
+def _compare(index: InvertedIndex, queries: Csr, query: int, own: int, scratch: Buffers) -> int:
     """Lists other vectors than `own` with their similarity, and returns how many. The rest have 0.
 
     cosine  = a . b / (|a| |b| + shrinkage)
@@ -114,7 +114,7 @@ def _take_pearson(four: Pointer, shrinkage: np.float32) -> np.float32:
 
 
 @no_alloc
-def _choose(scratch: Scratch, length: int, quota: int) -> int:
+def _choose(scratch: Buffers, length: int, quota: int) -> int:
     """As `select_best`, but never more than `quota`."""
     found = select_best(scratch.scores, length, quota, scratch.chosen)
     scores, chosen = pointer(scratch.scores, 0), pointer(scratch.chosen, 0)
@@ -133,7 +133,13 @@ def _choose(scratch: Scratch, length: int, quota: int) -> int:
 
 @no_alloc
 def find_nearest(
-    index: Index, queries: Rows, own: Ints, first: int, scratch: Scratch, out: Ints, weights: Floats
+    index: InvertedIndex,
+    queries: Csr,
+    own: Ints,
+    first: int,
+    scratch: Buffers,
+    out: Ints,
+    weights: Floats,
 ) -> None:
     """Fills each row of `out`, in no order, with the nearest to the queries from `first` on."""
     for row in range(len(out)):
@@ -145,13 +151,13 @@ def find_nearest(
 
 @no_alloc
 def vote(
-    index: Index,
-    vectors: Rows,
-    residuals: Rows,
+    index: InvertedIndex,
+    vectors: Csr,
+    residuals: Csr,
     rows: Ints,
     columns: Ints,
     quota: int,
-    scratch: Scratch,
+    scratch: Buffers,
     similarity: Floats,
     out: Floats,
 ) -> None:
@@ -193,9 +199,9 @@ class Nearest(NamedTuple):
         return Nearest(keys.astype(np.int32), bits.view(np.float32))
 
 
-def rows_of(matrix: csr_array) -> Rows:
+def rows_of(matrix: csr_array) -> Csr:
     starts, columns = (np.asarray(part, np.int32) for part in (matrix.indptr, matrix.indices))
-    return Rows(starts, columns, np.asarray(matrix.data, np.float32))
+    return Csr(starts, columns, np.asarray(matrix.data, np.float32))
 
 
 def norms_of(matrix: csr_array) -> Floats:
@@ -205,14 +211,14 @@ def norms_of(matrix: csr_array) -> Floats:
     return np.asarray(np.sqrt(squares @ np.ones(matrix.shape[1])), np.float32)
 
 
-def nearest(index: Index, queries: csr_array, own: Ints, count: int) -> Nearest:
+def nearest(index: InvertedIndex, queries: csr_array, own: Ints, count: int) -> Nearest:
     """Each query's `count` nearest vectors, in no order, leaving out its `own` (-1 for none)."""
     shape, rows = (len(own), min(count, len(index.norms))), rows_of(queries)
     found = Nearest(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
 
     def some(first: int, last: int) -> None:
         outputs = found.indices[first:last], found.similarities[first:last]
-        find_nearest(index, rows, own, first, scratch_for(index), *outputs)
+        find_nearest(index, rows, own, first, buffers_for(index), *outputs)
 
     in_parallel(some, len(own), 32)
     return found
@@ -223,7 +229,7 @@ class Space:
         """`vectors` may be a transposed view."""
         self.vectors, postings = vectors.tocsr(), rows_of(vectors.T.tocsr())
         least = float(np.finfo(np.float32).tiny)
-        self.index = Index(
+        self.index = InvertedIndex(
             postings, norms_of(self.vectors), np.float32(max(shrinkage, least)), pearson
         )
 
@@ -231,14 +237,14 @@ class Space:
         """The nearest others to each of these vectors; none for -1."""
         return nearest(self.index, self._or_empty[rows], rows, count)
 
-    def votes(self, residuals: Rows, rows: Ints, columns: Ints, count: int) -> Floats:
+    def votes(self, residuals: Csr, rows: Ints, columns: Ints, count: int) -> Floats:
         """For each cell, the weighted mean residual of its row's nearest that have its column."""
         cells = np.flatnonzero((rows >= 0) & (columns >= 0))
         cells = cells[np.argsort(rows[cells])]
         out, vectors = np.zeros(len(rows), np.float32), rows_of(self.vectors)
 
         def some(first: int, last: int) -> None:
-            part, scratch = cells[first:last], scratch_for(self.index)
+            part, scratch = cells[first:last], buffers_for(self.index)
             work = np.empty_like(self.index.norms), np.empty(len(part), np.float32)
             quota = min(int(count), len(self.index.norms))
             vote(self.index, vectors, residuals, rows[part], columns[part], quota, scratch, *work)

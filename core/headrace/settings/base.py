@@ -1,6 +1,12 @@
 """What every group of settings shares."""
 
+from math import inf
+from numbers import Integral, Real
+from typing import Any, Literal, get_args, get_origin
+
 from pydantic import BaseModel, ConfigDict
+
+from headrace.errors import HeadraceError
 
 
 class Section(BaseModel):
@@ -13,3 +19,14 @@ class Section(BaseModel):
         hide_input_in_errors=True,
         allow_inf_nan=False,
     )
+
+
+def check_setting(name: str, kind: Any, value: Any) -> None:
+    """For a model's own. Whole numbers start at 1, but a seed at 0; other numbers start at 0."""
+    least = int(name != "seed")
+    if kind is int and not (isinstance(value, Integral) and int(value) >= least):
+        raise HeadraceError(f"{name} must be a whole number from {least} up, not {value!r}")
+    if kind is float and not (isinstance(value, Real) and 0 <= float(value) < inf):
+        raise HeadraceError(f"{name} must be a finite number from 0 up, not {value!r}")
+    if get_origin(kind) is Literal and value not in get_args(kind):
+        raise HeadraceError(f"{name} must be one of {', '.join(get_args(kind))}, not {value!r}")

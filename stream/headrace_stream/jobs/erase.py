@@ -9,7 +9,7 @@ import numpy as np
 from headrace.arrays import name_key
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
-from headrace.store.histories.suppression import ALWAYS, NEVER, Filter, pseudonym
+from headrace.store.histories.suppression import ALWAYS, NEVER, EventFilter, pseudonym
 from headrace.store.journal import erasures
 from headrace.store.lists.unlist import unlist
 from headrace.store.serving.loaded_engine import LoadedEngine
@@ -20,7 +20,7 @@ from headrace_stream.journal import open_journal, send_tombstones
 from headrace_stream.kafka.list_topic import open_list_topic
 
 
-class Purged(NamedTuple):
+class PurgeCounts(NamedTuple):
     events: int
     users: int
 
@@ -45,11 +45,11 @@ def purge(
     items: Sequence[str] = (),
     users: Sequence[str] = (),
     dry_run: bool = False,
-) -> Purged:
+) -> PurgeCounts:
     """Removes the events that meet every condition. Times are Unix microseconds."""
     kinds, keys = tuple(map(name_key, types)), tuple(map(name_key, items))
-    wanted = Filter(since, until, kinds, keys, frozenset(map(pseudonym, users)))
-    if wanted == Filter():
+    wanted = EventFilter(since, until, kinds, keys, frozenset(map(pseudonym, users)))
+    if wanted == EventFilter():
         raise HeadraceError(
             "a purge with no filter would remove every event; "
             "give --since, --until, --type, --item or --user"
@@ -86,12 +86,12 @@ def _abandoned(store: Store, settings: Settings) -> list[int]:
     return [int(engine.items.keys[row]) for row in rows if row not in engine.catalog.listings]
 
 
-def _counted(steps: Iterable[dict[str, int]]) -> Purged:
+def _counted(steps: Iterable[dict[str, int]]) -> PurgeCounts:
     events = users = 0
     for removed in steps:
         events += sum(removed.values())
         users += sum(map(bool, removed.values()))
-    return Purged(events, users)
+    return PurgeCounts(events, users)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.backup import back_up
 from headrace.store.histories.dead_letters import DeadLetter
-from headrace.store.histories.suppression import NEVER, Filter
+from headrace.store.histories.suppression import NEVER, EventFilter
 from headrace.store.histories.watermarks import OffsetSpan, Progress, Rewound
 from headrace.store.redis import session as scanning
 from headrace.store.redis.session import scan_keys
@@ -23,7 +23,8 @@ from headrace.store.serving.recent import recent_events
 from headrace.store.store import Store
 from headrace.store.users.purge import purge
 from headrace_batch.exporting import export_events
-from headrace_cli.servers import LocalCluster, free_port
+from headrace_cli.servers import free_port
+from local_cluster import LocalCluster
 from store.batches import batch, items_of
 from store.users.test_erasures import now, publish, request
 
@@ -103,7 +104,7 @@ def test_script_that_empties_a_key_is_not_cut_in_half_by_a_move(spread, mover):
     spread.aliases.link("phone", "laptop")
     with mover.moving(spread.server.keys.aliases), pytest.raises(Outage):
         spread.aliases.link("laptop", "ann")
-    assert spread.aliases.family("phone") == ("laptop", "phone")
+    assert spread.aliases.linked_ids("phone") == ("laptop", "phone")
 
 
 def test_scans_miss_nothing_though_the_slot_moves_between_pages(spread, mover, monkeypatch):
@@ -127,7 +128,7 @@ def test_scans_miss_nothing_though_the_slot_moves_between_pages(spread, mover, m
 
 def test_shares_hold_each_user_once(store):
     store.histories.load(batch(ROWS))
-    shares = [store.histories.share(index, 3, NEVER) for index in range(3)]
+    shares = [store.histories.shard(index, 3, NEVER) for index in range(3)]
     held = [items_of(histories, names.values()) for histories, names in shares]
     assert all(held) and sorted(row for rows in held for row in rows) == sorted(
         [i] for _, i in ROWS
@@ -138,7 +139,7 @@ def test_backup_carries_a_store_to_a_cluster_and_back(spread, cluster, redis_url
     def contents(store):
         export_events(store, out := io.BytesIO())
         kept = store.dead_letters.read(), store.watermarks.everything(), store.catalog.get(["tea"])
-        return out.getvalue(), store.aliases.family("user 2"), *kept
+        return out.getvalue(), store.aliases.linked_ids("user 2"), *kept
 
     places = [(redis_url, "from"), (cluster.url, "over"), (redis_url, "back")]
     first, *others = (Settings(redis_url=url, key_prefix=prefix) for url, prefix in places)
@@ -147,7 +148,7 @@ def test_backup_carries_a_store_to_a_cluster_and_back(spread, cluster, redis_url
         store.aliases.link("user 2", "user 3")
         store.catalog.write([Listing("tea")])
         store.histories.forget("user 5")
-        list(purge(store.server, Settings(), Filter(), USERS[10:90]))
+        list(purge(store.server, Settings(), EventFilter(), USERS[10:90]))
         before = contents(store)
         back_up(store, tmp_path / "backup")
     for settings, buckets in zip(others, (64, 1), strict=True):
@@ -200,7 +201,7 @@ def test_request_to_forget_is_whole_again_whichever_share_was_lost(spread, lost)
         session.pipeline(*(("RESTORE", key, 0, dump) for key, dump in saved.items()))
         spread.histories.append(forgetting)
         left = [session.call(("DUMP", key)) for key in chain(*scan_keys(session, *keys.stems))]
-    assert not list(spread.histories.events()) and spread.aliases.family("ann") == ("ann",)
+    assert not list(spread.histories.events()) and spread.aliases.linked_ids("ann") == ("ann",)
     assert b"phone" not in b"".join(left)
 
 

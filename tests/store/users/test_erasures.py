@@ -12,7 +12,7 @@ from headrace.settings import Settings
 from headrace.store.histories.append import PendingBlocks
 from headrace.store.histories.codec import Records
 from headrace.store.histories.dead_letters import DeadLetter
-from headrace.store.histories.suppression import Filter, pseudonym
+from headrace.store.histories.suppression import EventFilter, pseudonym
 from headrace.store.redis.session import scan_keys
 from headrace.store.store import Store
 from headrace.store.users.memory import MemoryHistories
@@ -53,7 +53,9 @@ def publish(store, snapshot):
 
 
 def purged(store, **conditions):
-    return sum(sum(step.values()) for step in purge(store.server, Settings(), Filter(**conditions)))
+    return sum(
+        sum(step.values()) for step in purge(store.server, Settings(), EventFilter(**conditions))
+    )
 
 
 @pytest.fixture(params=["append", "load"])
@@ -100,7 +102,7 @@ def test_no_key_or_value_holds_a_forgotten_id(store):
     events = batch([row("x", user=user)])
     publish(store, store.histories.append(events, None, [letter]))
     assert store.histories.forget(user) == (1, 1, ())
-    list(purge(store.server, Settings(), Filter(users=frozenset([pseudonym(user)])), [user]))
+    list(purge(store.server, Settings(), EventFilter(users=frozenset([pseudonym(user)])), [user]))
     assert publish(store, store.histories.append(events, None, [letter])) == [False]
     with store.server.session() as session:
         keys = [key for page in scan_keys(session, *store.server.keys.stems) for key in page]
@@ -230,7 +232,7 @@ def test_purge_takes_what_meets_every_condition_and_a_replay_restores_none(store
     write(*rows, row("a9", user="bo", kind="a"))
     publish(store, store.histories.read(["ann", "bo"]))
     wanted = {"since": THEN + DAY, "until": THEN + 2 * DAY, "kinds": (name_key("a"),)}
-    assert list(purge(store.server, Settings(), Filter(**wanted), ["ann"], dry_run=True)) == [
+    assert list(purge(store.server, Settings(), EventFilter(**wanted), ["ann"], dry_run=True)) == [
         {"ann": 1}
     ]
     assert len(held(store)) == 6 and all(store.lists.read(["ann", "bo"]))

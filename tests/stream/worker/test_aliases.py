@@ -77,8 +77,8 @@ def test_first_link_wins_and_no_cycle_or_chain_forms(shop):
     link = shop.store.aliases.link
     assert [link("v", "ann"), link("v", "bo"), link("ann", "v"), link("w", "v")] == ["ann"] * 4
     assert link("ann", "cy") == "cy"
-    assert set(shop.store.aliases.family("w")) == {"cy", "ann", "v", "w"}
-    assert (link("x", "x"), shop.store.aliases.family("x")) == ("x", ("x",))
+    assert set(shop.store.aliases.linked_ids("w")) == {"cy", "ann", "v", "w"}
+    assert (link("x", "x"), shop.store.aliases.linked_ids("x")) == ("x", ("x",))
 
 
 def test_account_takes_only_so_many_aliases(shop):
@@ -144,7 +144,7 @@ def test_forgetting_follows_aliases_and_a_replay_brings_nothing_back(shop, asker
     found = everything(shop.store)
     assert "crowd" in found and "visitor" not in found and "ann" not in found
     shop.send(LOGIN | {"timestamp": int(time.time()) + 2})
-    assert shop.store.aliases.family("ann") == ("ann", "visitor")
+    assert shop.store.aliases.linked_ids("ann") == ("ann", "visitor")
 
 
 def test_request_to_forget_spares_a_later_link_however_often_it_comes(shop):
@@ -161,7 +161,7 @@ def test_link_with_no_time_does_not_outlive_an_erasure(shop, tmp_path):
     assert shop.seen("ann") == "abc"
     shop.store.histories.forget("ann")
     import_file(shop.store, file, shop.settings)
-    assert shop.store.aliases.family("ann") == ("ann",)
+    assert shop.store.aliases.linked_ids("ann") == ("ann",)
 
 
 def test_backup_holds_links_but_not_one_that_is_erased_meanwhile(shop, tmp_path, monkeypatch):
@@ -176,7 +176,7 @@ def test_backup_holds_links_but_not_one_that_is_erased_meanwhile(shop, tmp_path,
     restore(target, tmp_path / "backup")
     with Store.open(target) as copy:
         assert np.diff(copy.histories.read(["ann", "visitor"]).histories.offsets).tolist() == [3, 3]
-        assert copy.aliases.family("bo") == ("bo",)
+        assert copy.aliases.linked_ids("bo") == ("bo",)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ _LEAST_SPAN_COST = 50_000
 _GRAM_BUDGET = 1 << 26
 
 
-class Side:
+class AlsSide:
     """One side's rows and factors, padded with zeros to whole blocks and whole vectors."""
 
     def __init__(self, boosts: csr_array, ridges: Doubles, k: int, start: Floats | None) -> None:
@@ -52,7 +52,7 @@ class Side:
         """Brings `gram` up to date with factors that were written from outside."""
         self.gram = self._weighted_gram(np.ones(self.count, np.float32))
 
-    def improve(self, fixed: "Side", *, rebalance: bool) -> None:
+    def improve(self, fixed: "AlsSide", *, rebalance: bool) -> None:
         """Rotates both sides into `fixed`'s eigenbasis, then improves this side's factors.
 
         Rebalancing the two sides rides on the same two products.
@@ -65,7 +65,7 @@ class Side:
         eigenvalues = np.pad(spectrum, (0, self.width - self.k), constant_values=1)
         self.solve(fixed, mine @ axes, eigenvalues)
 
-    def solve(self, fixed: "Side", axes: Doubles, eigenvalues: Floats) -> None:
+    def solve(self, fixed: "AlsSide", axes: Doubles, eigenvalues: Floats) -> None:
         """Rotates by `axes` into the eigenbasis that `fixed` is in, and improves each row."""
         basis = fixed.factors, pack_rotation(axes, self.width), eigenvalues
         self.gram = self._sum_grams(improve_rows, self.rows, *basis, self.shape)
@@ -117,7 +117,7 @@ class Side:
         return [result for part in in_parallel(run, len(self._bounds) - 1, 1) for result in part]
 
 
-def alternate(users: Side, items: Side, iterations: int) -> None:
+def alternate(users: AlsSide, items: AlsSide, iterations: int) -> None:
     # Idle BLAS threads spin on the cores that the kernels need.
     with threadpool_limits(1, "blas"):
         for iteration in range(iterations):

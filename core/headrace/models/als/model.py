@@ -8,11 +8,11 @@ import numpy as np
 from headrace.arrays import Array, Floats
 from headrace.errors import HeadraceError
 from headrace.models.als.fold_in import eigenbasis
-from headrace.models.als.half_step import Side, alternate
+from headrace.models.als.half_step import AlsSide, alternate
 from headrace.models.als.objective import boosts_of, is_clean, observed_loss, ridges_of
 from headrace.models.als.recommend import TopItems, top_items
 from headrace.models.als.search import ItemFactors, arrange
-from headrace.models.base import check_setting
+from headrace.settings.base import check_setting
 
 _START_LENGTH = 0.01
 
@@ -125,9 +125,9 @@ class ALS:
             loss += ridges @ np.einsum("ij,ij->i", factors, factors)
         return float(loss)
 
-    def _side(self, boosts: Any, name: str, start: Array | None) -> Side:
+    def _side(self, boosts: Any, name: str, start: Array | None) -> AlsSide:
         shape = (boosts.shape[0], self.factors)
         if start is not None and (np.shape(start) != shape or not np.isfinite(start).all()):
             raise HeadraceError(f"{name} must be finite numbers in an array of shape {shape}")
         ridges = ridges_of(boosts, self.regularization, self.regularization_exponent)
-        return Side(boosts, ridges, self.factors, start)
+        return AlsSide(boosts, ridges, self.factors, start)

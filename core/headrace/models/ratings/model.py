@@ -72,7 +72,7 @@ class RatingModel(Model):
     """What predictions are clipped to: by default, the lowest and highest rating fitted."""
     seed: int = 0
     user_vectors: Floats = field(init=False, repr=False)
-    """Each user's bias and then their factors, and last a row of zeros for strangers."""
+    """Each user's bias and then their factors, and last a row of zeros for unknown users."""
     rated: RatedItems = field(init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -1,7 +1,6 @@
 """The ridges of each sweep, and when a fit has swept enough.
 
-How much of the ratings no model could predict, judged on cells that the fit has not seen.
-
+Both follow the noise: what no model could predict, judged on cells that the fit has not seen.
 Stars are mostly noise and need strong ridges; a matrix of low rank has none and needs weak ones.
 """
 

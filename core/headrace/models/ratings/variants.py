@@ -1,4 +1,4 @@
-"""SVD++: which items a user chose to rate says something of their taste."""
+"""Factorisation that also learns from which items a user rated, or from items' features."""
 
 from dataclasses import dataclass
 

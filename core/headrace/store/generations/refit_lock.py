@@ -55,7 +55,7 @@ class Refits:
         self._server, self._keys = server, server.keys
 
     @contextmanager
-    def turn(self) -> Iterator[RefitLock]:
+    def hold_lock(self) -> Iterator[RefitLock]:
         """Holds the lock, and keeps checkpoints from trimming the trail after the cut."""
         lock = Lock(self._keys.refit_lock, secrets.token_hex(16))
         keys = [lock.key, self._keys.state]

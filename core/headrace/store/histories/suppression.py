@@ -67,7 +67,7 @@ class ErasureRecord(NamedTuple):
         return self.joined(other) == self.joined(ErasureRecord())
 
 
-class Filter(msgspec.Struct, frozen=True):
+class EventFilter(msgspec.Struct, frozen=True):
     """The events that a purge removes: those that meet every condition that is given."""
 
     since: int = ALWAYS
@@ -175,7 +175,7 @@ class Suppressions:
         for field, packed in self._erasures.items():
             # A filter bars only what was already in Kafka, so a mended file can be imported.
             if field.startswith(PURGE) and (stamp := int(field[len(PURGE) :])) > earliest:
-                purged = msgspec.msgpack.decode(packed, type=Filter)
+                purged = msgspec.msgpack.decode(packed, type=EventFilter)
                 found |= (sent < stamp) & purged.matches(self._users, user, item, kind, time)
         if self.erasure_records:
             bounds = np.full((len(self._users), 2), ALWAYS)

@@ -13,7 +13,7 @@ from headrace.store.histories.dead_letters import likely_owners
 from headrace.store.histories.suppression import (
     ALWAYS,
     ErasureRecord,
-    Filter,
+    EventFilter,
     bucket_number,
     pseudonym,
 )
@@ -108,7 +108,9 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
             if not all(session.pipeline(*(("HEXISTS", b.erasures, field) for b in buckets)))
         }
         filters = {
-            int(field.removeprefix(suppression.PURGE)): msgspec.msgpack.decode(packed, type=Filter)
+            int(field.removeprefix(suppression.PURGE)): msgspec.msgpack.decode(
+                packed, type=EventFilter
+            )
             for field, packed in due.items()
         }
 

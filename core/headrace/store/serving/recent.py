@@ -18,7 +18,7 @@ def recent_events(store: Store, user: str, count: int) -> list[Recent]:
     """Newest first, with their aliases' among them. At most `RECENT`."""
     history, newest = store.histories.read([user]).histories, slice(-min(count, RECENT), None)
     items, kinds = history.item[newest], history.kind[newest]
-    linked_ids = store.aliases.family(user)
+    linked_ids = store.aliases.linked_ids(user)
     with store.server.session() as session:
         names = read_names(session, store.server.keys, linked_ids, None, items, kinds)
     rows = zip(items.tolist(), kinds.tolist(), history.time[newest].tolist(), strict=True)

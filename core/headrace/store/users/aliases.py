@@ -38,7 +38,7 @@ class Aliases:
                 renew(session, keys, [alias], drop_lists=True)
         return account
 
-    def family(self, user: str) -> LinkedIds:
+    def linked_ids(self, user: str) -> LinkedIds:
         """The user's account and its aliases; just the user, if there are none."""
         with self._server.session() as session:
             return find_linked(session, self._keys, [user]).get(user, (user,))

@@ -112,10 +112,10 @@ class StoredHistories:
 
     def everything(self, until: int) -> tuple[Histories, dict[int, str]]:
         """What had arrived by the stamp `until`, with users sorted by id, and the keys' text."""
-        return self.share(0, 1, until)
+        return self.shard(0, 1, until)
 
-    def share(self, index: int, count: int, until: int) -> tuple[Histories, dict[int, str]]:
-        """As `everything`, for one of `count` disjoint shares. A user's id decides their share."""
+    def shard(self, index: int, count: int, until: int) -> tuple[Histories, dict[int, str]]:
+        """As `everything`, for one of `count` disjoint shards. A user's id decides their shard."""
         with self._server.session() as session:
             users, parts = [], []
             for some, records in self._scan(session, index, count):

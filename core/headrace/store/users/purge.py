@@ -10,7 +10,13 @@ from headrace.arrays import Bools
 from headrace.settings import Settings
 from headrace.store.histories.codec import Records
 from headrace.store.histories.reading import read_whole
-from headrace.store.histories.suppression import HORIZON, PURGE, ErasureRecord, Filter, note_command
+from headrace.store.histories.suppression import (
+    HORIZON,
+    PURGE,
+    ErasureRecord,
+    EventFilter,
+    note_command,
+)
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.connection import Server, Session, script
 from headrace.store.redis.session import STEP, scan_users
@@ -29,7 +35,7 @@ end
 def purge(
     server: Server,
     settings: Settings,
-    wanted: Filter,
+    wanted: EventFilter,
     users: Sequence[str] = (),
     dry_run: bool = False,
 ) -> Iterator[dict[str, int]]:
@@ -92,7 +98,7 @@ def _steps(server: Server, session: Session, users: Sequence[str]) -> Iterator[l
         yield distinct[start : start + STEP]
 
 
-def _matching(wanted: Filter, users: list[str], records: Records) -> Bools:
+def _matching(wanted: EventFilter, users: list[str], records: Records) -> Bools:
     return wanted.matches(users, records.owners(), records.item, records.kind, records.time)
 
 
