@@ -119,9 +119,9 @@ def open_journal(store: Store, settings: Settings) -> Iterator[CommandJournal]:
 
 def forget_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
     with store.server.session() as session:
-        linked_anew = find_linked(session, store.server.keys, users)
+        linked_anew = find_linked(session, users)
     parted = (user for user in users if user not in linked_anew)
-    return erasures.mark_entries(store, users) + links.withdrawals(parted)
+    return erasures.user_entries(store, users) + links.withdrawals(parted)
 
 
 def send_tombstones(

@@ -18,7 +18,7 @@ import redis
 import structlog
 
 from headrace.errors import HeadraceError, Outage
-from headrace.store.redis.connection import Session
+from headrace.store.redis.session import Session
 
 WORKER_STEPS = {
     "append": "headrace.store.histories.append:PendingBlocks.blocks",

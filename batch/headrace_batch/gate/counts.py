@@ -50,7 +50,7 @@ def _counted_under(shard: LocalTimeline, settings: ModelSettings) -> int:
 def types_fault(server: Server, timeline: Timeline) -> str | None:
     counts = sum(timeline.each(_count_types), Counter[int]())
     with server.session() as session:  # A shard on a cluster keeps no names.
-        names = names_in_any_bucket(session, server.keys, list(counts))
+        names = names_in_any_bucket(session, list(counts))
     return weight_fault({names[key]: counts[key] for key in counts}, timeline.engine.settings)
 
 

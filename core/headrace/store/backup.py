@@ -16,8 +16,7 @@ from xxhash import xxh3_128
 
 from headrace.errors import HeadraceError
 from headrace.store.histories.suppression import merged, read_erasures
-from headrace.store.redis.connection import Session
-from headrace.store.redis.session import scan_hash, scan_users
+from headrace.store.redis.session import Session, scan_hash, scan_users
 from headrace.store.store import Store
 
 _NAME = b"headrace backup "
@@ -166,7 +165,7 @@ def _sections(store: Store, session: Session) -> Iterator[Section]:
     if positions := store.watermarks.fields():
         yield "positions", [(field, b"%d" % offset) for field, offset in positions.items()]
     yield from (("dead-letters", rows) for rows in store.dead_letters.scan(session))
-    for users in scan_users(session, keys):
+    for users in scan_users(session):
         stored = session.call(("MGET", *map(keys.of(users[0]).history.__add__, users)))
         yield "histories", [row for row in zip(users, stored, strict=True) if row[1]]
     seconds, micros = map(int, session.call(("TIME",)))

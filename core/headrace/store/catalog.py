@@ -10,8 +10,8 @@ import msgspec
 from headrace.data.catalog import Catalog, Listing
 from headrace.events.catalog import Edit
 from headrace.store.redis.clock import NEXT_STAMP
-from headrace.store.redis.connection import Argument, Command, Server, script
-from headrace.store.redis.session import STEP, scan_hash
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import STEP, Argument, Command, pages, scan_hash, script
 
 CHANGES_KEPT = 10_000
 _ITEMS_A_CHANGE = 100
@@ -109,14 +109,12 @@ class StoredCatalog:
         It is called again if another writer came between. Returns how many items changed.
         `stamped` receives every item, changed or not, so that a second try fills the journal too.
         """
-        steps = range(0, len(items), _ITEMS_A_CHANGE)
-        return sum(self._edit(items[at : at + _ITEMS_A_CHANGE], change, stamped) for at in steps)
+        return sum(self._edit(page, change, stamped) for page in pages(items, _ITEMS_A_CHANGE))
 
     def redo(self, changes: Sequence[Stamped]) -> list[Stamped]:
         """Makes those that it lacks. Returns the items that have changed since, as they are now."""
         later = []
-        for start in range(0, len(changes), _ITEMS_A_CHANGE):
-            some = changes[start : start + _ITEMS_A_CHANGE]
+        for some in pages(changes, _ITEMS_A_CHANGE):
             later += self._server.call(self._script(_REDO, rows=some))
         return [Stamped(item.decode(), packed, stamp) for item, packed, stamp in later]
 
@@ -125,7 +123,8 @@ class StoredCatalog:
         return [int(stamp or 0) for stamp in self._fields(self._keys.catalog_stamps, items)]
 
     def get(self, items: Sequence[str]) -> list[Listing | None]:
-        return [_decode(packed) if packed else None for packed in self._packed(items)]
+        found = self._fields(self._keys.catalog, items)
+        return [_decode(packed) if packed else None for packed in found]
 
     def scan(self) -> Iterator[list[Listing]]:
         with self._server.session() as session:
@@ -152,14 +151,8 @@ class StoredCatalog:
                 items.update(msgspec.msgpack.decode(packed))
         return items
 
-    def _packed(self, items: Sequence[str]) -> list[bytes | None]:
-        return self._fields(self._keys.catalog, items)
-
     def _fields(self, key: str, items: Sequence[str]) -> list[bytes | None]:
-        found: list[bytes | None] = []
-        for start in range(0, len(items), STEP):
-            found += self._server.call(("HMGET", key, *items[start : start + STEP]))
-        return found
+        return [each for page in pages(items) for each in self._server.call(("HMGET", key, *page))]
 
     def _script(self, source: str, *first: Argument, rows: Iterable[Command]) -> Command:
         keys = self._keys
@@ -168,7 +161,8 @@ class StoredCatalog:
 
     def _edit(self, items: Sequence[str], change: Rewrite, stamped: list[Stamped] | None) -> int:
         while True:
-            read = {item: old or b"" for item, old in zip(items, self._packed(items), strict=True)}
+            found = self._fields(self._keys.catalog, items)
+            read = {item: old or b"" for item, old in zip(items, found, strict=True)}
             wanted = change({item: _decode(old) if old else None for item, old in read.items()})
             rows = [
                 (item, read[item], _encode(new) if new else b"") for item, new in wanted.items()

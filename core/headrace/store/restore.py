@@ -1,7 +1,7 @@
 """Filling an empty store from a backup file."""
 
 import secrets
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
@@ -18,17 +18,16 @@ from headrace.store.histories.dead_letters import DeadLetter, DeadLetters
 from headrace.store.histories.names import name_commands
 from headrace.store.histories.suppression import (
     ALWAYS,
-    ErasureRecord,
     Suppressions,
-    bucket_number,
+    bucket_of,
     read_erasure_records,
     read_erasures,
 )
-from headrace.store.redis.connection import Command, Server, Session, script
+from headrace.store.redis.connection import Server
 from headrace.store.redis.guard import RESTORING, check_server, store_format
-from headrace.store.redis.session import scan_keys
+from headrace.store.redis.session import Command, Session, if_holds, scan_keys
 from headrace.store.users.forget import RESTORED
-from headrace.store.users.links import link_command
+from headrace.store.users.links import add_links
 from headrace.store.users.revisions import renew
 
 if TYPE_CHECKING:
@@ -38,11 +37,6 @@ _Fields = list[tuple[bytes, bytes]]
 _Letters = list[tuple[DeadLetter, int]]
 _Links = list[tuple[str, str, int]]
 _Histories = list[tuple[str, bytes]]
-
-_SWAP = """#!lua flags=allow-oom
-if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return false end
-return redis.call('SET', KEYS[1], ARGV[2])
-"""
 
 
 def restore(settings: StoreSettings, path: Path) -> Counter[str]:
@@ -69,11 +63,11 @@ class _Restore:
 
     def run(self, archive: Archive) -> Counter[str]:
         keys = self._keys
-        # Marks go in first, since they apply to the rest, and positions last.
+        # Erasures go in first, since they apply to the rest, and positions last.
         writers: dict[str, tuple[Any, Callable[[Any], object]]] = {
             "clock": (_Fields, self._put_clock),
             "erasures": (_Fields, partial(self._put_fields, [b.erasures for b in keys.buckets])),
-            "marks": (_Fields, self._put_marks),
+            "marks": (_Fields, self._put_erasure_records),
             "names": (_Fields, self._put_names),
             "histories": (_Histories, self._put_histories),
             "aliases": (_Links, self._put_links),
@@ -115,7 +109,7 @@ class _Restore:
                 session.call(("UNLINK", *left_over))
 
     def _swap_format(self, old: bytes, new: bytes) -> None:
-        if not self._session.call(script(_SWAP, [self._keys.format], old, new)):
+        if not self._session.call(if_holds(old, "SET", self._keys.format, new)):
             raise HeadraceError("another process has taken the store over, so this restore stops")
 
     def _put_fields(self, keys: Sequence[str], rows: _Fields) -> None:
@@ -125,12 +119,9 @@ class _Restore:
     def _put_clock(self, rows: _Fields) -> None:
         self._put_fields([self._keys.state], [*rows, (RESTORED, dict(rows)[b"stamp"])])
 
-    def _put_marks(self, rows: _Fields) -> None:
-        buckets, shares = self._keys.buckets, defaultdict(list)
-        for row in rows:
-            shares[bucket_number(row[0], len(buckets))].append(row)
-        for number, share in shares.items():
-            self._put_fields([buckets[number].marks], share)
+    def _put_erasure_records(self, rows: _Fields) -> None:
+        commands = (("HSET", bucket_of(self._session, row[0]).marks, *row) for row in rows)
+        self._session.pipeline(*commands)
 
     def _put_names(self, rows: _Fields) -> None:
         if len(buckets := self._keys.buckets) == 1:
@@ -144,35 +135,27 @@ class _Restore:
 
     def _put_links(self, rows: _Links) -> None:
         """Less those with an end that was forgotten after the backup read them."""
-        session, keys = self._session, self._keys
-        ends = [user for row in rows for user in row[:2]]
-        erasure_records = zip(
-            ends,
-            map(ErasureRecord.unpack, read_erasure_records(session, keys.groups(ends))),
-            strict=True,
-        )
-        erased = {
-            user: erasure.revision for user, erasure in erasure_records if erasure.cutoff != ALWAYS
-        }
+        session, ends = self._session, [user for row in rows for user in row[:2]]
+        found = zip(ends, read_erasure_records(session, ends), strict=True)
+        erased = {user: erasure.revision for user, erasure in found if erasure.cutoff != ALWAYS}
         kept = [pair for *pair, read in rows if all(erased.get(end, 0) < read for end in pair)]
         if kept:
-            session.pipeline(*(link_command(keys, *pair) for pair in kept))
-            renew(session, keys, [alias for alias, _ in kept], drop_lists=True)
+            add_links(session, kept)
+            renew(session, [alias for alias, _ in kept], drop_lists=True)
 
     def _put_histories(self, rows: _Histories) -> None:
         session, keys = self._session, self._keys
         users, stored = [user for user, _ in rows], [history for _, history in rows]
         groups = keys.groups(users)
-        suppressions = Suppressions.read(
-            session, users, groups, read_erasures(session, [g.bucket for g in groups])
-        )
-        if suppressions.erasure_records or self._names:
+        erasures = read_erasures(session, [group.bucket for group in groups])
+        suppressions = Suppressions.read(session, users, erasures)
+        if suppressions.records or self._names:
             from headrace.store.histories.codec import Records  # Here, since it brings in numba.
 
             records = Records.decode(users, stored)
             columns = records.owners(), records.item, records.kind
             session.pipeline(*name_commands(keys, self._names, users, *columns))
-            if suppressions.erasure_records:
+            if suppressions.records:
                 stored = _without_erased(records, stored, suppressions)
         commands: list[Command] = []
         for group in groups:

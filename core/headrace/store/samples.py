@@ -10,7 +10,8 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import Keys
-from headrace.store.redis.connection import Server, script
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import script
 
 STAGES = PUBLISHED, SERVED = "published", "served"
 _CLICKS = "clicks"

@@ -63,7 +63,7 @@ def purge(
 
         def steps() -> Iterator[dict[str, int]]:
             for removed in purging.purge(store.server, settings, wanted, users):
-                journal.write(erasures.mark_entries(store, [u for u in removed if removed[u]]))
+                journal.write(erasures.user_entries(store, [u for u in removed if removed[u]]))
                 if topic:
                     topic.mirror(list(removed), {})
                 yield removed

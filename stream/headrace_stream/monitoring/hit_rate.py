@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from headrace.arrays import Longs, name_key
@@ -11,6 +10,7 @@ from headrace.data.weights import are_likes
 from headrace.engine import Engine
 from headrace.store.histories.codec import between
 from headrace.store.histories.snapshot import Snapshot
+from headrace.store.lists.lists import decode_list
 from headrace.store.store import Store
 
 
@@ -18,18 +18,6 @@ class Hits(NamedTuple):
     clicks: int = 0
     personal: int = 0
     trending: int = 0
-
-
-class _Entry(msgspec.Struct):
-    item: str
-
-
-class _Stored(msgspec.Struct):
-    revision: int
-    items: list[_Entry]
-
-
-_decode = msgspec.json.Decoder(_Stored).decode
 
 
 def count_hits(
@@ -46,7 +34,7 @@ def count_hits(
     judged, personal = [], 0
     for at, payload in enumerate(stored):
         # Another worker may have made a list from a history that holds this click already.
-        if payload and (found := _decode(payload)).revision < snapshot.revisions[users[at]]:
+        if payload and (found := decode_list(payload)).revision < snapshot.revisions[users[at]]:
             judged.append(at)
             listed = {name_key(entry.item) for entry in found.items}
             personal += histories.item.item(rows[at]) in listed

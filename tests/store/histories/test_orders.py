@@ -9,8 +9,11 @@ import pytest
 from headrace.arrays import name_key
 from headrace.events.export import json_records
 from headrace.events.memory import to_events
+from headrace.store.backup import back_up
 from headrace.store.histories import long_cache
 from headrace.store.histories.suppression import EventFilter
+from headrace.store.restore import restore
+from headrace.store.store import Store
 from headrace.store.users.purge import purge
 from headrace_batch.exporting import export_events
 
@@ -55,3 +58,17 @@ def test_orders_and_prices_outlast_a_purge_and_an_export(store, settings):
     )
     renamed = settings.model_copy(update={"order_field": "basket", "price_field": "cost"})
     assert list(map(json.loads, json_records(to_events(records, renamed)))) == records
+
+
+def test_orders_and_prices_outlast_a_backup_and_a_restore(store, settings, tmp_path):
+    store.histories.load(to_events(RECORDS, settings))
+    back_up(store, tmp_path / "backup")
+    target = settings.model_copy(update={"key_prefix": settings.key_prefix + ":copy"})
+    restore(target, tmp_path / "backup")
+    with Store.open(target) as copy:
+        found, records = copy.histories.read(["ann"]).histories, exported(copy)
+    assert found.order.tolist() == ORDERS
+    np.testing.assert_array_equal(found.price, PRICES, strict=True)
+    assert [{k: each[k] for k in each.keys() - {"event", "fingerprint"}} for each in records] == (
+        RECORDS
+    )

@@ -12,7 +12,8 @@ from xxhash import xxh3_128
 
 from headrace.arrays import Array
 from headrace.errors import HeadraceError
-from headrace.store.redis.connection import Server, script
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import script
 
 _CHUNK_BYTES = 1_000_000
 _CHUNKS_A_KEY = 8

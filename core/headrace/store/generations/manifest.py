@@ -10,7 +10,8 @@ from headrace.arrays import Array
 from headrace.errors import HeadraceError
 from headrace.store.generations.blobs import Blob, blob_keys, read_blob, write_blob
 from headrace.store.redis.clock import take_stamp
-from headrace.store.redis.connection import Server, script
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import script
 
 
 class Comparison(msgspec.Struct, frozen=True):

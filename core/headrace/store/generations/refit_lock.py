@@ -11,7 +11,8 @@ import msgspec
 from headrace.errors import HeadraceError
 from headrace.store.generations.manifest import Lock, Verdict
 from headrace.store.redis.clock import NEXT_STAMP
-from headrace.store.redis.connection import Server, script
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import if_holds, script
 
 LOCK_SECONDS = 30.0
 
@@ -21,10 +22,6 @@ if not redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return fals
 local position = redis.call('HGET', KEYS[2], 'trail') or '0'
 redis.call('HSET', KEYS[2], 'refit_position', position)
 return {{next_stamp(KEYS[2]), position}}
-"""
-
-_SET_LIFETIME = """#!lua flags=allow-oom
-if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
 """
 
 _RECORD = """#!lua flags=allow-oom
@@ -111,4 +108,4 @@ class Refits:
 
     def _set_lifetime(self, lock: Lock, seconds: float) -> None:
         with suppress(HeadraceError):  # The lock then runs out, and promotion checks it.
-            self._server.call(script(_SET_LIFETIME, [lock.key], lock.token, int(seconds * 1000)))
+            self._server.call(if_holds(lock.token, "PEXPIRE", lock.key, int(seconds * 1000)))

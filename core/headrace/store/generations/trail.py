@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from cramjam import lz4
 
-from headrace.store.redis.connection import Server, script
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import script
 
 _STAMP_BYTES = 8
 _ENTRIES_A_READ = 64

@@ -26,9 +26,8 @@ from headrace.store.histories.watermarks import (
     packed_spans,
 )
 from headrace.store.redis.clock import later_than, take_stamp
-from headrace.store.redis.connection import Command, Session, script
-from headrace.store.redis.keys import BucketUsers, KeyNames, gathered, placed
-from headrace.store.redis.session import STEP
+from headrace.store.redis.keys import BucketUsers, gathered, placed
+from headrace.store.redis.session import STEP, Command, Session, script
 
 
 class PendingBlocks:
@@ -126,10 +125,10 @@ class AppendResult:
 class Appender:
     """Appends one batch. Its names go in first, so that no record ever lacks its text."""
 
-    def __init__(self, session: Session, keys: KeyNames, events: Events, drop_lists: bool) -> None:
-        self._session, self._keys, self._drop_lists = session, keys, drop_lists
+    def __init__(self, session: Session, events: Events, drop_lists: bool) -> None:
+        self._session, self._keys, self._drop_lists = session, session.keys, drop_lists
         columns = events.user, events.item, events.kind
-        session.post(*name_commands(keys, events.names, events.users, *columns))
+        session.post(*name_commands(session.keys, events.names, events.users, *columns))
         self._users, self._pending = events.users, PendingBlocks(events)
         self.any_links = False
         """Whether the store had any links just after the last `append`."""
@@ -205,13 +204,11 @@ class Appender:
         groups, spans = keys.groups(users), packed_spans(progress)
         buckets = [group.bucket for group in groups]
         after_reading = take_stamp(keys), *erasures_commands(buckets)
-        before, (stamp, *erasures) = read_short(session, keys, users, lease, *after_reading)
-        suppressions = Suppressions.read(
-            session, users, groups, dict(zip(buckets, erasures, strict=True))
-        )
+        before, (stamp, *erasures) = read_short(session, users, lease, *after_reading)
+        suppressions = Suppressions.read(session, users, dict(zip(buckets, erasures, strict=True)))
         known = Records.decode(users, before)
         revisions = lease.revisions(users, known)
-        stamp = later_than(session, keys, stamp, int(revisions.max(initial=0)))
+        stamp = later_than(session, stamp, int(revisions.max(initial=0)))
         blocks, added = self._pending.blocks(
             rows, known, stamp, lease.fingerprints(users), suppressions
         )

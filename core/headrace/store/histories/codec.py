@@ -26,7 +26,7 @@ from headrace.events.batch import Events
 from headrace.kernels.jit import inline, kernel
 from headrace.store.histories import details
 from headrace.store.histories.dedupe import in_time_order
-from headrace.store.histories.suppression import NEVER
+from headrace.store.histories.suppression import NEVER, EventFilter
 
 TRAILER = 8
 SHORTEST_RECORD = 18
@@ -229,6 +229,9 @@ class Records:
     def owners(self) -> Longs:
         """Each record's user."""
         return owners(self.offsets)
+
+    def matching(self, wanted: EventFilter, users: Sequence[str]) -> Bools:
+        return wanted.matches(users, self.owners(), self.item, self.kind, self.time)
 
     def without(self, gone: Bools, revision: int) -> list[bytes]:
         """Each history's bytes less the records that are `gone`, at a new revision.

@@ -13,14 +13,14 @@ from xxhash import xxh3_128_digest
 from headrace.store.histories.suppression import (
     ALWAYS,
     LAST,
-    Suppressions,
-    note_command,
+    merged,
+    note,
     read_erasure_records,
     read_erasures,
 )
 from headrace.store.redis.clock import erasure_stamp
-from headrace.store.redis.connection import Argument, Command, Server, Session, script
-from headrace.store.redis.session import STEP
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import STEP, Argument, Command, Session, script
 
 _FIELD = re.compile(r'"([^"\\]{1,64})"\s*+:\s*+(?:"((?:[^"\\]|\\.)*+)|(-?\d++))')
 _USER_NAME = re.compile(r"(?i)(user|visitor|customer|anonymous)[\W_]?(pseudo)?[\W_]?(id)?$")
@@ -136,12 +136,10 @@ class DeadLetters:
     ) -> None:
         evicted = None if letters else 0
         while evicted is None:
-            erasures = read_erasures(session, [self._bucket])
-            owners = list(map(_owners, letters)) if erasures[self._bucket] else []
-            users = list(set().union(*owners))
-            suppressions = Suppressions.read(session, users, self._keys.groups(users), erasures)
-            asked = _asked(users, suppressions)
-            fields: list[Argument] = [self._most_bytes, suppressions.version(self._bucket)[1]]
+            erasures = merged(read_erasures(session, [self._bucket]))
+            owners = list(map(owners_of, letters)) if erasures else []
+            asked = _asked(session, list(set().union(*owners)))
+            fields: list[Argument] = [self._most_bytes, erasures.get(LAST, b"")]
             for at, letter in enumerate(letters):
                 if not (asked and _is_forgotten(letter, owners[at], asked)):
                     arrival = arrivals[at] if arrivals else ""
@@ -175,15 +173,11 @@ class DeadLetters:
 
     def drop_forgotten(self, session: Session, users: list[str]) -> int:
         """Removes what `users` sent before they were forgotten, and returns how many letters."""
-        keys = self._keys
         # Whoever is adding a letter now must look again, whichever buckets had the erasure.
-        stamp = session.call(erasure_stamp(keys))
-        session.call(note_command(self._bucket, LAST, stamp))
-        asked = _asked(
-            users, Suppressions(users, {}, read_erasure_records(session, keys.groups(users)))
-        )
+        note(session, [self._bucket], LAST, session.call(erasure_stamp(self._keys)))
+        asked = _asked(session, users)
         return sum(
-            self.remove(session, [x for x, _ in page if _is_forgotten(x, _owners(x), asked)])
+            self.remove(session, [x for x, _ in page if _is_forgotten(x, owners_of(x), asked)])
             for page in self.scan(session)
         )
 
@@ -208,19 +202,16 @@ def _id(letter: DeadLetter) -> bytes:
     return xxh3_128_digest(msgspec.msgpack.encode((letter.origin, letter.raw)))
 
 
-def _owners(letter: DeadLetter) -> set[str]:
+def owners_of(letter: DeadLetter) -> set[str]:
     if letter.catalog:
         return set()
     return {letter.user} if letter.user else likely_owners(letter.raw, letter.key)
 
 
-def _asked(users: list[str], suppressions: Suppressions) -> dict[str, int]:
+def _asked(session: Session, users: list[str]) -> dict[str, int]:
     """When each of those who were forgotten asked for it."""
-    return {
-        users[at]: erasure.asked
-        for at, erasure in suppressions.erasure_records.items()
-        if erasure.asked != ALWAYS
-    }
+    found = zip(users, read_erasure_records(session, users), strict=True)
+    return {user: erasure.asked for user, erasure in found if erasure.asked != ALWAYS}
 
 
 def _is_forgotten(letter: DeadLetter, owners: set[str], asked: dict[str, int]) -> bool:

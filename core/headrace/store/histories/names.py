@@ -7,9 +7,8 @@ import numpy as np
 
 from headrace.arrays import Array, Keys, Longs
 from headrace.errors import HeadraceError
-from headrace.store.redis.connection import Command, Session
 from headrace.store.redis.keys import Bucket, KeyNames
-from headrace.store.redis.session import STEP
+from headrace.store.redis.session import STEP, Command, Session, pages
 
 
 def name_commands(
@@ -21,28 +20,29 @@ def name_commands(
 ) -> Iterator[Command]:
     """Store the names in `columns`, whose rows belong to the users at the places `owners`."""
     for bucket, own in _shared_out(keys, names, users, owners, columns):
-        flat = [part for pair in own.items() for part in pair]
-        for start in range(0, len(flat), 2 * STEP):
-            yield ("HSET", bucket.names, *flat[start : start + 2 * STEP])
+        for page in pages(list(own.items())):
+            yield ("HSET", bucket.names, *chain.from_iterable(page))
 
 
 def read_names(
-    session: Session, keys: KeyNames, users: Sequence[str], offsets: Longs | None, *columns: Keys
+    session: Session, users: Sequence[str], offsets: Longs | None, *columns: Keys
 ) -> dict[int, str]:
     """User `u` has the rows `offsets[u]:offsets[u + 1]`. With no offsets, any may have any."""
-    if offsets is None or len(keys.buckets) == 1:
+    if offsets is None or len(session.keys.buckets) == 1:
         wanted = np.unique(np.concatenate(list(map(np.unique, columns)))).tolist()
-        asked = [(group.bucket, wanted) for group in keys.groups(users)]
+        asked = [(group.bucket, wanted) for group in session.keys.groups(users)]
     else:
-        numbers = np.repeat(np.array(keys.numbers(users), np.uint8), np.diff(offsets))
+        numbers = np.repeat(np.array(session.keys.numbers(users), np.uint8), np.diff(offsets))
         distinct, rows = np.unique(np.concatenate(columns), return_index=True)
         wanted, homes = distinct.tolist(), np.tile(numbers, len(columns))[rows]
-        asked = [(keys.buckets[at], distinct[homes == at].tolist()) for at in np.unique(homes)]
+        asked = [
+            (session.keys.buckets[at], distinct[homes == at].tolist()) for at in np.unique(homes)
+        ]
     return _read(session, asked, wanted)
 
 
-def names_in_any_bucket(session: Session, keys: KeyNames, wanted: list[int]) -> dict[int, str]:
-    return _read(session, [(bucket, wanted) for bucket in keys.buckets], wanted)
+def names_in_any_bucket(session: Session, wanted: list[int]) -> dict[int, str]:
+    return _read(session, [(bucket, wanted) for bucket in session.keys.buckets], wanted)
 
 
 def _read(

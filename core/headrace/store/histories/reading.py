@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from headrace.store.histories.codec import TRAILER
+from headrace.store.histories.codec import TRAILER, Records
 from headrace.store.histories.long_cache import CacheLease
-from headrace.store.redis.connection import Command, Session
-from headrace.store.redis.keys import BucketUsers, KeyNames, gathered
+from headrace.store.redis.keys import BucketUsers, gathered
+from headrace.store.redis.session import Command, Session
 
 
 def read_commands(groups: Sequence[BucketUsers]) -> list[Command]:
@@ -19,19 +19,22 @@ def read_replies(
     return [history or b"" for history in gathered(groups, replies)]
 
 
-def read_whole(session: Session, groups: Sequence[BucketUsers]) -> list[bytes]:
-    return read_replies(groups, session.pipeline(*read_commands(groups)))
+def read_whole(session: Session, users: Sequence[str]) -> Records:
+    groups = session.keys.groups(users)
+    return Records.decode(users, read_replies(groups, session.pipeline(*read_commands(groups))))
 
 
 def read_short(
-    session: Session, keys: KeyNames, users: list[str], lease: CacheLease, *last: Command
+    session: Session, users: list[str], lease: CacheLease, *last: Command
 ) -> tuple[list[bytes], list[Any]]:
     """Each user's bytes, and the replies to `last`. Long histories go into `lease` instead."""
     while True:
         held = lease.places(users)
-        groups = keys.groups([user for user in users if user not in lease.held] if held else users)
+        groups = session.keys.groups(
+            [user for user in users if user not in lease.held] if held else users
+        )
         ends = [
-            ("GETRANGE", keys.of(users[at]).history + users[at], history.size - TRAILER, -1)
+            ("GETRANGE", session.keys.of(users[at]).history + users[at], history.size - TRAILER, -1)
             for at, history in held.items()
         ]
         replies = session.pipeline(*read_commands(groups), *ends, *last)

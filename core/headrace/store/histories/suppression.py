@@ -4,15 +4,15 @@ import struct
 import zlib
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
 
 from headrace.arrays import Bools, Keys, Longs
 from headrace.events.batch import Events, InputRows
-from headrace.store.redis.connection import Argument, Command, Session, script
 from headrace.store.redis.keys import Bucket, BucketUsers, gathered
+from headrace.store.redis.session import Argument, Command, Session, even_if_full
 
 ALWAYS, NEVER = -(2**63), 2**63 - 1
 _HEAD = struct.Struct("<qqq")
@@ -24,8 +24,8 @@ def pseudonym(user: str) -> bytes:
     return zlib.crc32(text).to_bytes(4, "little")[:2] + blake2b(text, digest_size=14).digest()
 
 
-def bucket_number(pseudonym: bytes, buckets: int) -> int:
-    return int.from_bytes(pseudonym[:2], "little") % buckets
+def bucket_of(session: Session, pseudonym: bytes) -> Bucket:
+    return session.keys.buckets[int.from_bytes(pseudonym[:2], "little") % len(session.keys.buckets)]
 
 
 def mask(user: str) -> np.uint64:
@@ -93,14 +93,17 @@ class EventFilter(msgspec.Struct, frozen=True):
 # Fields of the hash of erasures. A purge's field ends with its stamp.
 LAST, HORIZON, PURGE = b"last", b"horizon", b"purge:"
 
-_NOTE = "#!lua flags=allow-oom\nredis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
-
 Erasures = dict[Bucket, list[bytes]]
 """The fields and values of some buckets' erasures."""
 
 
-def note_command(bucket: Bucket, field: bytes, value: Argument) -> Command:
-    return script(_NOTE, [bucket.erasures], field, value)
+def note(session: Session, buckets: Iterable[Bucket], field: bytes, value: Argument) -> None:
+    session.pipeline(*(even_if_full("HSET", bucket.erasures, field, value) for bucket in buckets))
+
+
+def read_purge(field: bytes, packed: bytes) -> tuple[int, EventFilter]:
+    """Its stamp and its filter."""
+    return int(field.removeprefix(PURGE)), msgspec.msgpack.decode(packed, type=EventFilter)
 
 
 def erasures_commands(buckets: Iterable[Bucket]) -> list[Command]:
@@ -125,34 +128,31 @@ def erasure_record_commands(groups: Sequence[BucketUsers]) -> list[Command]:
     return [("HMGET", group.bucket.marks, *map(pseudonym, group.users)) for group in groups]
 
 
-def read_erasure_records(session: Session, groups: Sequence[BucketUsers]) -> list[bytes | None]:
+def _read_packed(session: Session, groups: Sequence[BucketUsers]) -> list[bytes | None]:
     return gathered(groups, session.pipeline(*erasure_record_commands(groups)))
+
+
+def read_erasure_records(session: Session, users: Sequence[str]) -> list[ErasureRecord]:
+    return list(map(ErasureRecord.unpack, _read_packed(session, session.keys.groups(users))))
 
 
 class Suppressions:
     """For some users. Read it after their histories: a write checks that neither has changed."""
 
     def __init__(
-        self, users: Sequence[str], erasures: Erasures, erasure_records: Sequence[bytes | None] = ()
+        self, users: Sequence[str], erasures: Erasures, records: Sequence[bytes | None] = ()
     ) -> None:
         self._users, self._by_bucket, self._erasures = users, erasures, merged(erasures)
-        self.erasure_records = {
-            at: ErasureRecord.unpack(packed) for at, packed in enumerate(erasure_records) if packed
+        self.records = {
+            at: ErasureRecord.unpack(packed) for at, packed in enumerate(records) if packed
         }
         """By place in `users`."""
 
     @classmethod
-    def read(
-        cls,
-        session: Session,
-        users: Sequence[str],
-        groups: Sequence[BucketUsers],
-        erasures: Erasures,
-    ) -> "Suppressions":
+    def read(cls, session: Session, users: Sequence[str], erasures: Erasures) -> Self:
         """In a store where nothing was ever erased, this asks Redis nothing."""
-        return cls(
-            users, erasures, read_erasure_records(session, groups) if any(erasures.values()) else ()
-        )
+        packed = _read_packed(session, session.keys.groups(users)) if any(erasures.values()) else ()
+        return cls(users, erasures, packed)
 
     def version(self, bucket: Bucket) -> tuple[int, bytes]:
         """The first changes with every purge, and the second with every erased history."""
@@ -163,7 +163,7 @@ class Suppressions:
         return int(self._erasures[LAST])
 
     def __bool__(self) -> bool:
-        return bool(self._erasures or self.erasure_records)
+        return bool(self._erasures or self.records)
 
     def suppressed(self, events: Events, rows: Longs, user: Longs) -> Bools:
         """Of the events at `rows`, whose users are at the places `user`."""
@@ -173,14 +173,14 @@ class Suppressions:
         found: Bools = np.minimum(time, sent) < horizon
         earliest = sent.min(initial=NEVER)
         for field, packed in self._erasures.items():
-            # A filter bars only what was already in Kafka, so a mended file can be imported.
+            # A filter keeps out only what was already in Kafka, so a mended file can be imported.
             if field.startswith(PURGE) and (stamp := int(field[len(PURGE) :])) > earliest:
-                purged = msgspec.msgpack.decode(packed, type=EventFilter)
+                _, purged = read_purge(field, packed)
                 found |= (sent < stamp) & purged.matches(self._users, user, item, kind, time)
-        if self.erasure_records:
+        if self.records:
             bounds = np.full((len(self._users), 2), ALWAYS)
-            bounds[list(self.erasure_records)] = [
-                (erasure.cutoff, erasure.asked) for erasure in self.erasure_records.values()
+            bounds[list(self.records)] = [
+                (erasure.cutoff, erasure.asked) for erasure in self.records.values()
             ]
             found |= forgotten(time, sent, *bounds[user].T)
             if events.undated is not None:  # Nothing shows such a row to be later.
@@ -191,8 +191,8 @@ class Suppressions:
     def removed(self, fingerprint: Keys, user: Longs) -> Bools:
         """Which of these events the erasure records name."""
         masks = np.zeros(len(self._users), np.uint64)
-        masks[list(self.erasure_records)] = [mask(self._users[at]) for at in self.erasure_records]
-        noted = b"".join(erasure.fingerprints for erasure in self.erasure_records.values())
+        masks[list(self.records)] = [mask(self._users[at]) for at in self.records]
+        noted = b"".join(erasure.fingerprints for erasure in self.records.values())
         return np.isin(fingerprint ^ masks[user], np.frombuffer(noted, np.uint64))
 
 

@@ -7,7 +7,8 @@ import msgspec
 from xxhash import xxh3_64_hexdigest
 
 from headrace.errors import HeadraceError, Outage
-from headrace.store.redis.connection import Command, Server, script
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import Command, script
 
 # KEYS[1] is the watermarks and ARGV[1] the spans. A script returns nil if Redis was rewound.
 CHECK_WATERMARKS = """
@@ -86,7 +87,7 @@ class Watermarks:
     def advance(self, progress: Progress, epoch: str | None = None) -> None:
         """Raises `Rewound` if a watermark is lower than `progress` expects.
 
-        `timeline` is the server's from before the writes that the watermarks are to vouch for.
+        `epoch` is the server's from before the writes that the watermarks are to vouch for.
         """
         server = self._server
         with server.session() as session:
@@ -111,14 +112,8 @@ class Watermarks:
         if not fields:
             return {}
         replies = self._server.pipeline(*(("HMGET", key, *fields.values()) for key in keys))
-        picked = (
-            pick(int(erasure or -1) for erasure in erasure_records)
-            for erasure_records in zip(*replies, strict=True)
-        )
-        return {
-            at: erasure if erasure >= 0 else None
-            for at, erasure in zip(fields, picked, strict=True)
-        }
+        picked = (pick(int(each or -1) for each in own) for own in zip(*replies, strict=True))
+        return {at: None if stop < 0 else stop for at, stop in zip(fields, picked, strict=True)}
 
 
 def advance_commands(keys: Iterable[str], spans: bytes) -> list[Command]:

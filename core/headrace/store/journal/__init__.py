@@ -19,10 +19,10 @@ class Kind(NamedTuple):
     """Gives entries for all that the store holds, except under the given keys."""
 
 
-# By the start of their keys. Erasures come first, since they bar some of the others.
+# By the start of their keys. Erasures come first, since they keep out some of the others.
 KINDS = {
     erasures.PURGE: Kind(erasures.redo_purges, erasures.unlisted_purges),
-    erasures.MARK: Kind(erasures.redo_marks, erasures.unlisted_marks),
+    erasures.USER: Kind(erasures.redo_users, erasures.unlisted_users),
     links.LINK: Kind(links.redo, links.unlisted),
     listings.ITEM: Kind(listings.redo, listings.unlisted),
 }

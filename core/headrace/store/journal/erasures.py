@@ -1,7 +1,8 @@
 """Entries for `forget` and `purge`: their erasure records and filters, which name no user."""
 
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import chain, starmap
 
 import msgspec
 import numpy as np
@@ -9,19 +10,12 @@ from xxhash import xxh3_64_hexdigest
 
 from headrace.store.histories import suppression
 from headrace.store.histories.codec import Records
-from headrace.store.histories.dead_letters import likely_owners
-from headrace.store.histories.suppression import (
-    ALWAYS,
-    ErasureRecord,
-    EventFilter,
-    bucket_number,
-    pseudonym,
-)
+from headrace.store.histories.dead_letters import owners_of
+from headrace.store.histories.suppression import ALWAYS, ErasureRecord, bucket_of, pseudonym
 from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.lists.unlist import unlist
 from headrace.store.redis.clock import erasure_stamp
-from headrace.store.redis.connection import Session, script
-from headrace.store.redis.session import STEP, scan_hash, scan_users
+from headrace.store.redis.session import STEP, Session, pages, scan_hash, scan_users, script
 from headrace.store.store import Store
 from headrace.store.users.aliases import dissolve
 from headrace.store.users.forget import RESTORED
@@ -29,7 +23,7 @@ from headrace.store.users.lost_people import telling_engines
 from headrace.store.users.revisions import renew
 from headrace.store.users.rewrite import Decide, Decision, rewrite
 
-MARK, PURGE = "mark/", "purge/"
+USER, PURGE = "mark/", "purge/"
 
 _BYTES_AN_ENTRY = 8 * 10_000
 
@@ -48,47 +42,32 @@ return redis.call('HSET', KEYS[2], 'last', ARGV[4])
 _decode = msgspec.msgpack.Decoder(tuple[bytes, bytes]).decode
 
 
-def mark_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
+def user_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
     """For users who have just lost events."""
     with store.server.session() as session:
-        packed = (
-            suppression.read_erasure_records(session, store.server.keys.groups(users))
-            if users
-            else []
-        )
-    marked = ((user, erasure) for user, erasure in zip(users, packed, strict=True) if erasure)
-    return [
-        e
-        for user, erasure in marked
-        for e in _entries(pseudonym(user), ErasureRecord.unpack(erasure))
-    ]
+        found = zip(users, suppression.read_erasure_records(session, users), strict=True)
+    erased = (_entries(pseudonym(user), own) for user, own in found if own != ErasureRecord())
+    return list(chain.from_iterable(erased))
 
 
 def forgotten_among(entries: Mapping[str, bytes | None], users: Sequence[str]) -> list[bool]:
-    erasure_records = _erasure_records(
-        value for key, value in entries.items() if value and key.startswith(MARK)
-    )
-    return [
-        erasure_records.get(pseudonym(user), ErasureRecord()).cutoff != ALWAYS for user in users
-    ]
+    known = _decoded(value for key, value in entries.items() if value and key.startswith(USER))
+    return [known[pseudonym(user)].cutoff != ALWAYS for user in users]
 
 
-def _erasure_records(values: Iterable[bytes]) -> ErasureRecords:
-    erasure_records: ErasureRecords = {}
+def _decoded(values: Iterable[bytes]) -> ErasureRecords:
+    erasures: ErasureRecords = defaultdict(ErasureRecord)
     for name, packed in map(_decode, values):
-        erasure_records[name] = erasure_records.get(name, ErasureRecord()).joined(
-            ErasureRecord.unpack(packed)
-        )
-    return erasure_records
+        erasures[name] = erasures[name].joined(ErasureRecord.unpack(packed))
+    return erasures
 
 
-def unlisted_marks(store: Store, keys: Container[str]) -> Iterator[JournalEntry]:
+def unlisted_users(store: Store, keys: Container[str]) -> Iterator[JournalEntry]:
     with store.server.session() as session:
-        for rows in scan_hash(session, *(bucket.marks for bucket in store.server.keys.buckets)):
+        for rows in scan_hash(session, *(bucket.marks for bucket in session.keys.buckets)):
             for name, packed in rows:
-                yield from (
-                    e for e in _entries(name, ErasureRecord.unpack(packed)) if e[0] not in keys
-                )
+                entries = _entries(name, ErasureRecord.unpack(packed))
+                yield from (entry for entry in entries if entry[0] not in keys)
 
 
 def unlisted_purges(store: Store, keys: Container[str] = ()) -> Iterator[JournalEntry]:
@@ -107,16 +86,10 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
             for field, packed in map(_decode, values)
             if not all(session.pipeline(*(("HEXISTS", b.erasures, field) for b in buckets)))
         }
-        filters = {
-            int(field.removeprefix(suppression.PURGE)): msgspec.msgpack.decode(
-                packed, type=EventFilter
-            )
-            for field, packed in due.items()
-        }
+        filters = dict(starmap(suppression.read_purge, due.items()))
 
         def decide(users: list[str], records: Records, *_: object) -> Decision:
-            columns = users, records.owners(), records.item, records.kind, records.time
-            each = [f.matches(*columns) & (records.stamp < stamp) for stamp, f in filters.items()]
+            each = [records.matching(f, users) & (records.stamp < at) for at, f in filters.items()]
             return Decision(np.logical_or.reduce(each), {})
 
         if due:
@@ -124,33 +97,29 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
             items = [item for wanted in filters.values() for item in wanted.items]
             recovery.relisted += chain.from_iterable(unlist(store.server, store.lists, items))
         for purge in due.items():  # Last, since it shows that the purge was done.
-            session.pipeline(*(suppression.note_command(bucket, *purge) for bucket in buckets))
+            suppression.note(session, buckets, *purge)
 
 
-def redo_marks(recovery: Recovery, values: list[bytes]) -> None:
-    store, erasure_records = recovery.store, _erasure_records(values)
+def redo_users(recovery: Recovery, values: list[bytes]) -> None:
+    store, erasures = recovery.store, _decoded(values)
     with store.server.session() as session:
-        stored = _read(store, session, erasure_records)
+        stored = _read(session, erasures)
         due = {
             name: erasure
-            for name, erasure in erasure_records.items()
+            for name, erasure in erasures.items()
             if recovery.torn or not stored[name].covers(erasure)
         }
         if not due:
             return
         # The times keep events out during the scan. The fingerprints then show that it was done.
         forgotten = {name: erasure for name, erasure in due.items() if erasure.asked != ALWAYS}
-        _join(
-            store,
-            session,
-            {n: erasure._replace(fingerprints=b"") for n, erasure in forgotten.items()},
-        )
-        recovery.relisted += _remove_marked(recovery, session, due)
+        _join(session, {name: each._replace(fingerprints=b"") for name, each in forgotten.items()})
+        recovery.relisted += _remove_recorded(recovery, session, due)
         recovery.relisted += _remove_traces(store, session, forgotten)
-        _join(store, session, due)
-        keys = store.server.keys
+        _join(session, due)
+        stamp = session.call(erasure_stamp(session.keys))
         # As in a restored backup, these erasure records have no receipts.
-        session.call(("HSET", keys.state, RESTORED, session.call(erasure_stamp(keys))))
+        session.call(("HSET", session.keys.state, RESTORED, stamp))
 
 
 def _entries(name: bytes, erasure: ErasureRecord) -> Iterator[JournalEntry]:
@@ -159,27 +128,23 @@ def _entries(name: bytes, erasure: ErasureRecord) -> Iterator[JournalEntry]:
     for start in range(0, len(whole.fingerprints) or 1, _BYTES_AN_ENTRY):
         part = whole._replace(fingerprints=whole.fingerprints[start : start + _BYTES_AN_ENTRY])
         value = msgspec.msgpack.encode((name, part.pack()))
-        yield f"{MARK}{name.hex()}/{xxh3_64_hexdigest(value)}", value
+        yield f"{USER}{name.hex()}/{xxh3_64_hexdigest(value)}", value
 
 
-def _remove_marked(
-    recovery: Recovery, session: Session, erasure_records: ErasureRecords
-) -> list[str]:
+def _remove_recorded(recovery: Recovery, session: Session, erasures: ErasureRecords) -> list[str]:
     """Only a pseudonym is known, so every id must be tried."""
 
     def decide(users: list[str], records: Records, *_: object) -> Decision:
         gone = np.zeros(len(records.item), np.bool_)
         for at, user in enumerate(users):
-            erasure, own = erasure_records[pseudonym(user)], slice(*records.offsets[at : at + 2])
+            erasure, own = erasures[pseudonym(user)], slice(*records.offsets[at : at + 2])
             earlier = suppression.forgotten(
                 records.time[own], records.stamp[own], erasure.cutoff, erasure.asked
             )
             gone[own] = earlier | erasure.holds(user, records.fingerprint[own])
         return Decision(gone, {})
 
-    return _remove_events(
-        recovery, session, decide, lambda user: pseudonym(user) in erasure_records
-    )
+    return _remove_events(recovery, session, decide, lambda user: pseudonym(user) in erasures)
 
 
 def _remove_events(
@@ -187,50 +152,43 @@ def _remove_events(
 ) -> list[str]:
     """Returns the users whose lists it dropped."""
     server, losers = recovery.store.server, list[str]()
-    keys = server.keys
     with telling_engines(server, recovery.settings, decide) as decide_and_note:
-        for page in scan_users(session, keys):
-            losers += rewrite(session, keys, list(filter(may_lose, page)), decide_and_note)
-    linked, _ = renew(session, keys, losers, drop_lists=True)
+        for page in scan_users(session):
+            losers += rewrite(session, list(filter(may_lose, page)), decide_and_note)
+    linked, _ = renew(session, losers, drop_lists=True)
     return [*losers, *linked]
 
 
-def _remove_traces(store: Store, session: Session, erasure_records: ErasureRecords) -> list[str]:
+def _remove_traces(store: Store, session: Session, erasures: ErasureRecords) -> list[str]:
     """The dead letters and links of forgotten users. Returns those who were linked."""
-    if not erasure_records:
+    if not erasures:
         return []
     letters = (letter for page in store.dead_letters.scan(session) for letter, _ in page)
-    owners = set[str]().union(
-        *({each.user} if each.user else likely_owners(each.raw, each.key) for each in letters)
-    )
-    if senders := [user for user in owners if pseudonym(user) in erasure_records]:
+    owners = set[str]().union(*map(owners_of, letters))
+    if senders := [user for user in owners if pseudonym(user) in erasures]:
         store.dead_letters.drop_forgotten(session, senders)
     ends = set(chain.from_iterable(store.aliases.everything().items()))
-    linked = [user for user in ends if pseudonym(user) in erasure_records]
-    for start in range(0, len(linked), STEP):
-        dissolve(session, store.server.keys, linked[start : start + STEP])
+    linked = [user for user in ends if pseudonym(user) in erasures]
+    for page in pages(linked):
+        dissolve(session, page)
     return linked
 
 
-def _read(store: Store, session: Session, names: Iterable[bytes]) -> ErasureRecords:
-    buckets = store.server.keys.buckets
-    asked = {
-        name: ("HGET", buckets[bucket_number(name, len(buckets))].marks, name) for name in names
-    }
-    return dict(
-        zip(asked, map(ErasureRecord.unpack, session.pipeline(*asked.values())), strict=True)
-    )
+def _read(session: Session, names: Iterable[bytes]) -> ErasureRecords:
+    asked = {name: ("HGET", bucket_of(session, name).marks, name) for name in names}
+    found = map(ErasureRecord.unpack, session.pipeline(*asked.values()))
+    return dict(zip(asked, found, strict=True))
 
 
-def _join(store: Store, session: Session, erasure_records: ErasureRecords) -> None:
-    keys, pending = store.server.keys, list(erasure_records)
+def _join(session: Session, erasures: ErasureRecords) -> None:
+    pending = list(erasures)
     while pending:
         some, pending = pending[:STEP], pending[STEP:]
-        stored, stamp = _read(store, session, some), session.call(erasure_stamp(keys))
+        stored, stamp = _read(session, some), session.call(erasure_stamp(session.keys))
         commands = []
         for name, old in stored.items():
-            bucket = keys.buckets[bucket_number(name, len(keys.buckets))]
-            new = old.joined(erasure_records[name])._replace(revision=stamp).pack()
+            bucket = bucket_of(session, name)
+            new = old.joined(erasures[name])._replace(revision=stamp).pack()
             given = name, old.pack()[:8], new, stamp
             commands.append(script(_PUT, [bucket.marks, bucket.erasures], *given))
         replies = zip(some, session.pipeline(*commands), strict=True)

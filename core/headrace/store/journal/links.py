@@ -5,15 +5,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from headrace.store.histories.suppression import ErasureRecord, pseudonym, read_erasure_records
+from headrace.store.histories.suppression import pseudonym, read_erasure_records
 from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.redis.clock import erasure_stamp
-from headrace.store.redis.connection import Session
-from headrace.store.redis.keys import KeyNames
-from headrace.store.redis.session import STEP
+from headrace.store.redis.session import Session, pages
 from headrace.store.store import Store
 from headrace.store.users.aliases import dissolve
-from headrace.store.users.links import find_linked, link_command
+from headrace.store.users.links import add_links, find_linked
 from headrace.store.users.revisions import renew
 
 LINK = "link/"
@@ -37,27 +35,23 @@ def withdrawals(users: Iterable[str]) -> list[JournalEntry]:
 
 
 def redo(recovery: Recovery, values: list[bytes]) -> None:
-    keys = recovery.store.server.keys
     with recovery.store.server.session() as session:
-        for start in range(0, len(values), STEP):
-            links = [
-                msgspec.msgpack.decode(v, type=LinkEntry) for v in values[start : start + STEP]
-            ]
-            erased = _erased(session, keys, links)
-            linked = find_linked(session, keys, [link.alias for link in links])
+        for links in pages(list(map(msgspec.msgpack.Decoder(LinkEntry).decode, values))):
+            erased = _erased(session, links)
+            linked = find_linked(session, [link.alias for link in links])
             due = [
                 link
                 for link in links
                 if link not in erased and linked.get(link.alias, link)[0] == link.alias
             ]
             if due:
-                session.pipeline(*(link_command(keys, link.alias, link.account) for link in due))
-                renewed, _ = renew(session, keys, [link.alias for link in due], drop_lists=True)
+                add_links(session, (link[:2] for link in due))
+                renewed, _ = renew(session, [link.alias for link in due], drop_lists=True)
                 recovery.relisted += renewed
                 # An end may have been forgotten between the check and the link.
-                for late in _erased(session, keys, due):
-                    dissolve(session, keys, [late.alias])
-                    renew(session, keys, [late.account], drop_lists=True)
+                for late in _erased(session, due):
+                    dissolve(session, [late.alias])
+                    renew(session, [late.account], drop_lists=True)
             recovery.corrections += withdrawals(
                 link.alias for link in erased if link.alias not in linked
             )
@@ -70,11 +64,10 @@ def unlisted(store: Store, keys: Container[str]) -> Iterator[JournalEntry]:
             yield _entry(LinkEntry(alias, account, stamp))
 
 
-def _erased(session: Session, keys: KeyNames, links: list[LinkEntry]) -> set[LinkEntry]:
+def _erased(session: Session, links: list[LinkEntry]) -> set[LinkEntry]:
     """Those with an end that was forgotten after them."""
     ends = [user for link in links for user in link[:2]]
-    erasure_records = map(ErasureRecord.unpack, read_erasure_records(session, keys.groups(ends)))
-    asked = {user: erasure.asked for user, erasure in zip(ends, erasure_records, strict=True)}
+    asked = dict(zip(ends, (e.asked for e in read_erasure_records(session, ends)), strict=True))
     return {link for link in links if max(asked[link.alias], asked[link.account]) > link.stamp}
 
 

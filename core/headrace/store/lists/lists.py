@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
 import numpy as np
 
 from headrace.arrays import Bools, Longs
 from headrace.data.query import Lists
-from headrace.store.redis.connection import Command, Server, script
+from headrace.store.redis.connection import Server
 from headrace.store.redis.keys import BucketUsers, gathered
-from headrace.store.redis.session import scan_hash, scan_users
+from headrace.store.redis.session import Command, scan_hash, scan_users, script
 from headrace.store.users.revisions import drop_orphans
 
 if TYPE_CHECKING:
@@ -54,6 +55,18 @@ for user = 1, users do
 end
 return refused
 """
+
+
+class _Entry(msgspec.Struct):
+    item: str
+
+
+class _StoredList(msgspec.Struct):
+    revision: int
+    items: list[_Entry]
+
+
+decode_list = msgspec.json.Decoder(_StoredList).decode
 
 
 class Published(NamedTuple):
@@ -112,14 +125,14 @@ class StoredLists:
             ]
             if refused:
                 stored[refused] = False
-                drop_orphans(session, keys, [snapshot.users[at] for at in refused])
+                drop_orphans(session, [snapshot.users[at] for at in refused])
         return Published(payloads, stored)
 
     def users(self, listed: bool = True) -> Iterator[list[str]]:
         """Those who have a list, or else all who have a history or a link, some at a time."""
         keys = self._keys
         with self._server.session() as session:
-            yield from scan_users(session, keys, listed)
+            yield from scan_users(session, listed)
             for bucket in () if listed else keys.buckets:
                 for rows in scan_hash(session, bucket.joint_revisions):
                     linked = [user.decode() for user, _ in rows]

@@ -12,7 +12,8 @@ from headrace.attribution import BUCKETS, Origin, label, origin
 from headrace.data.event_types import standard_types
 from headrace.event_types import StandardType
 from headrace.lift import Lift, lift
-from headrace.store.redis.connection import Server, script
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import script
 
 if TYPE_CHECKING:
     from headrace.events.batch import Events

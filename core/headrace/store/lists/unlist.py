@@ -6,25 +6,10 @@ from itertools import compress
 import msgspec
 
 from headrace.arrays import name_key
-from headrace.store.lists.lists import StoredLists
-from headrace.store.redis.connection import Server, script
+from headrace.store.lists.lists import StoredLists, decode_list
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import if_holds
 
-# KEYS: a list. ARGV: the list as it was read, and as it is to be. Returns nil if it has changed.
-_REPLACE = """#!lua flags=allow-oom
-if redis.call('GET', KEYS[1]) ~= ARGV[1] then return false end
-return redis.call('SET', KEYS[1], ARGV[2], 'KEEPTTL')
-"""
-
-
-class _Listed(msgspec.Struct):
-    item: str
-
-
-class _List(msgspec.Struct):
-    items: list[_Listed]
-
-
-_items = msgspec.json.Decoder(_List).decode
 _fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _places = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -36,7 +21,7 @@ def unlist(server: Server, lists: StoredLists, items: Collection[int]) -> Iterat
         changed: list[str] = []
         while users:
             swaps = {
-                user: script(_REPLACE, [server.keys.of(user).list + user], payload, shorter)
+                user: if_holds(payload, "SET", server.keys.of(user).list + user, shorter, "KEEPTTL")
                 for user, payload in zip(users, lists.read(users), strict=True)
                 if payload and (shorter := _without(payload, unwanted))
             }
@@ -48,7 +33,7 @@ def unlist(server: Server, lists: StoredLists, items: Collection[int]) -> Iterat
 
 def _without(payload: bytes, unwanted: set[int]) -> bytes | None:
     """None if it has none of them."""
-    kept = [name_key(listed.item) not in unwanted for listed in _items(payload).items]
+    kept = [name_key(listed.item) not in unwanted for listed in decode_list(payload).items]
     if all(kept):
         return None
     fields = _fields(payload)

@@ -1,7 +1,7 @@
 """Stamps: Unix microseconds by Redis's clock, strictly increasing and never reused."""
 
-from headrace.store.redis.connection import Command, Session, script
 from headrace.store.redis.keys import KeyNames
+from headrace.store.redis.session import Command, Session, script
 
 NEXT_STAMP = """
 local function next_stamp(state)
@@ -26,13 +26,17 @@ def take_stamp(keys: KeyNames) -> Command:
 
 
 def erasure_stamp(keys: KeyNames) -> Command:
-    """Works on a full Redis too: erasing is a way to make room."""
+    """Works on a full Redis too."""
     return script(f"#!lua flags=allow-oom{NEXT_STAMP}return next_stamp(KEYS[1])", [keys.state])
 
 
-def later_than(session: Session, keys: KeyNames, stamp: int, revision: int) -> int:
+def later_than(session: Session, stamp: int, revision: int) -> int:
     """`stamp`, or a new one if a history that was read along with it already has a later one.
 
     A cluster keeps the clock on another node, which may answer first or have gone back.
     """
-    return stamp if stamp > revision else int(session.call(script(_AFTER, [keys.state], revision)))
+    return (
+        stamp
+        if stamp > revision
+        else int(session.call(script(_AFTER, [session.keys.state], revision)))
+    )

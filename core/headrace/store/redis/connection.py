@@ -11,9 +11,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.settings.connections import StoreSettings
 from headrace.store.redis.cluster import ClusterSession, Nodes
 from headrace.store.redis.keys import CLUSTER_BUCKETS, KeyNames
-from headrace.store.redis.session import Argument, Command, Session, script
-
-__all__ = ["Argument", "Command", "Server", "Session", "script"]
+from headrace.store.redis.session import Command, Session
 
 _PASSING_ERRORS = (
     exceptions.ConnectionError,
@@ -55,14 +53,14 @@ class Server:
         try:
             if not nodes.owners:
                 with nodes.session(self.address) as session:
-                    session.guard = self.guard
+                    session.keys, session.guard = self.keys, self.guard
                     yield session
                 return
             if nodes.stale:
                 nodes.discover()
             with ExitStack() as connections:
                 session = ClusterSession(nodes, connections, self._patience)
-                session.guard = self.guard
+                session.keys, session.guard = self.keys, self.guard
                 yield session
         except exceptions.RedisError as error:
             nodes.stale = True

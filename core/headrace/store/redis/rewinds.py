@@ -15,16 +15,16 @@ _AT_STAKE = "events, erasures, aliases and catalogue changes that did not pass t
 class RewindWatch:
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._erasure_records, self._epoch = self._read(), server.epoch
+        self._counters, self._epoch = self._read(), server.epoch
 
     def check(self) -> bool:
         """Whether Redis lacks what it had at the last check. The log says what may be lost."""
-        before, self._erasure_records = self._erasure_records, self._read()
+        before, self._counters = self._counters, self._read()
         epoch, self._epoch = self._epoch, self._server.epoch
-        rewound = any(new < old for new, old in zip(self._erasure_records, before, strict=True))
+        rewound = any(new < old for new, old in zip(self._counters, before, strict=True))
         if rewound:
             # A stamp that has not gone back was taken since, and says nothing of the gap.
-            kept = self._erasure_records[0] if self._erasure_records[0] < before[0] else 0
+            kept = self._counters[0] if self._counters[0] < before[0] else 0
             log.error(
                 f"Redis went back to older data; {_AT_STAKE} may be lost, so send them again",
                 since=_moment(kept) if kept else "the start",
@@ -36,8 +36,8 @@ class RewindWatch:
         return rewound
 
     def _read(self) -> list[int]:
-        erasure_records = self._server.call(("HMGET", self._server.keys.state, *_ONLY_RISE))
-        return [int(erasure or 0) for erasure in erasure_records]
+        found = self._server.call(("HMGET", self._server.keys.state, *_ONLY_RISE))
+        return [int(counter or 0) for counter in found]
 
 
 def _moment(stamp: int) -> str:

@@ -1,16 +1,11 @@
-"""Commands, and a run of them over one connection.
-
-Walking keys and fields a step at a time, in flat memory.
-
-What exists throughout is found at least once, and seldom twice, also while slots move.
-"""
+"""Commands, a run of them over one connection, and scans in flat memory."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from hiredis import pack_command
 
-from headrace.store.redis.keys import KeyNames
+from headrace.store.redis.keys import KeyNames, Value
 
 Argument = str | bytes | int | float
 Command = tuple[Argument, ...]
@@ -21,12 +16,30 @@ def script(source: str, keys: Sequence[str], *arguments: Argument) -> Command:
     return ("EVAL", source, len(keys), *keys, *arguments)
 
 
+def even_if_full(name: str, key: str, *arguments: Argument) -> Command:
+    """A write that a full Redis takes too: erasing is a way to make room."""
+    source = "#!lua flags=allow-oom\nreturn redis.call(ARGV[1], KEYS[1], unpack(ARGV, 2))"
+    return script(source, [key], name, *arguments)
+
+
+_IF_HOLDS = """#!lua flags=allow-oom
+if (redis.call('GET', KEYS[1]) or '') ~= ARGV[1] then return false end
+return redis.call(ARGV[2], KEYS[1], unpack(ARGV, 3))
+"""
+
+
+def if_holds(value: Argument, name: str, key: str, *arguments: Argument) -> Command:
+    """Runs the command if its key has this value, empty for none, and else gives nil."""
+    return script(_IF_HOLDS, [key], value, name, *arguments)
+
+
 class Session:
     """Calls over one unbroken connection: Redis cannot restart between two of them unnoticed.
 
     Only commands whose keys share a tag are sure to run in order; `fence` orders the others.
     """
 
+    keys: KeyNames
     guard: Callable[[], None] | None = None
 
     def __init__(self, connection: Any) -> None:
@@ -90,15 +103,19 @@ STEP = 1000
 _WHOLE_SLOT = "#!lua flags=no-writes\nreturn redis.call(unpack(ARGV))"
 
 
+def pages(values: Sequence[Value], size: int = STEP) -> Iterator[list[Value]]:
+    return (list(values[start : start + size]) for start in range(0, len(values), size))
+
+
 def scan_keys(session: Session, *prefixes: str) -> Iterator[list[bytes]]:
     """Each prefix includes its tag."""
     for prefix in prefixes:
         yield from _scan(session, prefix, ("SCAN",), ("MATCH", prefix + "*"), 1)
 
 
-def scan_users(session: Session, keys: KeyNames, listed: bool = False) -> Iterator[list[str]]:
+def scan_users(session: Session, listed: bool = False) -> Iterator[list[str]]:
     """Those who have a history, or else a list. Each page is of one bucket."""
-    for bucket in keys.buckets:
+    for bucket in session.keys.buckets:
         prefix = bucket.list if listed else bucket.history
         for page in scan_keys(session, prefix):
             yield [key[len(prefix) :].decode() for key in dict.fromkeys(page)]
@@ -113,7 +130,10 @@ def scan_hash(session: Session, *keys: str) -> Iterator[list[tuple[bytes, bytes]
 def _scan(
     session: Session, key: str, head: tuple[Argument, ...], tail: tuple[Argument, ...], width: int
 ) -> Iterator[list[bytes]]:
-    """A cursor means nothing on another node, so each node that the slot visits has its own."""
+    """What exists throughout is found at least once, and seldom twice, also while slots move.
+
+    A cursor means nothing on another node, so each node that the slot visits has its own.
+    """
     cursors: dict[str | None, bytes] = {}
     given: set[bytes] = set()  # Of one bucket, and only on a cluster.
     while True:

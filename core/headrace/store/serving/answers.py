@@ -17,11 +17,11 @@ def fresh_list(store: Store, settings: ModelSettings, user: str, k: int) -> dict
     from headrace.store.lists.encode import ListEncoder
     from headrace.store.serving.loaded_engine import LoadedEngine
 
-    loaded_engine = LoadedEngine.load(store, settings)
+    loaded = LoadedEngine.load(store, settings)
     snapshot = store.histories.read([user])
-    lists = loaded_engine.engine.recommend(snapshot.histories, Query(k), snapshot.stamp)
+    lists = loaded.engine.recommend(snapshot.histories, Query(k), snapshot.stamp)
     (payload,) = ListEncoder().encode(
-        lists, snapshot.revisions, loaded_engine.generation, loaded_engine.manifest.promotion
+        lists, snapshot.revisions, loaded.generation, loaded.manifest.promotion
     )
     return msgspec.json.decode(payload, type=dict)
 
@@ -32,9 +32,9 @@ def fresh_ratings(
     """Loads the engine and predicts now. Writes nothing."""
     from headrace.store.serving.loaded_engine import LoadedEngine
 
-    loaded_engine = LoadedEngine.load(store, settings)
-    ratings = predicted(loaded_engine.engine, store.histories.read([user]).histories, items)
-    return Predictions(list(map(Prediction, items, ratings)), loaded_engine.generation)
+    loaded = LoadedEngine.load(store, settings)
+    ratings = predicted(loaded.engine, store.histories.read([user]).histories, items)
+    return Predictions(list(map(Prediction, items, ratings)), loaded.generation)
 
 
 def stored_list(store: Store, user: str) -> dict[str, Any] | None:

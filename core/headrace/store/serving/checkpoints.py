@@ -11,7 +11,7 @@ import structlog
 from headrace.arrays import Array
 from headrace.errors import HeadraceError, Outage
 from headrace.store.generations.manifest import Checkpoint, Lock
-from headrace.store.redis.connection import script
+from headrace.store.redis.session import if_holds, script
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 
@@ -23,9 +23,6 @@ _TAKE_LEASE = """#!lua
 if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return false end
 return redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 """
-_GIVE_UP_LEASE = """#!lua flags=allow-oom
-if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end
-"""
 
 
 class Checkpointer:
@@ -34,25 +31,24 @@ class Checkpointer:
         self._lease = Lock(store.server.keys.checkpoint_lease, secrets.token_hex(16))
         self._last_time, self._last_position = time.monotonic(), position
 
-    def prepare(self, loaded_engine: LoadedEngine) -> Callable[[], None] | None:
+    def prepare(self, loaded: LoadedEngine) -> Callable[[], None] | None:
         """If it is time and the lease is ours: copies the engine, and returns how to save it."""
-        growth = abs(loaded_engine.position - self._last_position)
+        growth = abs(loaded.position - self._last_position)
         waited = time.monotonic() - self._last_time >= self._seconds
-        if loaded_engine.fell_back or not growth:
+        if loaded.fell_back or not growth:
             return None
         if not waited and growth < self._store.trail.most_bytes / 8:
             return None
-        self._last_time, self._last_position = time.monotonic(), loaded_engine.position
+        self._last_time, self._last_position = time.monotonic(), loaded.position
         lifetime_ms = int(1000 * max(2 * self._seconds, _SHORTEST_LEASE_SECONDS))
         key, token = self._lease
         if not self._store.server.call(script(_TAKE_LEASE, [key], token, lifetime_ms)):
             return None
-        state = {name: array.copy() for name, array in loaded_engine.engine.state().items()}
-        return partial(self._save, state, replace(loaded_engine))
+        state = {name: array.copy() for name, array in loaded.engine.state().items()}
+        return partial(self._save, state, replace(loaded))
 
     def resign(self) -> None:
-        key, token = self._lease
-        self._store.server.call(script(_GIVE_UP_LEASE, [key], token))
+        self._store.server.call(if_holds(self._lease.token, "DEL", self._lease.key))
 
     def _save(self, state: dict[str, Array], then: LoadedEngine) -> None:
         generations, promoted = self._store.generations, then.manifest.promoted

@@ -22,62 +22,55 @@ class LiveEngine:
 
     def __init__(self, store: Store, settings: Settings, checkpoints: bool = True) -> None:
         self._store, self._settings = store, settings
-        self._loaded_engine = LoadedEngine.load(store, settings)
-        self._checkpointer = (
-            Checkpointer(
-                store, settings.checkpoint_seconds, self._loaded_engine.manifest.trail_position()
-            )
-            if checkpoints
-            else None
-        )
+        self._loaded = LoadedEngine.load(store, settings)
+        seconds, position = settings.checkpoint_seconds, self._loaded.manifest.trail_position()
+        self._checkpointer = Checkpointer(store, seconds, position) if checkpoints else None
         self._background = ThreadPoolExecutor(1, thread_name_prefix="headrace-store")
         self._job: Future[LoadedEngine] | Future[None] | None = None
 
     @property
     def engine(self) -> Engine:
-        return self._loaded_engine.engine
+        return self._loaded.engine
 
     @property
     def catalog(self) -> Catalog:
         """The one that `engine` obeys. It is replaced along with it."""
-        return self._loaded_engine.catalog_copy.catalog
+        return self._loaded.catalog_copy.catalog
 
     @property
     def generation(self) -> int | None:
-        return self._loaded_engine.generation
+        return self._loaded.generation
 
     @property
     def promotion(self) -> int:
         """0 while the store is lost: the next refit's lists must outrank this engine's."""
-        return 0 if self.store_lost else self._loaded_engine.manifest.promotion
+        return 0 if self.store_lost else self._loaded.manifest.promotion
 
     @property
     def store_lost(self) -> bool:
         """Redis no longer has what the engine came from. It is kept until Redis has another."""
-        return self._loaded_engine.store_lost
+        return self._loaded.store_lost
 
     def catch_up(self) -> None:
         """Takes in what is new on the trail and in the catalogue. It may change `engine`."""
         if self._job and self._job.done():
             job, self._job = self._job, None
             loaded = job.result()
-            if loaded and not self._loaded_engine.outweighs(
-                loaded.manifest.promoted, loaded.position
-            ):
-                self._loaded_engine = loaded
+            if loaded and not self._loaded.outweighs(loaded.manifest.promoted, loaded.position):
+                self._loaded = loaded
                 log.info("model loaded", generation=self.generation, promotion=self.promotion)
-        self._loaded_engine.catch_up(self._store)
+        self._loaded.catch_up(self._store)
         if self._job or self.store_lost:
             return
-        if self._loaded_engine.outdated:
-            self._job = self._background.submit(self._load, self._loaded_engine.next_catalog())
-        elif self._checkpointer and (save := self._checkpointer.prepare(self._loaded_engine)):
+        if self._loaded.outdated:
+            self._job = self._background.submit(self._load, self._loaded.next_catalog())
+        elif self._checkpointer and (save := self._checkpointer.prepare(self._loaded)):
             self._job = self._background.submit(save)
 
     def _load(self, catalog: CatalogCopy | None) -> LoadedEngine:
-        loaded_engine = LoadedEngine.load(self._store, self._settings, catalog)
-        loaded_engine.engine.warm_up()  # Here, so that the next batch does not wait.
-        return loaded_engine
+        loaded = LoadedEngine.load(self._store, self._settings, catalog)
+        loaded.engine.warm_up()  # Here, so that the next batch does not wait.
+        return loaded
 
     def close(self) -> None:
         """Waits for a checkpoint that is being saved, and lets another process take over."""

@@ -43,13 +43,13 @@ class LoadedEngine:
         cls, store: Store, settings: ModelSettings, catalog: CatalogCopy | None = None
     ) -> "LoadedEngine":
         """The newest engine that is intact, up to date with what the trail still holds."""
-        loaded_engine = cls._restore(store, settings, catalog or CatalogCopy(store.catalog))
-        first = store.trail.read(loaded_engine.position).entries[:1]
-        if first and first[0].start > loaded_engine.position:
+        loaded = cls._restore(store, settings, catalog or CatalogCopy(store.catalog))
+        first = store.trail.read(loaded.position).entries[:1]
+        if first and first[0].start > loaded.position:
             log.warning("part of the trail is gone; the next refit will learn those events")
-            loaded_engine.position = first[0].start
-        loaded_engine.catch_up(store)
-        return loaded_engine
+            loaded.position = first[0].start
+        loaded.catch_up(store)
+        return loaded
 
     @classmethod
     def _restore(cls, store: Store, settings: ModelSettings, copy: CatalogCopy) -> "LoadedEngine":

@@ -20,6 +20,6 @@ def recent_events(store: Store, user: str, count: int) -> list[Recent]:
     items, kinds = history.item[newest], history.kind[newest]
     linked_ids = store.aliases.linked_ids(user)
     with store.server.session() as session:
-        names = read_names(session, store.server.keys, linked_ids, None, items, kinds)
+        names = read_names(session, linked_ids, None, items, kinds)
     rows = zip(items.tolist(), kinds.tolist(), history.time[newest].tolist(), strict=True)
     return [Recent(names[item], names[kind], time) for item, kind, time in rows][::-1]

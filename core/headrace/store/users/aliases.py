@@ -3,16 +3,9 @@
 from collections.abc import Sequence
 
 from headrace.errors import HeadraceError
-from headrace.store.redis.connection import Server, Session
-from headrace.store.redis.keys import KeyNames
-from headrace.store.redis.session import scan_hash
-from headrace.store.users.links import (
-    MAX_ALIASES,
-    LinkedIds,
-    find_linked,
-    link_command,
-    unlink_command,
-)
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import Session, scan_hash
+from headrace.store.users.links import MAX_ALIASES, LinkedIds, add_links, find_linked, remove_links
 from headrace.store.users.revisions import part, read_revisions, renew
 
 
@@ -25,23 +18,22 @@ class Aliases:
 
         The lists that a new link outdates are dropped.
         """
-        keys = self._keys
         with self._server.session() as session:
-            if not (linked := session.call(link_command(keys, alias, user))):
+            if not (linked := add_links(session, [(alias, user)])[0]):
                 raise HeadraceError(
                     f"user {user!r} would have more than {MAX_ALIASES} aliases, so {alias!r} is "
                     "not linked; send its events under the user's own id"
                 )
             account: str = linked[0].decode()
             # An earlier try may have been cut short between the link and this.
-            if linked[1] or len(read_revisions(session, keys, [alias, account])) < 2:
-                renew(session, keys, [alias], drop_lists=True)
+            if linked[1] or len(read_revisions(session, [alias, account])) < 2:
+                renew(session, [alias], drop_lists=True)
         return account
 
     def linked_ids(self, user: str) -> LinkedIds:
         """The user's account and its aliases; just the user, if there are none."""
         with self._server.session() as session:
-            return find_linked(session, self._keys, [user]).get(user, (user,))
+            return find_linked(session, [user]).get(user, (user,))
 
     def count(self) -> int:
         return int(self._server.call(("HLEN", self._keys.accounts)))
@@ -53,8 +45,8 @@ class Aliases:
             return {alias.decode(): account.decode() for page in pages for alias, account in page}
 
 
-def dissolve(session: Session, keys: KeyNames, members: Sequence[str]) -> None:
+def dissolve(session: Session, members: Sequence[str]) -> None:
     """Removes the links among `members`, and their lists."""
-    part(session, keys, members)  # Also first: after the links, a second try would find no one.
-    session.call(unlink_command(keys, members))
-    part(session, keys, members)
+    part(session, members)  # Also first: after the links, a second try would find no one.
+    remove_links(session, members)
+    part(session, members)

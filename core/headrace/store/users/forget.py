@@ -2,7 +2,7 @@
 
 Each request leaves a receipt, kept for a while beside the links that it ended.
 
-A cluster can lose one bucket's share of an erasure, or the links' share, and keep the rest. When
+A cluster can lose one bucket's part of an erasure, or the links' part, and keep the rest. When
 the request is read again, its receipt names the ids to erase, or by its absence shows that the
 links are back. A store of one bucket goes back as a whole, and keeps none.
 """
@@ -21,9 +21,7 @@ from headrace.events.batch import Events
 from headrace.store.histories.codec import Records
 from headrace.store.histories.dead_letters import DeadLetters
 from headrace.store.histories.suppression import ErasureRecord, forgotten, latest, sent_times
-from headrace.store.redis.connection import Session, script
-from headrace.store.redis.keys import KeyNames
-from headrace.store.redis.session import STEP
+from headrace.store.redis.session import Session, even_if_full, pages
 from headrace.store.users.aliases import dissolve
 from headrace.store.users.links import find_linked
 from headrace.store.users.rewrite import Decision, rewrite
@@ -36,14 +34,14 @@ class Forgotten(NamedTuple):
     """The other ids that were erased."""
 
 
-def forget_now(session: Session, keys: KeyNames, dead_letters: DeadLetters, user: str) -> Forgotten:
+def forget_now(session: Session, dead_letters: DeadLetters, user: str) -> Forgotten:
     """Also erases every id that is linked with `user`. The links go last, for a second try."""
 
     def everything(
-        users: list[str], records: Records, erasure_records: list[ErasureRecord], stamp: int
+        users: list[str], records: Records, erasures: list[ErasureRecord], stamp: int
     ) -> Decision:
-        shares = np.split(records.fingerprint, records.offsets[1:-1])
-        noted = map(ErasureRecord.noting, erasure_records, users, shares)
+        parts = np.split(records.fingerprint, records.offsets[1:-1])
+        noted = map(ErasureRecord.noting, erasures, users, parts)
         changed = {
             at: erasure._replace(cutoff=stamp, asked=stamp) for at, erasure in enumerate(noted)
         }
@@ -51,12 +49,12 @@ def forget_now(session: Session, keys: KeyNames, dead_letters: DeadLetters, user
 
     events, erased, pending = 0, list[str](), [user]
     while pending:  # Until no link was made meanwhile.
-        events += sum(rewrite(session, keys, pending, everything).values())
+        events += sum(rewrite(session, pending, everything).values())
         erased += pending
-        pending = [other for other in find_linked(session, keys, [user]) if other not in erased]
+        pending = [other for other in find_linked(session, [user]) if other not in erased]
     letters = dead_letters.drop_forgotten(session, erased)
     if len(erased) > 1:
-        dissolve(session, keys, erased)
+        dissolve(session, erased)
     return Forgotten(events, letters, tuple(erased[1:]))
 
 
@@ -71,14 +69,12 @@ class ForgetRequests:
                 rows[events.forgets.users[user]].append(row)
         self._events, self._rows, self.users = events, rows, list(rows)
 
-    def carry_out(self, session: Session, keys: KeyNames, dead_letters: DeadLetters) -> list[str]:
+    def carry_out(self, session: Session, dead_letters: DeadLetters) -> list[str]:
         """Before the append: the erasure records then keep out the batch's own earlier events.
 
         Returns the users whose request was new.
         """
-        erased: list[str] = []
-        for start in range(0, len(self.users), STEP):
-            erased += rewrite(session, keys, self.users[start : start + STEP], self.decide)
+        erased = [u for page in pages(self.users) for u in rewrite(session, page, self.decide)]
         if self.users:  # Also for a request that was seen before: a crash may have come between.
             dead_letters.drop_forgotten(session, self.users)
         return erased
@@ -87,13 +83,13 @@ class ForgetRequests:
         return self._updated(user, erasure, now) is not erasure
 
     def decide(
-        self, users: list[str], records: Records, erasure_records: list[ErasureRecord], now: int
+        self, users: list[str], records: Records, erasures: list[ErasureRecord], now: int
     ) -> Decision:
         gone, changed = np.zeros(len(records.item), np.bool_), {}
         for at, user in enumerate(users):
             own = slice(*records.offsets[at : at + 2])
-            erasure = self._updated(user, erasure_records[at], now)
-            if erasure is not erasure_records[at]:
+            erasure = self._updated(user, erasures[at], now)
+            if erasure is not erasures[at]:
                 time = records.time[own]
                 gone[own] = (time <= latest(erasure.cutoff)) | (time > records.stamp[own])
                 changed[at] = erasure.noting(user, records.fingerprint[own][gone[own]])
@@ -135,19 +131,18 @@ KEPT_SECONDS = 7 * 86_400
 RESTORED = b"restored"
 """In the state, the last stamp of the backup that the store came from. Backups have no receipts."""
 
-_KEEP = "#!lua flags=allow-oom\nredis.call('SET', KEYS[1], ARGV[1], 'EX', ARGV[2])"
 _NAME_BYTES = 16
 
 
-class ForgetRecord:
+class Receipt:
     """Its key and its content say nothing to one who lacks the id of the user who asked."""
 
-    def __init__(self, session: Session, keys: KeyNames, user: str, fingerprint: Keys) -> None:
-        self._session, self._keys = session, keys
+    def __init__(self, session: Session, user: str, fingerprint: Keys) -> None:
+        self._session, self._keys = session, session.keys
         self._user, self._fingerprint = user, fingerprint
         self._secret = shake_256(fingerprint.tobytes() + user.encode())
-        self._is_kept = len(keys.buckets) > 1
-        self._key = keys.receipt + self._secret.hexdigest(_NAME_BYTES)
+        self._is_kept = len(self._keys.buckets) > 1
+        self._key = self._keys.receipt + self._secret.hexdigest(_NAME_BYTES)
 
     def read(self) -> list[str] | None:
         """The other ids that the request erased."""
@@ -157,7 +152,7 @@ class ForgetRecord:
     def write(self, others: Sequence[str]) -> None:
         if self._is_kept:
             content = self._masked(msgspec.msgpack.encode(others))
-            self._session.call(script(_KEEP, [self._key], content, KEPT_SECONDS))
+            self._session.call(even_if_full("SET", self._key, content, "EX", KEPT_SECONDS))
 
     def is_lost(self, erasure: ErasureRecord, dated: int, now: int) -> bool:
         """For one that is absent: whether the asker's erasure shows that it should be there."""

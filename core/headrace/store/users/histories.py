@@ -18,11 +18,11 @@ from headrace.store.histories.names import read_names
 from headrace.store.histories.reading import read_short, read_whole
 from headrace.store.histories.snapshot import Snapshot, united
 from headrace.store.histories.watermarks import Progress
-from headrace.store.redis.connection import Server, Session
-from headrace.store.redis.session import STEP, scan_users
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import Session, pages, scan_users
 from headrace.store.users.forget import Forgotten, forget_now
 from headrace.store.users.identify import IdentifyEvents
-from headrace.store.users.links import LinkedIds, any_links_command, find_linked
+from headrace.store.users.links import LinkedIds, find_linked
 from headrace.store.users.revisions import read_revisions, renew
 
 log = structlog.get_logger()
@@ -45,12 +45,12 @@ class StoredHistories:
         Safe to redo. Raises `Rewound` if a watermark is lower than `progress` expects.
         """
         with self._server.session() as session:
-            identify = IdentifyEvents(session, self._keys, self._dead_letters)
+            identify = IdentifyEvents(session, self._dead_letters)
             identify.carry_out(events)
             users = events.users
             self._dead_letters.add_through(session, dead_letters)
             with self._long.lend(users) as lease:
-                appender = Appender(session, self._keys, events, drop_lists=False)
+                appender = Appender(session, events, drop_lists=False)
                 appended = appender.append(np.arange(len(users)), progress, lease)
                 histories, revisions = lease.histories(users, appended.stored, appended.known)
             own = Snapshot(
@@ -58,7 +58,7 @@ class StoredHistories:
             )
             if not (identify.erased or (appender.any_links and (users or identify.linked))):
                 return own
-            linked, revision = renew(session, self._keys, users + identify.linked, drop_lists=False)
+            linked, revision = renew(session, users + identify.linked, drop_lists=False)
             everyone = list(dict.fromkeys([*users, *linked, *identify.erased]))
             joint = dict.fromkeys(linked, revision)
             return replace(own, joined=self._join(session, own, everyone, linked, joint))
@@ -77,15 +77,15 @@ class StoredHistories:
         """
         done = stored = 0
         with self._server.session() as session:
-            identify = IdentifyEvents(session, self._keys, self._dead_letters)
+            identify = IdentifyEvents(session, self._dead_letters)
             identify.carry_out(events)
-            appender = Appender(session, self._keys, events, drop_lists=True)
+            appender = Appender(session, events, drop_lists=True)
             for read, new in appender.load():
                 done, stored = done + read, stored + new
                 if on_progress:
                     on_progress(done)
-            if session.call(any_links_command(self._keys)):
-                renew(session, self._keys, events.users + identify.linked, drop_lists=True)
+            if session.call(("EXISTS", self._keys.aliases)):
+                renew(session, events.users + identify.linked, drop_lists=True)
         if on_erased:
             on_erased(identify.erased)
         if suppressed := appender.suppressed():
@@ -98,16 +98,16 @@ class StoredHistories:
     def forget(self, user: str) -> Forgotten:
         """Removes the user's history, list, dead letters and aliases, for good."""
         with self._server.session() as session:
-            return forget_now(session, self._keys, self._dead_letters, user)
+            return forget_now(session, self._dead_letters, user)
 
     def read(self, users: list[str]) -> Snapshot:
         """Each user's events together with those of their aliases. Writes nothing."""
         with self._server.session() as session:
             own, any_links = self._read(session, users)
             # Revisions come before the links and the histories that they are to vouch for.
-            if not (any_links and (joint := read_revisions(session, self._keys, users))):
+            if not (any_links and (joint := read_revisions(session, users))):
                 return own
-            linked = find_linked(session, self._keys, list(joint))
+            linked = find_linked(session, list(joint))
             return self._join(session, own, users, linked, joint)
 
     def everything(self, until: int) -> tuple[Histories, dict[int, str]]:
@@ -122,7 +122,7 @@ class StoredHistories:
                 users += some
                 parts.append(records.histories(until))
             whole = concatenated(parts or [Records.decode([], []).histories()])
-            names = read_names(session, self._keys, users, whole.offsets, whole.item, whole.kind)
+            names = read_names(session, users, whole.offsets, whole.item, whole.kind)
         # Users with no events first came after the cut.
         offsets = whole.offsets[np.diff(whole.offsets, prepend=-1) > 0]
         return replace(whole, offsets=offsets, left_out=None), names
@@ -132,19 +132,17 @@ class StoredHistories:
         with self._server.session() as session:
             for users, records in self._scan(session):
                 columns = records.offsets, records.item, records.kind
-                yield records.events(users, read_names(session, self._keys, users, *columns))
+                yield records.events(users, read_names(session, users, *columns))
 
     def _read(self, session: Session, users: list[str]) -> tuple[Snapshot, bool]:
         """Also tells whether the store has any links."""
-        keys = self._keys
+        any_links = "EXISTS", self._keys.aliases
         with self._long.lend(users) as lease:
-            stored, last = read_short(
-                session, keys, users, lease, ("TIME",), any_links_command(keys)
-            )
+            stored, last = read_short(session, users, lease, ("TIME",), any_links)
             histories, revisions = lease.histories(users, stored)
-        (seconds, micros), any_links = last
+        (seconds, micros), found = last
         stamp = int(seconds) * 1_000_000 + int(micros)
-        return Snapshot(users, histories, revisions, stamp), bool(any_links)
+        return Snapshot(users, histories, revisions, stamp), bool(found)
 
     def _join(
         self,
@@ -169,10 +167,8 @@ class StoredHistories:
     def _scan(
         self, session: Session, index: int = 0, count: int = 1
     ) -> Iterator[tuple[list[str], Records]]:
-        found: Iterator[str] = chain.from_iterable(scan_users(session, self._keys))
+        found: Iterator[str] = chain.from_iterable(scan_users(session))
         if count > 1:
             found = (user for user in found if crc32(user.encode()) % count == index)
-        everyone = sorted(set(found))
-        for start in range(0, len(everyone), STEP):
-            users = everyone[start : start + STEP]
-            yield users, Records.decode(users, read_whole(session, self._keys.groups(users)))
+        for users in pages(sorted(set(found))):
+            yield users, read_whole(session, users)

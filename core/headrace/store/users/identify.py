@@ -17,17 +17,10 @@ from headrace.store.histories.suppression import (
     sent_times,
 )
 from headrace.store.redis.clock import erasure_stamp
-from headrace.store.redis.connection import Session
-from headrace.store.redis.keys import KeyNames
-from headrace.store.redis.session import STEP
+from headrace.store.redis.session import Session, pages
 from headrace.store.users.aliases import dissolve
-from headrace.store.users.forget import ForgetRecord, ForgetRequests
-from headrace.store.users.links import (
-    MAX_ALIASES,
-    find_linked,
-    link_command,
-    unlink_command,
-)
+from headrace.store.users.forget import ForgetRequests, Receipt
+from headrace.store.users.links import MAX_ALIASES, add_links, find_linked, remove_links
 from headrace.store.users.revisions import drop_orphans, part, renew
 
 log = structlog.get_logger()
@@ -36,8 +29,8 @@ log = structlog.get_logger()
 class IdentifyEvents:
     """Safe to redo. The caller must `renew` the users in `linked`."""
 
-    def __init__(self, session: Session, keys: KeyNames, dead_letters: DeadLetters) -> None:
-        self._session, self._keys, self._dead_letters = session, keys, dead_letters
+    def __init__(self, session: Session, dead_letters: DeadLetters) -> None:
+        self._session, self._dead_letters = session, dead_letters
         self.linked: list[str] = []
         self.erased: list[str] = []
         """Those who were forgotten because a linked id asked for it."""
@@ -47,28 +40,23 @@ class IdentifyEvents:
     def carry_out(self, events: Events) -> None:
         """Makes the links and the erasures, in order of time and then of arrival."""
         links, forgets = events.links, events.forgets
-        time, place = (
-            np.append(links.time, forgets.time),
-            np.append(links.places(), forgets.places()),
-        )
-        for are_links, run in groupby(
-            np.lexsort((place, time)).tolist(), lambda row: row < len(links)
-        ):
-            rows = np.array(list(run))
-            for some in np.split(rows, range(STEP, len(rows), STEP)):
+        time = np.append(links.time, forgets.time)
+        order = np.lexsort((np.append(links.places(), forgets.places()), time)).tolist()
+        for are_links, run in groupby(order, lambda row: row < len(links)):
+            for some in map(np.array, pages(list(run))):
                 if are_links:
                     self._link(links, some)
                 else:
                     self._erase_linked(events, some - len(links))
         requests = ForgetRequests(events)
-        self.forgotten += requests.carry_out(self._session, self._keys, self._dead_letters)
+        self.forgotten += requests.carry_out(self._session, self._dead_letters)
 
     def _link(self, links: InputRows, rows: Longs) -> None:
-        session, keys = self._session, self._keys
+        session = self._session
         rows = rows[~self._forgotten_since(links, rows)]
         if not (pairs := _pairs(links, rows)):
             return
-        replies = session.pipeline(*(link_command(keys, *pair) for pair in pairs))
+        replies = add_links(session, pairs)
         if refused := replies.count(None):
             log.warning(
                 "some ids were not linked: the account is full", ids=refused, most=MAX_ALIASES
@@ -78,17 +66,15 @@ class IdentifyEvents:
         late = zip(pairs, replies, self._forgotten_since(links, rows), strict=True)
         for (alias, _), reply, is_late in late:
             if is_late and reply and reply[1]:
-                session.call(unlink_command(keys, [alias]))
-                part(session, keys, [alias, reply[0].decode()])
-                renew(session, keys, [reply[0].decode()], drop_lists=True)
+                remove_links(session, [alias])
+                part(session, [alias, reply[0].decode()])
+                renew(session, [reply[0].decode()], drop_lists=True)
 
     def _forgotten_since(self, links: InputRows, rows: Longs) -> Bools:
         """Which of these links have an end that was forgotten after them."""
         ends = [user for pair in _pairs(links, rows) for user in pair]
-        erasure_records, now = self._erasure_records(ends)
-        bounds = np.array(
-            [(erasure.cutoff, erasure.asked) for erasure in erasure_records], np.int64
-        )
+        erasures, now = self._read_erasures(ends)
+        bounds = np.array([(erasure.cutoff, erasure.asked) for erasure in erasures], np.int64)
         cutoff, asked = bounds.reshape(-1, 2, 2).max(axis=1).T
         time, sent = links.time[rows], sent_times(links, rows, now)
         # A time in the future says nothing, and a file's row has no other.
@@ -98,12 +84,12 @@ class IdentifyEvents:
 
     def _erase_linked(self, events: Events, rows: Longs) -> None:
         """The asker's own erasure comes last, since it is what shows that a request is done."""
-        session, keys, forgets = self._session, self._keys, events.forgets
+        session, forgets = self._session, events.forgets
         users = [forgets.users[user] for user in forgets.user[rows].tolist()]
-        linked = find_linked(session, keys, users)
-        erasure_records, now = self._erasure_records(users)
-        for row, user, erasure in zip(rows.tolist(), users, erasure_records, strict=True):
-            receipt = ForgetRecord(session, keys, user, forgets.fingerprint[row : row + 1])
+        linked = find_linked(session, users)
+        erasures, now = self._read_erasures(users)
+        for row, user, erasure in zip(rows.tolist(), users, erasures, strict=True):
+            receipt = Receipt(session, user, forgets.fingerprint[row : row + 1])
             named, linked_ids = receipt.read(), linked.get(user, ())
             is_due = linked_ids and (
                 ForgetRequests(events, {user: [row]}).is_new(user, erasure, now)
@@ -120,20 +106,17 @@ class IdentifyEvents:
         """Those of `ids` who did not ask, and returns them."""
         others = {other: [row] for other in ids if other != asker}
         requests = ForgetRequests(events, others)
-        self.forgotten += requests.carry_out(self._session, self._keys, self._dead_letters)
+        self.forgotten += requests.carry_out(self._session, self._dead_letters)
         if unlink:
-            dissolve(self._session, self._keys, unlink)
+            dissolve(self._session, unlink)
         elif others:
-            drop_orphans(self._session, self._keys, [asker, *others])
+            drop_orphans(self._session, [asker, *others])
         self.erased += others
         return list(others)
 
-    def _erasure_records(self, users: Sequence[str]) -> tuple[list[ErasureRecord], int]:
-        keys = self._keys
-        erasure_records = list(
-            map(ErasureRecord.unpack, read_erasure_records(self._session, keys.groups(users)))
-        )
-        return erasure_records, self._session.call(erasure_stamp(keys))
+    def _read_erasures(self, users: Sequence[str]) -> tuple[list[ErasureRecord], int]:
+        session = self._session
+        return read_erasure_records(session, users), session.call(erasure_stamp(session.keys))
 
 
 def _pairs(links: InputRows, rows: Longs) -> list[tuple[str, str]]:

@@ -1,12 +1,11 @@
 """Which ids are one person. An alias points straight at its account, so there are no chains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 
-from headrace.store.redis.connection import Command, Session, script
-from headrace.store.redis.keys import KeyNames
-from headrace.store.redis.session import STEP
+from headrace.store.redis.session import Argument, Command, Session, pages, script
 
 MAX_ALIASES = 64
 
@@ -65,24 +64,24 @@ return found
 """
 
 
-def any_links_command(keys: KeyNames) -> Command:
-    return ("EXISTS", keys.aliases)
+def add_links(session: Session, pairs: Iterable[Sequence[str]]) -> list[Any]:
+    """Each pair is an alias and a user."""
+    return session.pipeline(*(_script(session, _LINK, *pair, MAX_ALIASES) for pair in pairs))
 
 
-def link_command(keys: KeyNames, alias: str, user: str) -> Command:
-    return script(_LINK, [keys.accounts, keys.aliases], alias, user, MAX_ALIASES)
+def remove_links(session: Session, aliases: Sequence[str]) -> None:
+    session.call(_script(session, _UNLINK, *aliases))
 
 
-def unlink_command(keys: KeyNames, aliases: Sequence[str]) -> Command:
-    return script(_UNLINK, [keys.accounts, keys.aliases], *aliases)
-
-
-def find_linked(session: Session, keys: KeyNames, users: Sequence[str]) -> dict[str, LinkedIds]:
+def find_linked(session: Session, users: Sequence[str]) -> dict[str, LinkedIds]:
     """By member, for those of `users` who are linked and for all whom they are linked with."""
     linked: dict[str, LinkedIds] = {}
-    for start in range(0, len(users), STEP):
-        command = script(_FIND, [keys.accounts, keys.aliases], *users[start : start + STEP])
-        for account, packed in session.call(command):
+    for page in pages(users):
+        for account, packed in session.call(_script(session, _FIND, *page)):
             linked_ids = (account.decode(), *msgspec.msgpack.decode(packed))
             linked |= dict.fromkeys(linked_ids, linked_ids)
     return linked
+
+
+def _script(session: Session, source: str, *arguments: Argument) -> Command:
+    return script(source, [session.keys.accounts, session.keys.aliases], *arguments)

@@ -18,7 +18,7 @@ class MemoryHistories:
     def __init__(self) -> None:
         self._stored: dict[str, bytearray] = defaultdict(bytearray)
         self._names: dict[int, str] = {}
-        self._erasure_records: dict[str, bytes] = {}
+        self._erasures: dict[str, bytes] = {}
         self._long = LongCache()
 
     def append(self, events: Events, now: int) -> Histories:
@@ -29,7 +29,7 @@ class MemoryHistories:
         users = events.users
         self._forget(ForgetRequests(events), now)
         suppressions = Suppressions(
-            users, {}, list(map(self._erasure_records.get, users)) if self._erasure_records else ()
+            users, {}, list(map(self._erasures.get, users)) if self._erasures else ()
         )
         with self._long.lend(users) as lease:
             before = self._read_short(users, lease)
@@ -54,12 +54,12 @@ class MemoryHistories:
     def _forget(self, requests: ForgetRequests, now: int) -> None:
         for user in requests.users:
             records = Records.decode([user], [self._stored[user]])
-            gone, erasure_records = requests.decide(
-                [user], records, [ErasureRecord.unpack(self._erasure_records.get(user))], now
+            gone, erasures = requests.decide(
+                [user], records, [ErasureRecord.unpack(self._erasures.get(user))], now
             )
-            if erasure_records:
+            if erasures:
                 self._stored[user] = bytearray(records.without(gone, now)[0])
-                self._erasure_records[user], self._long = erasure_records[0].pack(), LongCache()
+                self._erasures[user], self._long = erasures[0].pack(), LongCache()
 
     def _read_short(self, users: list[str], lease: CacheLease) -> list[bytes]:
         stored = [

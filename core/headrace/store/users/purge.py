@@ -15,11 +15,11 @@ from headrace.store.histories.suppression import (
     PURGE,
     ErasureRecord,
     EventFilter,
-    note_command,
+    note,
 )
 from headrace.store.redis.clock import erasure_stamp
-from headrace.store.redis.connection import Server, Session, script
-from headrace.store.redis.session import STEP, scan_users
+from headrace.store.redis.connection import Server
+from headrace.store.redis.session import pages, scan_users, script
 from headrace.store.users.lost_people import telling_engines
 from headrace.store.users.revisions import renew
 from headrace.store.users.rewrite import Decision, rewrite
@@ -45,26 +45,25 @@ def purge(
     """
 
     def decide(
-        users: list[str], records: Records, erasure_records: list[ErasureRecord], _: int
+        users: list[str], records: Records, erasures: list[ErasureRecord], _: int
     ) -> Decision:
-        gone = _matching(wanted, users, records)
-        return Decision(gone, _noted(users, records, erasure_records, gone))
+        gone = records.matching(wanted, users)
+        return Decision(gone, _noted(users, records, erasures, gone))
 
     keys = server.keys
     with telling_engines(server, settings, decide) as noting, server.session() as session:
         if not dry_run:
             # First, so that no worker adds such an event behind the scan's back.
             field = PURGE + b"%d" % session.call(erasure_stamp(keys))
-            packed = msgspec.msgpack.encode(wanted)
-            session.pipeline(*(note_command(bucket, field, packed) for bucket in keys.buckets))
-        for some in _steps(server, session, users):
+            note(session, keys.buckets, field, msgspec.msgpack.encode(wanted))
+        for some in pages(list(dict.fromkeys(users))) if users else scan_users(session):
             if not dry_run:
-                lost = rewrite(session, keys, some, noting)
-                linked, _ = renew(session, keys, list(lost), drop_lists=True)
+                lost = rewrite(session, some, noting)
+                linked, _ = renew(session, list(lost), drop_lists=True)
                 yield dict.fromkeys(linked, 0) | lost
                 continue
-            records = Records.decode(some, read_whole(session, keys.groups(some)))
-            counts = np.bincount(records.owners()[_matching(wanted, some, records)]).tolist()
+            records = read_whole(session, some)
+            counts = np.bincount(records.owners()[records.matching(wanted, some)]).tolist()
             yield {user: count for user, count in zip(some, counts, strict=False) if count}
 
 
@@ -72,45 +71,31 @@ def expire(server: Server, days: float) -> int:
     """Removes the events that are older than `days`, and returns how many."""
 
     def decide(
-        users: list[str], records: Records, erasure_records: list[ErasureRecord], _: int
+        users: list[str], records: Records, erasures: list[ErasureRecord], _: int
     ) -> Decision:
         gone = np.minimum(records.time, records.stamp) < horizon
         # The horizon keeps the others out, so they need leave nothing behind.
-        return Decision(
-            gone, _noted(users, records, erasure_records, gone & (records.time >= horizon))
-        )
+        return Decision(gone, _noted(users, records, erasures, gone & (records.time >= horizon)))
 
     keys = server.keys
     with server.session() as session:
         horizon = session.call(erasure_stamp(keys)) - round(days * 86_400e6)
         session.pipeline(*(script(_RAISE, [b.erasures], HORIZON, horizon) for b in keys.buckets))
         return sum(
-            sum(rewrite(session, keys, users, decide, keep_lists=True).values())
-            for users in scan_users(session, keys)
+            sum(rewrite(session, users, decide, keep_lists=True).values())
+            for users in scan_users(session)
         )
 
 
-def _steps(server: Server, session: Session, users: Sequence[str]) -> Iterator[list[str]]:
-    if not users:
-        yield from scan_users(session, server.keys)
-    distinct = list(dict.fromkeys(users))
-    for start in range(0, len(distinct), STEP):
-        yield distinct[start : start + STEP]
-
-
-def _matching(wanted: EventFilter, users: list[str], records: Records) -> Bools:
-    return wanted.matches(users, records.owners(), records.item, records.kind, records.time)
-
-
 def _noted(
-    users: list[str], records: Records, erasure_records: list[ErasureRecord], rows: Bools
+    users: list[str], records: Records, erasures: list[ErasureRecord], rows: Bools
 ) -> dict[int, ErasureRecord]:
     """The erasure records of the users who have some of `rows`, with those fingerprints added."""
     places, starts = np.unique(records.owners()[rows], return_index=True)
-    shares = np.split(records.fingerprint[rows], starts)[1:]
+    parts = np.split(records.fingerprint[rows], starts)[1:]
     return {
-        at: erasure_records[at].noting(users[at], share)
-        for at, share in zip(places.tolist(), shares, strict=True)
+        at: erasures[at].noting(users[at], part)
+        for at, part in zip(places.tolist(), parts, strict=True)
     }
 
 
@@ -125,7 +110,7 @@ def apply_retention(server: Server, days: float, force: bool) -> str | None:
     if force or days < float(server.call(("HGET", server.keys.state, _FORCED)) or "inf"):
         old, total = _count(server, days)
         if not total:
-            return None  # The horizon would bar the first import.
+            return None  # The horizon would keep out the first import.
         if old > total / 2 and not force:
             return (
                 f"retention_days = {days:g} would remove {old:,} of the {total:,} events for good, "
@@ -142,8 +127,8 @@ def _count(server: Server, days: float) -> tuple[int, int]:
     old = total = 0
     with server.session() as session:
         horizon = (int(session.call(("TIME",))[0]) - days * 86_400) * 1e6
-        for users in scan_users(session, server.keys):
-            records = Records.decode(users, read_whole(session, server.keys.groups(users)))
+        for users in scan_users(session):
+            records = read_whole(session, users)
             old += int(np.count_nonzero(np.minimum(records.time, records.stamp) < horizon))
             total += len(records.time)
     return old, total

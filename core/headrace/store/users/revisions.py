@@ -7,9 +7,8 @@ changes one, or a link, afterwards raises each member's revision in that member'
 from collections.abc import Sequence
 
 from headrace.store.redis.clock import erasure_stamp
-from headrace.store.redis.connection import Session, script
-from headrace.store.redis.keys import KeyNames, gathered
-from headrace.store.redis.session import STEP
+from headrace.store.redis.keys import gathered
+from headrace.store.redis.session import Session, pages, script
 from headrace.store.users.links import LinkedIds, find_linked
 
 # KEYS: the joint revisions, each user's list.
@@ -29,7 +28,7 @@ end
 
 
 def renew(
-    session: Session, keys: KeyNames, users: Sequence[str], drop_lists: bool
+    session: Session, users: Sequence[str], drop_lists: bool
 ) -> tuple[dict[str, LinkedIds], int]:
     """Returns the users' linked ids, and the revision of what is read of them from now on.
 
@@ -39,45 +38,43 @@ def renew(
     revision, asked = 0, list(users)
     while True:
         # Taken first, so that a link which the look-up misses gets a later one.
-        stamp = session.call(erasure_stamp(keys))
-        linked = find_linked(session, keys, asked)
+        stamp = session.call(erasure_stamp(session.keys))
+        linked = find_linked(session, asked)
         if linked == raised:
             return linked, revision
-        part(session, keys, [user for user in raised if user not in linked])
-        _raise(session, keys, list(linked), stamp, drop_lists or bool(raised))
+        part(session, [user for user in raised if user not in linked])
+        _raise(session, list(linked), stamp, drop_lists or bool(raised))
         raised, revision, asked = linked, stamp, list(linked)
 
 
-def part(session: Session, keys: KeyNames, users: Sequence[str]) -> None:
+def part(session: Session, users: Sequence[str]) -> None:
     """Drops the users' lists. From here on, each goes by the revision of its own history."""
-    _raise(session, keys, users, 0, drop_lists=True)
+    _raise(session, users, 0, drop_lists=True)
 
 
-def drop_orphans(session: Session, keys: KeyNames, users: Sequence[str]) -> None:
+def drop_orphans(session: Session, users: Sequence[str]) -> None:
     """Removes revisions whose links are gone, which would refuse their users' lists for ever.
 
     A cluster leaves such revisions when the links, or one bucket, go back alone.
     """
-    if joint := list(read_revisions(session, keys, users)):
-        linked = find_linked(session, keys, joint)
+    if joint := list(read_revisions(session, users)):
+        linked = find_linked(session, joint)
         if orphans := [user for user in joint if user not in linked]:
-            part(session, keys, orphans)
-            renew(session, keys, orphans, drop_lists=True)  # One may have been linked meanwhile.
+            part(session, orphans)
+            renew(session, orphans, drop_lists=True)  # One may have been linked meanwhile.
 
 
-def read_revisions(session: Session, keys: KeyNames, users: Sequence[str]) -> dict[str, int]:
-    groups = keys.groups(users)
+def read_revisions(session: Session, users: Sequence[str]) -> dict[str, int]:
+    groups = session.keys.groups(users)
     asked = (("HMGET", group.bucket.joint_revisions, *group.users) for group in groups)
     found = gathered(groups, session.pipeline(*asked))
     return {user: int(revision) for user, revision in zip(users, found, strict=True) if revision}
 
 
-def _raise(
-    session: Session, keys: KeyNames, users: Sequence[str], revision: int, drop_lists: bool
-) -> None:
-    for start in range(0, len(users), STEP):
+def _raise(session: Session, users: Sequence[str], revision: int, drop_lists: bool) -> None:
+    for page in pages(users):
         commands = []
-        for bucket, some, _ in keys.groups(users[start : start + STEP]):
+        for bucket, some, _ in session.keys.groups(page):
             touched = [bucket.joint_revisions, *map(bucket.list.__add__, some)]
             commands.append(script(_RAISE, touched, revision, int(drop_lists), *some))
         session.pipeline(*commands)

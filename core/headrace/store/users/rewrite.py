@@ -10,8 +10,8 @@ from headrace.store.histories.codec import Records
 from headrace.store.histories.reading import read_whole
 from headrace.store.histories.suppression import ErasureRecord, pseudonym, read_erasure_records
 from headrace.store.redis.clock import erasure_stamp, later_than
-from headrace.store.redis.connection import Argument, Session, script
-from headrace.store.redis.keys import KeyNames, placed
+from headrace.store.redis.keys import placed
+from headrace.store.redis.session import Argument, Session, script
 
 # KEYS: the erasures, the erasure records, the joint revisions, then each user's history and list.
 # ARGV: the stamp, whether to keep lists, then for each user: the id, the revisions of the history
@@ -23,13 +23,13 @@ local call, sub, none, lost = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {}
 local function head(revision) return string.format('{"revision":%.0f,', revision) end
 for user = 0, (#KEYS - 5) / 2 do
   local history, list = KEYS[4 + 2 * user], KEYS[5 + 2 * user]
-  local id, revisions, rest, field, mark = unpack(ARGV, 3 + 5 * user, 7 + 5 * user)
+  local id, revisions, rest, field, erasure = unpack(ARGV, 3 + 5 * user, 7 + 5 * user)
   local revision = call('GETRANGE', history, -8, -1)
   if revision == '' then revision = none end
   if revision .. sub(call('HGET', KEYS[2], field) or none, 1, 8) ~= revisions then
     lost[#lost + 1] = user
   else
-    if mark ~= '' then call('HSET', KEYS[2], field, mark) end
+    if erasure ~= '' then call('HSET', KEYS[2], field, erasure) end
     if rest == '' then call('DEL', history) else call('SET', history, rest) end
     local old = head(struct.unpack('<i8', revision))
     local kept = ARGV[2] == '1' and rest ~= '' and call('GET', list)
@@ -48,7 +48,7 @@ return lost
 class Decision(NamedTuple):
     gone: Bools
     """By record."""
-    erasure_records: dict[int, ErasureRecord]
+    erasures: dict[int, ErasureRecord]
     """Those that change, by the user's place."""
 
 
@@ -57,7 +57,7 @@ Decide = Callable[[list[str], Records, list[ErasureRecord], int], Decision]
 
 
 def rewrite(
-    session: Session, keys: KeyNames, users: list[str], decide: Decide, keep_lists: bool = False
+    session: Session, users: list[str], decide: Decide, keep_lists: bool = False
 ) -> dict[str, int]:
     """Returns how many records each changed user lost. Their lists are dropped.
 
@@ -65,29 +65,23 @@ def rewrite(
     """
     removed: dict[str, int] = {}
     while users:
-        groups = keys.groups(users)
-        records = Records.decode(users, read_whole(session, groups))
-        erasure_records, revisions = (
-            list(map(ErasureRecord.unpack, read_erasure_records(session, groups))),
-            records.revisions(),
-        )
-        stamp = later_than(session, keys, session.call(erasure_stamp(keys)), int(revisions.max()))
-        gone, new_records = decide(users, records, erasure_records, stamp)
+        records, erasures = read_whole(session, users), read_erasure_records(session, users)
+        revisions = records.revisions()
+        stamp = later_than(session, session.call(erasure_stamp(session.keys)), int(revisions.max()))
+        gone, noted = decide(users, records, erasures, stamp)
         counts = np.bincount(records.owners()[gone], minlength=len(users))
-        changed = sorted({*np.flatnonzero(counts).tolist(), *new_records})
+        changed = sorted({*np.flatnonzero(counts).tolist(), *noted})
         if not changed:
             break
         rests, commands = records.without(gone, stamp), []
-        groups = keys.groups([users[at] for at in changed])
+        groups = session.keys.groups([users[at] for at in changed])
         for group in groups:
             bucket = group.bucket
             touched = [bucket.erasures, bucket.marks, bucket.joint_revisions]
             arguments: list[Argument] = [stamp, int(keep_lists)]
             for at in group.pick(changed):
-                read = np.array([revisions[at], erasure_records[at].revision], np.int64).tobytes()
-                erasure = (
-                    new_records[at]._replace(revision=stamp).pack() if at in new_records else b""
-                )
+                read = np.array([revisions[at], erasures[at].revision], np.int64).tobytes()
+                erasure = noted[at]._replace(revision=stamp).pack() if at in noted else b""
                 touched += bucket.history + users[at], bucket.list + users[at]
                 arguments += users[at], read, rests[at], pseudonym(users[at]), erasure
             commands.append(script(_REWRITE, touched, *arguments))
