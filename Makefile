@@ -25,7 +25,7 @@ chaos: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m chaos.strain
 
 bench: .venv/installed
-	set -f; $(BIN)/python -m bench.speed $(ROWS) $(if $(LOG),--log "$(LOG)") $(OPTIONS)
+	set -f; $(BIN)/python -m bench speed $(ROWS) $(if $(LOG),--log "$(LOG)") $(OPTIONS)
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }

@@ -1,16 +1,14 @@
 """Fifteen iterations of ALS, on one objective and to one loss."""
 
-import time
 from functools import cache, partial
-from statistics import median
 
 import numpy as np
 from irspack import IALSRecommender
 from threadpoolctl import threadpool_limits
 
-from bench.speed.limits import peak_bandwidth, peak_flops
+from bench.harness.measure import alternate, require, timed
 from bench.speed.peer_worker import implicit_als
-from bench.speed.results import Result, alternate, require
+from bench.speed.results import Result
 from bench.speed.stage import DEFAULTS, numbered, ones_at
 from headrace.kernels.jit import cores
 from headrace.models.als import ALS
@@ -85,17 +83,15 @@ class Solver:
     def __init__(self, fit, matrix, factors, steps):
         self._fit, self.steps = partial(fit, matrix, factors, steps), steps
         judge = our_als(factors)
-        self.first, (judge.user_factors, judge.item_factors) = self._timed()
+        (judge.user_factors, judge.item_factors), self.first = self._timed()
         self.loss = judge.loss(matrix)
 
     def __call__(self):
-        return self._timed()[0]
+        return self._timed()[1]
 
     def _timed(self):
         with threadpool_limits(1, "blas"):
-            start = time.perf_counter()
-            factors = self._fit()
-            return time.perf_counter() - start, factors
+            return timed(self._fit)
 
 
 def fastest(fit, matrix, factors, loss, fewest):
@@ -120,23 +116,7 @@ def compare(data, factors, stage, repeats):
     sides = [ours, *peers.values()]
     later = alternate(repeats - 1, *sides[::-1])[::-1]
     seconds, *others = ([side.first, *own] for side, own in zip(sides, later, strict=True))
-    limit = _limit(matrix, factors, median(seconds))
     for (name, peer), theirs in zip(peers.items(), others, strict=True):
         note = f"with {peer.steps} CG steps its loss is {peer.loss / ours.loss - 1:+.2%} from ours."
         label = f"ALS, {'the log' if data == 'log' else 'dense rows'}, k = {factors}, `{name}`"
-        yield Result(label, "s", seconds, TARGETS[name], f"`{name}`", theirs, note + limit)
-        limit = ""
-
-
-def _limit(matrix, k, seconds):
-    """Each iteration sweeps an entry from both sides, rotates a row twice and sums its square."""
-    rows, entries = sum(matrix.shape), 2 * matrix.nnz
-    flops = ITERATIONS * (entries * k * (4 * STEPS + 2) + rows * 5 * k * k)
-    streamed = ITERATIONS * (entries * 8 + rows * 4 * 4 * k)
-    gathered = ITERATIONS * entries * 4 * k
-    return (
-        f" Headrace does {flops / seconds / 1e9:.0f} GFLOP/s, {flops / seconds / peak_flops():.0%} "
-        f"of the measured peak of {peak_flops() / 1e9:.0f}. It streams "
-        f"{streamed / seconds / 1e9:.1f} GB/s and gathers {gathered / seconds / 1e9:.1f} GB/s of "
-        f"vectors, partly from cache; memory gives {peak_bandwidth() / 1e9:.0f} GB/s."
-    )
+        yield Result(label, "s", seconds, TARGETS[name], f"`{name}`", theirs, note)

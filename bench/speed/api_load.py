@@ -5,7 +5,7 @@ import time
 from collections import deque
 from itertools import cycle
 
-from bench.speed.results import require
+from bench.harness.measure import require
 
 CONNECTIONS = 64
 WARM_SECONDS = 0.4

@@ -6,9 +6,10 @@ from statistics import median
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from bench.harness.measure import alternate, require
 from bench.speed.als import log_matrix, our_als
 from bench.speed.peer_worker import implicit_als, use_best_threads
-from bench.speed.results import Result, alternate, require
+from bench.speed.results import Result
 from bench.speed.stage import DEFAULTS, numbered
 from headrace.data.query import Query
 from headrace.settings import Settings

@@ -15,9 +15,11 @@ import numpy as np
 import polars as pl
 import redis
 
+from bench.harness import commands
+from bench.harness.measure import require
 from bench.speed.producer import Producer, encode, json_lines
-from bench.speed.results import Result, require
-from bench.speed.workers import OUR_LISTS, peak_rate, ready_worker, wait_for
+from bench.speed.results import Result
+from bench.speed.workers import OUR_LISTS, peak_rate, ready_worker
 
 TICK = 0.002
 TICKS_A_PROBE = 2
@@ -70,26 +72,28 @@ def _schedule(stage, seconds, rate):
 def _run(stage, requests, refit):
     """Each probe's wait in milliseconds. With `refit`, from its start until after the swap."""
     with (
-        ready_worker(stage) as (worker, settings, _),
+        ready_worker(stage) as (worker, _),
         stage.redis.client() as client,
         _stored_probes(stage.redis.port) as stored,
-        Producer(settings.kafka_bootstrap, settings.kafka_topic, acknowledged=False) as producer,
+        Producer(
+            stage.kafka.bootstrap, worker.settings.kafka_topic, acknowledged=False
+        ) as producer,
     ):
         start, job, end = time.perf_counter(), None, None
         for tick, request in enumerate(requests):
             time.sleep(max(start + tick * TICK - time.perf_counter(), 0))
             producer.produce(request)
             if refit and tick == WARM_TICKS:
-                job = stage.start(settings, "refit", "--force")
+                job = stage.enter_context(commands.Running(worker.settings, "refit", "--force"))
             if job and not end and tick % 50 == 0 and job.poll() is not None:
-                stage.check(job)
+                job.check()
                 newest = client.get(f"{OUR_LISTS}{PROBE}{next(reversed(stored.copy()))}")
                 if json.loads(newest)["generation"] > 1:
                     end = tick + int(AFTER_SWAP_SECONDS / TICK)
             if tick == end:
                 break
         require(end or not refit, "the load ended before the swap")
-        wait_for(stage, worker, lambda: len(stored) > tick // TICKS_A_PROBE)
+        worker.wait_for(lambda: len(stored) > tick // TICKS_A_PROBE)
     return [1000 * (at - start - due * TICK) for due, at in stored.items() if due >= WARM_TICKS]
 
 

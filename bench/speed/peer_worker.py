@@ -16,7 +16,7 @@ from implicit.cpu.als import AlternatingLeastSquares
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from bench.speed.results import alternate
+from bench.harness.measure import alternate
 from bench.speed.stage import DEFAULTS, numbered, ones_at
 from headrace.kernels.jit import cores
 

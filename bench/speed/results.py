@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from statistics import median
 
+from bench.harness.tables import header, row
+
 
 @dataclass
 class Result:
@@ -40,21 +42,6 @@ class Result:
         return f"{self.target:g}x" if self.peer else f"{self.target:,g} {self.unit}"
 
 
-def alternate(repeats, *sides):
-    """Runs the sides in turn, the order reversed every other time. Gives each side's figures."""
-    figures = [[] for _ in sides]
-    for repeat in range(repeats):
-        for side, own in list(zip(sides, figures, strict=True))[:: -1 if repeat % 2 else 1]:
-            own.append(side())
-    return figures
-
-
-def require(condition, fault):
-    """A side that did not do the job has no time."""
-    if not condition:
-        raise SystemExit(f"The benchmark is void: {fault}.")
-
-
 def figure(number):
     return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
@@ -64,18 +51,14 @@ def spread(numbers, unit):
     return f"{figure(median(numbers))}{unit}{extremes}"
 
 
-def markdown(results):
-    lines = [
-        "| what | Headrace | peer | times as fast | target | runs |",
-        "|---|---|---|---|---|---|",
-    ]
+def show(results):
+    header("what", "Headrace", "peer", "times as fast", "target", "runs")
     for result in results:
         unit, goal = f" {result.unit}", result.goal
         if goal:
             goal += ", met" if median(result.margins) >= 1 else ", **missed**"
         peer = result.peer and f"{result.peer}: {figure(median(result.theirs))}{unit}"
         ratio = result.peer and spread(result.ratios, "x")
-        cells = result.label, spread(result.ours, unit), peer, ratio, goal, str(len(result.ours))
-        lines.append(f"| {' | '.join(cells)} |")
+        row(result.label, spread(result.ours, unit), peer, ratio, goal, len(result.ours))
     notes = [f"- {result.label}: {result.note}" for result in results if result.note]
-    return "\n".join([*lines, "", *notes, ""])
+    print("", *notes, sep="\n")

@@ -1,25 +1,20 @@
 """What the rows share. Each part is set up once, when a row first asks for it."""
 
-import os
-import subprocess
-import sys
 import time
 from contextlib import ExitStack
 from functools import cached_property
-from itertools import count
 
 import numpy as np
 import polars as pl
 import redis
 from scipy.sparse import csr_matrix
 
-from headrace.events.formats.files import read_events
+from bench.harness import commands
+from bench.harness.logs import frame_of
 from headrace.settings import Settings
-from headrace.settings.loading import as_environment, load_settings
-from headrace_cli.servers import LocalKafka, LocalRedis
+from headrace_cli.servers import LocalRedis
 
 DEFAULTS = Settings()
-COMMAND = [sys.executable, "-m", "headrace_cli"]
 
 
 class SavedRedis(LocalRedis):
@@ -41,15 +36,11 @@ class Stage(ExitStack):
     def __init__(self, log, directory, options):
         super().__init__()
         self.log, self.directory, self.options = log, directory, options
-        self.log_settings = load_settings()
-        """These say only how to read the log. Everything timed has the default settings."""
-        self._topics = count()
 
     @cached_property
     def events(self):
         """The log in time order, moved by whole seconds so that it ends now."""
-        file = read_events(self.log, self.log_settings)
-        frame = pl.concat(_frame(events) for events, _ in file.chunks(1_000_000))
+        frame = frame_of(self.log).drop("value")
         shift = (int(time.time()) - frame["timestamp"].max() // 1000 - 1) * 1000
         return frame.with_columns(pl.col("timestamp") + shift)
 
@@ -67,58 +58,17 @@ class Stage(ExitStack):
         server = self.enter_context(SavedRedis())
         settings, file = Settings(redis_url=server.url), self.directory / "old.parquet"
         self.old.write_parquet(file)
-        self.run(settings, "import", file)
-        self.refit_seconds = self.run(settings, "refit")
+        commands.run(settings, "import", file)
+        self.refit_seconds = commands.run(settings, "refit").seconds
         server.save()
         return server
 
     @cached_property
     def kafka(self):
-        return self.enter_context(LocalKafka())
+        return self.enter_context(commands.kafka())
 
     def new_topic(self):
-        name = f"clicks-{next(self._topics)}"
-        self.kafka.create_topic(name, partitions=DEFAULTS.kafka_partitions)
-        return name
-
-    def start(self, settings, *arguments):
-        """A real command, in a directory where no headrace.toml can reach it."""
-        outside = {name: text for name, text in os.environ.items() if "HEADRACE_" not in name}
-        with (self.directory / "commands.log").open("ab") as output:
-            process = subprocess.Popen(
-                [*COMMAND, *arguments],
-                cwd=self.directory,
-                env=outside | as_environment(settings),
-                stdout=output,
-                stderr=output,
-            )
-        self.callback(process.kill)
-        return process
-
-    def run(self, settings, *arguments):
-        """Gives the command's seconds, its start included."""
-        start = time.perf_counter()
-        process = self.start(settings, *arguments)
-        process.wait()
-        self.check(process)
-        return time.perf_counter() - start
-
-    def check(self, process):
-        if process.poll():
-            output = (self.directory / "commands.log").read_text()[-3000:]
-            raise SystemExit(f"{output}\nheadrace {process.args[len(COMMAND)]} failed.")
-
-
-def _frame(events):
-    names = pl.Series(list(events.names), dtype=pl.UInt64), list(events.names.values())
-    return pl.DataFrame(
-        {
-            "user": pl.Series(events.users)[events.user],
-            "item": pl.Series(events.item).replace_strict(*names),
-            "timestamp": events.time // 1000,
-            "event": pl.Series(events.kind).replace_strict(*names),
-        }
-    )
+        return commands.new_topic(self.kafka, DEFAULTS.kafka_partitions)
 
 
 def numbered(ids):

@@ -1,19 +1,21 @@
 """Events a second into Redis, with every touched list republished."""
 
-import http.client
 import json
 import signal
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cache, partial
 from statistics import median
 
 import uvloop
+from tests.chaos.audit import published
 from threadpoolctl import threadpool_limits
 
+from bench.harness import commands
+from bench.harness.measure import alternate, require
 from bench.speed.peer_worker import LIST_PREFIX, Click, PeerWorker, use_best_threads
 from bench.speed.producer import Producer, encode, json_lines
-from bench.speed.results import Result, alternate, require
+from bench.speed.results import Result
 from bench.speed.stage import DEFAULTS, SavedRedis
 from headrace.events.memory import to_events
 from headrace.settings import Settings
@@ -24,46 +26,49 @@ from headrace_stream.worker.from_file import FileWorker
 
 PEER = "`implicit` worker"
 OUR_LISTS = KeyNames(DEFAULTS.key_prefix).buckets[0].list
-PATIENCE_SECONDS = 300
 
 
 def from_memory(stage, repeats):
     batches = [to_events(part, DEFAULTS) for part in stage.new.iter_slices(DEFAULTS.batch_size)]
-    peer, clicks, redis_alone = Peer.of(stage), _clicks(stage), []
+    redis_alone = []
 
     def ours():
         stage.redis.restore()
         with (
-            FileWorker(Settings(redis_url=stage.redis.url)) as replay,
+            FileWorker(Settings(redis_url=stage.redis.url)) as worker,
             stage.redis.client() as client,
         ):
             start, busy = time.perf_counter(), _cpu_seconds(client)
-            replay.send_all((batch, ()) for batch in batches)
+            worker.send_all((batch, ()) for batch in batches)
             seconds = time.perf_counter() - start
             redis_alone.append(len(stage.new) / (_cpu_seconds(client) - busy))
         check_lists(stage, stage.redis, OUR_LISTS)
         return len(stage.new) / seconds
 
-    def theirs():
+    def theirs(peer, clicks):
         seconds = peer.seconds(clicks, peer.blas_threads)
         check_lists(stage, peer.server, LIST_PREFIX)
         return len(stage.new) / seconds
 
-    rates, peer_rates = alternate(repeats, ours, theirs)
+    result = Result("Worker, from memory", "events/s", [])
+    if stage.options.peers:
+        peer = Peer.of(stage)
+        _beside_peer(result, repeats, ours, partial(theirs, peer, _clicks(stage)))
+        threads = f"{peer.worker.model.num_threads} of its own threads and {peer.blas_threads}"
+        result.note = f"The peer was fastest with {threads} of BLAS's. "
+    else:
+        [result.ours] = alternate(repeats, ours)
     limit = median(redis_alone)
-    note = (
+    result.note += (
         f"Redis alone, by its CPU time for these very commands, could take {limit:,.0f} events/s; "
-        f"the worker reaches {median(rates) / limit:.0%} of that. The peer was fastest with "
-        f"{peer.worker.model.num_threads} of its own threads and {peer.blas_threads} of BLAS's."
+        f"the worker reaches {median(result.ours) / limit:.0%} of that."
     )
-    yield Result("Worker, from memory", "events/s", rates, 3, PEER, peer_rates, note)
+    yield result
 
 
 def from_kafka(stage, repeats):
-    peer = Peer.of(stage)
-
-    def theirs():
-        topic = stage.new_topic()
+    def theirs(peer):
+        topic = stage.new_topic()["kafka_topic"]
         with peer.afresh(peer.blas_threads) as worker:
             job = worker.consume(
                 stage.kafka.bootstrap, topic, len(stage.new), lambda: _fill(stage, topic)
@@ -72,9 +77,18 @@ def from_kafka(stage, repeats):
         check_lists(stage, peer.server, LIST_PREFIX)
         return len(stage.new) / seconds
 
-    rates, peer_rates = alternate(repeats, lambda: _clear_backlog(stage), theirs)
-    stage.kafka_rates = rates
-    yield Result("Worker, from Kafka", "events/s", rates, 3, PEER, peer_rates)
+    result, ours = Result("Worker, from Kafka", "events/s", []), partial(_clear_backlog, stage)
+    if stage.options.peers:
+        _beside_peer(result, repeats, ours, partial(theirs, Peer.of(stage)))
+    else:
+        [result.ours] = alternate(repeats, ours)
+    stage.kafka_rates = result.ours
+    yield result
+
+
+def _beside_peer(result, repeats, ours, theirs):
+    result.peer, result.target = PEER, 3
+    result.ours, result.theirs = alternate(repeats, ours, theirs)
 
 
 def peak_rate(stage):
@@ -85,13 +99,13 @@ def peak_rate(stage):
 
 def _clear_backlog(stage):
     _requests(stage)
-    with ready_worker(stage) as (worker, settings, _), Store.open(settings) as store:
+    with ready_worker(stage) as (worker, _), Store.open(worker.settings) as store:
         # Held still meanwhile, so that the producer's time is not counted as the worker's.
         worker.send_signal(signal.SIGSTOP)
-        _fill(stage, settings.kafka_topic)
+        _fill(stage, worker.settings.kafka_topic)
         start = time.perf_counter()
         worker.send_signal(signal.SIGCONT)
-        wait_for(stage, worker, lambda: _published(store) >= len(stage.new))
+        worker.wait_for(lambda: published(store) >= len(stage.new))
         seconds = time.perf_counter() - start
     check_lists(stage, stage.redis, OUR_LISTS)
     return len(stage.new) / seconds
@@ -101,29 +115,11 @@ def _clear_backlog(stage):
 def ready_worker(stage):
     """`headrace worker` on an empty topic and the saved Redis, and the seconds it took to start."""
     stage.redis.restore()
-    topic = stage.new_topic()
-    settings = Settings(
-        redis_url=stage.redis.url,
-        kafka_bootstrap=stage.kafka.bootstrap,
-        kafka_topic=topic,
-        kafka_group=topic,
-        metrics_port=free_port(),
-    )
+    settings = Settings(redis_url=stage.redis.url, metrics_port=free_port(), **stage.new_topic())
     start = time.perf_counter()
-    worker = stage.start(settings, "worker")
-    wait_for(stage, worker, lambda: _is_ready(settings.metrics_port))
-    yield worker, settings, time.perf_counter() - start
-    worker.terminate()
-    worker.wait(PATIENCE_SECONDS)
-    stage.check(worker)
-
-
-def wait_for(stage, worker, condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        stage.check(worker)
-        require(time.monotonic() < deadline, "the worker stalled")
-        time.sleep(0.02)
+    with commands.Running(settings, "worker") as worker:
+        worker.wait_for(lambda: commands.fetch(settings.metrics_port, "/readyz") is not None)
+        yield worker, time.perf_counter() - start
 
 
 def check_lists(stage, server, prefix):
@@ -191,17 +187,3 @@ def _fill(stage, topic):
 def _cpu_seconds(client):
     usage = client.info("cpu")
     return usage["used_cpu_sys"] + usage["used_cpu_user"]
-
-
-def _published(store):
-    watermarks = store.watermarks.everything().items()
-    return sum(sum(marks.values()) for source, marks in watermarks if source.endswith("/lists"))
-
-
-def _is_ready(port):
-    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        try:
-            connection.request("GET", "/readyz")
-            return connection.getresponse().status == 200
-        except OSError:
-            return False

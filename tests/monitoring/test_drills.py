@@ -6,8 +6,8 @@ from monitoring.prometheus import ROOT
 
 def test_quick_faults_raise_their_own_alerts_and_a_normal_day_none(monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT)
-    from bench.drills.__main__ import replays, report
-    from bench.drills.faults import DRILLS
+    from bench.faults.drills import replays, report
+    from bench.faults.injected import DRILLS
 
     # Most users are known by the time that the replay starts.
     settings, start = Settings(factors=8), START + 12 * 3600

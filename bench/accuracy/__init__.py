@@ -1,0 +1,1 @@
+"""How good the lists and the models are."""

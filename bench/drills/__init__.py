@@ -1,1 +1,0 @@
-"""Faults in a replayed log, and the alerts that they raise."""

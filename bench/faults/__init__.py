@@ -1,0 +1,1 @@
+"""What goes wrong, and whether it is caught."""

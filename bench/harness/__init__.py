@@ -1,0 +1,1 @@
+"""What every benchmark shares: logs, commands, clocks and tables."""
