@@ -12,9 +12,8 @@ from headrace.data.event_types import type_table
 from headrace.data.histories import Histories
 from headrace.data.weights import are_unknown, observed, type_counts
 from headrace.event_types import CLICK
-from headrace.events.batch import Events, Skips
+from headrace.events.batch import Events, RejectedRow, Skips
 from headrace.events.formats.files import read_events
-from headrace.events.formats.messages import RejectedRow
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.store.store import Store

@@ -10,8 +10,7 @@ from rich.filesize import decimal
 from headrace_cli.terminal import counted, say, utc_time, warn
 
 if TYPE_CHECKING:
-    from headrace.events.batch import Skips
-    from headrace.events.formats.messages import RejectedRow
+    from headrace.events.batch import RejectedRow, Skips
     from headrace.lift import Lift
     from headrace.settings.model import ModelSettings
     from headrace.store.generations.manifest import Generation, Pair, Verdict

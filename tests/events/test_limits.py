@@ -32,6 +32,7 @@ CAUSES = {
     "Avro text length": "not Avro",
     "Avro list length": "not Avro",
     "Avro list of nulls": "not Avro",
+    "Avro list of empty records": "100,000 empty values",
     "Avro nesting": "not Avro",
     "Avro decimal": "not a number",
     "gzipped lines": "over 500 times its size",
@@ -53,10 +54,12 @@ def record_refusals():
 
     vast = avro("long", 2**40)
     decimal = {"type": "bytes", "logicalType": "decimal", "precision": 9}
+    empty = {"type": "record", "name": "Empty", "fields": [{"name": "a", "type": "null"}]}
     avro_cases = {
         "Avro text length": ("string", vast),
         "Avro list length": ({"type": "array", "items": "int"}, vast + b"\2"),
         "Avro list of nulls": ({"type": "array", "items": "null"}, vast + b"\0"),
+        "Avro list of empty records": ({"type": "array", "items": empty}, avro("long", 10**7)),
         "Avro nesting": (["null", "R"], b"\2" * 1_000_000),
         "Avro decimal": (decimal, avro("bytes", b"\1" * 1_000_000)),
     }

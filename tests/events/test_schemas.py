@@ -11,7 +11,7 @@ from fastavro.read import LOGICAL_READERS
 from events.registries import CLICK, Registry, avro, framed
 from events.vendors import START, summary
 from headrace.errors import HeadraceError, Outage
-from headrace.events.cells.values import MAX_RECORD_BYTES
+from headrace.events.cells.values import MAX_RECORD_BYTES, Invalid
 from headrace.events.formats import avro as schemas
 from headrace.events.formats.messages import Decoder
 from headrace.settings.events import EventSettings
@@ -184,3 +184,36 @@ def test_an_answer_larger_than_a_record_is_not_read(registry):
     registry.add(1, CLICK | {"doc": "x" * MAX_RECORD_BYTES})
     with pytest.raises(Outage, match="gave no schema"):
         decoder_for(registry)(RECORD)
+
+
+def record_of(name, *kinds):
+    fields = [{"name": f"f{at}", "type": kind} for at, kind in enumerate(kinds)]
+    return {"type": "record", "name": name, "fields": fields}
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        ("null", None),
+        ({"type": "null"}, None),
+        (record_of("Bare"), {}),
+        (
+            record_of("a.Outer", record_of("Inner", "null"), "a.Inner"),
+            {"f0": {"f0": None}, "f1": {"f0": None}},
+        ),
+    ],
+)
+def test_a_few_values_of_no_bytes_are_read_and_too_many_are_refused(registry, kind, value):
+    registry.add(2, record_of("R", {"type": "array", "items": kind}))
+    read = schemas.Schemas(schemas.Registry(registry.url, EventSettings())).read
+    assert read(framed(2, avro("long", 3) + b"\0")) == {"f0": [value] * 3}
+    with pytest.raises(Invalid, match="over 100,000 empty values"):
+        read(framed(2, avro("long", 100_001) + b"\0"))
+
+
+def test_records_of_no_bytes_that_double_at_each_level_are_refused(registry):
+    kind = record_of("R0", "null")
+    for level in range(18):
+        kind = record_of(f"R{level + 1}", kind, f"R{level}")
+    registry.add(2, kind)
+    assert "empty values" in decoder_for(registry)(framed(2, b""))[1][0]

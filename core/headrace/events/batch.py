@@ -182,7 +182,7 @@ class RowError(NamedTuple):
 
     reason: str
     missing: str | None = None
-    """The role that the row lacks, if that is the cause."""
+    """The field that the row lacks, if that is the cause."""
     doubt: Ambiguous | None = None
     """The setting that would settle it, if that is the cause."""
     skipped: bool = False
@@ -194,10 +194,10 @@ RowErrors = dict[int, RowError]
 
 
 class ParseResult(NamedTuple):
-    """What some rows gave. A row with several products may have both events and a fault."""
+    """What some rows gave. A row with several products may have both events and an error."""
 
     accepted: InputRows
-    faults: RowErrors
+    errors: RowErrors
     rows: Longs
     """Where in the input each accepted row was."""
 

@@ -73,19 +73,19 @@ def to_edit(
     fields: dict[str, Any] = {}
     given: dict[Any, Any] = {}
     try:
-        for name, role in listing_roles(tuple(record), item_field).items():
+        for name, field in listing_fields(tuple(record), item_field).items():
             content = record[name]
-            if role == "attributes":
+            if field == "attributes":
                 given |= one(content, "")
-            elif role is None:
+            elif field is None:
                 given[name] = _split(content) if _has_bars(content) else content
-            elif not (role == "hidden" and is_absent(content)):
-                fields[role] = _READERS[role](content, settings)
+            elif not (field == "hidden" and is_absent(content)):
+                fields[field] = _READERS[field](content, settings)
         attributes = {}
         for name, content in given.items():
             attributes[read_id(name)] = _attribute(content)
     except Invalid as error:
-        told = f"{shown(content)} {error}" if role != "attributes" or given else str(error).strip()
+        told = f"{shown(content)} {error}" if field != "attributes" or given else str(error).strip()
         raise BadField(str(name), f"{shown(name)[1:-1]} {told}") from error
     if not (item := fields.pop("item", "")):
         raise BadField("item", f"no item (found: {shown(list(record))}); give the item's id")
@@ -96,15 +96,15 @@ def to_edit(
 
 
 @lru_cache(maxsize=64)
-def listing_roles(names: tuple[Any, ...], item_field: str | None) -> dict[Any, str | None]:
-    """The part that each field plays; None for an attribute."""
-    roles: dict[Any, str | None] = dict.fromkeys(names)
-    for role, usual in _USUAL_NAMES.items():
-        wanted = [item_field] if role == "item" and item_field else usual.split()
-        free = {plain(str(name)): name for name in reversed(names) if roles[name] is None}
+def listing_fields(names: tuple[Any, ...], item_field: str | None) -> dict[Any, str | None]:
+    """The standard field that each name holds; None for an attribute."""
+    fields: dict[Any, str | None] = dict.fromkeys(names)
+    for field, usual in _USUAL_NAMES.items():
+        wanted = [item_field] if field == "item" and item_field else usual.split()
+        free = {plain(str(name)): name for name in reversed(names) if fields[name] is None}
         if found := [free[each] for each in map(plain, wanted) if each in free]:
-            roles[found[0]] = role
-    return roles
+            fields[found[0]] = field
+    return fields
 
 
 def _has_bars(content: Any) -> bool:

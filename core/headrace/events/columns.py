@@ -12,7 +12,7 @@ from headrace.events import identity
 from headrace.events.batch import FORGET, InputRows, ParseResult, RowError
 from headrace.events.cells.times import NO_TIME, TIME_LIMIT
 from headrace.events.cells.values import LINK, Invalid, read_id, shown
-from headrace.events.roles import Column, RoleReader
+from headrace.events.reader import Column, FieldReader
 from headrace.settings.events import EventSettings
 from headrace.settings.model import ModelSettings
 
@@ -31,11 +31,11 @@ def assemble(
     settings: EventSettings,
     record_times_ms: Sequence[int] | None = None,
 ) -> ParseResult:
-    """The events among `size` rows, and the fault of each other row.
+    """The events among `size` rows, and the error of each other row.
 
     Without `record_times_ms`, events that have no time wait for `place_timeless`.
     """
-    reader = RoleReader(columns, size, settings)
+    reader = FieldReader(columns, size, settings)
     users, user = reader.ids("user", required=True)
     kind = reader.kinds()
     links = _links(reader, kind, users, user)
@@ -55,45 +55,45 @@ def assemble(
         kind[clicks] = reader.kinds("meaning")[clicks]
     texts = reader.texts("list"), reader.names, reader.texts("order")
     events = InputRows(users, user, item, kind, time, value, fingerprint, *texts, reader.prices())
-    rows, faults = np.arange(size), reader.faults
-    if faults:
-        rows = np.delete(rows, list(faults))
+    rows, errors = np.arange(size), reader.errors
+    if errors:
+        rows = np.delete(rows, list(errors))
         events = events.take(rows)
-        for row, fault in faults.items():
-            if not fault.skipped:
-                faults[row] = fault._replace(user=users[user[row]] or None)
+        for row, row_error in errors.items():
+            if not row_error.skipped:
+                errors[row] = row_error._replace(user=users[user[row]] or None)
     _respell(events, settings)
-    return ParseResult(events, faults, rows)
+    return ParseResult(events, errors, rows)
 
 
-def _links(reader: RoleReader, kind: Keys, users: list[str], user: Ints) -> dict[int, int]:
+def _links(reader: FieldReader, kind: Keys, users: list[str], user: Ints) -> dict[int, int]:
     """By row, the key of each identify event's alias. One that links nothing is skipped."""
     name, found = reader.settings.identify_event, dict[int, int]()
     if not name:
         if _LINK_KEY in reader.names:
             for row in np.flatnonzero(kind == np.uint64(_LINK_KEY)).tolist():
-                reader.faults[row] = RowError("the record is a link, and identify_event is not set")
+                reader.errors[row] = RowError("the record is a link, and identify_event is not set")
         return found
-    for key, role in (name_key(event_type(name)), "alias"), (_LINK_KEY, "item"):
-        column = reader.columns.get(role) or Column([None] * reader.size)
+    for key, field in (name_key(event_type(name)), "alias"), (_LINK_KEY, "item"):
+        column = reader.columns.get(field) or Column([None] * reader.size)
         rows = np.flatnonzero(kind == np.uint64(key))
         cells = rows if column.rows is None else column.rows[rows]
         for row, cell in zip(rows.tolist(), cells.tolist(), strict=True):
             try:
                 alias = read_id(column.cells[cell])
             except Invalid as error:
-                reader.faults[row] = RowError(f"alias {shown(column.cells[cell])} {error}")
+                reader.errors[row] = RowError(f"alias {shown(column.cells[cell])} {error}")
                 continue
             if not (alias and users[user[row]]) or alias == users[user[row]]:
-                if users[user[row]] or reader.faults[row].missing:
-                    reader.faults[row] = RowError(name, skipped=True)
+                if users[user[row]] or reader.errors[row].missing:
+                    reader.errors[row] = RowError(name, skipped=True)
                 continue
             found[row] = name_key(alias)
             reader.names |= {found[row]: alias, _LINK_KEY: LINK}
     return found
 
 
-def _items(reader: RoleReader, kind: Keys, link_rows: list[int]) -> Keys:
+def _items(reader: FieldReader, kind: Keys, link_rows: list[int]) -> Keys:
     """The type that erases a user has the item "". A type with no weight need have none."""
     names, codes = reader.ids("item")
     item, erasing = reader.named(names, codes), np.zeros(reader.size, bool)
@@ -112,7 +112,7 @@ def _items(reader: RoleReader, kind: Keys, link_rows: list[int]) -> Keys:
             for name in [reader.names[key]]
         }
         for row, key in zip(rows.tolist(), kind[rows].tolist(), strict=True):
-            reader.faults.setdefault(row, by_kind[key])
+            reader.errors.setdefault(row, by_kind[key])
     return item
 
 

@@ -1,4 +1,4 @@
-"""Which of a site's fields plays which role in an event."""
+"""Which of a site's names holds each of an event's standard fields."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -23,28 +23,28 @@ USUAL_NAMES = {
     "order": "order order_id transaction_id invoice_no",
     "price": "price unit_price",
 }
-ROLES = tuple(USUAL_NAMES)
+FIELDS = tuple(USUAL_NAMES)
 REQUIRED = ("user", "item")
 _TIME_LIKE = re.compile(r"(?i:(^|[\W_])(time|date)|(time|date|stamp)$|_at$)|[a-z]At$")
 
 Chosen = tuple[str | None, ...]
-"""The field that the settings name for each role, if any."""
+"""The name that the settings give for each standard field, if any."""
 Layout = dict[str, list[str]]
-"""The fields that may hold each role. An event takes the first that it has."""
+"""The names that may hold each standard field. An event takes the first that it has."""
 
 
 def chosen_fields(settings: EventSettings) -> Chosen:
-    return tuple([getattr(settings, f"{role}_field") for role in ROLES])
+    return tuple([getattr(settings, f"{field}_field") for field in FIELDS])
 
 
-def is_guess(role: str, settings: EventSettings) -> bool:
+def is_guess(field: str, settings: EventSettings) -> bool:
     """An event is worth more than an order or a price that no setting names and that is bad."""
-    return role in ("order", "price") and getattr(settings, f"{role}_field") is None
+    return field in ("order", "price") and getattr(settings, f"{field}_field") is None
 
 
 @lru_cache(maxsize=64)
 def find_layout(found: frozenset[Any], chosen: Chosen) -> Layout:
-    """Matches the names `found` in some records or a header to roles."""
+    """Matches the names `found` in some records or a header to standard fields."""
     spellings: dict[str, list[str]] = {}
     for text in sorted((name for name in found if isinstance(name, str)), reverse=True):
         # As in a record, a field inside a table's struct is read only if a setting names it.
@@ -52,33 +52,35 @@ def find_layout(found: frozenset[Any], chosen: Chosen) -> Layout:
             spellings.setdefault(plain(text), []).append(text)
     layout = {"fingerprint": ["fingerprint"] if "fingerprint" in found else []}
     taken = {plain(each) for name in chosen if name for each in (name, name.partition(".")[0])}
-    for role, name in zip(ROLES, chosen, strict=True):
+    for field, name in zip(FIELDS, chosen, strict=True):
         if name is None:
-            usual = [each for each in map(plain, USUAL_NAMES[role].split()) if each not in taken]
-            layout[role] = [spelling for each in usual for spelling in spellings.get(each, [])]
+            usual = [each for each in map(plain, USUAL_NAMES[field].split()) if each not in taken]
+            layout[field] = [spelling for each in usual for spelling in spellings.get(each, [])]
         elif name:
             nested = [name] if "." in name and name.partition(".")[0] in found else []
             alike = [each for each in spellings.get(plain(name), []) if each != name]
-            layout[role] = ([name] if name in found else nested) + alike
-    return {role: names for role, names in layout.items() if names}
+            layout[field] = ([name] if name in found else nested) + alike
+    return {field: names for field, names in layout.items() if names}
 
 
 def table_layout(source: str, columns: list[Any], chosen: Chosen) -> Layout:
     """As `find_layout`, for a table: one that lacks a needed or chosen column is refused whole."""
     layout = find_layout(frozenset(columns), chosen)
-    for role, name in zip(ROLES, chosen, strict=True):
-        if (name or role in REQUIRED) and not any(each in columns for each in layout.get(role, [])):
+    for field, name in zip(FIELDS, chosen, strict=True):
+        if (name or field in REQUIRED) and not any(
+            each in columns for each in layout.get(field, [])
+        ):
             column = f"column {name!r}" if name else "column"
             raise HeadraceError(
-                f"{source} has no {role} {column} {advice(role, columns, not name)}"
+                f"{source} has no {field} {column} {advice(field, columns, not name)}"
             )
-    return {role: [each for each in names if each in columns] for role, names in layout.items()}
+    return {field: [each for each in names if each in columns] for field, names in layout.items()}
 
 
 def check_time_is_not_missed(source: str, columns: Iterable[Any], chosen: Chosen) -> None:
     """Times under an unusual name must not pass for a log without times."""
     layout = find_layout(frozenset(columns), chosen)
-    if "timestamp" in layout or chosen[ROLES.index("timestamp")] is not None:
+    if "timestamp" in layout or chosen[FIELDS.index("timestamp")] is not None:
         return
     used = {name for names in layout.values() for name in names}
     for name in columns:
@@ -89,10 +91,10 @@ def check_time_is_not_missed(source: str, columns: Iterable[Any], chosen: Chosen
             )
 
 
-def advice(role: str, found: Collection[Any], vendors: bool = True) -> str:
-    """What to do about a role that no field plays."""
+def advice(field: str, found: Collection[Any], vendors: bool = True) -> str:
+    """What to do about a standard field that none of the names holds."""
     names = ", ".join(text if text.isprintable() else repr(text) for text in map(str, found))
-    mend = (vendors and preset_advice(frozenset(found))) or f"name it with --{role}-column"
+    mend = (vendors and preset_advice(frozenset(found))) or f"name it with --{field}-column"
     return f"(found: {names[:300] or 'nothing'}); {mend}"
 
 

@@ -10,10 +10,10 @@ from headrace.events.cells.times import as_moment
 from headrace.events.cells.values import is_absent
 from headrace.events.columns import assemble
 from headrace.events.export import is_exported
-from headrace.events.fields import ROLES, advice, chosen_fields, find_layout, nested
+from headrace.events.fields import FIELDS, advice, chosen_fields, find_layout, nested
 from headrace.events.presets import preset_advice
 from headrace.events.presets.base import Record
-from headrace.events.roles import Column
+from headrace.events.reader import Column
 from headrace.events.vendors import read_vendor_records
 from headrace.settings.events import EventSettings
 
@@ -33,25 +33,25 @@ def read_records(
     chosen = chosen_fields(settings)
     layout = find_layout(frozenset().union(*records), chosen)
     cells = {
-        role: first_present([_field(records, name) for name in names])
-        for role, names in layout.items()
-        if role != "alias" or settings.identify_event
+        field: first_present([_field(records, name) for name in names])
+        for field, names in layout.items()
+        if field != "alias" or settings.identify_event
     }
     if users is not None:
         cells["user"] = users
     if "fingerprint" in cells and (users or settings.time_format != "auto" or {*chosen} != {None}):
         _read_exported(records, cells, settings)
-    columns = {role: Column(column) for role, column in cells.items()}
+    columns = {field: Column(column) for field, column in cells.items()}
     reading = assemble(columns, len(records), settings, record_times_ms)
-    for row, fault in reading.faults.items():
-        if not fault.missing:
+    for row, row_error in reading.errors.items():
+        if not row_error.missing:
             continue
-        name, record = chosen[ROLES.index(fault.missing)], records[row]
+        name, record = chosen[FIELDS.index(row_error.missing)], records[row]
         # A vendor's item is nested, so its events would all pass for types that have none.
-        if not fault.skipped or (not name and preset_advice(frozenset(record))):
+        if not row_error.skipped or (not name and preset_advice(frozenset(record))):
             where = f" in {name!r}" if name else ""
-            reason = f"no {fault.missing}{where} {advice(fault.missing, record, not name)}"
-            reading.faults[row] = fault._replace(reason=reason, skipped=False)
+            reason = f"no {row_error.missing}{where} {advice(row_error.missing, record, not name)}"
+            reading.errors[row] = row_error._replace(reason=reason, skipped=False)
     return reading
 
 
@@ -76,10 +76,10 @@ def _read_exported(
 ) -> None:
     """Records that Headrace wrote keep its names and its unit of time under any settings."""
     ours = [row for row, record in enumerate(records) if is_exported(record)]
-    for role in ROLES if ours else ():
-        column = cells.setdefault(role, [None] * len(records))
+    for field in FIELDS if ours else ():
+        column = cells.setdefault(field, [None] * len(records))
         for row in ours:
-            column[row] = records[row].get(role)
+            column[row] = records[row].get(field)
     if settings.time_format != "auto":
         for row in ours:
             cells["timestamp"][row] = as_moment(cells["timestamp"][row])

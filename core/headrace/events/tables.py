@@ -13,8 +13,8 @@ from headrace.events.columns import assemble
 from headrace.events.fields import Layout, advice, chosen_fields, find_layout, table_layout
 from headrace.events.identity import WRITTEN_PATTERN, read_fingerprint
 from headrace.events.presets import PRESETS
+from headrace.events.reader import Column
 from headrace.events.records import first_present, read_records
-from headrace.events.roles import Column
 from headrace.events.vendors import Flattener, preset_columns
 from headrace.settings.events import EventSettings
 
@@ -22,7 +22,7 @@ Cells = pl.Series | list[Any]
 Table = Mapping[Any, Cells]
 
 _FEW_ROWS = 2000
-_NUMERIC_ROLES = ("timestamp", "value", "price")
+_NUMERIC_FIELDS = ("timestamp", "value", "price")
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,9})?"
 _ISO_ZONE = r"(Z| UTC|[+-]\d\d(:?\d\d)?)$"
 
@@ -40,16 +40,16 @@ def flat_columns(frame: pl.DataFrame) -> dict[str, pl.Series]:
 
 
 def read_table(source: str, table: Table, settings: EventSettings) -> ParseResult:
-    """The events of a table, and the fault of each other row."""
+    """The events of a table, and the error of each other row."""
     if _is_exported(table):
         settings = EventSettings(**settings.model_dump(include={"forget_event", "identify_event"}))
     if settings.preset and not has_plain_rows(list(table), settings):
         return _read_vendor_table(source, table, settings)
     layout: Layout = table_layout(source, list(table), chosen_fields(settings))
     columns = {
-        role: _column(role, [table[name] for name in names], settings)
-        for role, names in layout.items()
-        if names and (role != "alias" or settings.identify_event)
+        field: _column(field, [table[name] for name in names], settings)
+        for field, names in layout.items()
+        if names and (field != "alias" or settings.identify_event)
     }
     if settings.preset and "event" in columns:
         flattener, given = Flattener(settings), columns["event"]
@@ -95,21 +95,21 @@ def _is_exported(table: Table) -> bool:
     return all(map(read_fingerprint, fingerprints))
 
 
-def _column(role: str, candidates: list[Cells], settings: EventSettings) -> Column:
+def _column(field: str, candidates: list[Cells], settings: EventSettings) -> Column:
     cells = candidates[0]
     if len(candidates) > 1 and (isinstance(cells, list) or _has_gaps(cells)):
-        return Column(first_present([_objects(role, each) for each in candidates]))
-    if isinstance(cells, list) or len(cells) < _FEW_ROWS or role == "fingerprint":
-        return Column(_objects(role, cells))
-    if role in _NUMERIC_ROLES:
-        plain = _moments(cells, settings) if role == "timestamp" else None
+        return Column(first_present([_objects(field, each) for each in candidates]))
+    if isinstance(cells, list) or len(cells) < _FEW_ROWS or field == "fingerprint":
+        return Column(_objects(field, cells))
+    if field in _NUMERIC_FIELDS:
+        plain = _moments(cells, settings) if field == "timestamp" else None
         plain = _numbers(cells, settings) if plain is None else plain
         if plain is not None:
             return Column(plain.to_numpy(writable=True))
     elif cells.dtype.is_integer():
         cells = cells.cast(pl.String)
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return Column(_objects(role, cells))
+        return Column(_objects(field, cells))
     texts = cells.cast(pl.String).fill_null("")
     distinct = texts.unique(maintain_order=True)
     rows = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32)
@@ -122,10 +122,10 @@ def _has_gaps(cells: pl.Series) -> bool:
     return cells.dtype != pl.String or cells.has_nulls() or (cells.str.strip_chars() == "").any()
 
 
-def _objects(role: str, cells: Cells) -> list[Any]:
+def _objects(field: str, cells: Cells) -> list[Any]:
     if isinstance(cells, list):
         return cells
-    if role in _NUMERIC_ROLES:
+    if field in _NUMERIC_FIELDS:
         if isinstance(cells.dtype, pl.Float32):  # Its 4.1 must be the 4.1 of other sources.
             cells = cells.cast(pl.String).cast(pl.Float64)
         elif isinstance(cells.dtype, pl.Datetime | pl.Date):

@@ -14,15 +14,15 @@ from headrace.events.cells.times import as_moment
 from headrace.events.cells.values import LINK, MAX_PRODUCTS, Invalid, is_absent, read_id, shown
 from headrace.events.columns import assemble, own_types
 from headrace.events.export import is_exported
-from headrace.events.fields import ROLES, advice, chosen_fields, is_guess, nested
+from headrace.events.fields import FIELDS, advice, chosen_fields, is_guess, nested
 from headrace.events.identity import UNSET
 from headrace.events.presets import PRESETS, preset_advice
 from headrace.events.presets.base import Record, first, small
-from headrace.events.roles import Column
+from headrace.events.reader import Column
 from headrace.settings.events import EventSettings
 
 Flat = dict[str, Any]
-"""An event's fields by role, and as `line` its place among the products that came with it."""
+"""An event's standard fields, and as `line` its place among the products that came with it."""
 
 _TYPES_REMEMBERED = 1000
 
@@ -33,7 +33,7 @@ class Flattener:
     def __init__(self, settings: EventSettings) -> None:
         self.preset, self._name = PRESETS[settings.preset], settings.preset
         self._settings = settings
-        self._chosen = dict(zip(ROLES, chosen_fields(settings), strict=True))
+        self._chosen = dict(zip(FIELDS, chosen_fields(settings), strict=True))
         self._forget = settings.forget_event and event_type(settings.forget_event)
         self._identify = settings.identify_event and event_type(settings.identify_event)
         self._own_types = own_types(settings) | {self._forget}
@@ -83,7 +83,7 @@ class Flattener:
 
     def _links(self, action: Record) -> list[Flat]:
         """A visitor who has not logged in has only the one id."""
-        link = {role: self._field(role, action) for role in ("user", "timestamp", "id")}
+        link = {field: self._field(field, action) for field in ("user", "timestamp", "id")}
         alias = self._field("alias", action)
         return [] if alias in (None, link["user"]) else [link | {"event": LINK, "item": alias}]
 
@@ -91,31 +91,29 @@ class Flattener:
         kind = self.kind(name)
         if not (kind or self.preset.other_type):
             return []
-        field = self._field
+        read = self._field
         shared = {
             "event": kind or self.preset.other_type,
             "meaning": self.meaning(name),
-            "user": field("user", action),
-            "timestamp": field("timestamp", action),
-            "id": field("id", action),
+            "user": read("user", action),
+            "timestamp": read("timestamp", action),
+            "id": read("id", action),
         }
         if kind and kind == self._forget:
             return [shared]
         order = None
         if kind in ("purchase", "refund") and self._chosen["order"] is None:
             with suppress(Invalid):
-                order = field("order", self.preset.order_of(action))
+                order = read("order", self.preset.order_of(action))
         events = [
             {
                 **shared,
                 "line": line,
-                "item": field("item", product, action),
-                "value": field("value", product, action),
-                "list": field("list", product, action),
-                "order": order
-                if self._chosen["order"] is None
-                else field("order", product, action),
-                "price": field("price", product, action),
+                "item": read("item", product, action),
+                "value": read("value", product, action),
+                "list": read("list", product, action),
+                "order": order if self._chosen["order"] is None else read("order", product, action),
+                "price": read("price", product, action),
             }
             for line, product in enumerate(self.preset.products(action)[: MAX_PRODUCTS + 1])
         ]
@@ -124,12 +122,12 @@ class Flattener:
         # The refund of a whole order, for one, need name no product.
         return [event for event in events if event["item"] is not None]
 
-    def _field(self, role: str, record: Record, outer: Record | None = None) -> Any:
-        if (name := self._chosen[role]) is None:
+    def _field(self, field: str, record: Record, outer: Record | None = None) -> Any:
+        if (name := self._chosen[field]) is None:
             try:
-                return first(record, self.preset.fields.get(role, ()))
+                return first(record, self.preset.fields.get(field, ()))
             except Invalid:
-                if is_guess(role, self._settings):
+                if is_guess(field, self._settings):
                     return None
                 raise
         for place in (record, outer) if name else ():
@@ -138,7 +136,7 @@ class Flattener:
         return None
 
 
-_COLUMNS = (*ROLES, "fingerprint", "meaning")
+_COLUMNS = (*FIELDS, "fingerprint", "meaning")
 
 
 def read_vendor_records(
@@ -151,7 +149,7 @@ def read_vendor_records(
     flattener = Flattener(settings)
     flat: list[Flat] = []
     origins: list[int] = []
-    faults: RowErrors = {}
+    errors: RowErrors = {}
     for row, record in enumerate(records):
         if "fingerprint" in record and is_exported(record):
             flat.append({**record, "timestamp": as_moment(record.get("timestamp")), "line": 0})
@@ -160,34 +158,34 @@ def read_vendor_records(
         try:
             found = flattener.flatten(record)
         except Invalid as error:
-            faults[row] = RowError(str(error))
+            errors[row] = RowError(str(error))
             with suppress(Invalid):
                 user = read_id(users[row] if users else flattener.user(record))
-                faults[row] = RowError(str(error), user=user or None)
+                errors[row] = RowError(str(error), user=user or None)
             continue
         if isinstance(found, str):
-            faults[row] = RowError(found[:200], skipped=True)
+            errors[row] = RowError(found[:200], skipped=True)
             continue
         flat += [event | {"user": users[row]} for event in found] if users else found
         origins += [row] * len(found)
-    cells = {role: [event.get(role) for event in flat] for role in _COLUMNS}
+    cells = {field: [event.get(field) for event in flat] for field in _COLUMNS}
     columns = {
-        role: Column(column)
-        for role, column in cells.items()
+        field: Column(column)
+        for field, column in cells.items()
         if any(cell is not None for cell in column)
     }
     times = record_times_ms and [record_times_ms[row] for row in origins]
-    events, flat_faults, kept = assemble(columns, len(flat), settings, times)
+    events, flat_errors, kept = assemble(columns, len(flat), settings, times)
     if any(lines := [flat[at].get("line", 0) for at in kept.tolist()]):
         _tell_repeats_apart(events.fingerprint, (kept - lines).tolist())
-    for at, fault in flat_faults.items():
-        if role := fault.missing:
-            chosen = getattr(settings, f"{role}_field")
-            names = ", ".join([chosen] if chosen else flattener.preset.fields[role])
-            reason = f"a {flat[at].get('event')} event has no {role} (looked for: {names})"
-            fault = fault._replace(reason=reason, skipped=False)
-        faults.setdefault(origins[at], fault)
-    return ParseResult(events, faults, np.array(origins, np.int64)[kept])
+    for at, row_error in flat_errors.items():
+        if field := row_error.missing:
+            chosen = getattr(settings, f"{field}_field")
+            names = ", ".join([chosen] if chosen else flattener.preset.fields[field])
+            reason = f"a {flat[at].get('event')} event has no {field} (looked for: {names})"
+            row_error = row_error._replace(reason=reason, skipped=False)
+        errors.setdefault(origins[at], row_error)
+    return ParseResult(events, errors, np.array(origins, np.int64)[kept])
 
 
 def _tell_repeats_apart(fingerprints: Keys, orders: list[int]) -> None:

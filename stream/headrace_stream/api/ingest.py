@@ -10,7 +10,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.events.batch import Events, RowError
 from headrace.events.columns import place_timeless
 from headrace.events.export import keyed_records
-from headrace.events.fields import ROLES
+from headrace.events.fields import FIELDS
 from headrace.events.records import read_records
 from headrace.settings import Settings
 from headrace.store.store import Store
@@ -34,7 +34,7 @@ def read_posted(records: list[Record], settings: Settings) -> tuple[Events, int]
 
 def _problem(row: int, error: RowError) -> Problem:
     role = error.missing or error.reason.partition(" ")[0]
-    field = f"events[{row}].{role}" if role in ROLES else f"events[{row}]"
+    field = f"events[{row}].{role}" if role in FIELDS else f"events[{row}]"
     return Problem(f"event {row}: {error.reason}", field)
 
 

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import structlog
 
-from headrace.events.batch import Events, InputRows, Skips
+from headrace.events.batch import Events, InputRows, RejectedRow, Skips
 from headrace.events.export import keyed_records
 from headrace.events.formats.files import read_events
-from headrace.events.formats.messages import RejectedRow
 from headrace.settings import Settings
 from headrace.store.journal.erasures import forgotten_among
 from headrace_stream.kafka.journal_topic import open_journal_topic

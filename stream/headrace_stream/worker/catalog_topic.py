@@ -7,7 +7,7 @@ import structlog
 from aiokafka import ConsumerRecord
 
 from headrace.errors import HeadraceError
-from headrace.events.catalog import BadField, listing_roles, to_edit
+from headrace.events.catalog import BadField, listing_fields, to_edit
 from headrace.events.cells.values import Invalid
 from headrace.events.formats.messages import Decoder
 from headrace.events.presets.base import Record
@@ -85,7 +85,7 @@ class CatalogTopic:
 
     def _change(self, record: ConsumerRecord, fields: Record) -> Change:
         """The key is the item of a tombstone, and of a value that names none."""
-        if record.value is not None and "item" in listing_roles(tuple(fields), None).values():
+        if record.value is not None and "item" in listing_fields(tuple(fields), None).values():
             return to_edit(fields, self._settings)
         try:
             item = self._decoder.key_id(record.key)

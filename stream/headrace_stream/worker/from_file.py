@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Self
 
 from headrace.errors import Outage
-from headrace.events.batch import Events
+from headrace.events.batch import Events, RejectedRow
 from headrace.events.clock import EventClock
 from headrace.events.formats.files import read_events
-from headrace.events.formats.messages import RejectedRow
 from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store

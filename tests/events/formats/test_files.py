@@ -15,7 +15,7 @@ from headrace.errors import HeadraceError
 from headrace.events import tables
 from headrace.events.export import json_records
 from headrace.events.formats import delimited
-from headrace.events.formats import text as blocks
+from headrace.events.formats import text as file_text
 from headrace.events.formats.files import read_events
 from headrace.events.formats.messages import Decoder
 from headrace.events.memory import to_events
@@ -123,7 +123,7 @@ def test_an_export_is_read_back_exactly_under_any_mapping(read, seconds):
 
 @pytest.mark.parametrize("block", [20, 1 << 20])
 def test_bad_rows_are_refused_alone_with_their_lines(read, monkeypatch, block):
-    monkeypatch.setattr(blocks, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(file_text, "BLOCK_CHARACTERS", block)
     bad = [b"u,,3", b"u,i,soon", b"u,i,j,4", b"u,i", b"u,caf\xe9,5", b'u,"open,6']
     file = read(b"\n".join([b"user,item,timestamp", b'u,"a\nb",1', b"", *bad, b'v,12" pan,7']))
     assert [refusal[:2] for refusal in file.refusals] == list(enumerate(bad, 5))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from headrace import Settings
 from headrace.errors import HeadraceError
 from headrace.events.cells.values import MAX_RECORD_BYTES
-from headrace.events.formats import json_files as json_arrays
+from headrace.events.formats import readers
 from headrace.events.formats.files import read_events
 
 TEXTS = st.text('\\",[]{} é\n', max_size=6)
@@ -24,12 +24,12 @@ EVENT = '{"user": "u", "item": "i"}'
 @settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(VALUES, max_size=5), st.integers(1, 40), st.sampled_from([None, 1]))
 def test_an_array_gives_the_values_that_json_reads(tmp_path, monkeypatch, values, step, indent):
-    monkeypatch.setattr(json_arrays, "STEP_CHARACTERS", step)
+    monkeypatch.setattr(readers, "STEP_CHARACTERS", step)
     text = json.dumps(values, indent=indent, ensure_ascii=False)
     (tmp_path / "file").write_text(f" {text}\n", "utf-8")
     found = [
         (number, json.loads(value))
-        for some, numbers in json_arrays.array_values(tmp_path / "file", "utf-8")
+        for numbers, some in readers.array_values(tmp_path / "file", Settings(encoding="utf-8"))
         for value, number in zip(some, numbers, strict=True)
     ]
     assert found == list(enumerate(values, 1))
@@ -40,7 +40,7 @@ def test_an_array_gives_the_values_that_json_reads(tmp_path, monkeypatch, values
     "text", ["[E", "[E,", "[E,]", "[E,,E]", "[E E]", "[E}", "[E]\n[E]", "[E],", '[E,"]', "{\n E"]
 )
 def test_a_damaged_array_is_refused_whole(tmp_path, monkeypatch, text, step):
-    monkeypatch.setattr(json_arrays, "STEP_CHARACTERS", step)
+    monkeypatch.setattr(readers, "STEP_CHARACTERS", step)
     (tmp_path / "file").write_text(text.replace("E", EVENT))
     with pytest.raises(HeadraceError, match="nor one whole JSON value"):
         read_events(tmp_path / "file", Settings())

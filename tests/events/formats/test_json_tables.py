@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from headrace import Settings
-from headrace.events.formats import containers as formats
+from headrace.events.formats import blocks
+from headrace.events.formats.blocks import regular_table
 from headrace.events.formats.files import read_events
-from headrace.events.formats.json_files import regular_table
 
 ODD_LINES = {
     '{"user": "\\u00e9\\t\\"", "item": -5, "timestamp": 1700000000, "value": null}': True,
@@ -39,5 +39,5 @@ def test_table_and_records_give_the_same_events(odd, is_regular, tmp_path, monke
     path.write_text(text, "utf-8")
     assert (regular_table(text) is not None) == is_regular
     fast = read_events(path, Settings())
-    monkeypatch.setattr(formats, "regular_table", lambda _: None)
+    monkeypatch.setattr(blocks, "regular_table", lambda _: None)
     np.testing.assert_equal(asdict(fast), asdict(read_events(path, Settings())))

@@ -27,6 +27,8 @@ _MISS_SECONDS = 60
 _MISSES = 20
 _DECIMAL_BYTES = 64
 _DECIMAL_SCALE = 1000
+_EMPTY_VALUES = 100_000
+_COUNTER = "headrace.Counter"
 
 Reader = Callable[[bytes], Any]
 
@@ -154,29 +156,46 @@ class Schemas:
             raise Invalid(f"schema {schema_id} cannot be used: {error!s:.200}") from None
 
 
+class _CountingStream(BytesIO):
+    _empty = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        self._empty += size == 0
+        if self._empty > _EMPTY_VALUES:
+            raise Invalid(f"it has over {_EMPTY_VALUES:,} empty values")
+        return super().read(size)
+
+
 class _AvroReader:
-    """Converts decimals itself, since fastavro takes quadratic time over a long one."""
+    """Gives fastavro a schema of the same bytes, in which no record can cost much.
+
+    It takes quadratic time over a long decimal, so those are converted here. And it lets five bytes
+    ask for 2 GB of empty records, so each of those gets a field of size 0, whose reads are counted.
+    """
 
     def __init__(self, schema_id: int, schema: Schema, registry: Registry) -> None:
         self._id, self._registry = schema_id, registry
-        self._named: dict[str, Any] = {}
+        self._named: dict[str, Any] = {_COUNTER: {"type": "fixed", "name": _COUNTER, "size": 0}}
         self._references: set[SchemaReference] = set()
-        self._scales: dict[str, int] = {}
+        self._wrappers: dict[str, int | None] = {}
+        """The records that were put around a type, with the scale if that is a decimal."""
+        self._empty: set[str] = set()
+        """The names of the records that take no bytes."""
         # Only a record carries the types that it refers to; a wrapper adds no bytes.
         wrapper = _record_of("HeadraceWrapper", self._load(schema))
         self._schema = fastavro.parse_schema(wrapper, self._named)
 
     def __call__(self, body: bytes) -> Any:
-        stream = BytesIO(body)
+        stream = _CountingStream(body) if self._empty else BytesIO(body)
         try:
             wrapper: Any = fastavro.schemaless_reader(stream, self._schema)
-            content = (self._with_decimals(wrapper) if self._scales else wrapper)["HeadraceWrapper"]
+            wrapper = self._unwrapped(wrapper) if self._wrappers or self._empty else wrapper
         except Exception as error:  # fastavro raises many kinds.
             cause = str(error)[:120] or "it is cut short"
             raise Invalid(f"not Avro of schema {self._id}: {cause}") from None
         if stream.tell() < len(body):
             raise Invalid(f"not Avro of schema {self._id}: bytes are left over")
-        return content
+        return wrapper["HeadraceWrapper"]
 
     def _load(self, schema: Schema) -> Any:
         for reference in schema.references or ():
@@ -185,34 +204,48 @@ class _AvroReader:
                 if (inner := self._registry.by_reference(reference)) is None:
                     raise Invalid(f"it refers to {shown(reference.subject)}, which is missing")
                 fastavro.parse_schema(self._load(inner), self._named)
-        return json.loads(schema.schema_str or "", object_hook=self._wrap_decimal)
+        return json.loads(schema.schema_str or "", object_hook=self._bounded)
 
-    def _wrap_decimal(self, node: dict[str, Any]) -> dict[str, Any]:
-        """Puts a decimal's bytes in a record whose one field says what they are."""
+    def _bounded(self, node: dict[str, Any]) -> dict[str, Any]:
+        """Is given each object of the schema, after those inside it."""
         node.pop("default", None)  # Reading needs none, and a decimal's would no longer fit.
-        if node.get("logicalType") != "decimal":
-            return node
-        if node.get("type") == "fixed" and node["size"] > _DECIMAL_BYTES:
+        kind, is_decimal = node.get("type"), node.get("logicalType") == "decimal"
+        if kind == "array" and self._is_empty(node.get("items")):
+            node["items"] = self._bounded(self._wrap(node["items"], None))
+        elif kind in ("record", "error") and all(map(self._is_empty, node.get("fields", ()))):
+            node.setdefault("fields", []).append({"name": _COUNTER, "type": _COUNTER})
+            self._empty.add(node["name"].rpartition(".")[2])
+        elif is_decimal and kind == "fixed" and node["size"] > _DECIMAL_BYTES:
             del node["logicalType"]
-        if node.get("type") != "bytes" or "name" in node:  # With a name, it is a field.
-            return node
-        if not 0 <= (scale := int(node.get("scale", 0))) <= _DECIMAL_SCALE:
-            return {"type": "bytes"}
-        name = f"HeadraceDecimal{len(self._scales)}"
-        self._scales[name] = scale
-        return _record_of(name, "bytes")
+        elif is_decimal and kind == "bytes" and "name" not in node:  # With a name, it is a field.
+            scale = int(node.get("scale", 0))
+            return self._wrap("bytes", scale) if 0 <= scale <= _DECIMAL_SCALE else {"type": "bytes"}
+        return node
 
-    def _with_decimals(self, content: Any) -> Any:
+    def _is_empty(self, kind: Any) -> bool:
+        """Of a type or a field."""
+        if isinstance(kind, dict):
+            is_named = kind.get("type") in ("record", "error")
+            return self._is_empty(kind.get("name" if is_named else "type"))
+        return isinstance(kind, str) and (kind == "null" or kind.split(".")[-1] in self._empty)
+
+    def _wrap(self, kind: Any, scale: int | None) -> dict[str, Any]:
+        name = f"HeadraceWrapper{len(self._wrappers)}"
+        self._wrappers[name] = scale
+        return _record_of(name, kind)
+
+    def _unwrapped(self, content: Any) -> Any:
         """A long decimal stays bytes."""
         if isinstance(content, list):
-            return [self._with_decimals(part) for part in content]
+            return [self._unwrapped(part) for part in content]
         if not isinstance(content, dict):
             return content
-        if len(content) == 1 and (name := next(iter(content))) in self._scales:
-            if len(digits := content[name]) > _DECIMAL_BYTES:
-                return digits
-            return Decimal(f"{int.from_bytes(digits, signed=True)}e-{self._scales[name]}")
-        return {key: self._with_decimals(part) for key, part in content.items()}
+        content.pop(_COUNTER, None)
+        if len(content) == 1 and (name := next(iter(content))) in self._wrappers:
+            if (scale := self._wrappers[name]) is None or len(content[name]) > _DECIMAL_BYTES:
+                return self._unwrapped(content[name])
+            return Decimal(f"{int.from_bytes(content[name], signed=True)}e-{scale}")
+        return {key: self._unwrapped(part) for key, part in content.items()}
 
 
 def _record_of(name: str, kind: Any) -> dict[str, Any]:

@@ -1,33 +1,28 @@
 """A catalogue's records from a CSV, JSON Lines or Parquet file, gzipped or not."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import polars as pl
+
 from headrace.errors import HeadraceError
 from headrace.events.batch import REFUSALS_KEPT, RejectedRow, RowError
-from headrace.events.catalog import BadField, Edit, listing_roles, to_edit
+from headrace.events.catalog import BadField, Edit, listing_fields, to_edit
 from headrace.events.cells.values import is_absent
 from headrace.events.fields import advice
-from headrace.events.formats.containers import (
-    TextBlocks,
-    check_rows,
-    json_lines,
-    parquet_frames,
-    sniff,
-)
 from headrace.events.formats.delimited import Header, header_candidates, misshapen, split_rows
 from headrace.events.formats.files import reading
-from headrace.events.formats.json_files import array_values
 from headrace.events.formats.parsing import parse_records
+from headrace.events.formats.readers import check_rows, read_chunks
+from headrace.events.formats.text import text_blocks
 from headrace.events.presets.base import Record
 from headrace.settings.events import EventSettings
 
-_PARQUET_ROWS = 20_000
 _TOTALS = re.compile(r"(grand |sub)?total:?(\n[\s\d.,$€£%-]*)?", re.IGNORECASE)
 """The word and nothing but numbers after it, with a cell to a line."""
-_TOTALS_FAULT = RowError(
+_TOTALS_ERROR = RowError(
     "this looks like a spreadsheet's row of totals; if it is an item, title it"
 )
 
@@ -73,30 +68,22 @@ def _edit(row: Record, settings: EventSettings, item_field: str | None) -> Edit 
 
 
 def _rows(path: Path, settings: EventSettings, item_field: str | None) -> _Rows:
-    form, blocks = sniff(path, settings)
-    if form == "parquet":
-        for start, frame in parquet_frames(path, _PARQUET_ROWS):
+    if (chunks := read_chunks(path, settings)) is None:
+        yield from _csv_rows(path, text_blocks(path, settings.encoding), item_field)
+    for chunk in chunks or ():
+        if isinstance(frame := chunk.content, pl.DataFrame):
             _check_columns(path, frame.columns, item_field)
-            yield from enumerate(frame.iter_rows(named=True), start + 1)
-    elif form == "json":
-        for payloads, numbers in array_values(path, settings.encoding):
-            yield from _parsed(payloads, numbers)
-    elif form == "json lines":
-        for first, text in blocks:
-            yield from _parsed(*json_lines(first, text))
-    else:
-        yield from _csv_rows(path, blocks, item_field)
+            yield from zip(chunk.lines, frame.iter_rows(named=True), strict=True)
+        else:
+            payloads, lines = chunk.payloads()
+            records, errors = parse_records(payloads)
+            yield from ((line, errors.get(at) or records[at]) for at, line in enumerate(lines))
 
 
-def _parsed(payloads: list[bytes], lines: Sequence[int]) -> _Rows:
-    records, faults = parse_records(payloads)
-    return ((line, faults.get(at) or records[at]) for at, line in enumerate(lines))
-
-
-def _csv_rows(path: Path, blocks: TextBlocks, item_field: str | None) -> _Rows:
+def _csv_rows(path: Path, blocks: Iterator[tuple[int, str]], item_field: str | None) -> _Rows:
     def likeness(header: Header) -> tuple[bool, int, int]:
-        roles = set(listing_roles(tuple(header.names), item_field).values()) - {None}
-        return "item" in roles, len(roles), sum(map(bool, header.names))
+        fields = set(listing_fields(tuple(header.names), item_field).values()) - {None}
+        return "item" in fields, len(fields), sum(map(bool, header.names))
 
     top = next(blocks)[1]
     header = max(header_candidates(top), key=likeness)
@@ -111,13 +98,13 @@ def _csv_rows(path: Path, blocks: TextBlocks, item_field: str | None) -> _Rows:
             elif any(names[len(cells) :]) or any(map(str.strip, cells[width:])):
                 yield first + start, misshapen(cells, header)
             elif _TOTALS.fullmatch("\n".join(cells).strip()):
-                yield first + start, _TOTALS_FAULT
+                yield first + start, _TOTALS_ERROR
             else:
                 yield first + start, dict(zip(names, cells, strict=False))
 
 
 def _check_columns(path: Path, names: list[str], item_field: str | None) -> None:
-    if "item" not in listing_roles(tuple(names), item_field).values():
+    if "item" not in listing_fields(tuple(names), item_field).values():
         raise HeadraceError(f"{path} has no item column {advice('item', names, vendors=False)}")
     for name in names:
         if name and names.count(name) > 1:

@@ -42,8 +42,8 @@ class Header(NamedTuple):
     """Spaces around the names show that those around cells are no part of an id."""
     layout: Layout
 
-    def position(self, role: str) -> int | None:
-        return self.names.index(self.layout[role][0]) if self.layout.get(role) else None
+    def position(self, field: str) -> int | None:
+        return self.names.index(self.layout[field][0]) if self.layout.get(field) else None
 
     def below(self, top: str, blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
         """The text after the header, which is in `top`, and each block's first line number."""
@@ -51,7 +51,7 @@ class Header(NamedTuple):
 
 
 def find_header(source: str, text: str, settings: EventSettings) -> Header:
-    """The line and separator that name the most roles."""
+    """The line and separator that name the most standard fields."""
     chosen = chosen_fields(settings)
     headers = [_with_layout(header, chosen) for header in header_candidates(text)]
     header = max(headers, key=_likeness)
@@ -60,7 +60,7 @@ def find_header(source: str, text: str, settings: EventSettings) -> Header:
     if settings.preset and not has_plain_rows(header.names, settings):
         return max(headers, key=lambda each: len(preset_columns(each.names, settings)))
     layout = table_layout(source, header.names, chosen)
-    for name in chain(*(names for role, names in layout.items() if not is_guess(role, settings))):
+    for name in chain(*(names for field, names in layout.items() if not is_guess(field, settings))):
         if header.names.count(name) > 1:
             raise HeadraceError(f"{source} has two columns named {name!r}; rename one")
     check_time_is_not_missed(source, header.names, chosen)
@@ -86,13 +86,13 @@ def _as_header(number: int, line: str, separator: str) -> Header:
 def _with_layout(header: Header, chosen: Chosen) -> Header:
     names = header.names
     layout = find_layout(frozenset(names), chosen)
-    layout = {role: [name for name in found if name in names] for role, found in layout.items()}
+    layout = {field: [name for name in found if name in names] for field, found in layout.items()}
     return header._replace(layout=layout)
 
 
 def _likeness(header: Header) -> tuple[bool, int, int]:
     """Where no line will do, the widest makes the most useful error message."""
-    usable = all(role in header.layout for role in REQUIRED)
+    usable = all(field in header.layout for field in REQUIRED)
     return usable, len(header.layout), sum(map(bool, header.names))
 
 
@@ -104,7 +104,7 @@ class _Rows(NamedTuple):
     starts: Longs
     """Each row's first line, counted from 0 in the block."""
     ends: Longs
-    faults: RowErrors
+    errors: RowErrors
 
 
 def csv_blocks(
@@ -123,14 +123,14 @@ def _read_block(
     rows = _regular_rows(text, header) or _any_rows(lines(), header)
     table = dict(zip(header.names, rows.columns, strict=True))
     reading = read_table(source, table, settings)
-    faults = reading.faults
+    errors = reading.errors
     if settings.decimal_mark == "auto" and (position := header.position("value")) is not None:
-        faults |= _doubtful_points(rows.columns[position])
+        errors |= _doubtful_points(rows.columns[position])
 
     def raw(row: int) -> bytes:
         return as_bytes("\n".join(lines()[rows.starts[row] : rows.ends[row]]))
 
-    faults |= rows.faults
+    errors |= rows.errors
     return Block(reading, rows.starts + line, raw)
 
 
@@ -180,20 +180,20 @@ def _any_rows(lines: list[str], header: Header) -> _Rows:
     """Reads row by row, so that a stray quote or separator costs only its own line."""
     width, time = len(header.names), header.position("timestamp") or 0
     table: list[list[str]] = []
-    starts, ends, faults = [], [], {}
+    starts, ends, errors = [], [], {}
     for start, end, cells in split_rows(lines, header):
         if isinstance(cells, RowError):
-            faults[len(table)], cells = cells, []
+            errors[len(table)], cells = cells, []
         elif not any(map(str.strip, cells)) or cells == header.names:
             continue
         elif len(cells) <= time or any(map(str.strip, cells[width:])):
-            faults[len(table)] = misshapen(cells, header)
+            errors[len(table)] = misshapen(cells, header)
             cells = []
         table.append(cells[:width] + [""] * (width - len(cells)))
         starts.append(start)
         ends.append(end)
     columns = [[row[at] for row in table] for at in range(width)]
-    return _Rows(list(map(_packed, columns)), np.array(starts, int), np.array(ends, int), faults)
+    return _Rows(list(map(_packed, columns)), np.array(starts, int), np.array(ends, int), errors)
 
 
 def misshapen(cells: list[str], header: Header) -> RowError:

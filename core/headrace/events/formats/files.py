@@ -18,7 +18,7 @@ from headrace.events.batch import FIRST_ROWS, REFUSALS_KEPT, Events, InputRows, 
 from headrace.events.cells.times import NO_TIME
 from headrace.events.cells.values import Ambiguous
 from headrace.events.columns import place_timeless
-from headrace.events.formats.containers import file_blocks
+from headrace.events.formats.blocks import file_blocks
 from headrace.events.formats.text import Block, open_bytes
 from headrace.events.identity import WRITTEN_PATTERN
 from headrace.settings.events import EventSettings
@@ -122,12 +122,12 @@ def _read(path: Path, settings: EventSettings) -> EventFile:
     batches, places, refusals, refused, rows = [], [], list[RejectedRow](), 0, 0
     skips, first_lines, names = Skips(), list[int](), dict[int, str]()
     for block in file_blocks(path, settings):
-        (events, faults, origins), lines, _ = block
-        for row in sorted(faults):
-            if (fault := faults[row]).doubt:
-                raise _Doubt(f"{path}, line {lines[row]}: {fault.reason}", fault.doubt)
-            if fault.skipped:
-                skips.add(int(lines[row]), fault.reason)
+        (events, errors, origins), lines, *_ = block
+        for row in sorted(errors):
+            if (row_error := errors[row]).doubt:
+                raise _Doubt(f"{path}, line {lines[row]}: {row_error.reason}", row_error.doubt)
+            if row_error.skipped:
+                skips.add(int(lines[row]), row_error.reason)
             else:
                 refused += 1
         for refusal in islice(_refusals(block), REFUSALS_KEPT - len(refusals)):
@@ -149,9 +149,11 @@ def _read(path: Path, settings: EventSettings) -> EventFile:
 
 
 def _refusals(block: Block) -> Iterator[RejectedRow]:
-    for row, fault in sorted(block.reading.faults.items()):
-        if not fault.skipped:
-            yield RejectedRow(int(block.lines[row]), block.raw(row), fault.reason, fault.user)
+    for row, row_error in sorted(block.reading.errors.items()):
+        if not row_error.skipped:
+            yield RejectedRow(
+                int(block.lines[row]), block.raw(row), row_error.reason, row_error.user
+            )
 
 
 def _check_dates_are_not_disguised(path: Path, events: InputRows) -> None:

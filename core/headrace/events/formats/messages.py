@@ -1,18 +1,16 @@
 """Events from the records of a topic."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from headrace.events.batch import Events, ParseResult, RejectedRow, RowError, RowErrors
 from headrace.events.cells.values import MAX_RECORD_BYTES, Invalid, read_id
 from headrace.events.columns import record_micros
-from headrace.events.formats.parsing import is_framed, parse_records, read_unregistered
+from headrace.events.formats.parsing import FORMATS, is_framed, parse_records
 from headrace.events.presets.base import Record
 from headrace.events.records import read_records
 from headrace.settings.events import EventSettings
-
-__all__ = ["Decoder", "RejectedRow", "refusals_of"]
 
 Payloads = Sequence[bytes | None]
 
@@ -24,20 +22,20 @@ class Decoder:
     """
 
     def __init__(self, settings: EventSettings) -> None:
-        self._settings = settings
-        self._read_framed: Callable[[bytes], Any] = read_unregistered
+        self._settings, self._formats = settings, FORMATS
         if url := settings.schema_registry_url:
             # Imported here: most topics need neither Avro nor HTTP.
             from headrace.events.formats.avro import Registry, Schemas
 
-            self._read_framed = Schemas(Registry(url, settings)).read
+            parse = Schemas(Registry(url, settings)).read
+            self._formats = FORMATS | {"confluent": FORMATS["confluent"]._replace(parse=parse)}
 
     def decode(
         self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
     ) -> tuple[Events, list[RejectedRow]]:
         """The events, in order, and a refusal for each bad payload. A skipped one is in neither."""
-        events, faults, _ = self.read(payloads, record_times_ms, keys)
-        return events.split(), refusals_of(faults, payloads)
+        events, errors, _ = self.read(payloads, record_times_ms, keys)
+        return events.split(), refusals_of(errors, payloads)
 
     def read(
         self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
@@ -53,14 +51,14 @@ class Decoder:
                 except Invalid as error:
                     users.append(None)
                     bad_keys[row] = RowError(f"the record's key is the user, and {error}")
-        events, faults, rows = read_records(records, self._settings, record_times_ms, users)
-        faults |= {row: bad_keys[row] for row in bad_keys if row in faults and faults[row].missing}
-        for row, fault in unparsed.items():
-            faults[row] = fault._replace(user=faults[row].user)
-        return ParseResult(replace(events, sent=record_micros(record_times_ms)[rows]), faults, rows)
+        events, errors, rows = read_records(records, self._settings, record_times_ms, users)
+        errors |= {row: bad_keys[row] for row in bad_keys if row in errors and errors[row].missing}
+        for row, row_error in unparsed.items():
+            errors[row] = row_error._replace(user=errors[row].user)
+        return ParseResult(replace(events, sent=record_micros(record_times_ms)[rows]), errors, rows)
 
     def parse(self, payloads: Payloads) -> tuple[list[Record], RowErrors]:
-        return parse_records(payloads, self._read_framed)
+        return parse_records(payloads, self._formats)
 
     def key_id(self, key: bytes | None) -> str:
         """The id in a record's key. Raises `Invalid`."""
@@ -68,7 +66,7 @@ class Decoder:
         if key and len(key) > MAX_RECORD_BYTES:
             raise Invalid("it is too long")
         if key and is_framed(key) and self._settings.schema_registry_url:
-            user = self._read_framed(key)
+            user = self._formats["confluent"].parse(key)
             if isinstance(user, dict) and len(user) == 1:
                 (user,) = user.values()
         elif key and b"\0" in key:
@@ -82,9 +80,9 @@ class Decoder:
         return name
 
 
-def refusals_of(faults: RowErrors, payloads: Payloads) -> list[RejectedRow]:
+def refusals_of(errors: RowErrors, payloads: Payloads) -> list[RejectedRow]:
     return [
-        RejectedRow(row, payloads[row] or b"", fault.reason, fault.user)
-        for row, fault in sorted(faults.items())
-        if not fault.skipped
+        RejectedRow(row, payloads[row] or b"", row_error.reason, row_error.user)
+        for row, row_error in sorted(errors.items())
+        if not row_error.skipped
     ]

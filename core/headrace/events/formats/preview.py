@@ -7,7 +7,7 @@ from headrace.events.batch import FIRST_ROWS, InputRows, ParseResult
 from headrace.events.formats.files import EventFile
 
 
-class Event(NamedTuple):
+class ReadEvent(NamedTuple):
     user: str
     item: str
     kind: str
@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
     """One event of a record, or why the record gave none."""
 
     place: str
-    event: Event | None = None
+    event: ReadEvent | None = None
     skipped: str | None = None
     refused: str | None = None
 
@@ -37,19 +37,15 @@ def file_outcomes(file: EventFile) -> list[Outcome]:
 
 def record_outcomes(reading: ParseResult, places: Sequence[str]) -> list[Outcome]:
     found = list(_accepted(reading.accepted, reading.rows.tolist()))
-    for row, fault in reading.faults.items():
-        why = (
-            Outcome("", skipped=fault.reason)
-            if fault.skipped
-            else Outcome("", refused=fault.reason)
-        )
-        found.append((row, why))
+    for row, row_error in reading.errors.items():
+        why = {"skipped": row_error.reason} if row_error.skipped else {"refused": row_error.reason}
+        found.append((row, Outcome("", None, **why)))
     return [each._replace(place=places[row]) for row, each in sorted(found, key=lambda at: at[0])]
 
 
 def _accepted(events: InputRows, positions: Sequence[int]) -> Iterator[tuple[int, Outcome]]:
     for row, position in enumerate(positions):
-        event = Event(
+        event = ReadEvent(
             events.users[events.user[row]],
             events.names[int(events.item[row])],
             events.names[int(events.kind[row])],

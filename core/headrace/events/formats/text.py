@@ -27,6 +27,8 @@ class Block(NamedTuple):
     """The line number of each row."""
     raw: Callable[[int], bytes]
     """A row's bytes."""
+    counted: bool = True
+    """False for a table, whose reader has a limit of its own on the rows."""
 
 
 class _Unpacking(gzip.GzipFile):

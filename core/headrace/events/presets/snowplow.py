@@ -4,6 +4,7 @@ import re
 
 from headrace.events.cells.values import Invalid
 from headrace.events.presets.base import Preset, Record, first, many, one
+from headrace.settings.events import EventSettings
 
 _TSV_CELLS = 131
 _TSV_START = re.compile(rb"[^\t]*\t[a-z]*\t[^\t]*\t\d{4}-\d\d-\d\d[ T]")
@@ -43,9 +44,13 @@ def is_tsv(line: bytes) -> bool:
     return not line.startswith(b"{") and line.count(b"\t") >= _TSV_CELLS - 1
 
 
-def is_plainly_tsv(line: bytes) -> bool:
-    """Not the header of some other wide table."""
-    return _TSV_START.match(line) is not None and is_tsv(line)
+def is_tsv_file(top: str, settings: EventSettings) -> bool:
+    """A warehouse's table is as wide, but has a header and more columns."""
+    lines = top.encode(errors="surrogateescape").split(b"\n", 50)[:50]
+    if _TSV_START.match(lines[0]) and is_tsv(lines[0]):
+        return True
+    has_header = any(b"unstruct_event_" in line.lower() for line in lines)
+    return settings.preset == "snowplow" and any(map(is_tsv, lines)) and not has_header
 
 
 def is_tsv_header(line: bytes) -> bool:

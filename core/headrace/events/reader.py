@@ -1,4 +1,4 @@
-"""Reads one role's column, such as the users or the times, into an array.
+"""Reads one standard field's column, such as the users or the times, into an array.
 
 A column is first tried whole, which is fast. If anything in it is unusual, each cell goes by the
 rules of `values` and `times`, which say why it fails.
@@ -38,35 +38,35 @@ class Column(NamedTuple):
     """If given, the position in `cells` for each row, and each cell is distinct and in use."""
 
 
-class RoleReader:
-    """Notes each row's first fault, and the text behind each key, as it goes."""
+class FieldReader:
+    """Notes each row's first error, and the text behind each key, as it goes."""
 
     def __init__(self, columns: dict[str, Column], size: int, settings: EventSettings) -> None:
         self.columns, self.size, self.settings = columns, size, settings
-        self.faults: RowErrors = {}
+        self.errors: RowErrors = {}
         self.names: dict[int, str] = {}
 
-    def ids(self, role: str, required: bool = False) -> tuple[list[str], Ints]:
+    def ids(self, field: str, required: bool = False) -> tuple[list[str], Ints]:
         """The distinct ids, "" among them if a row has none, and each row's position there."""
-        if role not in self.columns:
-            self.columns[role] = Column([""] * self.size)
-        column = self.columns[role]
+        if field not in self.columns:
+            self.columns[field] = Column([""] * self.size)
+        column = self.columns[field]
         cells = _as_list(column.cells)
         types = set(map(type, cells))
         if types == {int}:
             cells = list(map(str, cells))
         if not (types in ({str}, {int}) and are_clean_ids(cells)):
-            cells = self._each(role, cells, read_id, "")
+            cells = self._each(field, cells, read_id, "")
         elif column.rows is not None and "" not in cells:
             return cells, column.rows
         first: dict[str, int] = {}
         firsts = np.fromiter(map(first.setdefault, cells, count()), np.intp, len(cells))
         positions = np.empty(len(cells), np.int32)
         positions[np.fromiter(first.values(), np.intp, len(first))] = np.arange(len(first))
-        codes = self._spread(role, positions[firsts])
+        codes = self._spread(field, positions[firsts])
         if required and "" in first:
             for row in np.flatnonzero(codes == positions[first[""]]).tolist():
-                self.faults.setdefault(row, RowError(f"no {role}", missing=role))
+                self.errors.setdefault(row, RowError(f"no {field}", missing=field))
         return list(first), codes
 
     def named(self, names: list[str], codes: Ints) -> Keys:
@@ -74,11 +74,11 @@ class RoleReader:
         self.names.update(zip(keys, names, strict=True))
         return np.array(keys, np.uint64)[codes]
 
-    def kinds(self, role: str = "event") -> Keys:
-        if role not in self.columns:
+    def kinds(self, field: str = "event") -> Keys:
+        if field not in self.columns:
             self.names[_CLICK_KEY] = CLICK
             return np.full(self.size, _CLICK_KEY, np.uint64)
-        names, codes = self.ids(role)
+        names, codes = self.ids(field)
         return self.named(list(map(event_type, names)), codes)
 
     def event_ids(self) -> Keys:
@@ -96,11 +96,11 @@ class RoleReader:
         kept = identity.read_fingerprints(_as_list(self.columns["fingerprint"].cells))
         return self._spread("fingerprint", kept)
 
-    def texts(self, role: str) -> dict[int, str]:
+    def texts(self, field: str) -> dict[int, str]:
         """By row, for the rows that have one."""
-        if role not in self.columns:
+        if field not in self.columns:
             return {}
-        names, codes = self.ids(role)
+        names, codes = self.ids(field)
         return {row: names[code] for row, code in enumerate(codes.tolist()) if names[code]}
 
     def times(self) -> Longs:
@@ -121,37 +121,39 @@ class RoleReader:
         prices = self.values("price") if "price" in self.columns else None
         return None if prices is None or np.isnan(prices).all() else prices
 
-    def values(self, role: str = "value") -> Doubles:
-        if role not in self.columns:
+    def values(self, field: str = "value") -> Doubles:
+        if field not in self.columns:
             return np.full(self.size, np.nan)
-        cells, mark = self.columns[role].cells, self.settings.decimal_mark
+        cells, mark = self.columns[field].cells, self.settings.decimal_mark
         numbers = _as_numbers(cells)
         if numbers is None or np.isinf(numbers).any():
-            numbers = np.array(self._each(role, cells, lambda cell: read_value(cell, mark), np.nan))
-        return self._spread(role, numbers.astype(np.float64))
+            numbers = np.array(
+                self._each(field, cells, lambda cell: read_value(cell, mark), np.nan)
+            )
+        return self._spread(field, numbers.astype(np.float64))
 
     def _each(
-        self, role: str, cells: list[Any] | Array, rule: Callable[[Any], Any], filler: Any
+        self, field: str, cells: list[Any] | Array, rule: Callable[[Any], Any], filler: Any
     ) -> list[Any]:
         """Applies `rule` cell by cell, and notes the rows that it refuses."""
-        results, faults = [], {}
+        results, errors = [], {}
         for position, cell in enumerate(_as_list(cells)):
             try:
                 results.append(rule(cell))
             except Invalid as error:
                 doubt = error.with_traceback(None) if isinstance(error, Ambiguous) else None
                 nested = isinstance(cell, dict | list)
-                hint = f"; name a field inside it, with dots, by --{role}-column" if nested else ""
-                faults[position] = RowError(f"{role} {shown(cell)} {error}{hint}", doubt=doubt)
+                hint = f"; name a field inside it, with dots, by --{field}-column" if nested else ""
+                errors[position] = RowError(f"{field} {shown(cell)} {error}{hint}", doubt=doubt)
                 results.append(filler)
-        if faults and not is_guess(role, self.settings):
-            positions = self._spread(role, np.arange(len(cells)))
-            for row in np.flatnonzero(np.isin(positions, list(faults))).tolist():
-                self.faults.setdefault(row, faults[positions[row]])
+        if errors and not is_guess(field, self.settings):
+            positions = self._spread(field, np.arange(len(cells)))
+            for row in np.flatnonzero(np.isin(positions, list(errors))).tolist():
+                self.errors.setdefault(row, errors[positions[row]])
         return results
 
-    def _spread(self, role: str, by_cell: Array) -> Array:
-        rows = self.columns[role].rows
+    def _spread(self, field: str, by_cell: Array) -> Array:
+        rows = self.columns[field].rows
         return by_cell if rows is None else by_cell[rows]
 
 
