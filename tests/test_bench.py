@@ -23,6 +23,7 @@ from headrace_cli.demo.shop import catalogue, simulate
 from headrace_cli.main import app
 
 ROOT = Path(__file__).parents[1]
+EXAMPLES = "headrace.training.recipe.EXAMPLES"
 SHOP = {"USERS": 150, "VISITORS": 60, "OLD_ITEMS": 100, "ROUNDS": 4, "ROUNDS_A_REFIT": 4}
 
 
@@ -59,6 +60,7 @@ def bench(commands, monkeypatch, capsys, tmp_path, request):
 
     monkeypatch.setattr(commands, "run", in_process)
     monkeypatch.setattr(commands, "kafka", lambda: nullcontext(request.getfixturevalue("kafka")))
+    monkeypatch.setattr(EXAMPLES, 200)  # Too few to fit the ranker, which is most of a tiny refit.
     run.shrink, logs = shrink, structlog.get_config()
     yield run
     structlog.configure(**logs)
@@ -134,7 +136,9 @@ def test_ratings_are_predicted_by_every_model_and_peer(bench, ratings):
 
 
 def test_challengers_agree_with_their_peers(bench, shop, ratings):
-    rows = bench("challengers", shop, "--ratings", ratings, MOST_RUNS=1, CASES=20)
+    rows = bench(
+        "challengers", shop, "--ratings", ratings, MOST_RUNS=1, CASES=20, MOST_STEPS=20_000
+    )
     same = re.findall(r"same neighbours for (\d+) of (\d+)", bench.output)
     assert len(same) == 4 and all(int(some) > 0.95 * int(all_) for some, all_ in same)
     assert [row[1] for row in rows].count("BPR") == 2
@@ -161,6 +165,7 @@ def test_thirty_days_draws_a_wider_coverage_with_exploration(bench, tmp_path):
 
 def test_speed_has_both_sides_do_the_job(bench, tmp_path, monkeypatch):
     smaller = {
+        "api.PROCESSES": 1,
         "api.SETTLE_SECONDS": 0,
         "api_load.WARM_SECONDS": 0,
         "fold_in.USERS": 20,
@@ -271,7 +276,8 @@ def test_fake_users_reach_far_only_in_a_crowd(bench, shop):
     assert reach["invented, once"] == 0 < reach["rare"]
 
 
-def test_gate_passes_a_healthy_refit_and_rejects_spoilt_ones(bench):
+def test_gate_passes_a_healthy_refit_and_rejects_spoilt_ones(bench, monkeypatch):
+    monkeypatch.setattr(EXAMPLES, 1800)
     bench("gate", 8000, "--refits=1", "--trials=1", FIRST_CUT=0.9, LOSS=0.5)
     assert bench.output.count(": 1 of 1") == 3
 

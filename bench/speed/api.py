@@ -23,6 +23,7 @@ from headrace.settings import Settings
 from headrace_cli.servers.process import free_port
 
 K = 10
+PROCESSES = DEFAULTS.api_processes
 MOST_USERS = 100_000
 OPEN_RATE = 2000
 PEER_WAYS = {"each": ("a call a request", 3), "gathered": ("gathered calls", None)}
@@ -68,7 +69,7 @@ def _users(stage):
 
 def _start_ours(stage, stack):
     stage.redis.restore()
-    settings = Settings(redis_url=stage.redis.url, api_port=free_port())
+    settings = Settings(redis_url=stage.redis.url, api_port=free_port(), api_processes=PROCESSES)
     server = stack.enter_context(commands.Running(settings, "serve"))
     server.wait_for(lambda: commands.fetch(settings.api_port, "/readyz") is not None, pause=0.1)
     return server
@@ -79,7 +80,7 @@ def _start_peer(stage, stack, ours, user):
     peer.model.save(str(stage.directory / "peer.npz"))
     (stage.directory / "peer.json").write_text(json.dumps(peer.names))
     port = free_port()
-    arguments = stage.directory, stage.redis.url, str(port)
+    arguments = stage.directory, stage.redis.url, str(port), str(PROCESSES)
     command = [sys.executable, "-m", "bench.speed.api_peer", *arguments]
     server = stack.enter_context(subprocess.Popen(command, cwd=Path(__file__).parents[2]))
     stack.callback(server.terminate)

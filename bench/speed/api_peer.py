@@ -20,7 +20,6 @@ from threadpoolctl import threadpool_limits
 from uvicorn.supervisors import Multiprocess
 
 from bench.speed.peer_worker import Entry
-from bench.speed.stage import DEFAULTS
 from headrace_stream.api.recommend import MicroBatcher
 from headrace_stream.api.server import bound, one_for_each_process, web_stack
 
@@ -60,7 +59,7 @@ class PeerApp:
 
 
 if __name__ == "__main__":
-    directory, redis_url, port = sys.argv[1:]
-    stack = web_stack(partial(PeerApp, Path(directory), redis_url), DEFAULTS.api_processes)
+    directory, redis_url, port, processes = sys.argv[1:]
+    stack = web_stack(partial(PeerApp, Path(directory), redis_url), int(processes))
     with bound("127.0.0.1", int(port)) as reserved:
         Multiprocess(stack, [one_for_each_process(reserved)]).run()
