@@ -15,8 +15,7 @@ from headrace.store.histories.watermarks import OffsetSpan, Progress
 from headrace.store.journal import erasures, links
 from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.store import Store
-from headrace.store.users.links import find_linked
-from headrace.store.workers import Workers
+from headrace.store.users.aliases import find_linked
 from headrace_stream.kafka.journal_topic import JournalTopic, open_journal_topic
 from headrace_stream.kafka.list_topic import open_list_topic, with_workers_kafka
 from headrace_stream.kafka.membership import refuse_shared_group
@@ -61,7 +60,7 @@ class Journal:
         settings = await asyncio.to_thread(with_workers_kafka, store, self._settings)
         if not settings.has_kafka:
             return None
-        if not (await asyncio.to_thread(Workers(store.server).kafka))[0]:
+        if not (await asyncio.to_thread(store.workers.kafka))[0]:
             await refuse_shared_group(store, settings)  # Or this would be another store's journal.
         return await self._stack.enter_async_context(open_journal_topic(settings))
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from headrace.events.cells.values import LINK, Ambiguous
 
 FORGET = np.uint64(name_key(""))
 """The item of a row that asks for its user to be forgotten. No real item has an empty id."""
+_COLUMNS = "item", "kind", "time", "value", "fingerprint", "sent", "undated"
 
 
 class RejectedRow(NamedTuple):
@@ -45,9 +47,9 @@ class InputRows:
     """NaN where the event has none."""
     fingerprint: Keys
     """The identity by which a second delivery is recognised, within one user's history."""
-    served: dict[int, str]
+    served: dict[int, str] = field(default_factory=dict)
     """The `list` field by row, for the events that have one."""
-    names: dict[int, str]
+    names: dict[int, str] = field(default_factory=dict)
     """The text behind every key in `item` and `kind`."""
     orders: dict[int, str] = field(default_factory=dict)
     """The order id by row, for the events that have one."""
@@ -66,23 +68,16 @@ class InputRows:
     def take(self, rows: Longs) -> Self:
         """Those at `rows`, with only their own users and names."""
         present, user = np.unique(self.user[rows], return_inverse=True)
-        item, kind = self.item[rows], self.kind[rows]
-        keys = np.unique_counts(item).values.tolist() + np.unique_counts(kind).values.tolist()
+        columns = {name: getattr(self, name) for name in (*_COLUMNS, "price", "place")}
+        taken: Any = {name: each[rows] for name, each in columns.items() if each is not None}
+        keys = chain(*(np.unique_counts(taken[name]).values.tolist() for name in ("item", "kind")))
         return type(self)(
             users=list(map(self.users.__getitem__, present.tolist())),
             user=user.astype(np.int32),
-            item=item,
-            kind=kind,
-            time=self.time[rows],
-            value=self.value[rows],
-            fingerprint=self.fingerprint[rows],
             served=_taken(self.served, rows),
             names={key: self.names[key] for key in keys},
             orders=_taken(self.orders, rows),
-            price=None if self.price is None else self.price[rows],
-            sent=None if self.sent is None else self.sent[rows],
-            undated=None if self.undated is None else self.undated[rows],
-            place=None if self.place is None else self.place[rows],
+            **taken,
         )
 
     def split(self) -> "Events":
@@ -124,7 +119,7 @@ class InputRows:
             names.update(batch.names)
             start += len(batch)
         columns: dict[str, Any] = {}
-        for name in ("item", "kind", "time", "value", "fingerprint", "sent", "undated"):
+        for name in _COLUMNS:
             parts = [getattr(batch, name) for batch in batches]
             if all(part is not None for part in parts):
                 columns[name] = np.concatenate(parts)
@@ -139,18 +134,8 @@ def _taken(by_row: dict[int, str], rows: Longs) -> dict[int, str]:
     return {row: text for row, text in enumerate(texts) if text}
 
 
-_NO_KEYS = np.zeros(0, np.uint64)
-_NO_ROWS = InputRows(
-    [],
-    np.zeros(0, np.int32),
-    _NO_KEYS,
-    _NO_KEYS,
-    np.zeros(0, np.int64),
-    np.zeros(0),
-    _NO_KEYS,
-    {},
-    {},
-)
+_KEYS, _TIMES = np.zeros(0, np.uint64), np.zeros(0, np.int64)
+_NO_ROWS = InputRows([], np.zeros(0, np.int32), _KEYS, _KEYS, _TIMES, np.zeros(0), _KEYS)
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,9 +26,8 @@ from headrace.store.histories.suppression import (
 from headrace.store.redis.connection import Server
 from headrace.store.redis.guard import RESTORING, check_server, store_format
 from headrace.store.redis.session import Command, Session, if_holds, scan_keys
+from headrace.store.users.aliases import add_links, renew
 from headrace.store.users.forget import RESTORED
-from headrace.store.users.links import add_links
-from headrace.store.users.revisions import renew
 
 if TYPE_CHECKING:
     from headrace.store.histories.codec import Records

@@ -16,6 +16,7 @@ from headrace.store.redis.connection import Server
 from headrace.store.redis.guard import FormatGuard, check_format, check_server, store_format
 from headrace.store.redis.keys import KeyNames
 from headrace.store.users.aliases import Aliases
+from headrace.store.workers import Workers
 
 if TYPE_CHECKING:
     from headrace.store.users.histories import StoredHistories
@@ -35,6 +36,7 @@ class Store:
         self.catalog = StoredCatalog(server)
         self.aliases = Aliases(server)
         self.outcomes = Outcomes(server)
+        self.workers = Workers(server)
 
     @cached_property
     def histories(self) -> "StoredHistories":

@@ -11,11 +11,10 @@ from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.histories.suppression import ALWAYS, NEVER, EventFilter, pseudonym
 from headrace.store.journal import erasures
-from headrace.store.lists.unlist import unlist
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
-from headrace.store.users import purge as purging
 from headrace.store.users.forget import Forgotten
+from headrace.store.users.purge import purge_events
 from headrace_stream.journal import open_journal, send_tombstones
 from headrace_stream.kafka.list_topic import open_list_topic
 
@@ -57,12 +56,12 @@ def purge(
     if since >= until:
         raise HeadraceError("no event can match, since --since is not before --until; swap them")
     if dry_run:
-        return _counted(purging.purge(store.server, settings, wanted, users, dry_run))
+        return _counted(purge_events(store.server, settings, wanted, users, dry_run))
     with open_journal(store, settings) as journal, open_list_topic(store, settings) as topic:
         journal.catch_up()
 
         def steps() -> Iterator[dict[str, int]]:
-            for removed in purging.purge(store.server, settings, wanted, users):
+            for removed in purge_events(store.server, settings, wanted, users):
                 journal.write(erasures.user_entries(store, [u for u in removed if removed[u]]))
                 if topic:
                     topic.mirror(list(removed), {})
@@ -71,9 +70,8 @@ def purge(
         with _on_one_redis(store):
             purged = _counted(steps())
             journal.write(list(erasures.unlisted_purges(store)))
-            for relisted in unlist(
-                store.server, store.lists, [*wanted.items, *_abandoned(store, settings)]
-            ):
+            unwanted = [*wanted.items, *_abandoned(store, settings)]
+            for relisted in store.lists.unlist(unwanted):
                 if topic:
                     topic.mirror(relisted, {})
     return purged

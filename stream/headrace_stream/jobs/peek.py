@@ -3,14 +3,14 @@
 import asyncio
 from contextlib import closing
 
-from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRecord, TopicPartition
 
 from headrace.errors import HeadraceError
 from headrace.events.batch import FIRST_ROWS
 from headrace.events.formats.messages import Decoder
 from headrace.events.formats.preview import Outcome, record_outcomes
 from headrace.settings import Settings
-from headrace_stream.kafka.connection import connection_options, kafka_errors
+from headrace_stream.kafka.connection import new_consumer, within
 from headrace_stream.kafka.topics import Topics
 from headrace_stream.worker.decode import origin
 
@@ -32,23 +32,15 @@ async def _first_records(settings: Settings) -> list[ConsumerRecord]:
         topic = await topics.find(settings.kafka_topic)
     if topic is None:
         raise HeadraceError(f"Kafka has no topic {settings.kafka_topic}; see --kafka-topic")
-    consumer = AIOKafkaConsumer(
-        bootstrap_servers=settings.kafka_bootstrap,
-        enable_auto_commit=False,
-        auto_offset_reset="earliest",
-        isolation_level="read_committed",
-        fetch_max_wait_ms=100,
-        **connection_options(settings),
-    )
+    consumer = new_consumer(settings, auto_offset_reset="earliest")
     partitions = [TopicPartition(topic.name, number) for number in range(topic.partitions)]
     records: list[ConsumerRecord] = []
-    with kafka_errors(settings):
-        async with asyncio.timeout(_WAIT_SECONDS), consumer:
-            consumer.assign(partitions)
-            ends = await consumer.end_offsets(partitions)
-            while (wanted := FIRST_ROWS - len(records)) and any(
-                [await consumer.position(at) < end for at, end in ends.items()]
-            ):
-                fetched = await consumer.getmany(timeout_ms=200, max_records=wanted)
-                records += [record for some in fetched.values() for record in some]
+    async with within(_WAIT_SECONDS, settings), consumer:
+        consumer.assign(partitions)
+        ends = await consumer.end_offsets(partitions)
+        while (wanted := FIRST_ROWS - len(records)) and any(
+            [await consumer.position(at) < end for at, end in ends.items()]
+        ):
+            fetched = await consumer.getmany(timeout_ms=200, max_records=wanted)
+            records += [record for some in fetched.values() for record in some]
     return records

@@ -31,19 +31,13 @@ class Produced(NamedTuple):
 
 
 def produce_file(
-    path: Path, settings: Settings, progress: Callable[[int, int], None] | None = None
+    path: Path, settings: Settings, progress: Callable[[int, int], None] = lambda done, total: None
 ) -> Produced:
     """Sends a file's events in time order. `progress` is told the rows done and their total."""
     file = read_events(path, settings)
-    refused = file.refused
-
-    def on_sent(sent: int) -> None:
-        if progress:
-            progress(sent + refused, file.total)
-
     events = asyncio.run(_without_forgotten(file.in_time_order().interleaved(), settings))
-    asyncio.run(_send(events, settings, on_sent))
-    return Produced(len(events), refused, file.refusals, file.skips)
+    asyncio.run(_send(events, settings, lambda sent: progress(sent + file.refused, file.total)))
+    return Produced(len(events), file.refused, file.refusals, file.skips)
 
 
 def produce_events(events: Events, settings: Settings) -> None:

@@ -1,14 +1,15 @@
 """How every Kafka client connects, and what its errors mean to the user."""
 
+import asyncio
 import logging
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from hashlib import blake2b
 from secrets import token_bytes
 from typing import Any
 
-from aiokafka import errors
+from aiokafka import AIOKafkaConsumer, errors
 from aiokafka.helpers import create_ssl_context
 from pydantic import SecretStr
 
@@ -100,6 +101,24 @@ def kafka_errors(settings: Settings) -> Iterator[None]:
                 "and kafka_bootstrap and kafka_security_protocol"
             ) from None
         raise HeadraceError(f"{kafka} refused a request: {cause}") from None
+
+
+@asynccontextmanager
+async def within(seconds: float, settings: Settings) -> AsyncIterator[None]:
+    """As `kafka_errors`, for calls that aiokafka would retry for ever."""
+    with kafka_errors(settings):
+        async with asyncio.timeout(seconds):
+            yield
+
+
+def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
+    return AIOKafkaConsumer(
+        bootstrap_servers=settings.kafka_bootstrap,
+        enable_auto_commit=False,
+        isolation_level="read_committed",
+        fetch_max_wait_ms=100,  # A poll of quiet partitions holds up a busy one this long.
+        **connection_options(settings) | options,
+    )
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext:

@@ -8,13 +8,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import structlog
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, OffsetOutOfRangeError
 
 from headrace.errors import Outage
 from headrace.settings import Settings
 from headrace_stream.concurrency import BATCHES_IN_HAND
-from headrace_stream.kafka.connection import connection_options, kafka_errors
+from headrace_stream.kafka.connection import kafka_errors, new_consumer, within
 from headrace_stream.kafka.unpacking import record_size
 
 log = structlog.get_logger()
@@ -49,17 +49,13 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Settings) -> None:
         session_ms = int(1000 * settings.kafka_session_timeout)
         self._settings = settings
-        self._consumer = AIOKafkaConsumer(
-            bootstrap_servers=settings.kafka_bootstrap,
+        self._consumer = new_consumer(
+            settings,
             group_id=settings.kafka_group,
-            enable_auto_commit=False,
             auto_offset_reset="none",
-            isolation_level="read_committed",
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 4, 500),  # How soon a rebalance is heard of.
-            fetch_max_wait_ms=100,  # A poll of quiet partitions holds up a busy one this long.
             metadata_max_age_ms=5000,  # How soon added partitions are seen.
-            **connection_options(settings),
         )
         self.partitions: list[int] | None = None
         """None while the group is rebalancing."""
@@ -123,11 +119,10 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def bounds(self, partitions: list[int]) -> dict[int, Bounds]:
         named = [self._named(partition) for partition in partitions]
-        with kafka_errors(self._settings):
-            async with asyncio.timeout(_BOUNDS_SECONDS):
-                commits = await asyncio.gather(*map(self._consumer.committed, named))
-                earliest = await self._consumer.beginning_offsets(named)
-                end = await self._consumer.end_offsets(named)
+        async with within(_BOUNDS_SECONDS, self._settings):
+            commits = await asyncio.gather(*map(self._consumer.committed, named))
+            earliest = await self._consumer.beginning_offsets(named)
+            end = await self._consumer.end_offsets(named)
         return {
             partition.partition: Bounds(earliest[partition], end[partition], commit)
             for partition, commit in zip(named, commits, strict=True)
@@ -137,12 +132,11 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """Asked of the brokers: a worker that is held up fetches nothing to learn it from."""
         # One that is stuck for long is put out of the group, or cannot seek in its new partitions.
         done = self.finished or (self._left_at if self.partitions is None else {})
-        with kafka_errors(self._settings):
-            async with asyncio.timeout(_LAG_SECONDS):
-                if self.partitions and not done:
-                    bounds = (await self.bounds(self.partitions)).values()
-                    return sum(max(end - max(first, at or 0), 0) for first, end, at in bounds)
-                ends = await self._consumer.end_offsets(list(map(self._named, done)))
+        async with within(_LAG_SECONDS, self._settings):
+            if self.partitions and not done:
+                bounds = (await self.bounds(self.partitions)).values()
+                return sum(max(end - max(first, at or 0), 0) for first, end, at in bounds)
+            ends = await self._consumer.end_offsets(list(map(self._named, done)))
         done = done | self.finished
         return sum(max(end - done[at.partition], 0) for at, end in ends.items())
 

@@ -1,6 +1,5 @@
 """The journal's topic: compacted, and in one partition, so that entries keep their order."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
@@ -8,7 +7,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
-from headrace_stream.kafka.connection import connection_options, kafka_errors
+from headrace_stream.kafka.connection import kafka_errors, new_consumer, within
 from headrace_stream.kafka.producer import Record, Sender, open_sender
 from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
 
@@ -49,9 +48,8 @@ class JournalTopic:
         await self._sender.send_partitioned({0: records})
 
     async def end(self) -> int:
-        with kafka_errors(self.settings):
-            async with asyncio.timeout(_TIMEOUT):
-                return int((await self._consumer.end_offsets([self._partition]))[self._partition])
+        async with within(_TIMEOUT, self.settings):
+            return int((await self._consumer.end_offsets([self._partition]))[self._partition])
 
     async def read(self, start: int, end: int) -> dict[str, bytes | None]:
         """The last value of each key, in their order."""
@@ -60,13 +58,12 @@ class JournalTopic:
         consumer.seek(partition, start)
         consumer.resume(partition)
         try:
-            with kafka_errors(self.settings):
-                while start < end:
-                    async with asyncio.timeout(_TIMEOUT):
-                        record = await consumer.getone()
-                    key, start = (record.key or b"").decode(errors="replace"), record.offset + 1
-                    last.pop(key, None)
-                    last[key] = record.value
+            while start < end:
+                async with within(_TIMEOUT, self.settings):
+                    record = await consumer.getone()
+                key, start = (record.key or b"").decode(errors="replace"), record.offset + 1
+                last.pop(key, None)
+                last[key] = record.value
         finally:
             consumer.pause(partition)
         return last
@@ -83,12 +80,7 @@ async def open_journal_topic(settings: Settings) -> AsyncIterator[JournalTopic]:
                 f"`kafka-configs.sh --alter --topic {name} --add-config cleanup.policy=compact`"
             )
         sender = await stack.enter_async_context(open_sender(name, settings))
-        consumer = AIOKafkaConsumer(
-            bootstrap_servers=settings.kafka_bootstrap,
-            auto_offset_reset="earliest",
-            fetch_max_wait_ms=100,
-            **connection_options(settings),
-        )
+        consumer = new_consumer(settings, auto_offset_reset="earliest")
         stack.push_async_callback(consumer.stop)
         with kafka_errors(settings):
             await consumer.start()

@@ -9,7 +9,6 @@ from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store.lists.lists import Published
 from headrace.store.store import Store
-from headrace.store.workers import Workers
 from headrace_stream.kafka.producer import Sender, open_sender
 
 _Run = Callable[[Coroutine[Any, Any, None]], None]
@@ -56,7 +55,7 @@ class ListTopic:
 
 def with_workers_kafka(store: Store, settings: Settings) -> Settings:
     """Where a command was told nothing of Kafka, it goes by what the store's workers noted."""
-    _, place = Workers(store.server).kafka()
+    _, place = store.workers.kafka()
     given = settings.model_fields_set
     found = settings.model_copy(update={k: v for k, v in place.items() if k not in given})
     if found.kafka_security_protocol.startswith("SASL") and not found.kafka_sasl_password:

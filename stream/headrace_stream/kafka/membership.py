@@ -15,7 +15,6 @@ import structlog
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.store import Store
-from headrace.store.workers import Workers
 from headrace_stream.concurrency import first_of
 from headrace_stream.kafka.connection import client_name
 from headrace_stream.kafka.topics import Topics
@@ -28,7 +27,7 @@ GRACE_SECONDS = 10
 
 
 async def refuse_shared_group(store: Store, settings: Settings) -> None:
-    workers, group, topic = Workers(store.server), settings.kafka_group, settings.kafka_topic
+    workers, group, topic = store.workers, settings.kafka_group, settings.kafka_topic
     deadline = time.monotonic() + settings.kafka_session_timeout + GRACE_SECONDS
 
     def not_enrolled(names: list[str]) -> set[str]:
@@ -51,13 +50,13 @@ async def refuse_shared_group(store: Store, settings: Settings) -> None:
 
 async def enrol(store: Store, settings: Settings) -> None:
     """Returns once the worker may join the group."""
-    await asyncio.to_thread(Workers(store.server).enrol, client_name(settings))
+    await asyncio.to_thread(store.workers.enrol, client_name(settings))
     await refuse_shared_group(store, settings)
 
 
 async def stay_enrolled(store: Store, settings: Settings) -> None:
     """Redis may lose the name, and two stores' workers may have joined at the same moment."""
-    renew = partial(asyncio.to_thread, Workers(store.server).enrol, client_name(settings))
+    renew = partial(asyncio.to_thread, store.workers.enrol, client_name(settings))
     check = partial(refuse_shared_group, store, settings)
     await first_of(_every(_ENROL_SECONDS, renew), _every(_CHECK_SECONDS, check))
 

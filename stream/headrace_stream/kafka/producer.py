@@ -11,7 +11,7 @@ from aiokafka.partitioner import murmur2
 from aiokafka.producer.message_accumulator import BatchBuilder
 
 from headrace.settings import Settings
-from headrace_stream.kafka.connection import connection_options, kafka_errors
+from headrace_stream.kafka.connection import connection_options, kafka_errors, within
 from headrace_stream.kafka.topics import COMPACTED, Topics
 
 Record = tuple[str, bytes | None]
@@ -41,19 +41,13 @@ class Sender:
         await self.send_partitioned(by_partition)
 
     async def partitions(self) -> int:
-        async with self._in_time():
+        async with within(_TIMEOUT, self._settings):
             return len(await self._producer.partitions_for(self._topic))
 
     async def send_partitioned(self, by_partition: Mapping[int, Iterable[Record]]) -> None:
         """As `send`, for records that the caller has divided among the partitions."""
-        async with self._in_time():
+        async with within(_TIMEOUT, self._settings):
             await asyncio.gather(*(self._send_to(*each) for each in by_partition.items()))
-
-    @asynccontextmanager
-    async def _in_time(self) -> AsyncIterator[None]:
-        with kafka_errors(self._settings):
-            async with asyncio.timeout(_TIMEOUT):  # An idempotent producer would retry for ever.
-                yield
 
     async def _send_to(self, partition: int, records: Iterable[Record]) -> None:
         batches = [self._producer.create_batch()]

@@ -1,7 +1,7 @@
 """This process's part in the fleet's figures: it adds its samples, and reads what all made."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -14,8 +14,30 @@ from headrace.store.samples import STAGES, Listed, Monitoring
 from headrace.store.store import Store
 from headrace_stream.monitoring.coverage import survey
 from headrace_stream.monitoring.item_stats import ItemStats
-from headrace_stream.monitoring.sampling import Allowance, Clock
 from headrace_stream.monitoring.series import Reading
+
+Clock = Callable[[], float]
+"""Unix seconds."""
+
+
+class Allowance:
+    """Lets everything through until `rate` a second is passed, so the cost has a ceiling."""
+
+    def __init__(self, clock: Clock, rate: float, burst: int, least: int) -> None:
+        self._clock, self._rate, self._burst, self._least = clock, rate, burst, least
+        self._left, self._at = float(burst), clock()
+
+    def take(self, offered: int) -> slice | None:
+        """Which of so many to look at, evenly spread; None rather than fewer than `least`."""
+        now = self._clock()
+        self._left = min(self._left + max(now - self._at, 0) * self._rate, self._burst)
+        self._at, count = now, min(offered, int(self._left))
+        if not count or count < min(offered, self._least):
+            return None
+        self._left -= count
+        step = offered // count
+        return slice(0, count * step, step)
+
 
 SAMPLES_A_SECOND = 200
 """A busy process thins its lists and clicks to this, so that a window holds every process's."""

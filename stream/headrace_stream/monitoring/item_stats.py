@@ -56,9 +56,8 @@ class ItemStats(NamedTuple):
 
     def recent(self) -> Bools:
         """By row: it had an event in the week up to the newest event of all."""
-        recent: Bools = (self.trend.items[: self.size, FIRST_CLOCK] > 0) & (
-            self.trend.items[: self.size, LAST_TIME] >= self.trend.clock[1] - ACTIVE_SECONDS
-        )
+        rows, since = self.trend.items[: self.size], self.trend.clock[1] - ACTIVE_SECONDS
+        recent: Bools = (rows[:, FIRST_CLOCK] > 0) & (rows[:, LAST_TIME] >= since)
         return recent
 
     def surge(self) -> tuple[str, float]:

@@ -13,9 +13,9 @@ from prometheus_client import ProcessCollector
 from headrace.arrays import Floats, Longs
 from headrace.settings import Settings
 from headrace.store.store import Store
+from headrace_stream.monitoring.fleet import Clock
 from headrace_stream.monitoring.item_stats import SURGE_PEOPLE, ItemStats, factor_readings
 from headrace_stream.monitoring.observer import Observer, never_raises
-from headrace_stream.monitoring.sampling import Clock
 from headrace_stream.monitoring.series import WAITS, WORK, Histograms, Reading, registry_of
 
 log = structlog.get_logger()
@@ -100,11 +100,8 @@ class Monitor(Observer):
             yield Reading("store_lost", (), int(self.store_lost))
             yield Reading("trail_lag_seconds", (), max(now - self.caught_up_at, 0))
         if item_stats := self.item_stats:
-            if self._factor_readings[0] is not item_stats.norms:
-                self._factor_readings = (
-                    item_stats.norms,
-                    [*factor_readings(item_stats.norms, self.settings)],
-                )
+            if self._factor_readings[0] is not (norms := item_stats.norms):
+                self._factor_readings = norms, [*factor_readings(norms, self.settings)]
             yield from self._factor_readings[1]
             yield self._surge(item_stats)
 

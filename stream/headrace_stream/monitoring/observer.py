@@ -18,18 +18,13 @@ from headrace.store.histories.snapshot import Snapshot
 from headrace.store.samples import STAGES
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
-from headrace_stream.monitoring.fleet import Fleet
+from headrace_stream.monitoring.fleet import Allowance, Clock, Fleet
 from headrace_stream.monitoring.hit_rate import count_hits
 from headrace_stream.monitoring.item_stats import ItemStats
-from headrace_stream.monitoring.sampling import Allowance, Clock
 
-CAUSES = NO_HISTORY, NO_LIKED_ITEM, UNKNOWN_ITEMS, DEGRADED = (
-    "no_history",
-    "no_liked_item",
-    "unknown_items",
-    "degraded",
-)
-
+NO_HISTORY, NO_LIKED_ITEM = "no_history", "no_liked_item"
+UNKNOWN_ITEMS, DEGRADED = "unknown_items", "degraded"
+CAUSES = NO_HISTORY, NO_LIKED_ITEM, UNKNOWN_ITEMS, DEGRADED
 
 log = structlog.get_logger()
 
@@ -51,10 +46,8 @@ def never_raises(
         except Exception as error:
             self.counts[_ERRORS] += 1
             if (count := self.counts[_ERRORS]).bit_count() == 1:  # Ever more rarely.
-                unforeseen = not isinstance(error, HeadraceError)
-                log.warning(
-                    "Monitoring failed", reason=str(error), times=count, exc_info=unforeseen
-                )
+                is_bug = not isinstance(error, HeadraceError)
+                log.warning("Monitoring failed", reason=str(error), times=count, exc_info=is_bug)
 
     return guarded
 

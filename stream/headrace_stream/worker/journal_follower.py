@@ -11,7 +11,6 @@ from headrace.store import journal
 from headrace.store.histories.watermarks import Rewound
 from headrace.store.journal.listings import ITEM
 from headrace.store.store import Store
-from headrace.store.workers import Workers
 from headrace_stream.journal import Journal, forget_entries
 from headrace_stream.kafka.journal_topic import JournalTopic
 
@@ -24,7 +23,7 @@ class JournalFollower(Journal):
         # Every one counts as given, so that none is taken from what an earlier worker noted.
         self._place = {name: getattr(settings, name) for name in PLACE}
         super().__init__(store, settings.model_copy(update=self._place))
-        self._workers, self._is_noted = Workers(store.server), False
+        self._workers, self._is_noted = store.workers, False
         self.forgotten: list[str] = []
         """The users whom events have erased, until the journal has their entries."""
 

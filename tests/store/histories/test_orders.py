@@ -14,7 +14,7 @@ from headrace.store.histories import long_cache
 from headrace.store.histories.suppression import EventFilter
 from headrace.store.restore import restore
 from headrace.store.store import Store
-from headrace.store.users.purge import purge
+from headrace.store.users.purge import purge_events
 from headrace_batch.exporting import export_events
 
 START = 1_700_000_000
@@ -51,7 +51,7 @@ def test_the_engine_gets_orders_and_prices_once_an_event_has_one(
 
 def test_orders_and_prices_outlast_a_purge_and_an_export(store, settings):
     store.histories.load(to_events(RECORDS, settings))
-    list(purge(store.server, settings, EventFilter(items=(name_key("plain"),))))
+    list(purge_events(store.server, settings, EventFilter(items=(name_key("plain"),))))
     records = exported(store)
     assert [{k: each[k] for k in each.keys() - {"event", "fingerprint"}} for each in records] == (
         RECORDS[1:]

@@ -21,7 +21,7 @@ from headrace.store.redis.session import scan_keys
 from headrace.store.restore import restore
 from headrace.store.serving.recent import recent_events
 from headrace.store.store import Store
-from headrace.store.users.purge import purge
+from headrace.store.users.purge import purge_events
 from headrace_batch.exporting import export_events
 from headrace_cli.servers import free_port
 from local_cluster import LocalCluster
@@ -148,7 +148,7 @@ def test_backup_carries_a_store_to_a_cluster_and_back(spread, cluster, redis_url
         store.aliases.link("user 2", "user 3")
         store.catalog.write([Listing("tea")])
         store.histories.forget("user 5")
-        list(purge(store.server, Settings(), EventFilter(), USERS[10:90]))
+        list(purge_events(store.server, Settings(), EventFilter(), USERS[10:90]))
         before = contents(store)
         back_up(store, tmp_path / "backup")
     for settings, buckets in zip(others, (64, 1), strict=True):

@@ -16,7 +16,7 @@ from headrace.store.histories.suppression import EventFilter, pseudonym
 from headrace.store.redis.session import scan_keys
 from headrace.store.store import Store
 from headrace.store.users.memory import MemoryHistories
-from headrace.store.users.purge import expire, purge
+from headrace.store.users.purge import expire, purge_events
 from headrace_cli.servers import LocalRedis
 from store.batches import batch, items_of
 
@@ -54,7 +54,8 @@ def publish(store, snapshot):
 
 def purged(store, **conditions):
     return sum(
-        sum(step.values()) for step in purge(store.server, Settings(), EventFilter(**conditions))
+        sum(step.values())
+        for step in purge_events(store.server, Settings(), EventFilter(**conditions))
     )
 
 
@@ -102,7 +103,11 @@ def test_no_key_or_value_holds_a_forgotten_id(store):
     events = batch([row("x", user=user)])
     publish(store, store.histories.append(events, None, [letter]))
     assert store.histories.forget(user) == (1, 1, ())
-    list(purge(store.server, Settings(), EventFilter(users=frozenset([pseudonym(user)])), [user]))
+    list(
+        purge_events(
+            store.server, Settings(), EventFilter(users=frozenset([pseudonym(user)])), [user]
+        )
+    )
     assert publish(store, store.histories.append(events, None, [letter])) == [False]
     with store.server.session() as session:
         keys = [key for page in scan_keys(session, *store.server.keys.stems) for key in page]
@@ -232,9 +237,9 @@ def test_purge_takes_what_meets_every_condition_and_a_replay_restores_none(store
     write(*rows, row("a9", user="bo", kind="a"))
     publish(store, store.histories.read(["ann", "bo"]))
     wanted = {"since": THEN + DAY, "until": THEN + 2 * DAY, "kinds": (name_key("a"),)}
-    assert list(purge(store.server, Settings(), EventFilter(**wanted), ["ann"], dry_run=True)) == [
-        {"ann": 1}
-    ]
+    assert list(
+        purge_events(store.server, Settings(), EventFilter(**wanted), ["ann"], dry_run=True)
+    ) == [{"ann": 1}]
     assert len(held(store)) == 6 and all(store.lists.read(["ann", "bo"]))
     assert purged(store, **wanted) == 1
     assert list(map(bool, store.lists.read(["ann", "bo"]))) == [False, True]

@@ -14,7 +14,7 @@ from headrace.store.redis.session import scan_keys
 from headrace.store.restore import restore
 from headrace.store.serving.answers import stored_list
 from headrace.store.store import Store
-from headrace.store.users.links import MAX_ALIASES
+from headrace.store.users.aliases import MAX_ALIASES
 from headrace_batch.importing import import_file
 from headrace_stream.jobs.erase import purge
 from headrace_stream.monitoring.monitor import Counters

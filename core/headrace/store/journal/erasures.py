@@ -13,14 +13,12 @@ from headrace.store.histories.codec import Records
 from headrace.store.histories.dead_letters import owners_of
 from headrace.store.histories.suppression import ALWAYS, ErasureRecord, bucket_of, pseudonym
 from headrace.store.journal.entries import JournalEntry, Recovery
-from headrace.store.lists.unlist import unlist
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.session import STEP, Session, pages, scan_hash, scan_users, script
 from headrace.store.store import Store
-from headrace.store.users.aliases import dissolve
+from headrace.store.users.aliases import dissolve, renew
 from headrace.store.users.forget import RESTORED
 from headrace.store.users.lost_people import telling_engines
-from headrace.store.users.revisions import renew
 from headrace.store.users.rewrite import Decide, Decision, rewrite
 
 USER, PURGE = "mark/", "purge/"
@@ -95,7 +93,7 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
         if due:
             recovery.relisted += _remove_events(recovery, session, decide, lambda _: True)
             items = [item for wanted in filters.values() for item in wanted.items]
-            recovery.relisted += chain.from_iterable(unlist(store.server, store.lists, items))
+            recovery.relisted += chain.from_iterable(store.lists.unlist(items))
         for purge in due.items():  # Last, since it shows that the purge was done.
             suppression.note(session, buckets, *purge)
 

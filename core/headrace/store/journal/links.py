@@ -10,9 +10,7 @@ from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.session import Session, pages
 from headrace.store.store import Store
-from headrace.store.users.aliases import dissolve
-from headrace.store.users.links import add_links, find_linked
-from headrace.store.users.revisions import renew
+from headrace.store.users.aliases import add_links, dissolve, find_linked, renew
 
 LINK = "link/"
 

@@ -1,18 +1,19 @@
 """Stored lists: one JSON string a user, which never replaces a newer one."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
 
-from headrace.arrays import Bools, Longs
+from headrace.arrays import Bools, Longs, name_key
 from headrace.data.query import Lists
 from headrace.store.redis.connection import Server
 from headrace.store.redis.keys import BucketUsers, gathered
-from headrace.store.redis.session import Command, scan_hash, scan_users, script
-from headrace.store.users.revisions import drop_orphans
+from headrace.store.redis.session import Command, if_holds, scan_hash, scan_users, script
+from headrace.store.users.aliases import drop_orphans
 
 if TYPE_CHECKING:
     from headrace.store.histories.snapshot import Snapshot
@@ -141,11 +142,37 @@ class StoredLists:
                     )
                     yield [user for user, found in zip(linked, known, strict=True) if not found]
 
+    def unlist(self, items: Collection[int]) -> Iterator[list[str]]:
+        """Takes these items out of every list. Yields, step by step, the users who had any."""
+        unwanted, keys = set(items), self._keys
+        for users in self.users() if unwanted else ():
+            changed: list[str] = []
+            while users:
+                swaps = {
+                    user: if_holds(payload, "SET", keys.of(user).list + user, shorter, "KEEPTTL")
+                    for user, payload in zip(users, self.read(users), strict=True)
+                    if payload and (shorter := _without(payload, unwanted))
+                }
+                replies = self._server.pipeline(*swaps.values())
+                users = [user for user, reply in zip(swaps, replies, strict=True) if reply is None]
+                changed += swaps
+            yield changed
+
     def read(self, users: list[str]) -> list[bytes | None]:
         if not (groups := self._keys.groups(users)):
             return []
         asked = (("MGET", *map(group.bucket.list.__add__, group.users)) for group in groups)
         return gathered(groups, self._server.pipeline(*asked))
+
+
+def _without(payload: bytes, unwanted: set[int]) -> bytes | None:
+    """None if it has none of them. All else in the list keeps its bytes."""
+    kept = [name_key(entry.item) not in unwanted for entry in decode_list(payload).items]
+    if all(kept):
+        return None
+    fields = msgspec.json.decode(payload, type=dict[str, msgspec.Raw])
+    entries = msgspec.json.decode(fields["items"], type=list[msgspec.Raw])
+    return msgspec.json.encode({**fields, "items": list(compress(entries, kept))})
 
 
 def _publish_command(

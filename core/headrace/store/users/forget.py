@@ -22,8 +22,7 @@ from headrace.store.histories.codec import Records
 from headrace.store.histories.dead_letters import DeadLetters
 from headrace.store.histories.suppression import ErasureRecord, forgotten, latest, sent_times
 from headrace.store.redis.session import Session, even_if_full, pages
-from headrace.store.users.aliases import dissolve
-from headrace.store.users.links import find_linked
+from headrace.store.users.aliases import dissolve, find_linked
 from headrace.store.users.rewrite import Decision, rewrite
 
 

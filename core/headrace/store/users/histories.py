@@ -20,10 +20,9 @@ from headrace.store.histories.snapshot import Snapshot, united
 from headrace.store.histories.watermarks import Progress
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Session, pages, scan_users
+from headrace.store.users.aliases import LinkedIds, find_linked, read_revisions, renew
 from headrace.store.users.forget import Forgotten, forget_now
 from headrace.store.users.identify import IdentifyEvents
-from headrace.store.users.links import LinkedIds, find_linked
-from headrace.store.users.revisions import read_revisions, renew
 
 log = structlog.get_logger()
 

@@ -18,10 +18,17 @@ from headrace.store.histories.suppression import (
 )
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.session import Session, pages
-from headrace.store.users.aliases import dissolve
+from headrace.store.users.aliases import (
+    MAX_ALIASES,
+    add_links,
+    dissolve,
+    drop_orphans,
+    find_linked,
+    part,
+    remove_links,
+    renew,
+)
 from headrace.store.users.forget import ForgetRequests, Receipt
-from headrace.store.users.links import MAX_ALIASES, add_links, find_linked, remove_links
-from headrace.store.users.revisions import drop_orphans, part, renew
 
 log = structlog.get_logger()
 

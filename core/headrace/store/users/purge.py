@@ -20,8 +20,8 @@ from headrace.store.histories.suppression import (
 from headrace.store.redis.clock import erasure_stamp
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import pages, scan_users, script
+from headrace.store.users.aliases import renew
 from headrace.store.users.lost_people import telling_engines
-from headrace.store.users.revisions import renew
 from headrace.store.users.rewrite import Decision, rewrite
 
 _RAISE = """#!lua flags=allow-oom
@@ -32,7 +32,7 @@ end
 """
 
 
-def purge(
+def purge_events(
     server: Server,
     settings: Settings,
     wanted: EventFilter,
