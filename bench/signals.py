@@ -17,8 +17,8 @@ from headrace.events.formats.catalog_files import read_listings
 from headrace.events.formats.files import read_events
 from headrace.signals.rating import predict, resized
 from headrace.store.users.memory import MemoryHistories
+from headrace.training.cases import Cases
 from headrace.training.recipe import ExtrasRecipe, fit_until
-from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.evaluate import LEARNED_SHARE
 from headrace_batch.evaluation.metrics import Bootstrap, ndcg, ranks_in
 from headrace_batch.evaluation.protocol import Log, between_refits, cases_between, run_engine

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from headrace.arrays import Doubles
 from headrace.errors import HeadraceError
 from headrace.settings.model import ModelSettings
-from headrace_batch.evaluation.cases import Cases
+from headrace.training.cases import Cases
 from headrace_batch.evaluation.metrics import Bootstrap, Interval, ndcg, ranks_in
 from headrace_batch.evaluation.protocol import Log, cases_between, run_engine
 

@@ -18,9 +18,10 @@ from headrace.data.histories import Histories, visit
 from headrace.data.items import Items, pack_names, unpack_names
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import Lists, Query, Reasons, empty_lists
-from headrace.data.updates import Table, Updates, blank_ratings
+from headrace.data.updates import Purged, Table, Updates, blank_ratings
 from headrace.errors import HeadraceError
 from headrace.format_1 import upgraded
+from headrace.placements import PLACEMENTS
 from headrace.ranking.explain import explain
 from headrace.ranking.exploration import Bandit
 from headrace.ranking.filters import CatalogIndex
@@ -29,9 +30,12 @@ from headrace.ranking.rules import Site
 from headrace.ranking.scoring import OTHER_VERSION, Scope, Scorers
 from headrace.ranking.unknown import with_unknown_candidates
 from headrace.ranking.verification import Verifier
+from headrace.ranking.views import view
 from headrace.settings.model import ModelSettings
 from headrace.signals.registry import Signals
 from headrace.signals.tables import State
+
+_PLAIN = Query()
 
 
 class Engine:
@@ -92,13 +96,15 @@ class Engine:
         user: int,
         items: Sequence[str],
         now: int,
-        placement: str = "for-you",
+        query: Query = _PLAIN,
     ) -> list[Reasons]:
-        """The reasons for each item's score."""
-        events, scope = self.encode(histories.of_user(user)), Scope(now, self.settings.repeats)
-        return explain(
-            self.scorers[placement], events, scope, self.items.rows_of(items), self.names
+        """The reasons for each item's score in the user's list for that query."""
+        events, mode = view(self.encode(histories.of_user(user)), query, self.settings.repeats)
+        scorer, scope = (
+            self.scorers[PLACEMENTS[query.placement].ranker],
+            Scope(now, mode, query.window),
         )
+        return explain(self._site, scorer, events, scope, self.items.rows_of(items))
 
     def predict(self, histories: Histories, user: int, items: Sequence[str]) -> Floats:
         """The rating that the user should give each item, within the scale.
@@ -120,7 +126,11 @@ class Engine:
             self.add_items(rated.item[rated.weight >= LEAST_SHARE], updates.names)
             self.signals.learn_ratings(self.look_up(rated))
         if updates.purged:
-            self.signals.unlearn(self.items.rows(updates.purged.item), updates.purged.time)
+            rows = self.items.rows(updates.purged.item)
+            self.signals.unlearn(
+                Purged._make(each[rows >= 0] for each in updates.purged._replace(item=rows))
+            )
+        self.scorers.refresh()
 
     def look_up(self, updates: Table) -> Table:
         """The updates of the items that this engine knows, with their rows for keys."""
@@ -148,14 +158,20 @@ class Engine:
             rows = zip(self.items.rows_of(changed).tolist(), changed, strict=True)
             changes = {row: catalog.get(item) for row, item in rows if row >= 0}
             self.catalog.put(changes)
-            for signal in self.signals:
-                signal.use_listings(changes)
+            self.signals.use_listings(changes)
+            self.scorers.refresh()
+
+    def describe_items(self, catalog: Catalog | None) -> None:
+        """Tells the signals of the known items' listings, with none of the catalogue's rules."""
+        if catalog:
+            self.signals.use_listings(dict(enumerate(map(catalog.get, self.names))))
 
     def warm_up(self) -> None:
         """Loads or compiles the kernels that this generation needs. It learns nothing."""
         items = [*self.names[:1], "-"]
         histories = visit(items, 0)
-        self.recommend(histories, Query(), 0)
+        for placement in "for-you", "bought-together":
+            self.recommend(histories, Query(placement=placement), 0)
         if self.signals.rating.model:
             self.signals.learn_ratings(self.look_up(blank_ratings(0)))
             self.predict(histories, 0, items)

@@ -19,6 +19,7 @@ from headrace.events.catalog import to_listing
 from headrace.events.cells.values import Invalid, read_id, read_label, shown
 from headrace.events.clock import EventClock
 from headrace.events.memory import to_events
+from headrace.placements import Seen, window_days
 from headrace.predictions import predicted
 from headrace.settings import Settings
 from headrace.store.users.memory import MemoryHistories
@@ -32,6 +33,11 @@ Ids = Id | Iterable[Id]
 class Filters(TypedDict, total=False):
     """What any list can be asked. Where several are allowed, so is one."""
 
+    placement: str
+    """The kind of list, such as "next-purchase". The default is "for-you"."""
+    seen: Seen
+    window: float | str
+    """The days that "bestsellers" counts, such as 7 or "7d"."""
     categories: Ids
     """An item must be in one of them."""
     attributes: Mapping[str, Any]
@@ -116,10 +122,12 @@ class Recommender:
         """
         return predicted(self._engine, self._histories.read([_id(user, "user")]), _ids(items))
 
-    def explain(self, user: Id, item: Id) -> Reasons:
+    def explain(self, user: Id, item: Id, **filters: Unpack[Filters]) -> Reasons:
         """Why the item has its score for the user. Empty if it is unknown, or one they have met."""
         histories = self._histories.read([_id(user, "user")])
-        return self._engine.explain(histories, 0, [_id(item)], self._clock.now)[0]
+        return self._engine.explain(histories, 0, [_id(item)], self._clock.now, _query(1, filters))[
+            0
+        ]
 
 
 def _listing(item: Any) -> Listing:
@@ -160,6 +168,9 @@ def _query(k: int, filters: Filters) -> Query:
     attributes = given.get("attributes", {}).items()
     return Query(
         k,
+        placement=given.get("placement", "for-you"),
+        seen=given.get("seen"),
+        window=window_days(given.get("window", Query().window)),
         categories=_labels(given.get("categories", ())),
         attributes=tuple((name, text) for name, values in attributes for text in _labels(values)),
         exclude=_ids(given.get("exclude", ())),

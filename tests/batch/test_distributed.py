@@ -20,6 +20,7 @@ from headrace.events.memory import to_events
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace.training import recipe as fitting
+from headrace.training.cases import Cases
 from headrace.training.matrices import ratings_before
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.distributed import als, cluster, timeline
@@ -70,12 +71,14 @@ def test_shares_teach_what_one_replay_does_and_stay_where_they_are(store, settin
         assert census(replay) == census(local)
         users = [part.users for part in replay.each(census)]
         assert len(users) == 2 and max(users) < 0.6 * sum(users)
-        np.testing.assert_equal(replay.listable(), local.listable()[replay.older :])
+        np.testing.assert_equal(replay.targets(), local.targets()[replay.older :])
 
         positions = np.arange(0, len(replay), 100)
-        pairs = replay.points(positions), local.points(positions + replay.older)
-        for ours, theirs in zip(*pairs, strict=True):
-            np.testing.assert_equal(*map(vars_of, (replay, local), (ours, theirs)))
+        ours, theirs = Cases.at(replay, positions), Cases.at(local, positions + replay.older)
+        np.testing.assert_equal(ours.answers, theirs.answers)
+        for case in range(len(positions)):
+            (known, _), (expected, _) = ours.ask(replay, case), theirs.ask(local, case)
+            np.testing.assert_equal(known.compact().row, expected.compact().row)
         assert len(replay.histories) <= len(positions)
         np.testing.assert_equal(replay.engine.state(), local.engine.state())
 
@@ -83,9 +86,6 @@ def test_shares_teach_what_one_replay_does_and_stay_where_they_are(store, settin
         ours.advance(len(replay))
         theirs.advance(len(local))
         np.testing.assert_allclose(ours.counts - ours.total, theirs.counts - theirs.total)
-
-    def vars_of(replay, moment):
-        return replay.encoded.row[moment.start : moment.event + 1], moment.stop - moment.start
 
     on_cluster(check, shared, EVERYTHING)
 

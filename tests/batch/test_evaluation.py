@@ -8,10 +8,10 @@ from batch.logs import ITEMS, START, as_log, clicks_by_taste, random_clicks
 from headrace import Recommender
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
+from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation import metrics
 from headrace_batch.evaluation.baselines import PRIORS, covisitation, fold_in_run, trending
-from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.evaluate import evaluate, next_items, score
 from headrace_batch.evaluation.metrics import Bootstrap
 from headrace_batch.evaluation.protocol import Run, between_refits, run_engine

@@ -8,6 +8,7 @@ from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.store.users.memory import MemoryHistories
+from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline
 
 START, DAY = 1_700_000_000, 86_400
@@ -64,10 +65,10 @@ def test_the_ranker_learns_from_just_the_events_that_a_list_could_have_held(repe
     events = [event(i, ("view", "purchase")[k], at * 0.37, u) for at, (u, i, k) in draws]
     store.append(to_events(events, settings), 2 * START * 10**6)
     replay = LocalTimeline(Engine(settings), *store.everything())
-    free = []
-    for moment in replay.points(np.arange(len(replay))):
-        row, now = replay.encoded.row[moment.event], int(replay.encoded.time[moment.event])
-        shown, _ = replay.recommend(moment._replace(now=now - 1), Query(10)).columns(0)
-        free.append(row in shown or row not in replay.encoded.row[moment.start : moment.stop])
+    free, cases = [], Cases.at(replay, np.arange(len(replay)))
+    for case, row in enumerate(cases.answers):
+        known, _ = cases.ask(replay, case)
+        shown, _ = replay.engine.rank(known, Query(), int(replay.times[case]) - 1).columns(0)
+        free.append(row in shown or row not in known.compact().row)
     assert replay.listable().tolist() == free
     assert 24 < sum(free) < 120

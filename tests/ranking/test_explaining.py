@@ -27,7 +27,7 @@ def test_the_parts_add_up_to_the_score(user):
 def test_a_similar_items_parts_add_up_too():
     engine = Shop().engine
     best = engine.similar("2", Query(), NOW).entries(0)[0]
-    (reasons,) = engine.explain(visit(["2"], NOW), 0, [best.item], NOW, "similar")
+    (reasons,) = engine.explain(visit(["2"], NOW), 0, [best.item], NOW, Query(placement="similar"))
     assert sum(reasons.signals.values()) == pytest.approx(best.score, abs=1e-4)
     assert [item for item, _ in reasons.because] == ["2"]
 

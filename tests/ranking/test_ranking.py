@@ -79,9 +79,7 @@ def examples_where_the_user_decides(count):
     users = random.integers(0, 2, (count, len(USER_FEATURES))).astype(np.float32)
     answers = np.where(users[:, 0], tiles[:, 0].argmax(1), tiles[:, 0].argmin(1)).astype(np.int32)
     starts, counts = np.arange(count), np.full(count, LANES, np.int32)
-    return Examples(
-        starts, users, starts, counts, answers, answers * 0, (tiles / STEP).astype(np.int16)
-    )
+    return Examples(users, starts, counts, answers, answers * 0, (tiles / STEP).astype(np.int16))
 
 
 def test_the_ranker_learns_what_no_blend_could():

@@ -96,11 +96,11 @@ def test_no_example_knows_its_own_rating_or_a_later_one():
 
     def extra_features(log):
         replay = LocalTimeline(Engine(settings), *stored(log).everything())
-        examples = fit_until(replay, len(replay))
-        examples = examples.where(examples.labels != MISSED)
+        cases, _, examples = fit_until(replay, len(replay))["for-you"]
+        cases, examples = cases[found := examples.labels != MISSED], examples.where(found)
         first_changed = replay.times.searchsorted(changed_from * 10**6)
         features = examples.tiles[examples.starts, -2:] * STEP
-        return features, examples.positions <= first_changed
+        return features, cases.positions <= first_changed
 
     (ours, before), (theirs, _) = extra_features(log), extra_features(other)
     assert (ours[before].std((0, 2)) > 0.01).all()

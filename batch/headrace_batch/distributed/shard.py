@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from headrace.arrays import Bools, Doubles, Floats, Ints, Keys, Longs
+from headrace.arrays import Bytes, Doubles, Floats, Ints, Keys, Longs
 from headrace.data.histories import Histories
 from headrace.engine import Engine
 from headrace.kernels.jit import in_parallel
@@ -75,7 +75,7 @@ class Outline(NamedTuple):
 
     time: Longs
     item: Ints
-    listable: Bools
+    targets: Bytes
     user: Longs
     place: Longs
     """In its user's history."""
@@ -132,8 +132,8 @@ def events_before(
 def outline(timeline: LocalTimeline, start: int) -> Outline:
     events, offsets = timeline.order[start:], timeline.histories.offsets
     users = offsets.searchsorted(events, "right") - 1
-    items, listable = timeline.items_at(slice(start, None)), timeline.listable()[start:]
-    return Outline(timeline.times[start:], items, listable, users, events - offsets[users])
+    items, targets = timeline.items_at(slice(start, None)), timeline.targets()[start:]
+    return Outline(timeline.times[start:], items, targets, users, events - offsets[users])
 
 
 def histories_of(timeline: LocalTimeline, users: Longs) -> Histories:

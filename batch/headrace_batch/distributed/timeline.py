@@ -11,7 +11,7 @@ from typing import Concatenate, Self
 
 import numpy as np
 
-from headrace.arrays import Array, Bools, Doubles, Ints, Longs
+from headrace.arrays import Array, Bytes, Doubles, Ints, Longs
 from headrace.data.items import UNKNOWN
 from headrace.data.updates import UpdateColumns
 from headrace.engine import Engine
@@ -78,8 +78,8 @@ class ShardedTimeline(Timeline):
         users: Longs = self._outline.user[positions] * len(self._shards) + self._owners[positions]
         return users
 
-    def listable(self) -> Bools:
-        return self._outline.listable
+    def targets(self) -> Bytes:
+        return self._outline.targets
 
     def older_counts(self, half_life: float) -> Doubles:
         count = partial(shard.decayed_counts, origin=int(self.times[0]), half_life=half_life)

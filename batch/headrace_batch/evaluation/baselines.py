@@ -11,8 +11,8 @@ from headrace.data.histories import SECOND
 from headrace.kernels.jit import inline, no_alloc
 from headrace.models.als import ALS
 from headrace.models.als.fold_in import eigenbasis, fold_in, fold_in_scratch
+from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline, Timeline
-from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED, ndcg, ranks_in
 from headrace_batch.evaluation.protocol import DAY, HOUR, Run, Track
 

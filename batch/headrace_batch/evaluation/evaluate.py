@@ -8,10 +8,10 @@ import numpy as np
 from headrace.arrays import Doubles, Ints
 from headrace.models import MODELS
 from headrace.settings.model import ModelSettings
+from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation import metrics
 from headrace_batch.evaluation.baselines import best_covisitation, best_fold_in, best_trending
-from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED, Bootstrap
 from headrace_batch.evaluation.models import run_models
 from headrace_batch.evaluation.protocol import (

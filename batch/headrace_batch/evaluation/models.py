@@ -13,10 +13,10 @@ from headrace.errors import HeadraceError
 from headrace.models import MODELS
 from headrace.models.base import Model
 from headrace.models.content import item_features
+from headrace.training.cases import Cases
 from headrace.training.matrices import Cells, likes_before, new_model, ratings_before
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation.baselines import Lister, trending
-from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.protocol import Log, Run, Track
 
 _ROWS_TO_WARM_UP = 20

@@ -14,9 +14,9 @@ from headrace.data.query import PERSONAL, Query
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
 from headrace.settings.model import ModelSettings
+from headrace.training.cases import Cases
 from headrace.training.recipe import fit_until
 from headrace.training.timeline import LocalTimeline
-from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import MISSED
 
 HOUR, DAY = 3600, 86_400
@@ -40,7 +40,7 @@ class Log(NamedTuple):
     histories: Histories
     names: dict[int, str]
     catalog: Catalog | None = None
-    """For the factorisation machine. It hides nothing, and every id is then taken to be real."""
+    """Signals read it. It hides nothing, and every id is then taken to be real."""
 
     def replay(self, settings: ModelSettings) -> LocalTimeline:
         return LocalTimeline(Engine(settings), self.histories, self.names)
@@ -100,11 +100,10 @@ def run_engine(
     seconds = None
     for period in periods:
         timeline, started = log.replay(settings), time.perf_counter()
-        catalog = log.catalog if "fm" in settings.challengers else None
-        fit_until(timeline, int(cases.instants[period.start]), catalog)
+        fit_until(timeline, int(cases.instants[period.start]), log.catalog)
         seconds = time.perf_counter() - started
-        for case, moment in enumerate(timeline.points(cases.positions[period]), period.start):
-            found = timeline.recommend(moment, Query(k, unverified=bool(log.catalog)))
+        query = Query(k, unverified=bool(log.catalog))
+        for case, found in enumerate(cases[period].lists(timeline, query), period.start):
             lists[case, : found.lengths[0]] = found.rows[0, : found.lengths[0]]
             cold[case] = found.sources[0] != PERSONAL
     return Run(lists, cold, {}, seconds)

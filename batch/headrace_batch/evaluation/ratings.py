@@ -13,9 +13,9 @@ from headrace.models import MODELS
 from headrace.models.base import Model
 from headrace.models.content import item_features
 from headrace.settings.model import ModelSettings
+from headrace.training.cases import earlier_events
 from headrace.training.matrices import TimelineData, new_model, ratings_before
 from headrace.training.timeline import LocalTimeline
-from headrace_batch.evaluation.cases import earlier_events
 from headrace_batch.evaluation.metrics import Bootstrap
 from headrace_batch.evaluation.protocol import Log, Track
 from headrace_batch.evaluation.results import HEADRACE, MEAN_RATING, RatingErrors

@@ -4,8 +4,8 @@ import numpy as np
 
 from headrace.arrays import Array, Doubles
 from headrace.data.histories import SECOND
+from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline
-from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import Bootstrap
 from headrace_batch.evaluation.protocol import DAY, HOUR
 from headrace_batch.evaluation.results import Group

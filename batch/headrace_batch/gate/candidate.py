@@ -9,11 +9,11 @@ from headrace.arrays import Ints, Keys, Longs
 from headrace.data.catalog import Catalog
 from headrace.data.query import Query
 from headrace.engine import Engine
-from headrace.training.examples import Examples, answer_ranks
+from headrace.training.cases import Cases
+from headrace.training.examples import TrainingSet, answer_ranks
 from headrace.training.ranker import fit_ranker
 from headrace.training.recipe import fit_until
 from headrace.training.timeline import Timeline
-from headrace_batch.evaluation.cases import Cases
 from headrace_batch.evaluation.metrics import ndcg
 
 K = 10
@@ -38,23 +38,23 @@ class Candidate:
     """Its engine is the one to promote, as `fit` gives it but with no catalogue in use."""
     cases: Cases
     ranks: Ints
+    catalog: Catalog | None = None
 
     @classmethod
     def run(cls, timeline: Timeline, catalog: Catalog | None = None) -> Self:
-        return cls.of(timeline, fit_until(timeline, len(timeline), catalog))
+        return cls.of(timeline, fit_until(timeline, len(timeline), catalog)["for-you"], catalog)
 
     @classmethod
-    def of(cls, timeline: Timeline, examples: Examples) -> Self:
-        positions, seed = examples.positions, timeline.engine.settings.seed
-        first = positions[int(len(positions) * (1 - HELD_OUT))] if len(positions) else 0
-        is_held_out = positions >= timeline.start_of_instant(first)
-        held_out = examples.where(is_held_out)
-        scorers = timeline.engine.scorers
-        unseen = fit_ranker(examples.where(~is_held_out), scorers.blend("for-you"), seed)
-        rankers = unseen.weights, scorers["for-you"].ranker.weights
+    def of(cls, timeline: Timeline, learned: TrainingSet, catalog: Catalog | None = None) -> Self:
+        (cases, blend, examples), engine = learned, timeline.engine
+        first = cases.instants[int(len(cases) * (1 - HELD_OUT))] if len(cases) else 0
+        is_held_out = cases.instants >= first
+        held_out, own = examples.where(is_held_out), engine.scorers["for-you"].ranker
+        unseen = fit_ranker(examples.where(~is_held_out), blend, engine.settings.seed)
+        rankers = unseen.weights, own.over(blend.features, blend.user_features).weights
         # The engine's own ranker has seen these events, so it counts only if it still does worse.
         ranks = min((answer_ranks(ranker, held_out) for ranker in rankers), key=_total)
-        return cls(timeline, Cases.at(timeline, held_out.positions), ranks)
+        return cls(timeline, cases[is_held_out], ranks, catalog)
 
     @property
     def engine(self) -> Engine:

@@ -6,6 +6,7 @@ import numpy as np
 
 from headrace.arrays import Ints
 from headrace.engine import Engine
+from headrace.training.cases import Cases
 from headrace.training.recipe import LONGEST_TAIL
 from headrace.training.timeline import Timeline
 from headrace_batch.evaluation.metrics import MISSED
@@ -50,12 +51,13 @@ class Incumbent:
         timeline = trial.timeline.through(engine)
         unseen = int(timeline.times.searchsorted(self.newest, "right"))
         timeline.position = max(unseen, len(timeline) - 2 * LONGEST_TAIL)
-        cases = np.flatnonzero(trial.cases.positions >= timeline.position)
-        for case, moment in zip(cases, timeline.points(trial.cases.positions[cases]), strict=True):
-            lists = timeline.recommend(moment, QUERY)
-            (hits,) = (
-                lists.rows[0, : lists.lengths[0]] == timeline.encoded.row[moment.event]
-            ).nonzero()
+        engine.describe_items(trial.catalog)
+        (cases,) = (trial.cases.instants >= timeline.position).nonzero()
+        asked = Cases.at(timeline, trial.cases.positions[cases])
+        for case, answer, lists in zip(
+            cases, asked.answers, asked.lists(timeline, QUERY), strict=True
+        ):
+            (hits,) = (lists.rows[0, : lists.lengths[0]] == answer).nonzero()
             ranks[case] = hits[0] if len(hits) else MISSED
         timeline.advance(len(timeline))
         return ranks, timeline

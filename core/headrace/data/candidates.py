@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Bytes, Floats, Ints
-from headrace.data.profile import CHOSEN, HIDDEN
+from headrace.data.profile import CHOSEN, HIDDEN, UNVERIFIED
 from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.simd import LANES, aligned_zeros, padded
 from headrace.kernels.topk import select_best
@@ -33,8 +33,19 @@ def empty_candidates(flags: Bytes, quota: int) -> Candidates:
 @inline
 def add(candidates: Candidates, row: int) -> None:
     """Adds an item unless it is hidden or there already, or there is no room."""
+    _add(candidates, row, HIDDEN | CHOSEN)
+
+
+@inline
+def add_own(candidates: Candidates, row: int) -> None:
+    """As `add`, for an item that the user has met, and so needs nobody else to vouch for."""
+    _add(candidates, row, (HIDDEN | CHOSEN) & ~UNVERIFIED)
+
+
+@inline
+def _add(candidates: Candidates, row: int, refused: int) -> None:
     flags, count = candidates.flags[row], candidates.filled[0]
-    is_new = not flags & (HIDDEN | CHOSEN) and count < len(candidates.rows) - LANES
+    is_new = not flags & refused and count < len(candidates.rows) - LANES
     candidates.rows[count] = row
     candidates.filled[0] += is_new
     candidates.flags[row] = flags | CHOSEN * is_new

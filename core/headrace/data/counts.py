@@ -17,6 +17,7 @@ from headrace.arrays import Doubles, Floats, Ints, Longs
 from headrace.data.histories import SECOND
 from headrace.data.updates import UpdateColumns
 from headrace.kernels.jit import inline, no_alloc
+from headrace.kernels.topk import promote
 
 HALF_LIVES = (30.0, 300.0, 3e3, 3e4, 3e5, 1e3, 3e4)
 SPEEDS = len(HALF_LIVES)
@@ -142,26 +143,7 @@ def _add(
         levels[speed] = math.log2(count) + halvings
     for index, speed in enumerate(LEADING_SPEEDS):
         if speed < speeds:
-            _promote(counts, index, speed, row)
-
-
-@inline
-def _promote(counts: ItemCounts, index: int, speed: int, row: int) -> None:
-    """Moves an item whose level has risen to its place among the leaders."""
-    leaders, count = counts.leaders[index], counts.leader_counts[index]
-    level = counts.items[row, speed]
-    if count == LEADERS and level < counts.items[leaders[count - 1], speed]:
-        return
-    place = 0
-    while place < count and leaders[place] != row:
-        place += 1
-    if place == count:
-        counts.leader_counts[index] = min(count + 1, LEADERS)
-        place = min(count, LEADERS - 1)
-    while place > 0 and counts.items[leaders[place - 1], speed] < level:
-        leaders[place] = leaders[place - 1]
-        place -= 1
-    leaders[place] = row
+            promote(counts.leaders, counts.leader_counts, index, counts.items, speed, row)
 
 
 def remove_people(counts: ItemCounts, rows: Ints, times: Longs) -> Floats:

@@ -4,14 +4,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from headrace.arrays import Bools, Keys, Longs
-from headrace.data.histories import RECENT, Histories
+from headrace.arrays import Bools, Floats, Keys, Longs
+from headrace.data.histories import DAY, RECENT, Histories
+from headrace.data.orders import order_starts
 from headrace.data.weights import type_weights
 from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.simd import Pointer, pointer
 from headrace.settings.model import ModelSettings
 
-_DAY = 86_400 * 1_000_000
 _BUSY_DAY = 200
 _LONG_LIFE = 5_000
 _MOST_AS_CONTEXT = 2
@@ -32,13 +32,24 @@ class Contacts(NamedTuple):
     learned_until: Longs
     """By user, the row after the last such event."""
     left_out: Longs
+    order: Longs
+    """By event, as `order_starts` gives it. Empty if there is no purchase."""
+    price: Floats
 
     @classmethod
     def of(cls, histories: Histories, learned: Bools, settings: ModelSettings) -> Self:
         counts, stops = type_weights(histories.kind, settings) != 0, histories.offsets[1:].copy()
         _back_to_learned(histories.offsets, learned, stops)
         columns = histories.offsets, histories.item, histories.time
-        return cls(*columns, counts, learned, stops, histories.omitted())
+        return cls(
+            *columns,
+            counts,
+            learned,
+            stops,
+            histories.omitted(),
+            order_starts(histories),
+            histories.price,
+        )
 
 
 @no_alloc
@@ -86,6 +97,21 @@ def _counted(contacts: Contacts, start: int, stop: int) -> int:
 
 
 @no_alloc
+def activity_share(contacts: Contacts, user: int, event: int) -> float:
+    """1, or less for a hyperactive user."""
+    start, stop = contacts.offsets[user], max(contacts.learned_until[user], event + 1)
+    window, time = max(start, event - RECENT), contacts.time
+    day = window + np.searchsorted(time[window:event], time[event] - DAY)
+    today = _counted(contacts, day, event)
+    busy = min(1.0, (RECENT - today) / (RECENT - _BUSY_DAY))
+
+    # The events in the window stand for the whole life, of which a long history shows only a part.
+    counted_share = (_counted(contacts, window, day) + today + 1) / (event - window + 1)
+    life = (stop - 1 - start + contacts.left_out[user]) * counted_share
+    return float(busy * (_LONG_LIFE / max(life, _LONG_LIFE)) ** 2)
+
+
+@no_alloc
 def damping(contacts: Contacts, user: int, event: int) -> tuple[float, bool]:
     """The share of its weight that an event teaches with, and whether it brings a new person.
 
@@ -94,16 +120,7 @@ def damping(contacts: Contacts, user: int, event: int) -> tuple[float, bool]:
     is damped by those learned before it too, or a bot whose clock runs backwards would never be.
     """
     start, stop = contacts.offsets[user], max(contacts.learned_until[user], event + 1)
-    window, time = max(start, event - RECENT), contacts.time
-    day = window + np.searchsorted(time[window:event], time[event] - _DAY)
-    today = _counted(contacts, day, event)
-    busy = min(1.0, (RECENT - today) / (RECENT - _BUSY_DAY))
-
-    # The events in the window stand for the whole life, of which a long history shows only a part.
-    counted_share = (_counted(contacts, window, day) + today + 1) / (event - window + 1)
-    life = (stop - 1 - start + contacts.left_out[user]) * counted_share
-    share = busy * (_LONG_LIFE / max(life, _LONG_LIFE)) ** 2
-
+    window, share = max(start, event - RECENT), activity_share(contacts, user, event)
     earlier = _contacts_with(contacts, event, window, min(stop, event + RECENT))
     is_first = earlier == 0 and share >= LEAST_SHARE
     if is_first and (window > start or stop > event + RECENT):

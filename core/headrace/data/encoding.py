@@ -3,14 +3,12 @@
 import numpy as np
 
 from headrace.arrays import Bools, Floats, Ints, Longs, owners
-from headrace.data.event_types import type_table
-from headrace.data.histories import FOREVER, SECOND, VISITED, Histories
+from headrace.data.event_types import standard_types, type_table
+from headrace.data.histories import DAY, FOREVER, VISITED, Histories
 from headrace.data.items import UNKNOWN, Items
-from headrace.data.profile import NO_RULES, EncodedHistories
+from headrace.data.profile import NO_RULES, VISIT, EncodedHistories
 from headrace.data.weights import type_weights, weighed
 from headrace.settings.model import ModelSettings
-
-_DAY = 86_400 * SECOND
 
 
 def hidden_until(
@@ -38,7 +36,7 @@ def hidden_until(
             # From that event's time on, so that a replay learns nothing of the future.
             np.minimum(until, times[ruled][first][place], out=until, where=outweighed)
     for kind, ruled in of_type.items():
-        until[ruled] = times[ruled] + int(rules[kind] * _DAY)
+        until[ruled] = times[ruled] + int(rules[kind] * DAY)
     until[(weights < 0) | (kinds == VISITED)] = FOREVER
     return until
 
@@ -67,4 +65,6 @@ def encode(histories: Histories, items: Items, settings: ModelSettings) -> Encod
     rows = items.rows(histories.item)
     rows[void] = UNKNOWN
     until = hidden_until(histories, rows, weights, settings)
-    return EncodedHistories(histories.offsets, rows, weights, histories.time, until, ratings)
+    kinds = standard_types(histories.kind)
+    kinds[histories.kind == VISITED] = VISIT
+    return EncodedHistories(histories.offsets, rows, weights, histories.time, kinds, until, ratings)

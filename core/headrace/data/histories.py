@@ -11,6 +11,9 @@ SECOND = 1_000_000
 FOREVER = 2**62
 VISIT_GAP = 1800 * SECOND
 """A longer pause starts a new visit."""
+DAY = 86_400 * SECOND
+ORDER_GAP = 600 * SECOND
+"""A longer pause between purchases that have no order id starts a new order."""
 RECENT = 1024
 """The engine reads this many of a user's newest events; older ones only hide their items."""
 VISITED = 0

@@ -7,16 +7,21 @@ import numpy as np
 
 from headrace.arrays import Array, Bytes, Floats, Ints, Longs, rows_between
 from headrace.data.histories import RECENT
+from headrace.event_types import StandardType
 from headrace.kernels.jit import no_alloc
 
 DEPTH = 200
 """How many of a user's newest distinct items shape their list."""
 
-# An item's flags are bits. The first four are one user's, and are clear between users.
-DISLIKED, SEEN, PROFILED, CHOSEN = 1, 2, 4, 8
-FILTERED, IN_CATALOG = 16, 32
-"""Kept out by the catalogue or the query; in the catalogue, and so fit to list with no events."""
-HIDDEN = SEEN | FILTERED
+# An item's flags are bits. The first five are one user's, and are clear between users.
+DISLIKED, SEEN, PROFILED, CHOSEN, BOUGHT = 1, 2, 4, 8, 16
+FILTERED, IN_CATALOG, UNVERIFIED = 32, 64, 128
+"""Kept out by the catalogue or the query; fit to list with no events; only for its own users."""
+HIDDEN = SEEN | FILTERED | UNVERIFIED
+
+LIKE, CART, PURCHASE = map(int, (StandardType.LIKE, StandardType.CART, StandardType.PURCHASE))
+VISIT = 255
+"""The kind of a `visit`'s events."""
 
 NO_RULES = np.zeros(0, np.int64)
 NO_RATINGS = np.zeros(0, np.float32)
@@ -30,6 +35,8 @@ class EncodedHistories(NamedTuple):
     """Negative for an unknown item, and for an event that counts as if it had not happened."""
     weight: Floats
     time: Longs
+    kind: Bytes
+    """A `StandardType`, or `VISIT`."""
     until: Longs = NO_RULES
     """Until when each event hides its item, if there are repeat rules."""
     rating: Floats = NO_RATINGS
@@ -38,6 +45,11 @@ class EncodedHistories(NamedTuple):
     def between(self, start: int, stop: int) -> "EncodedHistories":
         """One user, whose events are those rows."""
         return self._replace(offsets=np.array([start, stop]))
+
+    def compact(self) -> "EncodedHistories":
+        """Without the rows that lie outside its users' histories."""
+        own, columns = slice(self.offsets[0], self.offsets[-1]), list[Array](self[1:])
+        return EncodedHistories(self.offsets - own.start, *(each[own] for each in columns))
 
     def of_users(self, users: Longs) -> "EncodedHistories":
         """For ascending `users`."""
@@ -85,6 +97,7 @@ def read_profile(
                 profile.times[count], profile.places[row] = events.time[event], count
                 flags[row] |= PROFILED
                 count += 1
+        flags[row] |= BOUGHT * (weight > 0 and events.kind[event] == PURCHASE)
         hides = events.until[event] > now if has_rules else not repeats
         flags[row] |= DISLIKED | SEEN if weight < 0 else SEEN * hides
     for place in range(count):
@@ -97,4 +110,4 @@ def read_profile(
 def clear_flags(rows: Ints, flags: Bytes) -> None:
     for row in rows:
         if row >= 0:
-            flags[row] &= FILTERED | IN_CATALOG
+            flags[row] &= FILTERED | IN_CATALOG | UNVERIFIED

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Bytes, Floats, Ints
+from headrace.placements import Seen
 
 
 class Query(NamedTuple):
@@ -22,18 +23,29 @@ class Query(NamedTuple):
     """If given, only these are ranked. Those that the engine does not know come last."""
     per_category: int | None = None
     """The most items of one category; the setting if None."""
+    seen: Seen | None = None
+    """The placement's own way if None."""
+    window: float = 30
+    """The days whose sales `bestsellers` counts."""
     explore: bool = False
     unverified: bool = False
     """Whether it may hold ids that could be invented, as the ranker's examples do."""
 
 
-class Reasons(NamedTuple):
-    """Why an entry is in its list."""
-
+class _Reasons(NamedTuple):
     signals: dict[str, float]
     """Each signal's part of the score."""
     because: list[tuple[str, float]]
     """The user's own items that did most for it, and how much."""
+
+
+class Reasons(_Reasons):
+    """Why an entry is in its list."""
+
+    text = ""
+    """The main reason in words, such as "popular now"."""
+    is_personal = False
+    """Whether the words tell of the user's history."""
 
 
 SOURCES = ("personal", "trending")

@@ -7,8 +7,8 @@ import msgpack
 import numpy as np
 
 from headrace.arrays import Array, Bools, Floats, Ints, Keys, Longs
-from headrace.data.damping import Contacts, damping, is_overused, occurrences
-from headrace.data.histories import RECENT, VISIT_GAP, Histories
+from headrace.data.damping import Contacts, activity_share, damping, is_overused, occurrences
+from headrace.data.histories import DAY, RECENT, VISIT_GAP, Histories
 from headrace.data.weights import weigh
 from headrace.kernels.jit import in_parallel, no_alloc
 from headrace.kernels.simd import pointer
@@ -50,7 +50,7 @@ def blank_ratings(count: int) -> RatingUpdates:
 
 
 def build_rating_updates(events: Longs, contacts: Contacts, ratings: Floats) -> RatingUpdates:
-    """As `draw_lessons`, for rows whose `ratings` stand."""
+    """As `build_updates`, for rows whose `ratings` stand."""
     out = blank_ratings(len(events))
     _draw(events, contacts, ratings, out)
     return out
@@ -75,6 +75,7 @@ def _draw(events: Longs, contacts: Contacts, ratings: Floats, out: RatingUpdates
         out.known[update] = found
 
 
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 CONTEXT = 20
 """How many earlier items an update carries."""
 
@@ -91,16 +92,30 @@ class UpdateColumns(NamedTuple):
     """How many items of the context belong to the event's own visit."""
     first: Bools
     """Whether it is its user's first contact with the item, and so counts one more person."""
+    bought: Floats
+    """For a purchase, 1 or a hyperactive user's share. Otherwise 0, as are the columns below."""
+    order: Keys
+    """The same for all of an order's purchases, but that the first one's lowest bit is set."""
+    repeats: Ints
+    """How often the user had bought the item before."""
+    gap: Floats
+    """The days since they last did."""
+    price: Floats
 
     def part(self, rows: slice | Bools) -> "UpdateColumns":
         return UpdateColumns._make([column[rows] for column in self])
 
 
 class Purged(NamedTuple):
-    """A row for each person whom a purge took from an item: the time of their first contact."""
+    """A row for each first contact and each purchase that a purge removed."""
 
-    item: Keys
+    item: Array
     time: Longs
+    first: Bools
+    bought: Bools
+
+
+NOTHING_PURGED = Purged._make(np.zeros(0, kind) for kind in (np.uint64, np.int64, bool, bool))
 
 
 Table = TypeVar("Table", UpdateColumns, RatingUpdates)
@@ -115,6 +130,11 @@ def blank_columns(count: int) -> UpdateColumns:
         np.zeros(count, np.int64),
         np.zeros(count, np.int32),
         np.zeros(count, np.bool_),
+        np.zeros(count, np.float32),
+        np.zeros(count, np.uint64),
+        np.zeros(count, np.int32),
+        np.zeros(count, np.float32),
+        np.zeros(count, np.float32),
     )
 
 
@@ -154,7 +174,9 @@ class Updates:
             keys.update(self.ratings.item.tolist())
             rated = [len(self.ratings.item), *(each.data for each in self.ratings)]
         named: dict[int | str, object] = {key: self.names[key] for key in keys}
-        named["first"] = self.columns.first.data
+        for name in UpdateColumns._fields[_FORMAT_1_COLUMNS:]:
+            if (column := getattr(self.columns, name)).any() or name == "first":
+                named[name] = column.data
         if self.purged:
             named["purged"] = [column.data for column in self.purged]
         liked = (each.data for each in self.columns[:_FORMAT_1_COLUMNS])
@@ -164,17 +186,22 @@ class Updates:
     def unpack(cls, data: bytes) -> Self:
         count, names, *packed = msgpack.unpackb(data, strict_map_key=False)
         liked, rated = packed[:_FORMAT_1_COLUMNS], packed[_FORMAT_1_COLUMNS:]
-        columns = _filled(blank_columns(count), [*liked, names.pop("first", b"\1" * count)])
+        names.setdefault("first", b"\1" * count)
+        liked += [names.pop(name, b"") for name in UpdateColumns._fields[_FORMAT_1_COLUMNS:]]
+        columns = _filled(blank_columns(count), liked)
         ratings = _filled(blank_ratings(rated[0]), rated[1:]) if rated else None
         purged = None
         if parts := names.pop("purged", None):
-            purged = Purged(np.frombuffer(parts[0], np.uint64), np.frombuffer(parts[1], np.int64))
+            purged = Purged._make(
+                map(np.frombuffer, parts, (each.dtype for each in NOTHING_PURGED))
+            )
         return cls(columns, names, ratings, purged)
 
 
 def _filled(columns: Table, packed: list[bytes]) -> Table:
     for column, content in zip(map(np.ravel, columns), packed, strict=True):
-        column[:] = np.frombuffer(content, column.dtype)
+        if content:
+            column[:] = np.frombuffer(content, column.dtype)
     return columns
 
 
@@ -205,6 +232,8 @@ def _draw_updates(
         out.item[update], out.time[update] = item[event], time[event]
         share, out.first[update] = damping(contacts, user, event)
         out.weight[update] = weights[event] * share
+        if len(contacts.order) and contacts.order[event] >= 0:
+            _describe_purchase(contacts, user, event, out, update)
         # A repeat counts at its newest place, and a dislike takes the item back.
         met[0], met_count, found, same_visit = item[event], 1, 0, True
         looked_at, window = 0, max(start, event - RECENT)
@@ -223,3 +252,29 @@ def _draw_updates(
                 found += 1
                 if found == CONTEXT:
                     break
+
+
+@no_alloc
+def _describe_purchase(
+    contacts: Contacts, user: int, event: int, out: UpdateColumns, update: int
+) -> None:
+    """A second line of the same item in one order is no further purchase."""
+    item, time, orders, start = contacts.item, contacts.time, contacts.order, contacts.offsets[user]
+    first, repeats, gap = orders[event], 0, np.inf
+    stop = min(max(contacts.learned_until[user], event), event + RECENT)
+    for other in range(max(start, event - RECENT), stop):
+        if item[other] != item[event] or orders[other] < 0 or other == event:
+            continue
+        if other < event or contacts.learned[other]:
+            if orders[other] == first:
+                return
+            repeats, gap = repeats + 1, min(gap, abs(time[event] - time[other]) / DAY)
+    before = max(first - 1, start)
+    key = (
+        (item[before] + np.uint64(time[before])) * _ODD + item[first] + np.uint64(time[first])
+    ) * _ODD
+    out.order[update] = key >> np.uint64(8) << np.uint64(1) | np.uint64(first == event)
+    out.bought[update] = activity_share(contacts, user, event)
+    out.repeats[update], out.gap[update] = repeats, gap if repeats else 0
+    if len(contacts.price) and contacts.price[event] > 0:
+        out.price[update] = contacts.price[event]

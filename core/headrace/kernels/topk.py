@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Single
+from headrace.arrays import Doubles, Floats, Ints, Single
 from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.simd import LANES, broadcast, greater, load, lowest_bit, set_bits, store
 
@@ -67,3 +67,21 @@ def keep_best(rows: Ints, scores: Floats, count: int, best_rows: Ints, best_scor
             place -= 1
         best_rows[place], best_scores[place] = rows[index], scores[index]
     return kept
+
+
+@inline
+def promote(lists: Ints, lengths: Ints, index: int, levels: Doubles, column: int, row: int) -> None:
+    """Moves a row whose level has risen to its place in one of the lists of leaders."""
+    leaders, count, level = lists[index], lengths[index], levels[row, column]
+    if count == len(leaders) and level < levels[leaders[count - 1], column]:
+        return
+    place = 0
+    while place < count and leaders[place] != row:
+        place += 1
+    if place == count:
+        lengths[index] = min(count + 1, len(leaders))
+        place = min(count, len(leaders) - 1)
+    while place > 0 and levels[leaders[place - 1], column] < level:
+        leaders[place] = leaders[place - 1]
+        place -= 1
+    leaders[place] = row

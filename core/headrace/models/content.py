@@ -44,8 +44,12 @@ def predict_factors(content_map: Floats, listings: Sequence[Listing]) -> Floats:
     return np.asarray(features_of(listings) @ content_map)
 
 
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
 def _terms(listing: Listing) -> Iterator[str]:
-    words = _WORD.findall(listing.title.casefold())
+    words = words_of(listing.title)
     yield from words
     yield from map(" ".join, pairwise(words))
     yield from (f"category:{category}" for category in listing.categories)
@@ -55,7 +59,7 @@ def _terms(listing: Listing) -> Iterator[str]:
         for value in attribute_values(values):
             yield f"{name}={value}"
             if isinstance(value, str):
-                yield from _WORD.findall(value.casefold())
+                yield from words_of(value)
             elif math.isfinite(value):
                 yield f"{name}~{round(2 * math.asinh(value))}"
 

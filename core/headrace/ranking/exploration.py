@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.arrays import Bytes, Floats, Ints
 from headrace.data.counts import FIRST_CLOCK, HALF_LIVES, SLOWEST, ItemCounts
-from headrace.data.profile import FILTERED, IN_CATALOG
+from headrace.data.profile import HIDDEN, IN_CATALOG
 
 KNOWN_AFTER = 10
 """An item with so many recent events makes its own way."""
@@ -44,7 +44,7 @@ class Bandit:
         rows = self.random.choice(among, size, replace=False, shuffle=False).astype(np.int32)
         met, flags = counts.items[rows, FIRST_CLOCK] > 0, flags[rows]
         events = met * np.exp2(counts.items[rows, SLOWEST] - counts.clock[0] / HALF_LIVES[SLOWEST])
-        fit = (met | (flags & IN_CATALOG > 0)) & (flags & FILTERED == 0) & (events < KNOWN_AFTER)
+        fit = (met | (flags & IN_CATALOG > 0)) & (flags & HIDDEN == 0) & (events < KNOWN_AFTER)
         rows, events = rows[fit], events[fit]
         shown = self.shown[rows]
         before = self._before[rows] = np.where(shown, self._before[rows], events)

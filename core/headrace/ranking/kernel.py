@@ -7,12 +7,13 @@ from numba import literal_unroll
 from numba.extending import overload
 
 from headrace.arrays import Bytes, Floats, Ints
-from headrace.data.candidates import Candidates, add, empty_candidates
+from headrace.data.candidates import Candidates, add, add_own, empty_candidates
 from headrace.data.counts import SLOWEST, ItemCounts, has_events, log_count
 from headrace.data.profile import (
     CHOSEN,
     HIDDEN,
     IN_CATALOG,
+    PURCHASE,
     EncodedHistories,
     Profile,
     clear_flags,
@@ -31,6 +32,15 @@ from headrace.signals.registry import CLASSES
 FEATURE, USER_FEATURE, RETRIEVES = range(3)
 """The columns of a layout, which has a row per signal. `FEATURE` is `UNUSED`, or its first one."""
 UNUSED = -1
+
+
+class Mode(NamedTuple):
+    repeats: bool = False
+    """Whether the user's own items may be listed, where their events have no rule that says."""
+    own_only: bool = False
+    only_bought: bool = False
+    fills: bool = True
+    """Whether popular items fill a list that the signals leave short."""
 
 
 class Workspace(NamedTuple):
@@ -72,7 +82,7 @@ def rank_users(
     counts: ItemCounts,
     events: EncodedHistories,
     now: int,
-    repeats: bool,
+    mode: Mode,
     given: Ints,
     space: Workspace,
     lists: tuple[Ints, Floats, Ints, Bytes],
@@ -81,22 +91,24 @@ def rank_users(
     not scored."""
     best, scores, lengths, sources = lists
     profile, candidates, added, user_features, room = space[:5]
-    k = best.shape[1]
+    k, retrieves = best.shape[1], not (len(given) or mode.own_only)
     for place in range(len(lengths)):
         start, stop = events.offsets[place], events.offsets[place + 1]
-        n_liked = read_profile(events, place, now, repeats, profile)
+        n_liked = read_profile(events, place, now, mode.repeats, profile)
         user = User(place, events, start, stop, profile, n_liked, now, counts)
 
         candidates.filled[0] = at = 0
-        for row in given:
-            add(candidates, row)
         for signal in literal_unroll(signals):
             if layout[at, FEATURE] != UNUSED:
-                _retrieve(signal, user, candidates, layout[at, RETRIEVES] > 0 and not len(given))
+                _retrieve(signal, user, candidates, layout[at, RETRIEVES] > 0 and retrieves)
             added[at] = candidates.filled[0]
             at += 1  # noqa: SIM113 (numba cannot unroll `enumerate`)
-        if candidates.filled[0] < k and not len(given):
+        if mode.own_only:
+            _add_own(candidates, user, mode.only_bought)
+        elif retrieves and mode.fills and candidates.filled[0] < k:
             _add_popular(candidates, counts, k - candidates.filled[0])
+        for row in given:
+            add(candidates, row)
 
         rows, at = candidates.rows[: _fill_last_tile(candidates)], 0
         clear(pointer(user_features, 0), len(user_features))
@@ -134,6 +146,16 @@ def _choose_retrieve(signal: Any, user: Any, candidates: Any, wanted: Any) -> An
 def _choose_write(signal: Any, user: Any, rows: Any, out: Any) -> Any:
     own = signal.instance_class.write
     return lambda signal, user, rows, out: own(signal, user, rows, out)
+
+
+@no_alloc
+def _add_own(candidates: Candidates, user: User, only_bought: bool) -> None:
+    """Newest first, for as long as there is room."""
+    events = user.events
+    for event in range(user.stop - 1, user.start - 1, -1):
+        counts = events.row[event] >= 0 and events.weight[event] > 0
+        if counts and (events.kind[event] == PURCHASE or not only_bought):
+            add_own(candidates, events.row[event])
 
 
 @no_alloc

@@ -13,8 +13,10 @@ from headrace.data.query import Lists, Query, empty_lists
 from headrace.errors import HeadraceError
 from headrace.kernels.jit import no_alloc, under_way
 from headrace.kernels.topk import keep_best
+from headrace.placements import PLACEMENTS
 from headrace.ranking.rules import RULES, Site
 from headrace.ranking.scoring import Scope
+from headrace.ranking.views import view
 
 MAX_K = 10_000
 _USERS_A_THREAD = 32
@@ -27,11 +29,12 @@ def ranking(
     """Gives lists that other threads are still filling, and each run of users once it is ready."""
     if not 1 <= query.k <= MAX_K:
         raise HeadraceError(f"k is {query.k}; ask for between 1 and {MAX_K:,} items")
+    events, mode = view(events, query, site.settings.repeats)
     rules = [rule for kind in RULES if (rule := kind(site, query)).applies]
-    scope, depth = Scope(now, site.settings.repeats), max(rule.depth for rule in rules)
+    scope, depth = Scope(now, mode, query.window), max(rule.depth for rule in rules)
     for rule in rules:
         scope = rule.narrow(scope)
-    scorer = site.scorers[query.placement]
+    scorer = site.scorers[PLACEMENTS[query.placement].ranker]
     lists = empty_lists(len(events.offsets) - 1, query.k, site.items.names)
 
     def rank_some(first: int, last: int) -> slice:

@@ -50,7 +50,8 @@ class Ranker(NamedTuple):
                 place = features.index(name)
                 new.linear[place], new.hidden[place] = own.linear[at], own.hidden[at]
         for at, name in enumerate(self.user_features):
-            new.by_user[user_features.index(name)] = own.by_user[at]
+            if name in user_features:
+                new.by_user[user_features.index(name)] = own.by_user[at]
         new.by_user[-1], new.output[:] = own.by_user[-1], own.output
         return Ranker(tuple(features), tuple(user_features), new)
 

@@ -10,6 +10,7 @@ from headrace.data.items import Items
 from headrace.data.profile import FILTERED, EncodedHistories
 from headrace.data.query import Lists, Query
 from headrace.errors import HeadraceError
+from headrace.placements import PLACEMENTS
 from headrace.ranking.exploration import Bandit
 from headrace.ranking.filters import CatalogIndex
 from headrace.ranking.scoring import Scope, Scorers
@@ -45,7 +46,8 @@ class Rule:
     """How many times `k` entries a draft needs, since the rule may refuse some."""
 
     def __init__(self, site: Site, query: Query) -> None:
-        self.site, self.query = site, query
+        self.site, self.query, self.placement = site, query, PLACEMENTS[query.placement]
+        self.scorer = site.scorers[self.placement.ranker]
 
     def narrow(self, scope: Scope) -> Scope:
         return scope
@@ -73,6 +75,11 @@ class Filter(Rule):
             flags[_known(np.array([*site.items.rows_of(query.exclude), *shown], np.int32))] |= (
                 FILTERED
             )
+        if scope.mode.own_only or not scope.mode.fills:
+            # These lists choose their own items, so given ones only bound the choice.
+            if given is not None and scope.mode.own_only:
+                flags = np.where(np.isin(np.arange(len(flags)), given), flags, flags | FILTERED)
+            given = given if query.candidates is not None and not scope.mode.own_only else None
         return scope._replace(flags=flags, given=given)
 
 
@@ -83,6 +90,7 @@ class Explore(Rule):
         super().__init__(site, query)
         share, k = site.settings.explore_share, query.k
         self.applies = bool(query.explore and share) and query.candidates is None and k > 1
+        self.applies &= self.placement.explores and query.seen != "only"
         self._chance = min(share * k / max(k - 1, 1), 1)
 
     def apply(self, drafts: Lists, events: EncodedHistories, scope: Scope) -> None:
@@ -98,7 +106,7 @@ class Explore(Rule):
             liked = site.scorers["liking"].best(own, scope._replace(given=arms), slots[user])
             chosen = liked.rows[0, : liked.lengths[0]]
             bandit.shown[chosen] += 1
-            found = site.scorers[self.query.placement].best(own, scope._replace(given=chosen), k)
+            found = self.scorer.best(own, scope._replace(given=chosen), k)
             entries = dict(zip(rows[:1], scores[:1], strict=True))
             entries |= zip(*found.columns(0), strict=True)
             entries |= zip(rows, scores, strict=True)
@@ -116,7 +124,9 @@ class Diversity(Rule):
         if cap is not None and cap < 1:
             raise HeadraceError(f"per_category is {cap}; ask for 1 or more")
         self._cap = cap if site.catalog.listings else None
-        self.applies = bool(site.catalog.groups or self._cap)
+        # With `keep`, the caller's candidates are a page to sort, and none of them may go.
+        whole = query.candidates is not None and query.seen == "keep" and query.per_category is None
+        self.applies = bool(site.catalog.groups or self._cap) and not whole
 
     def apply(self, drafts: Lists, events: EncodedHistories, scope: Scope) -> None:
         catalog, k, width = self.site.catalog, self.query.k, drafts.rows.shape[1]
@@ -131,7 +141,7 @@ class Diversity(Rule):
                     if count == self._cap:
                         flags[catalog.in_category(category)] |= FILTERED
                 scorer, own = (
-                    self.site.scorers[self.query.placement],
+                    self.scorer,
                     events.of_users(np.array([user])),
                 )
                 offered = scorer.best(own, scope._replace(flags=flags), width).columns(0)

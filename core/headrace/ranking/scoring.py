@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.arrays import Array, Bytes, Floats, Ints
+from headrace.data.histories import RECENT
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import PERSONAL, TRENDING, Lists, empty_lists
 from headrace.errors import HeadraceError
 from headrace.kernels.simd import LANES
-from headrace.ranking.kernel import UNUSED, Workspace, empty_workspace, rank_users
+from headrace.ranking.kernel import UNUSED, Mode, Workspace, empty_workspace, rank_users
 from headrace.ranking.ranker import Ranker
 from headrace.signals.base import Batch, Feature
 from headrace.signals.registry import Signals
@@ -26,7 +27,8 @@ class Scope(NamedTuple):
     """Which items a list is made from."""
 
     now: int
-    repeats: bool
+    mode: Mode
+    window: float = 0
     flags: Bytes | None = None
     """By row: `FILTERED` and `IN_CATALOG`. It may be shared, so copy it to change it."""
     given: Ints | None = None
@@ -51,9 +53,15 @@ class Scratch(NamedTuple):
 class Scorer:
     """A ranker over the signals that it names. Any number of threads may use it at once."""
 
-    def __init__(self, signals: Signals, ranker: Ranker) -> None:
+    def __init__(self, signals: Signals, placement: str, ranker: Ranker) -> None:
         names = {*ranker.features}
-        used = [each for each in signals if names & {own.name for own in each.features}]
+        used = [
+            each
+            for each in signals
+            if names & {own.name for own in each.features}
+            or (placement in each.blends and not each.features)
+        ]
+        self._placement = placement
         with_rare = any(signal.rare for signal in used)
         self.signals = [each for each in signals if with_rare or not each.rare]
         self.features: list[Feature] = []
@@ -61,7 +69,11 @@ class Scorer:
         self._layout = np.full((len(self.signals), 3), UNUSED, np.int32)
         for at, signal in enumerate(self.signals):
             if signal in used:
-                self._layout[at] = len(self.features), len(user_features), True
+                self._layout[at] = (
+                    len(self.features),
+                    len(user_features),
+                    placement not in signal.describes_only,
+                )
                 self.features += [
                     own._replace(part=own.part or signal.name) for own in signal.features
                 ]
@@ -70,7 +82,7 @@ class Scorer:
         if not names <= {*features} or not {*ranker.user_features} <= {*user_features}:
             raise HeadraceError(OTHER_VERSION)
         self.ranker = ranker.over(features, user_features)
-        self.impersonal = {signal.name for signal in used if not signal.personal}
+        self.by_part = {own.part or each.name: each for each in used for own in each.features}
         self._linear = dict(zip(features, self.ranker.weights.linear.tolist(), strict=True))
         self._counts, self._capacity = signals.counts, signals.capacity
         self._quota = sum(signal.quota for signal in used)
@@ -103,7 +115,12 @@ class Scorer:
     @contextmanager
     def scratch(self, scope: Scope, k: int = 0) -> Iterator[Scratch]:
         """Lends one thread's memory, with the scope's flags in it."""
-        room = max(k, _LEAST_ROOM, 0 if scope.given is None else len(scope.given))
+        room = max(
+            k,
+            _LEAST_ROOM,
+            0 if scope.given is None else len(scope.given),
+            RECENT * scope.mode.own_only,
+        )
         try:
             scratch = self._idle.pop()
         except IndexError:
@@ -117,14 +134,15 @@ class Scorer:
         self._idle.append(scratch)
 
     def run(self, events: EncodedHistories, scope: Scope, scratch: Scratch, lists: Lists) -> None:
-        (now, repeats, _, given), (_, space, by_signal) = scope, scratch
-        batch = Batch(events, now, repeats, given is None, self._linear, space.profile)
+        (now, mode, window, _, given), (_, space, by_signal) = scope, scratch
+        asked = self._placement, lists.rows.shape[1], window, self._counts, given is None
+        batch = Batch(events, now, *asked, self._linear, space.profile)
         inputs = tuple(
             each.inputs(own, batch) for each, own in zip(self.signals, by_signal, strict=True)
         )
         model = inputs, self._layout, self.ranker.weights, self._counts
         out = lists.rows, lists.scores, lists.lengths, lists.sources
-        rank_users(*model, events, now, repeats, NO_ROWS if given is None else given, space, out)
+        rank_users(*model, events, now, mode, NO_ROWS if given is None else given, space, out)
 
 
 class Scorers:
@@ -134,17 +152,23 @@ class Scorers:
         self._signals = signals
         self._rankers: dict[str, Ranker] = {}
         self._version, self._scorers = signals.version, dict[str, Scorer]()
+        self._in_use = signals.in_use()
 
     def __getitem__(self, placement: str) -> Scorer:
         if self._version != self._signals.version:
             self._version, self._scorers = self._signals.version, {}
         if placement not in self._scorers:
             ranker = self._rankers.get(placement) or self.blend(placement)
-            self._scorers[placement] = Scorer(self._signals, ranker)
+            self._scorers[placement] = Scorer(self._signals, placement, ranker)
         return self._scorers[placement]
 
+    def refresh(self) -> None:
+        """A fixed blend takes in a signal as soon as that has something to say."""
+        if (in_use := self._signals.in_use()) != self._in_use:
+            self._in_use, self._scorers = in_use, {}
+
     def blend(self, placement: str) -> Ranker:
-        used = [each for each in self._signals if each.in_use and placement in each.blends]
+        used = [each for each in self._signals.in_use() if placement in each.blends]
         weights = {
             feature.name: signal.blends[placement].get(feature.name, 0)
             for signal in used
@@ -152,9 +176,15 @@ class Scorers:
         }
         return Ranker.linear(weights, [name for each in used for name in each.user_features])
 
-    def use(self, placement: str, ranker: Ranker) -> None:
-        self._scorers[placement] = Scorer(self._signals, ranker)
-        self._rankers[placement] = ranker
+    def use(self, placement: str, ranker: Ranker | None) -> None:
+        """With None it goes back to the fixed blend. That is stored only if it names rare signals,
+        which a serving process need not be told of."""
+        scorer = self._scorers[placement] = Scorer(
+            self._signals, placement, ranker or self.blend(placement)
+        )
+        self._rankers[placement] = scorer.ranker
+        if not ranker and not any(signal.rare for signal in scorer.signals):
+            del self._rankers[placement]
 
     def state(self) -> State:
         parts = (ranker.state(_prefix(name)) for name, ranker in self._rankers.items())

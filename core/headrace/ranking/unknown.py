@@ -10,6 +10,7 @@ from headrace.data.histories import Histories
 from headrace.data.items import Items
 from headrace.data.query import Lists, Query
 from headrace.data.weights import weighed
+from headrace.placements import PLACEMENTS
 from headrace.settings.model import ModelSettings
 
 
@@ -23,13 +24,16 @@ def with_unknown_candidates(
     """Puts them last, in the caller's order, each with the lowest score of its list."""
     added: dict[int, list[str]] = {}
     for user, query in enumerate(queries):
-        if not query.candidates or query.categories or query.attributes:
+        seen = query.seen or PLACEMENTS[query.placement].seen
+        if not query.candidates or query.categories or query.attributes or seen == "only":
             continue
         names = {name_key(name): name for name in query.candidates}
         keys = np.array(list(names), np.uint64)
         own = slice(*histories.offsets[user : user + 2])
         weights, _, void = weighed(histories.of_user(user), settings)
-        met = histories.item[own][weights < 0 if settings.repeats else ~void]
+        met = histories.item[own][
+            weights < 0 if (seen == "keep" if seen else settings.repeats) else ~void
+        ]
         out = {*met.tolist(), *query.shown, *map(name_key, query.exclude)}
         if unknown := [names[key] for key in keys[items.rows(keys) < 0].tolist() if key not in out]:
             added[user] = unknown[: query.k - lists.lengths[user]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from headrace.arrays import Bytes, Ints
 from headrace.data.counts import ENOUGH_PEOPLE, SLOWEST, ItemCounts, is_tiny, log_counts
-from headrace.data.profile import FILTERED, IN_CATALOG
+from headrace.data.profile import FILTERED, IN_CATALOG, UNVERIFIED
 from headrace.kernels.jit import no_alloc
 from headrace.ranking.filters import CatalogIndex
 
@@ -28,8 +28,10 @@ class Verifier:
         if catalog.listings and (version is not catalog.version or counts.clock[0] > 1.01 * clock):
             complete = _coverage(flags, counts, fitted or len(flags)) >= COMPLETE
             self._checked = catalog.version, counts.clock[0], complete
-        needed = _NO_NUMBER if complete and catalog.listings else ENOUGH_PEOPLE
-        _filter_unverified(flags, counts.people, needed, out := np.empty_like(flags))
+        needed, flag = (
+            (_NO_NUMBER, FILTERED) if complete and catalog.listings else (ENOUGH_PEOPLE, UNVERIFIED)
+        )
+        _filter_unverified(flags, counts.people, needed, flag, out := np.empty_like(flags))
         return out
 
 
@@ -40,6 +42,6 @@ def _coverage(flags: Bytes, counts: ItemCounts, items: int) -> float:
 
 
 @no_alloc
-def _filter_unverified(flags: Bytes, people: Ints, needed: int, out: Bytes) -> None:
+def _filter_unverified(flags: Bytes, people: Ints, needed: int, flag: int, out: Bytes) -> None:
     for row in range(len(flags)):
-        out[row] = flags[row] | FILTERED * ((people[row] < needed) & (flags[row] & IN_CATALOG == 0))
+        out[row] = flags[row] | flag * ((people[row] < needed) & (flags[row] & IN_CATALOG == 0))

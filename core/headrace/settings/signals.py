@@ -11,8 +11,15 @@ class Registered(NamedTuple):
 
 
 SIGNALS = {
+    "variants": Registered("variants.Variants"),
     "repeat": Registered("history.History"),
     "age": Registered("age.Age"),
+    "own_items": Registered("own_items.OwnItems"),
+    "orders": Registered("orders.Orders"),
+    "sales": Registered("sales.Sales"),
+    "bestsellers": Registered("charts.Bestsellers"),
+    "latest": Registered("charts.Latest"),
+    "catalog": Registered("content.Content"),
     "covisitation": Registered("covisitation.Covisitation", "signals"),
     "trend": Registered("trending.Trending", "signals"),
     "sgd": Registered("sgd.Sgd", "signals"),

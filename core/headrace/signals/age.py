@@ -87,7 +87,7 @@ class AgeInputs(NamedTuple):
 class Age(Signal):
     features = tuple(Feature(name, None) for name in FEATURES)
     user_features = ("popularity", "item_age")
-    blends = {"for-you": {}}
+    blends = {"for-you": {}, "next-purchase": {}, "bought-together": {}}
 
     def inputs(self, scratch: None, batch: Batch) -> AgeInputs:
         return AgeInputs()

@@ -10,7 +10,7 @@ from headrace.data.catalog import Catalog, Listing
 from headrace.data.counts import ItemCounts
 from headrace.data.histories import SECOND, VISIT_GAP
 from headrace.data.profile import EncodedHistories, Profile
-from headrace.data.updates import RatingUpdates, UpdateColumns
+from headrace.data.updates import Purged, RatingUpdates, UpdateColumns
 from headrace.kernels.jit import inline
 from headrace.kernels.linalg import rough_logs
 from headrace.kernels.simd import LANES, Pointer, broadcast, load, maximum, pointer, store
@@ -32,7 +32,11 @@ class Batch(NamedTuple):
 
     events: EncodedHistories
     now: int
-    repeats: bool
+    placement: str
+    """The one whose ranker it is."""
+    k: int
+    window: float
+    counts: ItemCounts
     retrieves: bool
     """False if the candidates are given."""
     weights: Mapping[str, float]
@@ -90,10 +94,14 @@ class Signal:
     user_features: tuple[str, ...] = ()
     blends: Mapping[str, Mapping[str, float]] = {}
     """The placements that use the signal, and its features' weights until they have a ranker."""
+    describes_only: ClassVar[tuple[str, ...]] = ()
+    """The placements that take its features but not its candidates."""
     quota: ClassVar[int] = 0
     """The most candidates that it adds."""
     personal: ClassVar[bool] = True
-    """Whether a user's own items can be named as the cause of its part of a score."""
+    """Whether its part of a score depends on the user's own items."""
+    reason: ClassVar[str] = ""
+    """How an explanation puts that part, with `{}` for the user's item that did most for it."""
     fits: ClassVar[int | None] = None
     """How often a refit fits it while it collects examples, if not for every window of them."""
     counted: ClassVar[bool] = False
@@ -121,8 +129,12 @@ class Signal:
 
     def learn_ratings(self, updates: RatingUpdates) -> None: ...
 
-    def unlearn(self, kept: Floats) -> None:
+    def unlearn(self, purged: Purged, kept: Floats) -> None:
         """After a purge. `kept` is the share left of each item's count at each speed."""
+
+    def reason_for(self, features: Mapping[str, float]) -> str:
+        """As `reason`, for a candidate with these features."""
+        return self.reason
 
     def fitter(self, data: TrainingData) -> Fitter | None:
         return None

@@ -37,6 +37,7 @@ class ChallengerInputs(NamedTuple):
 
 
 class Challenger(Signal):
+    reason = "liked by people who liked {}"
     fits = 2
     rare = True
 

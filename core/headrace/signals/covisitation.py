@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Doubles, Floats, Ints
-from headrace.data.candidates import Candidates, add_best
-from headrace.data.profile import HIDDEN
-from headrace.data.updates import UpdateColumns
+from headrace.data.candidates import Candidates
+from headrace.data.updates import Purged, UpdateColumns
 from headrace.kernels.jit import inline, no_alloc
-from headrace.kernels.linalg import prefetch_span, rough_log2, rough_logs
+from headrace.kernels.linalg import prefetch_span, rough_log2
 from headrace.kernels.simd import (
     LANES,
     Vector,
@@ -21,13 +20,20 @@ from headrace.kernels.simd import (
     broadcast,
     fma,
     load,
-    pointer,
     prefetch,
     store,
-    transpose,
 )
 from headrace.settings.model import ModelSettings
-from headrace.signals.base import Batch, Feature, Output, Signal, User, tile_of
+from headrace.signals.base import Batch, Feature, Output, Signal, User
+from headrace.signals.sums import (
+    Sums,
+    add_highest,
+    add_to,
+    clear_sums,
+    empty_sums,
+    log_of,
+    write_logs,
+)
 from headrace.signals.tables import Tables
 
 PARTNERS = 64
@@ -174,36 +180,6 @@ _SPEED_OF_COUNT = [2, 4, 3, 4]
 _BLOCK = 65_536
 
 
-class CovisitScores(NamedTuple):
-    rows: Ints
-    sums: Floats
-    """(neighbours, LANES). Place 0 stays zero: it stands for every other item."""
-    places: Ints
-    """By item row: where it stands in `rows`."""
-    used: Ints
-    """One number: how many places are in use."""
-    block: Floats
-    """A tile's sums, while they are transposed."""
-
-
-def empty_scores(items: int) -> CovisitScores:
-    most = DEPTH * PARTNERS + 2
-    rows, places = np.zeros(most, np.int32), np.zeros(items, np.int32)
-    return CovisitScores(
-        rows, aligned_zeros(most, LANES), places, np.zeros(1, np.int32), aligned_zeros(LANES, LANES)
-    )
-
-
-@inline
-def _place_of(scores: CovisitScores, row: int, used: int) -> tuple[int, int]:
-    """The item's place, and how many are in use then. A branch here would be a coin toss."""
-    place = scores.places[np.uint32(row)]
-    is_new = place == 0
-    place += used * is_new
-    scores.places[np.uint32(row)], scores.rows[np.uint32(used)] = place, row
-    return place, used + is_new
-
-
 @inline
 def _shares(covisits: Covisits, row: int, age: int, count: int, clock: float) -> Vector:
     decay = decay_since(covisits, row, count, clock)
@@ -213,13 +189,10 @@ def _shares(covisits: Covisits, row: int, age: int, count: int, clock: float) ->
 
 @no_alloc
 def add_partners(
-    scores: CovisitScores, covisits: Covisits, liked: Ints, weights: Floats, clock: float
-) -> int:
-    """sums[partner] = the sum over liked items of weight * decay^age * count / (row total + prior).
-
-    Returns how many places are in use.
-    """
-    sums, used = scores.sums, 1
+    sums: Sums, covisits: Covisits, liked: Ints, weights: Floats, clock: float
+) -> None:
+    """sums[partner] = the sum over liked items of weight * decay^age * count / (total + prior)"""
+    used = 1
     for age, row in enumerate(liked[:DEPTH]):
         coming = liked[min(age + 1, len(liked) - 1)]
         prefetch_span(covisits.partners, coming * PARTNERS, PARTNERS)
@@ -232,48 +205,30 @@ def add_partners(
         back = weight * _shares(covisits, row, age, BACK, clock)
         partners, counts = covisits.partners[row], covisits.counts[row]
         for slot in range(int(covisits.rows[row, USED])):
-            place, used = _place_of(scores, partners[slot], used)
             added = fma(fast, broadcast(counts[FAST, slot]), slow * broadcast(counts[SLOW, slot]))
             added = fma(direct, broadcast(counts[NEXT, slot]), added)
             added = fma(back, broadcast(counts[BACK, slot]), added)
-            store(sums, place * LANES, load(sums, place * LANES) + added)
-    return used
+            used = add_to(sums, partners[slot], used, added)
+    sums.used[0] = used
 
 
 class CovisitationInputs(NamedTuple):
     covisits: Covisits
-    scores: CovisitScores
+    sums: Sums
 
     @no_alloc
     def retrieve(self, user: User, candidates: Candidates, wanted: bool) -> None:
-        scores, liked, clock = self.scores, user.profile.rows[: user.n_liked], user.counts.clock[0]
-        used = scores.used[0] = add_partners(
-            scores, self.covisits, liked, user.profile.weights, clock
-        )
-        if not wanted:
-            return
-        for place in range(1, used):
-            shown = broadcast(not candidates.flags[np.uint32(scores.rows[place])] & HIDDEN)
-            store(scores.sums, place * LANES, load(scores.sums, place * LANES) * shown)
+        liked, clock = user.profile.rows[: user.n_liked], user.counts.clock[0]
+        add_partners(self.sums, self.covisits, liked, user.profile.weights, clock)
         for lane in _RETRIEVING:
-            sums = pointer(scores.sums, lane)
-            for place in range(used):
-                candidates.scores[place] = sums[place * LANES]
-            add_best(candidates, scores.rows, used, QUOTA)
+            if wanted:
+                add_highest(self.sums, candidates, lane, QUOTA)
 
     @no_alloc
     def write(self, user: User, rows: Ints, out: Output) -> None:
-        covisits, (met, sums, places, used, block) = self
-        for first in range(0, len(rows), LANES):
-            for lane in range(LANES):
-                place = places[np.uint32(rows[first + lane])]
-                store(block, lane * LANES, load(sums, place * LANES))
-            transpose(block, 0)
-            for at in range(0, _FEATURES * LANES, LANES):
-                store(tile_of(out, first), at, rough_logs(load(block, at) + broadcast(FAINTEST)))
-        for place in range(1, used[0]):
-            places[np.uint32(met[place])] = 0
-            store(sums, place * LANES, broadcast(0))
+        covisits, sums = self
+        write_logs(sums, rows, out, _FEATURES, FAINTEST)
+        clear_sums(sums)
         if user.n_liked:
             last, clock = user.profile.rows[0], user.counts.clock[0]
             for count in (FAST, SLOW):
@@ -282,13 +237,17 @@ class CovisitationInputs(NamedTuple):
 
 
 class Covisitation(Signal):
-    features = tuple(Feature(name, rough_log2.py_func(FAINTEST)) for name in FEATURES)  # type: ignore[attr-defined]
+    features = tuple(Feature(name, log_of(FAINTEST)) for name in FEATURES)
     user_features = ("last_fast_pairs", "last_slow_pairs")
     blends = {
         "for-you": {"last_slow": 0.1, "visit_fast": 0.15, "visit_slow": 0.2, "taste_slow": 0.1},
+        "next-purchase": {"visit_slow": 0.1, "taste_slow": 0.1},
+        "bought-together": {"visit_slow": -0.05},  # Viewed together and not bought: a substitute.
         "similar": {"last_slow": 0.1, "last_back": 0.05},
     }
     quota = QUOTA * len(_RETRIEVING)
+    describes_only = ("bought-together",)
+    reason = "often seen with {}"
     counted = True
     tables: Tables[Covisits]
 
@@ -296,16 +255,16 @@ class Covisitation(Signal):
         super().__init__(name, settings, enabled)
         self.tables = Tables("covisits", empty_covisits, "partners")
 
-    def scratch(self, capacity: int) -> CovisitScores:
-        return empty_scores(capacity)
+    def scratch(self, capacity: int) -> Sums:
+        return empty_sums(capacity, DEPTH * PARTNERS)
 
-    def inputs(self, scratch: CovisitScores, batch: Batch) -> CovisitationInputs:
+    def inputs(self, scratch: Sums, batch: Batch) -> CovisitationInputs:
         return CovisitationInputs(self.tables.arrays, scratch)
 
     def learn(self, updates: UpdateColumns, clock: float) -> None:
         _learn(self.tables.arrays, updates, clock)
 
-    def unlearn(self, kept: Floats) -> None:
+    def unlearn(self, purged: Purged, kept: Floats) -> None:
         """A pair keeps as much of each count as its partner keeps of its own."""
         (partners, counts, totals), kept = self.tables.arrays, kept[:, _SPEED_OF_COUNT]
         changed = kept.min(axis=1) < 1

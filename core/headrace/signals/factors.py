@@ -157,9 +157,13 @@ class Factors(Signal):
     user_features = ("taste_norm", "visit_norm")
     blends = {
         "for-you": {"taste_cosine": 1.5, "visit_cosine": 1.5, "content": 1},
+        "next-purchase": {"taste_cosine": 0.5, "content": 0.3},
+        "bought-together": {},
         "similar": {"taste_cosine": 2},
         "liking": {"taste_dot": 1},
     }
+    describes_only = ("bought-together",)
+    reason = "liked by people who liked {}"
     quota = QUOTA + COLD_QUOTA
 
     def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from headrace.arrays import Ints
 from headrace.data.candidates import Candidates
 from headrace.data.histories import RECENT, SECOND
-from headrace.data.profile import PROFILED
+from headrace.data.profile import CART, PROFILED, PURCHASE
 from headrace.kernels.jit import no_alloc
 from headrace.kernels.linalg import rough_log2
 from headrace.signals.base import Batch, Feature, Output, Signal, User, present_visit, put
@@ -36,6 +36,11 @@ class HistoryInputs(NamedTuple):
         )
         for feature, number in enumerate(numbers):
             out.user[feature] = rough_log2(number)
+        last = user.stop - 1
+        while user.events.weight[last] <= 0:
+            last -= 1
+        out.user[len(numbers)] = user.events.kind[last] == CART
+        out.user[len(numbers) + 1] = user.events.kind[last] == PURCHASE
 
 
 class History(Signal):
@@ -48,8 +53,11 @@ class History(Signal):
         "visit_length",
         "since_last_visit",
         "last_weight",
+        "last_is_cart",
+        "last_is_purchase",
     )
-    blends = {"for-you": {}}
+    blends = {"for-you": {}, "next-purchase": {}, "recently-viewed": {"liked_before": 1}}
+    reason = "you have seen it before"
 
     def inputs(self, scratch: None, batch: Batch) -> HistoryInputs:
         return HistoryInputs()

@@ -98,6 +98,7 @@ class RatingInputs(NamedTuple):
 
 
 class Rating(Signal):
+    reason = "you should rate it highly"
     fits = 2
     rare = True
 

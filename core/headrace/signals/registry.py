@@ -5,9 +5,10 @@ from functools import partial
 from importlib import import_module
 from typing import cast
 
-from headrace.arrays import Array, Ints, Longs
+from headrace.arrays import Array, Ints
+from headrace.data.catalog import Listing
 from headrace.data.counts import ItemCounts, count_events, empty_counts, remove_people
-from headrace.data.updates import RatingUpdates, UpdateColumns
+from headrace.data.updates import Purged, RatingUpdates, UpdateColumns
 from headrace.kernels.jit import side_by_side
 from headrace.settings.model import ModelSettings
 from headrace.settings.signals import SIGNALS
@@ -81,11 +82,18 @@ class Signals:
         for signal in self:
             signal.learn_ratings(updates)
 
-    def unlearn(self, rows: Ints, times: Longs) -> None:
-        """Each known row loses one person, who first met it at the given time."""
-        kept = remove_people(self.counts, rows[rows >= 0], times[rows >= 0])
+    def unlearn(self, purged: Purged) -> None:
+        """Its items are known rows."""
+        kept = remove_people(self.counts, purged.item[purged.first], purged.time[purged.first])
         for signal in self:
-            signal.unlearn(kept)
+            signal.unlearn(purged, kept)
+
+    def use_listings(self, changes: Mapping[int, Listing | None]) -> None:
+        for signal in self:
+            signal.use_listings(changes)
+
+    def in_use(self) -> list[Signal]:
+        return [signal for signal in self if signal.in_use]
 
     def keep_counts(self, other: "Signals", rows: Ints) -> None:
         """Takes over what `other` has counted. `rows` are this engine's for that one's items."""

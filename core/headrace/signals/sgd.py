@@ -205,7 +205,13 @@ class SgdInputs(NamedTuple):
 
 class Sgd(Signal):
     features = Feature("sgd_visit"), Feature("sgd_taste")
-    blends = {"for-you": {"sgd_visit": 0.1, "sgd_taste": 0.2}, "similar": {"sgd_visit": 0.05}}
+    blends = {
+        "for-you": {"sgd_visit": 0.1, "sgd_taste": 0.2},
+        "next-purchase": {},
+        "bought-together": {},
+        "similar": {"sgd_visit": 0.05},
+    }
+    reason = "often follows {}"
     tables: Tables[Embeddings]
 
     def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:

@@ -51,10 +51,12 @@ class Trending(Signal):
     features = (*(Feature(f"trend_{speed}", FAINTEST) for speed in range(SPEEDS)), Feature("burst"))
     blends = {
         "for-you": {"trend_1": 0.05, "trend_2": 0.1, "trend_3": 0.15, "burst": 2},
+        "next-purchase": {"trend_2": 0.05, "trend_3": 0.05},
         "similar": {"trend_4": 0.01},  # It does little more than break ties.
     }
     quota = QUOTA * len(LEADING_SPEEDS)
     personal = False
+    reason = "popular now"
 
     def inputs(self, scratch: None, batch: Batch) -> TrendingInputs:
         return TrendingInputs()

@@ -10,7 +10,7 @@ from headrace.data.profile import empty_profile, read_profile
 from headrace.models.als.search import add_ann_hits, add_nearest
 from headrace.models.ann import Index
 from headrace.signals.factors import QUOTA
-from headrace.training.examples import MISSED, Examples, answer_ranks
+from headrace.training.examples import MISSED, TrainingSet, answer_ranks
 from headrace.training.timeline import Timeline
 
 TOP = 20
@@ -31,13 +31,14 @@ class Search(NamedTuple):
     vector: Floats
 
 
-def choose_search(timeline: Timeline, examples: Examples) -> None:
+def choose_search(timeline: Timeline, learned: TrainingSet) -> None:
     """No search by factors, if it finds hardly a hit that no other source does; or an index.
 
     It is the dearest source, and where items age fast it finds only old ones.
     """
     scorer, factors = timeline.engine.scorers["for-you"], timeline.engine.signals.factors
-    ranks = answer_ranks(scorer.ranker.weights, examples)
+    _, blend, examples = learned
+    ranks = answer_ranks(scorer.ranker.over(blend.features, blend.user_features).weights, examples)
     own = examples.sources[(ranks != MISSED) & (ranks < TOP)] == scorer.signals.index(factors)
     if len(own) >= ENOUGH_HITS and own.mean() < SEARCH_SHARE:
         factors.search_with(None, items=0)

@@ -1,19 +1,20 @@
 """What the ranker saw at past moments, and what came next."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from headrace.arrays import Array, Bools, Floats, Ints, Longs
-from headrace.data.profile import EncodedHistories
-from headrace.data.query import empty_lists
-from headrace.engine import Engine
+from headrace.data.query import Query, empty_lists
 from headrace.kernels.jit import kernel, no_alloc
 from headrace.kernels.simd import LANES, broadcast, pointer, store, widen
-from headrace.ranking.kernel import Workspace
-from headrace.ranking.ranker import UNITS, Weights, score
+from headrace.ranking.kernel import Mode, Workspace
+from headrace.ranking.ranker import UNITS, Ranker, Weights, score
 from headrace.ranking.scoring import Scope
-from headrace.training.timeline import ExamplePoint
+from headrace.ranking.views import view
+from headrace.training.cases import Cases
+from headrace.training.timeline import Timeline
 
 _UNSCORED = empty_lists(1, 0, [])
 MISSED = -1
@@ -22,10 +23,8 @@ STEP = np.float32(1 / 1000)
 
 
 class Examples(NamedTuple):
-    """A row per example, except in `tiles`."""
+    """A row per case, except in `tiles`."""
 
-    positions: Longs
-    """Each event's position in the timeline, ascending."""
     users: Floats
     starts: Longs
     counts: Ints
@@ -40,13 +39,21 @@ class Examples(NamedTuple):
         return Examples._make([*(column[chosen] for column in self[:-1]), self.tiles])
 
 
-class Collector:
-    """Fills one placement's examples, at given positions of a timeline."""
+class TrainingSet(NamedTuple):
+    """What one placement's ranker was learned from."""
 
-    def __init__(self, engine: Engine, placement: str, positions: Longs) -> None:
-        self._engine, self._placement, self._done, self._tiles_used = engine, placement, 0, 0
-        count, scorer = len(positions), engine.scorers[placement]
-        with scorer.scratch(Scope(0, False)) as (_, space, _):
+    cases: Cases
+    blend: Ranker
+    examples: Examples
+
+
+class Collector:
+    """Fills one placement's examples, a case at a time."""
+
+    def __init__(self, timeline: Timeline, placement: str, cases: Cases) -> None:
+        self._timeline, self._query, self._cases = timeline, Query(placement=placement), cases
+        count, scorer = len(cases), timeline.engine.scorers[placement]
+        with scorer.scratch(Scope(0, Mode())) as (_, space, _):
             # Pages that are never written cost no memory.
             tiles = np.zeros((count * len(space.tiles), *space.tiles.shape[1:]), np.int16)
         users = np.zeros((count, len(scorer.ranker.user_features)), np.float32)
@@ -54,34 +61,51 @@ class Collector:
             np.zeros(count, np.int64),
             np.zeros((3, count), np.int32),
         )
-        self.examples = Examples(positions, users, starts, counts, labels + MISSED, sources, tiles)
+        self.examples = Examples(users, starts, counts, labels + MISSED, sources, tiles)
+        self._tiles_used = 0
+        asked = np.stack((cases.starts, cases.stops, cases.instants))
+        self._firsts: Longs = np.flatnonzero(np.diff(asked, prepend=-1, append=-1).any(axis=0))
+        """Where each run of cases begins, and the last ends. A run, such as one basket,
+        has the same candidates and features."""
 
-    def collect(self, events: EncodedHistories, point: ExamplePoint) -> None:
-        """Takes the candidates and features of the next position, whose instant this is."""
-        scorer, examples, index = self._engine.scorers[self._placement], self.examples, self._done
-        scope = Scope(point.now, self._engine.settings.repeats)
+    def runs(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
+        """Each run that is asked between two positions, and its instant."""
+        instants = self._cases.instants[self._firsts[:-1]]
+        first, last = instants.searchsorted([start, stop]).tolist()
+        return enumerate(instants[first:last].tolist(), first)
+
+    def collect(self, run: int) -> None:
+        (first, stop), engine = self._firsts[run : run + 2].tolist(), self._timeline.engine
+        events, now = self._cases.ask(self._timeline, first)
+        events, mode = view(events, self._query, engine.settings.repeats)
+        scorer, scope = engine.scorers[self._query.placement], Scope(now, mode)
         with scorer.scratch(scope) as scratch:
-            scorer.run(events.between(point.start, point.stop), scope, scratch, _UNSCORED)
-            examples.starts[index] = self._tiles_used
-            self._tiles_used += _keep(scratch.space, events.row[point.event], examples, index)
-        self._done += 1
+            scorer.run(events, scope, scratch, _UNSCORED)
+            kept = self.examples, first, stop, self._tiles_used
+            self._tiles_used += _keep(scratch.space, self._cases.answers, *kept)
 
 
 @no_alloc
-def _keep(space: Workspace, answer: int, examples: Examples, index: int) -> int:
-    """Fills one example if the answer is among its candidates; returns how many tiles it took."""
-    count = space.candidates.filled[0]
-    for label, row in enumerate(space.candidates.rows[:count]):
-        if row == answer:
-            examples.counts[index], examples.labels[index] = count, label
-            for added in space.added:
-                examples.sources[index] += added <= label
-            for feature, value in enumerate(space.user_features):
-                examples.users[index, feature] = value
-            tiles = space.tiles[: (count + LANES - 1) // LANES]
-            _pack_tiles(tiles, examples.tiles[examples.starts[index] :])
-            return len(tiles)
-    return 0
+def _keep(
+    space: Workspace, answers: Ints, examples: Examples, first: int, stop: int, start: int
+) -> int:
+    """Fills the examples whose answers are candidates, and returns how many tiles they took."""
+    count, tiles = space.candidates.filled[0], 0
+    for index in range(first, stop):
+        for label, row in enumerate(space.candidates.rows[:count]):
+            if row == answers[index]:
+                examples.starts[index], examples.counts[index], examples.labels[index] = (
+                    start,
+                    count,
+                    label,
+                )
+                for added in space.added:
+                    examples.sources[index] += added <= label
+                for feature, value in enumerate(space.user_features):
+                    examples.users[index, feature] = value
+                tiles = (count + LANES - 1) // LANES
+    _pack_tiles(space.tiles[:tiles], examples.tiles[start:])
+    return tiles
 
 
 @no_alloc

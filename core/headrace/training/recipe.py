@@ -1,6 +1,8 @@
 """The refit's recipe: from every history to an engine."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from operator import itemgetter
 
 import numpy as np
 
@@ -8,11 +10,15 @@ from headrace.arrays import Longs
 from headrace.data.catalog import Catalog
 from headrace.data.histories import Histories
 from headrace.engine import Engine
+from headrace.kernels.jit import cores
+from headrace.placements import LEARNED
+from headrace.ranking.ranker import Ranker
 from headrace.settings.model import ModelSettings
 from headrace.signals.base import Signal
 from headrace.signals.tables import State
 from headrace.training.ann import choose_search
-from headrace.training.examples import Collector, Examples
+from headrace.training.cases import Cases, targets_in
+from headrace.training.examples import Collector, TrainingSet
 from headrace.training.matrices import TimelineData
 from headrace.training.ranker import fit_ranker
 from headrace.training.timeline import LocalTimeline, Timeline
@@ -37,14 +43,17 @@ def fit(
     return timeline.engine
 
 
-def fit_until(timeline: Timeline, stop: int, catalog: Catalog | None = None) -> Examples:
+def fit_until(
+    timeline: Timeline, stop: int, catalog: Catalog | None = None
+) -> dict[str, TrainingSet]:
     """Fits every part of the timeline's engine to the events before `stop`, here or on a cluster.
 
-    Returns the ranker's examples. They come from the newest events, in windows, each against
-    signals that were fitted before it: one that saw the answer would be trusted too much.
+    The rankers' examples come from the newest events, in windows, each against signals that were
+    fitted before it: one that saw the answer would be trusted too much.
     """
     engine, data = timeline.engine, TimelineData(timeline, stop, catalog)
-    cuts, positions = _windows(timeline, stop)
+    cuts, cases = _windows(timeline, stop)
+    engine.describe_items(catalog)
     fitters = {signal: fitter for signal in engine.signals if (fitter := signal.fitter(data))}
 
     def fit_signals(window: int) -> dict[str, State]:
@@ -58,20 +67,44 @@ def fit_until(timeline: Timeline, stop: int, catalog: Catalog | None = None) -> 
             timeline.advance(start)
             engine.signals.use_fitted(coming.result(), len(engine.items))
             if window == 0:
-                collector = Collector(engine, "for-you", positions)
+                blends = {name: engine.scorers.blend(name) for name in cases}
+                collectors = {
+                    name: _collector(timeline, name, blends[name], cases[name]) for name in cases
+                }
             if start < stop:
                 coming = background.submit(fit_signals, window + 1)
-                for point in timeline.points(
-                    positions[slice(*positions.searchsorted(cuts[window : window + 2]))]
-                ):
-                    collector.collect(timeline.encoded, point)
-            if window == max(len(cuts) - 2, 0):
-                ranker = engine.scorers.blend("for-you")
-                if "ranker" in engine.settings.signals:
-                    ranker = fit_ranker(collector.examples, ranker, engine.settings.seed)
-                engine.scorers.use("for-you", ranker)
-    choose_search(timeline, collector.examples)
-    return collector.examples
+                _collect(collectors.values(), start, cuts[window + 1])
+    training_sets = {
+        name: TrainingSet(cases[name], blends[name], each.examples)
+        for name, each in collectors.items()
+    }
+    _fit_rankers(engine, training_sets)
+    choose_search(timeline, training_sets["for-you"])
+    return training_sets
+
+
+def _collector(timeline: Timeline, placement: str, blend: Ranker, cases: Cases) -> Collector:
+    timeline.engine.scorers.use(placement, blend)  # So that its features stay the same throughout.
+    return Collector(timeline, placement, cases)
+
+
+def _collect(collectors: Iterable[Collector], start: int, stop: int) -> None:
+    """Every placement's examples of one window, in order of time."""
+    runs = [(instant, run, each) for each in collectors for run, instant in each.runs(start, stop)]
+    for _, run, collector in sorted(runs, key=itemgetter(0)):
+        collector.collect(run)
+
+
+def _fit_rankers(engine: Engine, training_sets: dict[str, TrainingSet]) -> None:
+    def fit_one(name: str) -> Ranker:
+        _, blend, examples = training_sets[name]
+        learns = "ranker" in engine.settings.signals
+        return fit_ranker(examples, blend, engine.settings.seed) if learns else blend
+
+    with ThreadPoolExecutor(cores()) as threads:
+        for name, ranker in zip(training_sets, threads.map(fit_one, training_sets), strict=True):
+            # A blend follows the signals, some of which may have come into use since the examples.
+            engine.scorers.use(name, ranker if ranker is not training_sets[name].blend else None)
 
 
 def _is_due(signal: Signal, window: int, windows: int) -> bool:
@@ -79,15 +112,21 @@ def _is_due(signal: Signal, window: int, windows: int) -> bool:
     return not signal.fits or window == windows or window % -(-windows // signal.fits) == 0
 
 
-def _windows(timeline: Timeline, stop: int) -> tuple[list[int], Longs]:
-    """The windows' bounds, and the positions of the examples in them."""
+def _windows(timeline: Timeline, stop: int) -> tuple[list[int], dict[str, Cases]]:
+    """The windows' bounds, and each learned placement's cases in them."""
     pool = _balanced(timeline, stop)
     events = timeline.older + max(stop - 2 * LONGEST_TAIL, 0) + len(pool)
     tail = min(int(events * TAIL_SHARE), LONGEST_TAIL, len(pool))
     windows = max(1, round(tail / max(events * WINDOW_SHARE, 1)))
     starts = [int(pool[-(tail * n // windows)]) for n in range(1, windows + 1) if tail]
     cuts = sorted({stop, *(min(timeline.start_of_instant(start), stop) for start in starts)})
-    return cuts, _sample(timeline, pool[(pool >= cuts[0]) & timeline.listable()[pool]])
+    pool, cases = pool[pool >= cuts[0]], {}
+    for placement in LEARNED:
+        found = Cases.at(
+            timeline, _sample(timeline, targets_in(timeline, pool, placement)), placement
+        )
+        cases[placement] = found[found.instants >= cuts[0]]
+    return cuts, cases
 
 
 def _balanced(timeline: Timeline, stop: int) -> Longs:

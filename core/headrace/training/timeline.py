@@ -1,19 +1,18 @@
 """Every stored event in time order, as a refit reads it, wherever the histories are held."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Concatenate, NamedTuple, ParamSpec, Self, TypeVar
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from headrace.arrays import Bools, Doubles, Ints, Keys, Longs, owners
+from headrace.arrays import Bools, Bytes, Doubles, Ints, Keys, Longs, owners
 from headrace.data.catalog import Catalog
 from headrace.data.damping import Contacts
 from headrace.data.encoding import free_to_list
-from headrace.data.histories import RECENT, Histories
-from headrace.data.profile import EncodedHistories
-from headrace.data.query import Lists, Query
+from headrace.data.histories import DAY, RECENT, Histories
+from headrace.data.profile import CART, PURCHASE, EncodedHistories
 from headrace.data.updates import (
     RatingUpdates,
     UpdateColumns,
@@ -35,15 +34,6 @@ Result = TypeVar("Result")
 CHUNK = 50_000
 """About how many updates are drawn at a time."""
 _END = int(np.iinfo(np.int64).max)
-
-
-class ExamplePoint(NamedTuple):
-    """The instant before an event: its user's rows of strictly earlier times, and the clock."""
-
-    event: int
-    start: int
-    stop: int
-    now: int
 
 
 class Timeline(ABC):
@@ -75,7 +65,7 @@ class Timeline(ABC):
 
     @abstractmethod
     def events_at(self, positions: Longs) -> Longs:
-        """The events' rows in `histories` and `past`, both of which this may lengthen."""
+        """The events' rows in `histories` and `encoded`, both of which this may lengthen."""
 
     @abstractmethod
     def items_at(self, positions: Longs | slice) -> Ints:
@@ -86,8 +76,8 @@ class Timeline(ABC):
         """A number for each event's user."""
 
     @abstractmethod
-    def listable(self) -> Bools:
-        """By position: whether a list could have held the event's item."""
+    def targets(self) -> Bytes:
+        """By position: bit i says whether the placement `LEARNED[i]` should foretell the event."""
 
     @abstractmethod
     def older_counts(self, half_life: float) -> Doubles:
@@ -152,25 +142,6 @@ class Timeline(ABC):
         span = slice(*self._ratings.time.searchsorted([since, until]))
         self.engine.signals.learn_ratings(self.engine.look_up(self._ratings.part(span)))
 
-    def points(self, positions: Longs) -> Iterator[ExamplePoint]:
-        """Advances to the instant before each of the ascending `positions`."""
-        events = self.events_at(positions)
-        offsets = self.histories.offsets
-        starts = offsets[np.searchsorted(offsets, events, "right") - 1]
-        instants = np.searchsorted(self.times, self.times[positions])
-        for event, start, instant in zip(
-            events.tolist(), starts.tolist(), instants.tolist(), strict=True
-        ):
-            self.advance(instant)
-            stop = start + int(
-                self.encoded.time[start:event].searchsorted(self.encoded.time[event])
-            )
-            yield ExamplePoint(event, start, stop, int(self.times[max(instant - 1, 0)]))
-
-    def recommend(self, point: ExamplePoint, query: Query) -> Lists:
-        """The list that the point's user would get."""
-        return self.engine.rank(self.encoded.between(point.start, point.stop), query, point.now)
-
 
 def _rating_updates(shard: "LocalTimeline", since: int, until: int) -> RatingUpdates:
     return shard.rating_updates(since, until)
@@ -178,6 +149,7 @@ def _rating_updates(shard: "LocalTimeline", since: int, until: int) -> RatingUpd
 
 LONGEST_HISTORY = 20_000
 """More events than this are a bot's, and a timeline takes only the newest `RECENT` of them."""
+_TARGETS_AN_ORDER, _ODD = 4, np.uint64(0x9E3779B97F4A7C15)
 _NONE = np.zeros(0, np.uint64)
 
 
@@ -254,6 +226,21 @@ class LocalTimeline(Timeline):
             return self.predictable()
         return free_to_list(self.histories, self.encoded.row, self.encoded.until)[self.order]
 
+    def targets(self) -> Bytes:
+        """A user's carts and purchases of an item within a day are one decision, and one target.
+
+        Of a large order, only about `_TARGETS_AN_ORDER` lines are.
+        """
+        events, decisions = self.encoded, np.zeros(len(self.encoded.row), np.bool_)
+        _flag_decisions(events, np.full((len(self.engine.items), 2), -1), decisions)
+        in_orders = np.zeros(len(self), np.bool_)
+        if len(orders := self._contacts.order):
+            orders = orders[self.order]
+            sizes = np.bincount(orders[orders >= 0], minlength=1)[orders.clip(0)] * (orders >= 0)
+            draws = (self.histories.item[self.order] + self.times.view(np.uint64)) * _ODD >> 40
+            in_orders = (sizes > 1) & (draws.view(np.int64) % sizes.clip(1) < _TARGETS_AN_ORDER)
+        return np.packbits([self.listable(), decisions[self.order], in_orders], 0, "little")[0]  # type: ignore[no-any-return]
+
     def older_counts(self, half_life: float) -> Doubles:
         return np.full(len(self.engine.items), -np.inf)
 
@@ -310,3 +297,14 @@ def _flag_first_contacts(encoded: EncodedHistories, last_user: Longs, first: Boo
             if row >= 0 and encoded.weight[event] != 0:
                 first[event] = last_user[row] != user
                 last_user[row] = user
+
+
+@no_alloc
+def _flag_decisions(events: EncodedHistories, last: Longs, decisions: Bools) -> None:
+    """`last` holds, by item, the user and the time of its last cart or purchase."""
+    for user in range(len(events.offsets) - 1):
+        for event in range(events.offsets[user], events.offsets[user + 1]):
+            row, time = events.row[event], events.time[event]
+            if row >= 0 and events.kind[event] in (CART, PURCHASE):
+                decisions[event] = last[row, 0] != user or time - last[row, 1] > DAY
+                last[row, 0], last[row, 1] = user, time

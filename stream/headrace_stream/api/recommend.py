@@ -118,7 +118,7 @@ class ListService:
             answer.degraded = self._breaker.degraded
             if request.options.explain and items:
                 reasons = self._live.engine.explain(
-                    histories, at, items, now, "similar" if similar else "for-you"
+                    histories, at, items, now, Query(placement="similar" if similar else "for-you")
                 )
                 self._explain(request, entries, reasons)
             if request.paged and length == request.query.k:

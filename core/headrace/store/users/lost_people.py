@@ -8,7 +8,7 @@ import numpy as np
 from headrace.arrays import Bools, owners
 from headrace.data.damping import Contacts
 from headrace.data.histories import Histories
-from headrace.data.updates import Purged, Updates, blank_columns, build_updates
+from headrace.data.updates import NOTHING_PURGED, Purged, Updates, blank_columns, build_updates
 from headrace.data.weights import type_weights
 from headrace.settings import Settings
 from headrace.store.generations.trail import Trail
@@ -20,7 +20,6 @@ from headrace.store.redis.connection import Server
 from headrace.store.users.rewrite import Decide, Decision
 
 _ROWS_AN_ENTRY = 100_000
-_NOBODY = Purged(np.zeros(0, np.uint64), np.zeros(0, np.int64))
 
 
 @contextmanager
@@ -40,15 +39,15 @@ def telling_engines(server: Server, settings: Settings, decide: Decide) -> Itera
         yield noting
     finally:
         trail = Trail(server, settings.trail_megabytes)
-        items, times = map(np.concatenate, zip(_NOBODY, *lost.values(), strict=True))
-        for start in range(0, len(items), _ROWS_AN_ENTRY):
-            part = Purged(*(column[start : start + _ROWS_AN_ENTRY] for column in (items, times)))
+        columns = [*map(np.concatenate, zip(NOTHING_PURGED, *lost.values(), strict=True))]
+        for start in range(0, len(columns[0]), _ROWS_AN_ENTRY):
+            part = Purged(*(column[start : start + _ROWS_AN_ENTRY] for column in columns))
             updates = Updates(blank_columns(0), {}, purged=part)
             trail.add(server.call(erasure_stamp(server.keys)), updates.pack(), even_if_full=True)
 
 
 def _lost(records: Records, gone: Bools, settings: Settings) -> Iterator[tuple[int, Purged]]:
-    """By user, the removed events that would be first contacts beside the events that stay."""
+    """By user, the removed purchases, and the first contacts beside the events that stay."""
     time, known = np.minimum(records.time, records.stamp), np.full(len(records.offsets) - 1, NEVER)
     offsets, rows, _ = in_time_order(records.offsets, time, records.stamp, NEVER, known)
     item, kind, value = records.item[rows], records.kind[rows], records.value[rows]
@@ -56,7 +55,11 @@ def _lost(records: Records, gone: Bools, settings: Settings) -> Iterator[tuple[i
     contacts = Contacts.of(Histories(offsets, item, kind, time, value, gone), ~gone, settings)
     weights = type_weights(kind, settings)
     events = np.flatnonzero(gone & (weights > 0))
-    events = events[build_updates(events, contacts, weights).first]
-    users, starts = np.unique(owners(offsets)[events], return_index=True)
-    for user, own in zip(users.tolist(), np.split(events, starts)[1:], strict=True):
-        yield user, Purged(item[own], time[own])
+    updates = build_updates(events, contacts, weights)
+    counted = updates.first | (updates.bought > 0)
+    lost = updates.item, updates.time, updates.first, updates.bought > 0
+    users, starts = np.unique(owners(offsets)[events[counted]], return_index=True)
+    for user, own in zip(
+        users.tolist(), np.split(np.flatnonzero(counted), starts)[1:], strict=True
+    ):
+        yield user, Purged._make(column[own] for column in lost)

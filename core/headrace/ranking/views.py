@@ -1,0 +1,47 @@
+"""How a placement reads a history: which events speak for the user, and which hide their items."""
+
+import numpy as np
+
+from headrace.arrays import Bools
+from headrace.data.histories import FOREVER, VISIT_GAP
+from headrace.data.profile import CART, NO_RULES, PURCHASE, VISIT, EncodedHistories
+from headrace.data.query import Query
+from headrace.kernels.jit import no_alloc
+from headrace.placements import check_seen, placement_named
+from headrace.ranking.kernel import Mode
+
+
+def view(events: EncodedHistories, query: Query, repeats: bool) -> tuple[EncodedHistories, Mode]:
+    """`repeats` is the setting. A cart's own items are never listed for it."""
+    placement = placement_named(query.placement)
+    check_seen(query.seen)
+    seen = query.seen or placement.seen
+    own_only = seen == "only" or placement.seen == "only"
+    if seen:
+        events, repeats = events._replace(until=NO_RULES), seen != "hide"
+    if placement.reads != "history" and not own_only:
+        events = events.compact()
+        in_cart = np.zeros(len(events.row), np.bool_)
+        if placement.reads == "cart":
+            _find_carts(events, in_cart)
+            until = events.until if len(events.until) else -FOREVER if repeats else FOREVER
+            events = events._replace(until=np.where(in_cart, FOREVER, until))
+        events = events._replace(weight=np.where(in_cart, events.weight, events.weight.clip(max=0)))
+    fills = placement.ranker not in ("bestsellers", "latest")
+    return events, Mode(repeats, own_only, placement.only_bought, fills)
+
+
+@no_alloc
+def _find_carts(events: EncodedHistories, in_cart: Bools) -> None:
+    for user in range(len(events.offsets) - 1):
+        newest, later, found = -1, 0, False
+        for event in range(events.offsets[user + 1] - 1, events.offsets[user] - 1, -1):
+            if events.weight[event] <= 0:
+                continue
+            if newest >= 0 and later - events.time[event] > VISIT_GAP:
+                break
+            newest, later = max(newest, event), events.time[event]
+            in_cart[event] = events.kind[event] in (CART, PURCHASE, VISIT)
+            found |= in_cart[event]
+        if newest >= 0 and not found:
+            in_cart[newest] = True

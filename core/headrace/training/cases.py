@@ -1,0 +1,130 @@
+"""The events that a placement should have foretold, and what was known before each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from headrace.arrays import Array, Ints, Longs
+from headrace.data.histories import SECOND
+from headrace.data.orders import order_starts
+from headrace.data.profile import VISIT, EncodedHistories
+from headrace.data.query import Lists, Query
+from headrace.placements import LEARNED
+from headrace.training.timeline import LocalTimeline, Timeline
+
+LARGEST_CART = 3
+LEAST_PURCHASES, MOST_WITHOUT_PURCHASES = 0.001, 15_000
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+BEFORE_ORDER = 3600 * SECOND
+"""A cart is asked about so long before its order, or its buyer's own views would give it away."""
+
+
+@dataclass(frozen=True, slots=True)
+class Cases:
+    """Every array has a row per event to predict, in the order in which they are asked."""
+
+    positions: Longs
+    """In the timeline."""
+    instants: Longs
+    """Each is asked when the positions before this one have been learned."""
+    users: Longs
+    starts: Longs
+    stops: Longs
+    """What is known of the user is rows `starts:stops` of `events`."""
+    answers: Ints
+    """The item's row."""
+    events: EncodedHistories
+
+    @classmethod
+    def at(cls, timeline: Timeline, positions: Longs, placement: str = "for-you") -> Self:
+        """For ascending `positions`. The timeline does not move."""
+        rows = timeline.events_at(positions)
+        events = timeline.encoded
+        users = np.searchsorted(events.offsets, rows, "right") - 1
+        starts, instants = (
+            events.offsets[users],
+            timeline.times.searchsorted(timeline.times[positions]),
+        )
+        stops = starts + earlier_events(events.time, starts, rows)
+        cases = cls(positions, instants, users, starts, stops, events.row[rows], events)
+        return cases._of_carts(timeline, rows) if placement == "bought-together" else cases
+
+    @classmethod
+    def sample(cls, timeline: LocalTimeline, start: int, stop: int, most: int, seed: int) -> Self:
+        """At most `most` of the events at positions `start:stop` that a list could have held."""
+        pool = np.flatnonzero(timeline.predictable()[start:stop]) + start
+        chosen = np.random.default_rng(seed).choice(pool, min(most, len(pool)), replace=False)
+        return cls.at(timeline, np.sort(chosen))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, part: slice | Array) -> Self:
+        return replace(
+            self, **{each.name: getattr(self, each.name)[part] for each in fields(self)[:-1]}
+        )
+
+    def ask(self, timeline: Timeline, case: int) -> tuple[EncodedHistories, int]:
+        """Advances the timeline to a case, and returns its user's events and the time."""
+        timeline.advance(instant := self.instants.item(case))
+        return self.events.between(self.starts[case], self.stops[case]), timeline.times.item(
+            max(instant - 1, 0)
+        )
+
+    def lists(self, timeline: Timeline, query: Query) -> Iterator[Lists]:
+        """What the timeline's engine would have listed. It must have the same rows."""
+        for case in range(len(self)):
+            events, now = self.ask(timeline, case)
+            yield timeline.engine.rank(events, query, now)
+
+    def _of_carts(self, timeline: Timeline, rows: Longs) -> Self:
+        """Each purchase is foretold from a few others of its order, the same at every refit."""
+        events, orders, carts = self.events, order_starts(timeline.histories), []
+        keys = timeline.histories.item
+        for row, stop in zip(rows.tolist(), events.offsets[self.users + 1].tolist(), strict=True):
+            lines = orders[row] + np.flatnonzero(orders[orders[row] : stop] == orders[row])
+            lines = lines[
+                (events.weight[lines] > 0) & (events.row[lines] >= 0) & (keys[lines] != keys[row])
+            ]
+            draws = (keys[lines] ^ keys[row]) * _ODD + keys[row : row + 1] * np.uint64(
+                events.time[row] // SECOND
+            )
+            carts.append(
+                events.row[
+                    lines[np.argsort(draws)[: 1 + int(draws[:1].sum() >> 40) % LARGEST_CART]]
+                ]
+            )
+        lengths = np.array(list(map(len, carts)), np.int64)
+        items, offsets = np.concatenate([events.row[:0], *carts]), np.append(0, lengths.cumsum())
+        instants = (
+            timeline.times.searchsorted(events.time[orders[rows]] - BEFORE_ORDER)
+            if len(rows)
+            else rows
+        )
+        times = timeline.times[(instants - 1).clip(0)].repeat(lengths)
+        kinds, weights = np.full(len(items), VISIT, np.uint8), np.ones(len(items), np.float32)
+        visits = EncodedHistories(offsets, items, weights, times, kinds)
+        cases = replace(
+            self, instants=instants, starts=offsets[:-1], stops=offsets[1:], events=visits
+        )
+        order = np.argsort(instants, kind="stable")
+        return cases[order[lengths[order] > 0]]
+
+
+def targets_in(timeline: Timeline, positions: Longs, placement: str) -> Longs:
+    """Those of the positions whose events the placement should foretell.
+
+    Where hardly anything is bought, the next purchase is whatever is played or read next.
+    """
+    targets = positions[timeline.targets()[positions] >> LEARNED.index(placement) & 1 > 0]
+    if placement == "next-purchase" and len(targets) < len(positions) * LEAST_PURCHASES:
+        return positions[:: max(len(positions) // MOST_WITHOUT_PURCHASES, 1)]
+    return targets
+
+
+def earlier_events(time: Longs, starts: Longs, events: Longs) -> Longs:
+    """For each event, how many of its history, from row `starts`, have a strictly earlier time."""
+    earlier = [time[a:b].searchsorted(time[b]) for a, b in zip(starts, events, strict=True)]
+    return np.array(earlier, np.int64)
