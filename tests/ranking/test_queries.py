@@ -17,10 +17,10 @@ def shop():
     return Shop()
 
 
-def test_a_catalogue_with_no_rules_changes_no_list(shop):
-    before = shop.entries(k=30)
+def test_a_catalogue_with_no_rules_takes_nothing_out_of_a_list(shop):
+    before = set(shop.items(k=ITEMS))
     shop.engine.use_catalog(Catalog())
-    assert shop.entries(k=30) == before
+    assert set(shop.items(k=ITEMS)) == before
 
 
 @pytest.mark.parametrize("user", ["0", "stranger"])

@@ -13,7 +13,7 @@ from headrace.models import MODELS
 from headrace.models.base import Model
 from headrace.models.content import item_features
 from headrace.settings.model import ModelSettings
-from headrace.training.cases import earlier_events
+from headrace.training.cases import earlier_rows
 from headrace.training.matrices import TimelineData, new_model, ratings_before
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation.metrics import Bootstrap
@@ -73,15 +73,14 @@ def rating_errors(
 
 
 def _sample(timeline: LocalTimeline, given: Doubles, since: int, most: int) -> RatedCases:
-    time, offsets, rows = timeline.histories.time, timeline.histories.offsets, timeline.encoded.row
+    time, rows = timeline.histories.time, timeline.encoded.row
     pool = np.flatnonzero(~np.isnan(given) & (time >= since) & (rows >= 0))
     random = np.random.default_rng(timeline.engine.settings.seed)
     events = np.sort(random.choice(pool, min(most, len(pool)), replace=False))
     events = events[np.argsort(time[events], kind="stable")]
-    users = offsets.searchsorted(events, "right") - 1
-    starts = offsets[users]
-    stops = starts + earlier_events(time, starts, events)
-    return RatedCases(time[events], users, starts, stops, rows[events], given[events])
+    return RatedCases(
+        time[events], *earlier_rows(timeline.encoded, events), rows[events], given[events]
+    )
 
 
 def _by_the_engine(timeline: LocalTimeline, refit: int, cases: RatedCases) -> Iterator[float]:

@@ -1,5 +1,6 @@
 """A site's items."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
@@ -65,3 +66,12 @@ def attribute_values(value: Attribute) -> tuple[str | float, ...]:
     if isinstance(value, bool):
         return (str(value).lower(),)
     return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def number_of(listing: Listing | None, attribute: str) -> float:
+    """0 if the attribute is no finite number. A CSV file's numbers are text."""
+    try:
+        number = float(listing.attributes[attribute]) if listing else 0  # type: ignore[arg-type]
+    except (KeyError, TypeError, ValueError):
+        return 0
+    return number if math.isfinite(number) else 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from headrace.arrays import Array, Doubles, Floats, Ints, Keys, Longs, name_key
 from headrace.data.candidates import Candidates, add_first
-from headrace.data.catalog import Listing
+from headrace.data.catalog import Listing, number_of
 from headrace.data.counts import FIRST_CLOCK, FIRST_TIME
 from headrace.data.histories import DAY
 from headrace.data.updates import Purged, UpdateColumns
@@ -19,6 +19,7 @@ from headrace.signals.base import Batch, Feature, Fitter, Output, Signal, Traini
 from headrace.signals.tables import State, Tables
 
 DAYS = LONGEST_WINDOW + 2
+_LONGEST_DATE = 9999_12_31
 LEAST_GAP = 7
 """One user's purchases of an item count once in so many days."""
 
@@ -185,11 +186,10 @@ class Latest(Chart):
 
 def _published(listing: Listing) -> float:
     """From Unix seconds or an ISO date; 0 if it has neither."""
-    given = listing.attributes.get("published", 0)
+    if (seconds := number_of(listing, "published")) > _LONGEST_DATE:
+        return seconds
     try:
-        if isinstance(given, str):
-            date = datetime.fromisoformat(given)
-            return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
-        return float(given)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
+        date = datetime.fromisoformat(str(listing.attributes.get("published")))
+    except ValueError:
         return 0
+    return date.replace(tzinfo=date.tzinfo or UTC).timestamp()

@@ -11,7 +11,7 @@ import numpy as np
 
 from headrace.arrays import Array, Floats, Ints, name_key
 from headrace.data.candidates import Candidates, add
-from headrace.data.catalog import Listing
+from headrace.data.catalog import Listing, number_of
 from headrace.data.counts import has_events
 from headrace.data.histories import DAY
 from headrace.data.profile import BOUGHT
@@ -200,7 +200,7 @@ class Content(Signal):
     }
     describes_only = ("bought-together",)
     quota = RETRIEVING * LEADERS
-    reason = "like {}"
+    reason = "related to {}"
     counted = True
     tables: Tables[CategoryLeaders]
 
@@ -227,10 +227,7 @@ class Content(Signal):
         np.subtract.at(holders, tags[rows], 1)
         tags[rows] = 0
         for row, listing in changes.items():
-            price = listing.attributes.get("price") if listing else None
-            prices[row] = (
-                math.log2(1 + price) if isinstance(price, int | float) and 0 < price < 1e30 else 0
-            )
+            prices[row] = math.log2(1 + max(number_of(listing, "price"), 0))
             for first, terms in _terms(listing) if listing else ():
                 tags[row, first : first + len(terms)] = [
                     name_key(term) % (TAGS - 1) + 1 for term in terms

@@ -210,6 +210,9 @@ class Factors(Signal):
         _search_vectors(self._with_cold, self._boosts, events, profile, scratch, vectors)
         return vectors
 
+    def reason_for(self, features: Mapping[str, float]) -> str:
+        return "related to {}" if features["content"] else self.reason
+
     def use_listings(self, changes: Mapping[int, Listing | None]) -> None:
         fitted, old = len(self.fitted.factors), self._with_cold
         rows = [row for row in changes if row >= fitted]

@@ -35,7 +35,7 @@ ITEM, SAME_ITEM, SAME_ORDER, ORDER, REPEATS, LAST_LINE, SIZE, MINUTE = range(8)
 """A line's columns. Lines are numbered from 1, and `ORDER` is the order's first, which alone has
 the last three. A line that a purge has removed has -1 `REPEATS`."""
 OPEN_ORDERS = 4096
-CART_ITEMS, ORDERS_READ, LARGEST_ORDER, MOST_ITEMS = 6, 600, 200, 30_000
+CART_ITEMS, ORDERS_READ, LARGEST_ORDER, MOST_ITEMS = 6, 500, 200, 30_000
 SHARED = {
     "orders_shared": (0, 120),
     "orders_shared_damped": (0.5, 120),
@@ -48,7 +48,7 @@ SHARED = {
 weighs size^-damping * (scale / (scale + its age in days))^2: the damping, and that scale."""
 OVERLAP, SUPPORT, HABIT = range(len(SHARED), len(SHARED) + 3)
 """Lanes for orders that held several of the cart's items, for the plain number of orders, and for
-that number with nobody's repeats damped."""
+a share in which one user's repeats are damped less."""
 FEATURES = (*SHARED, "orders_overlap", "orders_support", "orders_habit")
 QUOTA, FAINTEST, PRIOR_ORDERS = 80, 1e-4, 2
 
@@ -142,7 +142,7 @@ class OrdersInputs(NamedTuple):
             for number in cart_item[1 : 1 + cart_item[0]]:
                 overlaps[ring[number & last, ORDER] & last] = 0
         totals[0], totals[1] = items, found[:items, 0].sum()
-        for lane in (1, 2):
+        for lane in (2, HABIT):
             if wanted and items:
                 add_highest(sums, candidates, lane, QUOTA)
 

@@ -165,7 +165,8 @@ class OwnItems(Signal):
     def reason_for(self, features: Mapping[str, float]) -> str:
         if features["in_cart"]:
             return "you put it in your cart or saved it"
-        if features["usual_gap"] != LONG_AGO and (days := round(2 ** features["usual_gap"] - 0.1)):
+        days, thrice = round(2 ** features["usual_gap"] - 0.1), features["purchases"] > 1.05
+        if thrice and days and features["usual_gap"] != LONG_AGO:
             return "you buy this about every " + (f"{days} days" if days > 1 else "day")
         return (
             "you have seen it before"

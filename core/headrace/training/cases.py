@@ -15,7 +15,7 @@ from headrace.placements import LEARNED
 from headrace.training.timeline import LocalTimeline, Timeline
 
 LARGEST_CART = 3
-LEAST_PURCHASES, MOST_WITHOUT_PURCHASES = 0.001, 15_000
+LEAST_PURCHASES = 0.001
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 BEFORE_ORDER = 3600 * SECOND
 """A cart is asked about so long before its order, or its buyer's own views would give it away."""
@@ -42,13 +42,8 @@ class Cases:
         """For ascending `positions`. The timeline does not move."""
         rows = timeline.events_at(positions)
         events = timeline.encoded
-        users = np.searchsorted(events.offsets, rows, "right") - 1
-        starts, instants = (
-            events.offsets[users],
-            timeline.times.searchsorted(timeline.times[positions]),
-        )
-        stops = starts + earlier_events(events.time, starts, rows)
-        cases = cls(positions, instants, users, starts, stops, events.row[rows], events)
+        instants = timeline.times.searchsorted(timeline.times[positions])
+        cases = cls(positions, instants, *earlier_rows(events, rows), events.row[rows], events)
         return cases._of_carts(timeline, rows) if placement == "bought-together" else cases
 
     @classmethod
@@ -120,11 +115,13 @@ def targets_in(timeline: Timeline, positions: Longs, placement: str) -> Longs:
     """
     targets = positions[timeline.targets()[positions] >> LEARNED.index(placement) & 1 > 0]
     if placement == "next-purchase" and len(targets) < len(positions) * LEAST_PURCHASES:
-        return positions[:: max(len(positions) // MOST_WITHOUT_PURCHASES, 1)]
+        return positions
     return targets
 
 
-def earlier_events(time: Longs, starts: Longs, events: Longs) -> Longs:
-    """For each event, how many of its history, from row `starts`, have a strictly earlier time."""
-    earlier = [time[a:b].searchsorted(time[b]) for a, b in zip(starts, events, strict=True)]
-    return np.array(earlier, np.int64)
+def earlier_rows(events: EncodedHistories, rows: Longs) -> tuple[Longs, Longs, Longs]:
+    """Each row's user, and where that user's strictly earlier events start and stop."""
+    users = events.offsets.searchsorted(rows, "right") - 1
+    starts, time = events.offsets[users], events.time
+    stops = [a + time[a:b].searchsorted(time[b]) for a, b in zip(starts, rows, strict=True)]
+    return users, starts, np.array(stops, np.int64)

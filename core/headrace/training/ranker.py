@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from headrace.arrays import Floats, Longs
+from headrace.arrays import Floats, Ints, Longs
 from headrace.kernels.jit import kernel, no_alloc
 from headrace.kernels.linalg import TILE_ROWS, add_product, add_scaled
 from headrace.kernels.simd import (
@@ -22,7 +22,9 @@ from headrace.ranking.ranker import UNITS, Ranker, Weights, score
 from headrace.training.examples import MISSED, STEP, Examples, unpack_tiles
 
 ENOUGH_EXAMPLES = 300
-EPOCHS = 4
+EPOCHS, MOST_EPOCHS = 4, 70
+RARE = 0.05
+"""The spread of a feature that is so seldom other than 0 says nothing of how large it gets."""
 BATCH = 32
 RATE = 0.01
 DECAY = 2.0
@@ -39,6 +41,7 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
     sampled = random.integers(0, count, 4000)
     tiles = examples.starts[sampled] + random.integers(0, examples.counts[sampled]) // LANES
     mean, spread = _mean_and_spread(examples.tiles[tiles] * STEP, (0, 2))
+    spread[np.count_nonzero(examples.tiles[tiles], (0, 2)) < len(tiles) * LANES * RARE] = 1
     user_mean, user_spread = _mean_and_spread(examples.users, (0,))
     examples = examples._replace(users=(examples.users - user_mean) / user_spread)
 
@@ -47,9 +50,23 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
     ranker = _unflatten(weights, blend)
     gradient = np.zeros_like(prior)
     slopes = _unflatten(gradient, blend)
-    epochs = max(EPOCHS, 20_000 // count)
-    order = np.concatenate([random.permutation(count) for _ in range(epochs)])
-    _descend(ranker, slopes, examples, mean, np.reciprocal(spread), order, weights, gradient, prior)
+    # The items of one basket share their candidates, and so one pass through the network.
+    runs = np.flatnonzero(np.diff(examples.starts, prepend=-1, append=-1))
+    epochs = max(EPOCHS, 20_000 // (len(runs) - 1))
+    order = np.concatenate(
+        [random.permutation(len(runs) - 1) for _ in range(min(epochs, MOST_EPOCHS))]
+    )
+    _descend(
+        ranker,
+        slopes,
+        examples,
+        mean,
+        np.reciprocal(spread),
+        (runs, order),
+        weights,
+        gradient,
+        prior,
+    )
 
     # The examples say nothing of a feature that is 0 in all of them, so it keeps its blend.
     idle = ~examples.tiles[tiles].any(axis=(0, 2))
@@ -80,27 +97,27 @@ def _descend(
     examples: Examples,
     mean: Floats,
     scale: Floats,
-    order: Longs,
+    steps: tuple[Longs, Longs],
     weights: Floats,
     gradient: Floats,
     prior: Floats,
 ) -> None:
     """`ranker` and `slopes` are views of `weights` and `gradient`."""
-    most = 0
+    (runs, order), most = steps, 0
     for count in examples.counts:
         most = max(most, count // LANES + 1)
     biases, errors = np.empty(UNITS, np.float32), np.empty(most * LANES, np.float32)
     units = np.empty((most, UNITS, LANES), np.float32)
     standard = np.empty((most, len(mean), LANES), np.float32)
     momentum, squares = np.zeros_like(weights), np.zeros_like(weights)
-    pull = np.float32(DECAY * BATCH / len(examples.counts))
+    pull = np.float32(DECAY * BATCH / (len(runs) - 1))
     for done in range(1, len(order) + 1):
-        example = order[done - 1]
+        example, stop = runs[order[done - 1]], runs[order[done - 1] + 1]
         start, count = examples.starts[example], examples.counts[example]
         tiles = standard[: (count + LANES - 1) // LANES]
         unpack_tiles(examples.tiles[start:], mean, scale, tiles)
         score(ranker, examples.users[example], tiles, biases, units, errors)
-        _softmax_errors(errors, count, examples.labels[example])
+        _softmax_errors(errors, count, examples.labels[example:stop])
         add_slopes(ranker, examples.users[example], tiles, units, errors, slopes)
         if done % BATCH == 0:
             warm_up = min(1.0, done / (20 * BATCH))
@@ -119,8 +136,8 @@ def _descend(
 
 
 @no_alloc
-def _softmax_errors(scores: Floats, count: int, answer: int) -> None:
-    """Turns scores into the loss's slope: softmax(scores) - one_hot(answer), then zeros."""
+def _softmax_errors(scores: Floats, count: int, labels: Ints) -> None:
+    """Turns scores into the loss's slope: over the labels, softmax(scores) - one_hot(label)."""
     top, odds_total = np.float32(-np.inf), np.float32(0)
     for index in range(count):
         top = max(top, scores[index])
@@ -128,8 +145,9 @@ def _softmax_errors(scores: Floats, count: int, answer: int) -> None:
         scores[index] = math.exp(max(scores[index] - top, np.float32(-20)))
         odds_total += scores[index]
     for index in range(len(scores)):
-        scores[index] = scores[index] / odds_total if index < count else 0
-    scores[answer] -= 1
+        scores[index] = scores[index] / odds_total * len(labels) if index < count else 0
+    for label in labels:
+        scores[label] -= 1
 
 
 @no_alloc

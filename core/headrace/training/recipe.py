@@ -24,9 +24,12 @@ from headrace.training.ranker import fit_ranker
 from headrace.training.timeline import LocalTimeline, Timeline
 
 EXAMPLES = 50_000
+SHARE_OF_EXAMPLES = {"for-you": 1, "next-purchase": 0.25, "bought-together": 0.4}
+MOST_IN_BASKETS = 150_000
 TAIL_SHARE = 0.5
 LONGEST_TAIL = 300_000
 HEAVIEST = 20
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 WINDOW_SHARE = 0.06
 
 
@@ -122,9 +125,8 @@ def _windows(timeline: Timeline, stop: int) -> tuple[list[int], dict[str, Cases]
     cuts = sorted({stop, *(min(timeline.start_of_instant(start), stop) for start in starts)})
     pool, cases = pool[pool >= cuts[0]], {}
     for placement in LEARNED:
-        found = Cases.at(
-            timeline, _sample(timeline, targets_in(timeline, pool, placement)), placement
-        )
+        chosen = _sample(timeline, targets_in(timeline, pool, placement), placement)
+        found = Cases.at(timeline, chosen, placement)
         cases[placement] = found[found.instants >= cuts[0]]
     return cuts, cases
 
@@ -145,12 +147,18 @@ def _balanced(timeline: Timeline, stop: int) -> Longs:
     return first + np.flatnonzero(kept)
 
 
-def _sample(timeline: Timeline, pool: Longs) -> Longs:
-    """Chooses by a hash of the event, so that refits share examples and can be compared on them."""
-    if len(pool) <= EXAMPLES:
-        return pool
-    hashes = timeline.engine.items.keys[timeline.items_at(pool)] + timeline.times[pool].view(
-        np.uint64
-    )
-    hashes *= np.uint64(0x9E3779B97F4A7C15)
-    return np.sort(pool[np.argpartition(hashes, EXAMPLES)[:EXAMPLES]])
+def _sample(timeline: Timeline, pool: Longs, placement: str) -> Longs:
+    """Chooses by a hash of the event, so that refits share examples and can be compared on them.
+
+    The next purchase takes whole baskets, whose items cost little more than one of them does.
+    """
+    most, times = int(EXAMPLES * SHARE_OF_EXAMPLES[placement]), timeline.times[pool].view(np.uint64)
+    if placement == "next-purchase":
+        baskets = timeline.users_at(slice(None))[pool].view(np.uint64) * _ODD + times
+        most, hashes = (
+            min(most * len(pool) // max(len(np.unique(baskets)), 1), MOST_IN_BASKETS),
+            times * _ODD,
+        )
+    else:
+        hashes = (timeline.engine.items.keys[timeline.items_at(pool)] + times) * _ODD
+    return pool if len(pool) <= most else np.sort(pool[np.argpartition(hashes, most)[:most]])
