@@ -259,16 +259,15 @@ def test_orders_are_learned_from_the_trail_and_survive_a_checkpoint():
 
 
 def test_two_users_do_not_outweigh_what_others_buy_together(shop):
+    def buyers():
+        return dict(shop.recommend("stranger", 50, placement="bestsellers"))["food-9"]
+
+    before = buyers()
     for order in range(90):
-        shop.learn(
-            [
-                row
-                for user in "ab"
-                for row in bought(user, ["phone-1", "food-9"], END - order * 7200)
-            ]
-        )
+        lines = ["phone-1", "food-9"], END - order * 7200
+        shop.learn(bought("a", *lines) + bought("b", *lines))
     assert items(shop.recommend_after("phone-1", placement="bought-together"))[0] == "case-1"
-    assert "food-9" not in items(shop.recommend("stranger", placement="bestsellers"))
+    assert buyers() <= before + 2
 
 
 @pytest.mark.parametrize(
