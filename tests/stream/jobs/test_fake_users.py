@@ -59,16 +59,22 @@ def items(answer):
 @pytest.mark.parametrize("item", ["junk", RARE])
 @pytest.mark.parametrize("by", ["items", "users", "since"])
 def test_purge_cleans_lists_with_no_refit(store, settings, item, by):
-    push(settings, item)
+    def holding():
+        running.catch_up(store)
+        users = ["stranger", *LOG["user"].unique().sort()[:200]]
+        lists = running.engine.recommend(
+            store.histories.read(users).histories, Query(), END * 10**6
+        )
+        return [item in dict(lists.entries(user)) for user in range(len(users))]
+
     running = LoadedEngine.load(store, settings)
+    before = sum(holding())
+    push(settings, item)
+    assert sum(holding()) > 100
     assert item in items(fresh_list(store, settings, "stranger", 10))
     assert item in items(stored_list(store, "visitor"))
     purge(store, settings, **{by: {"items": [item], "users": FAKES, "since": END * 10**6 + 1}[by]})
-    running.catch_up(store)
-    users = ["stranger", *LOG["user"].unique().sort()[:200]]
-    lists = running.engine.recommend(store.histories.read(users).histories, Query(10), END * 10**6)
-    holding = [item in dict(lists.entries(user)) for user in range(len(users))]
-    assert not holding[0] and sum(holding) <= (0 if item == "junk" else 4)
+    assert not holding()[0] and sum(holding()) <= (0 if item == "junk" else before + 2)
     assert item != "junk" or item not in items(stored_list(store, "visitor"))
 
 
