@@ -26,7 +26,8 @@ def ensure_keys(path: Path) -> bool:
     """Writes a settings file that only its owner can read. False if there is a file already."""
     try:
         with NamedTemporaryFile("w", dir=path.parent) as draft:
-            draft.writelines(f'api_{use}_key = "{token_hex(24)}"\n' for use in ("read", "write"))
+            for use in "read", "history", "write":
+                draft.write(f'api_{use}_key = "{token_hex(24)}"\n')
             draft.flush()
             path.hardlink_to(draft.name)  # It appears whole, and replaces nothing.
     except FileExistsError:

@@ -1,10 +1,12 @@
-"""List ids, which say where a list came from, and the control group."""
+"""Where a list came from: its source, its id, and the control group."""
 
 import re
 from random import getrandbits
 from typing import NamedTuple, Protocol
 
 from xxhash import xxh3_64_intdigest, xxh32_hexdigest
+
+from headrace.placements import PLACEMENTS
 
 BUCKETS = 64
 """Users are counted in this many groups, which is what the lift's interval is computed over."""
@@ -33,6 +35,18 @@ class Origin(NamedTuple):
     generation: int | None
     assignment: Assignment | None
     """None for a list that had no user, or was served while there was no control group."""
+
+
+def source_name(placement: str, seen: str | None, fell_back: bool) -> str:
+    """A list's `source`. `fell_back` is whether the engine found no liked item to go by."""
+    rules = PLACEMENTS[placement]
+    if "only" in (seen, rules.seen):  # Nothing popular stands in for a user's own items.
+        return "personal" if rules.ranker == "for-you" else placement
+    if rules.reads == "nothing":
+        return placement
+    if fell_back:
+        return "trending"
+    return "personal" if placement == "for-you" else placement
 
 
 def in_control(user: str, settings: ControlSettings) -> bool:

@@ -6,13 +6,18 @@ from openapi_spec_validator import validate
 from headrace.errors import HeadraceError
 from headrace.settings.loading import as_environment, load_settings
 
-READ, WRITE = "read-key-0123456789", "write-key-0123456789"
-KEYS = {"api_read_key": f"older-key-0123456789, {READ}", "api_write_key": WRITE}
+READ, HISTORY, WRITE = (f"{use}-key-0123456789" for use in ("read", "history", "write"))
+KEYS = {
+    "api_read_key": f"older-key-0123456789, {READ}",
+    "api_history_key": HISTORY,
+    "api_write_key": WRITE,
+}
 OURS = "/v1/users/visitor-1/recommendations"
 READABLE = {
     "recommendations",
     "similar",
     "trending",
+    "for_anyone",
     "for_visit",
     "rank",
     "batch",
@@ -27,24 +32,25 @@ def test_the_document_is_valid_and_each_route_needs_the_key_that_it_names(start)
     for template, operations in api.document["paths"].items():
         for method, operation in operations.items():
             path = template.format(user="u", item="i")
-            codes = [api.call(method.upper(), path, key=key)[0] for key in (None, "x", READ, WRITE)]
+            keys = None, "x", READ, HISTORY, WRITE
+            codes = [api.call(method.upper(), path, key=key)[0] for key in keys]
             refused = [code for code in codes if code in (401, 403)]
             needs = [name for each in operation["security"] for name in each]
             if not path.startswith("/v1"):
                 assert (refused, needs) == ([], [])
             elif operation["operationId"] in READABLE:
-                assert (refused, needs) == ([401, 401], ["read", "write"])
+                assert (refused, needs) == ([401, 401], ["read", "history", "write"])
             else:
-                assert (refused, needs) == ([401, 401, 403], ["write"])
+                assert (refused, needs) == ([401, 401, 403, 403], ["write"])
             assert codes[-1] in (200, 404, 415)
 
 
 def test_the_read_key_shows_no_history_and_no_hidden_item(start):
     api = start(**KEYS).fill(key=WRITE)
     api.ok("PUT", "/v1/items/secret", {"hidden": True}, key=WRITE)
-    for key in READ, WRITE:
+    for key in READ, HISTORY, WRITE:
         (entry,) = api.get(OURS + "?k=1&explain=true", key=key)["items"]
-        assert bool(entry["reasons"]["because"]) == (key == WRITE)
+        assert bool(entry["reasons"]["because"]) == (key != READ)
         assert api.call("GET", "/v1/items/secret", key=key)[0] == (200 if key == WRITE else 404)
 
 
@@ -62,6 +68,12 @@ def test_weak_keys_are_refused_and_not_shown(read, write):
     with pytest.raises(HeadraceError, match="api_read_key") as refusal:
         load_settings(flags={"api_read_key": read, "api_write_key": write})
     assert read not in str(refusal.value)
+
+
+def test_the_history_key_needs_the_others_and_differs_from_them():
+    for others in {}, KEYS:
+        with pytest.raises(HeadraceError, match="api_history_key"):
+            load_settings(flags=others | {"api_history_key": READ})
 
 
 def test_kafka_is_used_if_it_was_named_even_at_its_default_address():

@@ -93,7 +93,7 @@ def test_a_trial_visit_by_keyboard_changes_the_list_and_stores_nothing(page, add
     visited = page.locator(".events a").all_inner_texts()
     assert visited[0] == trending[0]
     assert not set(visited) & set(entries.all_inner_texts())
-    expect(page.locator(".list .because").first).to_contain_text("because of")
+    expect(page.locator(".list .because").first).to_contain_text(re.compile("|".join(visited)))
 
     page.get_by_role("button", name="Start again").click()
     expect(page.locator(".events li")).to_have_count(0)

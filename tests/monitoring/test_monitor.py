@@ -248,6 +248,14 @@ def test_click_is_judged_by_the_list_before_it_beside_trending(start):
     assert all(expected.values())
 
 
+def test_trending_may_repeat_an_item_where_the_stored_placement_may(start):
+    process = start(list_placement="recently-viewed")
+    for _ in range(2):
+        process.click((f"u{n}", "tea") for n in range(5))
+    figures = process.scrape()
+    assert (figures["live_hits_total:personal"], figures["live_hits_total:trending"]) == (5, 5)
+
+
 def test_refit_and_its_generation_show_in_any_process(start, monkeypatch):
     process = start(alpha=20.0)
     store, settings = process.store, process.settings

@@ -1,9 +1,10 @@
 """`recommend` and `predict`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from headrace.placements import PLACEMENTS, check_seen, placement_named, window_days
 from headrace_cli.options import REDIS, AsJson, with_settings
 
 if TYPE_CHECKING:
@@ -20,6 +21,15 @@ def recommend(
     k: Annotated[
         int | None, typer.Option("-k", min=1, help="How many items; list_size by default.")
     ] = None,
+    placement: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"One of {', '.join(PLACEMENTS)}.")
+    ] = None,
+    seen: Annotated[
+        str | None, typer.Option(metavar="HOW", help="hide, keep or only the user's own items.")
+    ] = None,
+    window: Annotated[
+        str | None, typer.Option(metavar="DAYS", help="What bestsellers counts, such as 7d or 24h.")
+    ] = None,
     stored: Annotated[
         bool, typer.Option("--stored", help="The list as the worker last published it.")
     ] = False,
@@ -31,9 +41,20 @@ def recommend(
     from headrace.store.store import Store
     from headrace_cli.terminal import say, show_json, show_table
 
+    options: dict[str, Any] = {}
+    if placement is not None:
+        placement_named(placement)
+        options["placement"] = placement
+    if seen is not None:
+        check_seen(seen)
+        options["seen"] = seen
+    if window is not None:
+        options["window"] = window_days(window)
+    if stored and options:
+        raise HeadraceError(f"--stored shows a list that is made already; drop --{min(options)}")
     with Store.open(settings) as store:
         if not stored:
-            answer = fresh_list(store, settings, user, k or settings.list_size)
+            answer = fresh_list(store, settings, user, k or settings.list_size, **options)
         elif published := stored_list(store, user):
             answer = published | {"items": published["items"][:k]}
         else:

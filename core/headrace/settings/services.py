@@ -7,6 +7,7 @@ from typing import Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
+from headrace.placements import PLACEMENTS
 from headrace.settings.base import Section
 from headrace.settings.connections import TopicName
 
@@ -16,12 +17,22 @@ class WorkerSettings(Section):
     """The most records in one batch. The worker never waits for a batch to fill."""
     list_size: int = Field(20, ge=1, le=1000)
     """The number of items in a stored list."""
+    list_placement: str = "for-you"
+    """The placement of stored lists: any that is made from a user's history or cart."""
     metrics_host: str = "127.0.0.1"
     """The address of /metrics, and of a worker's /healthz and /readyz."""
     metrics_port: int | None = Field(None, ge=0, le=65535)
     """Their port. Unset, it is the first free one from 9464; 0 is any free one."""
     coverage_window: int = Field(10_000, ge=1, le=1_000_000)
     """Cold start and coverage are measured over this many of the fleet's newest lists."""
+
+    @field_validator("list_placement")
+    @classmethod
+    def _differs_by_user(cls, name: str) -> str:
+        personal = [each for each, placement in PLACEMENTS.items() if placement.reads != "nothing"]
+        if name not in personal:
+            raise ValueError(f"a stored list is one user's own; use {', '.join(personal)}")
+        return name
 
 
 class RefitSettings(Section):
@@ -40,13 +51,15 @@ class CatalogSettings(Section):
 
 class ApiSettings(Section):
     api_host: str = Field("127.0.0.1", min_length=1)
-    """The address that `serve` listens on. Any but loopback needs both keys."""
+    """The address that `serve` listens on. Any but loopback needs the read and write keys."""
     api_port: int = Field(8000, ge=0, le=65535)
     """Its port; 0 is any free one."""
     api_processes: int = Field(2, ge=1, le=256)
     """How many processes answer; unset, one on a single core. Each holds the model in memory."""
     api_read_key: SecretStr | None = None
     """The key for lists and items: 16 characters or more. Separate several by commas."""
+    api_history_key: SecretStr | None = None
+    """As the read key, and also for lists and reasons that show a user's history. Likewise."""
     api_write_key: SecretStr | None = None
     """The key for everything, with writes, histories and the status. Likewise."""
     api_timeout_seconds: float = Field(0.5, gt=0)
@@ -54,7 +67,7 @@ class ApiSettings(Section):
     control_share: float = Field(0, ge=0, le=0.5)
     """The share of users to whom the API gives trending items, so that the lift can be measured."""
 
-    @field_validator("api_read_key", "api_write_key")
+    @field_validator("api_read_key", "api_history_key", "api_write_key")
     @classmethod
     def _hard_to_guess(cls, secret: SecretStr | None) -> SecretStr | None:
         if not all(re.fullmatch(r"[!-~]{16,}", key) for key in split_keys(secret)):
@@ -67,8 +80,12 @@ class ApiSettings(Section):
     def _check_keys(self) -> Self:
         if (self.api_read_key is None) != (self.api_write_key is None):
             raise ValueError("api_read_key and api_write_key go together")
-        if {*split_keys(self.api_read_key)} & {*split_keys(self.api_write_key)}:
-            raise ValueError("api_read_key must differ from api_write_key")
+        if self.api_history_key and not self.api_write_key:
+            raise ValueError("api_history_key needs api_read_key and api_write_key")
+        secrets = self.api_read_key, self.api_history_key, self.api_write_key
+        keys = [key for secret in secrets for key in {*split_keys(secret)}]
+        if len({*keys}) < len(keys):
+            raise ValueError("api_read_key, api_history_key and api_write_key must all differ")
         return self
 
 

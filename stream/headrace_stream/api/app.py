@@ -93,14 +93,14 @@ class App:
         scope = request.scope
         endpoint = by_method["GET" if scope["method"] == "HEAD" else scope["method"]]
         scope["label"] = endpoint.label
-        trusted = self._auth.admit(endpoint.access, dict(scope["headers"]))
+        access = self._auth.admit(endpoint.access, dict(scope["headers"]))
         if len(query := scope["query_string"]) > MOST_QUERY_BYTES:
             message = f"the query is over {MOST_QUERY_BYTES:,} bytes"
             raise ApiError(message, "query", HTTPStatus.REQUEST_URI_TOO_LONG)
         body = await _read_body(request) if endpoint.body else b""
         arguments = endpoint.arguments(scope["path_params"].get(endpoint.id, ""), query, body)
-        if endpoint.asks_trust:
-            arguments["trusted"] = trusted
+        if endpoint.asks_access:
+            arguments["access"] = access
         return _json(await endpoint.handler(self._service, **arguments))
 
     async def _lifespan(self, receive: Receive, send: Send) -> None:

@@ -1,6 +1,6 @@
 """Who may call: the holder of a key or, where none is set, a program on this machine."""
 
-from enum import Enum
+from enum import IntEnum
 from hashlib import sha256
 from hmac import compare_digest
 from http import HTTPStatus
@@ -10,10 +10,18 @@ from headrace.settings.services import ApiSettings, is_loopback, split_keys
 from headrace_stream.api.errors import ApiError
 
 
-class Access(Enum):
-    OPEN = "open"
-    READ = "read"
-    WRITE = "write"
+class Access(IntEnum):
+    """Each includes those before it."""
+
+    OPEN = 0
+    READ = 1
+    HISTORY = 2
+    WRITE = 3
+
+    def require(self, needed: "Access", what: str = "this") -> None:
+        if self < needed:
+            keys = "the write key" if needed is Access.WRITE else "api_history_key or the write key"
+            raise ApiError(f"{what} needs {keys}", "Authorization", HTTPStatus.FORBIDDEN)
 
 
 def check_address(settings: ApiSettings) -> None:
@@ -26,34 +34,38 @@ def check_address(settings: ApiSettings) -> None:
 
 class Auth:
     def __init__(self, settings: ApiSettings) -> None:
+        secrets = {
+            Access.READ: settings.api_read_key,
+            Access.HISTORY: settings.api_history_key,
+            Access.WRITE: settings.api_write_key,
+        }
         # Digests have one length, so a comparison's time tells nothing of a key's.
-        self._readers, self._writers = (
-            [sha256(key.encode()).digest() for key in split_keys(secret)]
-            for secret in (settings.api_read_key, settings.api_write_key)
-        )
+        self._keys = [
+            (sha256(key.encode()).digest(), access)
+            for access, secret in secrets.items()
+            for key in split_keys(secret)
+        ]
         self._local_host = b"localhost"
 
-    def admit(self, access: Access, headers: dict[bytes, bytes]) -> bool:
-        """Whether the caller is trusted with everything."""
-        if access is Access.OPEN:
-            return False
-        if not self._writers:
+    def admit(self, needed: Access, headers: dict[bytes, bytes]) -> Access:
+        """The caller's own access, which is at least what is `needed`."""
+        if needed is Access.OPEN:
+            return needed
+        if not self._keys:
             self._check_browser(headers)
-            return True
+            return Access.WRITE
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         digest = sha256(key.strip() if scheme.lower() == b"bearer" else b"").digest()
-        reads = sum(compare_digest(digest, known) for known in self._readers)
-        writes = sum(compare_digest(digest, known) for known in self._writers)
-        if not (reads or writes):
+        matches = [access for known, access in self._keys if compare_digest(digest, known)]
+        if not matches:
             raise ApiError(
                 "the key is missing or wrong; send it as `Authorization: Bearer KEY`",
                 "Authorization",
                 HTTPStatus.UNAUTHORIZED,
                 headers={"www-authenticate": "Bearer"},
             )
-        if access is Access.WRITE and not writes:
-            raise ApiError("this needs the write key", "Authorization", HTTPStatus.FORBIDDEN)
-        return bool(writes)
+        matches[0].require(needed)
+        return matches[0]
 
     def _check_browser(self, headers: dict[bytes, bytes]) -> None:
         """A web page can reach loopback through the operator's browser, even under its own name."""

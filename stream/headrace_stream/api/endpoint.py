@@ -17,7 +17,7 @@ ID_IN_QUERY = "-"
 
 
 class Endpoint:
-    """The handler's parameters say what it takes: the path's id, `query`, `body` and `trusted`."""
+    """The handler's parameters say what it takes: the path's id, `query`, `body` and `access`."""
 
     def __init__(
         self, method: str, path: str, access: Access, handler: Callable[..., Awaitable[Any]]
@@ -27,7 +27,7 @@ class Endpoint:
         hints = get_type_hints(handler, include_extras=True)
         self.query, self.body, self.answer = hints.get("query"), hints.get("body"), hints["return"]
         self.id = path.partition("{")[2].partition("}")[0]
-        self.asks_trust = "trusted" in hints
+        self.asks_access = "access" in hints
         self.parameters = msgspec.structs.fields(self.query) if self.query else ()
         self._repeatable = {each.name: each.default == () for each in self.parameters}
         self._decoder = msgspec.json.Decoder(self.body or Any)
@@ -75,11 +75,7 @@ def _text(segment: str, field: str) -> str:
 
 Schema = dict[str, Any]
 
-_KEYS: dict[Access, list[Schema]] = {
-    Access.OPEN: [],
-    Access.READ: [{"read": []}, {"write": []}],
-    Access.WRITE: [{"write": []}],
-}
+_KEYS = {access.name.lower(): access for access in Access if access is not Access.OPEN}
 
 
 def document(endpoints: Sequence[Endpoint], keyed: bool) -> Schema:
@@ -94,14 +90,15 @@ def document(endpoints: Sequence[Endpoint], keyed: bool) -> Schema:
     paths: Schema = {}
     for endpoint in endpoints:
         operation = _operation(endpoint, lambda kind: schemas[kinds.index(kind)])
-        operation["security"] = _KEYS[endpoint.access] if keyed else []
+        keys: list[Schema] = [{name: []} for name in _KEYS if _KEYS[name] >= endpoint.access]
+        operation["security"] = keys if keyed and endpoint.access is not Access.OPEN else []
         paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = operation
     bearer = {"type": "http", "scheme": "bearer"}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Headrace", "version": version("headrace")},
         "paths": paths,
-        "components": {"schemas": components, "securitySchemes": {"read": bearer, "write": bearer}},
+        "components": {"schemas": components, "securitySchemes": dict.fromkeys(_KEYS, bearer)},
     }
 
 

@@ -10,16 +10,19 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from headrace.arrays import name_key
-from headrace.attribution import in_control, list_id
+from headrace.attribution import in_control, list_id, source_name
 from headrace.data.histories import Histories, visit
-from headrace.data.query import SOURCES, Lists, Query, Reasons
+from headrace.data.query import TRENDING, Lists, Query
 from headrace.data.weights import without_likes
+from headrace.placements import PLACEMENTS
 from headrace.settings import Settings
 from headrace.store.histories.codec import concatenated
 from headrace.store.samples import SERVED
+from headrace_stream.api.auth import Access
 from headrace_stream.api.cursors import write_cursor
+from headrace_stream.api.privacy import without_hidden_items, without_history
 from headrace_stream.api.redis_breaker import RedisBreaker
-from headrace_stream.api.schemas import Cause, Entry, ItemList, ListOptions, Why
+from headrace_stream.api.schemas import Cause, Entry, ItemList, ListOptions, PageOptions, Why
 
 
 @dataclass(slots=True)
@@ -30,13 +33,17 @@ class ListRequest:
     items: tuple[str, ...] = ()
     """Stand for the history where there is no user."""
     control: bool = False
-    sees_history: bool = True
-    """Whether reasons may name the history's items."""
-    paged: bool = False
+    access: Access = Access.READ
+
+    def is_measured(self) -> bool:
+        """Lift, cold start and coverage are measured on `for-you`, drawn from the whole site."""
+        return (
+            self.options.track and self.query.placement == "for-you" and self.query.seen != "only"
+        )
 
     def is_monitored(self) -> bool:
         """Whether it is the first page of a list that is meant to be personal."""
-        chosen = self.options.track and self.query.candidates is None and not self.query.shown
+        chosen = self.is_measured() and self.query.candidates is None and not self.query.shown
         return chosen and not self.control and bool(self.user or self.items)
 
 
@@ -62,21 +69,13 @@ class ListService:
         histories = concatenated([visit(request.items, now) for request in requests])
         return self._answer(requests, histories, now, [0] * len(requests))
 
-    def similar(self, request: ListRequest) -> ItemList:
-        now, (item,) = time.time_ns() // 1000, request.items
-        lists = self._live.engine.similar(item, request.query, now)
-        (answer,) = self._build_answers(
-            [request], lists, visit(request.items, now), now, [0], similar=True
-        )
-        return answer
-
     def title(self, item: str) -> str:
         listing = self._live.catalog.get(item)
         return listing.title if listing else ""
 
     def _choose_controls(self, requests: list[ListRequest]) -> None:
         for request in requests:
-            if request.user and request.options.track and in_control(request.user, self._settings):
+            if request.user and request.is_measured() and in_control(request.user, self._settings):
                 request.control, request.query = True, request.query._replace(explore=False)
 
     def _assign(self, requests: list[ListRequest], histories: Histories) -> Histories:
@@ -102,37 +101,45 @@ class ListService:
         histories: Histories,
         now: int,
         revisions: list[int],
-        similar: bool = False,
     ) -> list[ItemList]:
         generation, promotion, seconds = self._live.generation, self._live.promotion, now // 10**6
         share, titled = self._settings.control_share, len(self._live.catalog) > 0
-        sources = ["similar" if similar and name == "personal" else name for name in SOURCES]
-        lengths, source_of = lists.lengths.tolist(), lists.sources.tolist()
+        lengths, fell_back = lists.lengths.tolist(), (lists.sources == TRENDING).tolist()
         scores, answers = lists.scores.astype(np.float64).round(6), []
         for at, request in enumerate(requests):
-            length, source = lengths[at], sources[source_of[at]]
+            length, query = lengths[at], request.query
+            source = source_name(query.placement, query.seen, fell_back[at])
             items = list(map(lists.names.__getitem__, lists.rows[at, :length].tolist()))
             titles = map(self.title, items) if titled else repeat("")
             entries = list(map(Entry, items, scores[at, :length].tolist(), titles))
             answer = ItemList(entries, source, generation, promotion, revisions[at], seconds)
             answer.degraded = self._breaker.degraded
             if request.options.explain and items:
-                reasons = self._live.engine.explain(
-                    histories, at, items, now, Query(placement="similar" if similar else "for-you")
-                )
-                self._explain(request, entries, reasons)
-            if request.paged and length == request.query.k:
-                answer.cursor = write_cursor([*request.query.shown, *map(name_key, items)])
+                self._explain(request, entries, histories.of_user(at), now)
+            if isinstance(request.options, PageOptions) and length == query.k:
+                answer.cursor = write_cursor([*query.shown, *map(name_key, items)])
             if request.options.track:
-                answer.list = list_id(request.user, source, generation, request.control, share)
+                user = request.user if share and request.is_measured() else None
+                answer.list = list_id(user, source, generation, request.control, share)
             answers.append(answer)
         self.served += [answer.list for answer in answers if answer.list]
         return answers
 
-    def _explain(self, request: ListRequest, entries: list[Entry], reasons: list[Reasons]) -> None:
-        for entry, (signals, because) in zip(entries, reasons, strict=True):
-            causes = [Cause(item, weight, self.title(item)) for item, weight in because]
-            entry.reasons = Why(signals, causes if request.sees_history else [])
+    def _explain(
+        self, request: ListRequest, entries: list[Entry], history: Histories, now: int
+    ) -> None:
+        engine, query = self._live.engine, request.query
+        found = engine.explain(history, 0, [entry.item for entry in entries], now, query)
+        parts = engine.scorers[PLACEMENTS[query.placement].ranker].by_part
+        personal = {name for name, signal in parts.items() if signal.personal}
+        for entry, reasons in zip(entries, found, strict=True):
+            causes = [Cause(item, weight, self.title(item)) for item, weight in reasons.because]
+            why = Why(reasons.text, reasons.signals, causes)
+            if request.user and request.access < Access.HISTORY:
+                why = without_history(why, reasons.is_personal, personal)
+            elif request.access < Access.WRITE:
+                why = without_hidden_items(why, self._live.catalog)
+            entry.reasons = why
 
 
 Question = TypeVar("Question")

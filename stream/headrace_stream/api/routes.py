@@ -3,14 +3,17 @@
 import asyncio
 from collections.abc import Sequence
 from http import HTTPStatus
+from typing import cast
 
 import msgspec
 
+from headrace.arrays import name_key
 from headrace.data.catalog import Listing
 from headrace.data.histories import visit
 from headrace.data.query import Query
 from headrace.errors import Outage
 from headrace.events.catalog import BadField, to_edit
+from headrace.placements import Seen, check_seen, placement_named, window_days
 from headrace.predictions import Prediction, Predictions, predicted
 from headrace.store.catalog import Change
 from headrace.store.journal import links, listings
@@ -21,6 +24,7 @@ from headrace_stream.api.cursors import read_cursor
 from headrace_stream.api.endpoint import Endpoint
 from headrace_stream.api.errors import ApiError, naming_the_field, refuse_any, shown_to_caller
 from headrace_stream.api.ingest import KAFKA_SECONDS, ToRedis, read_posted
+from headrace_stream.api.privacy import access_for
 from headrace_stream.api.recommend import ListRequest
 from headrace_stream.api.schemas import (
     Accepted,
@@ -52,69 +56,98 @@ MOST_USERS_EXPLAINED = 20
 _NO_ITEM = ""
 
 
-async def recommendations(api: Service, user: str, query: PageOptions, trusted: bool) -> ItemList:
+async def recommendations(api: Service, user: str, query: PageOptions, access: Access) -> ItemList:
     """A user's list, ranked now."""
-    request = ListRequest(query, _query(api, query), user, sees_history=trusted, paged=True)
-    return await api.users.submit(request)
+    return await _for_user(api, user, query, _query(api, query), access)
 
 
-async def similar(api: Service, item: str, query: PageOptions) -> ItemList:
+async def similar(api: Service, item: str, query: PageOptions, access: Access) -> ItemList:
     """Items like this one."""
-    plain = _query(api, query)._replace(explore=False)
-    return api.lists.similar(ListRequest(query, plain, items=(item,), paged=True))
+    return await _for_items(api, (item,), query, _query(api, query, "similar"), access)
 
 
-async def trending(api: Service, query: PageOptions) -> ItemList:
+async def trending(api: Service, query: PageOptions, access: Access) -> ItemList:
     """What is popular now."""
-    return await api.visits.submit(ListRequest(query, _query(api, query), paged=True))
+    return await _for_items(api, (), query, _query(api, query, "trending"), access)
 
 
-async def for_visit(api: Service, body: Visit) -> ItemList:
+async def for_anyone(api: Service, query: Visit, access: Access) -> ItemList:
+    """A list that needs no user, such as the best sellers, or what is bought with an item."""
+    return await for_visit(api, query, access)
+
+
+async def for_visit(api: Service, body: Visit, access: Access) -> ItemList:
     """The list for a cart or an anonymous visit. The items are not stored."""
-    return await api.visits.submit(
-        ListRequest(body, _query(api, body), items=body.items, paged=True)
-    )
+    return await _for_items(api, body.items, body, _query(api, body), access)
 
 
-async def rank(api: Service, body: Candidates, trusted: bool) -> ItemList:
+async def rank(api: Service, body: Candidates, access: Access) -> ItemList:
     """The caller's own items, best first; all of them unless k is given."""
     items = tuple(dict.fromkeys(body.items))
     query = _query(api, body)._replace(k=body.k or len(items), candidates=items, explore=False)
     if body.user is None:
-        return await api.visits.submit(ListRequest(body, query))
-    return await api.users.submit(ListRequest(body, query, body.user, sees_history=trusted))
+        return await _for_items(api, (), body, query, access)
+    return await _for_user(api, body.user, body, query, access)
 
 
-async def batch(api: Service, body: Batch, trusted: bool) -> ItemLists:
+async def batch(api: Service, body: Batch, access: Access) -> ItemLists:
     """A list for each of several users."""
     query = _query(api, body)
     if len(body.users) > (
         most := MOST_USERS_EXPLAINED if body.explain else MOST_ENTRIES // query.k
     ):
         raise ApiError(f"with this k and explain, send at most {most:,} users at a time", "users")
-    requests = [ListRequest(body, query, user, sees_history=trusted) for user in body.users]
-    return ItemLists(await asyncio.gather(*map(api.users.submit, requests)))
+    lists = [_for_user(api, user, body, query, access) for user in body.users]
+    return ItemLists(await asyncio.gather(*lists))
 
 
-def _query(api: Service, options: ListOptions) -> Query:
-    return Query(
+def _for_user(
+    api: Service, user: str, options: ListOptions, query: Query, access: Access
+) -> asyncio.Future[ItemList]:
+    access.require(access_for(query), "this list can show a named user's history, so it")
+    return api.users.submit(ListRequest(options, query, user, access=access))
+
+
+def _for_items(
+    api: Service, items: tuple[str, ...], options: ListOptions, query: Query, access: Access
+) -> asyncio.Future[ItemList]:
+    if query.placement == "similar":  # An item's own variants are too much like it.
+        shown = dict.fromkeys([*query.shown, *map(name_key, items)])
+        query = query._replace(shown=tuple(shown), explore=False)
+    return api.visits.submit(ListRequest(options, query, items=items, access=access))
+
+
+def _query(api: Service, options: ListOptions, usual: str = "for-you") -> Query:
+    query = Query(
         k=options.k or api.settings.list_size,
+        placement=usual if options.placement is None else options.placement,
         categories=options.category,
         attributes=tuple([pair.partition(":")[::2] for pair in options.attribute]),
         exclude=options.exclude,
         shown=read_cursor(options.cursor) if isinstance(options, PageOptions) else (),
         explore=options.track,
     )
+    if options.placement is not None:
+        with shown_to_caller("placement"):
+            placement_named(options.placement)
+    if options.seen is not None:
+        with shown_to_caller("seen"):
+            check_seen(options.seen)
+        query = query._replace(seen=cast(Seen, options.seen))
+    if options.window is not None:
+        with shown_to_caller("window"):
+            query = query._replace(window=window_days(options.window))
+    return query
 
 
-async def predict(api: Service, body: ToRate, trusted: bool) -> Predictions:
+async def predict(api: Service, body: ToRate, access: Access) -> Predictions:
     """The rating that a user would give each item. A 409 means that no refit has had ratings."""
     live, snapshot = api.breaker.live, api.breaker.read([body.user])
     histories = snapshot.histories if snapshot else visit((), 0)
 
     def as_known(item: str) -> str:
-        """The read key learns nothing of a hidden item."""
-        listing = None if trusted else live.catalog.get(item)
+        """Only the write key learns anything of a hidden item."""
+        listing = None if access is Access.WRITE else live.catalog.get(item)
         return _NO_ITEM if listing and listing.hidden else item
 
     with shown_to_caller("", HTTPStatus.CONFLICT):
@@ -156,10 +189,10 @@ async def link_alias(api: Service, body: Link) -> Link:
     return Link(body.alias, account)
 
 
-async def get_item(api: Service, item: str, trusted: bool) -> Listing:
+async def get_item(api: Service, item: str, access: Access) -> Listing:
     """An item of the catalogue. A hidden one needs the write key."""
     (listing,) = await api.in_thread(api.store.catalog.get, [item])
-    if not listing or (listing.hidden and not trusted):
+    if not listing or (listing.hidden and access < Access.WRITE):
         raise ApiError("the catalogue has no such item", "item", HTTPStatus.NOT_FOUND)
     return listing
 
@@ -173,7 +206,7 @@ async def put_item(api: Service, item: str, body: Record) -> Listing:
     if edit.item != item:
         raise ApiError("the body names another item than the path; leave it out", "item")
     await _change_catalog(api, [edit])
-    return await get_item(api, item, trusted=True)
+    return await get_item(api, item, Access.WRITE)
 
 
 async def post_items(api: Service, body: Records | Record) -> Accepted:
@@ -240,6 +273,7 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/users/{user}/recommendations", Access.READ, recommendations),
     Endpoint("GET", "/v1/items/{item}/similar", Access.READ, similar),
     Endpoint("GET", "/v1/trending", Access.READ, trending),
+    Endpoint("GET", "/v1/recommendations", Access.READ, for_anyone),
     Endpoint("POST", "/v1/recommendations", Access.READ, for_visit),
     Endpoint("POST", "/v1/rank", Access.READ, rank),
     Endpoint("POST", "/v1/batch", Access.READ, batch),

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from headrace.events.cells.values import MAX_ID_CHARACTERS
+from headrace.placements import PLACEMENTS
 
 MOST_ITEMS = 500
 """In a list, a visit or a filter, and in all the pages that one cursor leads through."""
@@ -15,6 +16,7 @@ Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARACTERS, pattern=r"\
 Ids = Annotated[tuple[Id, ...], Meta(max_length=MOST_ITEMS)]
 ManyIds = Annotated[tuple[Id, ...], Meta(min_length=1, max_length=MOST_RECORDS)]
 Pair = Annotated[str, Meta(pattern=r"^[^:]+:", max_length=2 * MAX_ID_CHARACTERS)]
+Word = Annotated[str, Meta(max_length=100)]
 Count = Annotated[int, Meta(ge=1, le=MOST_ITEMS)]
 Record = dict[str, Any]
 Records = Annotated[list[Record], Meta(max_length=MOST_RECORDS)]
@@ -26,6 +28,15 @@ class _Input(Struct, frozen=True, forbid_unknown_fields=True):
 
 class ListOptions(_Input, frozen=True, kw_only=True):
     k: Annotated[Count | None, Meta(description="How many items; list_size if unset.")] = None
+    placement: Annotated[
+        Word | None, Meta(description=f"The kind of list: {', '.join(PLACEMENTS)}.")
+    ] = None
+    seen: Annotated[
+        Word | None, Meta(description="hide, keep or only; the placement's own way if unset.")
+    ] = None
+    window: Annotated[
+        float | Word | None, Meta(description="The days that bestsellers counts: 7, 7d or 24h.")
+    ] = None
     category: Annotated[Ids, Meta(description="An item must be in one of them.")] = ()
     attribute: Annotated[
         tuple[Pair, ...],
@@ -43,7 +54,7 @@ class PageOptions(ListOptions, frozen=True, kw_only=True):
 
 
 class Visit(PageOptions, frozen=True):
-    items: Annotated[Ids, Meta(description="What was seen or chosen, oldest first.")]
+    items: Annotated[Ids, Meta(description="What was seen or chosen, oldest first.")] = ()
 
 
 class Candidates(ListOptions, frozen=True):
@@ -76,6 +87,7 @@ class Cause(Struct, omit_defaults=True, gc=False):
 
 
 class Why(Struct, gc=False):
+    text: str
     signals: dict[str, float]
     because: list[Cause]
 

@@ -63,7 +63,6 @@ class Service:
         queries = Query(explore=True), Query(categories=("-",)), Query(candidates=items)
         self.lists.for_users([ListRequest(options, query, "-") for query in queries])
         self.lists.for_visits([ListRequest(options, query, items=items) for query in queries])
-        self.lists.similar(ListRequest(options, Query(), items=items[:1]))
         self.breaker.live.engine.warm_up()
 
     async def count_served(self) -> None:

@@ -1,6 +1,6 @@
 // A list, with the reasons for each entry.
 
-import { badge, element, empty, itemLink, name, panel } from "./dom.js";
+import { badge, element, empty, itemLink, panel } from "./dom.js";
 
 const SIGNALS = {
   fold_in: "taste",
@@ -10,12 +10,16 @@ const SIGNALS = {
   repeat: "liked before",
   trend: "trend",
   rating: "predicted rating",
+  own_items: "their own items",
+  orders: "bought together",
+  sales: "sales",
+  catalog: "category, words and price",
 };
 
 const signalName = (signal) => SIGNALS[signal] ?? signal;
 const signed = (part) => `${part < 0 ? "−" : "+"}${Math.abs(part).toFixed(2)}`;
 
-export function listPanel(title, answer, { heading = itemLink, detail = because, nothing } = {}) {
+export function listPanel(title, answer, { heading = itemLink, nothing } = {}) {
   const badges = [
     badge(answer.source, "accent"),
     badge(answer.generation ? `generation ${answer.generation}` : "no generation yet"),
@@ -29,7 +33,7 @@ export function listPanel(title, answer, { heading = itemLink, detail = because,
     element(
       "li",
       {},
-      element("div.what", {}, element("div.title", {}, heading(entry)), detail(entry)),
+      element("div.what", {}, element("div.title", {}, heading(entry)), reason(entry)),
       bar(entry, longest),
     ),
   );
@@ -40,10 +44,10 @@ const parts = (entry) => Object.entries(entry.reasons?.signals ?? {});
 const gains = (entry) => parts(entry).filter(([signal, part]) => signal !== "base" && part > 0);
 const total = (pairs) => pairs.reduce((sum, [, part]) => sum + part, 0);
 
-function because(entry) {
-  const causes = entry.reasons?.because ?? [];
-  const names = causes.map((cause, place) => [place ? ", " : "because of ", name(cause)]);
-  return causes.length > 0 && element("div.because", {}, names);
+function reason({ reasons }) {
+  if (!reasons?.text) return null;
+  const causes = reasons.because.map((cause) => cause.title || cause.item).join(", ");
+  return element("div.because", { title: causes && `because of ${causes}` }, reasons.text);
 }
 
 function bar(entry, longest) {

@@ -30,7 +30,7 @@ export const item = {
 
   async load(id, signal) {
     if (!id) return listPanel("Trending now", await api.trending(signal));
-    const options = { detail: () => null, nothing: "Nothing is known to be like this item." };
+    const options = { nothing: "Nothing is known to be like this item." };
     const [listing, list] = await Promise.all([api.listing(id, signal), api.similar(id, signal)]);
     return columns(listingPanel(id, listing), listPanel("Similar items", list, options));
   },

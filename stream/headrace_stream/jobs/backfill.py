@@ -9,7 +9,7 @@ from headrace.settings import Settings
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
 from headrace_stream.kafka.list_topic import open_list_topic
-from headrace_stream.worker.step import rank_and_publish
+from headrace_stream.worker.step import rank_and_publish, stored_query
 
 _LEAST_STEPS_A_SECOND = 10
 
@@ -35,7 +35,7 @@ def backfill(store: Store, settings: Settings, rate: int, everyone: bool = False
                 live.catch_up()
                 snapshot = store.histories.read(users)
                 _, published = rank_and_publish(
-                    store, live, snapshot, settings.list_size, snapshot.stamp, not everyone
+                    store, live, snapshot, stored_query(settings), snapshot.stamp, not everyone
                 )
                 if topic:
                     topic.announce(users, published)

@@ -8,6 +8,8 @@ from headrace.arrays import Longs, name_key
 from headrace.data.query import Query
 from headrace.data.weights import are_likes
 from headrace.engine import Engine
+from headrace.placements import PLACEMENTS
+from headrace.settings import Settings
 from headrace.store.histories.codec import between
 from headrace.store.histories.snapshot import Snapshot
 from headrace.store.lists.lists import decode_list
@@ -21,7 +23,7 @@ class Hits(NamedTuple):
 
 
 def count_hits(
-    store: Store, engine: Engine, snapshot: Snapshot, rows: Longs, k: int, now: int
+    store: Store, engine: Engine, snapshot: Snapshot, rows: Longs, settings: Settings, now: int
 ) -> Hits:
     """For the events at `rows`, each its user's first of the batch.
 
@@ -42,9 +44,10 @@ def count_hits(
         return Hits()
     rows, users = rows[judged], users[judged]
     before = between(histories, histories.offsets[users], rows)
-    events = engine.encode(before)
-    # With no liked item a user gets the fallback, still less what they have seen.
-    lists = engine.rank(events._replace(weight=np.minimum(events.weight, 0)), Query(k), now)
-    filled = np.arange(k) < lists.lengths[:, None]
+    # Where the stored list may hold seen items, trending may too: repeats are the easiest hits.
+    repeats = PLACEMENTS[settings.list_placement].seen in ("keep", "only")
+    query = Query(settings.list_size, "trending", seen="keep" if repeats else None)
+    lists = engine.rank(engine.encode(before), query, now)
+    filled = np.arange(query.k) < lists.lengths[:, None]
     trending = filled & (lists.rows == engine.items.rows(histories.item[rows])[:, None])
     return Hits(len(judged), personal, int(trending.sum()))

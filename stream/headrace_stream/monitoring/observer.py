@@ -92,7 +92,7 @@ class Observer:
         returning = active > new
         if some := self._judged.take(int(np.count_nonzero(returning))):
             firsts = fresh[bounds[:-1][returning][some]]
-            hits = count_hits(store, engine, snapshot, firsts, self.settings.list_size, now)
+            hits = count_hits(store, engine, snapshot, firsts, self.settings, now)
             counts["live_clicks_total",] += hits.clicks
             counts["live_hits_total", "personal"] += hits.personal
             counts["live_hits_total", "trending"] += hits.trending

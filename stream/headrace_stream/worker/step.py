@@ -43,13 +43,20 @@ class Appended(NamedTuple):
     now: int
 
 
+def stored_query(settings: Settings) -> Query:
+    return Query(settings.list_size, settings.list_placement)
+
+
 def rank_and_publish(
-    store: Store, live: LiveEngine, snapshot: Snapshot, k: int, now: int, only_replace: bool = False
+    store: Store,
+    live: LiveEngine,
+    snapshot: Snapshot,
+    query: Query,
+    now: int,
+    only_replace: bool = False,
 ) -> tuple[Lists, Published]:
-    with live.engine.ranking(live.engine.encode(snapshot.histories), Query(k), now) as (
-        lists,
-        ready,
-    ):
+    events = live.engine.encode(snapshot.histories)
+    with live.engine.ranking(events, query, now) as (lists, ready):
         model = live.generation, live.promotion
         return lists, store.lists.publish(snapshot, lists, *model, ready, only_replace)
 
@@ -71,6 +78,7 @@ class Step:
     ) -> None:
         self._store = store
         self._settings = settings
+        self._query = stored_query(settings)
         self._counters = counters
         self._clock = clock
         self._announce = announce
@@ -111,7 +119,7 @@ class Step:
             return None
 
         # Duplicates get a list too: a crash may have come between their append and their list.
-        lists, published = rank_and_publish(store, live, snapshot, self._settings.list_size, now)
+        lists, published = rank_and_publish(store, live, snapshot, self._query, now)
         lap("publish")
         if self._announce:
             self._announce(snapshot.users, published)

@@ -93,6 +93,9 @@ def test_backfill_keeps_to_its_rate_and_yields_to_newer_lists(site, monkeypatch)
         assert site.list_of("imported") is None
         assert backfilling.backfill(store, site.settings, 50, everyone=True) == (21, 0)
         assert site.list_of("imported")["items"]
+        own = site.settings.model_copy(update={"list_placement": "recently-viewed"})
+        backfilling.backfill(store, own, 50)
+        assert [entry["item"] for entry in site.list_of("imported")["items"]] == ["tea-1"]
 
 
 def test_replay_stores_the_letters_that_now_decode_and_leaves_the_others(settings):

@@ -5,25 +5,29 @@ from typing import Any
 
 import msgspec
 
-from headrace.data.query import Query
+from headrace.attribution import source_name
+from headrace.data.query import TRENDING, Query
 from headrace.predictions import Prediction, Predictions, predicted
 from headrace.settings.model import ModelSettings
 from headrace.store.store import Store
 
 
-def fresh_list(store: Store, settings: ModelSettings, user: str, k: int) -> dict[str, Any]:
-    """Loads the engine and ranks now. Writes nothing."""
+def fresh_list(
+    store: Store, settings: ModelSettings, user: str, k: int, **options: Any
+) -> dict[str, Any]:
+    """Loads the engine and ranks now. `options` are more fields of the `Query`. Writes nothing."""
     # Imported here: they bring in numba, which `stored_list` need not wait for.
     from headrace.store.lists.encode import ListEncoder
     from headrace.store.serving.loaded_engine import LoadedEngine
 
     loaded = LoadedEngine.load(store, settings)
-    snapshot = store.histories.read([user])
-    lists = loaded.engine.recommend(snapshot.histories, Query(k), snapshot.stamp)
+    snapshot, query = store.histories.read([user]), Query(k, **options)
+    lists = loaded.engine.recommend(snapshot.histories, query, snapshot.stamp)
     (payload,) = ListEncoder().encode(
         lists, snapshot.revisions, loaded.generation, loaded.manifest.promotion
     )
-    return msgspec.json.decode(payload, type=dict)
+    source = source_name(query.placement, query.seen, lists.sources[0] == TRENDING)
+    return msgspec.json.decode(payload, type=dict) | {"source": source}
 
 
 def fresh_ratings(

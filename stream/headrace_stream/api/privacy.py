@@ -1,0 +1,35 @@
+"""What the lesser keys may not learn from a list: a user's history, and hidden items."""
+
+from headrace.data.catalog import Catalog
+from headrace.data.query import Query
+from headrace_stream.api.auth import Access
+from headrace_stream.api.schemas import Why
+
+_VAGUE = "recommended for you"
+
+
+def access_for(query: Query) -> Access:
+    """The least that may have this list for a named user.
+
+    Every other list tells something more: it holds the user's items, completes their cart, or
+    leaves out just what they dislike. Any `seen` does too, beside the list without it.
+    """
+    is_plain = query.placement in ("for-you", "trending") and query.seen is None
+    return Access.READ if is_plain else Access.HISTORY
+
+
+def without_history(why: Why, is_personal: bool, personal_signals: set[str]) -> Why:
+    """The personal signals become one, since some speak only for an item that was bought."""
+    signals = {"personal": 0.0}  # Always first, or its place would tell which of them spoke.
+    for name, part in why.signals.items():
+        shown = "personal" if name in personal_signals else name
+        signals[shown] = signals.get(shown, 0) + part
+    return Why(_VAGUE if is_personal else why.text, signals, [])
+
+
+def without_hidden_items(why: Why, catalog: Catalog) -> Why:
+    """The words may hold the title of any cause."""
+    listings = (catalog.get(cause.item) for cause in why.because)
+    if any(listing and listing.hidden for listing in listings):
+        return Why(_VAGUE, why.signals, [])
+    return why

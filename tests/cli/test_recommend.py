@@ -1,0 +1,31 @@
+import json
+import time
+from pathlib import Path
+
+
+def test_recommend_takes_a_placement_and_workers_store_the_one_that_is_set(headrace):
+    def listed(*options):
+        answer = json.loads(headrace("recommend", "ann", "--json", *options).stdout)
+        return answer["source"], [entry["item"] for entry in answer["items"]]
+
+    now = int(time.time())
+    rows = [f"ann,tea,purchase,{now - 10 * 86_400}", f"ann,mug,view,{now - 60}"]
+    Path("log.csv").write_text("\n".join(["user,item,event,timestamp", *rows]))
+    headrace("worker", "--file", "log.csv", "--set", "list_placement=buy-again")
+    assert listed("--stored") == ("personal", ["tea"])
+    assert listed("--placement", "recently-viewed") == ("recently-viewed", ["mug", "tea"])
+    assert listed("--placement", "bestsellers") == ("bestsellers", ["tea"])
+    assert listed("--placement", "bestsellers", "--window", "7d") == ("bestsellers", [])
+    assert listed("--placement", "bestsellers", "--seen", "hide") == ("bestsellers", [])
+
+
+def test_bad_options_name_the_mend(headrace):
+    mends = {
+        "--placement buyagain": "use buy-again",
+        "--seen all": "hide, keep or only",
+        "--window 90d": "up to 60 days",
+        "--stored --seen keep": "drop --seen",
+        "--set list_placement=latest": "use for-you, next-purchase",
+    }
+    for options, mend in mends.items():
+        assert mend in headrace("recommend", "ann", *options.split(), status=1).stderr
