@@ -30,16 +30,16 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
-class RatingCensus:
+class RatingCounts:
     ratings: Span | None = None
     unused: Span | None = None
     """Values outside the scale or, with none, those of plain clicks: perhaps stars."""
 
 
-def rating_census(events: Events, settings: ModelSettings) -> RatingCensus:
+def count_ratings(events: Events, settings: ModelSettings) -> RatingCounts:
     valued = ~np.isnan(events.value)
     if not valued.any():
-        return RatingCensus()
+        return RatingCounts()
     columns = events.item, events.kind, events.time, events.value, valued
     rated = ~np.isnan(observed(Histories(np.array([0, len(events)]), *columns), settings))
     unused = valued & ~rated
@@ -48,7 +48,7 @@ def rating_census(events: Events, settings: ModelSettings) -> RatingCensus:
         unused &= table.may_rate[table.rows(events.kind)]
     else:
         unused &= events.kind == np.uint64(name_key(CLICK))
-    return RatingCensus(_span(events.value[rated]), _span(events.value[unused]))
+    return RatingCounts(_span(events.value[rated]), _span(events.value[unused]))
 
 
 def _span(values: Doubles) -> Span | None:
@@ -67,7 +67,7 @@ class ImportReport:
     """The users whom a row asked to erase."""
     unknown_types: Counter[str] = field(default_factory=Counter)
     """Events by type, for the types with no weight. They are stored all the same."""
-    ratings: RatingCensus = field(default_factory=RatingCensus)
+    ratings: RatingCounts = field(default_factory=RatingCounts)
 
 
 def import_file(
@@ -94,7 +94,7 @@ def import_file(
         skips=file.skips,
         forgotten=forgotten,
         unknown_types=unknown_types(events, settings),
-        ratings=rating_census(events, settings),
+        ratings=count_ratings(events, settings),
     )
 
 

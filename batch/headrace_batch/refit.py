@@ -15,6 +15,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.models.ratings.items import HIGH, LOW
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
+from headrace.signals.tables import State
 from headrace.store.catalog import load_catalog
 from headrace.store.generations.manifest import Checkpoint, Generation, Verdict
 from headrace.store.generations.refit_lock import RefitLock, RefitOutcome
@@ -23,8 +24,8 @@ from headrace.store.store import Store
 from headrace.store.users.purge import apply_retention
 from headrace.training.timeline import LocalTimeline, Timeline
 from headrace_batch.distributed import cluster_module
-from headrace_batch.gate.candidate import Candidate, Record
-from headrace_batch.gate.counts import census, types_fault
+from headrace_batch.gate.candidate import Candidate
+from headrace_batch.gate.counts import event_types_error, store_counts
 from headrace_batch.gate.incumbent import Incumbent
 from headrace_batch.gate.rules import judge
 
@@ -45,55 +46,55 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
     # Before the cut: a history that loses events gets a new stamp on its last one.
     days = settings.retention_days
     refusal = apply_retention(store.server, days, force) if days else None
-    with store.refits.hold_lock() as turn:
+    with store.refits.hold_lock() as held:
         started = time.time()
-        store.refits.record_start(turn.lock, started)
+        store.refits.record_start(held.lock, started)
         try:
             if refusal:
                 raise HeadraceError(refusal)
-            generation = _take_turn(store, settings, turn, force)
+            generation = _run(store, settings, held, force)
         except Exception as error:
             reason = str(error) or type(error).__name__
             gate = error.verdict if isinstance(error, Rejected) else None
             outcome = RefitOutcome(False, started, time.time() - started, error=reason, gate=gate)
             with suppress(Outage):
-                store.refits.record_end(turn.lock, outcome)
+                store.refits.record_end(held.lock, outcome)
             raise
         seconds = time.time() - started
         outcome = RefitOutcome(True, started, seconds, generation.number, gate=generation.gate)
-        store.refits.record_end(turn.lock, outcome)
+        store.refits.record_end(held.lock, outcome)
         return generation
 
 
-def _take_turn(store: Store, settings: Settings, turn: RefitLock, force: bool) -> Generation:
+def _run(store: Store, settings: Settings, held: RefitLock, force: bool) -> Generation:
     catalog = load_catalog(store.catalog)
-    work = partial(_fit_and_promote, store, settings, turn, force, catalog)
+    work = partial(_fit_and_promote, store, settings, held, force, catalog)
     if settings.dask_address:
-        generation: Generation = cluster_module().on_cluster(work, settings, turn.cut, catalog)
+        generation: Generation = cluster_module().on_cluster(work, settings, held.cut, catalog)
         return generation
-    return work(LocalTimeline.of(settings, *store.histories.everything(until=turn.cut), catalog))
+    return work(LocalTimeline.of(settings, *store.histories.everything(until=held.cut), catalog))
 
 
 def _fit_and_promote(
     store: Store,
     settings: Settings,
-    turn: RefitLock,
+    held: RefitLock,
     force: bool,
     catalog: Catalog | None,
     timeline: Timeline,
 ) -> Generation:
     """The timeline is done with before anything is written, so a cluster may start this again."""
-    trial, counts = Candidate.run(timeline, catalog), census(timeline)
-    fault = types_fault(store.server, timeline)
-    if not trial.engine.names:
+    candidate, counts = Candidate.run(timeline, catalog), store_counts(timeline)
+    fault = event_types_error(store.server, timeline)
+    if not candidate.engine.names:
         mend = "" if counts.events else "; import some, or check redis_url and key_prefix"
         reason = fault or "no event names an item that could be listed"
         raise HeadraceError(f"the refit has nothing to learn from: {reason}{mend}")
-    state = trial.engine.state()
+    state = candidate.engine.state()
     Engine.from_state(state, settings)  # What workers would refuse to load is never promoted.
     manifest = store.generations.manifest()
     incumbent, earlier = _incumbent(store, manifest.generations)
-    verdict = judge(trial, incumbent)
+    verdict = judge(candidate, incumbent)
     if not manifest.generations and counts.events < (lost := store.refits.lost_events()) / 2:
         fault = (
             f"it has {counts.events:,} events, and the model that processes have kept since Redis "
@@ -103,25 +104,25 @@ def _fit_and_promote(
         verdict = replace(verdict, faults=(fault, *verdict.faults))
     if verdict.faults and not force:
         raise Rejected(verdict)
-    ratings, index = trial.engine.signals.rating.model, trial.engine.signals.factors.index
+    ratings, index = candidate.engine.signals.rating.model, candidate.engine.signals.factors.index
     generation = Generation(
         blob=store.generations.write(state),
-        cut=turn.cut,
-        trail_position=turn.trail_position,
+        cut=held.cut,
+        trail_position=held.trail_position,
         number=manifest.last_number + 1,
         created=time.time(),
         users=counts.users,
-        items=len(trial.engine.names),
+        items=len(candidate.engine.names),
         events=counts.events,
         newest=counts.newest,
         settings=settings.model_dump(mode="json", include=set(ModelSettings.model_fields)),
         gate=verdict,
-        trial=store.generations.write(trial.record()._asdict()),
+        gate_record=store.generations.write(candidate.record()),
         index_recall=index.recall if index else None,
         ratings=round(ratings.counts.sum(dtype=float)) if ratings else 0,
         rating_scale=(ratings.scale.item(LOW), ratings.scale.item(HIGH)) if ratings else None,
     )
-    store.generations.promote(turn.lock, (generation, *earlier)[: settings.generations_kept])
+    store.generations.promote(held.lock, (generation, *earlier)[: settings.generations_kept])
     return generation
 
 
@@ -139,14 +140,14 @@ def _incumbent(
     return None, ()
 
 
-def _record_of(store: Store, generation: Generation) -> Record | None:
+def _record_of(store: Store, generation: Generation) -> State:
     try:
-        return Record(**store.generations.read(generation.trial))
+        return store.generations.read(generation.gate_record)
     except Outage:
         raise
     except HeadraceError as error:
         log.warning("the current generation's gate results are damaged", reason=str(error))
-        return None
+        return {}
 
 
 def refit_nightly(store: Store, settings: Settings, stop: threading.Event) -> None:
@@ -189,7 +190,7 @@ def _schedule(settings: Settings) -> float:
 
 def rollback(store: Store, settings: Settings) -> Generation:
     """Drops the served generation for the one before, with today's counts carried over."""
-    with store.refits.hold_lock() as turn:
+    with store.refits.hold_lock() as held:
         earlier = store.generations.manifest().generations[1:]
         if not earlier:
             raise HeadraceError("there is no earlier generation to roll back to")
@@ -197,5 +198,5 @@ def rollback(store: Store, settings: Settings) -> Generation:
         today = LoadedEngine.load(store, settings)
         engine.keep_counts(today.engine)
         checkpoint = Checkpoint(store.generations.write(engine.state()), today.cut, today.position)
-        store.generations.promote(turn.lock, earlier, checkpoint)
+        store.generations.promote(held.lock, earlier, checkpoint)
         return earlier[0]

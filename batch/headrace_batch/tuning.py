@@ -1,4 +1,4 @@
-"""Searches model settings on one stretch of a log, and confirms the winner on a later one."""
+"""Searches model settings on one part of a log, and confirms the winner on a later one."""
 
 import multiprocessing
 import signal
@@ -15,13 +15,13 @@ from headrace.arrays import Doubles
 from headrace.errors import HeadraceError
 from headrace.settings.model import ModelSettings
 from headrace.training.cases import Cases
-from headrace_batch.evaluation.metrics import Bootstrap, Interval, ndcg, ranks_in
+from headrace_batch.evaluation.metrics import Bootstrap, Interval, gains
 from headrace_batch.evaluation.protocol import Log, cases_between, run_engine
 
 K = 10
 
 
-class Candidate(NamedTuple):
+class Trial(NamedTuple):
     settings: ModelSettings
     gains: Doubles
     """NDCG by case."""
@@ -33,14 +33,14 @@ class Trials:
         self._log = log
         self._child: tuple[BaseProcess, Connection] | None = None
 
-    def run(self, settings: ModelSettings, cases: Cases, deadline: float) -> Candidate | None:
+    def run(self, settings: ModelSettings, cases: Cases, deadline: float) -> Trial | None:
         """One refit before the first case, then test-then-learn. None at `deadline` (monotonic)."""
         log = None if self._child else self._log
         process, pipe = self._child = self._child or _start()
 
-        def ask() -> Candidate | HeadraceError:
+        def ask() -> Trial | HeadraceError:
             pipe.send((log, settings, cases))
-            answer: Candidate | HeadraceError = pipe.recv()
+            answer: Trial | HeadraceError = pipe.recv()
             return answer
 
         # Sending blocks too, until the child has started. Killing the child frees the thread.
@@ -54,7 +54,7 @@ class Trials:
                 if not isinstance(error, TimeoutError):
                     raise
                 answer = None
-        if not isinstance(answer, Candidate):
+        if not isinstance(answer, Trial):
             self.close()
         if isinstance(answer, HeadraceError):
             raise answer
@@ -85,8 +85,7 @@ def _serve(pipe: Connection) -> None:
         while True:
             started = time.monotonic()
             run = run_engine(log, settings, cases, K, [slice(0, len(cases))])
-            gains = ndcg(ranks_in(run.lists, cases.answers), K)
-            pipe.send(Candidate(settings, gains, time.monotonic() - started))
+            pipe.send(Trial(settings, gains(run.lists, cases.answers), time.monotonic() - started))
             _, settings, cases = pipe.recv()
     except HeadraceError as error:
         pipe.send(error)
@@ -94,7 +93,7 @@ def _serve(pipe: Connection) -> None:
         return
 
 
-LADDERS: dict[str, tuple[float, ...]] = {
+GRID: dict[str, tuple[float, ...]] = {
     "regularization": (0.6, 2, 6, 20, 60, 200, 600),
     "alpha": (1, 2, 5, 12, 30, 80),
     "factors": (16, 32, 64, 128, 256),
@@ -149,10 +148,10 @@ def tune(log: Log, present: ModelSettings, deadline: float, on_trial: OnTrial) -
 
 
 class Search:
-    """Moves one setting at a time along its ladder, for as long as NDCG rises."""
+    """Moves one setting at a time along its values in `GRID`, for as long as NDCG rises."""
 
     def __init__(
-        self, trials: Trials, cases: Cases, start: Candidate, deadline: float, on_trial: OnTrial
+        self, trials: Trials, cases: Cases, start: Trial, deadline: float, on_trial: OnTrial
     ) -> None:
         self._trials, self._cases, self._deadline = trials, cases, deadline
         self._present, self._on_trial = start.settings, on_trial
@@ -183,18 +182,18 @@ class Search:
         before = None
         while self.best is not before:
             before = self.best
-            for name in LADDERS:
+            for name in GRID:
                 for upward in True, False:
                     while (step := self._neighbour(name, upward)) and step not in self.tried:
                         yield step
 
     def _neighbour(self, name: str, upward: bool) -> ModelSettings | None:
         value = getattr(self.best.settings, name)
-        rungs = sorted(LADDERS[name], reverse=not upward)
-        beyond = [rung for rung in rungs if rung != value and (rung > value) == upward]
+        values = sorted(GRID[name], reverse=not upward)
+        beyond = [each for each in values if each != value and (each > value) == upward]
         return self.best.settings.model_copy(update={name: beyond[0]}) if beyond else None
 
 
 def _changes(present: ModelSettings, other: ModelSettings) -> dict[str, float]:
-    values = {name: getattr(other, name) for name in LADDERS}
+    values = {name: getattr(other, name) for name in GRID}
     return {name: value for name, value in values.items() if value != getattr(present, name)}

@@ -48,18 +48,20 @@ def with_shuffled_factors(candidate, incumbent, random):
     return verdict
 
 
-def with_noisy_rankers(candidate, examples, incumbent, random):
+def with_noisy_rankers(candidate, learned, incumbent, random):
     """Gives the verdict and the true loss of the ranker that would be promoted."""
+    _, blend, examples = learned[PLACEMENT]
 
-    def fit_badly(*given):
-        return spoil(fit_ranker(*given), examples, random)[0]
+    def fit_badly(older, start, seed):
+        ranker = fit_ranker(older, start, seed)
+        return spoil(ranker, examples, random)[0] if start is blend else ranker
 
     scorers = candidate.engine.scorers
     healthy = scorers[PLACEMENT].ranker
     spoilt, loss = spoil(healthy, examples, random)
     scorers.use(PLACEMENT, spoilt)
     with patch.object(gate, "fit_ranker", fit_badly):
-        verdict = judge(Candidate.of(candidate.timeline, examples), incumbent)
+        verdict = judge(Candidate.of(candidate.timeline, learned), incumbent)
     scorers.use(PLACEMENT, healthy)
     return verdict, loss
 
@@ -104,8 +106,8 @@ def run(given):
         memory.append(events.take(part), time.time_ns() // 1000)
         histories, names = memory.everything()
         timeline = LocalTimeline.of(settings, histories, names)
-        examples, fitting = cpu_timed(fit_until, timeline, len(timeline))
-        candidate, trying = cpu_timed(Candidate.of, timeline, examples)
+        learned, fitting = cpu_timed(fit_until, timeline, len(timeline))
+        candidate, trying = cpu_timed(Candidate.of, timeline, learned)
         verdict, judging = cpu_timed(judge, candidate, incumbent)
         show(f"healthy, {len(histories.item):,} events", verdict)
         if number:
@@ -115,7 +117,7 @@ def run(given):
             shuffled = with_shuffled_factors(candidate, incumbent, random)
             show("shuffled factors", shuffled)
             caught_shuffles += any("do not fit" in fault for fault in shuffled.faults)
-            noisy, loss = with_noisy_rankers(candidate, examples, incumbent, random)
+            noisy, loss = with_noisy_rankers(candidate, learned, incumbent, random)
             show(f"true loss {loss:.1%}", noisy)
             caught_losses += bool(noisy.faults)
             losses.append(loss)

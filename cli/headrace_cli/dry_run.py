@@ -11,7 +11,7 @@ from headrace.data.weights import type_weights
 from headrace.events.formats.files import read_events
 from headrace.events.formats.preview import Outcome, file_outcomes
 from headrace.settings import Settings
-from headrace_batch.importing import rating_census, unknown_types
+from headrace_batch.importing import count_ratings, unknown_types
 from headrace_cli.options import ROWS_REFUSED
 from headrace_cli.reports import (
     tell_of_ratings,
@@ -33,7 +33,7 @@ def try_files(paths: Sequence[Path], settings: Settings) -> int:
             f"{path}: {len(file.rows):,} events read, {len(file.skips):,} skipped, "
             f"{file.refused:,} refused; nothing was written"
         )
-        tell_of_ratings(path, rating_census(file.events, settings), settings)
+        tell_of_ratings(path, count_ratings(file.events, settings), settings)
         tell_of_skips(path, file.skips)
         warn_of_refusals(path, file.refused, file.refusals)
         warn_of_unknown_types(unknown_types(file.events, settings))

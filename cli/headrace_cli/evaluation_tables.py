@@ -10,23 +10,24 @@ def show_evaluation(found: Evaluation) -> None:
     header, *rows = tables.score_table(found)
     lines = _values(rows)
     lines.insert(1, ["  95% interval", *map(_bounds, rows[0][1:])])
-    _show(header, lines)
+    _show(header, *lines)
     for name, groups in found.splits.items():
         header, *rows = tables.split_table(name, groups)
-        _show([f"NDCG by {header[0].lower()}", *header[1:]], _values(rows))
+        _show([f"NDCG by {header[0].lower()}", *header[1:]], *_values(rows))
     if found.models:
         header, *rows = tables.model_table(found)
-        _show(header, _values(rows))
+        _show(header, *_values(rows))
     if found.ratings:
-        header, *rows = tables.rating_table(found.ratings)
-        _show(header, rows)
+        _show(*tables.rating_table(found.ratings))
+    if found.placements:
+        _show(*tables.placement_table(found))
     say()
     for line in tables.skips(found):
         say(line)
-    say(f"{tables.verdict(found)}: NDCG {tables.change(found.lift)}.", "bold")
+    say(f"{tables.verdict(found)}: NDCG of for-you {tables.change(found.lift)}.", "bold")
 
 
-def _show(header: list[str], rows: tables.Table) -> None:
+def _show(header: list[str], *rows: list[str]) -> None:
     say()
     show_table(rows, header)
 

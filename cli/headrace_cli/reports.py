@@ -15,23 +15,24 @@ if TYPE_CHECKING:
     from headrace.settings.model import ModelSettings
     from headrace.store.generations.manifest import Generation, Pair, Verdict
     from headrace.store.lists.outcomes import Rates, Report
-    from headrace_batch.importing import RatingCensus
+    from headrace_batch.importing import RatingCounts
     from headrace_batch.status import Status
 
 REFUSALS_SHOWN = 5
 TYPES_SHOWN = 10
+_CURRENT = "the current generation"
 
 
-def tell_of_ratings(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
-    if ratings := census.ratings:
+def tell_of_ratings(path: Path, counts: "RatingCounts", settings: "ModelSettings") -> None:
+    if ratings := counts.ratings:
         say(
             f"{path}: {counted(ratings.count, 'rating')}, {ratings}; {_rule(settings.rating_scale)}"
         )
-    warn_of_values(path, census, settings)
+    warn_of_values(path, counts, settings)
 
 
-def warn_of_values(path: Path, census: "RatingCensus", settings: "ModelSettings") -> None:
-    if (unused := census.unused) and settings.rating_scale:
+def warn_of_values(path: Path, counts: "RatingCounts", settings: "ModelSettings") -> None:
+    if (unused := counts.unused) and settings.rating_scale:
         warn(f"{path}: rating_scale leaves out {counted(unused.count, 'value')}, {unused}.")
     elif unused:
         warn(
@@ -88,15 +89,14 @@ def warn_of_unknown_types(counts: Mapping[str, int]) -> None:
 
 def gate_rows(verdict: "Verdict") -> Iterator[tuple[str, str]]:
     scores = verdict.scores
-    for baseline, found in (
-        ("the current generation", scores.current),
-        ("trending", scores.trending),
-    ):
+    compared = [(name, _CURRENT, each.current) for name, each in scores.by_placement().items()]
+    for placement, baseline, found in [("for-you", "trending", scores.trending), *compared]:
         if found:
             yield (
-                "  NDCG@10",
-                f"{found.ours:.4f} against {found.theirs:.4f} for {baseline}, on {found.events:,} "
-                f"events (95% interval of the difference: {found.low:+.4f} to {found.high:+.4f})",
+                f"  {placement}",
+                f"NDCG@10 {found.ours:.4f} against {found.theirs:.4f} for {baseline}, on "
+                f"{found.events:,} events (95% interval of the difference: {found.low:+.4f} to "
+                f"{found.high:+.4f})",
             )
     if scores.coverage:
         yield "  Items listed", _beside_current(scores.coverage, ",.0f")
@@ -109,7 +109,7 @@ def gate_rows(verdict: "Verdict") -> Iterator[tuple[str, str]]:
 def _beside_current(pair: "Pair", form: str) -> str:
     if pair.current is None:
         return f"{pair.ours:{form}}"
-    return f"{pair.ours:{form}} against {pair.current:{form}} for the current generation"
+    return f"{pair.ours:{form}} against {pair.current:{form}} for {_CURRENT}"
 
 
 def status_rows(status: "Status") -> Iterator[tuple[str, str]]:

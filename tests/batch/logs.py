@@ -1,4 +1,4 @@
-"""Made-up logs for evaluation and tuning."""
+"""Made-up logs for the batch jobs."""
 
 import numpy as np
 import polars as pl
@@ -34,6 +34,20 @@ def clicks_by_taste(count):
     """Each user keeps to one of ten groups of items."""
     item = pl.col("item") // 10 * 10 + pl.col("user") % 10
     return random_clicks(count).with_columns(item=item)
+
+
+def orders_by_habit(orders):
+    """An order holds an even item and the next one, from its user's six pairs, and one other.
+
+    Its lines are 20 minutes apart, so only its id joins them. No two events share a time.
+    """
+    random, order = np.random.default_rng(0), np.arange(orders).repeat(3)
+    user = random.integers(orders // 10, size=orders)
+    even = 2 * random.integers(ITEMS // 2, size=(orders, 6))[user, random.integers(6, size=orders)]
+    item = np.column_stack([even, even + 1, random.integers(ITEMS, size=orders)]).ravel()
+    time = START + 4000 * order + np.tile([0, 1200, 2400], orders)
+    columns = {"user": user[order], "item": item, "timestamp": time, "order": order}
+    return pl.DataFrame(columns | {"price": 1.0 + item % 7, "event": "purchase"})
 
 
 def stars_by_taste(count):

@@ -13,20 +13,23 @@ from redis import Redis
 from structlog.testing import capture_logs
 from typer.testing import CliRunner
 
+from batch.logs import ITEMS, orders_by_habit
 from engine.stars import rated, star_log
+from headrace.data.catalog import Listing
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
+from headrace.placements import LEARNED
 from headrace.settings import Settings
 from headrace.store.store import Store
-from headrace.training import recipe as fitting
+from headrace.training import recipe
 from headrace.training.cases import Cases
 from headrace.training.matrices import ratings_before
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.distributed import als, cluster, timeline
 from headrace_batch.distributed.cluster import connected, on_cluster
-from headrace_batch.evaluation.baselines import ItemCounts
-from headrace_batch.gate.counts import census
+from headrace_batch.evaluation.baselines import Trend
+from headrace_batch.gate.counts import store_counts
 from headrace_batch.refit import Rejected, refit
 from headrace_batch.status import status
 from headrace_cli.commands.refit import app
@@ -51,10 +54,10 @@ def scheduler():
 def shared(settings, scheduler, monkeypatch):
     """Settings for Dask, with bounds so small that this log exceeds them all."""
     scheduler.wait_for_workers(2)
-    monkeypatch.setattr(fitting, "LONGEST_TAIL", 3_000)
+    monkeypatch.setattr(recipe, "LONGEST_TAIL", 3_000)
     monkeypatch.setattr("headrace_batch.gate.incumbent.LONGEST_TAIL", 3_000)
     monkeypatch.setattr(timeline, "CHUNK", 1_000)
-    monkeypatch.setattr(fitting, "WINDOW_SHARE", 0.12)
+    monkeypatch.setattr(recipe, "WINDOW_SHARE", 0.12)
     return settings.model_copy(update={"dask_address": scheduler.scheduler_address})
 
 
@@ -63,27 +66,34 @@ def load(store, settings, log):
     return LocalTimeline(Engine(settings), *store.histories.everything(EVERYTHING))
 
 
-def test_shares_teach_what_one_replay_does_and_stay_where_they_are(store, settings, shared):
+def assert_same_state(ours, theirs):
+    """The ring of orders has spare rows, by the size of the chunks that it learned from."""
+    for state in ours, theirs:
+        state["orders.ring"] = state["orders.ring"][state["orders.ring"].any(axis=1)]
+    np.testing.assert_equal(ours, theirs)
+
+
+def test_shards_teach_what_one_timeline_does_and_stay_where_they_are(store, settings, shared):
     local = load(store, settings, DISTINCT)
 
-    def check(replay):
-        assert replay.older > 5_000 and replay.older + len(replay) == len(local)
-        assert census(replay) == census(local)
-        users = [part.users for part in replay.each(census)]
+    def check(sharded):
+        assert sharded.older > 5_000 and sharded.older + len(sharded) == len(local)
+        assert store_counts(sharded) == store_counts(local)
+        users = [part.users for part in sharded.each(store_counts)]
         assert len(users) == 2 and max(users) < 0.6 * sum(users)
-        np.testing.assert_equal(replay.targets(), local.targets()[replay.older :])
+        np.testing.assert_equal(sharded.targets(), local.targets()[sharded.older :])
 
-        positions = np.arange(0, len(replay), 100)
-        ours, theirs = Cases.at(replay, positions), Cases.at(local, positions + replay.older)
+        positions = np.arange(0, len(sharded), 100)
+        ours, theirs = Cases.at(sharded, positions), Cases.at(local, positions + sharded.older)
         np.testing.assert_equal(ours.answers, theirs.answers)
         for case in range(len(positions)):
-            (known, _), (expected, _) = ours.ask(replay, case), theirs.ask(local, case)
+            (known, _), (expected, _) = ours.ask(sharded, case), theirs.ask(local, case)
             np.testing.assert_equal(known.compact().row, expected.compact().row)
-        assert len(replay.histories) <= len(positions)
-        np.testing.assert_equal(replay.engine.state(), local.engine.state())
+        assert len(sharded.histories) <= len(positions)
+        assert_same_state(sharded.engine.state(), local.engine.state())
 
-        ours, theirs = ItemCounts(replay, 86_400), ItemCounts(local, 86_400)
-        ours.advance(len(replay))
+        ours, theirs = Trend(sharded, 86_400), Trend(local, 86_400)
+        ours.advance(len(sharded))
         theirs.advance(len(local))
         np.testing.assert_allclose(ours.counts - ours.total, theirs.counts - theirs.total)
 
@@ -94,10 +104,10 @@ def test_events_of_one_time_are_each_learned_once_in_bounded_chunks(store, setti
     local = load(store, settings, LOG.with_columns(timestamp=pl.col("timestamp") // 10**6 * 10**6))
     local.advance(len(local))
 
-    def learn(replay):
-        assert len(replay) <= 2 * fitting.LONGEST_TAIL + 2 * timeline.CHUNK
-        replay.advance(len(replay))
-        return replay.engine
+    def learn(sharded):
+        assert len(sharded) <= 2 * recipe.LONGEST_TAIL + 2 * timeline.CHUNK
+        sharded.advance(len(sharded))
+        return sharded.engine
 
     engine = on_cluster(learn, shared, EVERYTHING)
     assert sorted(engine.names) == sorted(local.engine.names)
@@ -111,10 +121,10 @@ def test_every_rating_is_fitted_though_few_are_gathered(store, settings, shared,
     store.histories.load(to_events(rated(("a", "flop", 1), ("b", "dud", 1)), settings))
     local = load(store, settings.model_copy(update=stars), log[:5_000])
 
-    def fit(replay):
-        assert ratings_before(replay, len(replay)).matrix.nnz < 1_200
-        fitting.fit_until(replay, len(replay))
-        return replay.engine
+    def fit(sharded):
+        assert ratings_before(sharded, len(sharded)).matrix.nnz < 1_200
+        recipe.fit_until(sharded, len(sharded))
+        return sharded.engine
 
     engine = on_cluster(fit, shared.model_copy(update=stars), EVERYTHING)
     assert engine.names == local.engine.names
@@ -132,14 +142,14 @@ def test_every_rating_is_fitted_though_few_are_gathered(store, settings, shared,
 def test_loss_is_that_of_the_local_fit(store, settings, shared, monkeypatch):
     monkeypatch.setattr(als, "MESSAGE", 64 * 200)
 
-    def fit_twice(replay):
-        factoring = replay.als_trainer()
-        factoring.load(len(replay) - 2_000)
-        cold = factoring.fit(5, None)
-        losses = [factoring.loss(cold)]
-        new = factoring.load(len(replay)) - len(cold)
-        warm = factoring.fit(2, np.pad(cold, ((0, new), (0, 0))))
-        return [*losses, factoring.loss(warm)], warm
+    def fit_twice(sharded):
+        trainer = sharded.als_trainer()
+        trainer.load(len(sharded) - 2_000)
+        cold = trainer.fit(5, None)
+        losses = [trainer.loss(cold)]
+        new = trainer.load(len(sharded)) - len(cold)
+        warm = trainer.fit(2, np.pad(cold, ((0, new), (0, 0))))
+        return [*losses, trainer.loss(warm)], warm
 
     local = load(store, settings, DISTINCT)
     losses, items = on_cluster(fit_twice, shared, EVERYTHING)
@@ -159,17 +169,36 @@ def test_generation_passes_the_gate_and_is_as_good_as_the_local_one(store, setti
     for name in "users", "items", "events", "newest":
         assert getattr(ours, name) == getattr(theirs, name)
     scores, local = ours.gate.scores, theirs.gate.scores
-    assert ours.gate.faults == ours.gate.notes == () and scores.current.events > 500
+    assert ours.gate.faults == () and scores.current.events > 500
     assert scores.ndcg == pytest.approx(local.ndcg, rel=0.03)
     assert scores.trending.theirs == pytest.approx(local.trending.theirs)
     assert scores.excess_loss == pytest.approx(local.excess_loss, abs=1e-3)
-    assert local.current.events == local.events  # It knew each of the shared trial's events again.
+    assert local.current.events == local.events  # It knew each of the Dask refit's events again.
     with pytest.raises(Rejected, match="check `weights`"):
         refit(store, shared.model_copy(update={"weights": {"purchase": 3.0}}))
 
 
+def test_placements_are_those_of_a_local_refit(store, settings, shared):
+    """Without ALS, whose sums come in another order, the two are the same to the last bit."""
+    exact = {"signals": [name for name in settings.signals if name != "fold_in"]}
+    settings, shared = settings.model_copy(update=exact), shared.model_copy(update=exact)
+    store.catalog.write(
+        Listing(str(item), f"thing {item // 2}", (f"aisle {item % 5}",), {"price": 1 + item % 3})
+        for item in range(ITEMS + 5)
+    )
+    histories = load(store, settings, orders_by_habit(2_500)).histories
+    assert histories.order.all() and (histories.price > 0).all()
+    ours, theirs = refit(store, shared), refit(store, settings)
+    state, expected = (store.generations.read(each.blob) for each in (ours, theirs))
+    assert {f"ranker:{placement}.linear" for placement in LEARNED[1:]} <= state.keys()
+    assert_same_state(state, expected)
+    for scores in theirs.gate.scores.placements.values():
+        assert scores.current.events == scores.events
+        assert scores.current.ours == scores.current.theirs > 0.3
+
+
 @pytest.mark.parametrize("events", [1, 3])
-def test_shares_may_be_empty(store, settings, shared, events):
+def test_shards_may_be_empty(store, settings, shared, events):
     with pytest.raises(HeadraceError, match="there are no events"):
         refit(store, shared)
     load(store, settings, LOG[:events])
@@ -190,7 +219,7 @@ def test_scheduler_and_logs_never_see_the_password(scheduler, shared, capfd):
                 EVERYTHING,
             )
         with pytest.raises(HeadraceError, match="refused the login") as refusal:
-            on_cluster(census, Settings(**given, redis_password="open-barley"), EVERYTHING)
+            on_cluster(store_counts, Settings(**given, redis_password="open-barley"), EVERYTHING)
     with connected(shared.dask_address) as client:
         logs = client.get_worker_logs(), client.get_scheduler_logs(), client.get_events()
     assert len(tasks) >= 2
@@ -219,7 +248,7 @@ def test_refit_survives_a_worker_killed_in_mid_fit(store, settings, shared, sche
 def test_worker_with_another_version_is_refused(shared, monkeypatch):
     monkeypatch.setattr("importlib.metadata.version", lambda _: "0.0.1")
     with pytest.raises(HeadraceError, match=r"install Headrace 0\.0\.1"):
-        on_cluster(census, shared, EVERYTHING)
+        on_cluster(store_counts, shared, EVERYTHING)
 
 
 def test_unreachable_scheduler_is_an_outage_and_is_recorded(store, settings, monkeypatch):

@@ -4,17 +4,23 @@ import numpy as np
 import polars as pl
 import pytest
 
-from batch.logs import ITEMS, START, as_log, clicks_by_taste, random_clicks
+from batch.logs import ITEMS, START, as_log, clicks_by_taste, orders_by_habit, random_clicks
 from headrace import Recommender
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline
-from headrace_batch.evaluation import metrics
-from headrace_batch.evaluation.baselines import PRIORS, covisitation, fold_in_run, trending
+from headrace_batch.evaluation import metrics, protocol
+from headrace_batch.evaluation.baselines import (
+    PRIORS,
+    best_counting,
+    covisitation,
+    fold_in_run,
+    trending,
+)
 from headrace_batch.evaluation.evaluate import evaluate, next_items, score
 from headrace_batch.evaluation.metrics import Bootstrap
-from headrace_batch.evaluation.protocol import Run, between_refits, run_engine
+from headrace_batch.evaluation.protocol import Run, between_refits, placement_cases, run_engine
 
 SETTINGS = Settings()
 
@@ -30,14 +36,15 @@ def test_nothing_beats_chance_on_random_clicks():
     found = evaluate(as_log(random_clicks(10_000, days=15)), SETTINGS)
     assert found.refits == 2 and found.cases > 900
     assert above_chance(found) == set()
+    assert list(found.placements) == ["next-purchase"]  # Nothing is bought, so there are no orders.
 
 
 def test_a_glimpse_of_the_predicted_instant_would_beat_chance(monkeypatch):
     advance, at = LocalTimeline.advance, Cases.at
 
-    def cases_a_basket_late(replay, positions):
-        cases = at(replay, positions)
-        cases.instants[:] = np.minimum(cases.instants + 2, len(replay))
+    def cases_a_basket_late(timeline, *arguments):
+        cases = at(timeline, *arguments)
+        cases.instants[:] = np.minimum(cases.instants + 2, len(timeline))
         return cases
 
     monkeypatch.setattr(
@@ -51,14 +58,14 @@ def test_a_glimpse_of_the_predicted_instant_would_beat_chance(monkeypatch):
 def test_no_list_changes_when_its_own_instant_and_the_future_do():
     def every_list(events):
         log = as_log(events)
-        replay = log.replay(SETTINGS)
-        cases = Cases.at(replay, np.arange(cut - 100, cut + 1))
-        trend = trending(replay, cases, 10, 3600)
+        timeline = log.replay(SETTINGS)
+        cases = Cases.at(timeline, np.arange(cut - 100, cut + 1))
+        trend = trending(timeline, cases, 10, 3600)
         return [
             run_engine(log, SETTINGS, cases, 10, [slice(0, len(cases))]).lists,
             trend,
-            covisitation(replay, cases, 3600, trend, 10)[0].lists,
-            fold_in_run(replay, cases, 10, 10, 20).lists,
+            covisitation(timeline, cases, 3600, trend, 10)[0].lists,
+            fold_in_run(timeline, cases, 10, 10, 20).lists,
         ]
 
     events = clicks_by_taste(3000).unique(maintain_order=True)
@@ -74,8 +81,8 @@ def test_the_headrace_row_holds_the_lists_of_the_shipped_engine():
     cut = len(events) - 100
     events = pl.concat([events[:cut], events[cut:].join(events[:cut], "user", "semi")])
     log = as_log(events)
-    replay = log.replay(SETTINGS)
-    cases = Cases.at(replay, np.arange(cut, len(replay)))
+    timeline = log.replay(SETTINGS)
+    cases = Cases.at(timeline, np.arange(cut, len(timeline)))
     lists = run_engine(log, SETTINGS, cases, 10, [slice(0, len(cases))]).lists
 
     recommender = Recommender()
@@ -83,16 +90,16 @@ def test_the_headrace_row_holds_the_lists_of_the_shipped_engine():
     recommender.refit()
     for rows, event in zip(lists, events[cut:].sort("timestamp").to_dicts(), strict=True):
         served = [entry.item for entry in recommender.recommend(event["user"])]
-        assert [replay.engine.names[row] for row in rows] == served
+        assert [timeline.engine.names[row] for row in rows] == served
         recommender.learn([event])
 
 
 def test_counting_baselines_match_their_formulas():
     events = clicks_by_taste(1500).with_columns(timestamp=START + 7 * pl.int_range(1500))
-    replay = as_log(events).replay(SETTINGS)
-    cases, half_life, memory = Cases.at(replay, np.arange(1400, 1500)), 900, 3
-    trend_lists = trending(replay, cases, 10, half_life)
-    pair_lists = covisitation(replay, cases, half_life, trend_lists, memory)[2].lists
+    timeline = as_log(events).replay(SETTINGS)
+    cases, half_life, memory = Cases.at(timeline, np.arange(1400, 1500)), 900, 3
+    trend_lists = trending(timeline, cases, 10, half_life)
+    pair_lists = covisitation(timeline, cases, half_life, trend_lists, memory)[2].lists
 
     trend, pairs, seen, weight = Counter(), defaultdict(Counter), defaultdict(list), 0
     for position, (user, item, time) in enumerate(events.iter_rows()):
@@ -104,13 +111,64 @@ def test_counting_baselines_match_their_formulas():
                 blend.update({key: share * count for key, count in pairs[source].items()})
             for scores, lists in (trend, trend_lists), (blend, pair_lists):
                 best = [key for key, _ in scores.most_common() if key not in seen[user]][:10]
-                assert [int(replay.engine.names[row]) for row in lists[position - 1400]] == best
+                assert [int(timeline.engine.names[row]) for row in lists[position - 1400]] == best
         trend[item] += 2 ** ((time - START) / half_life)
         weight = 2 ** ((time - START) / half_life / memory)
         for steps, earlier in enumerate(seen[user][:-6:-1], 1):
             pairs[earlier][item] += weight / steps
             pairs[item][earlier] += weight / steps / 2
         seen[user].append(item)
+
+
+def test_shop_baselines_match_their_formulas():
+    events = orders_by_habit(400)
+    timeline, lines = as_log(events).replay(SETTINGS), events.to_dicts()
+    ids = np.array(timeline.engine.names, int)
+
+    def decayed(line, half_life):
+        return 2 ** ((line["timestamp"] - past[-1]["timestamp"]) / half_life)
+
+    for placement, cases in placement_cases(timeline, 1150, 100).items():
+        _, run = best_counting(timeline, cases, 5, placement)
+        chosen, half_life = run.settings, run.settings["half_life_seconds"]
+        for case, rows in enumerate(run.lists):
+            past, scores = lines[: cases.instants[case]], np.zeros(ITEMS)
+            for line in past:
+                scores[line["item"]] += decayed(line, chosen["sales_half_life_seconds"])
+            scores *= chosen["prior"] / scores.sum()
+            if placement == "next-purchase":
+                for line in past:
+                    if line["user"] == lines[cases.positions[case]]["user"]:
+                        weight = SETTINGS.weights["purchase"]
+                        scores[line["item"]] += weight * decayed(line, half_life)
+            else:
+                orders = defaultdict(dict)
+                for line in past:
+                    orders[line["order"]].setdefault(line["item"], line)
+                cart = ids[cases.events.row[cases.starts[case] : cases.stops[case]]]
+                for item in cart:
+                    held = [order for order in orders.values() if item in order]
+                    parts = [
+                        decayed(o[item], half_life) / len(o) ** chosen["damping"] for o in held
+                    ]
+                    for order, part in zip(held, parts, strict=True):
+                        scores[list(order)] += part / (sum(parts) + 1)
+                scores[cart] = -1
+            np.testing.assert_allclose(scores[ids[rows]], np.sort(scores)[:-6:-1], rtol=1e-5)
+
+
+def test_placements_count_repeats_and_share_the_refits_of_for_you(monkeypatch):
+    refits, fit_until = [], protocol.fit_until
+    monkeypatch.setattr(protocol, "fit_until", lambda *given: refits.append(fit_until(*given)))
+    events = orders_by_habit(800).with_columns(timestamp=START + 600 * pl.int_range(2400))
+    found = evaluate(as_log(events), SETTINGS)
+    assert len(refits) == found.refits == 2
+    again, together = found.placements.values()
+    assert (again.baseline, together.baseline) == ("own items", "shared orders")
+    assert again.cases > 1.3 * found.cases
+    for each in again, together:  # A random list scores 0.02.
+        assert min(each.ndcg.low, each.baseline_ndcg.low) > 0.08
+        assert each.lift.value == pytest.approx(each.ndcg.value / each.baseline_ndcg.value - 1)
 
 
 def test_personal_contenders_find_tastes_and_the_splits_add_up():
@@ -138,9 +196,9 @@ def test_every_figure_on_a_worked_example():
 def test_recall_wants_the_users_own_next_new_items():
     clicks = ["ax", "ay", "bw", "ax", "az", "bx"]
     events = [{"user": u, "item": i, "timestamp": START + n} for n, (u, i) in enumerate(clicks)]
-    replay = as_log(events).replay(SETTINGS)
-    wanted = next_items(replay, Cases.at(replay, np.array([1, 2])))
-    assert [[replay.engine.names[row] for row in rows[rows >= 0]] for rows in wanted] == [
+    timeline = as_log(events).replay(SETTINGS)
+    wanted = next_items(timeline, Cases.at(timeline, np.array([1, 2])))
+    assert [[timeline.engine.names[row] for row in rows[rows >= 0]] for rows in wanted] == [
         ["y", "z"],
         ["w", "x"],
     ]
@@ -159,8 +217,8 @@ def test_intervals_count_users_and_pair_contenders():
 
 @pytest.mark.parametrize(("days", "refits"), [(0.5, 1), (3.5, 4), (500, 10)])
 def test_refits_are_a_day_apart_and_ten_at_most(days, refits):
-    replay = as_log(random_clicks(2000, days)).replay(SETTINGS)
-    assert len(between_refits(replay, Cases.at(replay, np.arange(len(replay))))) == refits
+    timeline = as_log(random_clicks(2000, days)).replay(SETTINGS)
+    assert len(between_refits(timeline, Cases.at(timeline, np.arange(len(timeline))))) == refits
 
 
 @pytest.mark.parametrize(

@@ -2,21 +2,25 @@ import numpy as np
 import polars as pl
 import pytest
 
+from batch.logs import START, clicks_by_taste, orders_by_habit
 from headrace.engine import Engine
 from headrace.events.memory import to_events
+from headrace.placements import LEARNED
 from headrace.store.generations.manifest import Comparison, GateScores, Pair
+from headrace.store.store import Store
 from headrace.training.recipe import fit
 from headrace.training.timeline import LocalTimeline
-from headrace_batch.gate import candidate as trial
-from headrace_batch.gate import rules
+from headrace_batch.gate import candidate, rules
 from headrace_batch.gate.candidate import Candidate
 from headrace_batch.gate.incumbent import UNSCORED, Incumbent
 from headrace_batch.refit import Rejected, refit
 from headrace_batch.status import status
 from headrace_cli.demo.shop import simulate
 from headrace_cli.reports import status_rows
+from store.test_version_1 import SHOP, load_keys
 
 LOG = simulate(events=16_000, users=3_000, end=1_700_000_000)
+ORDERS = orders_by_habit(1_400)
 
 
 @pytest.fixture
@@ -26,14 +30,14 @@ def load(store, settings):
 
 def spoil(monkeypatch, change):
     """Later refits have `change(engine)` done to what they fitted."""
-    fit_until = trial.fit_until
+    fit_until = candidate.fit_until
 
-    def spoilt(replay, *arguments):
-        examples = fit_until(replay, *arguments)
-        change(replay.engine)
+    def spoilt(timeline, *arguments):
+        examples = fit_until(timeline, *arguments)
+        change(timeline.engine)
         return examples
 
-    monkeypatch.setattr(trial, "fit_until", spoilt)
+    monkeypatch.setattr(candidate, "fit_until", spoilt)
 
 
 def replace_factors(engine, change):
@@ -57,6 +61,11 @@ def blur_ranker(engine):
         part *= 1 + random.standard_normal(part.shape, np.float32)
 
 
+def invert_ranker(engine, placement):
+    weights = engine.scorers[placement].ranker.weights
+    weights.linear[:], weights.output[:] = -weights.linear, -weights.output
+
+
 def test_promoted_engine_is_what_fit_gives(store, settings, load):
     load(LOG[:14_000])
     refit(store, settings)
@@ -73,7 +82,7 @@ def test_healthy_refits_pass_with_many_few_or_no_new_events(store, settings, loa
         load(LOG[:stop])
         gate = refit(store, settings).gate
         assert gate.scores.current.events > 500 and gate.scores.trending.low > 0
-        assert gate.faults == gate.notes == ()
+        assert gate.faults == () and "for-you" not in str(gate.notes)
     assert gate.scores.current.ours == gate.scores.current.theirs
 
 
@@ -82,7 +91,7 @@ def test_refit_passes_after_an_import_of_older_events(store, settings, load):
     refit(store, settings)
     load(simulate(events=40_000, users=3_000, seed=1, end=1_690_000_000))
     gate = refit(store, settings).gate
-    assert gate.scores.current and "older events were added" in gate.notes[0]
+    assert gate.scores.current and "older events were added" in gate.notes[-1]
 
 
 def test_site_that_turns_unpredictable_is_not_locked_to_its_old_generation(store, settings, load):
@@ -96,13 +105,62 @@ def test_site_that_turns_unpredictable_is_not_locked_to_its_old_generation(store
 def test_current_generation_is_not_replayed_over_events_it_has_seen(store, settings, load):
     load(LOG[:15_000])
     seen, names = store.histories.everything(2**62)
-    incumbent = Incumbent(fit(seen, names, settings), 15_000, int(seen.time.max()), None)
+    incumbent = Incumbent(fit(seen, names, settings), 15_000, int(seen.time.max()), {})
     load(LOG)
     later = Candidate.run(LocalTimeline(Engine(settings), *store.histories.everything(2**62)))
-    ranks, _ = incumbent.face(later)
-    is_new = later.timeline.times[later.cases.positions] > seen.time.max()
+    ranks, _ = incumbent.ranks_for(later)
+    is_new = later.timeline.times[later.held_out["for-you"].cases.positions] > seen.time.max()
     assert 0 < is_new.mean() < 1
-    np.testing.assert_equal(ranks != UNSCORED, is_new)
+    np.testing.assert_equal(ranks["for-you"] != UNSCORED, is_new)
+
+
+def test_each_learned_placement_is_judged_by_itself(store, settings, load, monkeypatch):
+    load(ORDERS[:3_900])
+    refit(store, settings)
+    load(ORDERS)
+    for placement in "next-purchase", "bought-together":
+        with monkeypatch.context() as patch:
+            spoil(patch, lambda engine: invert_ranker(engine, placement))  # noqa: B023
+            with pytest.raises(Rejected, match=f"NDCG@10 of {placement} on") as rejected:
+                refit(store, settings)
+        assert len(rejected.value.verdict.faults) == 1
+
+    gate = refit(store, settings).gate
+    assert gate.faults == ()
+    rows = dict(status_rows(status(store)))
+    for placement, scores in gate.scores.placements.items():
+        # The first generation's record has the older cases, and it replays the 300 new ones.
+        assert scores.current.events > max(0.9 * scores.events, 500)
+        assert f"{scores.current.theirs:.4f} for the current generation" in rows[f"  {placement}"]
+
+
+def test_placement_with_too_few_cases_is_noted_and_not_judged(store, settings, load, monkeypatch):
+    load(pl.concat([clicks_by_taste(4_000), ORDERS[:600]], how="diagonal_relaxed"))
+    refit(store, settings)
+    spoil(monkeypatch, lambda engine: invert_ranker(engine, "bought-together"))
+    gate = refit(store, settings).gate
+    assert gate.scores.current and 0 < gate.scores.placements["bought-together"].events < 500
+    assert "too little data to compare bought-together" in gate.notes[-1]
+
+
+def test_released_generation_is_judged_by_its_record_and_by_replay(settings):
+    load_keys(settings, SHOP)
+    with Store.open(settings) as store:
+        (old,) = store.generations.manifest().generations
+        assert old.gate.scores.placements == {}
+        engine = Engine.from_state(store.generations.read(old.blob), settings)
+        record = store.generations.read(old.gate_record)
+        # Taken to have seen every event, it has only its record to go by.
+        incumbent = Incumbent(engine, old.events, 2**62, record)
+        now = Candidate.run(LocalTimeline.of(settings, *store.histories.everything(2**62)))
+        ranks, _ = incumbent.ranks_for(now)
+        assert (ranks["for-you"] != UNSCORED).sum() > 150
+        assert (ranks["next-purchase"] == UNSCORED).all()
+
+        later = pl.col("timestamp") - START + old.newest // 10**6 + 10_000
+        store.histories.load(to_events(ORDERS.with_columns(later), settings))
+        gate = refit(store, settings).gate
+    assert all(gate.scores.by_placement()[placement].current for placement in LEARNED)
 
 
 @pytest.mark.parametrize("seen", [12_000, 16_000])
@@ -173,7 +231,9 @@ LEVEL, BETTER, WORSE = against(0.2, 0.01), against(0.22, 0.01), against(0.18, 0.
     ],
 )
 def test_only_a_clear_step_back_is_a_fault(measured, fault):
-    faults = list(rules.faults(GateScores(1000, 0.2, 0.0, Pair(1, 1), **measured)))
+    faults = list(
+        rules.faults(GateScores(1000, 0.2, excess_loss=0, longest_norm=Pair(1, 1), **measured))
+    )
     assert [fault in found for found in faults] == ([True] if fault else [])
 
 

@@ -26,13 +26,13 @@ from headrace_cli.reports import status_rows
 from store.batches import batch, settle, teach
 
 SHOP = [(f"user {user}", f"item {(user + step) % 8}") for user in range(20) for step in range(3)]
-run_trial = Candidate.run
+run_candidate = Candidate.run
 
 
 def while_fitting(monkeypatch, action):
     def slow_fit(*arguments):
         action()
-        return run_trial(*arguments)
+        return run_candidate(*arguments)
 
     monkeypatch.setattr(Candidate, "run", slow_fit)
 
@@ -142,7 +142,7 @@ def test_one_refit_at_a_time_however_long_it_takes(store, settings, monkeypatch)
 
     store.histories.load(batch(SHOP))
     # Compiles before the short lock is taken.
-    run_trial(LocalTimeline(Engine(settings), *store.histories.everything(0)))
+    run_candidate(LocalTimeline(Engine(settings), *store.histories.everything(0)))
     monkeypatch.setattr(refits, "LOCK_SECONDS", 1)
     while_fitting(monkeypatch, intrude)
     assert refit(store, settings).number == 1
@@ -159,9 +159,9 @@ def test_refit_that_lost_its_lock_promotes_nothing(store, settings, monkeypatch)
 
 def test_model_with_nan_is_not_promoted_even_by_force(store, settings, monkeypatch):
     def diverged(*arguments):
-        trial = run_trial(*arguments)
-        trial.engine.state()["factors"][0, 0] = np.nan
-        return trial
+        candidate = run_candidate(*arguments)
+        candidate.engine.state()["factors"][0, 0] = np.nan
+        return candidate
 
     store.histories.load(batch(SHOP))
     refit(store, settings)
@@ -197,7 +197,9 @@ def test_damaged_generation_gives_way_to_the_one_before(store, settings):
 def test_refit_replaces_a_damaged_generation(store, settings):
     store.histories.load(batch(SHOP))
     first, second = refit(store, settings), refit(store, settings)
-    store.server.call(("DEL", *(store.server.keys.blob + b.id for b in (first.trial, second.blob))))
+    store.server.call(
+        ("DEL", *(store.server.keys.blob + b.id for b in (first.gate_record, second.blob)))
+    )
     refit(store, settings)
     assert numbers(store) == [3, 1]
 

@@ -12,7 +12,7 @@ from headrace.settings import Settings
 from headrace_batch import tuning
 from headrace_batch.evaluation.metrics import ndcg, ranks_in
 from headrace_batch.evaluation.protocol import cases_between, run_engine
-from headrace_batch.tuning import Candidate, Trials
+from headrace_batch.tuning import Trial, Trials
 
 LOG = as_log(clicks_by_taste(2000))
 PRESENT = Settings(alpha=12, regularization=20, factors=64)
@@ -27,7 +27,7 @@ def tune_on(monkeypatch, quality, budget=10_000):
         late = cases.positions[0] >= 0.89 * len(LOG.histories.item)
         late_runs.append(late)
         gains = np.full(len(cases), quality(settings, late))
-        return Candidate(settings, gains, 10) if clock[0] < deadline else None
+        return Trial(settings, gains, 10) if clock[0] < deadline else None
 
     monkeypatch.setattr(Trials, "run", run)
     monkeypatch.setattr(tuning.time, "monotonic", lambda: clock[0])

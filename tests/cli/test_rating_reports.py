@@ -4,7 +4,7 @@ import pytest
 
 from headrace.events.formats.files import read_events
 from headrace.settings.loading import load_settings
-from headrace_batch.importing import rating_census
+from headrace_batch.importing import count_ratings
 from headrace_cli.reports import ratings_row, tell_of_ratings
 
 FILMS = "userId,movieId,rating,timestamp\n1,7,0.5,1700000000\n1,8,5,1700000001\n"
@@ -26,7 +26,7 @@ def test_a_files_values_are_said_to_be_ratings_or_not(
 ):
     (path := tmp_path / "log.csv").write_text(content)
     settings = load_settings(flags={"rating_scale": scale})
-    tell_of_ratings(path, rating_census(read_events(path, settings).events, settings), settings)
+    tell_of_ratings(path, count_ratings(read_events(path, settings).events, settings), settings)
     for expected, printed in zip((told, warned), capsys.readouterr(), strict=True):
         assert expected in printed and bool(printed) == bool(expected)
 

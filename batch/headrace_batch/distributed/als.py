@@ -14,20 +14,20 @@ from headrace.models.als.cg import SOLVED, STEPS
 from headrace.models.als.half_step import AlsSide, alternate
 from headrace.settings.model import ModelSettings
 from headrace.training.als import als_for
-from headrace_batch.distributed.shard import ShardFactors, Shards, on_factors, start
+from headrace_batch.distributed.shard import ShardFactors, Shards, on_factors, start_als
 
 MESSAGE = 1 << 20
 """At most so many numbers go to or from a shard at once, however many items there are."""
 
 
 class ShardedAlsTrainer:
-    """A `AlsTrainer`. The shards keep one at a time, so a new one ends the last."""
+    """An `AlsTrainer`. The shards keep one at a time, so a new one ends the last."""
 
     def __init__(
         self, shards: Shards, stops: Callable[[int], Longs], settings: ModelSettings
     ) -> None:
         self._shards, self._stops, self._settings = shards, stops, settings
-        shards.ask(start)
+        shards.ask(start_als)
 
     def load(self, stop: int) -> int:
         calls = [(ShardFactors.load, own) for own in self._stops(stop)]
@@ -55,7 +55,7 @@ class ShardedAlsTrainer:
         return sum(losses) - (len(losses) - 1) * ridge
 
 
-class _Elsewhere(AlsSide):
+class _ShardedSide(AlsSide):
     """A side whose entries are with the shards."""
 
     def __init__(
@@ -77,7 +77,7 @@ class _Elsewhere(AlsSide):
             yield items.factors[first:last], [(int(a), met[a:b] - first) for met, a, b in spans]
 
 
-class _Users(_Elsewhere):
+class _Users(_ShardedSide):
     """Only their Gram matrix is here."""
 
     def rotate(self, axes: Doubles) -> None:
@@ -92,7 +92,7 @@ class _Users(_Elsewhere):
         self.gram = np.sum(grams, axis=0)
 
 
-class _Items(_Elsewhere):
+class _Items(_ShardedSide):
     def solve(self, fixed: AlsSide, axes: Doubles, eigenvalues: Floats) -> None:
         self.rotate(axes)
         for factors, known in self._blocks(self):

@@ -1,4 +1,4 @@
-"""Shares as Dask actors, one on each worker, and what happens when a worker is lost."""
+"""Shards as Dask actors, one on each worker, and what happens when a worker is lost."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -37,7 +37,7 @@ WORKER_SECONDS = 60.0
 """How long a refit waits for a first worker."""
 REPLACEMENT_SECONDS = 15.0
 """How long it waits for a lost worker to be replaced, before the others take over its users."""
-_LOOK_SECONDS = 0.5
+_POLL_SECONDS = 0.5
 
 
 class ShardLost(Outage):
@@ -113,7 +113,7 @@ class DaskShards:
     def timeline(
         self, settings: Settings, cut: int, catalog: Catalog | None = None
     ) -> ShardedTimeline:
-        self._meet()
+        self._start_actors()
         # Kafka's and the API's secrets stay here.
         store, model = (
             kind.model_construct(**{name: getattr(settings, name) for name in kind.model_fields})
@@ -139,7 +139,7 @@ class DaskShards:
             call.take()
         return results
 
-    def _meet(self) -> None:
+    def _start_actors(self) -> None:
         ours = installed_version()
         mend = f"install Headrace {ours} for the scheduler and every worker"
         try:
@@ -156,7 +156,7 @@ class DaskShards:
         """Dask alone would wait for ever for a task that is tied to a dead worker."""
         while True:
             try:
-                return reply.result(_LOOK_SECONDS)
+                return reply.result(_POLL_SECONDS)
             except TimeoutError:
                 self._check()
             except (OSError, CancelledError) as error:

@@ -61,7 +61,7 @@ class Shards(Protocol):
         """Each shard gets arguments of its own."""
 
 
-class Debuts(NamedTuple):
+class ShardItems(NamedTuple):
     """A shard's items, in order of their first events, and those events' times."""
 
     keys: Keys
@@ -70,7 +70,7 @@ class Debuts(NamedTuple):
     """Items that have only low ratings come last, and have no time."""
 
 
-class Outline(NamedTuple):
+class EventIndex(NamedTuple):
     """A row per event."""
 
     time: Longs
@@ -94,12 +94,12 @@ def on_histories(shard: Shard, work: Callable[..., Result], *arguments: object) 
     return work(shard.histories, *arguments)
 
 
-def start_timeline(shard: Shard, model: ModelSettings, ignored: Keys) -> Debuts:
+def start_timeline(shard: Shard, model: ModelSettings, ignored: Keys) -> ShardItems:
     timeline = shard.timeline = LocalTimeline(Engine(model), shard.histories, shard.names, ignored)
     # Rows are handed out in order, so the highest so far rises at each item's first event.
     highest, items = np.maximum.accumulate(timeline.items_at(slice(None))), timeline.engine.items
     firsts = highest.searchsorted(range(highest.max(initial=-1) + 1))
-    return Debuts(items.keys, items.names, timeline.times[firsts])
+    return ShardItems(items.keys, items.names, timeline.times[firsts])
 
 
 def number_items(shard: Shard, keys: Keys) -> None:
@@ -113,7 +113,7 @@ def on_timeline(shard: Shard, work: Callable[..., Result], *arguments: object) -
     return work(shard.timeline, *arguments)
 
 
-def every_so_many_times(timeline: LocalTimeline, step: int) -> Longs:
+def sampled_times(timeline: LocalTimeline, step: int) -> Longs:
     return timeline.times[::step].copy()
 
 
@@ -129,11 +129,11 @@ def events_before(
     return np.append(before, len(timeline))
 
 
-def outline(timeline: LocalTimeline, start: int) -> Outline:
+def event_index(timeline: LocalTimeline, start: int) -> EventIndex:
     events, offsets = timeline.order[start:], timeline.histories.offsets
     users = offsets.searchsorted(events, "right") - 1
     items, targets = timeline.items_at(slice(start, None)), timeline.targets()[start:]
-    return Outline(timeline.times[start:], items, targets, users, events - offsets[users])
+    return EventIndex(timeline.times[start:], items, targets, users, events - offsets[users])
 
 
 def histories_of(timeline: LocalTimeline, users: Longs) -> Histories:
@@ -151,7 +151,7 @@ def decayed_counts(timeline: LocalTimeline, stop: int, origin: int, half_life: f
     return counts
 
 
-def start(shard: Shard) -> None:
+def start_als(shard: Shard) -> None:
     shard.factors = ShardFactors(shard.timeline.als_trainer())
 
 

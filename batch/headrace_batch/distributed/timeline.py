@@ -1,6 +1,6 @@
 """The timeline of events that shards hold.
 
-The coordinator has an outline of the newest events and the histories of the users that the refit
+The coordinator has an index of the newest events and the histories of the users that the refit
 samples. Updates pass through it a chunk at a time.
 """
 
@@ -16,25 +16,23 @@ from headrace.data.items import UNKNOWN
 from headrace.data.updates import UpdateColumns
 from headrace.engine import Engine
 from headrace.store.histories.codec import concatenated
-from headrace.training import recipe as fitting
+from headrace.training import recipe
 from headrace.training.timeline import CHUNK, Arguments, LocalTimeline, Result, Timeline
-from headrace_batch.distributed import shard as shard
+from headrace_batch.distributed import shard
 from headrace_batch.distributed.als import ShardedAlsTrainer
-from headrace_batch.distributed.shard import Debuts, Outline, Shards
+from headrace_batch.distributed.shard import EventIndex, ShardItems, Shards
 
 
 class ShardedTimeline(Timeline):
     most_gathered = 2_000_000
 
-    def __init__(self, engine: Engine, shards: Shards, debuts: list[Debuts]) -> None:
+    def __init__(self, engine: Engine, shards: Shards, items: list[ShardItems]) -> None:
         self._shards = shards
-        self._names = {
-            key: name
-            for part in debuts
-            for key, name in zip(part.keys.tolist(), part.names, strict=True)
-        }
-        keys, times = _merged([(part.keys[: len(part.times)], part.times) for part in debuts], 1)
-        unliked = sorted(key for part in debuts for key in part.keys[len(part.times) :].tolist())
+        self._names: dict[int, str] = {}
+        for part in items:
+            self._names.update(zip(part.keys.tolist(), part.names, strict=True))
+        keys, times = _merged([(part.keys[: len(part.times)], part.times) for part in items], 1)
+        unliked = sorted(key for part in items for key in part.keys[len(part.times) :].tolist())
         self._keys = np.array(list(dict.fromkeys(keys.tolist() + unliked)), np.uint64)
         self._first_time = int(times[0]) if len(times) else 0
         shards.ask(shard.number_items, self._keys)
@@ -42,13 +40,13 @@ class ShardedTimeline(Timeline):
         self._bounds = self._chunk_bounds()
         starts = self._bounds.sum(axis=1)
         # The gate replays up to twice the longest tail through the current generation.
-        first = max(starts.searchsorted(starts[-1] - 2 * fitting.LONGEST_TAIL, "right") - 1, 0)
+        first = max(starts.searchsorted(starts[-1] - 2 * recipe.LONGEST_TAIL, "right") - 1, 0)
         self._older_by_shard, self._chunk_starts = self._bounds[first], starts - starts[first]
-        parts = self._ask_each(shard.outline, self._older_by_shard)
+        parts = self._ask_each(shard.event_index, self._older_by_shard)
         owners = [np.full(len(part.time), index) for index, part in enumerate(parts)]
         *columns, self._owners = _merged([(*a, b) for a, b in zip(parts, owners, strict=True)], 0)
-        self._outline = Outline._make(columns)
-        self.times = self._outline.time
+        self._index = EventIndex._make(columns)
+        self.times = self._index.time
 
         self._fetched: Longs = np.zeros(0, np.int64)
         self.histories = concatenated(self.each(shard.histories_of, self._fetched))
@@ -60,7 +58,7 @@ class ShardedTimeline(Timeline):
 
     def events_at(self, positions: Longs) -> Longs:
         count = len(self._shards)
-        users = self._outline.user[positions] * count + self._owners[positions]
+        users = self._index.user[positions] * count + self._owners[positions]
         if len(missing := np.setdiff1d(users, self._fetched)):
             wanted = [missing[missing % count == index] for index in range(count)]
             parts = self._ask_each(shard.histories_of, [some // count for some in wanted])
@@ -69,17 +67,17 @@ class ShardedTimeline(Timeline):
             self.encoded = self.engine.encode(self.histories)
         order = self._fetched.argsort()
         starts = self.histories.offsets[order[self._fetched.searchsorted(users, sorter=order)]]
-        return starts + self._outline.place[positions]
+        return starts + self._index.place[positions]
 
     def items_at(self, positions: Longs | slice) -> Ints:
-        return self._rows[self._outline.item[positions]]
+        return self._rows[self._index.item[positions]]
 
     def users_at(self, positions: slice) -> Longs:
-        users: Longs = self._outline.user[positions] * len(self._shards) + self._owners[positions]
+        users: Longs = self._index.user[positions] * len(self._shards) + self._owners[positions]
         return users
 
     def targets(self) -> Bytes:
-        return self._outline.targets
+        return self._index.targets
 
     def older_counts(self, half_life: float) -> Doubles:
         count = partial(shard.decayed_counts, origin=int(self.times[0]), half_life=half_life)
@@ -120,16 +118,16 @@ class ShardedTimeline(Timeline):
     def _chunk_bounds(self) -> Longs:
         """(chunks + 1, shards): each shard's position at the start of each chunk.
 
-        A chunk has at most about twice `CHUNK` events, however many of them shard one time.
+        A chunk has at most about twice `CHUNK` events, however many of them share one time.
         """
         count = len(self._shards)
         step = -(-CHUNK // count)
         samples = [
             (times, np.full(len(times), index), np.arange(len(times)) * step)
-            for index, times in enumerate(self.each(shard.every_so_many_times, step))
+            for index, times in enumerate(self.each(shard.sampled_times, step))
         ]
-        marks = [column[::count] for column in _merged(samples, by=0)]
-        calls = [(shard.events_before, index, *marks) for index in range(count)]
+        cuts = [column[::count] for column in _merged(samples, by=0)]
+        calls = [(shard.events_before, index, *cuts) for index in range(count)]
         return np.stack(self._shards.ask_each(shard.on_timeline, calls), axis=1)
 
     def _stops(self, position: int) -> Longs:

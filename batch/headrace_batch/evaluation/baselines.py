@@ -1,69 +1,106 @@
-"""Trending, and what every baseline shares: lists of the best items that a user may be shown."""
+"""The tuned baselines that Headrace is held against. Each hides the items that it would hide."""
 
 import math
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Array, Bools, Doubles, Floats, Ints, Longs
-from headrace.data.histories import SECOND
+from headrace.arrays import Array, Bools, Doubles, Floats, Ints, Longs, owners, rows_between
+from headrace.data.histories import RECENT, SECOND
+from headrace.data.orders import order_starts
+from headrace.data.profile import CART, PURCHASE
 from headrace.kernels.jit import inline, no_alloc
 from headrace.models.als import ALS
 from headrace.models.als.fold_in import eigenbasis, fold_in, fold_in_scratch
 from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline, Timeline
-from headrace_batch.evaluation.metrics import MISSED, ndcg, ranks_in
+from headrace_batch.evaluation.metrics import MISSED, gains, spread
 from headrace_batch.evaluation.protocol import DAY, HOUR, Run, Track
 
 HALF_LIVES = (600, HOUR, 6 * HOUR, DAY, 7 * DAY, 60 * DAY, 400 * DAY)
 """In seconds."""
+PRIORS = (0.01, 0.1, 1, 5, 25)
+"""The weight of an item's share of the trend, beside its votes."""
+MEMORIES = (3, 10, 60)
+"""The half-life of co-visitation's pairs, in half-lives of the trend."""
+SALES_PRIORS, ORDER_HALF_LIVES, DAMPINGS = (
+    (0.3, 3, 15, 100, 500),
+    (30 * DAY, 400 * DAY),
+    (0, 0.5, 1),
+)
+ALPHAS, RIDGES = (3.0, 40.0), (20.0, 200.0)
+
+_STEPS, _CONTEXT, _CONTEXT_DECAY, _SMOOTHING = 5, 10, 0.7, 3.0
+# Pairs this many half-lives older than the first case are too faint to be worth counting.
+_HORIZON = 16
+_VIEWS_A_SALE, _NEWEST_ORDERS, _TUNING_CASES = 32, 300, 1_000
+_FACTORS, _ITERATIONS, _SCORES_AT_ONCE = 64, 10, 4_000_000
+
+Votes = Iterator[tuple[Ints, Doubles]]
+"""By case: items, which may repeat, and an amount for each."""
 
 
-def mean_ndcg(lists: Ints, cases: Cases) -> float:
-    return float(ndcg(ranks_in(lists, cases.answers), lists.shape[1]).mean())
+def _best(runs: Iterable[Run], cases: Cases) -> Run:
+    return max(runs, key=lambda run: gains(run.lists, cases.answers).sum())
 
 
-def best_trending(timeline: Timeline, cases: Cases, k: int) -> tuple[float, Ints]:
-    """The half-life that does best on `cases`, and its lists."""
+def _half_lives(timeline: Timeline) -> Iterable[float]:
     span = max(int(timeline.times[-1]) - timeline.first_time, 1) / SECOND
     # The events of a log with no times are a microsecond apart.
-    half_lives = HALF_LIVES if span > HOUR else [span / 4**step for step in range(6)]
-    runs = ((half_life, trending(timeline, cases, k, half_life)) for half_life in half_lives)
-    return max(runs, key=lambda run: mean_ndcg(run[1], cases))
+    return HALF_LIVES if span > HOUR else [span / 4**step for step in range(6)]
 
 
-def trending(timeline: Timeline, cases: Cases, k: int, half_life: float) -> Ints:
+def best_trending(
+    timeline: Timeline, cases: Cases, k: int, placement: str = "for-you"
+) -> tuple[float, Ints]:
+    """The half-life that does best on `cases`, and its lists."""
+    runs = ((life, trending(timeline, cases, k, life, placement)) for life in _half_lives(timeline))
+    return max(runs, key=lambda run: gains(run[1], cases.answers).sum())
+
+
+def trending(
+    timeline: Timeline, cases: Cases, k: int, half_life: float, placement: str = "for-you"
+) -> Ints:
     """(cases, k) item rows by decayed count, then `MISSED`. The timeline does not move."""
-    trend, lister = ItemCounts(timeline, half_life), Lister(timeline, cases, k)
+    trend, lister = Trend(timeline, half_life, placement), Lister(timeline, cases, k, placement)
     for case, instant in enumerate(cases.instants.tolist()):
         trend.advance(instant)
         lister.fill(case, trend.counts)
     return lister.lists
 
 
-class ItemCounts:
-    """log2 of each item's sum of 2^(time / half-life), which no span of time can overflow."""
+class Trend:
+    """log2 of each item's sum of 2^(time / half-life), which no span of time can overflow.
 
-    def __init__(self, timeline: Timeline, half_life: float) -> None:
-        self.ages: Doubles = (timeline.times - timeline.times[0]) / (half_life * SECOND)
+    For a shop's placements it is what sells: other events than carts and purchases count little.
+    """
+
+    def __init__(self, timeline: Timeline, half_life: float, placement: str = "for-you") -> None:
+        self._amounts: Doubles = (timeline.times - timeline.times[0]) / (half_life * SECOND)
+        if placement != "for-you":
+            events = timeline.events_at(np.arange(len(timeline)))
+            sold = np.isin(timeline.encoded.kind[events], (CART, PURCHASE))
+            self._amounts += sold * math.log2(_VIEWS_A_SALE)
         self.counts = timeline.older_counts(half_life * SECOND)
         self.total = float(np.logaddexp2.reduce(self.counts)) if timeline.older else -math.inf
         self._rows, self._position = timeline.items_at(slice(None)), 0
 
     def advance(self, stop: int) -> None:
         part, self._position = slice(self._position, stop), stop
-        self.total = add_counts(self.counts, self._rows[part], self.ages[part], self.total)
+        self.total = add_counts(self.counts, self._rows[part], self._amounts[part], self.total)
 
 
 class Lister:
     """Turns scores into lists, hiding from each user the items that the engine would hide."""
 
-    def __init__(self, timeline: Timeline, cases: Cases, k: int) -> None:
-        self.lists = np.full((len(cases), k), MISSED, np.int32)
-        encoded, self._cases = timeline.encoded, cases
-        hides = encoded.weight < 0 if timeline.engine.settings.repeats else True
-        self._hidden_rows = np.where(hides, encoded.row, MISSED).astype(np.int32)
+    def __init__(
+        self, timeline: Timeline, cases: Cases, k: int, placement: str = "for-you"
+    ) -> None:
+        self.lists, self._cases = np.full((len(cases), k), MISSED, np.int32), cases
+        repeats = {"for-you": timeline.engine.settings.repeats, "next-purchase": True}
+        hides = cases.events.weight < 0 if repeats.get(placement) else True
+        self._hidden_rows = np.where(hides, cases.events.row, MISSED).astype(np.int32)
         self._hidden = np.zeros(len(timeline.engine.items), np.bool_)
         self._every_item = np.arange(len(self._hidden), dtype=np.int32)
 
@@ -96,9 +133,9 @@ def _list_best(
     for row in seen:
         if row >= 0:
             hidden[row] = True
-    length, bar = 0, -math.inf
+    length, least = 0, -math.inf
     for index in range(len(scores)):
-        if scores[index] > bar and not hidden[items[index]]:
+        if scores[index] > least and not hidden[items[index]]:
             length = min(length + 1, len(best))
             place = length - 1
             while place and scores[best[place - 1]] < scores[index]:
@@ -106,7 +143,7 @@ def _list_best(
                 place -= 1
             best[place] = index
             if length == len(best):
-                bar = scores[best[length - 1]]
+                least = scores[best[length - 1]]
     for place in range(length):
         best[place] = items[best[place]]
     for row in seen:
@@ -114,133 +151,164 @@ def _list_best(
             hidden[row] = False
 
 
-MEMORIES = (3, 10, 60)
-"""The pairs' half-life, in half-lives of the trend."""
-PRIORS = (0.01, 0.1, 1, 5, 25)
-"""The weight of an item's share of the trend."""
+def _on_top_of(
+    trend: Trend, top: Ints, cases: Cases, votes: Votes, listers: dict[float, Lister]
+) -> None:
+    """Fills each prior's lists by an item's votes plus that prior times its share of the trend.
 
-_STEPS = 5
-_CONTEXT, _CONTEXT_DECAY = 10, 0.7
-_SMOOTHING = 3.0
-# Pairs this many half-lives older than the first case are too faint to be worth counting.
-_HORIZON = 16
+    Only an item with votes, or one of the trend's own `top` lists, can make a list.
+    """
+    size = len(trend.counts)
+    places, items, sums = np.full(size, MISSED, np.int32), np.empty(size, np.int32), np.empty(size)
+    for case, (voted, amounts) in enumerate(votes):
+        trend.advance(cases.instants.item(case))
+        count = _sum_votes(top[case], voted, amounts, places, items, sums)
+        shares = np.exp2(trend.counts[items[:count]] - trend.total)
+        for prior, lister in listers.items():
+            lister.fill(case, sums[:count] + prior * shares, items[:count])
 
 
-class Pairs(NamedTuple):
-    """Item i's partners are `partners[starts[i]:starts[i + 1]]`; counts are as in `ItemCounts`."""
+@no_alloc
+def _sum_votes(
+    top: Ints, voted: Ints, amounts: Doubles, places: Ints, items: Ints, sums: Doubles
+) -> int:
+    """Writes the distinct items of `top` and `voted` with their sums, and returns how many."""
+    count = 0
+    for index in range(-len(top), len(voted)):
+        item = top[index] if index < 0 else voted[index]
+        if item >= 0 and places[item] < 0:
+            places[item], items[count], sums[count] = count, item, 0.0
+            count += 1
+        if index >= 0:
+            sums[places[item]] += amounts[index]
+    for place in range(count):
+        places[items[place]] = MISSED
+    return count
 
-    starts: Longs
-    partners: Ints
-    counts: Doubles
+
+def best_counting(timeline: LocalTimeline, cases: Cases, k: int, placement: str) -> tuple[str, Run]:
+    """A shop placement's baseline and its name. Settings compete on a sample of the cases."""
+    sample = cases[spread(len(cases), _TUNING_CASES)]
+    selling, sample_top = best_trending(timeline, sample, k, placement)
+    vote: Callable[..., Votes]
+    if placement == "next-purchase":
+        name, vote = "own items", own_items
+        grid = [{"half_life_seconds": life} for life in _half_lives(timeline)]
+    else:
+        name, vote = "shared orders", shared_orders
+        choices = product(ORDER_HALF_LIVES, DAMPINGS)
+        grid = [{"half_life_seconds": life, "damping": damping} for life, damping in choices]
+
+    def run(some: Cases, top: Ints, chosen: dict[str, float]) -> Run:
+        listers = {prior: Lister(timeline, some, k, placement) for prior in SALES_PRIORS}
+        trend = Trend(timeline, selling, placement)
+        _on_top_of(trend, top, some, vote(timeline, some, **chosen), listers)
+        cold, chosen = some.starts == some.stops, chosen | {"sales_half_life_seconds": selling}
+        return _best((Run(listers[p].lists, cold, chosen | {"prior": p}) for p in listers), some)
+
+    best = max(grid, key=lambda at: gains(run(sample, sample_top, at).lists, sample.answers).sum())
+    return name, run(cases, trending(timeline, cases, k, selling, placement), best)
+
+
+def own_items(timeline: LocalTimeline, cases: Cases, half_life_seconds: float) -> Votes:
+    """Each of the user's events votes for its item with its decayed weight."""
+    events, times = cases.events, timeline.times[cases.instants - 1]
+    for start, stop, now in zip(cases.starts, cases.stops, times, strict=True):
+        own = np.arange(max(start, stop - RECENT), stop)
+        own = own[(events.weight[own] > 0) & (events.row[own] >= 0)]
+        ages = (now - events.time[own]) / (half_life_seconds * SECOND)
+        yield events.row[own], events.weight[own] * np.exp2(-ages)
+
+
+def shared_orders(
+    timeline: LocalTimeline, cases: Cases, half_life_seconds: float, damping: float
+) -> Votes:
+    """Each item of the cart shares a vote among its newest orders, by decay / size^damping.
+
+    An order gives its part to every item that it held by then.
+    """
+    orders = order_starts(timeline.histories)[timeline.order]
+    bought = np.flatnonzero(orders >= 0)
+    lines, first = np.unique(orders[bought] << 32 | timeline.items_at(bought), return_index=True)
+    orders, positions, items = lines >> 32, bought[first], timeline.items_at(bought[first])
+    starts, stops = orders.searchsorted(orders), orders.searchsorted(orders, "right")
+    by_item = np.argsort(keys := items.astype(np.int64) << 32 | positions)
+    keys = keys[by_item]
+    for start, stop, instant in zip(cases.starts, cases.stops, cases.instants, strict=True):
+        cart = cases.events.row[start:stop].astype(np.int64) << 32
+        oldest, newest = keys.searchsorted([cart, cart | instant])
+        own, by_source = rows_between(np.maximum(oldest, newest - _NEWEST_ORDERS), newest)
+        own, source = by_item[own], owners(by_source)
+        others, by_order = rows_between(starts[own], stops[own])
+        known = positions[others] < instant
+        order = owners(by_order)[known]
+        ages = (timeline.times[instant - 1] - timeline.times[positions[own]]) / SECOND
+        weights = np.exp2(-ages / half_life_seconds) / np.bincount(order) ** damping
+        yield items[others[known]], (weights / (np.bincount(source, weights) + 1)[source])[order]
 
 
 def best_covisitation(
-    timeline: LocalTimeline, cases: Cases, half_life: float, trending: Ints, track: Track
+    timeline: LocalTimeline, cases: Cases, half_life: float, top: Ints, track: Track
 ) -> Run:
-    """`trending` holds the lists of the trending baseline at `half_life`."""
-    runs = [
-        run
-        for memory in track("Co-visitation", MEMORIES)
-        for run in covisitation(timeline, cases, half_life, trending, memory)
-    ]
-    return max(runs, key=lambda run: mean_ndcg(run.lists, cases))
+    """`top` holds the lists of the trending baseline at `half_life`."""
+    memories = track("Co-visitation", MEMORIES)
+    runs = (run for each in memories for run in covisitation(timeline, cases, half_life, top, each))
+    return _best(runs, cases)
 
 
 def covisitation(
-    timeline: LocalTimeline, cases: Cases, half_life: float, trending: Ints, memory: float
+    timeline: LocalTimeline, cases: Cases, half_life: float, top: Ints, memory: float
 ) -> list[Run]:
-    """A run for each prior. Only a partner or a trending item can make a list."""
-    trend, liked = ItemCounts(timeline, half_life), np.sort(timeline.order)
-    ages, rows = trend.ages / memory, timeline.encoded.row[liked]
+    """A run for each prior. A vote is 0.7^age * a pair's count / (its row's counts + 3)."""
+    liked = np.sort(timeline.order)
+    ages = (timeline.times - timeline.times[0]) / (half_life * memory * SECOND)
     first = int(ages.searchsorted(ages[cases.instants[0]] - _HORIZON))
     pairs, ends, slots, amounts = _pairs_from(timeline, liked, ages, first)
-    listers = [Lister(timeline, cases, trending.shape[1]) for _ in PRIORS]
+    bounds = pairs.searchsorted(np.arange(len(timeline.engine.items) + 1) << 32)
+    partners, counts = pairs.astype(np.int32), np.full(len(pairs), -np.inf)
     starts, stops = liked.searchsorted(cases.starts), liked.searchsorted(cases.stops)
-    size, counted = len(trend.counts), 0
-    places, items, votes = np.full(size, MISSED, np.int32), np.empty(size, np.int32), np.empty(size)
-    for case, instant in enumerate(cases.instants.tolist()):
-        trend.advance(instant)
-        new, counted = slice(counted, ends[instant - first]), ends[instant - first]
-        add_counts(pairs.counts, slots[new], amounts[new], 0.0)
-        context = rows[max(starts[case], stops[case] - _CONTEXT) : stops[case]]
-        count = _vote(pairs, context, ages[instant - 1], trending[case], places, items, votes)
-        shares = np.exp2(trend.counts[items[:count]] - trend.total)
-        for prior, lister in zip(PRIORS, listers, strict=True):
-            lister.fill(case, votes[:count] + prior * shares, items[:count])
+
+    def votes() -> Votes:
+        counted = 0
+        for start, stop, instant in zip(starts, stops, cases.instants, strict=True):
+            new, counted = slice(counted, ends[instant - first]), ends[instant - first]
+            add_counts(counts, slots[new], amounts[new], 0.0)
+            context = timeline.encoded.row[liked[max(start, stop - _CONTEXT) : stop]][::-1]
+            found, by_age = rows_between(bounds[context], bounds[context + 1])
+            known = counts[found] > -np.inf  # A pair that is yet to come has a slot already.
+            found, age = found[known], owners(by_age)[known]
+            decayed = np.exp2(counts[found] - ages[instant - 1])
+            totals = np.bincount(age, decayed) + _SMOOTHING
+            yield (
+                partners[found],
+                decayed * (_CONTEXT_DECAY ** np.arange(len(totals)) / totals)[age],
+            )
+
+    listers = {prior: Lister(timeline, cases, top.shape[1]) for prior in PRIORS}
+    _on_top_of(Trend(timeline, half_life), top, cases, votes(), listers)
     chosen = {"half_life_seconds": half_life, "pair_half_life_seconds": memory * half_life}
-    return [
-        Run(lister.lists, starts == stops, chosen | {"prior": prior})
-        for prior, lister in zip(PRIORS, listers, strict=True)
-    ]
+    return [Run(listers[p].lists, starts == stops, chosen | {"prior": p}) for p in listers]
 
 
 def _pairs_from(
     timeline: LocalTimeline, liked: Longs, ages: Doubles, first: int
-) -> tuple[Pairs, Longs, Ints, Doubles]:
-    """An empty table, and what the events from position `first` on add to it.
+) -> tuple[Longs, Longs, Ints, Doubles]:
+    """The pairs, as source << 32 | target, and what the events from position `first` on add.
 
     The first n of them add `amounts[:ends[n]]` at `slots[:ends[n]]`: 1 / steps to the pair of an
     earlier item and the event's, and half of that to the reverse.
     """
-    items, offsets, events = (
-        len(timeline.engine.items),
-        timeline.histories.offsets,
-        timeline.order[first:],
-    )
+    offsets, events = timeline.histories.offsets, timeline.order[first:]
     place = np.cumsum(np.bincount(liked, minlength=offsets[-1] + 1)) - 1
     user_start = np.repeat(liked.searchsorted(offsets[:-1]), np.diff(offsets))
     depths = np.minimum(place[events] - user_start[events], _STEPS)
     event, back = np.nonzero(np.arange(_STEPS) < depths[:, None])
     rows, later = timeline.encoded.row[liked].astype(np.int64), place[events][event]
     source, target = rows[later - back - 1], rows[later]
-    keys = np.column_stack([source * items + target, target * items + source]).ravel()
+    keys = np.column_stack([source << 32 | target, target << 32 | source]).ravel()
     amounts = (ages[first:][event] - np.log2(back + 1.0))[:, None] - [0, 1]
-    distinct, slots = np.unique(keys, return_inverse=True)
-    starts = distinct.searchsorted(np.arange(items + 1) * items)
-    pairs = Pairs(starts, (distinct % items).astype(np.int32), np.full(len(distinct), -np.inf))
+    pairs, slots = np.unique(keys, return_inverse=True)
     return pairs, np.append(0, 2 * depths.cumsum()), slots.astype(np.int32), amounts.ravel()
-
-
-@no_alloc
-def _vote(
-    pairs: Pairs,
-    context: Ints,
-    now: float,
-    trending: Ints,
-    places: Ints,
-    items: Ints,
-    votes: Doubles,
-) -> int:
-    """Lists candidates, each with the sum of 0.7^age * count / (the row's counts + 3)."""
-    count = 0
-    for item in trending:
-        if item >= 0:
-            places[item], items[count], votes[count] = count, item, 0.0
-            count += 1
-    for age in range(len(context)):
-        source = context[len(context) - 1 - age]
-        row, total = range(pairs.starts[source], pairs.starts[source + 1]), _SMOOTHING
-        for slot in row:
-            if pairs.counts[slot] > -np.inf:
-                total += 2.0 ** (pairs.counts[slot] - now)
-        share = _CONTEXT_DECAY**age / total
-        for slot in row:
-            # A pair that is yet to come has a slot already.
-            if pairs.counts[slot] > -np.inf:
-                item = pairs.partners[slot]
-                if places[item] < 0:
-                    places[item], items[count], votes[count] = count, item, 0.0
-                    count += 1
-                votes[places[item]] += share * 2.0 ** (pairs.counts[slot] - now)
-    for place in range(count):
-        places[items[place]] = MISSED
-    return count
-
-
-ALPHAS, RIDGES = (3.0, 40.0), (20.0, 200.0)
-
-_FACTORS, _ITERATIONS = 64, 10
-_SCORES_AT_ONCE = 4_000_000
 
 
 def best_fold_in(
@@ -249,8 +317,7 @@ def best_fold_in(
     """Settings compete over all cases on the first refit; the winner gets the later refits."""
     popular = trending(timeline, cases, k, np.inf)
     grid = track("Fold-in, choosing settings", list(product(ALPHAS, RIDGES)))
-    runs = (fold_in_run(timeline, cases, k, alpha, ridge) for alpha, ridge in grid)
-    best = max(runs, key=lambda run: mean_ndcg(run.lists, cases))
+    best = _best((fold_in_run(timeline, cases, k, alpha, ridge) for alpha, ridge in grid), cases)
     for period in track("Fold-in, refitting", periods[1:]):
         run = fold_in_run(timeline, cases[period], k, **best.settings)
         best.lists[period], best.cold[period] = run.lists, run.cold

@@ -10,21 +10,12 @@ from headrace.models import MODELS
 from headrace.settings.model import ModelSettings
 from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline
-from headrace_batch.evaluation import metrics
-from headrace_batch.evaluation.baselines import best_covisitation, best_fold_in, best_trending
+from headrace_batch.evaluation import baselines, metrics, protocol
 from headrace_batch.evaluation.metrics import MISSED, Bootstrap
 from headrace_batch.evaluation.models import run_models
-from headrace_batch.evaluation.protocol import (
-    Log,
-    Run,
-    Track,
-    between_refits,
-    cases_between,
-    run_engine,
-    silently,
-)
+from headrace_batch.evaluation.protocol import Log, Run, Track
 from headrace_batch.evaluation.ratings import rating_errors
-from headrace_batch.evaluation.results import HEADRACE, Evaluation, Scores
+from headrace_batch.evaluation.results import HEADRACE, Evaluation, PlacementResult, Scores
 from headrace_batch.evaluation.splits import split
 
 LEARNED_SHARE = 0.9
@@ -39,35 +30,32 @@ def evaluate(
     settings: ModelSettings,
     k: int = 10,
     samples: int = 10_000,
-    track: Track = silently,
+    track: Track = protocol.silently,
     models: Sequence[str] = (),
 ) -> Evaluation:
     """`models` are names from `MODELS`."""
     timeline = log.replay(settings)
-    cases = cases_between(timeline, LEARNED_SHARE, 1, samples)
-    periods = between_refits(timeline, cases)
-    engine = run_engine(log, settings, cases, k, track("Headrace, refitting and ranking", periods))
-    baselines = _run_baselines(timeline, cases, k, periods, track)
-    runs = {HEADRACE: engine} | baselines
-
+    cases = protocol.cases_between(timeline, LEARNED_SHARE, 1, samples)
+    periods = protocol.between_refits(timeline, cases)
     refits = [int(cases.instants[period.start]) for period in periods]
+    shop = protocol.placement_cases(timeline, refits[0], samples)
+    steps = track("Headrace, refitting and ranking", periods)
+    engine = protocol.run_placements(log, settings, {"for-you": cases, **shop}, k, steps)
+    tuned = _run_baselines(timeline, cases, k, periods, track)
+    runs = {HEADRACE: engine["for-you"]} | tuned
+
     rated = timeline.has_ratings(timeline.time_at(refits[0]))
     usable = [name for name in models if rated or not MODELS[name].needs_ratings]
     others = dict(run_models(log, timeline, cases, k, periods, usable, track))
     errors = rating_errors(log, settings, refits, samples, usable, track) if rated else None
 
-    gains = {
-        name: metrics.ndcg(metrics.ranks_in(run.lists, cases.answers), k)
-        for name, run in (runs | others).items()
-    }
-    best = max(baselines, key=lambda name: gains[name].mean())
+    gains = {name: metrics.gains(run.lists, cases.answers) for name, run in (runs | others).items()}
+    best = max(tuned, key=lambda name: gains[name].mean())
     bootstrap, wanted, bits = Bootstrap(cases.users), next_items(timeline, cases), _rarity(timeline)
     return Evaluation(
         k=k,
         events=len(timeline),
-        users=int(
-            np.count_nonzero(np.diff(np.sort(timeline.order).searchsorted(log.histories.offsets)))
-        ),
+        users=len(np.unique(timeline.users_at(slice(None)))),
         items=len(bits),
         cases=len(cases),
         case_users=bootstrap.users,
@@ -82,20 +70,35 @@ def evaluate(
         models={name: score(run, wanted, bits, bootstrap) for name, run in others.items()},
         skipped={name: _NO_RATINGS for name in models if name not in usable},
         against_headrace={
-            name: bootstrap.lift(gains[name], gains[HEADRACE]) for name in baselines | others
+            name: bootstrap.lift(gains[name], gains[HEADRACE]) for name in tuned | others
         },
         ratings=errors,
+        placements={
+            name: _beside_baseline(timeline, shop[name], engine[name], name)
+            for name in track("Counting baselines", list(shop))
+        },
     )
+
+
+def _beside_baseline(
+    timeline: LocalTimeline, cases: Cases, run: Run, placement: str
+) -> PlacementResult:
+    name, baseline = baselines.best_counting(timeline, cases, run.lists.shape[1], placement)
+    ours, theirs = (metrics.gains(each.lists, cases.answers) for each in (run, baseline))
+    bootstrap = Bootstrap(cases.users)
+    against = name, bootstrap.mean(theirs), baseline.settings, bootstrap.lift(ours, theirs)
+    return PlacementResult(len(cases), bootstrap.users, bootstrap.mean(ours), *against)
 
 
 def _run_baselines(
     timeline: LocalTimeline, cases: Cases, k: int, periods: list[slice], track: Track
 ) -> dict[str, Run]:
-    [(half_life, lists)] = [best_trending(timeline, cases, k) for _ in track("Trending", [None])]
+    for _ in track("Trending", [None]):
+        half_life, lists = baselines.best_trending(timeline, cases, k)
     return {
-        "co-visitation": best_covisitation(timeline, cases, half_life, lists, track),
+        "co-visitation": baselines.best_covisitation(timeline, cases, half_life, lists, track),
         "trending": Run(lists, np.ones(len(cases), np.bool_), {"half_life_seconds": half_life}),
-        "fold-in": best_fold_in(timeline, cases, k, periods, track),
+        "fold-in": baselines.best_fold_in(timeline, cases, k, periods, track),
     }
 
 

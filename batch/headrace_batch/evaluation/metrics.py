@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from headrace.arrays import Array, Doubles, Ints
+from headrace.arrays import Array, Doubles, Ints, Longs
 
 MISSED = -1
 RESAMPLES = 1000
@@ -23,6 +23,11 @@ def ndcg(ranks: Ints, k: int) -> Doubles:
     return np.where((ranks >= 0) & (ranks < k), 1 / np.log2(2.0 + ranks.clip(0)), 0.0)
 
 
+def gains(lists: Ints, answers: Ints) -> Doubles:
+    """Each list's NDCG."""
+    return ndcg(ranks_in(lists, answers), lists.shape[1])
+
+
 def reciprocal_rank(ranks: Ints) -> Doubles:
     return np.where(ranks >= 0, 1 / (1.0 + ranks.clip(0)), 0.0)
 
@@ -31,6 +36,11 @@ def recall(lists: Ints, wanted: Ints) -> Doubles:
     """By case: the share of its row of `wanted` that its list holds. Rows end in `MISSED`."""
     found = [(ranks_in(lists, column) >= 0) & (column >= 0) for column in wanted.T]
     return np.asarray(np.sum(found, axis=0) / (wanted >= 0).sum(axis=1))
+
+
+def spread(count: int, most: int) -> Longs:
+    """At most `most` evenly spaced numbers below `count`."""
+    return np.linspace(0, count, min(count, most), endpoint=False).astype(np.int64)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,7 @@
 """Test-then-learn: where a log is cut, when it is refitted, and the engine's own lists."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -13,10 +13,11 @@ from headrace.data.histories import SECOND, Histories
 from headrace.data.query import PERSONAL, Query
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
+from headrace.placements import LEARNED
 from headrace.settings.model import ModelSettings
-from headrace.training.cases import Cases
+from headrace.training.cases import Cases, targets_in
 from headrace.training.recipe import fit_until
-from headrace.training.timeline import LocalTimeline
+from headrace.training.timeline import LocalTimeline, Timeline
 from headrace_batch.evaluation.metrics import MISSED
 
 HOUR, DAY = 3600, 86_400
@@ -82,6 +83,16 @@ def cases_between(timeline: LocalTimeline, first: float, last: float, most: int)
     return cases
 
 
+def placement_cases(timeline: LocalTimeline, start: int, most: int) -> dict[str, Cases]:
+    """From position `start` on, a sample for each other learned placement that has enough."""
+    random, found = np.random.default_rng(timeline.engine.settings.seed), {}
+    for placement in LEARNED[1:]:
+        pool = targets_in(timeline, np.arange(start, len(timeline)), placement)
+        cases = Cases.at(timeline, np.sort(random.permutation(pool)[:most]), placement)
+        found[placement] = cases[cases.instants >= start]
+    return {placement: cases for placement, cases in found.items() if len(cases) >= FEWEST_CASES}
+
+
 def between_refits(timeline: LocalTimeline, cases: Cases) -> list[slice]:
     """The cases after each refit. Refits are a day apart, or a tenth of the cases' time."""
     times = timeline.times[cases.positions]
@@ -95,15 +106,35 @@ def between_refits(timeline: LocalTimeline, cases: Cases) -> list[slice]:
 def run_engine(
     log: Log, settings: ModelSettings, cases: Cases, k: int, periods: Iterable[slice]
 ) -> Run:
-    """Each period begins with a refit from nothing, as in production, and then learns live."""
-    lists, cold = np.full((len(cases), k), MISSED, np.int32), np.zeros(len(cases), np.bool_)
-    seconds = None
+    return run_placements(log, settings, {"for-you": cases}, k, periods)["for-you"]
+
+
+def run_placements(
+    log: Log, settings: ModelSettings, cases: Mapping[str, Cases], k: int, periods: Iterable[slice]
+) -> dict[str, Run]:
+    """Each period of for-you's cases begins with a refit from nothing, and then learns live."""
+    bounds, parts = np.append(cases["for-you"].instants, np.iinfo(np.int64).max), []
     for period in periods:
         timeline, started = log.replay(settings), time.perf_counter()
-        fit_until(timeline, int(cases.instants[period.start]), log.catalog)
-        seconds = time.perf_counter() - started
-        query = Query(k, unverified=bool(log.catalog))
-        for case, found in enumerate(cases[period].lists(timeline, query), period.start):
-            lists[case, : found.lengths[0]] = found.rows[0, : found.lengths[0]]
-            cold[case] = found.sources[0] != PERSONAL
-    return Run(lists, cold, {}, seconds)
+        fit_until(timeline, int(bounds[period.start]), log.catalog)
+        seconds, span = time.perf_counter() - started, bounds[[period.start, period.stop]]
+        due = {name: each[slice(*each.instants.searchsorted(span))] for name, each in cases.items()}
+        parts.append(engine_runs(timeline, due, Query(k, unverified=bool(log.catalog))))
+    lists = {name: np.concatenate([part[name].lists for part in parts]) for name in cases}
+    cold = {name: np.concatenate([part[name].cold for part in parts]) for name in cases}
+    return {name: Run(lists[name], cold[name], {}, seconds) for name in cases}
+
+
+def engine_runs(timeline: Timeline, cases: Mapping[str, Cases], query: Query) -> dict[str, Run]:
+    """What the timeline's engine lists for each placement's cases, as it learns its way past."""
+    runs, asked = {}, []
+    for name, each in cases.items():
+        lists, own = np.full((len(each), query.k), MISSED, np.int32), query._replace(placement=name)
+        runs[name] = Run(lists, np.zeros(len(each), np.bool_), {})
+        asked += [(instant, name, case, own) for case, instant in enumerate(each.instants.tolist())]
+    for _, name, case, own in sorted(asked):
+        events, now = cases[name].ask(timeline, case)
+        found = timeline.engine.rank(events, own, now)
+        runs[name].lists[case, : found.lengths[0]] = found.rows[0, : found.lengths[0]]
+        runs[name].cold[case] = found.sources[0] != PERSONAL
+    return runs

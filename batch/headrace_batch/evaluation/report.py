@@ -1,14 +1,12 @@
 """The evaluation as one HTML page, with no script and nothing to fetch."""
 
 import json
-from collections.abc import Mapping
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
-from headrace_batch.evaluation import tables as wording
+from headrace_batch.evaluation import tables
 from headrace_batch.evaluation.evaluate import LEARNED_SHARE, RECALL_DEPTH
-from headrace_batch.evaluation.markup import tag
-from headrace_batch.evaluation.plots import bars, curves
+from headrace_batch.evaluation.plots import bars, curves, tag
 from headrace_batch.evaluation.results import HEADRACE, Evaluation, Group
 
 _MEANINGS = {
@@ -22,6 +20,8 @@ _MEANINGS = {
     "Coverage": "The share of the log's items that were in any list.",
     "Novelty": "How rare the listed items are in the log. One more bit is half as common.",
     "Cold start": "How often the list was not personal, for want of a usable history.",
+    "Other placements": "next-purchase predicts a cart or a purchase, repeats included, or any "
+    "event if nothing is sold. bought-together predicts an order's item from up to three others.",
     "To Headrace": "A model's NDCG over Headrace's, less 1.",
     "Fit": "The seconds that the last refit took.",
     "RMSE": "The typical error of a predicted rating, given the user's ratings up to that moment. "
@@ -42,11 +42,11 @@ def html_report(found: Evaluation, source: str) -> str:
     body = tag(
         "body",
         tag("p", f"Evaluation of {source}"),
-        tag("h1", wording.verdict(found)),
-        tag("p", f"NDCG@{found.k} {wording.change(found.lift)}", class_="lift"),
-        tag("p", wording.scope(found)),
+        tag("h1", tables.verdict(found)),
+        tag("p", f"NDCG@{found.k} of for-you {tables.change(found.lift)}", class_="lift"),
+        tag("p", tables.scope(found)),
         *_overview(found),
-        *_models(found),
+        *_sections(found),
         *_splits(found),
         tag("h2", "What the figures mean"),
         _definitions(_MEANINGS),
@@ -67,16 +67,18 @@ def _overview(found: Evaluation) -> list[Element]:
     ]
     hits = curves([each.hit_rates for each in scores.values()])
     cards = _card("Accuracy", bars(accuracy)), _card("Hit rate by length of list", hits)
-    return [_legend(found), tag("div", *cards, class_="cards"), _table(wording.score_table(found))]
+    return [_legend(found), tag("div", *cards, class_="cards"), _table(tables.score_table(found))]
 
 
-def _models(found: Evaluation) -> list[Element]:
+def _sections(found: Evaluation) -> list[Element]:
     parts = []
+    if found.placements:
+        parts += [tag("h2", "Other placements"), _table(tables.placement_table(found))]
     if found.models or found.skipped:
-        parts += [tag("h2", "Other models"), _table(wording.model_table(found))]
-        parts += [tag("p", line) for line in wording.skips(found)]
+        parts += [tag("h2", "Other models"), _table(tables.model_table(found))]
+        parts += [tag("p", line) for line in tables.skips(found)]
     if found.ratings:
-        parts += [tag("h2", "Predicted ratings"), _table(wording.rating_table(found.ratings))]
+        parts += [tag("h2", "Predicted ratings"), _table(tables.rating_table(found.ratings))]
     return parts
 
 
@@ -85,20 +87,20 @@ def _splits(found: Evaluation) -> list[Element]:
         return bars([(f"{each.label} (n = {each.cases:,})", each.ndcg) for each in groups])
 
     splits = found.splits.items()
-    cards = [_card(wording.SPLIT_TITLES[name], plot(groups)) for name, groups in splits]
-    tables = [_table(wording.split_table(name, groups)) for name, groups in splits]
+    cards = [_card(tables.SPLIT_TITLES[name], plot(groups)) for name, groups in splits]
+    details = [_table(tables.split_table(name, groups)) for name, groups in splits]
     return [
         tag("h2", f"NDCG@{found.k} by kind of event"),
         _legend(found),
         tag("div", *cards, class_="cards"),
-        tag("details", tag("summary", "The same as tables"), *tables),
+        tag("details", tag("summary", "The same as tables"), *details),
     ]
 
 
 def _settings(found: Evaluation) -> dict[str, str]:
-    chosen: dict[str, Mapping[str, object]] = {
+    chosen = {
         name: scores.settings for name, scores in (found.contenders | found.models).items()
-    }
+    } | {each.baseline: each.baseline_settings for each in found.placements.values()}
     return {
         name: ", ".join(f"{key} = {json.dumps(each[key], ensure_ascii=False)}" for key in each)
         for name, each in (chosen | {HEADRACE: found.settings}).items()
@@ -115,7 +117,7 @@ def _card(title: str, plot: Element) -> Element:
     return tag("figure", tag("h3", title), plot)
 
 
-def _table(table: wording.Table) -> Element:
+def _table(table: tables.Table) -> Element:
     def cell(text: str) -> Element:
         value, bracket, rest = text.partition(" (")
         return tag("td", value, tag("small", bracket + rest))

@@ -47,6 +47,17 @@ class Group:
 
 
 @dataclass(frozen=True, slots=True)
+class PlacementResult:
+    cases: int
+    users: int
+    ndcg: Interval
+    baseline: str
+    baseline_ndcg: Interval
+    baseline_settings: dict[str, Any]
+    lift: Interval
+
+
+@dataclass(frozen=True, slots=True)
 class Evaluation:
     k: int
     events: int
@@ -71,3 +82,5 @@ class Evaluation:
     against_headrace: dict[str, Interval]
     """Each baseline's and model's NDCG over Headrace's, less 1."""
     ratings: RatingErrors | None
+    placements: dict[str, PlacementResult]
+    """The learned ones that have enough cases, besides for-you, which the other fields are of."""

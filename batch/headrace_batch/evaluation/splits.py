@@ -33,9 +33,9 @@ def split(
     timeline: LocalTimeline, names: dict[int, str], cases: Cases, gains: dict[str, Doubles]
 ) -> dict[str, list[Group]]:
     """`gains` has each contender's NDCG by case. Empty groups are left out."""
-    born = np.full(len(timeline.engine.items), timeline.times[-1])
-    np.minimum.at(born, timeline.encoded.row[timeline.order], timeline.times)
-    ages = timeline.times[cases.positions] - born[cases.answers]
+    first_seen = np.full(len(timeline.engine.items), timeline.times[-1])
+    np.minimum.at(first_seen, timeline.encoded.row[timeline.order], timeline.times)
+    ages = timeline.times[cases.positions] - first_seen[cases.answers]
     kinds, kind = np.unique(timeline.histories.kind[timeline.order[cases.positions]], False, True)
 
     def groups(labels: list[str], places: Array) -> list[Group]:

@@ -72,7 +72,7 @@ def model_table(found: Evaluation) -> Table:
         [
             name,
             _cell(scores.ndcg, ".4f"),
-            _cell(found.against_headrace.get(name), "+.1%").replace("+inf%", "unbounded"),
+            _cell(found.against_headrace.get(name), "+.1%"),
             _cell(scores.hit_rate, ".1%"),
             _cell(scores.coverage, ".1%"),
             _cell(scores.cold_start, ".1%"),
@@ -82,6 +82,19 @@ def model_table(found: Evaluation) -> Table:
     ]
     figures = "To Headrace", "Hit rate", "Coverage", "Cold start", "Fit, s"
     return [["Model", f"NDCG@{found.k}", *figures], *rows]
+
+
+def placement_table(found: Evaluation) -> Table:
+    """A column for each placement besides for-you."""
+    results = found.placements.values()
+    return [
+        ["Placement", *found.placements],
+        ["Events", *(f"{each.cases:,}" for each in results)],
+        [f"NDCG@{found.k}", *(_cell(each.ndcg, ".4f") for each in results)],
+        ["Baseline", *(each.baseline for each in results)],
+        ["Its NDCG", *(_cell(each.baseline_ndcg, ".4f") for each in results)],
+        ["Lift", *(_cell(each.lift, "+.1%") for each in results)],
+    ]
 
 
 def skips(found: Evaluation) -> list[str]:
@@ -112,5 +125,5 @@ def _cell(figure: Interval | float | None, style: str) -> str:
     if figure is None:
         return "-"
     if isinstance(figure, Interval):
-        return f"{figure.value:{style}} ({bounds(figure, style)})"
+        return f"{figure.value:{style}} ({bounds(figure, style)})".replace("+inf%", "unbounded")
     return f"{figure:{style}}"

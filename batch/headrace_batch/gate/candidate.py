@@ -1,14 +1,17 @@
 """A refit's engine, and how its recipe did on recent events that the scored model had not seen."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from headrace.arrays import Ints, Keys, Longs
+from headrace.arrays import Ints, Keys
 from headrace.data.catalog import Catalog
 from headrace.data.query import Query
 from headrace.engine import Engine
+from headrace.kernels.jit import cores
+from headrace.signals.tables import State
 from headrace.training.cases import Cases
 from headrace.training.examples import TrainingSet, answer_ranks
 from headrace.training.ranker import fit_ranker
@@ -18,17 +21,15 @@ from headrace_batch.evaluation.metrics import ndcg
 
 K = 10
 QUERY = Query(K, unverified=True)
-"""A trial's ranks come from the ranker's examples, and its rivals get the same items."""
+"""The rankers' examples hold unverified items, so the current generation may list them too."""
 HELD_OUT = 1 / 3
-"""The share of the ranker's examples, the newest, that the recipe is scored on."""
+"""The share of a ranker's examples, the newest, that the recipe is scored on."""
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Record(NamedTuple):
-    """A trial's results by event. It is kept with the generation, for the next refit to beat."""
-
-    marks: Keys
+class HeldOut(NamedTuple):
+    cases: Cases
     ranks: Ints
 
 
@@ -36,42 +37,55 @@ class Record(NamedTuple):
 class Candidate:
     timeline: Timeline
     """Its engine is the one to promote, as `fit` gives it but with no catalogue in use."""
-    cases: Cases
-    ranks: Ints
+    held_out: dict[str, HeldOut]
+    """By learned placement."""
     catalog: Catalog | None = None
 
     @classmethod
     def run(cls, timeline: Timeline, catalog: Catalog | None = None) -> Self:
-        return cls.of(timeline, fit_until(timeline, len(timeline), catalog)["for-you"], catalog)
+        return cls.of(timeline, fit_until(timeline, len(timeline), catalog), catalog)
 
     @classmethod
-    def of(cls, timeline: Timeline, learned: TrainingSet, catalog: Catalog | None = None) -> Self:
-        (cases, blend, examples), engine = learned, timeline.engine
-        first = cases.instants[int(len(cases) * (1 - HELD_OUT))] if len(cases) else 0
-        is_held_out = cases.instants >= first
-        held_out, own = examples.where(is_held_out), engine.scorers["for-you"].ranker
-        unseen = fit_ranker(examples.where(~is_held_out), blend, engine.settings.seed)
-        rankers = unseen.weights, own.over(blend.features, blend.user_features).weights
-        # The engine's own ranker has seen these events, so it counts only if it still does worse.
-        ranks = min((answer_ranks(ranker, held_out) for ranker in rankers), key=_total)
-        return cls(timeline, cases[is_held_out], ranks, catalog)
+    def of(
+        cls, timeline: Timeline, learned: dict[str, TrainingSet], catalog: Catalog | None = None
+    ) -> Self:
+        def score(placement: str) -> HeldOut:
+            (cases, blend, examples), engine = learned[placement], timeline.engine
+            first = cases.instants[int(len(cases) * (1 - HELD_OUT))] if len(cases) else 0
+            newest = cases.instants >= first
+            unseen = fit_ranker(examples.where(~newest), blend, engine.settings.seed)
+            own = engine.scorers[placement].ranker.over(blend.features, blend.user_features)
+            both = [answer_ranks(each.weights, examples.where(newest)) for each in (unseen, own)]
+            # The engine's own ranker has seen these events, so it counts only if it does worse.
+            return HeldOut(cases[newest], min(both, key=lambda ranks: ndcg(ranks, K).sum()))
+
+        with ThreadPoolExecutor(cores()) as threads:
+            held_out = dict(zip(learned, threads.map(score, learned), strict=True))
+        return cls(timeline, held_out, catalog)
 
     @property
     def engine(self) -> Engine:
         return self.timeline.engine
 
-    @property
-    def events(self) -> Longs:
-        """Each case's row in the histories."""
-        return self.timeline.events_at(self.cases.positions)
-
-    def record(self) -> Record:
-        """A mark knows an event again by its time, its item and its user's item before it."""
-        histories, events = self.timeline.histories, self.events
-        before = np.where(events > self.cases.starts, histories.item[events - 1], np.uint64(0))
+    def event_keys(self, cases: Cases) -> Keys:
+        """The same at every refit: from an event's time, its item and its user's item before it."""
+        events, histories = self.timeline.events_at(cases.positions), self.timeline.histories
+        has_before = events > histories.offsets[cases.users]
+        before = np.where(has_before, histories.item[events - 1], np.uint64(0))
         time = histories.time[events].astype(np.uint64)
-        return Record((before * _ODD + histories.item[events]) * _ODD + time, self.ranks)
+        return (before * _ODD + histories.item[events]) * _ODD + time
+
+    def record(self) -> State:
+        """The ranks by event. They are kept with the generation, for the next refit to beat."""
+        record: State = {}
+        for placement, (cases, ranks) in self.held_out.items():
+            record.update(
+                zip(record_names(placement), (self.event_keys(cases), ranks), strict=True)
+            )
+        return record
 
 
-def _total(ranks: Ints) -> float:
-    return float(ndcg(ranks, K).sum())
+def record_names(placement: str) -> tuple[str, str]:
+    """The stored names of a placement's event keys and ranks."""
+    suffix = "" if placement == "for-you" else f":{placement}"
+    return f"marks{suffix}", f"ranks{suffix}"

@@ -19,35 +19,27 @@ class StoreCounts(NamedTuple):
     """The newest event's time."""
 
 
-def census(timeline: Timeline) -> StoreCounts:
-    users, events, newest = zip(*timeline.each(_census), strict=True)
+def store_counts(timeline: Timeline) -> StoreCounts:
+    users, events, newest = zip(*timeline.each(_store_counts), strict=True)
     return StoreCounts(sum(users), sum(events), max(newest))
 
 
-def stored_until(timeline: Timeline, time: int) -> int:
-    """How many events, of any type, are no newer than `time`."""
-    return sum(timeline.each(_stored_until, time))
-
-
-def counted_under(timeline: Timeline, settings: ModelSettings) -> int:
-    """How many events a refit with these settings would learn from."""
-    return sum(timeline.each(_counted_under, settings))
-
-
-def _census(shard: LocalTimeline) -> StoreCounts:
+def _store_counts(shard: LocalTimeline) -> StoreCounts:
     histories = shard.histories
     return StoreCounts(len(histories), len(histories.item), int(histories.time.max(initial=0)))
 
 
-def _stored_until(shard: LocalTimeline, time: int) -> int:
+def stored_until(shard: LocalTimeline, time: int) -> int:
+    """How many events, of any type, are no newer than `time`."""
     return int(np.count_nonzero(shard.histories.time <= time))
 
 
-def _counted_under(shard: LocalTimeline, settings: ModelSettings) -> int:
+def counted_under(shard: LocalTimeline, settings: ModelSettings) -> int:
+    """How many events a refit with these settings would learn from."""
     return len(shard.counted(event_weights(shard.histories, settings) > 0))
 
 
-def types_fault(server: Server, timeline: Timeline) -> str | None:
+def event_types_error(server: Server, timeline: Timeline) -> str | None:
     counts = sum(timeline.each(_count_types), Counter[int]())
     with server.session() as session:  # A shard on a cluster keeps no names.
         names = names_in_any_bucket(session, list(counts))

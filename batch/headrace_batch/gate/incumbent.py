@@ -6,11 +6,13 @@ import numpy as np
 
 from headrace.arrays import Ints
 from headrace.engine import Engine
+from headrace.signals.tables import State
 from headrace.training.cases import Cases
 from headrace.training.recipe import LONGEST_TAIL
 from headrace.training.timeline import Timeline
-from headrace_batch.evaluation.metrics import MISSED
-from headrace_batch.gate.candidate import QUERY, Candidate, Record
+from headrace_batch.evaluation.metrics import ranks_in
+from headrace_batch.evaluation.protocol import engine_runs
+from headrace_batch.gate.candidate import QUERY, Candidate, record_names
 from headrace_batch.gate.counts import stored_until
 
 UNSCORED = -2
@@ -24,40 +26,48 @@ class Incumbent:
     events: int
     newest: int
     """The time of the newest event that it was fitted to."""
-    record: Record | None
+    record: State
+    """From `Candidate.record`. It may lack any placement."""
 
     def past_was_rewritten(self, timeline: Timeline) -> bool:
         """Whether much was added to, or taken from, the time that it was fitted to."""
-        now = stored_until(timeline, self.newest)
+        now = sum(timeline.each(stored_until, self.newest))
         return abs(now - self.events) > _REWRITTEN_SHARE * self.events
 
-    def face(self, trial: Candidate) -> tuple[Ints, Timeline]:
-        """Its rank for each of the trial's cases, or `UNSCORED`, and a copy that is up to date.
+    def ranks_for(self, candidate: Candidate) -> tuple[dict[str, Ints], Timeline]:
+        """Its rank for each held-out case, or `UNSCORED`, and a copy of it that is up to date.
 
-        Events newer than all it knows are replayed through it. For older ones its own trial stands.
+        Events newer than all it knows are replayed through it. For older ones its record stands.
         """
-        own, today = self.engine.settings, trial.engine.settings
-        ranks = np.full(len(trial.cases), UNSCORED, np.int32)
-        same_repeats = own.repeats == today.repeats
-        if self.record and same_repeats and own.repeat_after_days == today.repeat_after_days:
-            marks = trial.record().marks
-            _, here, there = np.intersect1d(marks, self.record.marks, return_indices=True)
-            ranks[here] = self.record.ranks[there]
-
         # These settings say what is to be predicted, so both sides must share them.
         shared = {"weights", "rating_scale", "repeats", "repeat_after_days"}
-        settings = own.model_copy(update=today.model_dump(include=shared))
-        engine = Engine.from_state(self.engine.state(), settings)
-        timeline = trial.timeline.through(engine)
+        today = candidate.engine.settings.model_dump(include=shared)
+        engine = Engine.from_state(
+            self.engine.state(), self.engine.settings.model_copy(update=today)
+        )
+        timeline = candidate.timeline.through(engine)
         unseen = int(timeline.times.searchsorted(self.newest, "right"))
         timeline.position = max(unseen, len(timeline) - 2 * LONGEST_TAIL)
-        engine.describe_items(trial.catalog)
-        (cases,) = (trial.cases.instants >= timeline.position).nonzero()
-        asked = Cases.at(timeline, trial.cases.positions[cases])
-        for case, answer, lists in zip(
-            cases, asked.answers, asked.lists(timeline, QUERY), strict=True
-        ):
-            (hits,) = (lists.rows[0, : lists.lengths[0]] == answer).nonzero()
-            ranks[case] = hits[0] if len(hits) else MISSED
+        engine.describe_items(candidate.catalog)
+        new = {
+            name: Cases.at(timeline, cases.positions[cases.instants >= timeline.position], name)
+            for name, (cases, _) in candidate.held_out.items()
+        }
+        ranks = {name: self._recorded(candidate, name) for name in new}
+        for name, run in engine_runs(timeline, new, QUERY).items():
+            ranks[name][len(ranks[name]) - len(new[name]) :] = ranks_in(
+                run.lists, new[name].answers
+            )
         timeline.advance(len(timeline))
         return ranks, timeline
+
+    def _recorded(self, candidate: Candidate, placement: str) -> Ints:
+        own, today = self.engine.settings, candidate.engine.settings
+        cases, (keys, recorded) = candidate.held_out[placement].cases, record_names(placement)
+        ranks = np.full(len(cases), UNSCORED, np.int32)
+        same_task = (own.repeats, own.repeat_after_days) == (today.repeats, today.repeat_after_days)
+        if same_task and keys in self.record:
+            ours, theirs = candidate.event_keys(cases), self.record[keys]
+            _, here, there = np.intersect1d(ours, theirs, return_indices=True)
+            ranks[here] = self.record[recorded][there]
+        return ranks

@@ -9,23 +9,23 @@ from headrace_batch.gate.measure import FEWEST_EVENTS, FEWEST_USERS, score
 
 TOLERANCE = 0.05
 WIDE_TOLERANCE = 0.2
-"""After a large import of older events a trial's factors lag far more than the incumbent's do."""
+"""After a large import of older events the new factors lag far more than the incumbent's do."""
 MOST_EXCESS_LOSS = 0.1
 LEAST_SHARE = 0.5
 """Of the current generation's coverage, and of the events that its weights count."""
 COLLAPSED_NORM = 1e-3
 
 
-def judge(trial: Candidate, incumbent: Incumbent | None) -> Verdict:
-    scores = score(trial, incumbent)
-    found = (*faults(scores), *_lost_scale(trial, incumbent))
+def judge(candidate: Candidate, incumbent: Incumbent | None) -> Verdict:
+    scores = score(candidate, incumbent)
+    found = (*faults(scores), *_lost_scale(candidate, incumbent))
     return Verdict(scores, found, tuple(_notes(scores, bool(incumbent))))
 
 
-def _lost_scale(trial: Candidate, incumbent: Incumbent | None) -> Iterator[str]:
+def _lost_scale(candidate: Candidate, incumbent: Incumbent | None) -> Iterator[str]:
     """No score shows this: both sides are judged by what the new settings call a like."""
     scale = incumbent.engine.settings.rating_scale if incumbent else None
-    if scale and not trial.engine.settings.rating_scale:
+    if scale and not candidate.engine.settings.rating_scale:
         yield (
             f"it has no `rating_scale`, so it takes low ratings for likes; the current "
             f"generation's is {scale[0]:g} to {scale[1]:g}"
@@ -35,8 +35,9 @@ def _lost_scale(trial: Candidate, incumbent: Incumbent | None) -> Iterator[str]:
 def faults(scores: GateScores) -> Iterator[str]:
     current, trending = scores.current, scores.trending
     tolerance = WIDE_TOLERANCE if scores.past_rewritten else TOLERANCE
-    if current and _clearly_worse(current, tolerance):
-        yield _loss(current, "the current generation")
+    for placement, each in scores.by_placement().items():
+        if each.current and _clearly_worse(each.current, tolerance):
+            yield _loss(each.current, "the current generation", placement)
     if trending and _clearly_worse(trending, TOLERANCE) and not _no_step_back(scores):
         yield _loss(trending, "trending")
     improves = current and current.low > 0
@@ -73,11 +74,11 @@ def _no_step_back(scores: GateScores) -> bool:
     return bool(scores.current and scores.current.high >= 0)
 
 
-def _loss(comparison: Comparison, rival: str) -> str:
+def _loss(comparison: Comparison, other: str, placement: str = "for-you") -> str:
     loss = 1 - comparison.ours / comparison.theirs
     return (
-        f"its NDCG@{K} on {comparison.events:,} recent events is {comparison.ours:.4f}, "
-        f"{loss:.0%} below the {comparison.theirs:.4f} of {rival}"
+        f"the NDCG@{K} of {placement} on {comparison.events:,} recent events is "
+        f"{comparison.ours:.4f}, {loss:.0%} below the {comparison.theirs:.4f} of {other}"
     )
 
 
@@ -89,7 +90,9 @@ def _notes(scores: GateScores, has_incumbent: bool) -> Iterator[str]:
             f"too little data to judge its lists: that takes {FEWEST_EVENTS} held-out events from "
             f"{FEWEST_USERS} users, and there are {scores.events:,} events"
         )
-    elif has_incumbent and not scores.current:
-        yield "too little data to compare its NDCG with the current generation's"
-    elif scores.past_rewritten:
+    elif has_incumbent:
+        for placement, each in scores.by_placement().items():
+            if not each.current:
+                yield f"too little data to compare {placement} with the current generation's"
+    if scores.past_rewritten:
         yield f"older events were added or removed, so a loss of {WIDE_TOLERANCE:.0%} is allowed"

@@ -51,7 +51,7 @@ def evaluate(
     catalog: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="The items' features, for fm.", exists=True, dir_okay=False
+            metavar="FILE", help="The items' titles and features.", exists=True, dir_okay=False
         ),
     ] = None,
     out: Annotated[
@@ -120,7 +120,7 @@ def _read_log(file: Path, settings: "Settings") -> "Log":
     from headrace.events.formats.files import read_events
     from headrace.store.users.memory import MemoryHistories
     from headrace_batch.evaluation.protocol import Log
-    from headrace_batch.importing import rating_census
+    from headrace_batch.importing import count_ratings
     from headrace_cli.reports import warn_of_refusals, warn_of_values
     from headrace_cli.terminal import progress_bar, warn
 
@@ -133,7 +133,7 @@ def _read_log(file: Path, settings: "Settings") -> "Log":
         if len(idle):
             kinds = ", ".join(read.events.names[key] for key in np.unique(idle)[:10].tolist())
             warn(f"{len(idle):,} events are not judged: `weights` gives 0 to {kinds}.")
-        warn_of_values(file, rating_census(read.events, settings), settings)
+        warn_of_values(file, count_ratings(read.events, settings), settings)
         histories.append(read.events, time.time_ns() // 1000)
         return Log(*histories.everything())
 

@@ -33,21 +33,31 @@ class Pair(msgspec.Struct, frozen=True):
         return self.ours < share * (self.current or 0)
 
 
-class GateScores(msgspec.Struct, frozen=True):
+class PlacementScores(msgspec.Struct, frozen=True):
     """None stands for what there was too little data, or no current generation, to measure."""
 
     events: int
     """How many were held out."""
     ndcg: float
+    current: Comparison | None = None
+
+
+class GateScores(PlacementScores, frozen=True, kw_only=True):
+    """The scores of for-you, and those of the model as a whole."""
+
     excess_loss: float
     longest_norm: Pair
     trending: Comparison | None = None
-    current: Comparison | None = None
     coverage: Pair | None = None
     """Distinct items in the lists of the same users."""
     counted: Pair | None = None
     """Events that have a positive weight."""
     past_rewritten: bool = False
+    placements: dict[str, PlacementScores] = {}
+    """The other learned placements."""
+
+    def by_placement(self) -> dict[str, PlacementScores]:
+        return {"for-you": self, **self.placements}
 
 
 class Verdict(msgspec.Struct, frozen=True):
@@ -101,7 +111,7 @@ class Generation(Checkpoint, frozen=True):
     """The newest event's time, in Unix microseconds."""
     settings: dict[str, Any]
     gate: Verdict
-    trial: Blob
+    gate_record: Blob = msgspec.field(name="trial")
     """The gate's results by event."""
     index_recall: float | None = None
     """Its index's recall@20 when it was built; None if it is searched exactly."""
@@ -138,7 +148,7 @@ class Manifest(msgspec.Struct, frozen=True):
 
     def blobs(self) -> set[Blob]:
         models = {saved.blob for saved in (self.checkpoint, *self.generations) if saved}
-        return models | {generation.trial for generation in self.generations}
+        return models | {generation.gate_record for generation in self.generations}
 
 
 class Generations:
