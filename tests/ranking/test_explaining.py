@@ -3,8 +3,13 @@
 import pytest
 
 from engine.shelves import NOW, Shop, listing
+from headrace import Recommender
 from headrace.data.histories import visit
 from headrace.data.query import Query, Reasons
+from headrace_cli.demo.shop import catalogue, item_id, simulate
+
+END, DAY = 1_700_000_000, 86_400
+LISTINGS = {each.item: each for each in catalogue()}
 
 
 @pytest.mark.parametrize("user", ["0", "1", "stranger"])
@@ -40,3 +45,66 @@ def test_an_entry_is_put_down_to_the_users_item_of_its_own_aisle():
 def test_an_item_with_no_score_has_no_reasons():
     reasons = Shop().engine.explain(visit(["4"], NOW), 0, ["unknown", "4"], NOW)
     assert reasons == [Reasons({}, [])] * 2
+
+
+@pytest.fixture(scope="module")
+def site():
+    """The demo's shop, with a learned ranker."""
+    recommender = Recommender()
+    recommender.update_catalog(catalogue())
+    recommender.learn(simulate(20_000, users=1500, items=192, end=END))
+    recommender.refit()
+    return recommender
+
+
+def meet(site, user, items, event="click", at=END):
+    times = range(at - 10 * len(items), at, 10)
+    rows = zip(items, times, strict=True)
+    site.learn([{"user": user, "item": i, "timestamp": t, "event": event} for i, t in rows])
+
+
+def explained(site, user, k=10, **filters):
+    entries = site.recommend(user, k, **filters)
+    return {entry.item: site.explain(user, entry.item, **filters) for entry in entries}
+
+
+def test_a_camping_entry_is_not_put_down_to_a_coffee_grinder(site):
+    camping = 0
+    for brand in range(8):
+        walk = [item_id(8 * product + brand) for product in (0, 1, 2, 7)]
+        meet(site, f"camper-{brand}", walk)
+        for item, reasons in explained(site, f"camper-{brand}").items():
+            if reasons.because:
+                cause = LISTINGS[reasons.because[0][0]]
+                assert cause.categories == LISTINGS[item].categories
+                assert reasons.text.endswith(cause.title)
+                camping += cause.categories == ("Camping",)
+    assert camping >= 8
+
+
+def test_an_entry_that_is_there_for_its_trend_says_so(site):
+    fad = item_id(190)
+    site.learn([{"user": f"fan-{n}", "item": fad, "timestamp": END} for n in range(150)])
+    meet(site, "camper", [item_id(2)])
+    for user in "camper", "stranger":
+        reasons = explained(site, user)[fad]
+        assert (reasons.text, reasons.because, reasons.is_personal) == ("popular now", [], False)
+
+
+def test_what_completes_a_cart_names_the_item_that_it_is_bought_with(site):
+    meet(site, "buyer", [item_id(0), item_id(48)], "cart")
+    found = explained(site, "buyer", placement="bought-together")
+    assert found[item_id(8)].text == "often bought with Alder tent"
+    assert found[item_id(56)].text == "often bought with Alder espresso machine"
+
+
+def test_what_is_bought_again_tells_of_the_users_own_purchases(site):
+    beans, tent = item_id(64), item_id(0)
+    for days in 36, 24, 12:
+        meet(site, "regular", [beans], "purchase", END - days * DAY)
+    meet(site, "regular", [tent], "purchase", END - 20 * DAY)
+    found = explained(site, "regular", placement="buy-again")
+    assert {item: (each.text, each.is_personal) for item, each in found.items()} == {
+        beans: ("you buy this about every 12 days", True),
+        tent: ("you have bought it before", True),
+    }

@@ -1,20 +1,37 @@
 """Why items have their scores."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from headrace.arrays import Array, Doubles, Ints
+from headrace.arrays import Array, Bools, Doubles, Ints
 from headrace.data.histories import RECENT
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import Reasons
 from headrace.ranking.rules import Site
-from headrace.ranking.scoring import FeatureRows, Scope, Scorer
+from headrace.ranking.scoring import Scope, Scorer
 
 TRIED, NAMED = 32, 3
 """Of so many of a user's newest items, so many are named as an entry's causes."""
 RIVALS = 32
 LEAST_LIFT = 0.5
 """How much more the user's items must do for an entry than for a typical popular item."""
-_LEAST_SHARE = 0.25
+LEAST_PERSONAL = 0.2
+"""And how much they must do beside its popularity, or it is there for that."""
+LEAST_SHARE = 0.7
+"""Of the first cause's lift, for another to be named."""
+ABOUT_THE_ENTRY = ("own_items", "repeat")
+"""The parts that tell what the user did with the entry itself, the more exact one first."""
+
+
+class Evidence(NamedTuple):
+    """Of one entry. An array has a value for the whole history, then for each tried item alone."""
+
+    parts: dict[str, Doubles]
+    """Of its score, by signal, and the base."""
+    lifts: dict[str, Doubles]
+    """Each part, less that of a typical popular item: a history moves every score at once."""
+    features: dict[str, float]
 
 
 def explain(
@@ -22,70 +39,95 @@ def explain(
 ) -> list[Reasons]:
     """`events` are one user's. An item that has no score for them gets no reasons.
 
-    A history moves every score at once, so its effect is measured against some popular items'.
-    One of the user's items counts for as much as that effect falls without it.
+    Each of the user's items is tried alone. Leaving one out instead would move the others to new
+    places in the history, and give it the credit for that.
     """
+    liked = events.row[-RECENT:][(events.weight[-RECENT:] > 0) & (events.row[-RECENT:] >= 0)]
+    tried = list(dict.fromkeys(liked[::-1].tolist()))[:TRIED]
+    histories = [events, *(_only(events, row) for row in tried)]
+    found = _weigh(site, scorer, histories, scope, rows[rows >= 0])
+    return [
+        _reasons(site, scorer, found[row], tried, row in liked, scope.mode.own_only)
+        if row in found
+        else Reasons({}, [])
+        for row in rows.tolist()
+    ]
+
+
+def _only(events: EncodedHistories, row: int) -> EncodedHistories:
+    """With no other item liked or rated. The others still hide what they hid."""
+    own = events.row == row
+    return events._replace(
+        weight=np.where(own, events.weight, events.weight.clip(max=0)),
+        rating=np.where(own[: len(events.rating)], events.rating, np.float32("nan")),
+    )
+
+
+def _weigh(
+    site: Site, scorer: Scorer, histories: list[EncodedHistories], scope: Scope, rows: Ints
+) -> dict[int, Evidence]:
+    """For those of the rows that have a score."""
     counts = site.signals.counts
     rivals = counts.leaders[2, : counts.leader_counts[2]]
     rivals = rivals[:: max(len(rivals) // RIVALS, 1)]
-    scope = scope._replace(
-        given=np.append(rows[rows >= 0], rivals), mode=scope.mode._replace(own_only=False)
-    )
-    if not (rows >= 0).any() or not len((whole := scorer.feature_rows(events, scope)).rows):
-        return [Reasons({}, []) for _ in rows]
-    own, without = _without_each_item(scorer, events, scope._replace(given=whole.rows))
-    _, users, features = (np.array(each, float) for each in zip(whole, *without, strict=True))
+    scope = scope._replace(given=np.append(rows, rivals), mode=scope.mode._replace(own_only=False))
+    if not len(rows) or not len((whole := scorer.feature_rows(histories[0], scope)).rows):
+        return {}
+    alone = (scorer.feature_rows(each, scope._replace(given=whole.rows)) for each in histories[1:])
+    _, users, features = (np.array(each, float) for each in zip(whole, *alone, strict=True))
     parts, base = split_scores(scorer, users, features)
-    typical = np.isin(whole.rows, rivals)
-    lifts = {
-        name: part
-        - np.median(part[:, typical] if typical.sum() > 4 else 0 * part, 1, keepdims=True)
-        for name, part in parts.items()
-    }
-    personal = sum(
-        (lift for name, lift in lifts.items() if scorer.by_part[name].personal), 0 * base
-    )
-    losses = personal[0] - personal[1:]
-    least = LEAST_LIFT if scorer.ranker.weights.output.any() else LEAST_LIFT / 5
-
-    reasons = {}
-    for place, item in enumerate(whole.rows.tolist()):
-        signals = {name: part.item(0, place) for name, part in parts.items()}
-        signals = {name: part for name, part in signals.items() if abs(part) > 1e-6}
-        is_personal = bool(personal[0, place] > least)
-        causes = np.argsort(-losses[:, place], kind="stable")[: NAMED * is_personal]
-        causes = causes[losses[causes, place] > _LEAST_SHARE * losses[:, place].max(initial=least)]
-        because = [(site.items.names[own[at]], float(losses[at, place])) for at in causes]
-        reasons[item] = found = Reasons(signals | {"base": float(base[0, place])}, because)
-
-        sizes = lifts if is_personal else parts
-        speaking = [
-            name for name, signal in scorer.by_part.items() if signal.personal == is_personal
-        ]
-        values = dict(zip(scorer.ranker.features, features[0, place].tolist(), strict=True))
-        texts = (
-            scorer.by_part[name].reason_for(values)
-            for name in sorted(speaking, key=lambda name: -sizes[name].item(0, place))
-            if name in signals
+    parts["base"] = base
+    is_rival = np.isin(whole.rows, rivals)
+    lifts = {name: part - _typical(part, is_rival) for name, part in parts.items()}
+    return {
+        row: Evidence(
+            {name: part[:, at] for name, part in parts.items()},
+            {name: lift[:, at] for name, lift in lifts.items()},
+            dict(zip(scorer.ranker.features, features[0, at].tolist(), strict=True)),
         )
-        others = [own[at] for at in causes if own[at] != item]
-        cause = _title(site, others[0]) if others else "your recent items"
-        found.text, found.is_personal = next(filter(None, texts), "").format(cause), is_personal
-    return [reasons.get(item, Reasons({}, [])) for item in rows.tolist()]
+        for at, row in enumerate(whole.rows.tolist())
+        if row in rows
+    }
 
 
-def _without_each_item(
-    scorer: Scorer, events: EncodedHistories, scope: Scope
-) -> tuple[list[int], list[FeatureRows]]:
-    """The user's newest liked items, and the features as they would be without each."""
-    row, weight, tried = events.row, events.weight, []
-    liked = row[-RECENT:][(weight[-RECENT:] > 0) & (row[-RECENT:] >= 0)]
-    own = list(dict.fromkeys(liked[::-1].tolist()))[:TRIED]
-    for each in own:
-        weights = np.where((row == each) & (weight > 0), np.float32(0), weight)
-        ratings = np.where(row[: len(events.rating)] == each, np.float32("nan"), events.rating)
-        tried.append(scorer.feature_rows(events._replace(weight=weights, rating=ratings), scope))
-    return own, tried
+def _typical(part: Doubles, is_rival: Bools) -> Doubles | float:
+    return np.median(part[:, is_rival], axis=1, keepdims=True) if is_rival.sum() > 4 else 0.0
+
+
+def _reasons(
+    site: Site, scorer: Scorer, entry: Evidence, tried: list[int], is_own: bool, own_only: bool
+) -> Reasons:
+    parts, lifts, features = entry
+    signals = {name: part.item(0) for name, part in parts.items()}
+    signals = {name: part for name, part in signals.items() if abs(part) > 1e-6 or name == "base"}
+    words = {name: signal.reason_for(features) for name, signal in scorer.by_part.items()}
+    personal = [name for name, signal in scorer.by_part.items() if signal.personal]
+
+    lift = sum((lifts[name] for name in personal), np.zeros(1 + len(tried)))
+    rest = sum(each[0] for name, each in lifts.items() if name not in personal)
+    least = LEAST_LIFT if scorer.ranker.weights.output.any() else LEAST_LIFT / 5
+    is_personal = own_only or bool(lift[0] > max(least, LEAST_PERSONAL * rest))
+
+    best = 1 + np.argsort(-lift[1:], kind="stable")[: NAMED * is_personal]
+    causes = best[lift[best] > max(least, LEAST_SHARE * lift[1:].max(initial=0))].tolist()
+    reasons = Reasons(signals, [(site.items.names[tried[at - 1]], lift.item(at)) for at in causes])
+
+    if not is_personal:
+        speaking = sorted(
+            (name for name in words if name in signals and name not in personal),
+            key=lambda name: -lifts[name][0],
+        )
+    elif not is_own or not (speaking := [name for name in ABOUT_THE_ENTRY if name in words]):
+        # A part that is only less harmful than usual, or silent, has no words that would be true.
+        at = causes[0] if causes else 0
+        helping = [name for name in personal if parts[name][at] > 0]
+        speaking = sorted(helping, key=lambda name: -lifts[name][at])
+        if "orders" in helping and lifts["orders"][at] > least:
+            speaking = ["orders"]  # What is bought together is seen together too, which says less.
+    cause = _title(site, tried[causes[0] - 1]) if causes else "your recent items"
+    reasons.text = next(filter(None, map(words.get, speaking)), "").format(cause)
+    reasons.is_personal = is_personal
+    return reasons
 
 
 def _title(site: Site, row: int) -> str:
