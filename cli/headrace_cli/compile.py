@@ -23,7 +23,7 @@ from headrace.training.timeline import LocalTimeline
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit, rollback
 from headrace_cli.demo.client import Client
-from headrace_cli.demo.shop import catalogue, item_name, simulate
+from headrace_cli.demo.shop import catalogue, item_id, simulate
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background
 from headrace_stream.worker.from_file import run_file
@@ -77,7 +77,7 @@ def _rate(store: Store, settings: Settings, folder: Path) -> None:
     with serve_in_background(settings) as url:
         client = Client(url, settings)
         client.get("users/shopper-0/recommendations", explain="true")
-        client.post("predict", {"user": "shopper-0", "items": [item_name(0)]})
+        client.post("predict", {"user": "shopper-0", "items": [item_id(0)]})
 
 
 def _search_as_for_an_index(store: Store, settings: Settings) -> None:
@@ -91,7 +91,7 @@ def _search_as_for_an_index(store: Store, settings: Settings) -> None:
 
 def _serve(settings: Settings) -> None:
     with serve_in_background(settings) as url:
-        client, items = Client(url, settings), [item_name(0), "new"]
+        client, items = Client(url, settings), [item_id(0), "new"]
         client.post("events", [{"user": "visitor", "item": item} for item in items])
         client.post("aliases", {"alias": "visitor", "user": "shopper-0"})
         client.post("batch", {"users": ["visitor", "regular", "nobody"], "explain": True})

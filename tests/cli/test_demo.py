@@ -12,12 +12,12 @@ import polars as pl
 import pytest
 import redis
 
-from headrace_cli.demo.shop import simulate
+from headrace_cli.demo.shop import DAY, catalogue, simulate
 from headrace_cli.servers import LocalRedis, free_port
 
 
 def lists_by_click(output):
-    parts = output.split("The visitor clicks on ")[1:]
+    parts = output.split("A cart holds")[0].split("The visitor clicks on ")[1:]
     return {part.splitlines()[0]: re.findall(r"\d\. (.+)", part) for part in parts}
 
 
@@ -34,6 +34,9 @@ def test_the_list_follows_the_visitor_and_no_server_of_the_users_is_touched(head
     assert any("coffee beans" in item for item in lists["Maple coffee grinder"])
     for clicks, listed in enumerate(lists.values(), start=1):
         assert not set(listed) & set(list(lists)[:clicks])
+    cart, regular = output.split("A cart holds")[1].split("A regular")
+    assert re.search(r"coffee grinder +\d+\.99  often bought with Maple espresso machine", cart)
+    assert "you buy this about every" in regular
 
 
 def test_the_demo_stays_up_on_a_users_log_and_its_hint_works():
@@ -71,7 +74,46 @@ def test_the_shop_has_the_size_asked_for_and_no_event_twice():
     assert log["timestamp"].diff().min() > 0
 
 
-def test_shoppers_go_from_tents_to_sleeping_bags():
-    steps = simulate().with_columns(next=pl.col("item").shift(-1).over("user"))
-    after_tent = steps.filter(pl.col("item").str.ends_with("tent"))["next"]
-    assert after_tent.str.ends_with("sleeping bag").mean() > 0.4
+@pytest.fixture(scope="module")
+def log():
+    """With what the catalogue says of each item. A product is a title without its brand."""
+    rows = [
+        (each.item, each.title.split(" ", 1)[1], *each.categories, each.attributes["price"])
+        for each in catalogue()
+    ]
+    listed = pl.DataFrame(rows, ["item", "product", "aisle", "listed_price"], orient="row")
+    return simulate().join(listed, "item", maintain_order="left")
+
+
+def test_shoppers_go_from_tents_to_sleeping_bags(log):
+    steps = log.with_columns(next=pl.col("product").shift(-1).over("user"))
+    assert (steps.filter(product="tent")["next"] == "sleeping bag").mean() > 0.4
+
+
+def test_a_step_into_another_aisle_is_as_often_a_change_of_mind_as_a_glance(log):
+    def earlier(steps, column="aisle"):
+        return pl.col(column).shift(steps).over("user")
+
+    in_one_visit = pl.col("timestamp") - earlier(3, "timestamp") < 400_000
+    strayed = in_one_visit & (earlier(3) == earlier(2)) & (earlier(2) != earlier(1))
+    stays = log.filter(pl.col("event") != "purchase").select(
+        (earlier(0) == earlier(1)).filter(strayed).mean()
+    )
+    assert 0.35 < stays.item() < 0.65
+
+
+def test_an_order_is_one_shoppers_and_holds_items_that_complete_each_other(log):
+    purchases = log.filter(event="purchase")
+    assert purchases["price"].equals(purchases["listed_price"])
+    assert log["order"].count() == purchases["order"].count() == len(purchases)
+    orders = purchases.group_by("order").agg("product", users=pl.col("user").n_unique())
+    assert orders["users"].max() == 1
+    with_camera = orders.filter(pl.col("product").list.contains("camera"))["product"]
+    assert with_camera.list.contains("zoom lens").mean() > 0.5
+
+
+@pytest.mark.parametrize(("product", "days"), [("piping bag", 5), ("compost", 9)])
+def test_what_runs_out_is_bought_again_at_its_own_interval(log, product, days):
+    bought = log.filter(event="purchase", product=product)
+    gaps = bought.select(pl.col("timestamp").diff().over("user", "item") / DAY)
+    assert gaps.median().item() == pytest.approx(days, rel=0.15)

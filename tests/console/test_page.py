@@ -33,7 +33,7 @@ def shop():
     events = simulate(events=3000, users=150, items=96, end=now - 60).to_dicts()
     for user in ODD_ID, "..":
         events.append({"user": user, "item": ODD_ID, "timestamp": now - 30, "event": "click"})
-    events.append({"user": "..", "item": "Alder tent", "timestamp": now - 20, "event": "click"})
+    events.append({"user": "..", "item": "sku-0", "timestamp": now - 20, "event": "click"})
     with LocalRedis() as server:
         settings = Settings(redis_url=server.url, api_port=0, control_share=0.5)
         with Store.open(settings) as store:
@@ -98,7 +98,7 @@ def test_a_trial_visit_by_keyboard_changes_the_list_and_stores_nothing(page, add
     page.get_by_role("button", name="Start again").click()
     expect(page.locator(".events li")).to_have_count(0)
     expect(entries.filter(has_text=visited[0])).to_have_count(1)  # Near ties move with the clock.
-    for view in "user/shopper-0", "user/nobody", "item/Alder tent":
+    for view in "user/shopper-0", "user/nobody", "item/sku-0":
         page.goto(f"{address}/#{view}")
         page.reload()
         expect(page.locator(".list li")).to_have_count(10)

@@ -41,14 +41,14 @@ def test_the_composed_services_turn_a_click_on_the_host_into_a_list(services, tm
         stack.wait(lambda: call("trending", read).json()["generation"] == 1)
         stack.wait(lambda: store.keys("headrace:{0}:list:shopper-*"))
 
-        (tmp_path / "click.csv").write_text("user,item\nann,Cedar tent\n")
+        (tmp_path / "click.csv").write_text("user,item\nann,sku-2\n")
         produce = ["produce", "click.csv", "--kafka-bootstrap", stack.published("kafka")]
         assert stack.run("redis", [BIN / "headrace", *produce]).returncode == 0
         stored = json.loads(stack.wait(lambda: store.get("headrace:{0}:list:ann")))
         for answer in stored, call("users/ann/recommendations", read).json():
             items = [entry["item"] for entry in answer["items"]]
             assert answer["source"] == "personal"
-            assert "Cedar sleeping bag" in items and "Cedar tent" not in items
+            assert "sku-10" in items and "sku-2" not in items  # The sleeping bag after the tent.
 
         for name in "worker", "api":  # Where Prometheus looks.
             scrape = urllib3.request("GET", f"http://{stack.address(name, 9464)}/metrics")

@@ -6,6 +6,7 @@ from types import CodeType
 
 from numba.core.dispatcher import Dispatcher
 
+from headrace.ranking.kernel import rank_users
 from headrace_cli.compile import compile_kernels
 
 PACKAGES = "headrace", "headrace_stream", "headrace_batch"
@@ -43,10 +44,18 @@ def with_callees(kernel):
             yield from with_callees(callee)
 
 
+def signal_kernels():
+    """The ranking kernel calls these by its arguments' types, and not by name."""
+    for signals, *_ in rank_users.signatures:
+        for signal in signals:
+            yield from (signal.instance_class.retrieve, signal.instance_class.write)
+
+
 if __name__ == "__main__":
     compile_kernels()
     kernels = set(all_kernels())
-    reached = {each for kernel in kernels if kernel.signatures for each in with_callees(kernel)}
+    called = [*(kernel for kernel in kernels if kernel.signatures), *signal_kernels()]
+    reached = {each for kernel in called for each in with_callees(kernel)}
     print("reached", len(reached))
     for kernel in kernels - reached:
         if (name := f"{kernel.__module__}.{kernel.__name__}") not in NOT_FOR_SERVICES:

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from headrace import HeadraceError, Recommender, Settings
-from headrace_cli.demo.shop import simulate
+from headrace_cli.demo.shop import item_id, simulate
 
 
 def frame(*rows, start=1_700_000_000):
@@ -155,5 +155,6 @@ def test_a_backlog_that_is_learned_partition_by_partition_still_gives_personal_l
     late = log[18_000:].with_columns(partition=pl.col("user").hash() % 12)
     for partition in late.partition_by("partition", include_key=False):
         recommender.learn(partition)
-    recommender.learn([{"user": "new", "item": "Cedar tent", "timestamp": 1_700_000_010}])
-    assert any("sleeping bag" in item for item in items(recommender, "new", 5))
+    tent, sleeping_bags = item_id(2), set(map(item_id, range(8, 16)))
+    recommender.learn([{"user": "new", "item": tent, "timestamp": 1_700_000_010}])
+    assert sleeping_bags & set(items(recommender, "new", 5))

@@ -3,10 +3,11 @@
 import math
 import time
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
 from headrace.arrays import Longs
 from headrace.data.catalog import Listing
@@ -21,6 +22,7 @@ from headrace_cli.reports import warn_of_refusals
 PAST_SHARE = 0.9
 CHUNK = 50_000
 SHOP_CLICKS = ["Cedar tent", "Cedar sleeping bag", "Maple espresso machine", "Maple coffee grinder"]
+SHOP_CART = ["Maple espresso machine"]
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,27 @@ class Story:
     """What the new visitor clicks on."""
     end: int
     """The last event's time, in Unix microseconds."""
-    listings: tuple[Listing, ...] = ()
+    listings: dict[str, Listing] = field(default_factory=dict)
+    cart: tuple[str, ...] = ()
+    regular: str | None = None
+    """A user who buys the same items again and again."""
+
+    def title(self, item: str) -> str:
+        return self.listings[item].title if item in self.listings else item
 
 
 def shop_story(folder: Path) -> Story:
     path = folder / "shop.parquet"
-    simulate(end=time.time() - 60).write_parquet(path)
-    story = log_story(path, folder, Settings())
-    return replace(story, clicks=SHOP_CLICKS, listings=tuple(catalogue()))
+    log, listings = simulate(end=time.time() - 60), catalogue()
+    log.write_parquet(path)
+    ids = {listing.title: listing.item for listing in listings}
+    return replace(
+        log_story(path, folder, Settings()),
+        clicks=[ids[title] for title in SHOP_CLICKS],
+        listings={listing.item: listing for listing in listings},
+        cart=tuple(ids[title] for title in SHOP_CART),
+        regular=_regular(log),
+    )
 
 
 def log_story(path: Path, folder: Path, settings: Settings) -> Story:
@@ -66,6 +81,13 @@ def _write(events: InputRows, rows: Longs, path: Path) -> Path:
         for start in range(0, len(rows), CHUNK):
             file.write(b"\n".join(json_records(events.take(rows[start : start + CHUNK]))) + b"\n")
     return path
+
+
+def _regular(log: pl.DataFrame) -> str:
+    """Of those who have bought two items three times or more, the one who has bought fewest."""
+    bought = log.filter(event="purchase").group_by("user", "item").len()
+    users = bought.group_by("user").agg(habits=(pl.col("len") >= 3).sum(), items=pl.len())
+    return str(users.filter(pl.col("habits") >= 2).sort("items", "user")["user"][0])
 
 
 def _last_clicks(events: InputRows) -> list[str]:

@@ -12,12 +12,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from numba.core import event as numba_events
 
+from headrace.data.histories import Histories, visit
+from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.events.memory import to_events
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.store.serving.answers import fresh_list, stored_list
+from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
@@ -33,7 +36,7 @@ from headrace_stream.worker.worker import worker_in_background
 
 PATIENCE_SECONDS = 120
 VISITOR = "new-visitor"
-SHOWN = 5
+SHOWN, SHOWN_WITH_REASONS = 5, 3
 
 Progress = Callable[[int, int], None]
 Value = TypeVar("Value")
@@ -105,7 +108,7 @@ def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool
 
         heading("Import the older 90% of the events, and refit")
         if story.listings:
-            store.catalog.write(story.listings)
+            store.catalog.write(list(story.listings.values()))
             say(f"  {len(story.listings):,} items in the catalogue")
         with progress_bar("  import") as progress:
             warn_of_unknown_types(import_file(store, story.past, settings, progress).unknown_types)
@@ -119,6 +122,8 @@ def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool
             say(f"  {streamed:,} events learned from; their users' lists are in Redis")
 
         follow_visitor(story, sender, store, settings)
+        if story.regular:
+            show_shop_lists(story, story.regular, store, settings)
 
         heading("Serve the API and the console")
         address = stack.enter_context(serve_in_background(settings, status=status))
@@ -134,24 +139,42 @@ def heading(title: str) -> None:
 
 def follow_visitor(story: Story, sender: EventSender, store: Store, settings: Settings) -> None:
     heading("A new visitor arrives (+ marks what is new in the list)")
-    shown = show_list(fresh_list(store, settings, VISITOR, SHOWN), before=None)
+    shown = show_list(story, fresh_list(store, settings, VISITOR, SHOWN), before=None)
     published = stored_list(store, VISITOR) or {}
     for number, item in enumerate(story.clicks, start=1):
         when = min(story.end + number * 10_000_000, time.time_ns() // 1000)
         event = {"user": VISITOR, "item": item, "timestamp": when}
         sender.send(to_events([event], Settings()))
-        heading(f"The visitor clicks on {item}")
+        heading(f"The visitor clicks on {story.title(item)}")
         published = next_value(lambda: stored_list(store, VISITOR) or {}, after=published)
-        shown = show_list(published, before=shown)
+        shown = show_list(story, published, before=shown)
 
 
-def show_list(answer: dict[str, Any], before: list[str] | None) -> list[str]:
+def show_list(story: Story, answer: dict[str, Any], before: list[str] | None) -> list[str]:
     items = [entry["item"] for entry in answer["items"][:SHOWN]]
     say(f"  source: {answer['source']}", "dim")
     for rank, item in enumerate(items, start=1):
         new = before is not None and item not in before
-        say(f"  {'+' if new else ' '} {rank}. {item}", "green" if new else None)
+        say(f"  {'+' if new else ' '} {rank}. {story.title(item)}", "green" if new else None)
     return items
+
+
+def show_shop_lists(story: Story, regular: str, store: Store, settings: Settings) -> None:
+    engine, snapshot = LoadedEngine.load(store, settings).engine, store.histories.read([regular])
+
+    def show(placement: str, history: Histories) -> None:
+        query, now = Query(SHOWN_WITH_REASONS, placement), snapshot.stamp
+        items = [entry.item for entry in engine.recommend(history, query, now).entries(0)]
+        reasons = engine.explain(history, 0, items, now, query)
+        say(f"  placement: {placement}", "dim")
+        for rank, (item, why) in enumerate(zip(items, reasons, strict=True), start=1):
+            price = story.listings[item].attributes["price"]
+            say(f"    {rank}. {story.title(item):<24} {price:>7}  {why.text}")
+
+    heading(f"A cart holds {' and '.join(map(story.title, story.cart))}")
+    show("bought-together", visit(story.cart, snapshot.stamp))
+    heading(f"A regular, {regular}, comes back")
+    show("buy-again", snapshot.histories)
 
 
 def stay_up(settings: Settings, address: str, through_kafka: bool) -> None:

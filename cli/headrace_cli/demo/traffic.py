@@ -15,7 +15,7 @@ from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.demo.client import Client
-from headrace_cli.demo.shop import catalogue, item_name, simulate
+from headrace_cli.demo.shop import catalogue, item_id, simulate
 
 log = structlog.get_logger()
 
@@ -65,7 +65,7 @@ def send_traffic(url: str, settings: Settings, stop: threading.Event) -> None:
 
 def open_shop(store: Store, settings: Settings, shoppers: Shoppers) -> None:
     """Gives an empty store the shop's catalogue, a past and a first generation."""
-    (opened,) = store.catalog.get([item_name(0)])
+    (opened,) = store.catalog.get([item_id(0)])
     if opened and store.generations.manifest().generations:
         return
     if not opened and (store.catalog.size() or any(map(len, store.histories.events()))):
@@ -81,8 +81,8 @@ def open_shop(store: Store, settings: Settings, shoppers: Shoppers) -> None:
 
 
 def browse(client: Client, event: dict[str, Any]) -> dict[str, Any]:
-    """The shopper is shown a list, and now and then takes an item of it in place of their own."""
+    """The shopper is shown a list, and now and then looks at an item of it instead."""
     shown = client.get("users/-/recommendations", id=event["user"], k=SHOWN)
-    if shown["items"] and random.random() < FOLLOWED_SHARE:
+    if shown["items"] and not event["order"] and random.random() < FOLLOWED_SHARE:
         return event | {"item": random.choice(shown["items"])["item"], "list": shown.get("list")}
     return event
