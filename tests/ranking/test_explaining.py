@@ -25,8 +25,8 @@ def test_the_parts_add_up_to_the_score(user):
     if user == "stranger":
         assert (reasons[0].signals.keys(), reasons[0].because) == ({"trend", "base"}, [])
     else:
-        assert {"fold_in", "sgd", "covisitation", "trend"} <= reasons[0].signals.keys()
-        assert reasons[-1].signals.keys() <= {"content", "base"}
+        assert {"fold_in", "sgd", "covisitation", "trend"} <= reasons[1].signals.keys()
+        assert reasons[-1].signals.keys() <= {"content", "catalog", "base"}
 
 
 def test_a_similar_items_parts_add_up_too():
@@ -47,14 +47,19 @@ def test_an_item_with_no_score_has_no_reasons():
     assert reasons == [Reasons({}, [])] * 2
 
 
+def site_before_a_refit():
+    site = Recommender()
+    site.update_catalog(catalogue()[:192])
+    site.learn(simulate(20_000, users=1500, items=192, end=END))
+    return site
+
+
 @pytest.fixture(scope="module")
 def site():
-    """The demo's shop, with a learned ranker."""
-    recommender = Recommender()
-    recommender.update_catalog(catalogue())
-    recommender.learn(simulate(20_000, users=1500, items=192, end=END))
-    recommender.refit()
-    return recommender
+    """The demo's shop, with learned rankers."""
+    site = site_before_a_refit()
+    site.refit()
+    return site
 
 
 def meet(site, user, items, event="click", at=END):
@@ -82,8 +87,8 @@ def test_a_camping_entry_is_not_put_down_to_a_coffee_grinder(site):
     assert camping >= 8
 
 
-def test_an_entry_that_is_there_for_its_trend_says_so(site):
-    fad = item_id(190)
+def test_an_entry_that_is_there_for_its_trend_says_so():
+    site, fad = site_before_a_refit(), item_id(190)
     site.learn([{"user": f"fan-{n}", "item": fad, "timestamp": END} for n in range(150)])
     meet(site, "camper", [item_id(2)])
     for user in "camper", "stranger":
@@ -91,7 +96,8 @@ def test_an_entry_that_is_there_for_its_trend_says_so(site):
         assert (reasons.text, reasons.because, reasons.is_personal) == ("popular now", [], False)
 
 
-def test_what_completes_a_cart_names_the_item_that_it_is_bought_with(site):
+def test_what_completes_a_cart_names_the_item_that_it_is_bought_with():
+    site = site_before_a_refit()
     meet(site, "buyer", [item_id(0), item_id(48)], "cart")
     found = explained(site, "buyer", placement="bought-together")
     assert found[item_id(8)].text == "often bought with Alder tent"

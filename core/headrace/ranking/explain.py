@@ -106,7 +106,8 @@ def _reasons(
     lift = sum((lifts[name] for name in personal), np.zeros(1 + len(tried)))
     rest = sum(each[0] for name, each in lifts.items() if name not in personal)
     least = LEAST_LIFT if scorer.ranker.weights.output.any() else LEAST_LIFT / 5
-    is_personal = own_only or bool(lift[0] > max(least, LEAST_PERSONAL * rest))
+    # A varied history lifts the typical item too, so its newest items may speak for it.
+    is_personal = own_only or bool(lift[: 1 + NAMED].max() > max(least, LEAST_PERSONAL * rest))
 
     best = 1 + np.argsort(-lift[1:], kind="stable")[: NAMED * is_personal]
     causes = best[lift[best] > max(least, LEAST_SHARE * lift[1:].max(initial=0))].tolist()
