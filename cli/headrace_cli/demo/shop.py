@@ -142,7 +142,9 @@ def _visits(random: np.random.Generator, events: int, users: int, items: int) ->
 
     kind = random.choice(len(EVENT_SHARES), events, p=list(EVENT_SHARES.values()))
     event = pl.Series(list(EVENT_SHARES))[kind]
-    return pl.DataFrame(dict(user=shopper, item=item, time=time, event=event, visit=visit))
+    return pl.DataFrame(
+        {"user": shopper, "item": item, "time": time, "event": event, "visit": visit}
+    )
 
 
 def _orders(random: np.random.Generator, visits: pl.DataFrame, items: int) -> pl.DataFrame:
