@@ -11,7 +11,7 @@ from headrace.events.memory import to_events
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.demo.client import Client
-from headrace_cli.demo.shop import item_name, simulate
+from headrace_cli.demo.shop import item_id, simulate
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background
 
@@ -34,6 +34,6 @@ def run(given):
         with serve_in_background(settings) as url:
             client = Client(url, settings)
             for count in 10, 1000:
-                asked = {"user": USER, "items": list(map(item_name, range(count)))}
+                asked = {"user": USER, "items": list(map(item_id, range(count)))}
                 seconds = [timed(client.post, "predict", asked)[1] for _ in range(CALLS)]
                 row(f"{known:,}", f"{count:,}", f"{1000 * median(seconds):.2f}")
