@@ -11,6 +11,7 @@ from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.placements import LEARNED, PLACEMENTS
 from headrace.store.users.memory import MemoryHistories
+from headrace_cli.demo.shop import catalogue, simulate
 
 START, DAY, DAYS = 1_700_000_000, 86_400, 120
 END = START + DAYS * DAY
@@ -281,3 +282,14 @@ def test_two_users_do_not_outweigh_what_others_buy_together(shop):
 def test_a_bad_choice_names_the_good_ones(asked, mend):
     with pytest.raises(HeadraceError, match=mend):
         Recommender().recommend("u", **asked)
+
+
+def test_catalogue_items_that_nobody_has_met_do_not_flood_lists():
+    recommender, log = Recommender(), simulate(20_000, users=1500, items=192, seed=2)
+    recommender.update_catalog(catalogue())
+    recommender.learn(log)
+    recommender.refit()
+    assert len(met := set(log["item"])) < len(catalogue()) * 0.6
+    for placement in "for-you", "next-purchase":
+        for user in log["user"][-50:]:
+            assert {entry.item for entry in recommender.recommend(user, placement=placement)} <= met

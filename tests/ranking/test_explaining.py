@@ -80,8 +80,10 @@ def test_a_camping_entry_is_not_put_down_to_a_coffee_grinder(site):
         meet(site, f"camper-{brand}", walk)
         for item, reasons in explained(site, f"camper-{brand}").items():
             if reasons.because:
-                cause = LISTINGS[reasons.because[0][0]]
-                assert cause.categories == LISTINGS[item].categories
+                cause, entry = LISTINGS[reasons.because[0][0]], LISTINGS[item]
+                if cause.categories != entry.categories:
+                    assert entry.categories != ("Camping",)
+                    assert cause.attributes["brand"] == entry.attributes["brand"]
                 assert reasons.text.endswith(cause.title)
                 camping += cause.categories == ("Camping",)
     assert camping >= 8

@@ -7,6 +7,7 @@ from headrace.data import counts as trends
 from headrace.data.items import UNKNOWN, Items
 from headrace.signals import covisitation as pairs
 from headrace.signals import sgd
+from headrace.signals.sums import empty_sums
 
 
 def test_items_keep_their_rows_as_the_table_grows():
@@ -68,12 +69,14 @@ def test_covisits_count_decayed_pairs_in_both_directions():
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
 
     liked, weights = np.array([4, 9, 2], np.int32), np.array([1, 2, 1], np.float32)
-    around = pairs.empty_scores(items)
+    around = empty_sums(items, items)
     pairs.add_partners(around, covisits, liked, weights, clock)
     for lane, (count, decay) in enumerate(pairs.FEATURES.values()):
         shares = expected[count] / (expected[count].sum(1, keepdims=True) + pairs.PRIOR)
         reading = (weights * decay ** np.arange(3)) @ shares[liked]
-        np.testing.assert_allclose(around.sums[around.places, lane], reading, rtol=1e-3, atol=1e-6)
+        np.testing.assert_allclose(
+            around.values[around.places, lane], reading, rtol=1e-3, atol=1e-6
+        )
 
 
 def test_a_full_row_drops_its_weakest_partner():

@@ -5,7 +5,7 @@ bad clocks. A count is kept as log2(count) + clock / half-life, which changes on
 has an event.
 
 An item's newest few people are pending: each is counted, as of when they came, once `PENDING` more
-have followed. So a few users cannot start a counts, whatever they send.
+have followed. So a few users cannot start a trend, whatever they send.
 """
 
 import math
@@ -161,6 +161,11 @@ def remove_people(counts: ItemCounts, rows: Ints, times: Longs) -> Floats:
         after[counts.people[items] == 0] = 0
         counts.items[items, speed] = np.log2(after.clip(_FAINT)) + counts.clock[0] / half_life
         kept[items, speed] = after.clip(0) / before
+    # Its last counted person goes back to where the usual pace of its people would put them.
+    latest, (first, last) = np.zeros(len(items)), counts.items[items, FIRST_TIME:].T
+    np.maximum.at(latest, which, times / SECOND)
+    usual = latest - (latest - first) * PENDING / np.maximum(counts.people[items], PENDING)
+    counts.items[items, LAST_TIME] = np.where(latest >= last, usual.clip(first, last), last)
     counts.pending[items, :, WEIGHT] = 0
     counts.items[items[counts.people[items] == 0]] = 0
     for index, speed in enumerate(LEADING_SPEEDS):

@@ -9,6 +9,7 @@ from headrace.data.histories import SECOND
 from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.linalg import rough_log2, unsigned
 from headrace.kernels.simd import LANES, broadcast, load, maximum, store
+from headrace.placements import LEARNED
 from headrace.signals.base import (
     Batch,
     Feature,
@@ -28,8 +29,9 @@ FEATURES = (
     "new_since_last_visit",
     "popularity_unlike_user",
     "age_unlike_user",
+    "never_met",
 )
-IN_EVENTS, IN_SECONDS, IDLE, NEW, POPULARITY_UNLIKE, AGE_UNLIKE = range(len(FEATURES))
+IN_EVENTS, IN_SECONDS, IDLE, NEW, POPULARITY_UNLIKE, AGE_UNLIKE, NEVER_MET = range(len(FEATURES))
 _DEPTH, _DECAY = 20, 0.85
 
 
@@ -67,6 +69,7 @@ class AgeInputs(NamedTuple):
             if clock == 0:
                 # The ranker never saw an item with no events, so it is shown an old, unused one.
                 first, last, popularity = items[0, FIRST_TIME], items[0, FIRST_TIME], FAINTEST
+            put(out, place, NEVER_MET, clock == 0)
             put(out, place, IN_EVENTS, counts.clock[0] - clock)
             put(out, place, IN_SECONDS, seconds - first)
             put(out, place, IDLE, seconds - last)
@@ -87,7 +90,8 @@ class AgeInputs(NamedTuple):
 class Age(Signal):
     features = tuple(Feature(name, None) for name in FEATURES)
     user_features = ("popularity", "item_age")
-    blends = {"for-you": {}, "next-purchase": {}, "bought-together": {}}
+    # A ranker's guess about an item with no events can be far too high, having never seen one.
+    blends = {placement: {"never_met": -12} for placement in LEARNED}
 
     def inputs(self, scratch: None, batch: Batch) -> AgeInputs:
         return AgeInputs()

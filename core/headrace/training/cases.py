@@ -1,6 +1,5 @@
 """The events that a placement should have foretold, and what was known before each."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -10,7 +9,6 @@ from headrace.arrays import Array, Ints, Longs
 from headrace.data.histories import SECOND
 from headrace.data.orders import order_starts
 from headrace.data.profile import VISIT, EncodedHistories
-from headrace.data.query import Lists, Query
 from headrace.placements import LEARNED
 from headrace.training.timeline import LocalTimeline, Timeline
 
@@ -67,12 +65,6 @@ class Cases:
         return self.events.between(self.starts[case], self.stops[case]), timeline.times.item(
             max(instant - 1, 0)
         )
-
-    def lists(self, timeline: Timeline, query: Query) -> Iterator[Lists]:
-        """What the timeline's engine would have listed. It must have the same rows."""
-        for case in range(len(self)):
-            events, now = self.ask(timeline, case)
-            yield timeline.engine.rank(events, query, now)
 
     def _of_carts(self, timeline: Timeline, rows: Longs) -> Self:
         """Each purchase is foretold from a few others of its order, the same at every refit."""
