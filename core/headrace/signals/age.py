@@ -91,7 +91,7 @@ class Age(Signal):
     features = tuple(Feature(name, None) for name in FEATURES)
     user_features = ("popularity", "item_age")
     # A ranker's guess about an item with no events can be far too high, having never seen one.
-    blends = {placement: {"never_met": -12} for placement in LEARNED}
+    blends = {placement: {"never_met": -6} for placement in LEARNED}
 
     def inputs(self, scratch: None, batch: Batch) -> AgeInputs:
         return AgeInputs()

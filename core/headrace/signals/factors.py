@@ -45,6 +45,8 @@ from headrace.signals.base import (
 from headrace.signals.tables import State, wrong_shape
 
 QUOTA, COLD_QUOTA = 64, 16
+COLD_FOR_RANKER = 2
+"""A learned ranker can overrate items that have no events, so it is offered only the best."""
 COLD_SEARCHED = 4096
 """Every list searches so many cold items, the newest. Filters and exploration reach them all."""
 SEARCHED_FOR_EXAMPLES = 32_768
@@ -118,7 +120,8 @@ class FactorsInputs(NamedTuple):
             cold = ItemFactors(
                 items.factors, items.diagonal, items.norms, self.cold_rows, self.cold_tiles
             )
-            add_nearest(candidates, cold, between, COLD_QUOTA)
+            quota = COLD_FOR_RANKER if self.by_content else COLD_QUOTA
+            add_nearest(candidates, cold, between, quota)
 
     @no_alloc
     def write(self, user: User, rows: Ints, out: Output) -> None:
