@@ -1,4 +1,5 @@
 PYTHON ?= python3
+MARKS ?= not slow
 BIN := .venv/bin
 
 .PHONY: bench chaos demo test lint docs
@@ -8,7 +9,7 @@ demo: .venv/installed
 
 test: .venv/installed
 	sh tests/console/install-chromium.sh
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "$(MARKS)"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -17,6 +17,13 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """The second process starts in the middle. With these there, only the first compiles."""
+    items.sort(
+        key=lambda item: item.nodeid.startswith(("tests/events/", "tests/models/", "tests/store/"))
+    )
+
+
 @pytest.fixture(scope="session")
 def redis_url():
     with LocalRedis() as server:

@@ -135,6 +135,7 @@ def test_ratings_are_predicted_by_every_model_and_peer(bench, ratings):
     assert len(errors) == 6 and all(0.4 < error < 1.2 for error in errors.values())
 
 
+@pytest.mark.slow
 def test_challengers_agree_with_their_peers(bench, shop, ratings):
     rows = bench(
         "challengers", shop, "--ratings", ratings, MOST_RUNS=1, CASES=20, MOST_STEPS=20_000
@@ -155,6 +156,7 @@ def test_exploration_shows_more_new_items(bench):
     assert new["0.2"] > new["0"]
 
 
+@pytest.mark.slow
 def test_thirty_days_draws_a_wider_coverage_with_exploration(bench, tmp_path):
     bench.shrink("exploration", **SHOP)
     variants = {"much": {"explore_share": 0.2}, "neither": {"explore_share": 0}}
@@ -163,6 +165,7 @@ def test_thirty_days_draws_a_wider_coverage_with_exploration(bench, tmp_path):
     assert ElementTree.parse(tmp_path / "days.svg").getroot().tag.endswith("svg")
 
 
+@pytest.mark.slow
 def test_speed_has_both_sides_do_the_job(bench, tmp_path, monkeypatch):
     smaller = {
         "api.PROCESSES": 1,
@@ -187,6 +190,7 @@ def test_speed_has_both_sides_do_the_job(bench, tmp_path, monkeypatch):
     assert (alone[2], alone[-1]) == ("", "2") and number(alone[1]) > 0
 
 
+@pytest.mark.slow
 def test_width_runs_every_command_that_the_docs_time(bench, shop):
     section = (ROOT / "docs/benchmarks.md").read_text().split("### Commands")[1].split("\n#")[0]
     timed = {row[0].strip("`") for row in bench("width", shop)}
@@ -198,6 +202,7 @@ def test_predict_asks_the_api_for_few_items_and_for_many(bench):
     assert [row[1] for row in rows[1:]] == ["10", "1,000"] and 50 < number(rows[1][0]) <= 100
 
 
+@pytest.mark.slow
 def test_growth_multiplies_one_size_at_a_time(bench):
     sizes = {"events": 300, "users": 20, "items": 48}
     rows = bench("growth", USUAL=sizes, STREAMED=100, HISTORIES=(100, 2000), CLICKS=3)
@@ -207,6 +212,7 @@ def test_growth_multiplies_one_size_at_a_time(bench):
     assert [row[0] for row in rows[6:]] == ["100", "2,000", "batch", "1000", "10"]
 
 
+@pytest.mark.slow
 def test_cluster_measures_one_server_and_three(bench, cluster):
     servers = {"cluster": lambda: nullcontext(cluster)}
     servers = import_module("bench.scale.cluster").SERVERS | servers
@@ -229,6 +235,7 @@ def test_generation_load_gets_every_item_back(bench):
     assert number(rows[-1][2]) > 0 and "1,000 items, " in bench.output
 
 
+@pytest.mark.slow
 def test_monitoring_cost_finds_time_in_the_hooks_of_both_services(bench):
     _, worker, api = bench(
         "monitoring_cost", 3000, FITTED_BATCHES=1, WARM_BATCHES=1, API_SECONDS=0.1
@@ -250,6 +257,7 @@ def dask_threads(commands, monkeypatch):
     monkeypatch.setattr("bench.scale.dask_refit.LocalCluster", threads)
 
 
+@pytest.mark.slow
 def test_dask_refit_matches_the_local_one(bench, dask_threads, shop):
     _, local, shared, *_ = bench("dask_refit", "refit", shop, "--workers=1")
     assert number(shared[3]) == pytest.approx(number(local[3]), abs=0.02) and number(local[3]) > 0
@@ -276,12 +284,14 @@ def test_fake_users_reach_far_only_in_a_crowd(bench, shop):
     assert reach["invented, once"] == 0 < reach["rare"]
 
 
+@pytest.mark.slow
 def test_gate_passes_a_healthy_refit_and_rejects_spoilt_ones(bench, monkeypatch):
     monkeypatch.setattr(EXAMPLES, 1800)
     bench("gate", 8000, "--refits=1", "--trials=1", FIRST_CUT=0.9, LOSS=0.5)
     assert bench.output.count(": 1 of 1") == 3
 
 
+@pytest.mark.slow
 def test_drills_raise_the_alert_of_a_fault_and_none_without(bench, shop, monkeypatch):
     drills = import_module("bench.faults.drills")
     monkeypatch.setattr(drills, "replayed_span", lambda events, days: last_hours(events, 2))

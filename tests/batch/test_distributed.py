@@ -160,6 +160,7 @@ def test_loss_is_that_of_the_local_fit(store, settings, shared, monkeypatch):
     np.testing.assert_allclose(items @ items.T, local_items @ local_items.T, atol=0.01)
 
 
+@pytest.mark.slow
 def test_generation_passes_the_gate_and_is_as_good_as_the_local_one(store, settings, shared):
     load(store, settings, DISTINCT[:11_000])
     refit(store, settings)

@@ -86,6 +86,7 @@ def test_healthy_refits_pass_with_many_few_or_no_new_events(store, settings, loa
     assert gate.scores.current.ours == gate.scores.current.theirs
 
 
+@pytest.mark.slow
 def test_refit_passes_after_an_import_of_older_events(store, settings, load):
     load(LOG)
     refit(store, settings)
@@ -94,6 +95,7 @@ def test_refit_passes_after_an_import_of_older_events(store, settings, load):
     assert gate.scores.current and "older events were added" in gate.notes[-1]
 
 
+@pytest.mark.slow
 def test_site_that_turns_unpredictable_is_not_locked_to_its_old_generation(store, settings, load):
     load(LOG)
     before = refit(store, settings).gate.scores.ndcg
@@ -163,7 +165,7 @@ def test_released_generation_is_judged_by_its_record_and_by_replay(settings):
     assert all(gate.scores.by_placement()[placement].current for placement in LEARNED)
 
 
-@pytest.mark.parametrize("seen", [12_000, 16_000])
+@pytest.mark.parametrize("seen", [pytest.param(12_000, marks=pytest.mark.slow), 16_000])
 def test_worse_lists_are_rejected_until_forced(store, settings, load, monkeypatch, seen):
     load(LOG[:seen])
     refit(store, settings)
@@ -237,7 +239,7 @@ def test_only_a_clear_step_back_is_a_fault(measured, fault):
     assert [fault in found for found in faults] == ([True] if fault else [])
 
 
-@pytest.mark.parametrize("bots", [2, 3])
+@pytest.mark.parametrize("bots", [2, pytest.param(3, marks=pytest.mark.slow)])
 def test_bots_do_not_blind_the_gate(store, settings, load, monkeypatch, bots):
     """Three bots keep their ids in the model, and still weigh no more than other heavy users."""
     load(LOG)

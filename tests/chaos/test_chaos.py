@@ -41,6 +41,7 @@ def test_audit_fails_if_workers_ignore_the_journal(kafka, tmp_path):
 
 
 @pytest.mark.parametrize("flaws", [["commit-early"], ["commit-early", "trust-commits"]])
+@pytest.mark.slow
 def test_audit_fails_if_early_commits_are_trusted_over_the_watermarks(kafka, tmp_path, flaws):
     """An early commit alone loses nothing: reading starts from the watermarks if they are lower."""
     with Run(kafka, tmp_path, rate=1000, flaws=flaws, workers=1, refits=False) as run:

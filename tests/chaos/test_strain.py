@@ -1,4 +1,8 @@
+import pytest
+
 from chaos import strain
+
+pytestmark = pytest.mark.slow
 
 
 def test_tenfold_burst_is_cleared_in_flat_memory(settings, kafka, tmp_path):

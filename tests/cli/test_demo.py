@@ -21,7 +21,7 @@ def lists_by_click(output):
     return {part.splitlines()[0]: re.findall(r"\d\. (.+)", part) for part in parts}
 
 
-@pytest.mark.parametrize("flags", [[], ["--kafka"]])
+@pytest.mark.parametrize("flags", [pytest.param([], marks=pytest.mark.slow), ["--kafka"]])
 def test_the_list_follows_the_visitor_and_no_server_of_the_users_is_touched(headrace, flags):
     Path("headrace.toml").write_text(f'kafka_bootstrap = "127.0.0.1:{free_port()}"')
     with LocalRedis() as theirs:

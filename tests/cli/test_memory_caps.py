@@ -11,6 +11,7 @@ import pytest
 from headrace.settings.loading import as_environment
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+SLOW = pytest.mark.slow
 
 CAPPED = """
 import resource, sys
@@ -45,12 +46,12 @@ FILES = {
 @pytest.mark.parametrize(
     ("command", "name", "status", "told"),
     [
-        ("import", "wide array", 0, "1 events stored"),
-        ("import", "long array", 1, "more rows than it has bytes"),
+        pytest.param("import", "wide array", 0, "1 events stored", marks=SLOW),
+        pytest.param("import", "long array", 1, "more rows than it has bytes", marks=SLOW),
         ("import --dry-run", "bad array", 1, "more rows than it has bytes"),
-        ("import", "short bad rows", 1, "more rows than it has bytes"),
-        ("import", "long bad rows", 3, "1 events stored"),
-        ("catalog", "wide array", 0, "1 items changed"),
+        pytest.param("import", "short bad rows", 1, "more rows than it has bytes", marks=SLOW),
+        pytest.param("import", "long bad rows", 3, "1 events stored", marks=SLOW),
+        pytest.param("catalog", "wide array", 0, "1 items changed", marks=SLOW),
         ("catalog", "bad array", 1, "more rows than it has bytes"),
     ],
 )

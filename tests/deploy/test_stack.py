@@ -7,12 +7,14 @@ import tomllib
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
 import redis
 import urllib3
 
 from deploy.stack import BIN, Stack
 
 
+@pytest.mark.slow
 def test_the_composed_services_turn_a_click_on_the_host_into_a_list(services, tmp_path):
     with ExitStack() as exits:
         stack = Stack(services, tmp_path, exits)
