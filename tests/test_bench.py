@@ -112,6 +112,7 @@ def test_a_command_is_measured_in_a_process_of_its_own_and_its_failure_is_told(c
         commands.run(settings, "fly")
 
 
+@pytest.mark.slow
 def test_quality_scores_headrace_above_trending_and_leaves_out_each_signal(bench, shop):
     [_, (name, ours, _, trending, *_)] = bench("quality", shop)
     assert name == "shop" and number(ours) > number(trending) > 0
@@ -119,12 +120,14 @@ def test_quality_scores_headrace_above_trending_and_leaves_out_each_signal(bench
     assert "without covisitation" in names and len(set(changes)) > 2
 
 
+@pytest.mark.slow
 def test_signals_shows_what_ratings_and_a_challenger_change(bench, ratings):
     scores = column(bench("signals", ratings, "--scale=1-5", "--challengers=ease"), 1)
     assert list(scores) == ["nothing", "predicted rating", "ease"]
     assert len(set(scores.values())) > 1 and min(scores.values()) > 0
 
 
+@pytest.mark.slow
 def test_models_gives_ndcg_and_rmse(bench, ratings):
     rows = bench("models", ratings, "--models=ease,biased-mf", SCALES={"ratings": "1-5"})
     assert column(rows, 2, key=1)["ease"] > 0 and 0 < min(column(rows, 3, key=1).values()) < 1
@@ -221,6 +224,7 @@ def test_cluster_measures_one_server_and_three(bench, cluster):
     assert number(rows[2][2]) > 0 < number(rows[6][2])
 
 
+@pytest.mark.slow
 def test_large_catalogue_compares_the_index_with_the_exact_scan(bench, monkeypatch):
     for name, value in {"DEEP_SCAN": 200, "_SEARCHES": 100, "LEAST_RECALL": 0.3}.items():
         monkeypatch.setattr(f"headrace.training.ann.{name}", value)
@@ -272,6 +276,7 @@ def test_spark_fits_the_same_matrix(bench, dask_threads, shop):
     assert abs(column(rows, 2)["Spark"]) < 100
 
 
+@pytest.mark.slow
 def test_whole_loop_loses_and_doubles_nothing(bench, shop):
     rows = bench("whole_loop", shop, WORKERS=1)
     assert rows[3][:2] == ["workers", "300"]

@@ -66,6 +66,7 @@ def invert_ranker(engine, placement):
     weights.linear[:], weights.output[:] = -weights.linear, -weights.output
 
 
+@pytest.mark.slow
 def test_promoted_engine_is_what_fit_gives(store, settings, load):
     load(LOG[:14_000])
     refit(store, settings)
@@ -104,6 +105,7 @@ def test_site_that_turns_unpredictable_is_not_locked_to_its_old_generation(store
     assert refit(store, settings).gate.scores.ndcg < before / 2
 
 
+@pytest.mark.slow
 def test_current_generation_is_not_replayed_over_events_it_has_seen(store, settings, load):
     load(LOG[:15_000])
     seen, names = store.histories.everything(2**62)

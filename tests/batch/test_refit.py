@@ -246,6 +246,7 @@ def test_nightly_refit_outlives_failures(store, settings, monkeypatch):
     assert numbers(store) == [1]
 
 
+@pytest.mark.slow
 def test_status_shows_the_recall_of_a_generations_index(store, settings, monkeypatch):
     monkeypatch.setattr(indexing, "DEEP_SCAN", 100)
     by_taste = settings.model_copy(update={"factors": 16, "signals": ["fold_in"]})

@@ -59,6 +59,7 @@ def test_a_short_budget_still_leaves_time_to_confirm(monkeypatch):
         tune_on(monkeypatch, hill, budget=30)
 
 
+@pytest.mark.slow
 def test_a_trial_is_stopped_at_its_deadline_and_the_next_one_runs():
     cases = cases_between(LOG.replay(PRESENT), 0.9, 1, 100)
     lists = run_engine(LOG, PRESENT, cases, 10, [slice(0, len(cases))]).lists

@@ -7,6 +7,8 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 TOY = """
@@ -40,6 +42,7 @@ sys.stderr.write(str({cores(), faiss.omp_get_max_threads(), polars.thread_pool_s
 """
 
 
+@pytest.mark.slow
 def test_the_compile_step_reaches_every_kernel_of_the_services():
     printed = subprocess.check_output([sys.executable, Path(__file__).with_name("unreached.py")])
     _, reached, *missed = printed.decode().split()

@@ -39,6 +39,7 @@ def cap_memory(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
+@pytest.mark.slow
 def test_a_worker_with_200_mb_to_spare_gets_past_batches_that_unpack_to_more(site):
     def good(**fields):
         return {"value": json.dumps(site.event("ann", f"i{len(site.clicks)}", **fields)).encode()}
