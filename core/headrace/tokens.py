@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import jwt
+from jwt.types import Options
 
 from headrace.errors import HeadraceError
 from headrace.events.cells.values import MAX_ID_CHARACTERS, Invalid, read_id
@@ -12,6 +13,8 @@ from headrace.events.cells.values import MAX_ID_CHARACTERS, Invalid, read_id
 LONGEST_SECONDS = 3600
 _SKEW_SECONDS = 60
 """How far the signer's clock may be ahead."""
+# PyJWT's leeway would also let a token outlive its `exp`, so `user_of` checks that claim itself.
+_CHECKS: Options = {"require": ["sub", "exp"], "verify_iat": False, "verify_exp": False}
 
 
 def sign_token(user: str, secret: str, seconds: int = 900) -> str:
@@ -29,20 +32,23 @@ def user_of(token: str, secrets: Sequence[str]) -> str:
         try:
             with suppress(jwt.InvalidSignatureError):
                 key = jwt.Key.from_secret(secret)
-                claims = jwt.decode(
-                    token, key, ["HS256"], {"require": ["sub", "exp"], "verify_iat": False}
-                )
+                claims = jwt.decode(token, key, ["HS256"], _CHECKS, leeway=_SKEW_SECONDS)
+                ends = int(claims["exp"])
                 break
-        except jwt.ExpiredSignatureError:
-            raise HeadraceError("the token has expired; get a new one") from None
-        except (jwt.InvalidTokenError, TypeError, OverflowError) as error:
+        except jwt.ImmatureSignatureError:
+            raise HeadraceError(
+                f"the token's `nbf` is over {_SKEW_SECONDS} s ahead; check the signer's clock"
+            ) from None
+        except (jwt.InvalidTokenError, TypeError, ValueError, OverflowError) as error:
             raise HeadraceError(
                 f"the token is missing or bad ({str(error)[:100]}); "
                 "send an HS256 JWT with `sub` and `exp`"
             ) from None
     else:
         raise HeadraceError("the token was not signed with the API's api_token_secret")
-    if int(claims["exp"]) > time.time() + LONGEST_SECONDS + _SKEW_SECONDS:
+    if ends <= time.time():
+        raise HeadraceError("the token has expired; get a new one")
+    if ends > time.time() + LONGEST_SECONDS + _SKEW_SECONDS:
         raise HeadraceError(
             f"the token lasts too long; set `exp`, in Unix seconds, at most {LONGEST_SECONDS} ahead"
         )

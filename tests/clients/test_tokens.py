@@ -94,6 +94,7 @@ def test_only_a_short_lived_token_that_a_current_secret_signed_is_taken(shop, vi
         return visitor.get("/v1/trending", headers=headers).status_code
 
     assert [status(), status(shop.old_secret), status(iat=time.time() + 30)] == [200] * 3
+    assert [status(nbf=time.time() + ahead) for ahead in (3, 50, 600)] == [200, 200, 401]
     assert [status("other" * 8), status(None, "none"), status(algorithm="HS512")] == [401] * 3
     for exp in None, time.time() - 1, time.time() + 7200, time.time() * 1000, "soon", [], 1e999:
         assert status(exp=exp) == 401
