@@ -12,6 +12,7 @@ from headrace.store.generations.findings import Judgement, judgements, model_fin
 from headrace.store.generations.manifest import Change, Checkpoint, Generation
 from headrace.store.generations.refit_lock import RefitOutcome
 from headrace.store.lists.reports import Report
+from headrace.store.redis.guard import why_writes_fail
 from headrace.store.store import Store
 
 
@@ -48,6 +49,9 @@ def status(store: Store) -> Status:
             damaged[number] = str(damage)
     serving, last_refit = next(iter(intact), None), store.refits.last_outcome()
     unusable = {number: why for number, why in damaged.items() if number != serving}
+    findings = model_findings(manifest, last_refit, store.seconds(), unusable)
+    if cause := why_writes_fail(store.server):
+        findings.insert(0, cause.finding())
     return Status(
         promotion=manifest.promotion,
         generations=list(manifest.generations),
@@ -61,7 +65,7 @@ def status(store: Store) -> Status:
         watermarks=store.watermarks.everything(),
         redis_bytes=store.used_memory(),
         outcomes=store.outcomes.report().summary(),
-        findings=model_findings(manifest, last_refit, store.seconds(), unusable),
+        findings=findings,
         judgements={each.number: [*judgements(each.gate)] for each in manifest.generations},
         changes=list(manifest.changes),
     )

@@ -8,9 +8,12 @@ from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+import redis
 
 from headrace.errors import HeadraceError
 from headrace.settings.loading import as_environment
+from headrace.store.redis import guard
+from headrace.store.redis.faults import NOT_ANSWERING
 from headrace_cli.servers import LocalRedis
 
 OURS = "/v1/users/visitor-1/recommendations?k=3"
@@ -49,12 +52,43 @@ def test_lists_are_degraded_while_redis_hangs_or_is_down_and_then_recover(own_re
         answer = shop.get(OURS)
         assert (answer["degraded"], answer["source"]) == (True, "trending")
         assert [entry["item"] for entry in answer["items"]] == trending
-        assert shop.get("/readyz") == {"status": "degraded"}
+        assert shop.get("/readyz") == {"status": "degraded", "reason": str(NOT_ANSWERING)}
         code, refusal = shop.call("POST", "/v1/events", {"user": "a", "item": "b"})
         assert (code, refusal["error"]["message"][:22]) == (503, "Redis is not answering")
         mend()
         shop.until(lambda: shop.get(OURS)["source"] == "personal")
         assert shop.get("/readyz") == {"status": "ok"}
+
+
+@pytest.mark.parametrize(
+    ("setting", "bad", "state", "source"),
+    [
+        ("maxmemory", 1, "full", "personal"),
+        ("min-replicas-to-write", 1, "short of replicas", "personal"),
+        ("maxmemory-policy", "allkeys-lru", "set to evict keys", "trending"),
+    ],
+)
+def test_a_redis_that_answers_but_cannot_be_used_is_reported_with_the_true_cause(
+    own_redis, start, monkeypatch, setting, bad, state, source
+):
+    monkeypatch.setattr(guard, "SERVER_SECONDS", 0)
+    shop = start(redis_url=own_redis.url).fill()
+    with redis.Redis.from_url(own_redis.url) as client:
+        good = client.config_get(setting)[setting]
+        client.config_set(setting, bad)
+        shop.until(lambda: shop.get("/readyz")["status"] == "degraded")
+        reason = shop.get("/readyz")["reason"]
+        assert reason.startswith(f"Redis is {state}; ") and str(own_redis.port) not in reason
+        refusal = shop.call("POST", "/v1/events", {"user": "a", "item": "b"})
+        assert refusal == (503, {"error": {"message": reason}})
+        assert shop.get("/v1/overview")["findings"][-1]["headline"] == state.capitalize()
+        assert shop.get(OURS)["source"] == source
+        if source == "personal":
+            assert shop.get("/v1/status")["findings"][0]["headline"] == state.capitalize()
+        if state == "full":
+            assert shop.ok("DELETE", "/v1/users/visitor-2")["events"] == 3
+        client.config_set(setting, good)
+    shop.until(lambda: shop.get("/readyz") == {"status": "ok"})
 
 
 def test_a_kafka_that_is_down_is_named(start):

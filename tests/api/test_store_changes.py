@@ -51,7 +51,7 @@ def test_flush_leaves_the_model_and_says_so_until_the_store_is_back(
 
         store.server.call(("FLUSHALL",))
         shop.until(lambda: reading(monitor, "store_lost") == 1)
-        assert shop.get("/readyz") == {"status": "degraded"}
+        assert "has lost its data" in shop.get("/readyz")["reason"]
         assert shop.get(OURS)["degraded"] and len(shop.items(OURS)) == 3
         assert set(shop.items(EVERYTHING)) == shown and len(shown) == 23
         assert shop.items(OURS + "&placement=home")[0] == "saw-5"

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from headrace.answers import Failure, Problem
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
+from headrace.store.redis.faults import RedisFault, cause_of
 from headrace_stream.api import browser
 from headrace_stream.api.auth import Access, Auth
 from headrace_stream.api.endpoint import Endpoint, document
@@ -37,6 +38,7 @@ Reply = tuple[int, Headers, bytes]
 
 _AROUND_ID = re.compile(rb"(/v1/[^/]*/)([^/]*)(.*)")
 _POLICY = "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+_RETRY = {"retry-after": "1"}
 _encode = msgspec.json.Encoder().encode
 
 
@@ -183,10 +185,10 @@ def _failure(error: Exception) -> Reply:
     if isinstance(error, ApiError):
         return _refusal(error.status, error.problem, error.headers)
     log.error("A request failed", reason=str(error), exc_info=not isinstance(error, HeadraceError))
-    if isinstance(error, Outage):
-        server = "Kafka" if isinstance(error, KafkaOutage) else "Redis"
-        problem = Problem(f"{server} is not answering; try again shortly")
-        return _refusal(503, problem, {"retry-after": "1"})
+    if isinstance(error, KafkaOutage):
+        return _refusal(503, Problem("Kafka is not answering; try again shortly"), _RETRY)
+    if isinstance(error, Outage | RedisFault):
+        return _refusal(503, Problem(str(cause_of(error))), _RETRY)
     return _refusal(500, Problem("the request failed; the server's log says why"))
 
 

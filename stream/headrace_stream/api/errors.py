@@ -9,6 +9,7 @@ import msgspec
 
 from headrace.answers import Problem
 from headrace.errors import HeadraceError, Outage
+from headrace.store.redis.faults import RedisFault
 
 _PLACE = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?", re.DOTALL)
 _NAMED = re.compile(r"Object (?:contains unknown|missing required) field `(.*)`", re.DOTALL)
@@ -63,7 +64,7 @@ def shown_to_caller(field: str, status: int = HTTPStatus.BAD_REQUEST) -> Iterato
     """Gives an error's own words to the caller. The store's are for the write key alone."""
     try:
         yield
-    except Outage:
+    except (Outage, RedisFault):
         raise
     except HeadraceError as error:
         raise ApiError(str(error), field, status) from None

@@ -8,7 +8,8 @@ import structlog
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.histories.snapshot import Snapshot
-from headrace.store.redis.guard import OtherFormat
+from headrace.store.redis.faults import FULL, Cause, RedisFault, RedisOutage, cause_of
+from headrace.store.redis.guard import why_writes_fail
 from headrace.store.redis.rewinds import RewindWatch
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
@@ -17,6 +18,7 @@ from headrace_stream.monitoring.monitor import Monitor
 log = structlog.get_logger()
 
 CATCH_UP_SECONDS = 0.1
+WRITE_CHECK_SECONDS = 1
 
 
 class RedisBreaker:
@@ -37,18 +39,26 @@ class RedisBreaker:
             self.store.close()
             raise
         self.up = True
+        self.trouble: Cause | None = None
+        """Why Redis is not `up`, or else why it refuses writes."""
+        self._write_check_due = 0.0
 
     @property
     def degraded(self) -> bool:
         """Whether histories are out of reach, or lost."""
         return not self.up or self.live.store_lost
 
+    def require_redis(self) -> None:
+        """Refuses at once what would only wait and fail. A full Redis still takes some writes."""
+        if not self.up and self.trouble and self.trouble != FULL:
+            raise RedisOutage(str(self.trouble), self.trouble)
+
     def read(self, users: list[str]) -> Snapshot | None:
         """None while Redis is down."""
         if self.up:
             try:
                 return self.store.histories.read(users)
-            except (Outage, OtherFormat) as error:
+            except (Outage, RedisFault) as error:
                 self._trip(error)
         return None
 
@@ -65,6 +75,8 @@ class RedisBreaker:
                 if not self.up:
                     await asyncio.to_thread(self.store.ping)
                 self.catch_up()
+                if not self.up or time.monotonic() > self._write_check_due:
+                    self._check_writes()
             except Exception as error:
                 self._trip(error)
                 continue
@@ -76,8 +88,14 @@ class RedisBreaker:
         self.live.close()
         self.store.close()
 
+    def _check_writes(self) -> None:
+        before, self.trouble = self.trouble, why_writes_fail(self.store.server)
+        self._write_check_due = time.monotonic() + WRITE_CHECK_SECONDS
+        if self.trouble and self.trouble != before:
+            log.error("Redis refuses writes", reason=str(self.trouble))
+
     def _trip(self, error: Exception) -> None:
-        if self.up:
+        if self.up or cause_of(error) != self.trouble:
             unforeseen = not isinstance(error, HeadraceError)
             log.error("Lists are degraded", reason=str(error), exc_info=unforeseen)
-        self.up = False
+        self.up, self.trouble = False, cause_of(error)

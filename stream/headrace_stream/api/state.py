@@ -10,7 +10,7 @@ from typing import ParamSpec, TypeVar
 import structlog
 
 from headrace.data.query import Query
-from headrace.errors import HeadraceError, Outage
+from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.api.ingest import KAFKA_SECONDS, ToKafka, ToRedis
@@ -51,8 +51,7 @@ class Service:
         )
 
     def require_redis(self) -> None:
-        if not self.breaker.up:
-            raise Outage("Redis is not answering; try again")
+        self.breaker.require_redis()
 
     async def in_thread(
         self, work: Callable[Arguments, Result], *given: Arguments.args, **named: Arguments.kwargs

@@ -10,6 +10,7 @@ from headrace.findings import Finding, State, duration
 from headrace.settings import Settings
 from headrace.store.activity import Hour, Tally
 from headrace.store.generations.findings import model_findings
+from headrace.store.redis.guard import why_writes_fail
 from headrace.store.samples import PUBLISHED, SERVED, Monitoring
 from headrace.store.store import Store
 from headrace_stream.kafka.backlog import Backlog
@@ -22,13 +23,6 @@ MOST_COLD_START = 0.5
 LEAST_DRIFT = -0.5
 FEWEST_LISTS = 1000
 
-REDIS_DOWN = Finding(
-    "Redis",
-    "trouble",
-    "Not answering",
-    "Lists are not personal, and no event is stored. Events that have reached Kafka wait there.",
-    "Start Redis, or wait for the failover. Headrace reconnects by itself.",
-)
 _REDIS_EMPTIED = Finding(
     "Redis",
     "trouble",
@@ -54,7 +48,6 @@ def overview(
     # What visitors were shown says most. A site that reads lists from Redis has only the others.
     stage = SERVED if figures[SERVED].get("coverage_window_lists") else PUBLISHED
     lag = _lag(backlog, hour)
-    memory = f"It uses {store.used_memory() / 1e6:,.0f} MB."
     findings = [
         _rate(hour),
         _last_event(hour, held_up=lag.state == "trouble"),
@@ -63,9 +56,15 @@ def overview(
         *_refused(hour),
         *_lists(figures[stage], _STAGES[stage]),
         *model_findings(store.generations.manifest(), store.refits.last_outcome(), hour.now),
-        _REDIS_EMPTIED if store_lost else Finding("Redis", "good", "Answering", memory),
+        _REDIS_EMPTIED if store_lost else _redis(store),
     ]
     return Overview(findings, hour.minutes)
+
+
+def _redis(store: Store) -> Finding:
+    if cause := why_writes_fail(store.server):
+        return cause.finding()
+    return Finding("Redis", "good", "Answering", f"It uses {store.used_memory() / 1e6:,.0f} MB.")
 
 
 def _rate(hour: Hour) -> Finding:

@@ -31,15 +31,18 @@ def refusal(**settings):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "mend"),
-    [("maxmemory 1", "maxmemory 0"), ("min-replicas-to-write 1", "min-replicas-to-write 0")],
+    ("spoil", "mend", "words"),
+    [
+        ("maxmemory 1", "maxmemory 0", "is full .*; raise Redis's maxmemory"),
+        ("min-replicas-to-write 1", "min-replicas-to-write 0", "is short of replicas"),
+    ],
 )
-def test_refused_writes_are_an_outage_and_reads_go_on(own, spoil, mend):
+def test_refused_writes_are_an_outage_and_reads_go_on(own, spoil, mend, words):
     settings, client = own
     Store.open(settings).close()
     client.config_set(*spoil.split())
     with Store.open(settings) as store:
-        with pytest.raises(Outage):
+        with pytest.raises(Outage, match=words):
             store.histories.append(batch([("a", "x")]))
         with pytest.raises(Outage):
             store.trail.add(1, b"updates")
@@ -49,13 +52,24 @@ def test_refused_writes_are_an_outage_and_reads_go_on(own, spoil, mend):
         assert store.histories.append(batch([("a", "x")])).histories.fresh.all()
 
 
+def test_redis_that_has_filled_up_is_found_full_although_a_small_write_still_fits(own):
+    settings, client = own
+    with Store.open(settings) as store:
+        client.config_set("maxmemory", "20mb")
+        assert guard.why_writes_fail(store.server) is None
+        with pytest.raises(Outage, match="is full"):
+            for number in range(1000):
+                store.server.call(("SET", f"filler-{number}", b"x" * 50_000))
+        assert guard.why_writes_fail(store.server).state == "full"
+
+
 def test_replica_is_an_outage(own):
     settings, client = own
     with Store.open(settings) as store, socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         client.replicaof(*silent.getsockname())
         for events in ([("a", "x")], []):
-            with pytest.raises(Outage):
+            with pytest.raises(Outage, match="is a read-only replica"):
                 store.histories.append(batch(events))
 
 

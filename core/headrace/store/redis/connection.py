@@ -7,22 +7,27 @@ from typing import Any
 from redis import exceptions
 from redis.sentinel import MasterNotFoundError
 
-from headrace.errors import HeadraceError, Outage
+from headrace.errors import HeadraceError
 from headrace.settings.connections import StoreSettings
+from headrace.store.redis import faults
 from headrace.store.redis.cluster import ClusterSession, Nodes
+from headrace.store.redis.faults import RedisFault, RedisOutage
 from headrace.store.redis.keys import CLUSTER_BUCKETS, KeyNames
 from headrace.store.redis.session import Command, Session
 from headrace.tls import untrusted
 
-_PASSING_ERRORS = (
-    exceptions.ConnectionError,
-    exceptions.TimeoutError,
-    exceptions.OutOfMemoryError,
-    exceptions.ReadOnlyError,
-    exceptions.MasterDownError,
-    exceptions.ClusterDownError,
-)
-_PASSING_REPLIES = ("BUSY", "MISCONF", "NOREPLICAS")
+_OUTAGES: dict[object, faults.Cause] = {
+    exceptions.BusyLoadingError: faults.LOADING,
+    exceptions.ConnectionError: faults.NOT_ANSWERING,
+    exceptions.TimeoutError: faults.NOT_ANSWERING,
+    exceptions.OutOfMemoryError: faults.FULL,
+    exceptions.ReadOnlyError: faults.READ_ONLY,
+    exceptions.ClusterDownError: faults.CLUSTER_DOWN,
+    "BUSY": faults.BUSY,
+    "MISCONF": faults.CANNOT_SAVE,
+    "NOREPLICAS": faults.FEW_REPLICAS,
+}
+"""By redis-py's class of error or, where it has none, by the first word of Redis's reply."""
 
 
 class Server:
@@ -85,18 +90,25 @@ class Server:
 
     def _explained(self, error: Exception) -> HeadraceError:
         if refusal := untrusted(f"Redis at {self.address}", error, "redis_ca_file"):
-            return Outage(refusal)
+            return RedisOutage(refusal, faults.UNTRUSTED)
         if isinstance(error, MasterNotFoundError):  # Its own text may hold Sentinel's password.
-            return Outage(
+            return RedisOutage(
                 f"no Sentinel at {self.address} (redis_url) names a working master; unless a "
-                "failover is under way, check the service's name and sentinel_password"
+                "failover is under way, check the service's name and sentinel_password",
+                faults.NOT_ANSWERING,
             )
         if isinstance(error, exceptions.AuthenticationError):
-            return HeadraceError(
-                f"Redis at {self.address} refused the login: {error}; check redis_password"
+            return RedisFault(
+                f"Redis at {self.address} refused the login: {error}; check redis_password",
+                faults.WRONG_LOGIN,
             )
-        if isinstance(error, _PASSING_ERRORS) or str(error).startswith(_PASSING_REPLIES):
-            return Outage(f"Redis at {self.address} (redis_url) cannot take requests: {error}")
+        for kind in (*type(error).__mro__, str(error).partition(" ")[0]):
+            if cause := _OUTAGES.get(kind):
+                said = str(error).rstrip(".")
+                return RedisOutage(
+                    f"Redis at {self.address} (redis_url) is {cause.state} ({said}); {cause.mend}",
+                    cause,
+                )
         # Redis repeats the arguments of a command that it does not know, a password included.
         reason = str(error).partition(", with args")[0]
         return HeadraceError(f"Redis at {self.address} refused a command: {reason}")

@@ -6,13 +6,19 @@ import msgspec
 
 from headrace.answers import Healthy
 from headrace.errors import HeadraceError, Outage
+from headrace.store.redis.faults import RedisFault, cause_of
 from headrace_stream.api.errors import ApiError
 from headrace_stream.api.schemas import Record
 from headrace_stream.api.state import Service
 from headrace_stream.kafka.backlog import Backlog
 from headrace_stream.kafka.errors import KafkaOutage
 from headrace_stream.kafka.list_topic import with_workers_kafka
-from headrace_stream.monitoring.overview import REDIS_DOWN, Overview, overview
+from headrace_stream.monitoring.overview import Overview, overview
+
+
+class Readiness(Healthy):
+    reason: str | msgspec.UnsetType = msgspec.UNSET
+    """Why it is degraded."""
 
 
 async def status(api: Service) -> Record:
@@ -28,8 +34,8 @@ async def get_overview(api: Service) -> Overview:
     try:
         backlog, store_lost = await _backlog(api), api.breaker.live.store_lost
         return await api.in_thread(overview, api.store, api.settings, backlog, store_lost)
-    except Outage:
-        return Overview([REDIS_DOWN])
+    except (Outage, RedisFault) as error:
+        return Overview([cause_of(error).finding()])
 
 
 async def _backlog(api: Service) -> Backlog | HeadraceError | None:
@@ -47,7 +53,11 @@ async def alive(api: Service) -> Healthy:
     return Healthy()
 
 
-async def ready(api: Service) -> Healthy:
-    """Answers once the model is loaded: ok, or degraded while Redis is down or lost its data."""
+async def ready(api: Service) -> Readiness:
+    """Answers once the model is loaded: ok, or degraded with what is wrong with Redis."""
     # Not a failure: a balancer would take every process away, and the degraded lists with them.
-    return Healthy("degraded" if api.breaker.degraded else "ok")
+    if trouble := api.breaker.trouble:
+        return Readiness("degraded", str(trouble))
+    if api.breaker.live.store_lost:
+        return Readiness("degraded", "Redis has lost its data; restore the newest backup")
+    return Readiness()
