@@ -30,7 +30,7 @@ K, CHANGES_A_SECOND, USERS, BOUGHT = 10, 100, 20_000, 0.2
 RULES = {
     "filter": "price < 80 AND stock > 0 AND brand != 'brand-1'",
     "boosts": [{"where": "brand = 'brand-0'", "by": 1.3}, {"where": "stock > 15", "by": 1.2}],
-    "pins": [{"item": "7", "position": 2}],
+    "pins": [{"item": "7", "position": 2, "always": True}],
 }
 IN_HAND = {"filter": "category = item.category AND price > item.price / 2"}
 

@@ -24,6 +24,7 @@ class Boost(_Rule, frozen=True):
 class Pin(_Rule, frozen=True):
     item: Annotated[str, Meta(min_length=1)]
     position: Annotated[int, Meta(ge=1, le=1000, description="The first is 1.")]
+    always: Annotated[bool, Meta(description="Whether it skips the placement's filter.")] = False
 
 
 class Variant(Struct, frozen=True, forbid_unknown_fields=True):
@@ -43,6 +44,7 @@ class SitePlacement(Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     """What each entry tells of its item, unless a request says otherwise."""
     variants: Annotated[tuple[Variant, ...], Meta(max_length=10)] = ()
     """Other placements, which some of its users get instead. The rest are the control group."""
+    public: Annotated[bool, Meta(description="Whether a browser's token may ask for it.")] = False
 
 
 SitePlacements = Mapping[str, SitePlacement]

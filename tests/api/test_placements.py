@@ -146,15 +146,14 @@ def test_the_read_keys_reasons_name_no_item_and_no_signal_of_the_users_own(start
             assert sum(signals.values()) == pytest.approx(entry["score"], abs=1e-3)
 
 
-def test_only_the_write_keys_reasons_give_a_hidden_items_title(start):
+def test_no_keys_reasons_give_a_hidden_items_title(start):
     api = trade(start(**KEYS), WRITE)
     api.ok("PUT", "/v1/items/phone", {"title": "Prototype", "hidden": True}, key=WRITE)
     api.until(lambda: "phone" not in api.items("/v1/trending", key=READ))
     cart = "/v1/recommendations?items=phone&"
-    for path, key in (cart, READ), (cart, HISTORY), (ANN + "?", HISTORY):
+    for path, key in (cart, READ), (cart, WRITE), (ANN + "?", HISTORY), (ANN + "?", WRITE):
         path += "placement=bought-together&explain=true"
         assert "Prototype" not in str(api.get(path, key=key))
-        assert "Prototype" in str(api.get(path, key=WRITE))
 
 
 def test_only_for_you_has_a_control_group_and_counts_toward_cold_start(start, settings):

@@ -6,6 +6,9 @@ from urllib.parse import urlencode
 import pytest
 
 from api.test_guards import HISTORY, KEYS, OURS, READ, WRITE
+from headrace.arrays import name_key
+from headrace.client import sign_token
+from headrace_stream.api.cursors import write_cursor
 
 ITEMS = [
     {"item": f"{kind}-{number}", "category": kind, "price": number, "image": f"{number}.png"}
@@ -105,6 +108,7 @@ def test_a_write_is_checked_whole_and_can_be_undone(shop):
 
 def test_pins_count_from_the_first_page_and_a_page_has_no_item_twice(shop):
     pins = [{"item": "saw-11", "position": 2}, {"item": "saw-10", "position": 5}]
+    pins = [pin | {"always": True} for pin in pins]
     rules = {"base": "similar", "filter": "category = item.category", "pins": pins}
     shop.ok("PUT", "/v1/placements/alike", rules)
     first = shop.get(path := "/v1/items/tea-0/similar?placement=alike&k=3")
@@ -172,6 +176,40 @@ def test_a_placement_needs_the_key_of_what_it_can_tell(keyed):
     probe = urlencode({"filter": "price > item.price"})
     assert statuses("GET", f"/v1/items/tea-2/similar?{probe}") == [403, 403, 200]
     assert statuses("GET", f"/v1/items/tea-3/similar?{probe}") == [200, 200, 200]
+
+
+@pytest.mark.parametrize("withheld", [{"hidden": True}, {"available_from": "2200-01-01"}])
+def test_a_withheld_item_is_an_unknown_id_to_all_but_the_write_key(start, withheld):
+    api = stocked(start(**KEYS, api_token_secret=(secret := "s" * 32)), key=WRITE)
+    for name, rules in {
+        "dearer": {"filter": "price > item.price"},
+        "alike": {"boosts": [{"where": "category IN cart.category", "by": 1000}]},
+    }.items():
+        api.ok("PUT", f"/v1/placements/{name}", rules | {"public": True}, key=WRITE)
+    api.ok("POST", "/v1/events", {"user": "ann", "item": "tea-2"}, key=WRITE)
+    changes = [{"item": "tea-2", "group": "g"} | withheld, {"item": "tea-3", "group": "g"}]
+    api.ok("PATCH", "/v1/items", changes, key=WRITE)
+    api.until(lambda: "tea-2" not in api.items("/v1/trending?k=50", key=READ))
+
+    def answers(item, key):
+        pages = [{"placement": name} for name in ("similar", "bought-together", "dearer", "alike")]
+        lists = [
+            api.get(f"/v1/items/{item}/similar", key=key),
+            api.get(f"/v1/recommendations?items={item}", key=key),
+            api.get(f"/v1/trending?k=50&cursor={write_cursor([name_key(item)])}", key=key),
+        ]
+        for slot in pages:
+            page = {"items": [item], "placements": [slot]}
+            lists += api.ok("POST", "/v1/page", page, key=key)["lists"]
+        return [(each["source"], ids(each)) for each in lists]
+
+    for key in sign_token("ann", secret), READ, HISTORY:
+        assert answers("tea-2", key) == answers("absent", key)
+    for known, unknown in zip(answers("tea-2", WRITE), answers("absent", WRITE), strict=True):
+        assert known != unknown
+    for placement in "similar", "dearer":
+        path = f"/v1/users/ann/recommendations?placement={placement}"
+        assert api.items(path, key=WRITE) and not api.items(path, key=sign_token("ann", secret))
 
 
 def test_patch_changes_only_the_fields_that_it_names_and_all_items_or_none(start):

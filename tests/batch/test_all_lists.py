@@ -24,7 +24,7 @@ PLACEMENTS = {
     "cheap": {
         "filter": "price < 20",
         "fields": ["price"],
-        "pins": [{"item": "i39", "position": 2}],
+        "pins": [{"item": "i39", "position": 2, "always": True}],
     },
     "trial": {"variants": [{"placement": "cheap", "share": 0.5}]},
     "varied": {"per_category": 1},

@@ -48,7 +48,7 @@ def shop(redis_url):
         )
         until(lambda: len(client.trending(track=False).items) == 8)
         boost = {"where": "margin > 0.5", "by": 100}
-        client.put_placement("home", {"fields": ["price"], "boosts": [boost]})
+        client.put_placement("home", {"fields": ["price"], "boosts": [boost], "public": True})
         yield SimpleNamespace(
             url=url, client=client, read=READ, write=WRITE, secret=SECRET, old_secret=OLD_SECRET
         )

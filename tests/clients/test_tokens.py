@@ -6,7 +6,7 @@ import jwt
 import msgspec
 import pytest
 
-from headrace.client import sign_token
+from headrace.client import Refused, sign_token
 from headrace.errors import HeadraceError
 from headrace.settings.loading import load_settings
 from headrace_stream.api import serve_in_background
@@ -83,6 +83,28 @@ def test_a_token_learns_only_the_fields_that_a_placement_lists(visitor):
         "cursor",
         "items",
     }
+
+
+def test_a_token_gets_only_built_in_and_public_placements(shop, visitor):
+    def answers(name):
+        paths = f"users/{USER}/recommendations", "items/tea-1/similar", "trending"
+        asked = {"placement": name}
+        return [
+            *(visitor.get(f"/v1/{path}", params=asked) for path in (*paths, "recommendations")),
+            visitor.post("/v1/recommendations", json=asked),
+            visitor.post("/v1/page", json={"placements": [{"placement": "home"}, asked]}),
+        ]
+
+    shop.client.put_placement("staff", {"fields": ["margin"]})
+    for private, absent in zip(answers("staff"), answers("stuff"), strict=True):
+        assert refusal(private) == (403, "placement")
+        assert '"public": true' in private.json()["error"]["message"]
+        assert private.text == absent.text.replace("stuff", "staff")
+    assert {each.status_code for each in answers("home") + answers("latest")} == {200}
+    with pytest.raises(Refused, match="visitors would get 'staff'"):
+        variants = [{"placement": "staff", "share": 0.5}]
+        shop.client.put_placement("trial", {"public": True, "variants": variants})
+    shop.client.delete_placement("staff")
 
 
 def test_only_a_short_lived_token_that_a_current_secret_signed_is_taken(shop, visitor):

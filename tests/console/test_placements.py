@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from .conftest import MARKUP, ODD_ID, PHONE
 
-UNSHOWN = {"seen": "keep", "per_category": 50, "fields": ["brand"]}
+UNTOUCHED = {"seen": "keep", "per_category": 50, "fields": ["brand"], "public": True}
 
 
 @pytest.fixture
@@ -48,6 +48,8 @@ def test_rules_are_made_previewed_and_saved_by_keyboard_on_a_phone(page, address
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     expect(page.get_by_label("Position")).to_be_focused()
+    for label in "Even if the filter leaves it out", "Public":
+        page.get_by_label(label).press("Space")
     enter("As this user", "shopper-3")
     expect(button(page, "Remove shopper-3")).to_be_visible()
     expect(titles(page, "With your changes").first).to_have_text("Birch tent")
@@ -58,7 +60,7 @@ def test_rules_are_made_previewed_and_saved_by_keyboard_on_a_phone(page, address
     button(page, "Save").press("Enter")
     expect(page.locator(".head .badge")).to_have_text("Saved")
     saved = api("GET", "placements/home-page")
-    assert saved["pins"] == [{"item": "sku-1", "position": 1}]
+    assert saved["pins"] == [{"item": "sku-1", "position": 1, "always": True}] and saved["public"]
     served = api("GET", "users/shopper-3/recommendations?placement=home-page&track=false&k=10")
     for heading in "As saved", "With your changes":
         expect(titles(page, heading)).to_have_text([entry["title"] for entry in served["items"]])
@@ -74,8 +76,8 @@ def test_rules_are_made_previewed_and_saved_by_keyboard_on_a_phone(page, address
 
 @pytest.mark.slow
 def test_a_bad_rule_is_explained_in_place_and_a_save_can_be_undone(page, address, api):
-    pin = {"item": ODD_ID, "position": 2, "start": "2020-01-01T09:00+01:00"}
-    first = api("PUT", "placements/home", UNSHOWN | {"pins": [pin]})
+    pin = {"item": ODD_ID, "position": 2, "always": True, "start": "2020-01-01T09:00+01:00"}
+    first = api("PUT", "placements/home", UNTOUCHED | {"pins": [pin]})
     page.goto(f"{address}/#placements/home")
     expect(page.locator("legend")).to_have_text(MARKUP)
     expect(page.get_by_label("From (UTC")).to_have_value("2020-01-01T08:00")
@@ -98,7 +100,7 @@ def test_a_bad_rule_is_explained_in_place_and_a_save_can_be_undone(page, address
     expect(button(page, "Undo last save")).to_be_visible()
     saved = api("GET", "placements/home")
     assert saved["boosts"] == [{"where": "price < 20", "by": 1000, "end": "2099-01-02T03:04"}]
-    assert saved.items() >= (UNSHOWN | {"pins": [pin]}).items()
+    assert saved.items() >= (UNTOUCHED | {"pins": [pin]}).items()
 
     button(page, "Undo last save").click()
     expect(boost).to_have_count(0)

@@ -53,7 +53,9 @@ def site(redis_url):
             client.send({"user": "ann", "item": f"tea-{n}"} for n in range(8))
             until(lambda: len(client.trending(track=False).items) == 8)
             for name in "home", "deals":
-                client.put_placement(name, {"base": "trending", "fields": ["price"]})
+                client.put_placement(
+                    name, {"base": "trending", "fields": ["price"], "public": True}
+                )
             (html,) = re.findall(r"(?s)```html\n(.*?)```", GUIDE.read_text())
             html = html.replace("http://localhost:8000", url)
             server.site = SimpleNamespace(origin=origin, client=client, html=html, tokens=[])
@@ -115,4 +117,4 @@ def test_a_token_that_has_expired_or_is_refused_is_renewed(page, site):
 def test_a_refusal_reaches_the_page_in_words(page, site):
     page.goto(site.origin)
     failure = page.evaluate("headrace.list('hoem').catch((error) => [error.status, error.message])")
-    assert failure[0] == 400 and "home" in failure[1]
+    assert failure[0] == 403 and "no public placement" in failure[1]

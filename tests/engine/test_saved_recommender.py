@@ -20,7 +20,7 @@ EVENTS = simulate(900, 60, 40)
 ITEMS = EVENTS["item"].unique().sort().to_list()
 USERS = EVENTS["user"].unique().sort().to_list()
 CHEAP = set(ITEMS[:15])
-GIFTS = {"filter": "price < 15", "pins": [{"item": "card", "position": 2}]}
+GIFTS = {"filter": "price < 15", "pins": [{"item": "card", "position": 2, "always": True}]}
 
 
 @pytest.fixture(scope="module")

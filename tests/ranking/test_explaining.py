@@ -43,6 +43,20 @@ def test_an_entry_is_put_down_to_the_users_item_of_its_own_aisle():
     assert [each.because[0][0] for each in reasons] == ["4", "5", "6"]
 
 
+@pytest.mark.parametrize("withheld", [{"hidden": True}, {"available_from": NOW / 1e6 + 60}])
+def test_no_reason_names_a_withheld_item_and_the_next_cause_takes_its_place(withheld):
+    shop = Shop()
+
+    def reasons():
+        return shop.engine.explain(visit(["4", "8", "5"], NOW), 0, ["0"], NOW)[0]
+
+    first = reasons().because[0][0]
+    shop.put([listing(int(first), **withheld)])
+    (other,) = {"4", "8"} - {first}
+    assert [item for item, _ in reasons().because] == [other]
+    assert reasons().text.endswith(f"tea no. {other}")
+
+
 def test_an_item_with_no_score_has_no_reasons():
     reasons = Shop().engine.explain(visit(["4"], NOW), 0, ["unknown", "4"], NOW)
     assert reasons == [Reasons({}, [])] * 2

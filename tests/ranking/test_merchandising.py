@@ -8,6 +8,7 @@ from headrace import HeadraceError
 from headrace.data.histories import visit
 from headrace.data.query import Query
 from headrace.merchandising import Boost, Pin, SitePlacement
+from headrace.ranking.item_cap import ItemCap
 
 SECONDS = NOW / 1e6
 
@@ -82,16 +83,40 @@ def test_boosts_and_pins_hold_between_their_start_and_end(shop):
             assert (shop.items(now=int(seconds * 10**6), **rule)[0] == 399) == holds
 
 
-def test_a_pin_takes_its_position_past_the_filter_and_appears_once(shop):
-    filters = ("category = 'tea'",)
-    plain = shop.items(filters=filters)
+def test_a_pin_takes_its_position_and_appears_once(shop):
+    plain = shop.items()
     pins = Pin(str(plain[0]), 4), Pin("399", 2), Pin("398", 11)
-    entries = shop.entries(filters=filters, pins=pins)
+    entries = shop.entries(pins=pins)
     assert [int(each.item) for each in entries] == [plain[1], 399, plain[2], plain[0], *plain[3:9]]
     assert entries == sorted(entries, key=lambda entry: -entry.score)
-    assert shop.items(filters=("price < 0",), pins=pins[1:]) == [399]
+    assert shop.items(filters=("price > 398",), pins=pins[1:]) == [399]
     (reasons,) = shop.engine.explain(shop.store.read(["0"]), 0, ["399"], NOW, Query(pins=pins))
     assert reasons.text == "pinned at position 2"
+
+
+@pytest.mark.parametrize("always", [False, True])
+def test_a_pin_obeys_every_filter_and_with_always_still_the_requests(shop, always):
+    def is_pinned(own_filter, **request):
+        own = SitePlacement(filter=own_filter, pins=(Pin("399", 1, always),))
+        query = Query(placement="home", **request).resolved({"home": own})
+        return shop.items(**query._asdict())[0] == 399
+
+    assert is_pinned("price > 100", filters=("price > 200",), categories=("wool",))
+    assert is_pinned("price < 100") == is_pinned("price < 100", filters=("lot > 9",)) == always
+    for own_filter in "", "price > 100":
+        assert not is_pinned(own_filter, filters=("price < 300",))
+        assert not is_pinned(own_filter, categories=("tea",))
+        assert not is_pinned(own_filter, attributes=(("price", "200"),))
+    shop.put([listing(399, hidden=True)])
+    assert not is_pinned("")
+
+
+def test_a_pin_meets_a_filter_by_each_users_own_item_in_hand(shop):
+    query = Query(filters=("category = item.category",), pins=(Pin("399", 1),))
+    histories = shop.store.read(["0", "3", "4"])
+    capped = ItemCap(shop.engine.site, 1, 3).rank(shop.engine.encode(histories), query, NOW)
+    for lists in shop.engine.recommend(histories, query, NOW), capped:
+        assert [lists.entries(at)[0].item == "399" for at in range(3)] == [False, True, False]
 
 
 def test_a_pin_yields_to_hiding_expiry_exclusion_and_the_seen_rule(shop):

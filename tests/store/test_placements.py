@@ -1,3 +1,4 @@
+import msgspec
 import pytest
 
 from headrace.errors import HeadraceError
@@ -6,7 +7,7 @@ from headrace.store import journal
 from headrace.store.backup import Archive, back_up
 from headrace.store.journal.entries import Recovery
 from headrace.store.journal.placements import entries
-from headrace.store.placements import MOST_PLACEMENTS, PlacementSet
+from headrace.store.placements import MOST_PLACEMENTS, PlacementSet, decode, encode
 from headrace.store.restore import restore
 from headrace.store.store import Store
 
@@ -26,6 +27,19 @@ def test_only_a_changed_placement_gets_a_revision_and_a_stale_set_is_not_written
     assert second.saved["home"].previous == PLAIN
     assert store.placements.replace(first, {}) is None
     assert write(store, home=RULED, cart=PLAIN) == store.placements.read() == second
+
+
+def test_placements_stored_before_public_existed_become_public_and_new_ones_do_not():
+    old = (
+        b'{"stamp":7,"saved":{"home":{"definition":{"base":"latest"},"revision":7,"previous":{}}}}'
+    )
+    upgraded = decode(old)
+    assert upgraded.saved["home"].definition == SitePlacement("latest", public=True)
+    assert upgraded.saved["home"].previous == SitePlacement(public=True)
+    in_backup = msgspec.msgpack.encode(msgspec.json.decode(old))
+    assert msgspec.msgpack.decode(in_backup, type=PlacementSet) == upgraded
+    for wanted in upgraded.current | {"staff": PLAIN}, {"home": PLAIN}:
+        assert decode(encode(upgraded.followed_by(wanted, 8))).current == wanted
 
 
 def test_the_journal_never_replaces_a_later_set(store, settings):

@@ -15,6 +15,8 @@ class Query(NamedTuple):
     """Names and values. An item must have, for every name, one of the values given for it."""
     filters: tuple[str, ...] = ()
     """SQL conditions on the catalogue. An item must meet them all."""
+    placement_filters: int = 0
+    """How many of the first `filters` are the placement's. The rest are the request's."""
     boosts: tuple[Boost, ...] = ()
     pins: tuple[Pin, ...] = ()
     exclude: tuple[str, ...] = ()
@@ -31,6 +33,8 @@ class Query(NamedTuple):
     explore: bool = False
     unverified: bool = False
     """Whether it may hold ids that could be invented, as the ranker's examples do."""
+    conceals: bool = False
+    """Whether a withheld item, in hand or in `shown`, counts as an unknown id."""
 
     def resolved(self, placements: SitePlacements) -> "Query":
         """With a site's own placement replaced by its base and its rules, as the engine needs.
@@ -43,6 +47,7 @@ class Query(NamedTuple):
         return self._replace(
             placement=own.base,
             filters=(own.filter, *self.filters) if own.filter else self.filters,
+            placement_filters=1 if own.filter else 0,
             boosts=own.boosts,
             pins=own.pins,
             seen=self.seen or own.seen,

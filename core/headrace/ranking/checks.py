@@ -85,6 +85,8 @@ def _check_variants(name: str, placement: SitePlacement, placements: SitePlaceme
             placement_named(other, placements)
         elif placements[other].variants:
             raise HeadraceError(f"{other!r} has variants of its own; end that experiment first")
+        elif placement.public and not placements[other].public:
+            raise HeadraceError(f'visitors would get {other!r}, so set "public": true on it too')
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from headrace.data.histories import RECENT
 from headrace.data.lists import Reasons
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import Query
+from headrace.ranking.pipeline import concealed
 from headrace.ranking.rules import Pin, Site
 from headrace.ranking.scoring import Scope, Scorer
 from headrace.ranking.views import cart_of, view
@@ -41,10 +42,11 @@ def explain(
     site: Site, history: EncodedHistories, query: Query, now: int, rows: Ints
 ) -> list[Reasons]:
     """`history` is one user's. An item that has no score for them gets no reasons."""
-    events, mode = view(history, query, site.settings.repeats)
-    scorer, pins = site.scorers.of(query.placement), Pin(site, query).pins(now)
+    history = concealed(site, history, query, now)
+    (events, mode), cart = view(history, query, site.settings.repeats), cart_of(history, 0)
+    scorer, pins = site.scorers.of(query.placement), Pin(site, query).pins(now, cart)
     found = _explain_scores(site, scorer, events, Scope(now, mode, query.window), rows)
-    bounds = site.boosts.bind(query.boosts, now, cart_of(history, 0))
+    bounds = site.boosts.bind(query.boosts, now, cart)
     places = {row: place for place, row in pins.tolist()}
     for row, reasons in zip(rows.tolist(), found, strict=True):
         if not reasons.signals:
@@ -64,9 +66,11 @@ def _explain_scores(
     site: Site, scorer: Scorer, events: EncodedHistories, scope: Scope, rows: Ints
 ) -> list[Reasons]:
     """Each of the user's items is tried alone. Leaving one out instead would move the others to
-    new places in the history, and give it the credit for that."""
+    new places in the history, and give it the credit for that. A withheld item is not
+    tried, so no reason can name it."""
     liked = events.row[-RECENT:][(events.weight[-RECENT:] > 0) & (events.row[-RECENT:] >= 0)]
-    tried = list(dict.fromkeys(liked[::-1].tolist()))[:TRIED]
+    newest = dict.fromkeys(liked[::-1].tolist())
+    tried = [row for row in newest if not site.is_withheld(row, scope.now)][:TRIED]
     histories = [events, *(_only(events, row) for row in tried)]
     found = _weigh(site, scorer, histories, scope, rows[rows >= 0])
     return [

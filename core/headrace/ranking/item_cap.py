@@ -9,10 +9,10 @@ from headrace.arrays import Bools, Floats, Ints, Longs
 from headrace.data.lists import Lists, empty_lists
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import Query
-from headrace.ranking.pipeline import MAX_K, ranking
+from headrace.ranking.pipeline import MAX_K, ranking, reads_cart
 from headrace.ranking.rules import Diversity, Pin, Site
 from headrace.ranking.scoring import Scope
-from headrace.ranking.views import view
+from headrace.ranking.views import cart_of, view
 
 _LEAST_DEPTH = 60
 """About as many candidates are scored in any case."""
@@ -35,10 +35,17 @@ class ItemCap:
         lists = empty_lists(len(events.offsets) - 1, query.k, site.items.names)
         self._served += len(lists)
         room = math.ceil(self._most * self._served / self._users) - self._used
-        room[site.catalog.with_groups(pin.pins(now)[:, 1].tolist())] = 0
+        # A filter on the item in hand can let a pin through for some users only.
+        runs: list[tuple[int, int, tuple[int, ...]]] = [(0, len(lists), ())]
+        if query.pins and reads_cart(query):
+            runs = [(user, user + 1, cart_of(events, user)) for user in range(len(lists))]
+        for _, _, cart in runs:
+            room[site.catalog.with_groups(pin.pins(now, cart)[:, 1].tolist())] = 0
         self._fill(lists, room, events, query._replace(pins=()), now)
         viewed, mode = view(events, query, site.settings.repeats)
-        pin.finish(lists, viewed, Scope(now, mode))
+        for first, last, cart in runs:
+            some = viewed.of_users(np.arange(first, last))
+            pin.finish(lists.part(slice(first, last)), some, Scope(now, mode, cart=cart))
         self._used += np.bincount(lists.rows[_filled(lists)], minlength=len(self._used))
         return lists
 

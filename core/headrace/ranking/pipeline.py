@@ -8,17 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 
+import numpy as np
+
 from headrace.arrays import Floats, Ints
 from headrace.conditions.condition import parse
+from headrace.data.items import UNKNOWN
 from headrace.data.lists import Lists, empty_lists
-from headrace.data.profile import EncodedHistories
+from headrace.data.profile import VISIT, EncodedHistories
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.kernels.jit import no_alloc, under_way
 from headrace.kernels.topk import keep_best
+from headrace.placements import placement_named
 from headrace.ranking.rules import RULES, Site
 from headrace.ranking.scoring import Scope
-from headrace.ranking.views import cart_of, view
+from headrace.ranking.views import cart_of, in_carts, view
 
 MAX_K = 10_000
 _USERS_A_THREAD = 32
@@ -31,6 +35,7 @@ def ranking(
     """Gives lists that other threads are still filling, and each run of users once it is ready."""
     if not 1 <= query.k <= MAX_K:
         raise HeadraceError(f"k is {query.k}; ask for between 1 and {MAX_K:,} items")
+    events = concealed(site, events, query, now)
     viewed, mode = view(events, query, site.settings.repeats)
     rules = [rule for kind in RULES if (rule := kind(site, query)).applies]
     scorer, depth = site.scorers.of(query.placement), max(rule.depth for rule in rules)
@@ -67,6 +72,22 @@ def ranking(
 def reads_cart(query: Query) -> bool:
     """Whether a filter or a boost refers to the item or cart in hand."""
     return any(parse(text).hand for text in (*query.filters, *(b.where for b in query.boosts)))
+
+
+def concealed(site: Site, events: EncodedHistories, query: Query, now: int) -> EncodedHistories:
+    """With each withheld item in hand made unknown, if the query asks for that.
+
+    In hand are the items that the caller gave, or the user's cart in a list that reads it. The
+    rest of a history still shapes the user's taste, whatever has been hidden since.
+    """
+    if not query.conceals:
+        return events
+    is_about_cart = placement_named(query.placement).reads == "cart" or reads_cart(query)
+    in_hand = np.flatnonzero(in_carts(events) if is_about_cart else events.kind == VISIT)
+    if withheld := [at for at in in_hand.tolist() if site.is_withheld(events.row.item(at), now)]:
+        events = events._replace(row=events.row.copy())
+        events.row[withheld] = UNKNOWN
+    return events
 
 
 @no_alloc

@@ -40,6 +40,10 @@ class Site:
     verifier: Verifier
     bandit: Bandit
 
+    def is_withheld(self, row: int, now: int) -> bool:
+        listing = self.catalog.listings.get(row)
+        return listing is not None and listing.is_withheld(now / SECOND)
+
 
 class Rule:
     """Made for each query. It may narrow what is retrieved, and change each user's draft.
@@ -77,7 +81,7 @@ class Filter(Rule):
             fitted = len(site.signals.factors.fitted.factors)
             flags = site.verifier.filtered(flags, site.signals.counts, site.catalog, fitted)
         if query.exclude or query.shown:
-            flags = _without(flags, _left_out(site, query))
+            flags = _without(flags, _left_out(site, query, scope.now))
         if scope.mode.own_only or not scope.mode.fills:
             # These lists choose their own items, so given ones only bound the choice.
             if given is not None and scope.mode.own_only:
@@ -107,40 +111,45 @@ class Boost(Rule):
 
 
 class Pin(Rule):
-    """A pinned item needs no filter's leave, but must be on show, and fit for the user."""
+    """A pinned item obeys every filter. With `always` it skips the placement's, but no other."""
 
     def __init__(self, site: Site, query: Query) -> None:
         super().__init__(site, query)
         self.applies = bool(query.pins)
-        self._pins: Ints | None = None
+        self._by_cart: dict[tuple[int, ...], Ints] = {}
 
     def narrow(self, scope: Scope) -> Scope:
         """The item and its group appear nowhere else."""
-        if not len(pins := self.pins(scope.now)):
+        if not len(pins := self.pins(scope.now, scope.cart)):
             return scope
         taken = self.site.catalog.with_groups(pins[:, 1].tolist())
         return scope._replace(flags=_without(_flags(scope), taken))
 
     def finish(self, lists: Lists, events: EncodedHistories, scope: Scope) -> None:
-        if len(pins := self.pins(scope.now)):
+        if len(pins := self.pins(scope.now, scope.cart)):
             with self.scorer.scratch(scope) as scratch:
                 columns = lists.rows, lists.scores, lists.lengths
                 insert_pins(pins, events, scope.now, scope.mode, scratch.space.profile, columns)
 
-    def pins(self, now: int) -> Ints:
+    def pins(self, now: int, cart: tuple[int, ...]) -> Ints:
         """Pairs of a place and a row, by place."""
-        if self._pins is None:
+        if cart not in self._by_cart:
             site, query = self.site, self.query
-            flags, out, pairs = site.catalog.on_show(now), set(_left_out(site, query)), []
+            requested = query._replace(filters=query.filters[query.placement_filters :])
             pins = sorted(in_force(query.pins, now), key=lambda pin: pin.position)
+            flags = {
+                always: site.catalog.eligible(requested if always else query, now, cart).flags
+                for always in {pin.always for pin in pins}
+            }
+            out, pairs = set(_left_out(site, query, now)), []
             for pin, row in zip(pins, site.items.rows_of(each.item for each in pins), strict=True):
                 offered = query.candidates is None or pin.item in query.candidates
                 fits = offered and pin.position <= query.k and row not in out
-                if fits and row >= 0 and not flags[row] & FILTERED:
+                if fits and row >= 0 and not flags[pin.always][row] & FILTERED:
                     pairs.append((pin.position - 1, row))
                     out.update(site.catalog.with_groups([row]))
-            self._pins = np.array(pairs, np.int32).reshape(-1, 2)
-        return self._pins
+            self._by_cart[cart] = np.array(pairs, np.int32).reshape(-1, 2)
+        return self._by_cart[cart]
 
 
 class Explore(Rule):
@@ -246,11 +255,13 @@ class Likeness(Rule):
 RULES: tuple[type[Rule], ...] = (Filter, Pin, Boost, Explore, Diversity, Likeness)
 
 
-def _left_out(site: Site, query: Query) -> list[int]:
+def _left_out(site: Site, query: Query, now: int) -> list[int]:
     """The rows that the caller excludes, and those of earlier pages with their groups."""
     if not (query.exclude or query.shown):
         return []
     shown = _known(site.items.rows(np.array(query.shown, np.uint64))).tolist()
+    if query.conceals:
+        shown = [row for row in shown if not site.is_withheld(row, now)]
     return [*_known(site.items.rows_of(query.exclude)).tolist(), *site.catalog.with_groups(shown)]
 
 

@@ -34,8 +34,13 @@ def view(events: EncodedHistories, query: Query, repeats: bool) -> tuple[Encoded
 def cart_of(events: EncodedHistories, user: int) -> tuple[int, ...]:
     """Its rows, oldest first."""
     own = events.of_users(np.array([user])).compact()
-    _find_carts(own, in_cart := np.zeros(len(own.row), np.bool_))
-    return tuple(reversed(dict.fromkeys(own.row[in_cart][::-1].tolist())))
+    return tuple(reversed(dict.fromkeys(own.row[in_carts(own)][::-1].tolist())))
+
+
+def in_carts(events: EncodedHistories) -> Bools:
+    """By event: whether it is of its user's cart."""
+    _find_carts(events, in_cart := np.zeros(len(events.row), np.bool_))
+    return in_cart
 
 
 @no_alloc

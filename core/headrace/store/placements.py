@@ -3,6 +3,7 @@
 import re
 
 import msgspec
+from msgspec.structs import force_setattr, replace
 
 from headrace.errors import HeadraceError
 from headrace.merchandising import SitePlacement, SitePlacements
@@ -14,6 +15,7 @@ from headrace.store.redis.session import script
 MOST_PLACEMENTS = 200
 MOST_BYTES = 800_000
 """With their previous definitions. The journal needs them in one Kafka message."""
+_FORMAT = 2
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 
 # KEYS: the state, the document. ARGV: the stamp that was read, the new one, the new document.
@@ -35,6 +37,15 @@ class Saved(msgspec.Struct, frozen=True, omit_defaults=True):
     revision: int
     """The stamp of its last change."""
     previous: SitePlacement | None = None
+    format: int = 1
+    """Format 1 had no `public`, and a token could ask for any placement."""
+
+    def __post_init__(self) -> None:
+        # This runs in every decoder, so it upgrades Redis's, the journal's and a backup's alike.
+        if self.format == 1:
+            force_setattr(self, "definition", replace(self.definition, public=True))
+            force_setattr(self, "previous", self.previous and replace(self.previous, public=True))
+            force_setattr(self, "format", _FORMAT)
 
 
 class PlacementSet(msgspec.Struct, frozen=True):
@@ -58,7 +69,7 @@ class PlacementSet(msgspec.Struct, frozen=True):
         saved, current = dict(self.saved), self.current
         for name in self.changed_by(wanted):
             check_name(name)
-            saved[name] = Saved(wanted[name], stamp, current.get(name))
+            saved[name] = Saved(wanted[name], stamp, current.get(name), _FORMAT)
         following = PlacementSet(stamp, {name: saved[name] for name in sorted(wanted)})
         if len(encode(following)) > MOST_BYTES:
             raise HeadraceError(

@@ -1,6 +1,5 @@
 """All that a token opens. Its holder is any visitor, so whatever is not named here is closed."""
 
-import time
 from collections.abc import Mapping
 from functools import cache
 from http import HTTPStatus
@@ -12,11 +11,14 @@ from msgspec import Meta, Struct
 
 from headrace.answers import Accepted, Id, ItemList
 from headrace.data.items import UNKNOWN
+from headrace.merchandising import SitePlacements
+from headrace.placements import PLACEMENTS
 from headrace.settings.events import EventSettings
 from headrace_stream.api.auth import Access, token_user
 from headrace_stream.api.endpoint import Endpoint
 from headrace_stream.api.errors import ApiError
 from headrace_stream.api.ingest import read_posted
+from headrace_stream.api.privacy import is_withheld
 from headrace_stream.api.routes.users import accept
 from headrace_stream.api.state import Service
 
@@ -45,8 +47,9 @@ def check_route(endpoint: Endpoint) -> None:
 
 
 async def answer(api: Service, endpoint: Endpoint, arguments: dict[str, Any], user: str) -> object:
+    placements = api.breaker.live.placements
     for name, given in arguments.items():
-        _check(_chosen(given) if isinstance(given, Struct) else {name: given}, user)
+        _check(_chosen(given) if isinstance(given, Struct) else {name: given}, user, placements)
     found = await endpoint.call(api, arguments, Access.HISTORY)
     lists: list[ItemList] = [found] if isinstance(found, ItemList) else found.lists
     for each in lists:
@@ -61,17 +64,26 @@ def _chosen(options: Struct) -> dict[str, Any]:
     return {each.name: given[each.name] for each in fields if given[each.name] != each.default}
 
 
-def _check(chosen: Mapping[str, Any], user: str) -> None:
+def _check(chosen: Mapping[str, Any], user: str, placements: SitePlacements) -> None:
     for name, value in chosen.items():
         if name == "user":
             if value != user:
                 raise ApiError("the token is for another user", name, HTTPStatus.FORBIDDEN)
+        elif name == "placement":
+            _check_placement(value, placements)
         elif name not in OPTIONS:
             message = f"{name} is closed to a token; set it in a placement, or ask with a key"
             raise ApiError(message, name, HTTPStatus.FORBIDDEN)
         for part in value if isinstance(value, tuple | list) else [value]:
             if isinstance(part, Struct):
-                _check(_chosen(part), user)
+                _check(_chosen(part), user, placements)
+
+
+def _check_placement(name: str, placements: SitePlacements) -> None:
+    """A name that does not exist gets the same refusal, so that private names stay private."""
+    if name not in PLACEMENTS and not (name in placements and placements[name].public):
+        message = f'no public placement is named {name!r}; save it with "public": true'
+        raise ApiError(f"{message}, or ask with a key", "placement", HTTPStatus.FORBIDDEN)
 
 
 class Action(Struct, forbid_unknown_fields=True):
@@ -101,7 +113,7 @@ def _is_public(api: Service, item: str) -> bool:
     """Or else a visitor could make up an item, and have it shown to others."""
     live = api.breaker.live
     if listing := live.catalog.get(item):
-        return not listing.is_withheld(time.time())
+        return not is_withheld(listing)
     return bool(live.engine.items.rows_of([item])[0] != UNKNOWN)
 
 

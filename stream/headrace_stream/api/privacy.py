@@ -3,7 +3,7 @@
 import time
 
 from headrace.answers import Why
-from headrace.data.catalog import Catalog, Listing
+from headrace.data.catalog import Listing
 from headrace.data.query import Query
 from headrace.ranking.pipeline import reads_cart
 from headrace_stream.api.auth import Access
@@ -33,10 +33,3 @@ def without_history(why: Why, is_personal: bool, personal_signals: set[str]) -> 
         shown = "personal" if name in personal_signals else name
         signals[shown] = signals.get(shown, 0) + part
     return Why(_VAGUE if is_personal else why.text, signals, [])
-
-
-def without_hidden_items(why: Why, catalog: Catalog) -> Why:
-    """The words may hold the title of any cause."""
-    if any(is_withheld(catalog.get(cause.item)) for cause in why.because):
-        return Why(_VAGUE, why.signals, [])
-    return why

@@ -23,7 +23,7 @@ from headrace.store.lists.outcomes import Served
 from headrace.store.samples import SERVED
 from headrace_stream.api.auth import Access
 from headrace_stream.api.cursors import write_cursor
-from headrace_stream.api.privacy import without_hidden_items, without_history
+from headrace_stream.api.privacy import without_history
 from headrace_stream.api.redis_breaker import RedisBreaker
 from headrace_stream.api.schemas import ListOptions, PageOptions
 
@@ -38,6 +38,10 @@ class ListRequest:
     access: Access = Access.READ
     assignment: Assignment | None = None
     """None for a list that is counted nowhere."""
+
+    def __post_init__(self) -> None:
+        if self.access < Access.WRITE:
+            self.query = self.query._replace(conceals=True)
 
     def given(self) -> Given:
         if self.query.candidates is not None:
@@ -144,8 +148,6 @@ class ListService:
             why = Why(reasons.text, reasons.signals, causes)
             if request.user and request.access < Access.HISTORY:
                 why = without_history(why, reasons.is_personal, personal)
-            elif request.access < Access.WRITE:
-                why = without_hidden_items(why, self._live.catalog)
             entry.reasons = why
 
 

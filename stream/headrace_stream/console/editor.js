@@ -5,7 +5,7 @@ import { announce, badge, element, name as titleOf, note, panel } from "./dom.js
 import { button, field, problem, select, writing } from "./forms.js";
 import { itemPicker } from "./pickers.js";
 import { Preview } from "./preview.js";
-import { condition, number, schedule } from "./rules.js";
+import { checkbox, condition, number, schedule } from "./rules.js";
 import { BASES, deletePlacement, faultOf, rulesOf, savePlacement } from "./saved.js";
 import { swap } from "./swap.js";
 
@@ -74,9 +74,10 @@ export class Editor {
     const { draft, columns } = this;
     const base = select(BASES, draft.base);
     base.oninput = () => (draft.base = base.value);
+    const open = checkbox("Public: visitors' browsers may ask for it", draft, "public", false);
     this.faults = new Map();
     const parts = [
-      element("div.part-of-form", {}, field("Kind of list", base)),
+      element("div.part-of-form", {}, field("Kind of list", base), open),
       section(
         "Filter",
         "Leave it empty to let every item through.",
@@ -91,7 +92,7 @@ export class Editor {
       ),
       section(
         "Pins",
-        "A pinned item keeps its place, whatever the filter.",
+        "A pinned item keeps its place while it passes the filter.",
         draft.pins.map(this.pin, this),
         this.pinAdder(),
       ),
@@ -118,7 +119,8 @@ export class Editor {
       (listing) => title.replaceChildren(titleOf(listing)),
       () => {},
     );
-    return this.rule("pins", at, title, number("Position", pin, "position", { min: 1, max: 1000 }));
+    const position = number("Position", pin, "position", { min: 1, max: 1000 });
+    return this.rule("pins", at, title, position, checkbox("Even if the filter leaves it out", pin, "always"));
   }
 
   rule(kind, at, title, ...fields) {
@@ -235,7 +237,8 @@ export class Editor {
       this.buttons.save.focus();
       announce("Check the preview, then save");
     };
-    const words = theirs.map((key) => ({ base: "kind of list", variants: "experiment" })[key] ?? key);
+    const names = { base: "kind of list", variants: "experiment", public: "public setting" };
+    const words = theirs.map((key) => names[key] ?? key);
     const text = latest
       ? `Someone else has changed the ${new Intl.ListFormat("en").format(words) || "placement"}. Keep your edits to add them to that version; where you both changed a part, yours replaces theirs. Or discard yours to see it.`
       : "Someone else has deleted this placement. Keep your edits and save to bring it back.";

@@ -53,6 +53,13 @@ export function number(label, rule, key, limits) {
   return field(label, input);
 }
 
+// `off` is what the API gives for no tick, so that a draft compares equal to what is saved.
+export function checkbox(label, rule, key, off) {
+  const input = element("input", { type: "checkbox", checked: Boolean(rule[key]) });
+  input.oninput = () => (rule[key] = input.checked || off);
+  return element("label.check", {}, input, label);
+}
+
 // A stored time is Unix seconds, or ISO text that is in UTC unless it has an offset.
 function milliseconds(time) {
   if (!isNaN(time)) return 1000 * time;
