@@ -17,6 +17,7 @@ from headrace_stream.monitoring.health import Health, serve_status
 ASK = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n"
 POST = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
 CHUNKED = POST + b"Transfer-Encoding: chunked\r\n\r\n"
+JAVA = b"Connection: Upgrade, HTTP2-Settings\r\nHTTP2-Settings: AAEAAEAA\r\nUpgrade: h2c\r\n"
 both_ports = pytest.mark.parametrize("connect", ["api", "status"], indirect=True)
 
 
@@ -102,6 +103,31 @@ def test_pipelined_requests_are_answered_in_order_and_a_head_gets_no_body(connec
     assert [each[:3] for each in answers] == [b"200", b"200", b"404"]
     assert [each.partition(b"\r\n\r\n")[2] for each in answers[:2]] == [b"", b'{"status":"ok"}']
     assert [b"connection: close" in each for each in answers] == [False, False, True]
+
+
+@pytest.mark.parametrize("piece", [1, 100, 100_000])
+def test_an_offer_to_upgrade_is_declined_and_the_request_keeps_its_body(connect, piece):
+    event = b'{"user": "ann", "item": "mug", "id": "%d"}'
+    sized = b"Content-Length: %d\r\n\r\n" % len(event % 1)
+    chunked = b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n"
+    requests = [
+        POST + JAVA + sized + event % 1,
+        ASK + b"Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n",
+        POST + JAVA + chunked % (len(event % 2), event % 2),
+        POST + JAVA + b"Connection: close\r\n" + sized + event % 3,
+    ]
+    client, sent = connect(), b"".join(requests)
+    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for start in range(0, len(sent), piece):
+        client.sendall(sent[start : start + piece])
+    answers = until_closed(client)
+    assert answers.count(b"HTTP/1.1 ") == answers.count(b"HTTP/1.1 200") == 4
+    assert answers.count(b'"accepted":1') == 3
+
+
+@pytest.mark.parametrize("sent", [b"CONNECT /healthz HTTP/1.1\r\n\r\n", b"not HTTP\r\n\r\n"])
+def test_a_tunnel_or_another_protocol_gets_400(connect, sent):
+    assert until_closed(connect(sent)).startswith(b"HTTP/1.1 400")
 
 
 @both_ports

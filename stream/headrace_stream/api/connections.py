@@ -1,4 +1,7 @@
-"""uvicorn's protocol, with bounds on what a client can hold before any key is checked."""
+"""uvicorn's protocol, with bounds on what a client can hold before any key is checked.
+
+No public option of uvicorn or Granian limits the time to send a body or to read an answer.
+"""
 
 import asyncio
 from http import HTTPStatus
@@ -7,6 +10,7 @@ from time import monotonic
 from typing import Any, cast
 
 import msgspec
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
@@ -49,7 +53,7 @@ class Connection(HttpToolsProtocol):
                 self._receiving, self._seconds_left = True, REQUEST_SECONDS
             part = data[start : start + _STEP_BYTES]
             self._head_bytes += len(part)
-            super().data_received(part)
+            self._parse(part)
             if self._head_bytes and (
                 self._head_bytes > MOST_HEAD_BYTES or len(self.headers or ()) > MOST_HEADERS
             ):
@@ -60,11 +64,41 @@ class Connection(HttpToolsProtocol):
             if self.transport.is_closing():
                 return
 
+    def _parse(self, data: bytes) -> None:
+        while data:
+            try:
+                return self.parser.feed_data(data)
+            except HttpParserUpgrade as upgrade:
+                if self.parser.get_method() == b"CONNECT":
+                    return self._refuse(HTTPStatus.BAD_REQUEST, "this server is not a proxy")
+                data = self._decline_upgrade() + data[upgrade.args[0] :]
+            except HttpParserError:
+                return self.send_400_response("Invalid HTTP request received.")
+
+    def _decline_upgrade(self) -> bytes:
+        """Gives the request's head without its `Upgrade`, for a new parser to read again.
+
+        Java's client offers HTTP/2 in this way. The parser takes the offer as accepted, and would
+        skip the request's body.
+        """
+        version = self.parser.get_http_version().encode()
+        lines = [b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)]
+        lines += [b": ".join(header) for header in self.headers if header[0] != b"upgrade"]
+        self.parser = HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn's has.
+        return b"\r\n".join([*lines, b"", b""])
+
+    def on_headers_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0  # What follows counts again: a chunked body may end in headers.
         super().on_body(body)
 
     def on_message_complete(self) -> None:
+        if self.parser.should_upgrade():
+            return
         self._receiving, self._seconds_left, self._head_bytes = False, IDLE_SECONDS, 0
         self._used = monotonic()
         super().on_message_complete()
