@@ -35,6 +35,26 @@ def prepare():
 if __name__ == "__main__":
     serve(load_settings().model_copy(update={"api_port": 0, "api_processes": 1}), None, prepare)
 """
+CONNECTS_WHEN_READY = """
+import os, signal, socket, structlog
+from headrace.settings.loading import load_settings
+from headrace_stream.api.server import serve
+
+def connect(logger, level, entry):
+    if entry["event"] == "Ready":
+        with socket.socket() as probe:
+            error = probe.connect_ex(("127.0.0.1", load_settings().api_port))
+        print("refused" if error else "connected", flush=True)
+        os.kill(os.getppid(), signal.SIGTERM)
+    raise structlog.DropEvent
+
+def prepare():
+    structlog.configure([connect])
+
+if __name__ == "__main__":
+    prepare()
+    serve(load_settings(), None, prepare)
+"""
 
 
 @pytest.fixture
@@ -99,11 +119,6 @@ def test_a_kafka_that_is_down_is_named(start):
     assert (code, refusal["error"]["message"][:22]) == (503, "Kafka is not answering")
 
 
-def listens(address):
-    with socket.socket() as probe:
-        return probe.connect_ex((address.hostname, address.port)) == 0
-
-
 def scrape(url):
     with build_opener(ProxyHandler({})).open(url, timeout=10) as answer:
         return answer.read().decode()
@@ -123,6 +138,15 @@ def test_serve_says_why_its_app_did_not_start_and_exits(shop, tmp_path):
     assert "in prepare" in done.stdout and "TypeError: broken" in done.stdout
 
 
+def test_serve_listens_by_the_time_it_says_ready(settings, tmp_path):
+    (script := tmp_path / "ready.py").write_text(CONNECTS_WHEN_READY)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        own = {"api_port": free.getsockname()[1], "api_processes": 1, "metrics_port": 0}
+    environment = os.environ | as_environment(settings.model_copy(update=own))
+    said = subprocess.check_output([sys.executable, script], env=environment, timeout=200)
+    assert said == b"connected\n"
+
+
 def test_serve_answers_from_its_processes_and_counts_its_lists_before_it_stops(
     shop, start, client_of, tmp_path
 ):
@@ -135,10 +159,9 @@ def test_serve_answers_from_its_processes_and_counts_its_lists_before_it_stops(
         text=True,
     ) as process:
         try:
-            starting, metrics, *started = (json.loads(process.stderr.readline()) for _ in range(4))
-            assert [line["event"] for line in started] == ["Ready", "Ready"]
+            starting, metrics, *started = (json.loads(process.stderr.readline()) for _ in range(6))
+            assert [line["event"] for line in started].count("Ready") == 2
             address = urlsplit(starting["url"])
-            shop.until(lambda: listens(address))
             with pytest.raises(HeadraceError, match="change --host or --port"):
                 start(api_port=address.port)
             api = client_of(starting["url"], shop.settings)

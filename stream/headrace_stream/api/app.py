@@ -138,7 +138,7 @@ class App:
                 if self._reporter:
                     stop_with_parent()
                     gc.freeze()  # A full collection of what was imported would stall requests.
-                    log.info("Ready", generation=self._service.breaker.live.generation)
+                    log.info("model loaded", generation=self._service.breaker.live.generation)
                 await send({"type": "lifespan.startup.complete"})
                 await receive()
         except HeadraceError as error:

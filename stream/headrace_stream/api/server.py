@@ -41,6 +41,17 @@ class _Supervisor(Multiprocess):
         super().keep_subprocess_alive()
 
 
+class _SayReady:
+    """uvicorn calls this regularly once the process listens, which is after the app has started."""
+
+    _said = False
+
+    async def __call__(self) -> None:
+        if not self._said:
+            self._said = True
+            log.info("Ready")
+
+
 def serve(settings: Settings, status: "StatusOf", prepare: Callable[[], None]) -> None:
     """Until SIGTERM or SIGINT, then finishes the requests in hand. Each process runs `prepare`."""
     reports = Reports()
@@ -48,6 +59,7 @@ def serve(settings: Settings, status: "StatusOf", prepare: Callable[[], None]) -
         log.info("Starting the API", url=url, processes=settings.api_processes)
         make_app = partial(_app, settings, status, None, reporter, prepare)
         stack = web_stack(make_app, settings.api_processes)
+        stack.callback_notify = _SayReady()
         supervisor = _Supervisor(stack, [one_for_each_process(listener)])
         with serve_status(None, registry_of(reports.readings), settings):
             supervisor.run()
