@@ -117,7 +117,7 @@ def _batches(
         batches = int(np.ceil(len(users) / size))
         shares = [users[batch::batches] for batch in range(batches)]
         for snapshot in ahead(map(store.histories.read, shares)):
-            lists = rank(engine.encode(snapshot.histories), own, snapshot.stamp)
+            lists = rank(engine.encode(snapshot.histories), own, snapshot.now)
             # Someone who was forgotten since the start gets no list.
             lists.lengths[np.diff(snapshot.histories.offsets) == 0] = 0
             frame = as_frame(snapshot.users, lists).with_columns(placement=pl.lit(placement))

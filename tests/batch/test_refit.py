@@ -215,7 +215,7 @@ def test_rollback_serves_old_factors_with_todays_counts(store, settings):
         assert (live.generation, live.promotion, live.engine.fitted_items) == (1, 3, 8)
         nobody = store.histories.read(["nobody"])
         assert (
-            live.engine.recommend(nobody.histories, Query(1), nobody.stamp).entries(0)[0].item
+            live.engine.recommend(nobody.histories, Query(1), nobody.now).entries(0)[0].item
             == "hit"
         )
     with pytest.raises(HeadraceError, match="no earlier generation"):

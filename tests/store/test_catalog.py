@@ -110,7 +110,7 @@ def test_lists_obey_the_catalogue_as_it_changes(store, settings):
     def listed(live):
         live.catch_up()
         nobody = store.histories.read(["nobody"])
-        lists = live.engine.recommend(nobody.histories, Query(10), nobody.stamp)
+        lists = live.engine.recommend(nobody.histories, Query(10), nobody.now)
         return {lists.names[row] for row in lists.rows[0, : lists.lengths[0]]}
 
     teach(store, settings, [(user, item) for user in "uv" for item in "abc"])

@@ -165,7 +165,7 @@ def show_shop_lists(story: Story, regular: str, store: Store, settings: Settings
     engine, snapshot = LoadedEngine.load(store, settings).engine, store.histories.read([regular])
 
     def show(placement: str, history: Histories) -> None:
-        query, now = Query(SHOWN_WITH_REASONS, placement), snapshot.stamp
+        query, now = Query(SHOWN_WITH_REASONS, placement), snapshot.now
         items = [entry.item for entry in engine.recommend(history, query, now).entries(0)]
         reasons = engine.explain(history, 0, items, now, query)
         say(f"  placement: {placement}", "dim")
@@ -174,7 +174,7 @@ def show_shop_lists(story: Story, regular: str, store: Store, settings: Settings
             say(f"    {rank}. {story.title(item):<24} {price:>7}  {why.text}")
 
     heading(f"A cart holds {' and '.join(map(story.title, story.cart))}")
-    show("bought-together", visit(story.cart, snapshot.stamp))
+    show("bought-together", visit(story.cart, snapshot.now))
     heading(f"A regular, {regular}, comes back")
     show("buy-again", snapshot.histories)
 

@@ -78,7 +78,7 @@ class ListService:
         snapshot = self._breaker.read([request.user or "" for request in requests])
         if snapshot is None:
             return self.for_visits(requests)
-        histories, now = snapshot.histories, snapshot.stamp
+        histories, now = snapshot.histories, snapshot.now
         if any(request.items for request in requests):
             histories = _then_meeting(histories, [request.items for request in requests], now)
         return self._answer(requests, histories, now, snapshot.revisions.tolist())

@@ -45,7 +45,7 @@ class Remaker:
         self.placement.follow(live.placements)
         snapshot, queries = store.histories.read(users), self.placement.queries(users)
         queries = [queries] * len(users) if isinstance(queries, Query) else queries
-        lists = live.engine.recommend(snapshot.histories, queries, snapshot.stamp)
+        lists = live.engine.recommend(snapshot.histories, queries, snapshot.now)
         explored: list[list[int] | None] = [None] * len(users)
         drawing = []
         for at, old in enumerate(olds):
@@ -53,7 +53,7 @@ class Remaker:
                 continue
             if users[at] in stale:
                 self.staleness.learn(seconds - old.time, old.ranked(), _items(lists, at))
-            if self._keep(old, lists, at, queries[at], snapshot.stamp):
+            if self._keep(old, lists, at, queries[at], snapshot.now):
                 explored[at] = old.explored
             elif users[at] in stale and self.staleness.explores(seconds - old.revision / SECOND):
                 drawing.append(at)
@@ -100,7 +100,7 @@ class Remaker:
         offsets, chosen = snapshot.histories.offsets, np.array(some)
         histories = between(snapshot.histories, offsets[chosen], offsets[chosen + 1])
         exploring = [queries[at]._replace(explore=True) for at in some]
-        drawn, places = self.live.engine.recommend(histories, exploring, snapshot.stamp), {}
+        drawn, places = self.live.engine.recommend(histories, exploring, snapshot.now), {}
         for own, at in enumerate(some):
             plain, (rows, scores) = set(lists.columns(at)[0]), drawn.columns(own)
             places[at] = [place for place, row in enumerate(rows) if row not in plain]

@@ -13,7 +13,7 @@ from headrace.data.weights import are_unknown
 from headrace.events.batch import Events
 from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
-from headrace.store.histories.snapshot import Snapshot
+from headrace.store.histories.snapshot import Snapshot, StampedSnapshot
 from headrace.store.histories.watermarks import Progress
 from headrace.store.lists.lists import Published
 from headrace.store.samples import PUBLISHED
@@ -42,7 +42,7 @@ def arrival_clock(events: Events, arrival: int) -> int:
 
 
 class Appended(NamedTuple):
-    snapshot: Snapshot
+    snapshot: StampedSnapshot
     updates: bytes | None
     now: int
 
@@ -91,7 +91,7 @@ class Step:
         updates = Updates.of(snapshot.histories, events.names, settings) if stored else None
         packed = updates.pack() if updates else None
         lap("append")
-        return Appended(snapshot, packed, self._clock(events, snapshot.stamp))
+        return Appended(snapshot, packed, self._clock(events, snapshot.now))
 
     def publish(self, appended: Appended) -> Lists | None:
         """Learn, fold in and rank, publish. A batch with no events only catches up."""
@@ -105,20 +105,20 @@ class Step:
             store.trail.add(snapshot.stamp, updates)
         self.catch_up(now)
         lap("learn")
-        snapshot = snapshot.joined or snapshot
-        if not snapshot.users:
+        listed = snapshot.joined or snapshot
+        if not listed.users:
             return None
 
         # Duplicates get a list too: a crash may have come between their append and their list.
-        lists, published = self._rank_and_publish(snapshot, now)
+        lists, published = self._rank_and_publish(listed, now)
         lap("publish")
         if self._announce:
-            self._announce(snapshot.users, published)
+            self._announce(listed.users, published)
             lap("announce")
         stored = np.flatnonzero(published.stored).tolist()
         self._counters.lists += len(stored)
         if observer:
-            observer.record_lists(PUBLISHED, live.engine, lists, snapshot.histories, stored)
+            observer.record_lists(PUBLISHED, live.engine, lists, listed.histories, stored)
         return lists
 
     def catch_up(self, now: int) -> None:

@@ -59,6 +59,8 @@ class Upkeep:
         counters.ages.observe_all((), np.zeros(0))  # Or Prometheus would miss the first sweep.
         self._model: tuple[int, int] | None = None
         """The promotion, and the stamp up to which lists are outdated."""
+        self._outdated_until = 0
+        """That stamp's second or, if that was yet to come, when this process first saw it."""
 
     def pause(self) -> float:
         return max(self._work_at - time.monotonic(), 0) if self._share else WATCH_SECONDS
@@ -70,11 +72,11 @@ class Upkeep:
         """
         began = time.monotonic()
         try:
-            outdated_until = self._watch()
+            self._watch()
             if began >= self._rest_until and not self._live.store_lost:
                 page = self._sweeps.take(short=is_busy)
                 if page:
-                    self._work_on(page, outdated_until // SECOND)
+                    self._work_on(page, self._outdated_until)
                 if is_busy or not (page and page.is_urgent):
                     self._rest_until = began + (time.monotonic() - began) / self._share
             pause = max(self._rest_until - time.monotonic(), self._sweeps.pause())
@@ -85,17 +87,18 @@ class Upkeep:
         self._work_at = time.monotonic() + pause
         self._counters.remake_seconds += time.monotonic() - began
 
-    def _watch(self) -> int:
+    def _watch(self) -> None:
         """Hurries the sweeps after a change. At the start, anything may have changed."""
         outdated_until = self._sweeps.outdated_until()  # First, so that the engine has its cause.
         self._live.catch_up()
         engine, model = self._live.engine, (self._live.promotion, outdated_until)
+        if not self._model or outdated_until != self._model[1]:
+            self._outdated_until = min(outdated_until // SECOND, self._store.seconds())
         has_changed, self._model = model != self._model, model
         has_changed |= self._withdrawn.follow(engine, time.time_ns() // 1000)
         if has_changed:
             self._sweeps.hurry()
             self._rest_until = 0
-        return outdated_until
 
     def _work_on(self, page: Page, outdated_until: int) -> None:
         users, remaker = page.users, self._remaker
@@ -103,9 +106,10 @@ class Upkeep:
             remaker.topic.mirror(users, {})
         found: Found = dict(zip(users, map(parse_list, self._store.lists.read(users)), strict=True))
         listed = {user: old for user, old in found.items() if old}
-        ages = page.time - np.array([old.time for old in listed.values()], np.float64)
+        # A list that a wrong clock dated far ahead is as stale as an old one.
+        ages = np.abs(page.time - np.array([old.time for old in listed.values()], np.float64))
         absences = page.time - np.array([old.revision for old in listed.values()]) / SECOND
-        self._counters.ages.observe_all((), ages.clip(0))
+        self._counters.ages.observe_all((), ages)
         stale = remaker.staleness.are_stale(ages, absences).tolist()
         causes = {
             user: cause

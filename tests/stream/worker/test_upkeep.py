@@ -246,3 +246,25 @@ def test_a_running_worker_takes_a_hidden_item_out(site, monkeypatch):
         site.until(lambda: site.scrape(worker)["headrace_lists_remade_total:withdrawn"])
         site.until(lambda: item not in site.items("visitor-0"))
         assert site.scrape(worker)["headrace_list_age_seconds_count"]
+
+
+def test_stamps_that_are_a_year_ahead_change_no_list(open_shop):
+    shop, seconds = open_shop(), time.time()
+    store, day = shop.store, 86_400
+    store.server.call(("HSET", store.server.keys.state, "stamp", int(seconds + 365 * day) * 10**6))
+    embargoed = Listing("tea-3", available_from=seconds + day)
+    store.catalog.write([embargoed, Listing("tea-4", expires=seconds + day)])
+    shown = shop.lists()["u0"]
+    shop.send([(user, shown.names()[-1]) for user in USERS], list=shown.id, time=seconds + day)
+    assert shop.holders("tea-3") == [] != shop.holders("tea-4")
+    assert all(own.time <= time.time() for own in shop.lists().values())
+    assert sum(each.clicks for each in store.outcomes.report().placements) == len(USERS)
+
+    refit(store, shop.settings, force=True)
+    store.placements.replace(store.placements.read(), {"home": SitePlacement()})
+    store.server.call(("DEL", store.server.keys.of("u0").list + "u0"))
+    shop.sweep()
+    time.sleep(1)  # Lists that were made in the second of a change count as older than it.
+    shop.sweep()
+    assert not shop.sweep() and shop.holders("tea-3") == []
+    assert 0 < shop.lifetime("u0") <= shop.settings.list_ttl_days * day

@@ -10,7 +10,7 @@ import msgspec
 
 from headrace.errors import HeadraceError
 from headrace.store.generations.manifest import Lock, Verdict
-from headrace.store.redis.clock import NEXT_STAMP
+from headrace.store.redis.clock import NEXT_STAMP, own_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import if_holds, script
 
@@ -21,7 +21,7 @@ _ACQUIRE = f"""#!lua{NEXT_STAMP}
 if not redis.call('SET', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) then return false end
 local position = redis.call('HGET', KEYS[2], 'trail') or '0'
 redis.call('HSET', KEYS[2], 'refit_position', position)
-return {{next_stamp(KEYS[2]), position}}
+return {{next_stamp(KEYS[2], ARGV[3]), position}}
 """
 
 _RECORD = """#!lua flags=allow-oom
@@ -55,8 +55,8 @@ class Refits:
     def hold_lock(self) -> Iterator[RefitLock]:
         """Holds the lock, and keeps checkpoints from trimming the trail after the cut."""
         lock = Lock(self._keys.refit_lock, secrets.token_hex(16))
-        keys = [lock.key, self._keys.state]
-        taken = self._server.call(script(_ACQUIRE, keys, lock.token, int(LOCK_SECONDS * 1000)))
+        keys, lifetime = [lock.key, self._keys.state], int(LOCK_SECONDS * 1000)
+        taken = self._server.call(script(_ACQUIRE, keys, lock.token, lifetime, own_time()))
         if taken is None:
             raise HeadraceError(
                 "another refit or rollback is running; wait for it to end "

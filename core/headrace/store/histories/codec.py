@@ -202,9 +202,13 @@ class Records:
     text_spans: Longs
     """Where in `data` each record's `details` start and stop; -1 if it has none."""
     data: bytes
+    now: int
+    """When they were read."""
 
     @classmethod
-    def decode(cls, users: Sequence[str], stored: Sequence[bytes | bytearray]) -> "Records":
+    def decode(
+        cls, users: Sequence[str], stored: Sequence[bytes | bytearray], now: int = NEVER
+    ) -> "Records":
         data, bounds = joined(stored)
         most = len(data) // SHORTEST_RECORD
         offsets = np.zeros(len(bounds), np.int64)
@@ -217,7 +221,11 @@ class Records:
                 "Headrace wrote to its key; restore the key or delete it"
             )
         fingerprint, item, kind, time, value, stamp, spans = (c[: offsets[-1]] for c in columns)
-        return cls(offsets, fingerprint, item, kind, time, value, stamp, spans, data)
+        return cls(offsets, fingerprint, item, kind, time, value, stamp, spans, data, now)
+
+    def times(self) -> Longs:
+        """The events' own, but an event cannot be later than its stamp or than the present."""
+        return np.minimum(np.minimum(self.time, self.stamp), self.now)
 
     def revisions(self) -> Longs:
         """The stamp of each user's last block; 0 for a user with none."""
@@ -255,7 +263,7 @@ class Records:
 
     def histories_after(self, known: Longs, until: int = NEVER) -> Histories:
         """As `histories`, but a user's records after their first `known` are fresh."""
-        time = np.minimum(self.time, self.stamp)
+        time = self.times()
         offsets, rows, fresh = in_time_order(self.offsets, time, self.stamp, until, known)
         columns = self.item[rows], self.kind[rows], time[rows], self.value[rows], fresh
         if not (found := details.orders_and_prices(self.data, self.text_spans)):

@@ -78,11 +78,11 @@ class LongHistory:
         """Stamps are never reused, so a history with these bytes before `size` is this one."""
         return self.revision.to_bytes(TRAILER, "little")
 
-    def extend(self, user: str, blocks: bytes) -> Longs:
+    def extend(self, user: str, blocks: bytes, now: int = NEVER) -> Longs:
         """Takes in the bytes that follow, and returns their events' places in time order."""
         if not blocks:
             return np.zeros(0, np.int64)
-        records = Records.decode([user], [blocks])
+        records = Records.decode([user], [blocks], now)
         self.size, self.revision = self.size + len(blocks), int(records.stamp[-1])
         self.fingerprints.add(records.fingerprint)
         new = records.histories()
@@ -154,6 +154,8 @@ class CacheLease:
 
     def __init__(self) -> None:
         self.held: dict[str, LongHistory] = {}
+        self.now = NEVER
+        """When the call last read histories from Redis."""
 
     def places(self, users: list[str]) -> dict[int, LongHistory]:
         held = self.held
@@ -164,7 +166,7 @@ class CacheLease:
         if self.held or max(map(len, stored), default=0) > LONG_BYTES:
             for at, user in enumerate(users):
                 if user in self.held or len(stored[at]) > LONG_BYTES:
-                    self.held.setdefault(user, LongHistory()).extend(user, stored[at])
+                    self.held.setdefault(user, LongHistory()).extend(user, stored[at], self.now)
                     stored[at] = b""
 
     def fingerprints(self, users: list[str]) -> dict[int, KeySet]:
@@ -180,14 +182,14 @@ class CacheLease:
         self, users: list[str], stored: list[bytes], known: Longs | None = None
     ) -> tuple[Histories, Longs]:
         """And their revisions. Fresh are records past `known`, and a held user's `stored`."""
-        records = Records.decode(users, stored)
+        records = Records.decode(users, stored, self.now)
         short = records.histories_after(np.full(len(users), NEVER) if known is None else known)
         parts: list[Histories] = []
         start = 0
         for at, history in self.places(users).items():
             parts += (
                 _between(short, start, at),
-                history.abridged(history.extend(users[at], stored[at])),
+                history.abridged(history.extend(users[at], stored[at], self.now)),
             )
             start = at + 1
         whole = concatenated([*parts, _between(short, start, len(users))]) if parts else short

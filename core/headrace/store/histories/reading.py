@@ -5,6 +5,7 @@ from typing import Any
 
 from headrace.store.histories.codec import TRAILER, Records
 from headrace.store.histories.long_cache import CacheLease
+from headrace.store.redis.clock import TIME, time_from
 from headrace.store.redis.keys import BucketUsers, gathered
 from headrace.store.redis.session import STEP, Command, Session
 
@@ -30,7 +31,8 @@ def read_replies(
 
 def read_whole(session: Session, users: Sequence[str]) -> Records:
     groups = session.keys.groups(users)
-    return Records.decode(users, read_replies(groups, session.pipeline(*read_commands(groups))))
+    *replies, time = session.pipeline(*read_commands(groups), TIME)
+    return Records.decode(users, read_replies(groups, replies), time_from(session, time))
 
 
 def read_short(
@@ -45,7 +47,8 @@ def read_short(
             ("GETRANGE", session.keys.of(users[at]).history + users[at], history.size - TRAILER, -1)
             for at, history in held.items()
         ]
-        replies = session.pipeline(*read_commands(groups), *ends, *last)
+        *replies, time = session.pipeline(*read_commands(groups), *ends, *last, TIME)
+        lease.now = time_from(session, time)
         first, stop = len(groups), len(groups) + len(ends)
         replies, tails, answers = replies[:first], replies[first:stop], replies[stop:]
         stored, current = read_replies(groups, replies), True

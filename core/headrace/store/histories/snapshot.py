@@ -1,7 +1,7 @@
 """What a read or an append gives, with the histories of linked ids merged into one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,12 +19,20 @@ class Snapshot:
     """Long ones are abridged to what the engine reads."""
     revisions: Longs
     """A list made from these histories is stored only while these still hold."""
-    stamp: int
-    """The moment, in Unix microseconds by Redis's clock."""
+    now: int
+    """The moment, in Unix microseconds."""
     joined: "Snapshot | None" = None
     """After an append that concerns linked ids: all who need a list, each with their union."""
     forgotten: Sequence[str] = ()
     """After an append: the users whom it erased."""
+
+
+@dataclass(frozen=True, slots=True)
+class StampedSnapshot(Snapshot):
+    """What an append gives."""
+
+    stamp: int = field(kw_only=True)
+    """The batch's place in the order of writes. It is no time."""
 
 
 def united(histories: Histories, sources: Sequence[Sequence[int]]) -> Histories:

@@ -34,7 +34,7 @@ def mask(user: str) -> np.uint64:
 
 
 class ErasureRecord(NamedTuple):
-    """Of one user. Times are Unix microseconds."""
+    """Of one user. The revision is a stamp, and the other two are times in Unix microseconds."""
 
     revision: int = 0
     cutoff: int = ALWAYS
@@ -77,6 +77,8 @@ class EventFilter(msgspec.Struct, frozen=True):
     items: tuple[int, ...] = ()
     users: frozenset[bytes] = frozenset()
     """Pseudonyms."""
+    asked: int = NEVER
+    """When the purge began. One that does not say goes by its stamp."""
 
     def matches(
         self, users: Sequence[str], user: Longs, item: Keys, kind: Keys, time: Longs
@@ -176,7 +178,8 @@ class Suppressions:
             # A filter keeps out only what was already in Kafka, so a mended file can be imported.
             if field.startswith(PURGE) and (stamp := int(field[len(PURGE) :])) > earliest:
                 _, purged = read_purge(field, packed)
-                found |= (sent < stamp) & purged.matches(self._users, user, item, kind, time)
+                was_waiting = sent < min(stamp, purged.asked)
+                found |= was_waiting & purged.matches(self._users, user, item, kind, time)
         if self.records:
             bounds = np.full((len(self._users), 2), ALWAYS)
             bounds[list(self.records)] = [

@@ -100,7 +100,7 @@ class StoredLists:
         keys, start = self._keys, 0
         least = _LEAST_USERS_A_SCRIPT * (len(keys.buckets) - 1)
         sent: list[tuple[int, BucketUsers]] = []
-        model, seconds = (generation, promotion), snapshot.stamp // 1_000_000
+        model, seconds = (generation, promotion), snapshot.now // 1_000_000
         payloads: list[bytes] = []
         stored = np.ones(len(lists), np.bool_)
         with self._server.session() as session:
@@ -136,7 +136,7 @@ class StoredLists:
 
         One that had none lasts as if made at its history's last change, or with `anew`, now.
         """
-        since = np.where(anew, 0, snapshot.stamp - snapshot.revisions) // 1000
+        since = np.where(anew, 0, snapshot.now - snapshot.revisions).clip(0) // 1000
         lifetimes = (self._lifetime_ms - since).clip(1).tolist()
         heads = [old.head if old else own for old, own in zip(olds, lifetimes, strict=True)]
         groups, stored = self._keys.groups(snapshot.users), np.ones(len(olds), np.bool_)

@@ -77,7 +77,7 @@ class Outcomes:
             running = experiments.running()
             if not (running or events.served):
                 return
-            since = min((each.time * 1_000_000 for each in running), default=snapshot.stamp)
+            since = min((each.time * 1_000_000 for each in running), default=snapshot.now)
             deeds = _deeds(session, snapshot, since, listings)
             for started in running:
                 experiments.observe(started, snapshot.users, snapshot.histories, deeds)
@@ -213,8 +213,8 @@ def _newly_stored(events: "Events", snapshot: "Snapshot") -> Iterator[tuple[int,
     unmatched: dict[tuple[int, ...], list[int]] = defaultdict(list)
     for at, *event in zip(*(column[::-1].tolist() for column in (fresh, *stored)), strict=True):
         unmatched[tuple(event)].append(at)
-    # A history's times are never later than the stamp of their block.
-    times = np.minimum(events.time, snapshot.revisions[events.user])
+    # A history's times are never later than the stamp of their block, or than the present.
+    times = np.minimum(events.time, snapshot.revisions[events.user]).clip(max=snapshot.now)
     given = events.user, events.item, events.kind, times
     for row, key in enumerate(zip(*(column.tolist() for column in given), strict=True)):
         if places := unmatched.get(key):

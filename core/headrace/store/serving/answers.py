@@ -26,7 +26,7 @@ def fresh_list(
     snapshot, query = store.histories.read([user]), Query(k, **options)
     loaded.engine.check(query)
     query = query_for(query, user, loaded.placements)
-    lists = loaded.engine.recommend(snapshot.histories, query, snapshot.stamp)
+    lists = loaded.engine.recommend(snapshot.histories, query, snapshot.now)
     (payload,) = ListEncoder().encode(
         lists, snapshot.revisions, loaded.generation, loaded.manifest.promotion
     )

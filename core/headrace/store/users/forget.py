@@ -36,14 +36,11 @@ class Forgotten(NamedTuple):
 def forget_now(session: Session, dead_letters: DeadLetters, user: str) -> Forgotten:
     """Also erases every id that is linked with `user`. The links go last, for a second try."""
 
-    def everything(
-        users: list[str], records: Records, erasures: list[ErasureRecord], stamp: int
-    ) -> Decision:
+    def everything(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
         parts = np.split(records.fingerprint, records.offsets[1:-1])
         noted = map(ErasureRecord.noting, erasures, users, parts)
-        changed = {
-            at: erasure._replace(cutoff=stamp, asked=stamp) for at, erasure in enumerate(noted)
-        }
+        request = ErasureRecord(cutoff=records.now, asked=records.now)
+        changed = {at: erasure.joined(request) for at, erasure in enumerate(noted)}
         return Decision(np.ones(len(records.item), np.bool_), changed)
 
     events, erased, pending = 0, list[str](), [user]
@@ -81,16 +78,14 @@ class ForgetRequests:
     def is_new(self, user: str, erasure: ErasureRecord, now: int) -> bool:
         return self._updated(user, erasure, now) is not erasure
 
-    def decide(
-        self, users: list[str], records: Records, erasures: list[ErasureRecord], now: int
-    ) -> Decision:
+    def decide(self, users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
+        is_future = records.time > records.times()
         gone, changed = np.zeros(len(records.item), np.bool_), {}
         for at, user in enumerate(users):
             own = slice(*records.offsets[at : at + 2])
-            erasure = self._updated(user, erasures[at], now)
+            erasure = self._updated(user, erasures[at], records.now)
             if erasure is not erasures[at]:
-                time = records.time[own]
-                gone[own] = (time <= latest(erasure.cutoff)) | (time > records.stamp[own])
+                gone[own] = (records.time[own] <= latest(erasure.cutoff)) | is_future[own]
                 changed[at] = erasure.noting(user, records.fingerprint[own][gone[own]])
         return Decision(gone, changed)
 

@@ -17,7 +17,7 @@ from headrace.store.histories.dead_letters import DeadLetter, DeadLetters
 from headrace.store.histories.long_cache import LongCache
 from headrace.store.histories.names import read_names
 from headrace.store.histories.reading import read_short, read_whole
-from headrace.store.histories.snapshot import Snapshot, united
+from headrace.store.histories.snapshot import Snapshot, StampedSnapshot, united
 from headrace.store.histories.watermarks import Progress
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Session, pages, scan_users
@@ -42,7 +42,7 @@ class StoredHistories:
         events: Events,
         progress: Progress | None = None,
         dead_letters: Sequence[DeadLetter] = (),
-    ) -> Snapshot:
+    ) -> StampedSnapshot:
         """Stores a batch, then raises its watermarks. The caller must republish its users' lists.
 
         Links and requests to forget are carried out, and erased events are left out.
@@ -57,9 +57,8 @@ class StoredHistories:
                 appender = Appender(session, events, drop_lists=False)
                 appended = appender.append(np.arange(len(users)), progress, lease)
                 histories, revisions = lease.histories(users, appended.stored, appended.known)
-            own = Snapshot(
-                users, histories, revisions, appended.stamp, forgotten=identify.forgotten
-            )
+            read = users, histories, revisions, lease.now
+            own = StampedSnapshot(*read, forgotten=identify.forgotten, stamp=appended.stamp)
             if not (identify.erased or (appender.any_links and (users or identify.linked))):
                 return own
             linked, revision = renew(session, users + identify.linked, drop_lists=False)
@@ -147,13 +146,10 @@ class StoredHistories:
 
     def _read(self, session: Session, users: list[str]) -> tuple[Snapshot, bool]:
         """Also tells whether the store has any links."""
-        any_links = "EXISTS", self._keys.aliases
         with self._long.lend(users) as lease:
-            stored, last = read_short(session, users, lease, ("TIME",), any_links)
+            stored, (any_links,) = read_short(session, users, lease, ("EXISTS", self._keys.aliases))
             histories, revisions = lease.histories(users, stored)
-        (seconds, micros), found = last
-        stamp = int(seconds) * 1_000_000 + int(micros)
-        return Snapshot(users, histories, revisions, stamp), bool(found)
+        return Snapshot(users, histories, revisions, lease.now), bool(any_links)
 
     def _join(
         self,
@@ -173,7 +169,7 @@ class StoredHistories:
         histories = united(concatenated([own.histories, again.histories]), sources)
         plain = own.revisions.tolist() + again.revisions.tolist()
         revisions = [joint.get(user) or plain[place[user]] for user in users]
-        return Snapshot(users, histories, np.array(revisions, np.int64), again.stamp)
+        return Snapshot(users, histories, np.array(revisions, np.int64), again.now)
 
 
 def _users(session: Session) -> list[str]:

@@ -16,7 +16,7 @@ from headrace.store.histories.suppression import (
     read_erasure_records,
     sent_times,
 )
-from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.clock import read_time
 from headrace.store.redis.session import Session, pages
 from headrace.store.users.aliases import (
     MAX_ALIASES,
@@ -122,8 +122,7 @@ class IdentifyEvents:
         return list(others)
 
     def _read_erasures(self, users: Sequence[str]) -> tuple[list[ErasureRecord], int]:
-        session = self._session
-        return read_erasure_records(session, users), session.call(erasure_stamp(session.keys))
+        return read_erasure_records(self._session, users), read_time(self._session)
 
 
 def _pairs(links: InputRows, rows: Longs) -> list[tuple[str, str]]:

@@ -28,10 +28,8 @@ def telling_engines(server: Server, settings: Settings, decide: Decide) -> Itera
     """Gives `decide`, noting what it removes. Engines are told at the end, even after a failure."""
     lost: dict[str, Purged] = {}  # By user, since one whose history changes is decided again.
 
-    def noting(
-        users: list[str], records: Records, erasure_records: list[ErasureRecord], stamp: int
-    ) -> Decision:
-        decision = decide(users, records, erasure_records, stamp)
+    def noting(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
+        decision = decide(users, records, erasures)
         if decision.gone.any():
             lost.update((users[at], own) for at, own in _lost(records, decision.gone, settings))
         return decision
@@ -52,7 +50,7 @@ def telling_engines(server: Server, settings: Settings, decide: Decide) -> Itera
 
 def _lost(records: Records, gone: Bools, settings: Settings) -> Iterator[tuple[int, Purged]]:
     """By user, the removed purchases, and the first contacts beside the events that stay."""
-    time, known = np.minimum(records.time, records.stamp), np.full(len(records.offsets) - 1, NEVER)
+    time, known = records.times(), np.full(len(records.offsets) - 1, NEVER)
     offsets, rows, _ = in_time_order(records.offsets, time, records.stamp, NEVER, known)
     item, kind, value = records.item[rows], records.kind[rows], records.value[rows]
     time, gone = time[rows], gone[rows]

@@ -72,9 +72,9 @@ class MemoryHistories:
 
     def _forget(self, requests: ForgetRequests, now: int) -> None:
         for user in requests.users:
-            records = Records.decode([user], [self._stored[user]])
+            records = Records.decode([user], [self._stored[user]], now)
             earlier = ErasureRecord.unpack(self._erasures.get(pseudonym(user)))
-            gone, erasures = requests.decide([user], records, [earlier], now)
+            gone, erasures = requests.decide([user], records, [earlier])
             if erasures:
                 self._stored[user] = bytearray(records.without(gone, now)[0])
                 self._erasures[pseudonym(user)], self._long = erasures[0].pack(), LongCache()

@@ -17,9 +17,9 @@ from headrace.store.histories.suppression import (
     EventFilter,
     note,
 )
-from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.clock import erasure_stamp, read_time
 from headrace.store.redis.connection import Server
-from headrace.store.redis.session import pages, scan_users, script
+from headrace.store.redis.session import Session, pages, scan_users, script
 from headrace.store.users.aliases import renew
 from headrace.store.users.lost_people import telling_engines
 from headrace.store.users.rewrite import Decision, rewrite
@@ -44,9 +44,7 @@ def purge_events(
     Only `users` are read, if given.
     """
 
-    def decide(
-        users: list[str], records: Records, erasures: list[ErasureRecord], _: int
-    ) -> Decision:
+    def decide(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
         gone = records.matching(wanted, users)
         return Decision(gone, _noted(users, records, erasures, gone))
 
@@ -54,8 +52,9 @@ def purge_events(
     with telling_engines(server, settings, decide) as noting, server.session() as session:
         if not dry_run:
             # First, so that no worker adds such an event behind the scan's back.
+            dated = msgspec.structs.replace(wanted, asked=read_time(session))
             field = PURGE + b"%d" % session.call(erasure_stamp(keys))
-            note(session, keys.buckets, field, msgspec.msgpack.encode(wanted))
+            note(session, keys.buckets, field, msgspec.msgpack.encode(dated))
         for some in pages(list(dict.fromkeys(users))) if users else scan_users(session):
             if not dry_run:
                 lost = rewrite(session, some, noting)
@@ -70,21 +69,23 @@ def purge_events(
 def expire(server: Server, days: float) -> int:
     """Removes the events that are older than `days`, and returns how many."""
 
-    def decide(
-        users: list[str], records: Records, erasures: list[ErasureRecord], _: int
-    ) -> Decision:
-        gone = np.minimum(records.time, records.stamp) < horizon
+    def decide(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
+        gone = records.times() < horizon
         # The horizon keeps the others out, so they need leave nothing behind.
         return Decision(gone, _noted(users, records, erasures, gone & (records.time >= horizon)))
 
     keys = server.keys
     with server.session() as session:
-        horizon = session.call(erasure_stamp(keys)) - round(days * 86_400e6)
+        horizon = _horizon(session, days)
         session.pipeline(*(script(_RAISE, [b.erasures], HORIZON, horizon) for b in keys.buckets))
         return sum(
             sum(rewrite(session, users, decide, keep_lists=True).values())
             for users in scan_users(session)
         )
+
+
+def _horizon(session: Session, days: float) -> int:
+    return read_time(session) - round(days * 86_400e6)
 
 
 def _noted(
@@ -126,9 +127,9 @@ def _count(server: Server, days: float) -> tuple[int, int]:
     """How many events are older than `days`, and how many there are."""
     old = total = 0
     with server.session() as session:
-        horizon = (int(session.call(("TIME",))[0]) - days * 86_400) * 1e6
+        horizon = _horizon(session, days)
         for users in scan_users(session):
             records = read_whole(session, users)
-            old += int(np.count_nonzero(np.minimum(records.time, records.stamp) < horizon))
+            old += int(np.count_nonzero(records.times() < horizon))
             total += len(records.time)
     return old, total

@@ -52,8 +52,8 @@ class Decision(NamedTuple):
     """Those that change, by the user's place."""
 
 
-Decide = Callable[[list[str], Records, list[ErasureRecord], int], Decision]
-"""Is given users, their records, their erasure records and the present stamp."""
+Decide = Callable[[list[str], Records, list[ErasureRecord]], Decision]
+"""Is given users, their records and their erasure records."""
 
 
 def rewrite(
@@ -68,7 +68,7 @@ def rewrite(
         records, erasures = read_whole(session, users), read_erasure_records(session, users)
         revisions = records.revisions()
         stamp = later_than(session, session.call(erasure_stamp(session.keys)), int(revisions.max()))
-        gone, noted = decide(users, records, erasures, stamp)
+        gone, noted = decide(users, records, erasures)
         counts = np.bincount(records.owners()[gone], minlength=len(users))
         changed = sorted({*np.flatnonzero(counts).tolist(), *noted})
         if not changed:
