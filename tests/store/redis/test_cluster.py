@@ -17,6 +17,7 @@ from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.histories.suppression import NEVER, EventFilter
 from headrace.store.histories.watermarks import OffsetSpan, Progress, Rewound
 from headrace.store.redis import session as scanning
+from headrace.store.redis.guard import why_writes_fail
 from headrace.store.redis.session import scan_keys
 from headrace.store.restore import restore
 from headrace.store.serving.recent import recent_events
@@ -73,6 +74,17 @@ def test_several_hosts_that_are_no_cluster_are_refused(redis_url):
         Store.open(Settings(redis_url=f"redis://{host},{host}"))
     with pytest.raises(HeadraceError, match="for a cluster"):
         Store.open(Settings(redis_url=f"redis://{host},"))
+
+
+def test_one_master_that_refuses_writes_is_found(cluster, mover):
+    with Store.open(Settings(redis_url=cluster.url)) as store:
+        assert why_writes_fail(store.server) is None
+        for node in {mover.owner(f"{{{tag}}}")[1] for tag in range(64)}:
+            node.call("CONFIG", "SET", "min-replicas-to-write", 9)
+            try:
+                assert why_writes_fail(store.server).state == "short of replicas"
+            finally:
+                node.call("CONFIG", "SET", "min-replicas-to-write", 0)
 
 
 def test_every_master_is_checked_for_eviction(cluster, mover):

@@ -35,7 +35,7 @@ async def get_overview(api: Service) -> Overview:
         backlog, store_lost = await _backlog(api), api.breaker.live.store_lost
         return await api.in_thread(overview, api.store, api.settings, backlog, store_lost)
     except (Outage, RedisFault) as error:
-        return Overview([cause_of(error).finding()])
+        return Overview([cause_of(error).finding(reads_work=False)])
 
 
 async def _backlog(api: Service) -> Backlog | HeadraceError | None:
