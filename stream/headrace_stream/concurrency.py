@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -54,12 +54,18 @@ async def finish_shielded(work: Awaitable[Result]) -> Result:
     return job.result()
 
 
-def alongside(ahead: Callable[[], Result], work: Callable[[], object]) -> Result:
-    """Gives the result of `ahead`, run on another thread. Nothing runs on after an error."""
-    with ThreadPoolExecutor(1, thread_name_prefix="headrace-ahead") as helper:
-        coming = helper.submit(ahead)
+def alongside(helper: Executor, ahead: Callable[[], Result], work: Callable[[], object]) -> Result:
+    """Gives the result of `ahead`, which `helper` runs. Nothing runs on after an error.
+
+    The helper's thread must last from batch to batch. The C library keeps freed memory in one pool
+    for each thread, so new threads would in time leave a batch's worth in every pool.
+    """
+    coming = helper.submit(ahead)
+    try:
         work()
-        return coming.result()
+    finally:
+        wait([coming])
+    return coming.result()
 
 
 def overlapped(
@@ -68,8 +74,9 @@ def overlapped(
     """Begins each batch while the one before is being finished."""
     remaining = iter(batches)
     begun = begin(next(remaining))
-    for batch in remaining:
-        begun = alongside(partial(begin, batch), partial(finish, begun))
+    with ThreadPoolExecutor(1, thread_name_prefix="headrace-ahead") as helper:
+        for batch in remaining:
+            begun = alongside(helper, partial(begin, batch), partial(finish, begun))
     finish(begun)
 
 
@@ -78,6 +85,12 @@ class StepThread(ThreadPoolExecutor):
 
     def __init__(self) -> None:
         super().__init__(1, thread_name_prefix="headrace-step")
+        self.helper = ThreadPoolExecutor(1, thread_name_prefix="headrace-ahead")
+        """Works `alongside` it."""
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+        self.helper.shutdown()
 
     async def call(
         self, work: Callable[Arguments, Result], *given: Arguments.args, **named: Arguments.kwargs

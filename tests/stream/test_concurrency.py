@@ -1,9 +1,10 @@
 import asyncio
+import threading
 
 import pytest
 
 from headrace.errors import HeadraceError, Outage
-from headrace_stream.concurrency import finish_shielded, first_of
+from headrace_stream.concurrency import finish_shielded, first_of, overlapped
 
 
 @pytest.mark.parametrize(
@@ -34,3 +35,15 @@ def test_a_stop_during_cleanup_hides_no_fatal_error_and_is_not_lost(error, raise
     with pytest.raises(raised):
         asyncio.run(retry())
     assert closed
+
+
+def test_every_batch_after_the_first_is_begun_on_one_lasting_thread():
+    threads, finished = set(), []
+
+    def begin(batch):
+        threads.add(threading.current_thread())
+        return batch
+
+    overlapped(range(5), begin, finished.append)
+    assert finished == list(range(5))
+    assert len(threads - {threading.current_thread()}) == 1

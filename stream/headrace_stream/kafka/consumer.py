@@ -20,7 +20,7 @@ from headrace_stream.kafka.unpacking import KafkaRecord
 log = structlog.get_logger()
 
 _COMMIT_SECONDS = 0.2
-_BATCHES_AHEAD, _BYTES_AHEAD = 4, 16_000_000
+_BATCHES_AHEAD, _BYTES_AHEAD = 2, 16_000_000
 _BATCH_BYTES = 2_000_000
 """Parsed, JSON can take 25 times its size."""
 _PACE_SECONDS = 0.02

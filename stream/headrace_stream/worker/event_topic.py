@@ -56,8 +56,9 @@ class EventTopic:
         elif consumer.has_records:
             await self._work_off_backlog(consumer, offsets, batch)
         else:
+            size = len(batch.records)
             _commit(consumer, await self.thread.call(self._append_and_publish, offsets, batch))
-            if (size := len(batch.records)) < min(self.step.batch_size, _BACKLOG_RECORDS):
+            if size < min(self.step.batch_size, _BACKLOG_RECORDS):
                 await self._use_spare_time(consumer, is_busy=size >= _BUSY_RECORDS)
 
     async def _work_off_backlog(
@@ -71,7 +72,7 @@ class EventTopic:
             if not (batch := await consumer.take(self.step.batch_size)):
                 break
             ahead = await self.thread.call(
-                alongside, partial(append, batch), partial(publish, stored)
+                alongside, self.thread.helper, partial(append, batch), partial(publish, stored)
             )
             _commit(consumer, stored)
             stored = ahead
@@ -94,6 +95,7 @@ class EventTopic:
     def _append(self, offsets: Offsets, batch: Fetched) -> _Stored:
         """Decode and append. With no records this still checks the watermarks."""
         events, dead_letters, record_times = self.decoder.decode(batch.records)
+        batch.records.clear()  # They take far more memory than their events.
         is_held = self.decoder.holding
         progress = None if is_held else offsets.appending(batch.stops)
         appended = self.step.append(events, dead_letters, progress)
