@@ -1,10 +1,13 @@
 import logging
+import re
 import sqlite3
+from random import Random
 
-import numpy as np
 import pytest
 
 from headrace import HeadraceError, Listing
+from headrace.conditions.condition import MOST_SEARCHES
+from headrace.conditions.syntax import FUNCTIONS
 from headrace.data.catalog import quantity
 from headrace.data.query import Query
 from headrace.ranking.checks import check_condition
@@ -85,6 +88,23 @@ def passing(text, cart=(), catalog=None):
         ("now() - published > INTERVAL 2 days", "7"),
         ("published >= current_date", "007"),
         ("published < DATE '2027-03-02'", "7"),
+        ("published > current_date - 7", "007"),
+        ("published >= current_date - 3 * 3", "007 7"),
+        ("current_date - published > 8", "7"),
+        ("published + price < current_date + 10", "007"),
+        ("published = DATE '2027-02-27' + 2", "7"),
+        ("published = current_date + INTERVAL '8 hours'", "007"),
+        ("published > current_date - 604800", "007"),
+        ("published > now() - 5 * 3600", "007"),
+        ('100 IN ("list price", price)', "7"),
+        ('price IN ("list price", 100)', "7"),
+        ('price NOT IN ("list price", 100)', "tent"),
+        ("price / (zip - 1) > 1", ""),
+        ("title = title AND category = categories", "007 7 tent"),
+        ("brand = lower(brand)", "007"),
+        ("brand != title", "007 7"),
+        ("coalesce(brand, '') != 'acme'", "7 tent"),
+        ("Price < 20 AND TITLE LIKE 'Red%'", "007"),
     ],
 )
 def test_a_condition_passes_the_items_that_it_describes(text, expected):
@@ -100,6 +120,9 @@ def test_a_condition_passes_the_items_that_it_describes(text, expected):
         ("price < sum(cart.price) AND price > min(cart.price)", (0, 2), "tent"),
         ("item.brand = 'acme' AND price > 50", (0,), "7"),
         ("price > item.price", (-1,), ""),
+        ("PRICE > ITEM.Price", (2,), "7"),
+        ("lower(title) != lower(item.title)", (0,), "7 tent"),
+        ("brand NOT IN (item.brand, 'acme')", (2,), ""),
         ("item.price IS NULL OR price > item.price", (), "007 7 tent"),
     ],
 )
@@ -107,40 +130,87 @@ def test_a_condition_reads_the_item_or_cart_in_hand(text, cart, expected):
     assert passing(text, cart) == expected
 
 
-def test_conditions_agree_with_sqlite_on_missing_values():
-    random, database = np.random.default_rng(0), sqlite3.connect(":memory:")
-    rows = [
-        (i, *(random.choice([None, 1.0, 2.0, 3.0]) for _ in "ab"), random.choice([None, "x", "y"]))
-        for i in range(60)
-    ]
-    database.execute("CREATE TABLE t (i, a, b, c)")
-    database.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", rows)
-    catalog = index(
-        [
-            Listing(str(i), attributes={n: v for n, v in zip("abc", values, strict=True) if v})
-            for i, *values in rows
-        ]
-    )
-    leaves = [
-        "a < 2",
-        "a != b",
-        "b NOT IN (1, 3)",
-        "c = 'x'",
-        "c IS NOT NULL",
-        "a + b >= 4",
-        "a NOT BETWEEN 2 AND b",
-        "c NOT LIKE 'y%'",
-    ]
+def test_two_names_are_equal_if_they_spell_one_number_or_share_a_value():
+    pairs = {
+        "text": ("acme", "acme"),
+        "number": ("9.50", 9.5),
+        "lists": (("a", "b"), ("c", "b")),
+        "list": (42.0, ("41", "42")),
+        "apart": (("a", "b"), "c"),
+        "serial": ("12345678901234567890", "12345678901234567891"),
+    }
+    catalog = index([Listing(i, attributes={"a": a, "b": b}) for i, (a, b) in pairs.items()])
+    assert passing("a = b", catalog=catalog) == "text number lists list"
+    assert passing("a != b", catalog=catalog) == "apart serial"
+    assert passing("a = item.b", (1,), catalog) == "number"
 
-    def condition(depth):
-        if not depth:
-            return random.choice(leaves)
-        parts = condition(depth - 1), random.choice(["AND", "OR"]), condition(depth - 1)
-        return f"{random.choice(['', 'NOT '])}({' '.join(parts)})"
 
-    for text in (condition(depth % 3) for depth in range(120)):
-        found = database.execute(f"SELECT i FROM t WHERE {text}")
-        assert passing(text, catalog=catalog) == " ".join(str(i) for (i,) in found), text
+def test_a_name_is_found_in_any_letter_case_and_its_own_spelling_comes_first():
+    catalog = index([Listing("old", attributes={"Price": 1.0})])
+    assert passing("price = 1", catalog=catalog) == "old"
+    catalog.put({1: Listing("both", attributes={"Price": 1.0, "price": 2.0})})
+    assert passing("price = 1", catalog=catalog) == "old"
+    assert passing("Price = 1", catalog=catalog) == "old both"
+    catalog.put({2: Listing("new", attributes={"PRICE": 1.0})})
+    assert passing("price = 1", catalog=catalog) == "old new"
+
+
+NUMBERS = [None, 0.0, 1.0, 2.0, 2.5, -3.0]
+WORDS = [None, "tea", "Tea", "teapot", "a.b", "50%"]
+GRAMMAR = {
+    "C": [
+        *("T", "T", "T", "NOT T", "NOT (C)", "(C) IS TRUE", "(C) IS NOT FALSE"),
+        *("C AND C", "C OR C", "(C OR C) AND C"),
+    ],
+    "T": [
+        *(f"N {sign} N" for sign in ("=", "!=", "<", "<=", ">", ">=")),
+        *("N IN (N, N, N)", "N NOT IN (N, N)", "N BETWEEN N AND N", "N NOT BETWEEN N AND N"),
+        *("W = W", "W <> W", "W IN (W, W, W)", "W NOT IN (W, W)", "(N) IS NULL", "W IS NOT NULL"),
+        *("V LIKE P", "V NOT LIKE P", "D < D", "D = D", "D - D >= 2"),
+    ],
+    "N": [
+        *("a", "b", "a", "b", "item.a", "0.0", "1.0", "2.5", "-3.0", "a", "b", "2.0"),
+        *("N + N", "(N - N)", "N * N", "N / N", "abs(N)", "round(N)", "coalesce(N, N)"),
+    ],
+    "V": ["x", "y", "item.x", "lower(x)", "upper(y)", "lower(item.x)"],
+    "W": ["V", "V", "V", "'tea'", "'TEA'", "'a.b'", "coalesce(W, W)"],
+    "P": ["'tea'", "'%ea'", "'t%'", "'%e%'", "'_ea%'", "'%'", "'%%'", "''", "'a.%'", "'%.'"],
+    "D": ["day", "current_date", "(D - 1)", "(D + b)"],
+}
+
+
+def generated(random, symbol="C", depth=0):
+    """Each capital letter is replaced by one of its rules. The first rule ends the recursion."""
+    rule = random.choice(GRAMMAR[symbol]) if depth < 4 else GRAMMAR[symbol][0]
+    return re.sub(r"\b[A-Z]\b", lambda found: generated(random, found[0], depth + 1), rule)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_generated_conditions_agree_with_sqlite(seed):
+    random, database = Random(seed), sqlite3.connect(":memory:")
+    choices = dict(a=NUMBERS, b=NUMBERS, x=WORDS, y=WORDS)
+    choices["day"] = [None, "2027-03-08", "2027-03-09", "2027-03-10"]
+    rows = [{name: random.choice(each) for name, each in choices.items()} for _ in range(60)]
+    database.execute("PRAGMA case_sensitive_like = true")
+    database.execute("CREATE TABLE t (a, b, x, y, day)")
+    database.executemany("INSERT INTO t VALUES (:a, :b, :x, :y, julianday(:day))", rows)
+
+    def stored(value):
+        """A CSV file's numbers are text."""
+        return f"{value:.2f}" if isinstance(value, float) and random.random() < 0.5 else value
+
+    attributes = [{name: stored(v) for name, v in row.items() if v is not None} for row in rows]
+    catalog = index([Listing(str(at), attributes=each) for at, each in enumerate(attributes)])
+    compared = 0
+    while compared < 400:
+        text, hand = generated(random), random.randrange(len(rows))
+        if len(text) > 150 or len(re.findall("LIKE|lower|upper", text)) > MOST_SEARCHES:
+            continue
+        sql = text.replace("current_date", "julianday('2027-03-10')")
+        sql = re.sub(r"item\.(\w)", r":\1", sql)
+        found = database.execute(f"SELECT rowid - 1 FROM t WHERE {sql}", rows[hand])
+        assert passing(text, (hand,), catalog) == " ".join(str(at) for (at,) in found), text
+        compared += 1
 
 
 def test_a_filter_follows_the_catalogue():
@@ -151,6 +221,9 @@ def test_a_filter_follows_the_catalogue():
     catalog.grow(20)
     catalog.put({0: None, 12: Listing("pen", attributes={"price": 1.0})})
     assert passing("price < item.price", (2,), catalog) == "7 pen"
+    assert passing("lower(item) LIKE 'p%'", (), catalog) == "pen"
+    catalog.put({13: Listing("Pot")})
+    assert passing("lower(item) LIKE 'p%'", (), catalog) == "pen Pot"
     assert passing("organic", (), catalog) == ""  # A name that it once had is still no mistake.
 
 
@@ -158,7 +231,9 @@ def test_a_filter_follows_the_catalogue():
     ("text", "told"),
     [
         ("prise < 20", "did you mean 'price'"),
-        ("price < item.Price", "did you mean 'price'"),
+        ("price < item.prise", "did you mean 'price'"),
+        ("price in (1e)", "no number"),
+        ("price < max(cart.price, 3)", "takes one name"),
         ('brand = "acme"', "single quotes"),
         ("item IN (SELECT * FROM read_csv('items.csv'))", "'read_csv', which is not one of"),
         ("item IN (SELECT item FROM t)", "stops making sense"),
@@ -186,14 +261,30 @@ def test_anything_else_is_refused_on_one_line_and_not_logged(text, told, caplog)
     assert not caplog.records
 
 
-def test_any_run_of_allowed_words_is_read_or_refused():
-    words = "price title item.price cart.brand 1 'a' ( ) , . + - * = < AND NOT IN IS NULL TRUE LIKE"
-    words += " BETWEEN lower( max( now( coalesce( round( contains( INTERVAL day DATE"
-    random, read = np.random.default_rng(0), 0
-    for _ in range(2000):
+PIECES = [
+    *"price title item.price cart.brand ( ) , . + - * / = < AND NOT IN IS NULL TRUE LIKE".split(),
+    *"ILIKE BETWEEN INTERVAL day DATE current_date current_timestamp SELECT ' \" -- /* \\".split(),
+    *"1 1e 1e999 1.2.3 0x1f 1_0 1e-  .5 'a' '' '1e' '2027-03-01' '0001-01-01' '1 day' \"\"".split(),
+    *(f"{name}(" for name in FUNCTIONS),
+    *("9" * 400, "\x00", "'\ud800'", "\u0663", "'\u0130%'", "'" + "_" * 200 + "'"),
+]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_any_text_gives_a_result_or_a_clear_error(seed, caplog):
+    """The texts are good conditions with a few changes, and runs of pieces in any order."""
+    random, catalog, read = Random(seed), index(), 0
+    names = dict(a="price", b="sizes", x="title", y="brand", day="published")
+    for _ in range(2500):
+        words = re.findall(r"'.*?'|[\w.]+|[<>!=]+|\S", generated(random, "T"))
+        words = [names.get(word, word) for word in words] if random.random() < 0.7 else []
+        for _ in range(random.randint(1, 2 if words else 7)):
+            at = random.randint(0, len(words))
+            words[at : at + random.randint(0, 1)] = [random.choice(PIECES)]
         try:
-            passing(" ".join(random.choice(words.split(), random.integers(1, 7))), (0,))
+            passing(random.choice([" ", " ", " ", ""]).join(words), (0, 1), catalog)
             read += 1
-        except HeadraceError:
-            pass
-    assert 0 < read < 2000
+        except HeadraceError as error:
+            assert re.fullmatch(r"(the|a) (condition|catalogue) .{10,500}", str(error)), words
+    assert 0 < read < 2500
+    assert not caplog.records

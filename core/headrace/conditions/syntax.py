@@ -5,6 +5,7 @@ from sqlglot import exp
 from sqlglot.errors import ParseError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from headrace.conditions.columns import readings
 from headrace.errors import HeadraceError
 
 MOST_CHARACTERS = 4000
@@ -61,6 +62,8 @@ def _allowed(tokens: list[Token]) -> list[Token]:
         if depth > MOST_BRACKETS or words > MOST_WORDS:
             limits = f"{MOST_WORDS} names and signs, in {MOST_BRACKETS} levels of brackets"
             raise HeadraceError(f"a condition has at most {limits}")
+        if kind is TokenType.NUMBER and len(readings(word)) == 1:
+            raise refusal("which is no number; text goes in single quotes", token.text)
         if kind in (*_VALUES, TokenType.IDENTIFIER) or word in (*_SIGNS, *_KEYWORDS, *_CLOCKS):
             pass
         elif not word.isidentifier():

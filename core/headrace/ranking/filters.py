@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Bools, Bytes, Ints, Longs
-from headrace.conditions.columns import FIELDS, Column, Value, readings
-from headrace.conditions.condition import Condition, Context, InHand, parse
+from headrace.conditions.columns import FIELDS, Case, Column, Value, readings
+from headrace.conditions.condition import Condition, Context, InHand, Work, parse
 from headrace.data.catalog import Listing
 from headrace.data.histories import FOREVER, SECOND
 from headrace.data.profile import FILTERED, IN_CATALOG
@@ -50,7 +50,9 @@ class CatalogIndex:
         self._members: dict[str, set[int]] = defaultdict(set)
         self.names = {*FIELDS}
         """All that it has ever had."""
-        self._columns: dict[str, Column] = {}
+        self._spellings = {name: [name] for name in FIELDS}
+        """The same names, by their lower case."""
+        self._columns: dict[tuple[str, Case], Column] = {}
         """Each is made when it is first read."""
         self._times: Longs = np.zeros((2, 0), np.int64)
         """By row: from when, and until when, it is on show."""
@@ -75,12 +77,13 @@ class CatalogIndex:
                 self._members[group].remove(row)
             if listing:
                 self.listings[row] = listing
-                self.names.update(listing.attributes)
+                if not self.names.issuperset(listing.attributes):
+                    self._add_names(listing.attributes.keys() - self.names)
                 if listing.group:
                     self.groups[row] = listing.group
                     self._members[listing.group].add(row)
         for column in self._columns.values():
-            column.put(changes)
+            column.put(changes, self._spellings_of(column.name))
         self._filtered.cache_clear()
         rows = list(changes)
         times = np.array(list(map(_shown_between, changes.values())), np.int64).reshape(-1, 2).T
@@ -91,11 +94,11 @@ class CatalogIndex:
 
     def make_columns_of(self, other: "CatalogIndex") -> None:
         """Those that its filters have read. A large one would hold up the first request."""
-        for name in list(other._columns):
-            self._column(name)
+        for name, case in list(other._columns):
+            self.column(name, case)
 
     def check_names(self, names: Iterable[str]) -> None:
-        for name in sorted(set(names) - self.names):
+        for name in sorted(name for name in names if name.lower() not in self._spellings):
             by_lower = {each.lower(): each for each in sorted(self.names)}
             if close := get_close_matches(name[:200].lower(), by_lower, 1):
                 mend = f"did you mean {by_lower[close[0]]!r}?"
@@ -128,7 +131,7 @@ class CatalogIndex:
             condition,
             condition.in_hand(list(map(self.listings.get, cart))) if condition.hand else (),
             now // SECOND if condition.timed else 0,
-            (self.version, *(self._column(name).version for name in condition.names)),
+            (self.version, *(self.column(*each).version for each in condition.columns)),
         )
 
     def with_groups(self, rows: list[int]) -> list[int]:
@@ -137,25 +140,42 @@ class CatalogIndex:
         return [*rows, *(row for group in groups for row in self._members[group])]
 
     def in_category(self, category: str) -> Bools:
-        return self._column("categories").having([category])
+        return self.column("categories").having([category])
+
+    def column(self, name: str, case: Case = None) -> Column:
+        """Only a name that the catalogue has is kept, or any name that is sent would take room."""
+        if (column := self._columns.get((name, case))) is not None:
+            return column
+        bare, spellings = name.removeprefix("."), self._spellings_of(name)
+        if spellings and bare not in spellings:
+            return self.column(name.removesuffix(bare) + spellings[0], case)
+        column = Column(name, case, self.capacity)
+        if spellings:
+            column.put(self.listings, spellings)
+            self._columns[name, case] = column
+        return column
+
+    @property
+    def capacity(self) -> int:
+        return len(self._in_catalog)
+
+    def _add_names(self, names: set[str]) -> None:
+        self.names |= names
+        for name in sorted(names):
+            self._spellings.setdefault(name.lower(), []).append(name)
+
+    def _spellings_of(self, name: str) -> list[str]:
+        return self._spellings.get(name.removeprefix(".").lower(), [])
 
     def _forget_flags(self) -> None:
         self.version = object()
         self._on_show = 0, 0, self._in_catalog
         self._filtered.cache_clear()
 
-    def _column(self, name: str) -> Column:
-        if (column := self._columns.get(name)) is None:
-            column = Column(name, len(self._in_catalog))
-            if name.removeprefix(".") in self.names:  # Or any name that is sent would take room.
-                column.put(self.listings)
-                self._columns[name] = column
-        return column
-
     def _match(self, bound: Bound) -> Bools:
         """By row: whether the item is in the catalogue and meets the condition."""
-        holds = bound.condition.holds(Context(self._column, dict(bound.in_hand), bound.seconds))
-        return holds & (self._in_catalog > 0)
+        context = Context(self.column, dict(bound.in_hand), bound.seconds, Work())
+        return bound.condition.holds(context) & (self._in_catalog > 0)
 
     def _filter(
         self,
@@ -166,10 +186,11 @@ class CatalogIndex:
     ) -> Eligible:
         wanted: dict[str, list[Value]] = {"categories": [*categories]} if categories else {}
         for name, text in attributes:
-            wanted.setdefault(f".{name}" if name in FIELDS else name, []).extend(readings(text))
+            column = f".{name}" if name.lower() in FIELDS else name
+            wanted.setdefault(column, []).extend(readings(text))
         passes = self.on_show(now) == IN_CATALOG
         for name, values in wanted.items():
-            passes &= self._column(name).having(values)
+            passes &= self.column(name).having(values)
         for condition in conditions:
             passes &= self.matching(condition)
         flags = self._in_catalog | (~passes).view(np.uint8) * np.uint8(FILTERED)
