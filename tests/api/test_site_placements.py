@@ -75,6 +75,51 @@ def test_every_list_route_obeys_a_placement_and_its_own_filter(shop, start):
     other.until(lambda: other.items(ours(placement="cheap")) == ["saw-7"])
 
 
+def test_a_field_and_a_filter_find_a_name_in_any_letter_case(shop):
+    found = shop.get(ours(filter="Price = 3", attribute="PRICE:3", fields="Image"))
+    assert [entry["fields"] for entry in found["items"]] == [{"Image": "3.png"}] * 2
+
+
+def test_a_request_whose_conditions_cost_too_much_together_is_refused(shop):
+    books = [{"item": f"book-{at}", "text": f"{at} {'word ' * 3000}"} for at in range(90)]
+    for some in books[:45], books[45:]:
+        shop.ok("POST", "/v1/items", some)
+    shop.ok("PUT", "/v1/placements/books", {"filter": "text IS NOT NULL"})  # It waits for them.
+
+    def search(word):
+        return " OR ".join(f"text LIKE '%{word}{at}{'_' * 100}'" for at in range(5))
+
+    def page(slots):
+        return "POST", "/v1/page", {"placements": slots}
+
+    def batch(count, **options):
+        return "POST", "/v1/batch", {"users": [f"visitor-{at}" for at in range(count)], **options}
+
+    shop.ok(*page([{"filter": search("a")}] * 20))  # The lists share one result.
+    status, found = shop.call(*page([{"filter": search(at)} for at in range(20)]))
+    assert (status, found["error"]["field"]) == (400, "placements")
+    assert "fewer lists" in found["error"]["message"]
+
+    shop.ok(*batch(100, filter=search("a")))
+    by_hand = f"{search('a')} OR price > item.price"
+    assert shop.refusal(*batch(100, filter=by_hand)) == (400, "users")
+    assert shop.refusal("GET", ours(filter=search("_" * 90))) == (400, "filter")
+
+    boosts = [{"where": f"{search(at)} OR price > item.price", "by": 2} for at in range(5)]
+    shop.ok("PUT", "/v1/placements/costly", {"boosts": boosts})
+    assert shop.items(ours(placement="costly", filter="price < 5"))
+    assert shop.refusal(*batch(2, placement="costly")) == (400, "users")
+
+
+def test_a_batch_that_is_made_in_parts_keeps_its_order(shop):
+    users, options = [f"visitor-{at % 40}" for at in range(1000)], {"filter": "price > item.price"}
+    lists = list(map(ids, shop.ok("POST", "/v1/batch", options | {"users": users})["lists"]))
+    alone = [
+        shop.items(f"/v1/users/{user}/recommendations?{urlencode(options)}") for user in users[:40]
+    ]
+    assert any(alone) and lists == alone * 25
+
+
 def test_a_write_is_checked_whole_and_can_be_undone(shop):
     path = "/v1/placements/cheap"
     first = shop.get(path)

@@ -10,7 +10,9 @@ from headrace.conditions.condition import MOST_SEARCHES
 from headrace.conditions.syntax import FUNCTIONS
 from headrace.data.catalog import quantity
 from headrace.data.query import Query
+from headrace.merchandising import Boost
 from headrace.ranking.checks import check_condition
+from headrace.ranking.cost import allowed_seconds, estimated_seconds
 from headrace.ranking.filters import CatalogIndex
 
 NOW = quantity("2027-03-10T12:00")
@@ -188,7 +190,7 @@ def generated(random, symbol="C", depth=0):
 @pytest.mark.parametrize("seed", range(4))
 def test_generated_conditions_agree_with_sqlite(seed):
     random, database = Random(seed), sqlite3.connect(":memory:")
-    choices = dict(a=NUMBERS, b=NUMBERS, x=WORDS, y=WORDS)
+    choices = {"a": NUMBERS, "b": NUMBERS, "x": WORDS, "y": WORDS}
     choices["day"] = [None, "2027-03-08", "2027-03-09", "2027-03-10"]
     rows = [{name: random.choice(each) for name, each in choices.items()} for _ in range(60)]
     database.execute("PRAGMA case_sensitive_like = true")
@@ -211,6 +213,16 @@ def test_generated_conditions_agree_with_sqlite(seed):
         found = database.execute(f"SELECT rowid - 1 FROM t WHERE {sql}", rows[hand])
         assert passing(text, (hand,), catalog) == " ".join(str(at) for (at,) in found), text
         compared += 1
+
+
+@pytest.mark.parametrize("rows", [100, 215_000, 2_000_000])
+def test_ordinary_conditions_are_allowed_for_a_full_batch_on_any_catalogue(rows):
+    (catalog := index()).grow(rows)
+    query = Query(
+        filters=("title NOT ILIKE '%used%' AND category = item.category AND price > item.price",),
+        boosts=(Boost("brand = item.brand", 2),),
+    )
+    assert estimated_seconds(catalog, [query] * 1000, 20) < allowed_seconds(catalog, 1000)
 
 
 def test_a_filter_follows_the_catalogue():
@@ -262,9 +274,12 @@ def test_anything_else_is_refused_on_one_line_and_not_logged(text, told, caplog)
 
 
 PIECES = [
-    *"price title item.price cart.brand ( ) , . + - * / = < AND NOT IN IS NULL TRUE LIKE".split(),
-    *"ILIKE BETWEEN INTERVAL day DATE current_date current_timestamp SELECT ' \" -- /* \\".split(),
-    *"1 1e 1e999 1.2.3 0x1f 1_0 1e-  .5 'a' '' '1e' '2027-03-01' '0001-01-01' '1 day' \"\"".split(),
+    *re.findall(
+        r"'1 day'|\S+",
+        r"""price title item.price cart.brand ( ) , . + - * / = < AND NOT IN IS NULL TRUE LIKE
+        ILIKE BETWEEN INTERVAL day DATE current_date current_timestamp SELECT ' " -- /* \\ ""
+        1 1e 1e999 1.2.3 0x1f 1_0 1e- .5 'a' '' '1e' '2027-03-01' '0001-01-01' '1 day'""",
+    ),
     *(f"{name}(" for name in FUNCTIONS),
     *("9" * 400, "\x00", "'\ud800'", "\u0663", "'\u0130%'", "'" + "_" * 200 + "'"),
 ]
@@ -274,7 +289,7 @@ PIECES = [
 def test_any_text_gives_a_result_or_a_clear_error(seed, caplog):
     """The texts are good conditions with a few changes, and runs of pieces in any order."""
     random, catalog, read = Random(seed), index(), 0
-    names = dict(a="price", b="sizes", x="title", y="brand", day="published")
+    names = {"a": "price", "b": "sizes", "x": "title", "y": "brand", "day": "published"}
     for _ in range(2500):
         words = re.findall(r"'.*?'|[\w.]+|[<>!=]+|\S", generated(random, "T"))
         words = [names.get(word, word) for word in words] if random.random() < 0.7 else []

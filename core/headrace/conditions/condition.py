@@ -263,7 +263,7 @@ def _present(node: exp.Expr, context: Context) -> Bools:
 
 def _choices(node: exp.Coalesce) -> list[exp.Expr]:
     """Its arguments up to the first plain value, which is never missing."""
-    choices = list(node.iter_expressions())
+    choices: list[exp.Expr] = list(node.iter_expressions())
     plain = (at for at, each in enumerate(choices) if isinstance(each, exp.Literal))
     return choices[: next(plain, len(choices)) + 1]
 

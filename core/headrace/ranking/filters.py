@@ -155,6 +155,13 @@ class CatalogIndex:
             self._columns[name, case] = column
         return column
 
+    def make_column(self, name: str, case: Case) -> bool:
+        """Whether it was new, which takes a read of every listing."""
+        before = len(self._columns)
+        if self._spellings_of(name):
+            self.column(name, case)
+        return len(self._columns) > before
+
     @property
     def capacity(self) -> int:
         return len(self._in_catalog)
@@ -186,8 +193,7 @@ class CatalogIndex:
     ) -> Eligible:
         wanted: dict[str, list[Value]] = {"categories": [*categories]} if categories else {}
         for name, text in attributes:
-            column = f".{name}" if name.lower() in FIELDS else name
-            wanted.setdefault(column, []).extend(readings(text))
+            wanted.setdefault(attribute_column(name), []).extend(readings(text))
         passes = self.on_show(now) == IN_CATALOG
         for name, values in wanted.items():
             passes &= self.column(name).having(values)
@@ -195,6 +201,10 @@ class CatalogIndex:
             passes &= self.matching(condition)
         flags = self._in_catalog | (~passes).view(np.uint8) * np.uint8(FILTERED)
         return Eligible(flags, np.flatnonzero(passes).astype(np.int32))
+
+
+def attribute_column(name: str) -> str:
+    return f".{name}" if name.lower() in FIELDS else name
 
 
 def _shown_between(listing: Listing | None) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """Lists, and predicted ratings."""
 
-import asyncio
 from http import HTTPStatus
 
 from msgspec.structs import replace
@@ -12,7 +11,7 @@ from headrace.predictions import Prediction, Predictions, predicted
 from headrace_stream.api.auth import Access
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.privacy import is_withheld
-from headrace_stream.api.routes.queries import Asked
+from headrace_stream.api.routes.queries import Asked, check_cost
 from headrace_stream.api.schemas import Batch, Candidates, PageOptions, Slot, ToRate, Visit, WebPage
 from headrace_stream.api.state import Service
 
@@ -62,7 +61,7 @@ async def batch(api: Service, body: Batch, access: Access) -> ItemLists:
         most := MOST_USERS_EXPLAINED if body.explain else MOST_ENTRIES // asked.query.k
     ):
         raise ApiError(f"with this k and explain, send at most {most:,} users at a time", "users")
-    return ItemLists(await asyncio.gather(*map(asked.answer, body.users)))
+    return ItemLists(await asked.answer_each(body.users))
 
 
 async def page(api: Service, body: WebPage, access: Access) -> ItemLists:
@@ -76,6 +75,7 @@ async def page(api: Service, body: WebPage, access: Access) -> ItemLists:
             if error.status == HTTPStatus.BAD_REQUEST:
                 error.problem.field = f"placements[{at}].{error.problem.field}"
             raise
+    await check_cost(api, [request for _, request, _ in requests], "placements")
     lists, shown = [], list[int]()
     for asked, request, fields in requests:
         query = request.query

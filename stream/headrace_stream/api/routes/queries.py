@@ -1,6 +1,9 @@
 """From a request's options to what the engine is asked, if the caller may ask it."""
 
-from collections.abc import Awaitable
+import asyncio
+import math
+from collections.abc import Awaitable, Sequence
+from itertools import starmap
 from typing import cast
 
 from msgspec.structs import replace
@@ -12,15 +15,20 @@ from headrace.data.catalog import Attribute, Listing
 from headrace.data.query import Query
 from headrace.merchandising import SitePlacement, SitePlacements
 from headrace.placements import PLACEMENTS, Seen, check_seen, placement_named, window_days
+from headrace.ranking.cost import allowed_seconds, columns_read, estimated_seconds
 from headrace.ranking.pipeline import reads_cart
 from headrace_stream.api.auth import Access
 from headrace_stream.api.cursors import read_cursor
-from headrace_stream.api.errors import shown_to_caller
+from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.privacy import access_for, is_withheld
 from headrace_stream.api.recommend import ListRequest
 from headrace_stream.api.schemas import ListOptions, PageOptions
 from headrace_stream.api.state import Service
 
+_SECONDS_A_TURN = 0.1
+_PAUSE_SECONDS = 0.01
+_USUAL_CART = 20
+"""The size that is assumed for a user's own cart, since their history is yet to be read."""
 _NO_RULES = SitePlacement()
 _USUAL_FIELDS = "price", "image"
 """They may be asked of any catalogue, as the console does."""
@@ -45,7 +53,19 @@ class Asked:
         self._fields = asked_fields(api, options.fields) if options.fields else None
 
     def answer(self, user: str | None = None, items: tuple[str, ...] = ()) -> Awaitable[ItemList]:
-        return self.submit(*self.list_request(user, items))
+        request, fields = self.list_request(user, items)
+        if self.query.filters or self.query.attributes:
+            return self._if_affordable(request, fields)
+        return self.submit(request, fields)
+
+    async def answer_each(self, users: Sequence[str]) -> list[ItemList]:
+        """Costly lists are made a few at a time, so that other requests are served between."""
+        wanted = [self.list_request(user, ()) for user in users]
+        seconds = await check_cost(self._api, [request for request, _ in wanted], "users")
+        size, lists = math.ceil(len(users) / (1 + seconds // _SECONDS_A_TURN)), list[ItemList]()
+        for first in range(0, len(users), size):
+            lists += await asyncio.gather(*starmap(self.submit, wanted[first : first + size]))
+        return lists
 
     def list_request(
         self, user: str | None, items: tuple[str, ...]
@@ -126,11 +146,38 @@ class Asked:
         if reads_cart(self.query) and any(is_withheld(self._live.catalog.get(i)) for i in items):
             self._access.require(Access.WRITE, "a filter that reads this item")
 
+    async def _if_affordable(self, request: ListRequest, fields: tuple[str, ...]) -> ItemList:
+        await check_cost(self._api, [request], "filter")
+        return await self.submit(request, fields)
+
     async def _with_fields(self, made: Awaitable[ItemList], names: tuple[str, ...]) -> ItemList:
         answer = await made
         for entry in answer.items:
             entry.fields = fields_of(self._live.catalog.get(entry.item), names)
         return answer
+
+
+async def check_cost(api: Service, requests: Sequence[ListRequest], field: str) -> float:
+    """Refuses lists whose filters and boosts take too long together, or gives their seconds.
+
+    The first list's placement is not counted, so a site can always have one list of any of them.
+    """
+    catalog, queries = api.breaker.live.engine.catalog, [each.query for each in requests]
+    for name, case in {column for query in set(queries) for column in columns_read(query)}:
+        if catalog.make_column(name, case):
+            await asyncio.sleep(_PAUSE_SECONDS)  # Other requests are served between new columns.
+    first = queries[0]
+    queries[0] = first._replace(filters=first.filters[first.placement_filters :], boosts=())
+    seconds = estimated_seconds(catalog, queries, max(len(requests[0].items), _USUAL_CART))
+    if seconds > (most := allowed_seconds(catalog, len(requests))):
+        fewer = "ask for fewer lists at a time, or " if len(requests) > 1 else ""
+        raise ApiError(
+            f"the filters and boosts would take about {seconds:.1f} s of CPU on "
+            f"{len(catalog.listings):,} items, and this request may take {most:.1f} s; "
+            f"{fewer}use simpler conditions, with fewer searches of text",
+            field,
+        )
+    return seconds
 
 
 def _is_about_hand(query: Query) -> bool:
