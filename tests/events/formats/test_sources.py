@@ -6,7 +6,10 @@ import io
 import json
 import lzma
 import pickle
+import resource
+import sys
 import tarfile
+import tempfile
 from datetime import datetime
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -17,6 +20,7 @@ import pytest
 
 from events.vendors import summary
 from headrace.errors import HeadraceError
+from headrace.events.formats import files
 from headrace.events.formats.files import read_events
 from headrace.events.formats.sources import zstd
 from headrace.settings.events import EventSettings
@@ -180,3 +184,22 @@ def test_a_list_of_bare_ids_gives_an_event_for_each(read):
 def test_a_vast_header_over_short_rows_is_refused_before_they_are_filled_up(read):
     with pytest.raises(HeadraceError, match="50,002 columns, and rows with far fewer cells"):
         read("user,item" + "," * 50_000 + "\nu,i" * 1000)
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("step", ["copying a pipe", "reading", "sorting"])
+def test_a_temporary_folder_with_no_room_is_named_as_the_cause(tmp_path, monkeypatch, step):
+    content = CSV + b"".join(b"u%d,saw,%d,view\n" % (n, DAY + n) for n in range(150_000))
+    (path := tmp_path / "log.csv").write_bytes(content)
+    monkeypatch.setattr(files, "BATCH_EVENTS", 10_000)
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
+    file = read_events(path, EventSettings()) if step == "sorting" else None
+    given = "-" if step == "copying a pipe" else path
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(HeadraceError) as raised:
+            list((file or read_events(given, EventSettings())).timeline())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    raised.match(f"^cannot write a temporary file in {tempfile.gettempdir()}: .*set TMPDIR")

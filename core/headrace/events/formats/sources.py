@@ -1,5 +1,6 @@
 """What a path stands for, and its bytes and text, a bounded block at a time."""
 
+import errno
 import gzip
 import io
 import json
@@ -13,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from glob import glob
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import NamedTemporaryFile, gettempdir
 from typing import IO, Any
 from urllib.parse import unquote
 from zipfile import ZipFile
@@ -35,6 +36,8 @@ BLOCK_LINES = 100_000
 """A bad row takes some 600 bytes, however short it is."""
 _MAX_GROWTH = 500
 _FREE_GROWTH_BYTES = 8 << 20
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT
+"""The last is how `tempfile` says that it can write to no folder."""
 
 
 @dataclass
@@ -135,8 +138,24 @@ def _partition(path: Path) -> dict[str, str]:
     return {name: unquote(text).replace("__HIVE_DEFAULT_PARTITION__", "") for name, text in pairs}
 
 
+@contextmanager
+def writing_temporary_file() -> Iterator[None]:
+    """Keeps a fault of the temporary folder from being taken for a fault of the input."""
+    folder = "any folder"
+    try:
+        folder = gettempdir()
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise HeadraceError(
+            f"cannot write a temporary file in {folder}: {error.strerror}; "
+            "make room there, or set TMPDIR to a folder that has more"
+        ) from None
+
+
 def _copied(name: str, stream: IO[bytes]) -> Source:
-    with NamedTemporaryFile(prefix="headrace-", delete=False) as copy:
+    with writing_temporary_file(), NamedTemporaryFile(prefix="headrace-", delete=False) as copy:
         source = Source(name, Path(copy.name))
         weakref.finalize(source, os.unlink, copy.name)
         shutil.copyfileobj(stream, copy)

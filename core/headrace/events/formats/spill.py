@@ -12,6 +12,7 @@ import numpy as np
 
 from headrace.arrays import Bytes
 from headrace.events.batch import InputRows
+from headrace.events.formats.sources import writing_temporary_file
 
 SHARDS = 256
 
@@ -19,14 +20,17 @@ SHARDS = 256
 class Spill:
     """Each batch is kept as a piece for each shard. The text behind keys stays in `names`."""
 
+    @writing_temporary_file()
     def __init__(self, names: dict[int, str]) -> None:
         self._names = names
         self._file = TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        # Closing the buffer would try a write that has failed once more.
+        weakref.finalize(self, self._file.raw.close)
         self._batches: list[tuple[range, list[range]]] = []
         """Where in the file each batch has its rows' shards, and its pieces."""
         self._sizes = np.zeros(SHARDS, np.int64)
 
+    @writing_temporary_file()
     def add(self, rows: InputRows, shard: Bytes) -> None:
         sizes = np.bincount(shard, minlength=SHARDS)
         pieces = replace(rows, names={}).cut(np.argsort(shard, kind="stable"), sizes)
