@@ -69,10 +69,13 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
 def _run(store: Store, settings: Settings, held: RefitLock, force: bool) -> Generation:
     catalog = load_catalog(store.catalog)
     work = partial(_fit_and_promote, store, settings, held, force, catalog)
+    # The gate must know which events no kept generation has seen, whatever their own times.
+    cut, since = held.cut, max((g.cut for g in store.generations.manifest().generations), default=0)
     if settings.dask_address:
-        generation: Generation = cluster_module().on_cluster(work, settings, held.cut, catalog)
+        generation: Generation = cluster_module().on_cluster(work, settings, cut, catalog, since)
         return generation
-    return work(LocalTimeline.of(settings, *store.histories.for_refit(settings, held.cut), catalog))
+    events = store.histories.for_refit(settings, cut, since=since)
+    return work(LocalTimeline.of(settings, *events, catalog))
 
 
 def _fit_and_promote(

@@ -22,6 +22,7 @@ from headrace_batch.refit import Rejected, refit
 from headrace_batch.status import status
 from headrace_cli.demo.shop import simulate
 from headrace_cli.reports import status_rows
+from headrace_stream.worker.from_file import run_file
 from store.test_version_1 import SHOP, load_keys
 
 LOG = simulate(events=16_000, users=3_000, end=1_700_000_000)
@@ -128,6 +129,31 @@ def test_refit_passes_after_an_import_of_older_events(store, settings, load):
     assert gate.scores.current and "older events were added" in gate.notes[-1]
 
 
+def test_backfill_from_before_the_newest_event_is_compared(store, settings, load, spoil, tmp_path):
+    load(pl.concat([LOG[:12_000], LOG[-1:]]))
+    refit(store, settings)
+    LOG.write_csv(path := tmp_path / "old.csv")
+    run_file(path, settings)
+    spoil(blur_ranker)
+    with pytest.raises(Rejected, match="of the current generation"):
+        refit(store, settings)
+    spoil(unchanged)
+    scores = refit(store, settings).gate.scores
+    assert scores.current.events > 0.9 * scores.events
+    assert "too little data to check next-purchase or" in status(store).findings[0].detail
+
+
+@pytest.mark.usefixtures("brief_training")
+def test_refit_that_could_not_be_compared_is_not_said_to_have_passed(store, settings, load):
+    load(clicks_by_taste(4_000))
+    refit(store, settings)
+    # The stored results are for another task, and there is no new event to replay.
+    assert not refit(store, settings.model_copy(update={"repeats": True})).gate.scores.current
+    (found,) = status(store).findings
+    assert (found.state, found.headline) == ("warning", "Not compared with the generation before")
+    assert "passed" not in found.detail
+
+
 @pytest.mark.slow
 def test_site_that_turns_unpredictable_is_not_locked_to_its_old_generation(store, settings, load):
     load(LOG)
@@ -163,6 +189,7 @@ def test_each_learned_placement_is_judged_by_itself(store, settings, load, spoil
     spoil(unchanged)
     gate = refit(store, settings).gate
     assert gate.faults == ()
+    assert "It passed the checks" in status(store).findings[0].detail
     rows = dict(status_rows(status(store)))
     for placement, scores in gate.scores.placements.items():
         # The first generation's record has the older cases, and it replays the 300 new ones.
@@ -249,6 +276,7 @@ def test_too_little_data_is_promoted_with_a_note(store, settings, load, events):
     for number in (1, 2):
         generation = refit(store, settings)
         assert generation.number == number and "too little data" in generation.gate.notes[0]
+        assert "passed" not in status(store).findings[0].detail
 
 
 def against(ours, margin):

@@ -15,6 +15,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.settings.connections import StoreSettings
 from headrace.settings.model import ModelSettings
+from headrace.store.histories.suppression import NEVER
 from headrace.training.invented import invented_items
 from headrace.training.timeline import Timeline
 from headrace_batch.distributed.shard import (
@@ -45,7 +46,11 @@ class ShardLost(Outage):
 
 
 def on_cluster(
-    work: Callable[[Timeline], Result], settings: Settings, cut: int, catalog: Catalog | None = None
+    work: Callable[[Timeline], Result],
+    settings: Settings,
+    cut: int,
+    catalog: Catalog | None = None,
+    since: int = NEVER,
 ) -> Result:
     """Runs `work` on what had arrived by the stamp `cut`, and again if a worker is lost.
 
@@ -59,7 +64,7 @@ def on_cluster(
             workers = len(shards)
             log.info("refitting on Dask", workers=workers, attempt=attempt)
             try:
-                return work(shards.timeline(settings, cut, catalog))
+                return work(shards.timeline(settings, cut, catalog, since))
             except ShardLost as error:
                 log.warning("a Dask worker was lost", reason=str(error))
     raise HeadraceError(
@@ -111,7 +116,7 @@ class DaskShards:
         return len(self._addresses)
 
     def timeline(
-        self, settings: Settings, cut: int, catalog: Catalog | None = None
+        self, settings: Settings, cut: int, catalog: Catalog | None = None, since: int = NEVER
     ) -> ShardedTimeline:
         self._start_actors()
         # Kafka's and the API's secrets stay here.
@@ -119,7 +124,8 @@ class DaskShards:
             kind.model_construct(**{name: getattr(settings, name) for name in kind.model_fields})
             for kind in (StoreSettings, ModelSettings)
         )
-        self.ask_each(read, [(store, model, cut, index, len(self)) for index in range(len(self))])
+        count = len(self)
+        self.ask_each(read, [(store, model, cut, index, count, since) for index in range(count)])
         ignored = invented_items(partial(self.ask, on_histories), catalog)
         return ShardedTimeline(Engine(settings), self, self.ask(start_timeline, model, ignored))
 

@@ -87,10 +87,16 @@ def installed_version(_: Shard | None = None) -> str:
 
 
 def read(
-    shard: Shard, store: StoreSettings, model: ModelSettings, cut: int, index: int, count: int
+    shard: Shard,
+    store: StoreSettings,
+    model: ModelSettings,
+    cut: int,
+    index: int,
+    count: int,
+    since: int,
 ) -> None:
     with Store.open(store) as opened:
-        held = opened.histories.for_refit(model, cut, index, count)
+        held = opened.histories.for_refit(model, cut, index, count, since)
     shard.histories, shard.names, shard.summed = held
 
 

@@ -31,13 +31,17 @@ class Incumbent:
 
     def past_was_rewritten(self, timeline: Timeline) -> bool:
         """Whether much was added to, or taken from, the time that it was fitted to."""
-        now = sum(timeline.each(stored_until, self.newest))
-        return abs(now - self.events) > _REWRITTEN_SHARE * self.events
+        return abs(self._backfilled(timeline)) > _REWRITTEN_SHARE * self.events
+
+    def _backfilled(self, timeline: Timeline) -> int:
+        """How many more events that time has now than it had."""
+        return sum(timeline.each(stored_until, self.newest)) - self.events
 
     def ranks_for(self, candidate: Candidate) -> tuple[dict[str, Ints], Timeline]:
         """Its rank for each held-out case, or `UNSCORED`, and its engine, brought up to date.
 
-        Events newer than all it knows are replayed through it. For older ones its record stands.
+        Its record stands where it has one. The events that it has not seen are replayed through
+        it: those newer than all it knows, and older ones that came late, as in a backfill.
         Call it once: a copy of the engine, for a second time, could take gigabytes.
         """
         # These settings say what is to be predicted, so both sides must share them.
@@ -46,18 +50,20 @@ class Incumbent:
         if today != engine.settings.model_dump(include=shared):
             engine = Engine.from_state(engine.state(), engine.settings.model_copy(update=today))
         timeline = candidate.timeline.through(engine)
-        unseen = int(timeline.times.searchsorted(self.newest, "right"))
-        timeline.position = max(unseen, len(timeline) - 2 * LONGEST_TAIL)
+        newer = int(timeline.times.searchsorted(self.newest, "right"))
+        # It goes back far enough to learn a backfill that ends at its newest event.
+        start = newer - max(self._backfilled(timeline), 0)
+        timeline.position = max(start, len(timeline) - 2 * LONGEST_TAIL, 0)
         engine.describe_items(candidate.catalog)
-        new = {
-            name: Cases.at(timeline, cases.positions[cases.instants >= timeline.position], name)
-            for name, (cases, _) in candidate.held_out.items()
-        }
-        ranks = {name: self._recorded(candidate, name) for name in new}
+        ranks, replayed, new = {}, {}, {}
+        for name, (cases, _) in candidate.held_out.items():
+            ranks[name], rows = self._recorded(candidate, name), timeline.events_at(cases.positions)
+            came_late = timeline.histories.fresh[rows] & (ranks[name] == UNSCORED)
+            unseen = came_late | (cases.instants >= newer)
+            replayed[name] = unseen & (cases.instants >= timeline.position)
+            new[name] = Cases.at(timeline, cases.positions[replayed[name]], name)
         for name, run in engine_runs(timeline, new, QUERY).items():
-            ranks[name][len(ranks[name]) - len(new[name]) :] = ranks_in(
-                run.lists, new[name].answers
-            )
+            ranks[name][replayed[name]] = ranks_in(run.lists, new[name].answers)
         timeline.advance(len(timeline))
         return ranks, timeline
 

@@ -69,7 +69,7 @@ function judgement({ placement, rival, verdict, change, events }) {
 function changes(status) {
   const words = ({ kind, generation, replaced }) =>
     ({
-      refit: `A refit made generation ${generation}, which passed the checks.`,
+      refit: `A refit made generation ${generation}.`,
       forced: `Generation ${generation} failed the checks, and was promoted by force.`,
       rollback: `Rolled back from generation ${replaced} to generation ${generation}.`,
     })[kind];

@@ -51,8 +51,21 @@ def model_findings(
     served = intact[0]
     serving = f"Generation {served.number} is serving, made {duration(now - served.created)} ago."
     found = [*_concerns(manifest, served, serving, last, now), *_refit_failure(last, now, serving)]
-    detail = f"{serving} It passed the checks that a refit must pass."
-    return found or [Finding("Model", "good", f"Generation {served.number}", detail)]
+    if skipped := _not_compared(served.gate):
+        checks = f"There was too little data to check {' or '.join(skipped)}."
+    else:
+        checks = "It passed the checks that a refit must pass."
+    return found or [Finding("Model", "good", f"Generation {served.number}", f"{serving} {checks}")]
+
+
+def _not_compared(gate: Verdict) -> list[str]:
+    """The lists that the gate should have compared with a rival's, and could not."""
+    scores = gate.scores
+    if not scores.trending:
+        return ["its lists"]
+    had_rival = scores.counted is not None
+    placements = scores.by_placement().items()
+    return [name for name, each in placements if had_rival and each.events and not each.current]
 
 
 def _concerns(
@@ -67,6 +80,10 @@ def _concerns(
         mend = "run `headrace rollback`" if back else "mend the cause and run `headrace refit`"
         advice = f"Unless that was meant, {mend}."
         yield Finding("Model", "trouble", "Forced past the checks", detail, advice, faults)
+    if "for-you" in _not_compared(served.gate):
+        detail = f"{serving} Too few events could be scored for both, so its lists may be worse."
+        advice = "Look at some lists, and if they are worse, run `headrace rollback`."
+        yield Finding("Model", "warning", "Not compared with the generation before", detail, advice)
     for change in manifest.changes[:1]:
         if change.kind == "rollback":
             detail = (

@@ -257,9 +257,10 @@ class Records:
         data[trailers] = stamp[starts[:-1]].view(np.uint8).reshape(-1, TRAILER)
         return split(data, bounds[starts.searchsorted(offsets)])
 
-    def histories(self, until: int = NEVER) -> Histories:
-        """The records that had arrived by `until`, none of them fresh."""
-        return self.histories_after(np.full(len(self.offsets) - 1, NEVER), until)
+    def histories(self, until: int = NEVER, since: int = NEVER) -> Histories:
+        """The records that had arrived by `until`. Those that arrived after `since` are fresh."""
+        known = np.diff(np.flatnonzero(self.stamp <= since).searchsorted(self.offsets))
+        return self.histories_after(known, until)
 
     def histories_after(self, known: Longs, until: int = NEVER) -> Histories:
         """As `histories`, but a user's records after their first `known` are fresh."""

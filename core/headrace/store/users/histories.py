@@ -18,6 +18,7 @@ from headrace.store.histories.long_cache import LongCache
 from headrace.store.histories.names import read_names
 from headrace.store.histories.reading import read_short, read_whole
 from headrace.store.histories.snapshot import Snapshot, StampedSnapshot, united
+from headrace.store.histories.suppression import NEVER
 from headrace.store.histories.watermarks import Progress
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Session, pages, scan_users
@@ -122,11 +123,16 @@ class StoredHistories:
             return _collect(session, _users(session), until)[:2]
 
     def for_refit(
-        self, settings: ModelSettings, until: int, index: int = 0, count: int = 1
+        self,
+        settings: ModelSettings,
+        until: int,
+        index: int = 0,
+        count: int = 1,
+        since: int = NEVER,
     ) -> Held:
         """As `everything`, but thinned if the store is large, and of one of `count` shards.
 
-        A user's id decides their shard.
+        A user's id decides their shard. Events that arrived after the stamp `since` are fresh.
         """
         with self._server.session() as session:
             users = _users(session)
@@ -134,7 +140,8 @@ class StoredHistories:
             thinner = Thinner(settings, _read_pages(session, users[::step], until), step)
             if count > 1:
                 users = [user for user in users if crc32(user.encode()) % count == index]
-            return _collect(session, users, until, thinner if thinner.is_needed and users else None)
+            needed = thinner if thinner.is_needed and users else None
+            return _collect(session, users, until, needed, since)
 
     def events(self) -> Iterator[Events]:
         """Every event as it was given, some users at a time."""
@@ -177,16 +184,24 @@ def _users(session: Session) -> list[str]:
 
 
 def _read_pages(
-    session: Session, users: list[str], until: int, thinner: Thinner | None = None
+    session: Session,
+    users: list[str],
+    until: int,
+    thinner: Thinner | None = None,
+    since: int = NEVER,
 ) -> Histories:
-    parts = (read_whole(session, some).histories(until) for some in pages(users))
+    parts = (read_whole(session, some).histories(until, since) for some in pages(users))
     return accumulated(only(part, thinner.held(part)) if thinner else part for part in parts)
 
 
 def _collect(
-    session: Session, users: list[str], until: int, thinner: Thinner | None = None
+    session: Session,
+    users: list[str],
+    until: int,
+    thinner: Thinner | None = None,
+    since: int = NEVER,
 ) -> Held:
-    whole = _read_pages(session, users, until, thinner)
+    whole = _read_pages(session, users, until, thinner, since)
     names = read_names(session, users, whole.offsets, whole.item, whole.kind)
     # Users with no events first came after the cut.
     known = np.diff(whole.offsets) + whole.omitted() > 0
