@@ -105,6 +105,20 @@ def test_complete_catalogue_keeps_other_ids_out_and_a_partial_one_does_not():
     assert reached(complete, JUNK)
 
 
+def test_what_a_complete_catalogue_lacks_is_listed_for_its_buyer_and_as_a_crowds_best_seller():
+    recommender = site_with(BY_POPULARITY)
+
+    def listed(user, placement):
+        return {*dict(recommender.recommend(user, 1000, placement=placement))} & {"gift", "junk"}
+
+    recommender.learn(purchases([["gift", "junk"]] * 10 + [["gift"]] * 11))
+    for placement in "recently-viewed", "buy-again":
+        assert listed("fake-0", placement) == {"gift", "junk"}
+        assert not listed(USERS[0], placement)
+    assert listed(USERS[0], "bestsellers") == {"gift"}
+    assert not any(listed(USERS[0], name) for name in ("for-you", "next-purchase", "latest"))
+
+
 def test_breaking_news_rises_with_no_refit():
     recommender = site()
     recommender.learn(purchases([["news"]] * 40).with_columns(event=pl.lit("click")))

@@ -79,7 +79,7 @@ class Filter(Rule):
             given = _known(site.items.rows_of(query.candidates))
         elif passed is None and not query.unverified:
             fitted = len(site.signals.factors.fitted.factors)
-            flags = site.verifier.filtered(flags, site.signals.counts, site.catalog, fitted)
+            flags = site.verifier.filtered(query, flags, site.signals.counts, site.catalog, fitted)
         if query.exclude or query.shown:
             flags = _without(flags, _left_out(site, query, scope.now))
         if scope.mode.own_only or not scope.mode.fills:

@@ -5,32 +5,39 @@ import numpy as np
 from headrace.arrays import Bytes, Ints
 from headrace.data.counts import ENOUGH_PEOPLE, SLOWEST, ItemCounts, is_tiny, log_counts
 from headrace.data.profile import FILTERED, IN_CATALOG, UNVERIFIED
+from headrace.data.query import Query
 from headrace.kernels.jit import no_alloc
+from headrace.placements import PLACEMENTS
 from headrace.ranking.filters import CatalogIndex
 
 COMPLETE = 0.9
 """A catalogue whose items draw this share of the people is taken to name every item."""
+CROWD = 12
+"""So many people make an id that a complete catalogue lacks fit to be a best seller."""
 _NO_NUMBER = 2**31 - 1
 
 
 class Verifier:
-    """An id is verified by the catalogue or, unless that is complete, by the people who met it."""
+    """An id is verified by the catalogue or, unless that is complete, by the people who met it.
+
+    A list of a user's own items needs no verifying, since it shows them to nobody else.
+    """
 
     def __init__(self) -> None:
         self._checked: tuple[object, float, bool] = None, 0, False
 
     def filtered(
-        self, flags: Bytes, counts: ItemCounts, catalog: CatalogIndex, fitted: int
+        self, query: Query, flags: Bytes, counts: ItemCounts, catalog: CatalogIndex, fitted: int
     ) -> Bytes:
-        if is_tiny(counts):
+        if is_tiny(counts) or "only" in (query.seen, PLACEMENTS[query.placement].seen):
             return flags
         version, clock, complete = self._checked
         if catalog.listings and (version is not catalog.version or counts.clock[0] > 1.01 * clock):
             complete = _coverage(flags, counts, fitted or len(flags)) >= COMPLETE
             self._checked = catalog.version, counts.clock[0], complete
-        needed, flag = (
-            (_NO_NUMBER, FILTERED) if complete and catalog.listings else (ENOUGH_PEOPLE, UNVERIFIED)
-        )
+        needed, flag = ENOUGH_PEOPLE, UNVERIFIED
+        if complete and catalog.listings:
+            needed, flag = CROWD if query.placement == "bestsellers" else _NO_NUMBER, FILTERED
         _filter_unverified(flags, counts.people, needed, flag, out := np.empty_like(flags))
         return out
 
