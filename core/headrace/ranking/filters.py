@@ -18,6 +18,8 @@ from headrace.data.query import Query
 from headrace.errors import HeadraceError
 
 _CACHED = 64
+ANY_CART = (-2,)
+"""In place of a cart's rows: the terms that read the item or cart in hand are left out."""
 
 
 class Eligible(NamedTuple):
@@ -123,7 +125,8 @@ class CatalogIndex:
         if not (query.categories or query.attributes or query.filters):
             return Eligible(flags)
         terms = (term for text in query.filters for term in parse(text).terms)
-        conditions = tuple(self.bind(term, now, cart) for term in terms)
+        used = (term for term in terms if not (term.hand and cart == ANY_CART))
+        conditions = tuple(self.bind(term, now, cart) for term in used)
         return self._filtered(query.categories, query.attributes, conditions, self._on_show[0])
 
     def bind(self, condition: Condition, now: int, cart: tuple[int, ...]) -> Bound:

@@ -10,17 +10,19 @@ from functools import reduce
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints
+from headrace.arrays import Bools, Floats, Ints
 from headrace.conditions.condition import parse
 from headrace.data.items import UNKNOWN
 from headrace.data.lists import Lists, empty_lists
-from headrace.data.profile import VISIT, EncodedHistories
+from headrace.data.profile import FILTERED, VISIT, EncodedHistories
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.kernels.jit import no_alloc, under_way
 from headrace.kernels.topk import keep_best
 from headrace.placements import placement_named
-from headrace.ranking.rules import RULES, Site
+from headrace.ranking.filters import ANY_CART
+from headrace.ranking.kernel import Mode
+from headrace.ranking.rules import RULES, Filter, Pin, Site
 from headrace.ranking.scoring import Scope
 from headrace.ranking.views import cart_of, in_carts, view
 
@@ -67,6 +69,15 @@ def ranking(
 
     with under_way(rank_some, len(lists), _USERS_A_THREAD) as ready:
         yield lists, ready
+
+
+def kept_out(site: Site, query: Query, now: int) -> Bools:
+    """By row: the items that the rules keep out of this query's list, whoever the user is."""
+    flags = Filter(site, query).narrow(Scope(now, Mode(), cart=ANY_CART)).flags
+    assert flags is not None
+    out: Bools = flags & FILTERED > 0
+    out[Pin(site, query).pins(now, ANY_CART)[:, 1]] = False
+    return out
 
 
 def reads_cart(query: Query) -> bool:

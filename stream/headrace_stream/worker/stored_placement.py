@@ -5,6 +5,7 @@ import time
 import numpy as np
 import structlog
 
+from headrace.arrays import Longs
 from headrace.attribution import STORED, Origin, source_name
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
@@ -53,9 +54,13 @@ class StoredPlacement:
         if time.monotonic() >= self._note_at:
             store.outcomes.stored(origins)
             self._note_at = time.monotonic() + _NOTE_SECONDS
+        return Labels(self._sources, origins, self.arms_of(users))
+
+    def arms_of(self, users: list[str]) -> Longs:
+        """Each user's place in `arms`."""
         experiment = self._assignments[0].experiment
         arms = np.array(list(map(experiment.arm, users))) if experiment else np.zeros(len(users))
-        return Labels(self._sources, origins, arms.astype(np.int64))
+        return arms.astype(np.int64)
 
     def _use(self, placements: SitePlacements) -> None:
         self.resolved, name = self._query.resolved(placements), self._query.placement
@@ -63,8 +68,9 @@ class StoredPlacement:
         experiment = experiment_of(name, placements)
         served = [arm.placement for arm in experiment.arms] if experiment else [name]
         self._assignments = [Assignment(name, own, experiment, at) for at, own in enumerate(served)]
+        self.arms = [self._query._replace(placement=own).resolved(placements) for own in served]
         self._sources = [
             source_name(query.placement, query.seen, fell_back)
-            for query in (self._query._replace(placement=n).resolved(placements) for n in served)
+            for query in self.arms
             for fell_back in (False, True)
         ]

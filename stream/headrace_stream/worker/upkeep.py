@@ -1,16 +1,15 @@
 """Keeping stored lists fresh in a process's spare time: which are due, and when to work on them."""
 
 import time
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 import structlog
 
-from headrace.arrays import Bytes
+from headrace.arrays import Bools
 from headrace.data.histories import SECOND
-from headrace.data.profile import FILTERED
-from headrace.engine import Engine
 from headrace.errors import HeadraceError
+from headrace.ranking.pipeline import kept_out
 from headrace.store.lists.documents import StoredList, parse_list
 from headrace.store.lists.sweeps import Page, Sweeps
 from headrace_stream.monitoring.monitor import REMAKE_CAUSES, Counters
@@ -23,29 +22,6 @@ WATCH_SECONDS = 1.0
 MISSING, WITHDRAWN, OUTDATED, STALE = REMAKE_CAUSES
 
 
-class _Withdrawn:
-    """The items that are hidden, expired or yet to be published."""
-
-    def __init__(self) -> None:
-        self.items: set[str] = set()
-        self._names: list[str] = []
-        self._flags: Bytes = np.zeros(0, np.uint8)
-
-    def follow(self, engine: Engine, now: int) -> bool:
-        """Gives whether there are new ones."""
-        flags, names = engine.catalog.on_show(now), engine.names
-        if flags is self._flags:
-            return False
-        if names is not self._names:
-            self.items, self._names, self._flags = set(), names, flags[:0]
-        before = np.pad(self._flags, (0, len(flags) - len(self._flags))) & FILTERED
-        gone, back = (np.flatnonzero(f(flags & FILTERED, before)) for f in (np.greater, np.less))
-        self.items.update(map(names.__getitem__, gone.tolist()))
-        self.items.difference_update(map(names.__getitem__, back.tolist()))
-        self._flags = flags
-        return len(gone) > 0
-
-
 class Upkeep:
     """Call `work` from the engine's thread, whenever no event waits and `pause` has passed."""
 
@@ -55,7 +31,8 @@ class Upkeep:
         self._sweeps = Sweeps(self._store.server)
         self._work_at = time.monotonic() + WATCH_SECONDS
         self._rest_until = 0.0
-        self._withdrawn = _Withdrawn()
+        self._withdrawn: Bools = np.zeros((0, 0), np.bool_)
+        """By arm of the stored placement, and by row: the items that no list may hold now."""
         counters.ages.observe_all((), np.zeros(0))  # Or Prometheus would miss the first sweep.
         self._model: tuple[int, int] | None = None
         """The promotion, and the stamp up to which lists are outdated."""
@@ -91,14 +68,35 @@ class Upkeep:
         """Hurries the sweeps after a change. At the start, anything may have changed."""
         outdated_until = self._sweeps.outdated_until()  # First, so that the engine has its cause.
         self._live.catch_up()
-        engine, model = self._live.engine, (self._live.promotion, outdated_until)
+        model = self._live.promotion, outdated_until
         if not self._model or outdated_until != self._model[1]:
             self._outdated_until = min(outdated_until // SECOND, self._store.seconds())
         has_changed, self._model = model != self._model, model
-        has_changed |= self._withdrawn.follow(engine, time.time_ns() // 1000)
+        has_changed |= self._follow_withdrawn()
         if has_changed:
             self._sweeps.hurry()
             self._rest_until = 0
+
+    def _follow_withdrawn(self) -> bool:
+        """Gives whether there are new ones."""
+        placement, site, now = (
+            self._remaker.placement,
+            self._live.engine.site,
+            time.time_ns() // 1000,
+        )
+        placement.follow(self._live.placements)
+        before = self._withdrawn
+        self._withdrawn = np.stack([kept_out(site, query, now) for query in placement.arms])
+        return self._withdrawn.shape != before.shape or bool((self._withdrawn > before).any())
+
+    def _hold_withdrawn(self, listed: dict[str, StoredList]) -> Bools:
+        """By list: whether it has an item that its user's arm no longer lets through."""
+        names = [old.names() for old in listed.values()]
+        owner = np.repeat(np.arange(len(names)), np.array(list(map(len, names)), np.int64))
+        rows = self._live.engine.items.rows_of(chain.from_iterable(names))
+        arms = self._remaker.placement.arms_of(list(listed))
+        withdrawn = self._withdrawn[arms[owner], rows] & (rows >= 0)
+        return np.bincount(owner[withdrawn], minlength=len(names)) > 0
 
     def _work_on(self, page: Page, outdated_until: int) -> None:
         users, remaker = page.users, self._remaker
@@ -111,10 +109,11 @@ class Upkeep:
         absences = page.time - np.array([old.revision for old in listed.values()]) / SECOND
         self._counters.ages.observe_all((), ages)
         stale = remaker.staleness.are_stale(ages, absences).tolist()
+        withdrawn = self._hold_withdrawn(listed)
         causes = {
             user: cause
-            for (user, old), is_stale in zip(listed.items(), stale, strict=True)
-            if (cause := self._cause(old, is_stale, outdated_until))
+            for (user, old), is_stale, holds in zip(listed.items(), stale, withdrawn, strict=True)
+            if (cause := WITHDRAWN if holds else self._cause(old, is_stale, outdated_until))
         }
         # An engine that has had no refit knows nothing of an import.
         if page.has_room and self._live.generation is not None:
@@ -127,8 +126,6 @@ class Upkeep:
         self._sweeps.finish(page)
 
     def _cause(self, old: StoredList, is_stale: bool, outdated_until: int) -> str | None:
-        if (items := self._withdrawn.items) and not items.isdisjoint(old.names()):
-            return WITHDRAWN
         if old.promotion < self._live.promotion or old.time <= outdated_until:
             return OUTDATED
         return STALE if is_stale else None

@@ -12,7 +12,7 @@ from headrace import Listing
 from headrace.attribution import read_list_id
 from headrace.errors import Outage
 from headrace.events.memory import to_events
-from headrace.merchandising import SitePlacement, Variant
+from headrace.merchandising import Pin, SitePlacement, Variant
 from headrace.store.lists import staleness, sweeps
 from headrace.store.lists.documents import parse_list
 from headrace.store.serving.answers import stored_list
@@ -93,6 +93,33 @@ def test_hidden_and_expired_items_leave_and_no_list_lives_longer(open_shop):
     assert shop.sweep() == {"withdrawn": len(holders)} and "u0" in holders
     assert shop.holders("tea-3") == shop.holders("tea-4") == [] != shop.holders("tea-5")
     assert 0 < shop.lifetime("u0") <= 1000
+
+
+def stocked(item, stock):
+    return Listing(item, attributes={"stock": stock, "brand": "own"})
+
+
+@pytest.mark.parametrize("condition", ["stock > 0", "stock > 0 AND brand = item.brand"])
+def test_an_item_leaves_the_lists_whose_filter_it_now_fails(open_shop, bare_site, condition):
+    pins = Pin("tea-5", 1, always=True), Pin("tea-6", 2)
+    home = SitePlacement(filter=condition, pins=pins, variants=(Variant("all", 0.5),))
+    with bare_site.store() as store:
+        store.catalog.write(stocked(f"tea-{n}", 1) for n in range(8))
+        store.placements.replace(store.placements.read(), {"home": home, "all": SitePlacement()})
+    shop = open_shop(list_placement="home")
+    shop.sweep()
+    filtered = {u for u in USERS if shop.step.placement.queries([u])[0].filters}
+    before = {item: {*shop.holders(item)} for item in ("tea-3", "tea-5", "tea-6")}
+    assert all(users & filtered and users - filtered for users in before.values())
+
+    shop.store.catalog.write(stocked(item, 0) for item in before)
+    assert shop.sweep()["withdrawn"] == len((before["tea-3"] | before["tea-6"]) & filtered)
+    for item in "tea-3", "tea-6":
+        assert {*shop.holders(item)} == before[item] - filtered
+    assert {*shop.holders("tea-5")} == before["tea-5"] and not shop.sweep()["withdrawn"]
+
+    shop.store.catalog.write([Listing("tea-5", hidden=True)])
+    assert shop.sweep()["withdrawn"] and not shop.holders("tea-5")
 
 
 def test_a_change_hurries_the_next_sweep_and_each_user_goes_to_one_process(open_shop, monkeypatch):
