@@ -112,6 +112,7 @@ def test_promoted_engine_is_what_fit_gives(store, settings, load):
 def test_healthy_refits_pass_with_many_few_or_no_new_events(store, settings, load):
     load(LOG[:12_000])
     assert refit(store, settings).gate.scores.current is None
+    assert "It passed the checks" in status(store).findings[0].detail
     for stop in (15_900, 16_000, 16_000):
         load(LOG[:stop])
         gate = refit(store, settings).gate
@@ -189,7 +190,7 @@ def test_each_learned_placement_is_judged_by_itself(store, settings, load, spoil
     spoil(unchanged)
     gate = refit(store, settings).gate
     assert gate.faults == ()
-    assert "It passed the checks" in status(store).findings[0].detail
+    assert status(store).findings[0].detail.endswith("too little data to check for-you.")
     rows = dict(status_rows(status(store)))
     for placement, scores in gate.scores.placements.items():
         # The first generation's record has the older cases, and it replays the 300 new ones.

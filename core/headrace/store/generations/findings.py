@@ -61,11 +61,10 @@ def model_findings(
 def _not_compared(gate: Verdict) -> list[str]:
     """The lists that the gate should have compared with a rival's, and could not."""
     scores = gate.scores
-    if not scores.trending:
-        return ["its lists"]
-    had_rival = scores.counted is not None
-    placements = scores.by_placement().items()
-    return [name for name, each in placements if had_rival and each.events and not each.current]
+    if scores.counted is None:  # There was no generation before it.
+        return [] if scores.trending else ["for-you"]
+    asked = {name: each for name, each in scores.placements.items() if each.events}
+    return [name for name, each in {"for-you": scores, **asked}.items() if not each.current]
 
 
 def _concerns(
@@ -80,7 +79,7 @@ def _concerns(
         mend = "run `headrace rollback`" if back else "mend the cause and run `headrace refit`"
         advice = f"Unless that was meant, {mend}."
         yield Finding("Model", "trouble", "Forced past the checks", detail, advice, faults)
-    if "for-you" in _not_compared(served.gate):
+    if served.gate.scores.trending and "for-you" in _not_compared(served.gate):
         detail = f"{serving} Too few events could be scored for both, so its lists may be worse."
         advice = "Look at some lists, and if they are worse, run `headrace rollback`."
         yield Finding("Model", "warning", "Not compared with the generation before", detail, advice)
