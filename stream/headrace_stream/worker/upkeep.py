@@ -89,14 +89,14 @@ class Upkeep:
         self._withdrawn = np.stack([kept_out(site, query, now) for query in placement.arms])
         return self._withdrawn.shape != before.shape or bool((self._withdrawn > before).any())
 
-    def _hold_withdrawn(self, listed: dict[str, StoredList]) -> Bools:
+    def _hold_withdrawn(self, listed: dict[str, StoredList]) -> list[bool]:
         """By list: whether it has an item that its user's arm no longer lets through."""
         names = [old.names() for old in listed.values()]
-        owner = np.repeat(np.arange(len(names)), np.array(list(map(len, names)), np.int64))
-        rows = self._live.engine.items.rows_of(chain.from_iterable(names))
-        arms = self._remaker.placement.arms_of(list(listed))
-        withdrawn = self._withdrawn[arms[owner], rows] & (rows >= 0)
-        return np.bincount(owner[withdrawn], minlength=len(names)) > 0
+        items = list(set(chain.from_iterable(names)))
+        rows = self._live.engine.items.rows_of(items)
+        gone = [set(compress(items, (out[rows] & (rows >= 0)).tolist())) for out in self._withdrawn]
+        arms = self._remaker.placement.arms_of(list(listed)).tolist()
+        return [not gone[arm].isdisjoint(own) for arm, own in zip(arms, names, strict=True)]
 
     def _work_on(self, page: Page, outdated_until: int) -> None:
         users, remaker = page.users, self._remaker
