@@ -20,7 +20,7 @@ from headrace.data.updates import Updates
 from headrace.data.weights import type_counts, weight_fault
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
-from headrace.events.catalog import to_listing
+from headrace.events.catalog import Edit, to_edit
 from headrace.events.cells.values import Invalid, read_id, read_label, shown
 from headrace.events.clock import EventClock
 from headrace.events.memory import to_events
@@ -107,6 +107,7 @@ class Recommender:
     def update_catalog(self, items: Any = (), removed: Ids = ()) -> None:
         """Takes a polars or pandas frame, or mappings or `Listing`s. Each replaces its whole item.
 
+        A mapping ends a hiding or an embargo only if it says so, and a removal ends neither.
         If one is bad, none is taken. Expiry goes by the time of the newest event.
         """
         if hasattr(items, "iloc"):
@@ -115,7 +116,13 @@ class Recommender:
             items = items.to_dicts()
         elif isinstance(items, Mapping | Listing | str):
             items = [items]
-        self._catalog.update([_listing(each) for each in items], _ids(removed))
+        catalog, seconds, removed = self._catalog, self._clock.now / 1e6, _ids(removed)
+        for new in [_described(each) for each in items]:
+            old = catalog.get(new.item)
+            catalog.update([new.in_place_of(old, seconds) if isinstance(new, Edit) else new])
+        for old in filter(None, map(catalog.get, removed)):
+            rest = old.after_removal(seconds)
+            catalog.update([rest] if rest else [], [] if rest else [old.item])
         self._engine.use_catalog(self._catalog)
 
     def set_placement(self, name: str, placement: Mapping[str, Any] | None) -> None:
@@ -225,11 +232,11 @@ class Recommender:
         return query_for(self._checked(k, filters), user, self._placements)
 
 
-def _listing(item: Any) -> Listing:
+def _described(item: Any) -> Listing | Edit:
     if not isinstance(item, Listing | Mapping):
         example = "{'item': 'i1', 'title': 'Tea'}"
         raise HeadraceError(f"an item is a mapping such as {example}, not {type(item).__name__}")
-    return replace(item, item=_id(item.item)) if isinstance(item, Listing) else to_listing(item)
+    return replace(item, item=_id(item.item)) if isinstance(item, Listing) else to_edit(item)
 
 
 def _id(content: Any, role: str = "item") -> str:

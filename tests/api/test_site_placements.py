@@ -219,8 +219,9 @@ def test_a_placement_needs_the_key_of_what_it_can_tell(keyed):
     assert "tea-2" not in causes()
     assert statuses("GET", "/v1/items/tea-2") == [404, 404, 200]
     probe = urlencode({"filter": "price > item.price"})
-    assert statuses("GET", f"/v1/items/tea-2/similar?{probe}") == [403, 403, 200]
-    assert statuses("GET", f"/v1/items/tea-3/similar?{probe}") == [200, 200, 200]
+    for path in f"/v1/items/tea-2/similar?{probe}", f"/v1/recommendations?items=tea-2&{probe}":
+        found = [bool(keyed.items(path, key=key)) for key in (READ, HISTORY, WRITE)]
+        assert found == [False, False, True]
 
 
 @pytest.mark.parametrize("withheld", [{"hidden": True}, {"available_from": "2200-01-01"}])

@@ -11,10 +11,11 @@ import polars as pl
 from chaos.traffic import START, records
 from headrace.errors import HeadraceError
 from headrace.events.catalog import to_edit
-from headrace.store.journal import links, listings
 from headrace.store.store import Store
-from headrace_stream.jobs.erase import forget, purge
-from headrace_stream.journal import open_journal
+from headrace_stream.changes.catalog import Change, Mode, change_items
+from headrace_stream.changes.erase import forget, purge
+from headrace_stream.changes.journal import Journal
+from headrace_stream.changes.site import link
 from headrace_stream.kafka.producer import open_sender
 
 _ATTEMPTS, _PAUSE_SECONDS = 300, 0.3
@@ -48,7 +49,10 @@ class Clerk:
         }
 
     def _work(self):
-        with Store.open(self._settings) as self._store:
+        with (
+            Store.open(self._settings) as self._store,
+            Journal(self._store, self._settings) as self._journal,
+        ):
             for number in itertools.count():
                 self._round(number)
                 if self._done.wait(_PAUSE_SECONDS):
@@ -62,14 +66,16 @@ class Clerk:
         self._insist(lambda _: asyncio.run(self._send(events)))
         self.events += events
 
-        self._journaled(lambda: links.link(self._store, alias, account))
+        self._insist(lambda _: link(self._journal, alias, account))
         self.aliases[alias] = account
 
         edit = to_edit({"item": number % 7, "title": f"Round {number}", "hidden": number % 2})
         removed = str((number + 3) % 7)
-        self._journaled(lambda: listings.change(self._store, [edit, removed], whole=True))
+        changes = [Change(edit.item, edit), Change(removed, None)]
+        self._insist(lambda _: change_items(self._journal, changes, Mode.REPLACE))
         self.catalog[edit.item] = edit.onto(None)
-        self.catalog.pop(removed, None)
+        if (old := self.catalog.pop(removed, None)) and old.hidden:
+            self.catalog[removed] = old.after_removal(0)
 
         if number % 2:
             self._forget(f"member-{number - 1}", f"phone-{number - 1}")
@@ -81,19 +87,12 @@ class Clerk:
     def _forget(self, *linked):
         def write(is_retry):  # An attempt that failed may have parted them, and says so.
             for user in linked if is_retry else linked[:1]:
-                forget(self._store, self._settings, user)
+                forget(self._journal, user)
 
         self._insist(write)
         self.events = [event for event in self.events if event[0] not in linked]
         self.forgotten += linked
         del self.aliases[linked[1]]
-
-    def _journaled(self, write):
-        def both(_):
-            with open_journal(self._store, self._settings) as journal:
-                journal.write(write()[1])
-
-        self._insist(both)
 
     def _insist(self, write):
         for attempt in itertools.count():

@@ -6,7 +6,7 @@ import pytest
 
 from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
-from headrace.events.catalog import BadField, to_listing
+from headrace.events.catalog import BadField, to_edit
 from headrace.events.formats.catalog_files import read_listings
 from headrace.settings import Settings
 
@@ -77,7 +77,7 @@ def test_a_row_of_totals_is_no_item_and_one_named_total_is(tmp_path, last):
 )
 def test_another_row_settles_the_order_of_day_and_month(tmp_path, other, day):
     listings, refusals = read(tmp_path, f"item,expires\na,05/04/2031\nb,{other}\nc,20310101\n")
-    assert listings[0] == to_listing({"item": "a", "expires": day})
+    assert listings[0] == to_edit({"item": "a", "expires": day}).onto(None)
     assert list(refusals) == [4]
 
 
@@ -161,5 +161,5 @@ def test_file_with_no_item_column_says_how_to_name_it(tmp_path):
 )
 def test_bad_field_is_named(field, content):
     with pytest.raises(BadField, match=field) as caught:
-        to_listing({"item": "a", field: content})
+        to_edit({"item": "a", field: content})
     assert caught.value.field == field

@@ -11,7 +11,7 @@ from headrace.data.catalog import Catalog
 from headrace.data.counts import count_event, empty_counts
 from headrace.data.histories import visit
 from headrace.engine import Engine
-from headrace.events.catalog import to_listing
+from headrace.events.catalog import to_edit
 from headrace.ranking.exploration import Bandit, newness_of
 from headrace.ranking.kernel import Mode
 from headrace.ranking.scoring import Scope
@@ -104,9 +104,9 @@ def test_an_embedding_is_read_as_people_write_it_and_as_the_api_gives_it():
         "{0.5,-0.001,2}",
     )
     for content in *written, base64.b64encode(packed).decode():
-        listing = to_listing({"item": "a", "embedding": content})
+        listing = to_edit({"item": "a", "embedding": content}).onto(None)
         assert listing.embedding == packed
-    assert to_listing(msgspec.json.decode(msgspec.json.encode(listing))) == listing
+    assert to_edit(msgspec.json.decode(msgspec.json.encode(listing))).onto(None) == listing
     for content in (
         "blue",
         "[1, 2, ..., 9]",
@@ -116,7 +116,7 @@ def test_an_embedding_is_read_as_people_write_it_and_as_the_api_gives_it():
         [0] * 9000,
     ):
         with pytest.raises(HeadraceError, match=r"embedding .* is not a list"):
-            to_listing({"item": "a", "embedding": content})
+            to_edit({"item": "a", "embedding": content})
 
 
 @pytest.mark.parametrize("newness_pays", [True, False])

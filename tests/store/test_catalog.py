@@ -7,7 +7,7 @@ from headrace.data.query import Query
 from headrace.events.catalog import to_edit
 from headrace.store import catalog as stored
 from headrace.store.backup import back_up
-from headrace.store.catalog import CatalogCopy, apply
+from headrace.store.catalog import CatalogCopy
 from headrace.store.restore import restore
 from headrace.store.serving.answers import fresh_list
 from headrace.store.serving.live_engine import LiveEngine
@@ -81,26 +81,12 @@ def test_copy_follows_redis_back(store, monkeypatch, later, saw_it_before):
     assert current(store, copy) == {"a": "old"} | {listing.item: "" for listing in later}
 
 
-@pytest.mark.parametrize("whole", [False, True])
-def test_only_a_record_that_says_so_unhides(store, whole):
-    def after(**fields):
-        apply(store.catalog, [to_edit({"item": "a", **fields})], whole)
-        return store.catalog.get(["a"])[0]
-
-    after(hidden="yes", title="A", colour="red")
-    found = after(size="M")
-    assert (found.hidden, found.title) == (True, "" if whole else "A")
-    assert found.attributes == ({"size": "M"} if whole else {"size": "M", "colour": "red"})
-    assert after(hidden="", size="", colour=None, title="") == Listing("a", hidden=True)
-    assert not after(hidden="false").hidden
-
-
 def test_edit_does_not_undo_a_hiding_that_came_between(store):
     edit, hidings = to_edit({"item": "a", "title": "A"}), [Listing("a", hidden=True)]
 
     def change(found):
         store.catalog.write([hidings.pop()] if hidings else [])
-        return {"a": edit.onto(found["a"])}
+        return [found["a"]._replace(packed=stored.pack(edit.onto(found["a"].listing)))]
 
     store.catalog.edit(["a"], change)
     assert store.catalog.get(["a"]) == [Listing("a", "A", hidden=True)]

@@ -4,7 +4,7 @@ import pytest
 from headrace.errors import HeadraceError
 from headrace.merchandising import Boost, Pin, SitePlacement
 from headrace.store import journal
-from headrace.store.backup import Archive, back_up
+from headrace.store.backup import back_up
 from headrace.store.journal.entries import Recovery
 from headrace.store.journal.placements import entries
 from headrace.store.placements import MOST_PLACEMENTS, PlacementSet, decode, encode
@@ -51,7 +51,7 @@ def test_the_journal_never_replaces_a_later_set(store, settings):
     assert store.placements.read() == ahead and write(store).stamp > ahead.stamp
 
 
-def test_a_backup_has_a_section_for_placements_only_if_there_are_some(store, settings, tmp_path):
+def test_a_backup_holds_the_placements(store, settings, tmp_path):
     write(store, home=PLAIN)
     saved = write(store, home=RULED)
     back_up(store, tmp_path / "some", force=True)
@@ -61,10 +61,6 @@ def test_a_backup_has_a_section_for_placements_only_if_there_are_some(store, set
     restore(target, tmp_path / "some")
     with Store.open(target) as copy:
         assert copy.placements.read() == saved
-    write(store)
-    back_up(store, tmp_path / "none", force=True)
-    with (tmp_path / "none").open("rb") as file:
-        assert "placements" not in Archive(file).places
 
 
 @pytest.mark.parametrize(

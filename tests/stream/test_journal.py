@@ -15,15 +15,18 @@ from headrace.events.catalog import to_edit
 from headrace.merchandising import SitePlacement
 from headrace.settings import Settings
 from headrace.store.backup import back_up
-from headrace.store.journal import links, listings
+from headrace.store.journal import listings
 from headrace.store.redis.session import scan_keys
 from headrace.store.restore import restore
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_stream.api import serve_in_background
-from headrace_stream.jobs.erase import forget, purge
+from headrace_stream.changes import erase
+from headrace_stream.changes import site as site_changes
+from headrace_stream.changes.catalog import Change, Mode, change_items
+from headrace_stream.changes.erase import purge
+from headrace_stream.changes.journal import Journal
 from headrace_stream.jobs.produce import produce_file
-from headrace_stream.journal import open_journal
 from headrace_stream.kafka import membership
 from headrace_stream.kafka.topics import Topics
 from headrace_stream.worker.from_file import FileWorker, run_file
@@ -57,14 +60,23 @@ def command(site, *arguments):
 
 
 def link(site, store, alias, user):
-    with open_journal(store, site.settings) as journal:
-        journal.write(links.link(store, alias, user)[1])
+    with Journal(store, site.settings) as journal:
+        site_changes.link(journal, alias, user)
+
+
+def forget(store, settings, user):
+    with Journal(store, settings) as journal:
+        return erase.forget(journal, user)
 
 
 def change(site, store, *changes):
-    edits = [each if isinstance(each, str) else to_edit(each) for each in changes]
-    with open_journal(store, site.settings) as journal:
-        journal.write(listings.change(store, edits, whole=True)[1])
+    """Each is a record, or the id of an item to remove."""
+    changes = [
+        Change(each, None) if isinstance(each, str) else Change(each["item"], to_edit(each))
+        for each in changes
+    ]
+    with Journal(store, site.settings) as journal:
+        assert not change_items(journal, changes, Mode.REPLACE).refused
 
 
 def journal_records(site):
@@ -140,7 +152,7 @@ def test_an_older_backup_on_a_cluster_is_mended_and_so_is_a_bucket_that_goes_bac
         keys = store.server.keys
         old = {key: dump for key, dump in snapshot(store).items() if b"{meta}" in key}
         for _ in range(2):
-            with open_journal(store, site.settings) as journal:
+            with Journal(store, site.settings) as journal:
                 journal.catch_up()
             assert [user for user, *_ in site.exported()] == ["bo"]
             assert not store.aliases.count() and store.catalog.get(["tea"])[0].hidden
@@ -190,10 +202,12 @@ def test_of_two_changes_to_an_item_the_later_wins_in_whatever_order_they_are_rea
     with site.store() as store:
         change(site, store, {"item": "mug", "title": "Old"})
         send_items(site, (b"tea", {"hidden": False}), (b"mug", {"title": "New"}))
-        _, first = listings.change(store, [to_edit({"item": "tea", "title": "Old"})], whole=True)
+        change(site, store, {"item": "tea", "title": "Old"})
+        first = listings.entries(store.catalog.read(["tea"]))
         change(site, store, {"item": "tea", "hidden": True})
-        with open_journal(store, site.settings) as journal:
-            journal.write(first)
+        with Journal(store, site.settings) as journal, journal.changing():
+            journal._send(first)  # As a slow writer does, after a faster one.
+        with Journal(store, site.settings) as journal:
             journal.catch_up()
         go_back(store, {})
         with site.worker():
@@ -261,10 +275,10 @@ def test_no_stored_list_holds_a_purged_item(site):
 
 def test_with_no_kafka_nothing_asks_for_one(settings, monkeypatch):
     monkeypatch.delattr(Topics, "find")
-    with Store.open(settings) as store, open_journal(store, settings) as journal:
+    with Store.open(settings) as store, Journal(store, settings) as journal:
         store.histories.load(batch([("ann", "tea"), ("bo", "junk")]))
         journal.catch_up()
-        journal.write(links.link(store, "phone", "ann")[1])
+        site_changes.link(journal, "phone", "ann")
         assert forget(store, settings, "phone").events == 1
         assert purge(store, settings, items=["junk"]) == (1, 1)
 

@@ -107,6 +107,7 @@ def assert_whole(site, url):
     placements = get(url, "/v1/placements")["placements"]
     assert list(placements) == list(ANSWERS["placements"])
     assert has_all_of(placements, ANSWERS["placements"])
+    assert all(each["public"] for each in placements.values())
     with site.store() as store:
         assert store.aliases.everything() == {"phone": "user-0", "tablet": "user-11"}
         assert len(store.dead_letters.read()) == 2

@@ -36,7 +36,11 @@ def backup(
 @app.command()
 @with_settings(REDIS)
 def restore(
-    settings: "Settings", file: Annotated[Path, typer.Argument(help="What backup wrote.")]
+    settings: "Settings",
+    file: Annotated[Path, typer.Argument(help="What backup wrote.")],
+    without_kafka: Annotated[
+        bool, typer.Option("--without-kafka", help="The store is to leave its Kafka for good.")
+    ] = False,
 ) -> None:
     """Fill an empty store from a backup, and refit it."""
     from headrace.errors import HeadraceError
@@ -44,9 +48,13 @@ def restore(
     from headrace.store.store import Store
     from headrace_batch.refit import refit
     from headrace_cli.terminal import say
+    from headrace_stream.changes.journal import Journal
 
-    say(f"{file}: restored {_contents(restore_store(settings, file))}")
+    say(f"{file}: restored {_contents(restore_store(settings, file, not without_kafka))}")
     with Store.open(settings) as store:
+        if not without_kafka:  # So that the model does not learn what was erased since.
+            with Journal(store, settings) as journal:
+                journal.try_to_catch_up()
         try:
             say(f"Generation {refit(store, settings).number} is serving.")
         except HeadraceError as error:
@@ -56,7 +64,7 @@ def restore(
 
 def _contents(counts: Counter[str]) -> str:
     return (
-        f"{counts['histories']:,} histories, {counts['marks']:,} erasure marks, "
-        f"{counts['aliases']:,} aliases, {counts['catalog']:,} catalogue items, "
+        f"{counts['histories']:,} histories, {counts['mark']:,} erasure marks, "
+        f"{counts['link']:,} aliases, {counts['item']:,} catalogue items, "
         f"{counts['dead-letters']:,} dead letters and {counts['positions']:,} Kafka positions"
     )

@@ -33,27 +33,30 @@ def catalog(
     dry_run: DryRun = False,
 ) -> None:
     """Add or update items. A row may give a title, categories, attributes, a group and more."""
-    from headrace.events.batch import FIRST_ROWS
+    from headrace.events.batch import FIRST_ROWS, RejectedRow
     from headrace.events.formats.catalog_files import read_listings
-    from headrace.store.journal import listings
     from headrace.store.store import Store
     from headrace_cli.reports import warn_of_refusals
     from headrace_cli.terminal import say, show_table
-    from headrace_stream.journal import open_journal
+    from headrace_stream.changes.catalog import Change, Mode, change_items
+    from headrace_stream.changes.journal import Journal
 
     edits, lines, refused, refusals, notes = read_listings(file, settings, item_column)
     for note in notes:
         say(f"{file}: {note}")
-    told = f"{file}: {len(edits):,} rows read, {refused:,} refused"
     if dry_run:
         show_table(map(_as_row, lines[:FIRST_ROWS], edits), _FIELDS)
-        say(f"{told}; nothing was written")
+        say(f"{file}: {len(edits):,} rows read, {refused:,} refused; nothing was written")
     else:
-        with Store.open(settings) as store, open_journal(store, settings) as journal:
-            journal.catch_up()
-            changed, entries = listings.change(store, edits, whole=False)
-            journal.write(entries)
-            say(f"{told}; {changed:,} items changed, {store.catalog.size():,} in the catalogue")
+        with Store.open(settings) as store, Journal(store, settings) as journal:
+            changes = [Change(edit.item, edit) for edit in edits]
+            changed, late = change_items(journal, changes, Mode.MERGE)
+            refusals += [RejectedRow(lines[at], b"", str(error)) for at, error in late.items()]
+            refused += len(late)
+            say(
+                f"{file}: {len(edits) - len(late):,} rows read, {refused:,} refused; "
+                f"{changed:,} items changed, {store.catalog.size():,} in the catalogue"
+            )
     warn_of_refusals(file, refused, refusals)
     if refusals:
         raise typer.Exit(ROWS_REFUSED)

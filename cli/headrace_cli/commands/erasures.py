@@ -33,12 +33,12 @@ def forget(
     """Erase a user for good. That is their history, list, dead letters and aliases."""
     from headrace.store.store import Store
     from headrace_cli.terminal import say
-    from headrace_stream.jobs import erase
-    from headrace_stream.kafka.list_topic import with_workers_kafka
+    from headrace_stream.changes import erase
+    from headrace_stream.changes.journal import Journal
 
-    with Store.open(settings) as store:
-        events, letters, aliases = erase.forget(store, settings, user)
-        topic = with_workers_kafka(store, settings).kafka_list_topic
+    with Store.open(settings) as store, Journal(store, settings) as journal:
+        events, letters, aliases = erase.forget(journal, user)
+        topic = journal.settings().kafka_list_topic
     told = f"; a tombstone is on {topic}" if topic else ""
     linked = f" and {len(aliases):,} linked ids" if aliases else ""
     say(f"Forgot {user}{linked}: {events:,} events and {letters:,} dead letters removed{told}")
@@ -61,7 +61,7 @@ def purge(
     from headrace.store.histories.suppression import ALWAYS, NEVER
     from headrace.store.store import Store
     from headrace_cli.terminal import say
-    from headrace_stream.jobs import erase
+    from headrace_stream.changes import erase
 
     with Store.open(settings) as store:
         purged = erase.purge(

@@ -50,11 +50,16 @@ def import_files(
 
     refused = 0
     with Store.open(settings) as store:
+        if settings.forget_event:  # An erasure must know of every link.
+            from headrace_stream.changes.journal import Journal
+
+            with Journal(store, settings) as journal:
+                journal.try_to_catch_up()
         for file in files:
             with progress_bar(file.name) as progress:
                 report = import_file(store, file, settings, progress)
             if report.forgotten:
-                from headrace_stream.journal import send_tombstones
+                from headrace_stream.changes.erase import send_tombstones
 
                 send_tombstones(store, settings, report.forgotten)
             say(

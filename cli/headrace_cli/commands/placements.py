@@ -43,7 +43,7 @@ def placements(
             print(json.dumps(msgspec.to_builtins(store.placements.read().current), indent=2))
         elif dry_run:
             wanted = _read(file)
-            before = _checked(store, settings, wanted)
+            _check(store, settings, before := store.placements.read(), wanted)
             say(f"{file}: {_differences(before, wanted)}; nothing was written")
         else:
             wanted = _read(file)
@@ -76,27 +76,24 @@ def _read(file: Path) -> "SitePlacements":
     return wanted
 
 
-def _checked(store: "Store", settings: "Settings", wanted: "SitePlacements") -> "PlacementSet":
-    """The set that `wanted` is fit to replace."""
+def _check(
+    store: "Store", settings: "Settings", before: "PlacementSet", wanted: "SitePlacements"
+) -> None:
     from headrace.store.serving.loaded_engine import LoadedEngine
 
-    engine, before = LoadedEngine.load(store, settings).engine, store.placements.read()
     before.followed_by(wanted, before.stamp)
-    engine.check_placements(wanted, before.changed_by(wanted))
-    return before
+    LoadedEngine.load(store, settings).engine.check_placements(wanted, before.changed_by(wanted))
 
 
 def _apply(store: "Store", settings: "Settings", wanted: "SitePlacements") -> "PlacementSet":
     """Returns the set that was replaced."""
-    from headrace.store.journal.placements import entries
-    from headrace_stream.journal import open_journal
+    from headrace_stream.changes.journal import Journal
+    from headrace_stream.changes.site import read_placements, replace_placements
 
-    with open_journal(store, settings) as journal:
-        journal.catch_up()
-        before = _checked(store, settings, wanted)
-        if (after := store.placements.replace(before, wanted)) is None:
+    with Journal(store, settings) as journal:
+        _check(store, settings, before := read_placements(journal), wanted)
+        if replace_placements(journal, before, wanted) is None:
             raise HeadraceError("someone changed the placements just now; run the command again")
-        journal.write(entries(after))
     return before
 
 

@@ -31,6 +31,8 @@ class Listing(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     """In Unix seconds. Until then the item is hidden."""
     embedding: bytes = b""
     """Little-endian 32-bit floats. Any sequence of numbers may be given for them."""
+    removed: bool = False
+    """The item was removed while it was withheld. It stays out of lists until it is added again."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.embedding, bytes):
@@ -39,7 +41,16 @@ class Listing(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
 
     def is_withheld(self, seconds: float) -> bool:
         """Whether it is hidden or yet to be published, so that only the site may know of it."""
-        return self.hidden or (self.available_from or 0) > seconds
+        return self.hidden or self.removed or (self.available_from or 0) > seconds
+
+    def emptied(self, seconds: float) -> "Listing":
+        """Only its hiding and its embargo. They last until a write says otherwise."""
+        embargo = self.available_from if (self.available_from or 0) > seconds else None
+        return Listing(self.item, hidden=self.hidden, available_from=embargo)
+
+    def after_removal(self, seconds: float) -> "Listing | None":
+        rest = self.emptied(seconds)
+        return msgspec.structs.replace(rest, removed=True) if rest.is_withheld(seconds) else None
 
 
 class Catalog:

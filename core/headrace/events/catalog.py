@@ -64,13 +64,9 @@ class Edit(NamedTuple):
         present = {name: value for name, value in attributes.items() if value is not None}
         return Listing(self.item, attributes=present, **kept | self.fields)
 
-    def in_place_of(self, old: Listing | None) -> Listing:
-        """The record is the whole item, but only one that says so unhides it."""
-        return self.onto(old and Listing(self.item, hidden=old.hidden))
-
-
-def to_listing(record: Mapping[Any, Any]) -> Listing:
-    return to_edit(record).onto(None)
+    def in_place_of(self, old: Listing | None, seconds: float) -> Listing:
+        """The record is the whole item, but ends a hiding or an embargo only if it says so."""
+        return self.onto(old and old.emptied(seconds))
 
 
 def to_edit(

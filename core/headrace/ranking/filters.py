@@ -211,7 +211,7 @@ def attribute_column(name: str) -> str:
 
 
 def _shown_between(listing: Listing | None) -> tuple[int, int]:
-    if listing is None or listing.hidden:
+    if listing is None or listing.hidden or listing.removed:
         return -FOREVER, -FOREVER if listing else FOREVER
     return microseconds(listing.available_from, -FOREVER), microseconds(listing.expires, FOREVER)
 

@@ -15,9 +15,10 @@ from cramjam import zstd
 from xxhash import xxh3_128
 
 from headrace.errors import HeadraceError
-from headrace.store.histories.suppression import merged, read_erasures
+from headrace.store.histories.suppression import HORIZON, merged, read_erasures
+from headrace.store.journal import stored_entries
 from headrace.store.lists.outcome_keys import saved_keys
-from headrace.store.redis.session import Session, scan_hash, scan_users
+from headrace.store.redis.session import Session, pages, scan_hash, scan_users
 from headrace.store.store import Store
 
 _NAME = b"headrace backup "
@@ -73,12 +74,11 @@ class Archive:
         if not self._is_whole():
             raise HeadraceError(f"{file.name} is cut short or damaged; use another copy")
 
-    def sections(self, kind: str, shape: Any) -> Iterator[Any]:
+    def sections(self, kind: str, row_type: Any) -> Iterator[list[Any]]:
         for start, length in self.places.get(kind, ()):
             self._file.seek(start)
-            yield msgspec.msgpack.decode(
-                bytes(zstd.decompress(self._file.read(length))), type=shape
-            )
+            packed = bytes(zstd.decompress(self._file.read(length)))
+            yield msgspec.msgpack.decode(packed, type=list[row_type])
 
     def _is_whole(self) -> bool:
         file, digest = self._file, xxh3_128(_MAGIC)
@@ -115,7 +115,7 @@ def back_up(store: Store, path: Path, force: bool = False) -> Counter[str]:
     def checked(sections: Iterator[Section]) -> Iterator[Section]:
         size = 0
         for kind, rows in sections:
-            counts[kind] += len(rows)
+            counts.update(counted(kind, rows))
             size += _size(rows) if kind == "histories" else 0
             yield kind, rows
         if not force and (doubt := _doubt(size, path)):
@@ -132,6 +132,13 @@ def back_up(store: Store, path: Path, force: bool = False) -> Counter[str]:
     return counts
 
 
+def counted(kind: str, rows: Sequence[Any]) -> Counter[str]:
+    """A section's rows by their kind. Journal entries count under the start of their keys."""
+    if kind == "journal":
+        return Counter(key.partition("/")[0] for key, _ in rows)
+    return Counter({kind: len(rows)})
+
+
 def _doubt(size: int, path: Path) -> str | None:
     """A typing error or a flush must not cost the last backup. `size` is the histories' bytes."""
     if not size:
@@ -140,7 +147,7 @@ def _doubt(size: int, path: Path) -> str | None:
         return None
     with path.open("rb") as file:
         try:
-            before = sum(map(_size, Archive(file).sections("histories", list[tuple[str, bytes]])))
+            before = sum(map(_size, Archive(file).sections("histories", tuple[str, bytes])))
         except HeadraceError:
             return f"{path} is damaged or from a later Headrace; name another file"
     if size < before / 2:
@@ -159,7 +166,7 @@ def _sections(store: Store, session: Session) -> Iterator[Section]:
     """The order makes the file consistent while others write.
 
     Positions come before the data that they cover, and dead letters before the histories that a
-    replay moves them to. Names, erasure records and the clock come after what they apply to.
+    replay moves them to. Names, journal entries and the clock come after what they apply to.
     """
     keys = store.server.keys
     session.masters()  # From here on, no node restarts unnoticed.
@@ -169,21 +176,14 @@ def _sections(store: Store, session: Session) -> Iterator[Section]:
     for users in scan_users(session):
         stored = session.call(("MGET", *map(keys.of(users[0]).history.__add__, users)))
         yield "histories", [row for row in zip(users, stored, strict=True) if row[1]]
-    seconds, micros = map(int, session.call(("TIME",)))
-    for rows in scan_hash(session, keys.accounts):
-        read = seconds * 1_000_000 + micros
-        yield "aliases", [(alias.decode(), account.decode(), read) for alias, account in rows]
-    yield from (("catalog", listings) for listings in store.catalog.scan())
-    if (placements := store.placements.read()).saved:
-        yield "placements", [placements]
     named: set[bytes] = set()  # Many buckets hold the same name.
     for rows in scan_hash(session, *(bucket.names for bucket in keys.buckets)):
         if new := [row for row in rows if row[0] not in named]:
             named.update(dict(new) if len(keys.buckets) > 1 else ())
             yield "names", new
-    yield from (("marks", rows) for rows in scan_hash(session, *(b.marks for b in keys.buckets)))
-    if erasures := merged(read_erasures(session, keys.buckets)):
-        yield "erasures", list(erasures.items())
+    yield from (("journal", entries) for entries in pages(stored_entries(store)))
+    if horizon := merged(read_erasures(session, keys.buckets)).get(HORIZON):
+        yield "erasures", [(HORIZON, horizon)]
     yield from (("outcomes", rows) for rows in scan_hash(session, keys.outcomes))
     yield from (("outcome-keys", rows) for rows in saved_keys(session))
     if stamp := session.call(("HGET", keys.state, "stamp")):

@@ -14,6 +14,7 @@ from headrace.store.histories.watermarks import Watermarks
 from headrace.store.lists.lists import StoredLists
 from headrace.store.lists.outcomes import Outcomes
 from headrace.store.placements import StoredPlacements
+from headrace.store.redis.clock import read_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.guard import FormatGuard, check_format, check_server, store_format
 from headrace.store.redis.keys import KeyNames
@@ -68,8 +69,8 @@ class Store:
                 master.call(("PING",))
 
     def seconds(self) -> int:
-        """The Unix time by Redis's clock."""
-        return int(self.server.call(("TIME",))[0])
+        """The Unix time, which all processes share."""
+        return read_time(self.server) // 1_000_000
 
     def used_memory(self) -> int:
         """Of the whole Redis, or all of a cluster's masters, in bytes."""

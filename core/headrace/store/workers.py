@@ -24,8 +24,8 @@ class Workers:
         """The id of the journal that has all of this store's writes, and where it is."""
         if not (packed := self._server.call(("HGET", self._keys.state, "kafka"))):
             return None, {}
-        return msgspec.json.decode(packed, type=tuple[str, Place])
+        return msgspec.json.decode(packed, type=tuple[str | None, Place])
 
-    def note_kafka(self, journal: str, place: Place) -> None:
+    def note_kafka(self, journal: str | None, place: Place) -> None:
         packed = msgspec.json.encode((journal, place))
         self._server.call(("HSET", self._keys.state, "kafka", packed))

@@ -86,7 +86,8 @@ def _rows(listings: list[Listing]) -> pl.DataFrame:
         "text": [_folded(f" {each.title or each.item} \n {each.item} ") for each in listings],
         "categories": ["\0".join(each.categories) or None for each in listings],
         "public_from": [
-            float("inf") if each.hidden else each.available_from or 0.0 for each in listings
+            float("inf") if each.hidden or each.removed else each.available_from or 0.0
+            for each in listings
         ],
     }
     # Polars takes seconds over a column of Python's tuples, and holds the GIL meanwhile.

@@ -13,6 +13,7 @@ from headrace.store.redis.guard import why_writes_fail
 from headrace.store.redis.rewinds import RewindWatch
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
+from headrace_stream.changes.journal import Journal
 from headrace_stream.monitoring.monitor import Monitor
 
 log = structlog.get_logger()
@@ -28,8 +29,9 @@ class RedisBreaker:
     has answered a thread.
     """
 
-    def __init__(self, settings: Settings, monitor: Monitor) -> None:
-        self.monitor = monitor
+    def __init__(self, settings: Settings, monitor: Monitor, journal: Journal) -> None:
+        self.monitor, self._journal = monitor, journal
+        journal.try_to_catch_up()
         short_timeout = {"redis_timeout_seconds": settings.api_timeout_seconds}
         self.store = Store.open(settings.model_copy(update=short_timeout))
         try:
@@ -63,7 +65,6 @@ class RedisBreaker:
         return None
 
     def catch_up(self) -> None:
-        self.monitor.rewinds += self._rewinds.check()
         self.live.catch_up()
         self.monitor.caught_up(self.live, time.time_ns() // 1000)
 
@@ -74,6 +75,11 @@ class RedisBreaker:
             try:
                 if not self.up:
                     await asyncio.to_thread(self.store.ping)
+                epoch, is_rewound = self._rewinds.epoch, self._rewinds.check()
+                self.monitor.rewinds += is_rewound
+                if is_rewound or epoch != self._rewinds.epoch or not self.up:
+                    # First, so that an item whose hiding Redis has lost is not shown meanwhile.
+                    await asyncio.to_thread(self._journal.try_to_catch_up)
                 self.catch_up()
                 if not self.up or time.monotonic() > self._write_check_due:
                     self._check_writes()

@@ -2,25 +2,27 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from multiprocessing import parent_process
-from typing import ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 import structlog
 
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
+from headrace.events.batch import Events
 from headrace.settings import Settings
 from headrace.store.store import Store
-from headrace_stream.api.ingest import KAFKA_SECONDS, ToKafka, ToRedis
+from headrace_stream.api.ingest import ToKafka, ToRedis
 from headrace_stream.api.item_search import ItemSearch
 from headrace_stream.api.recommend import ListRequest, ListService, MicroBatcher
 from headrace_stream.api.redis_breaker import RedisBreaker
 from headrace_stream.api.schemas import ListOptions
-from headrace_stream.journal import Journal
+from headrace_stream.changes.journal import Journal
 from headrace_stream.kafka.backlog import BacklogWatch
-from headrace_stream.kafka.errors import KafkaOutage
 from headrace_stream.monitoring.monitor import Monitor
 from headrace_stream.monitoring.multiprocess import REPORT_SECONDS, Reporter
 
@@ -33,39 +35,51 @@ StatusOf = Callable[[Store], object]
 COUNT_SECONDS = 0.25
 MOST_UNCOUNTED = 500_000
 """Lists that are kept through an outage."""
+_CHANGING_THREADS = 64
 
 
 class Service:
     def __init__(
-        self, settings: Settings, store: Store, breaker: RedisBreaker, status: StatusOf | None
+        self, settings: Settings, journal: Journal, breaker: RedisBreaker, status: StatusOf | None
     ) -> None:
-        self.settings, self.store, self.breaker, self.status = settings, store, breaker, status
+        self.settings, self.breaker, self.status = settings, breaker, status
+        self.journal, self.store = journal, journal.store
         self.lists = ListService(breaker, settings)
         self.items = ItemSearch(breaker.live)
-        self.journal = Journal(store, settings)
         self.backlog = BacklogWatch()
         self.users = MicroBatcher(self.lists.for_users)
         self.visits = MicroBatcher(self.lists.for_visits)
-        self.events = (
-            ToKafka(settings) if settings.has_kafka else ToRedis(store, settings, breaker.monitor)
-        )
+        self.to_kafka: ToKafka | None = ToKafka(settings) if settings.has_kafka else None
+        self.to_redis = None if self.to_kafka else ToRedis(self.store, settings, breaker.monitor)
+        # Changes may wait for Kafka, and must not use up the threads that reads need.
+        self._changing = ThreadPoolExecutor(_CHANGING_THREADS, "headrace-change")
 
-    def require_redis(self) -> None:
-        self.breaker.require_redis()
+    async def send(self, events: Events) -> int:
+        """To the store's Kafka, from the moment that it has one. Gives how many were dropped."""
+        if self.to_redis and not self.to_kafka:
+            if not (settings := await self.in_thread(self.journal.settings)).has_kafka:
+                return await self.to_redis.send(events)
+            self.to_kafka = self.to_kafka or ToKafka(settings)
+        assert self.to_kafka
+        return await self.to_kafka.send(events)
 
     async def in_thread(
         self, work: Callable[Arguments, Result], *given: Arguments.args, **named: Arguments.kwargs
     ) -> Result:
         """For work on `store`, whose timeout is too long for the loop."""
-        self.require_redis()
+        self.breaker.require_redis()
         return await asyncio.to_thread(work, *given, **named)
 
-    async def in_time(self, work: Awaitable[None]) -> None:
-        """For work on `journal`, which would wait for Kafka longer than a caller does."""
-        try:
-            await asyncio.wait_for(work, KAFKA_SECONDS)
-        except TimeoutError:
-            raise KafkaOutage(f"Kafka did not answer in {KAFKA_SECONDS} s") from None
+    async def change(
+        self,
+        work: Callable[Concatenate[Journal, Arguments], Result],
+        *given: Arguments.args,
+        **named: Arguments.kwargs,
+    ) -> Result:
+        """For the functions of `headrace_stream.changes`."""
+        self.breaker.require_redis()
+        job = partial(work, self.journal, *given, **named)
+        return await asyncio.get_running_loop().run_in_executor(self._changing, job)
 
     def warm_up(self) -> None:
         """Loads or compiles the kernels, so that no request waits for them."""
@@ -106,14 +120,15 @@ async def running(
 ) -> AsyncIterator[Service]:
     with (
         Store.open(settings) as store,
-        closing(RedisBreaker(settings, monitor)) as breaker,
+        Journal(store, settings) as journal,
+        closing(RedisBreaker(settings, monitor, journal)) as breaker,
         monitor.syncing(store),
     ):
-        service = Service(settings, store, breaker, status)
+        service = Service(settings, journal, breaker, status)
         service.warm_up()
         tasks = [asyncio.create_task(job) for job in (breaker.follow(), service.keep_counting())]
-        if isinstance(service.events, ToRedis):
-            tasks.append(asyncio.create_task(service.events.keep_lists_fresh()))
+        if service.to_redis:
+            tasks.append(asyncio.create_task(service.to_redis.keep_lists_fresh()))
         if reporter:
             tasks.append(asyncio.create_task(service.keep_reporting(reporter)))
         try:
@@ -122,8 +137,9 @@ async def running(
             for task in tasks:
                 task.cancel()
             await service.count_served()
-            await service.events.close()
-            await service.journal.close()
+            for events in service.to_kafka, service.to_redis:
+                if events:
+                    await events.close()
             await service.backlog.close()
             if reporter:
                 reporter.report(monitor.readings())

@@ -31,7 +31,7 @@ export function listPanel(title, answer, { heading = itemLink, nothing } = {}) {
   const badges = [
     badge(answer.source, "accent"),
     badge(term(answer.generation ? `generation ${answer.generation}` : "no generation yet", GENERATION)),
-    answer.degraded && badge("Redis is down: nothing is personal", "bad"),
+    answer.degraded && badge("Redis cannot be used: nothing is personal", "bad"),
   ];
   if (!answer.items.length) {
     return panel(title, badges, empty(nothing ?? "There is nothing to list. Send events first."));

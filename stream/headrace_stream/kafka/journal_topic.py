@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
@@ -12,23 +12,26 @@ from headrace_stream.kafka.producer import Record, Sender, open_sender
 from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
 
 # Until it is compacted away, an alias's entry names a user who may have been erased.
-_CONFIGS = COMPACTED | {"max.compaction.lag.ms": "3600000"}
-_TIMEOUT = 30
+_PROMPTLY = {"max.compaction.lag.ms": "3600000"}
+_TIMEOUT = 10
+_PROBE = "probe", None
 
 
 async def ensure_journal(topics: Topics, settings: Settings) -> Topic:
     name = settings.journal_topic
-    configs = " ".join(f"--config {key}={value}" for key, value in _CONFIGS.items())
-    try:
-        return await topics.ensure(name, configs=_CONFIGS, partitions=1)
-    except Outage:
-        raise
-    except HeadraceError as error:
-        raise HeadraceError(
-            f"{error}. Headrace keeps erasures, aliases and the catalogue in the topic {name}; "
-            f"create it with `kafka-topics.sh --create --topic {name} --partitions 1 {configs}`, "
-            "and let Headrace alone read and write it"
-        ) from None
+    # Some services, such as MSK Serverless, do not let a topic say how soon it is compacted.
+    for configs in COMPACTED | _PROMPTLY, COMPACTED:
+        try:
+            return await topics.ensure(name, configs=configs, partitions=1)
+        except Outage:
+            raise
+        except HeadraceError as error:
+            refusal = error
+    raise HeadraceError(
+        f"{refusal}. Headrace keeps erasures, aliases and the catalogue in the topic {name}; "
+        f"create it with `kafka-topics.sh --create --topic {name} --partitions 1 "
+        "--config cleanup.policy=compact`, and let Headrace alone read and write it"
+    )
 
 
 class JournalTopic:
@@ -45,7 +48,8 @@ class JournalTopic:
         return await ensure_journal(self._topics, self.settings)
 
     async def send(self, records: Iterable[Record]) -> None:
-        await self._sender.send_partitioned({0: list(records)})
+        async with within(_TIMEOUT, self.settings):
+            await self._sender.send_partitioned({0: list(records)})
 
     async def end(self) -> int:
         async with within(_TIMEOUT, self.settings):
@@ -59,14 +63,24 @@ class JournalTopic:
         consumer.resume(partition)
         try:
             while start < end:
-                async with within(_TIMEOUT, self.settings):
-                    record = await consumer.getone()
-                key, start = (record.key or b"").decode(errors="replace"), record.offset + 1
-                last.pop(key, None)
-                last[key] = record.value
+                for record in await self._next_records():
+                    key, start = (record.key or b"").decode(errors="replace"), record.offset + 1
+                    last.pop(key, None)
+                    last[key] = record.value
         finally:
             consumer.pause(partition)
         return last
+
+    async def _next_records(self) -> list[ConsumerRecord]:
+        """The last offsets may hold no record, as after a transaction or some compactions.
+
+        A slow broker is just as silent. A record that is added after them tells the two apart.
+        """
+        async with within(_TIMEOUT, self.settings):
+            if found := await self._consumer.getmany(timeout_ms=1000):
+                return list(found[self._partition])
+            await self.send([_PROBE])
+            return [await self._consumer.getone()]
 
 
 @asynccontextmanager

@@ -5,10 +5,10 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from typing import Any
 
-from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store.lists.lists import Published
 from headrace.store.store import Store
+from headrace_stream.kafka.finding import with_workers_kafka
 from headrace_stream.kafka.producer import Sender, open_sender
 
 _Run = Callable[[Coroutine[Any, Any, None]], None]
@@ -51,20 +51,6 @@ class ListTopic:
             current = zip(users, self._store.lists.read(users), strict=True)
             sent = {user: payload for user, payload in current if payload != sent.get(user, b"")}
             users = list(sent)
-
-
-def with_workers_kafka(store: Store, settings: Settings) -> Settings:
-    """Where a command was told nothing of Kafka, it goes by what the store's workers noted."""
-    _, place = store.workers.kafka()
-    given = settings.model_fields_set
-    found = settings.model_copy(update={k: v for k, v in place.items() if k not in given})
-    has_login = found.kafka_sasl_password or found.kafka_sasl_mechanism == "AWS_MSK_IAM"
-    if found.kafka_security_protocol.startswith("SASL") and not has_login:
-        raise HeadraceError(
-            f"this store's Kafka, at {found.kafka_bootstrap}, needs a login; set the workers' "
-            "kafka_security_protocol, kafka_sasl_username and kafka_sasl_password"
-        )
-    return found
 
 
 @contextmanager

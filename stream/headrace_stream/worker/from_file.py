@@ -16,8 +16,8 @@ from headrace.events.formats.files import read_events
 from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
+from headrace_stream.changes.erase import send_tombstones
 from headrace_stream.concurrency import Backoff, overlapped
-from headrace_stream.journal import send_tombstones
 from headrace_stream.monitoring.monitor import Counters
 from headrace_stream.worker.decode import nearly_all_fail, wrong_settings
 from headrace_stream.worker.step import Appended, Step

@@ -13,11 +13,11 @@ from headrace.settings import Settings
 from headrace.store.histories.watermarks import Rewound
 from headrace.store.store import Store
 from headrace_stream.concurrency import Backoff, finish_shielded, first_of
-from headrace_stream.journal import Journal
 from headrace_stream.kafka.consumer import GroupConsumer
 from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
 from headrace_stream.monitoring.health import Health
 from headrace_stream.monitoring.monitor import WorkerMonitor
+from headrace_stream.worker.journal_follower import JournalFollower
 from headrace_stream.worker.offsets import Offsets
 
 log = structlog.get_logger()
@@ -41,7 +41,7 @@ class GroupLoop:
     """Takes the consumer's batches, stores them and commits. A rebalance or a stop waits for it."""
     call: Callable[..., Awaitable[Any]]
     """Runs work on a thread."""
-    journal: Journal
+    journal: JournalFollower
     health: Health
     metrics: WorkerMonitor
     creates_topic: bool = False

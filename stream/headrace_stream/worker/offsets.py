@@ -27,10 +27,6 @@ class Offsets:
         self.behind = False
         """Set when Redis is found to lack what it once had."""
 
-    def finished(self, partitions: list[int]) -> dict[int, int | None]:
-        """How far any worker has stored them in the catalogue."""
-        return self._store.watermarks.of_catalog(self._lists, partitions)
-
     def starts(self, bounds: dict[int, Bounds]) -> dict[int, int]:
         """The lowest of the commit and the watermarks, or the earliest offset if one is missing."""
         self._store.ping()  # Reconnects first, if it must.

@@ -75,12 +75,14 @@ class Worker:
         journal = await stack.enter_async_context(aclosing(JournalFollower(store, settings)))
         list_topic = await retry(self._open_list_topic, stack, store)
         announce = list_topic.announce if list_topic else None
+        await retry(enrol, store, settings)
+        # Before the engine loads, since Redis may have lost the catalogue and the placements.
+        await retry(asyncio.to_thread, journal.journal.catch_up)
         new_step = partial(
             Step, store, settings, metrics.counters, announce=announce, observer=metrics
         )
         step = await retry(thread.call, new_step)
         stack.push_async_callback(thread.call, step.close)
-        await retry(enrol, store, settings)
         gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
 
         decoder = EventDecoder(store, settings, metrics.counters)

@@ -12,7 +12,7 @@ from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.demo.shop import simulate
-from headrace_stream.jobs.erase import purge
+from headrace_stream.changes.erase import purge
 from headrace_stream.monitoring.item_stats import SURGE_PEOPLE, ItemStats
 from headrace_stream.worker.from_file import FileWorker
 

@@ -10,8 +10,9 @@ from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.restore import restore
 from headrace.store.store import Store
 from headrace_batch.refit import refit
+from headrace_stream.changes.erase import forget, purge
+from headrace_stream.changes.journal import Journal
 from headrace_stream.jobs import backfill as backfilling
-from headrace_stream.jobs.erase import forget, purge
 from headrace_stream.jobs.retry_dead_letters import retry_dead_letters
 from headrace_stream.worker.from_file import FileWorker
 from store.batches import batch
@@ -45,7 +46,8 @@ def test_nothing_erased_comes_back_when_the_topic_is_read_again_into_a_restored_
         site.settle(9)
     site.send(records({"user": "ann", "item": "waited", "timestamp": "2099-01-02"}), partition=1)
     with site.store() as store:
-        assert forget(store, site.settings, "ann") == (2, 1, ())
+        with Journal(store, site.settings) as journal:
+            assert forget(journal, "ann") == (2, 1, ())
         assert purge(store, site.settings, users=["cy"]) == (1, 1)
         back_up(store, tmp_path / "backup")
     assert [user for user, value in last_on_topic(site).items() if value] == ["di"]

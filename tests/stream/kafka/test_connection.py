@@ -8,7 +8,7 @@ from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_cli.servers import free_port
 from headrace_stream.jobs.produce import produce_events
-from headrace_stream.kafka.list_topic import with_workers_kafka
+from headrace_stream.kafka.finding import with_workers_kafka
 from headrace_stream.kafka.topics import DescribeTopic
 
 

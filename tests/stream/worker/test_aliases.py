@@ -16,7 +16,7 @@ from headrace.store.serving.answers import stored_list
 from headrace.store.store import Store
 from headrace.store.users.aliases import MAX_ALIASES
 from headrace_batch.importing import import_file
-from headrace_stream.jobs.erase import purge
+from headrace_stream.changes.erase import purge
 from headrace_stream.monitoring.monitor import Counters
 from headrace_stream.worker.step import Step
 

@@ -19,7 +19,7 @@ from headrace.store.serving.answers import stored_list
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
-from headrace_stream.jobs.erase import purge
+from headrace_stream.changes.erase import purge
 from headrace_stream.kafka.list_topic import open_list_topic
 from headrace_stream.monitoring.monitor import Counters
 from headrace_stream.worker import upkeep

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from headrace.arrays import Array
 from headrace.errors import HeadraceError
 from headrace.store.generations.blobs import Blob, blob_keys, read_blob, write_blob
-from headrace.store.redis.clock import take_stamp
+from headrace.store.redis.clock import read_time, take_stamp
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import script
 
@@ -188,7 +188,7 @@ class Generations:
         def promoted(old: Manifest) -> Manifest:
             number, faults = generations[0].number, generations[0].gate.faults
             change = Change(
-                stamp / 1e6,
+                read_time(self._server) / 1e6,
                 "rollback" if number <= old.last_number else "forced" if faults else "refit",
                 number,
                 old.served,

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import msgspec
 from xxhash import xxh3_64_hexdigest
 
-from headrace.errors import HeadraceError, Outage
+from headrace.errors import HeadraceError
 from headrace.store.redis.connection import Server
+from headrace.store.redis.faults import RESTARTED, RedisOutage
 from headrace.store.redis.session import Command, Session, script
 
 # KEYS[1] is the watermarks and ARGV[1] the spans. A script returns nil if Redis was rewound.
@@ -23,7 +24,7 @@ local function raise_watermarks()
   end
 end
 """
-_ADVANCE = f"#!lua{CHECK_WATERMARKS}raise_watermarks() return 1"
+_ADVANCE = f"#!lua flags=allow-oom{CHECK_WATERMARKS}raise_watermarks() return 1"
 
 
 class OffsetSpan(NamedTuple):
@@ -61,10 +62,6 @@ class Watermarks:
     def highest(self, source: str, partitions: Iterable[int]) -> dict[int, int | None]:
         return self._read(self._keys, max, source, partitions)
 
-    def of_catalog(self, source: str, partitions: Iterable[int]) -> dict[int, int | None]:
-        """Those that go back only when the catalogue does."""
-        return self._read(self._keys[-1:], min, source, partitions)
-
     def fields(self) -> dict[bytes, int]:
         """The lowest of each, by its name in Redis."""
         replies = self._server.pipeline(*(("HGETALL", key) for key in self._keys))
@@ -93,7 +90,7 @@ class Watermarks:
         with server.session() as session:
             session.masters()  # Reconnects first, if it must.
             if epoch not in (None, server.epoch):
-                raise Outage(f"Redis at {server.address} has restarted or failed over")
+                raise RedisOutage(f"Redis at {server.address} restarted or failed over", RESTARTED)
             advance(session, progress)
 
     def reset(self, source: str, partition: int) -> None:

@@ -1,10 +1,10 @@
-"""Writes that are no events, as entries from which a Redis that lost them can be mended.
+"""Changes other than events, as the entries that the journal and backups keep.
 
 An entry says how something stood after a write, so it may be applied any number of times, and only
 the last of a key need be kept. A new kind of write needs its two functions in `KINDS`.
 """
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from headrace.store.journal import erasures, links, listings, placements
@@ -15,17 +15,17 @@ from headrace.store.store import Store
 class Kind(NamedTuple):
     redo: Callable[[Recovery, list[bytes]], None]
     """Is given values in the journal's order, and writes what the store lacks of them."""
-    unlisted: Callable[[Store, Container[str]], Iterable[JournalEntry]]
-    """Gives entries for all that the store holds, except under the given keys."""
+    stored: Callable[[Store], Iterable[JournalEntry]]
+    """Gives entries for all that the store holds."""
 
 
 # By the start of their keys. Erasures come first, since they keep out some of the others.
 KINDS = {
-    erasures.PURGE: Kind(erasures.redo_purges, erasures.unlisted_purges),
-    erasures.USER: Kind(erasures.redo_users, erasures.unlisted_users),
-    links.LINK: Kind(links.redo, links.unlisted),
-    listings.ITEM: Kind(listings.redo, listings.unlisted),
-    placements.PLACEMENTS: Kind(placements.redo, placements.unlisted),
+    erasures.PURGE: Kind(erasures.redo_purges, erasures.stored_purges),
+    erasures.USER: Kind(erasures.redo_users, erasures.stored_users),
+    links.LINK: Kind(links.redo, links.stored),
+    listings.ITEM: Kind(listings.redo, listings.stored),
+    placements.PLACEMENTS: Kind(placements.redo, placements.stored),
 }
 
 
@@ -35,6 +35,7 @@ def redo(recovery: Recovery, entries: Mapping[str, bytes | None]) -> None:
             kind.redo(recovery, values)
 
 
-def unlisted(store: Store, keys: Container[str], kinds: Iterable[str]) -> Iterator[JournalEntry]:
-    for prefix in kinds:
-        yield from KINDS[prefix].unlisted(store, keys)
+def stored_entries(store: Store) -> Iterator[JournalEntry]:
+    """Erasures are read last, so none is missed that applies to something that was read."""
+    for kind in reversed(KINDS.values()):
+        yield from kind.stored(store)

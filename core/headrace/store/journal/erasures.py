@@ -1,7 +1,7 @@
 """Entries for `forget` and `purge`: their erasure records and filters, which name no user."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, starmap
 
 import msgspec
@@ -44,7 +44,7 @@ def user_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
     """For users who have just lost events."""
     with store.server.session() as session:
         found = zip(users, suppression.read_erasure_records(session, users), strict=True)
-    erased = (_entries(pseudonym(user), own) for user, own in found if own != ErasureRecord())
+    erased = (record_entries(pseudonym(user), own) for user, own in found if own != ErasureRecord())
     return list(chain.from_iterable(erased))
 
 
@@ -60,20 +60,23 @@ def _decoded(values: Iterable[bytes]) -> ErasureRecords:
     return erasures
 
 
-def unlisted_users(store: Store, keys: Container[str]) -> Iterator[JournalEntry]:
+def stored_users(store: Store) -> Iterator[JournalEntry]:
     with store.server.session() as session:
         for rows in scan_hash(session, *(bucket.marks for bucket in session.keys.buckets)):
             for name, packed in rows:
-                entries = _entries(name, ErasureRecord.unpack(packed))
-                yield from (entry for entry in entries if entry[0] not in keys)
+                yield from record_entries(name, ErasureRecord.unpack(packed))
 
 
-def unlisted_purges(store: Store, keys: Container[str] = ()) -> Iterator[JournalEntry]:
+def stored_purges(store: Store) -> list[JournalEntry]:
     with store.server.session() as session:
         erasures = suppression.merged(suppression.read_erasures(session, store.server.keys.buckets))
-    for field, packed in erasures.items():
-        if field.startswith(suppression.PURGE) and (key := PURGE + field.decode()) not in keys:
-            yield key, msgspec.msgpack.encode((field, packed))
+    return purge_entries(erasures.items())
+
+
+def purge_entries(fields: Iterable[tuple[bytes, bytes]]) -> list[JournalEntry]:
+    """From the fields of the hash of erasures."""
+    purges = (pair for pair in fields if pair[0].startswith(suppression.PURGE))
+    return [(PURGE + pair[0].decode(), msgspec.msgpack.encode(pair)) for pair in purges]
 
 
 def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
@@ -116,11 +119,11 @@ def redo_users(recovery: Recovery, values: list[bytes]) -> None:
         recovery.relisted += _remove_traces(store, session, forgotten)
         _join(session, due)
         stamp = session.call(erasure_stamp(session.keys))
-        # As in a restored backup, these erasure records have no receipts.
+        # These erasure records have no receipts.
         session.call(("HSET", session.keys.state, RESTORED, stamp))
 
 
-def _entries(name: bytes, erasure: ErasureRecord) -> Iterator[JournalEntry]:
+def record_entries(name: bytes, erasure: ErasureRecord) -> Iterator[JournalEntry]:
     """The key depends on the content, so no entry replaces one that says more."""
     whole = ErasureRecord().joined(erasure)
     for start in range(0, len(whole.fingerprints) or 1, _BYTES_AN_ENTRY):

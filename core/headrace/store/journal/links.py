@@ -1,6 +1,6 @@
 """Entries for aliases. They alone hold ids, so an erasure withdraws them."""
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -8,7 +8,7 @@ import msgspec
 from headrace.events.cells.values import is_placeholder
 from headrace.store.histories.suppression import pseudonym, read_erasure_records
 from headrace.store.journal.entries import JournalEntry, Recovery
-from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.clock import read_time
 from headrace.store.redis.session import Session, pages
 from headrace.store.store import Store
 from headrace.store.users.aliases import add_links, dissolve, find_linked, renew
@@ -19,14 +19,15 @@ LINK = "link/"
 class LinkEntry(NamedTuple):
     alias: str
     account: str
-    stamp: int
+    time: int
+    """When the link was known to exist, in Unix microseconds."""
 
 
 def link(store: Store, alias: str, user: str) -> tuple[str, list[JournalEntry]]:
-    """As `Aliases.link`. The stamp comes first, so an erasure of this link has a later one."""
-    stamp = store.server.call(erasure_stamp(store.server.keys))
+    """As `Aliases.link`. The time is read first, so an erasure of this link has a later one."""
+    time = read_time(store.server)
     account = store.aliases.link(alias, user)
-    return account, [_entry(LinkEntry(alias, account, stamp))] if account != alias else []
+    return account, [entry(LinkEntry(alias, account, time))] if account != alias else []
 
 
 def unlink_placeholders(store: Store, users: Iterable[str]) -> tuple[list[str], list[JournalEntry]]:
@@ -73,23 +74,21 @@ def redo(recovery: Recovery, values: list[bytes]) -> None:
             )
 
 
-def unlisted(store: Store, keys: Container[str]) -> Iterator[JournalEntry]:
-    stamp = store.server.call(erasure_stamp(store.server.keys))
-    for alias, account in store.aliases.everything().items():
-        if _key(alias) not in keys:
-            yield _entry(LinkEntry(alias, account, stamp))
+def stored(store: Store) -> Iterator[JournalEntry]:
+    time = read_time(store.server)
+    return (entry(LinkEntry(*pair, time)) for pair in store.aliases.everything().items())
 
 
 def _erased(session: Session, links: list[LinkEntry]) -> set[LinkEntry]:
     """Those with an end that was forgotten after them."""
     ends = [user for link in links for user in link[:2]]
     asked = dict(zip(ends, (e.asked for e in read_erasure_records(session, ends)), strict=True))
-    return {link for link in links if max(asked[link.alias], asked[link.account]) > link.stamp}
+    return {link for link in links if max(asked[link.alias], asked[link.account]) > link.time}
 
 
 def _key(alias: str) -> str:
     return LINK + pseudonym(alias).hex()
 
 
-def _entry(link: LinkEntry) -> JournalEntry:
+def entry(link: LinkEntry) -> JournalEntry:
     return _key(link.alias), msgspec.msgpack.encode(link)

@@ -1,7 +1,5 @@
 """The entry for a site's placements: the whole set, with the stamp of its last change."""
 
-from collections.abc import Container
-
 from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.placements import PlacementSet, decode, encode
 from headrace.store.store import Store
@@ -15,9 +13,9 @@ def entries(placements: PlacementSet) -> list[JournalEntry]:
 
 def redo(recovery: Recovery, values: list[bytes]) -> None:
     journalled = decode(values[-1])
-    if (stored := recovery.store.placements.redo(journalled)).stamp > journalled.stamp:
-        recovery.corrections += entries(stored)
+    if (latest := recovery.store.placements.redo(journalled)).stamp > journalled.stamp:
+        recovery.corrections += entries(latest)
 
 
-def unlisted(store: Store, keys: Container[str]) -> list[JournalEntry]:
-    return [] if PLACEMENTS in keys else entries(store.placements.read())
+def stored(store: Store) -> list[JournalEntry]:
+    return entries(store.placements.read())

@@ -15,12 +15,12 @@ _AT_STAKE = "events, erasures, aliases, items and placements that did not pass t
 class RewindWatch:
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._counters, self._epoch = self._read(), server.epoch
+        self._counters, self.epoch = self._read(), server.epoch
 
     def check(self) -> bool:
         """Whether Redis lacks what it had at the last check. The log says what may be lost."""
         before, self._counters = self._counters, self._read()
-        epoch, self._epoch = self._epoch, self._server.epoch
+        epoch, self.epoch = self.epoch, self._server.epoch
         rewound = any(new < old for new, old in zip(self._counters, before, strict=True))
         if rewound:
             # A stamp that has not gone back was taken since, and says nothing of the gap.
@@ -30,7 +30,7 @@ class RewindWatch:
                 since=_moment(kept) if kept else "the start",
                 until=_moment(before[0]),
             )
-        elif epoch != self._epoch:
+        elif epoch != self.epoch:
             # Writes after the last check, or to another node of a cluster, leave no trace here.
             log.warning(f"Redis restarted or failed over; the last {_AT_STAKE} may be lost")
         return rewound

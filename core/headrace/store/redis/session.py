@@ -1,6 +1,7 @@
 """Commands, a run of them over one connection, and scans in flat memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from hiredis import pack_command
@@ -103,8 +104,10 @@ STEP = 1000
 _WHOLE_SLOT = "#!lua flags=no-writes\nreturn redis.call(unpack(ARGV))"
 
 
-def pages(values: Sequence[Value], size: int = STEP) -> Iterator[list[Value]]:
-    return (list(values[start : start + size]) for start in range(0, len(values), size))
+def pages(values: Iterable[Value], size: int = STEP) -> Iterator[list[Value]]:
+    remaining = iter(values)
+    while page := list(islice(remaining, size)):
+        yield page
 
 
 def scan_keys(session: Session, *prefixes: str) -> Iterator[list[bytes]]:

@@ -71,11 +71,11 @@ class LiveEngine:
         if self._job or self.store_lost:
             return
         if self._loaded.outdated:
-            self._job = self._background.submit(self._load, self._loaded.next_catalog())
+            self._job = self._background.submit(self._load, self._loaded.catalog_copy.successor())
         elif self._checkpointer and (save := self._checkpointer.prepare(self._loaded)):
             self._job = self._background.submit(save)
 
-    def _load(self, catalog: CatalogCopy | None) -> LoadedEngine:
+    def _load(self, catalog: CatalogCopy) -> LoadedEngine:
         loaded = LoadedEngine.load(self._store, self._settings, catalog)
         loaded.engine.warm_up()  # Here, so that the next batch does not wait.
         loaded.engine.catalog.make_columns_of(self.engine.catalog)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 
 import structlog
 
-from headrace.data.catalog import Listing
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
@@ -32,17 +31,11 @@ class LoadedEngine:
     """Loading again would give a better engine: after a promotion, a gap or a rewind."""
     store_lost: bool = False
     """Redis has lost what the engine came from, as after a flush, so this is the best there is."""
-    outlived_store: bool = False
-    """Whether that has ever been so."""
     furthest: int = 0
     """The highest position that it has reached."""
-    lost_listings: list[Listing] = field(default_factory=list)
-    """The catalogue at the time of that loss, until Redis has one again."""
     placements: SitePlacements = field(default_factory=dict)
     """The site's own. A change replaces the mapping, and never alters it."""
     placements_stamp: int = 0
-    lost_placements: SitePlacements = field(default_factory=dict)
-    """As they were at the time of a loss. They stand behind what is written while it lasts."""
 
     @classmethod
     def load(
@@ -80,10 +73,6 @@ class LoadedEngine:
         """Whether a store with this promotion and trail would give a far poorer engine."""
         return not promoted and (self.generation is not None or head < self.furthest / 2)
 
-    def next_catalog(self) -> CatalogCopy | None:
-        """For the engine that follows. None if this copy may hold listings that Redis lost."""
-        return None if self.outlived_store else self.catalog_copy.successor()
-
     def catch_up(self, store: Store) -> None:
         """Learns the trail up to where it ends now, however fast others add to it."""
         page = store.trail.read(self.position)
@@ -92,12 +81,13 @@ class LoadedEngine:
         self.outdated |= store.server.epoch != self.epoch
         lost = self.outweighs(page.promoted, head)
         if lost and (not self.store_lost or head < self.position):
-            self._outlive(store)
+            self._note_loss(store)
             page = store.trail.read(0)
         self.store_lost = lost
-        self._follow_catalog(page.catalog)
+        if self.catalog_copy.catch_up(page.catalog, keep_missing=lost):
+            self.engine.use_catalog(self.catalog_copy.catalog)
         if page.placements != self.placements_stamp:
-            found, kept = store.placements.read(), self.lost_placements if lost else {}
+            found, kept = store.placements.read(), self.placements if lost else {}
             self.placements, self.placements_stamp = {**kept, **found.current}, page.placements
         while page.entries:
             for entry in page.entries:
@@ -110,7 +100,7 @@ class LoadedEngine:
             page = store.trail.read(self.position)
         self.furthest = max(self.furthest, self.position)
 
-    def _outlive(self, store: Store) -> None:
+    def _note_loss(self, store: Store) -> None:
         """Goes on with the engine as it is, from the start of the new trail."""
         for generation in self.manifest.generations[:1]:
             store.refits.record_loss(generation.events)
@@ -118,18 +108,7 @@ class LoadedEngine:
             "Redis has lost the store, so the model in memory is kept; restore a backup, or "
             "let the workers read Kafka again, and then run `headrace refit`"
         )
-        self.outdated = self.outlived_store = self.store_lost = True
-        self.position, self.lost_listings = 0, list(self.catalog_copy.catalog)
-        self.lost_placements = self.placements
-
-    def _follow_catalog(self, version: int) -> None:
-        """What was hidden stays so while the store is lost."""
-        copy = self.catalog_copy
-        if (version or not self.store_lost) and copy.catch_up(version):
-            lost, self.lost_listings = self.lost_listings, []
-            if missing := [listing for listing in lost if not copy.catalog.get(listing.item)]:
-                copy.catalog.update(missing)
-            self.engine.use_catalog(copy.catalog)
+        self.outdated, self.position = True, 0
 
 
 def _with_served_scale(settings: ModelSettings, manifest: Manifest) -> ModelSettings:

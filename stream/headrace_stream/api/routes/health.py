@@ -12,7 +12,6 @@ from headrace_stream.api.schemas import Record
 from headrace_stream.api.state import Service
 from headrace_stream.kafka.backlog import Backlog
 from headrace_stream.kafka.errors import KafkaOutage
-from headrace_stream.kafka.list_topic import with_workers_kafka
 from headrace_stream.monitoring.overview import Overview, overview
 
 
@@ -40,7 +39,7 @@ async def get_overview(api: Service) -> Overview:
 
 async def _backlog(api: Service) -> Backlog | HeadraceError | None:
     try:
-        settings = await api.in_thread(with_workers_kafka, api.store, api.settings)
+        settings = await api.in_thread(api.journal.settings)
         return await api.backlog.look(api.store, settings) if settings.has_kafka else None
     except HeadraceError as error:
         if isinstance(error, Outage) and not isinstance(error, KafkaOutage):

@@ -8,10 +8,10 @@ from msgspec.structs import asdict
 
 from headrace.answers import Removed, SavedPlacement, SavedPlacements
 from headrace.merchandising import SitePlacement
-from headrace.store.journal.placements import entries
 from headrace.store.placements import PlacementSet, Saved, check_name
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.state import Service
+from headrace_stream.changes.site import read_placements, replace_placements
 
 
 class Expected(Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,12 +52,9 @@ async def delete_placement(api: Service, name: str, query: Expected) -> Removed:
 async def _change(
     api: Service, name: str, definition: SitePlacement | None, revision: int | None
 ) -> PlacementSet:
-    """The set is written whole, so Redis first gets back any that it has lost."""
-    api.require_redis()
-    await api.in_time(api.journal.catch_up())
     after = None
     while after is None:
-        before = await api.in_thread(api.store.placements.read)
+        before = await api.change(read_placements)
         _check_revision(before.saved.get(name), revision)
         others = {other: each for other, each in before.current.items() if other != name}
         wanted = others | {name: definition} if definition else others
@@ -65,8 +62,7 @@ async def _change(
         with shown_to_caller("body" if definition else "name"):
             before.followed_by(wanted, before.stamp)
             api.breaker.live.engine.check_placements(wanted, before.changed_by(wanted))
-        after = await api.in_thread(api.store.placements.replace, before, wanted)
-    await api.in_time(api.journal.write(entries(after)))
+        after = await api.change(replace_placements, before, wanted)
     api.breaker.catch_up()
     return after
 

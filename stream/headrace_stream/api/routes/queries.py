@@ -20,7 +20,7 @@ from headrace.ranking.pipeline import reads_cart
 from headrace_stream.api.auth import Access
 from headrace_stream.api.cursors import read_cursor
 from headrace_stream.api.errors import ApiError, shown_to_caller
-from headrace_stream.api.privacy import access_for, is_withheld
+from headrace_stream.api.privacy import access_for
 from headrace_stream.api.recommend import ListRequest
 from headrace_stream.api.schemas import ListOptions, PageOptions
 from headrace_stream.api.state import Service
@@ -81,8 +81,6 @@ class Asked:
             items = ()
         if user:
             self._require_history()
-        if items and query.filters:
-            self._require_hand(items)
         if query.placement == "similar" and items:  # An item's own variants are too much like it.
             shown = dict.fromkeys([*query.shown, *map(name_key, items)])
             query = query._replace(shown=tuple(shown), explore=False)
@@ -140,11 +138,6 @@ class Asked:
         for name in self.query.placement, *[each.placement for each in self._own.variants]:
             what = "this list can show a named user's history, so it"
             self._access.require(access_for(self._resolved(name)), what)
-
-    def _require_hand(self, items: tuple[str, ...]) -> None:
-        """A caller's own filter could spell out what the catalogue says of a withheld item."""
-        if reads_cart(self.query) and any(is_withheld(self._live.catalog.get(i)) for i in items):
-            self._access.require(Access.WRITE, "a filter that reads this item")
 
     async def _if_affordable(self, request: ListRequest, fields: tuple[str, ...]) -> ItemList:
         await check_cost(self._api, [request], "filter")

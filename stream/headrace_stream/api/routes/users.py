@@ -7,14 +7,13 @@ import msgspec
 from headrace.answers import Accepted, ActiveUser, ActiveUsers, Erased, History, Link, PastEvent
 from headrace.events.batch import Events
 from headrace.events.cells.values import is_placeholder
-from headrace.store.journal import links
 from headrace.store.serving.recent import recent_events, recent_users
 from headrace_stream.api.errors import ApiError, shown_to_caller
-from headrace_stream.api.ingest import ToRedis, read_posted
+from headrace_stream.api.ingest import read_posted
 from headrace_stream.api.routes.bodies import records_in
 from headrace_stream.api.schemas import HistoryOptions, Record, Records, UserSearch
 from headrace_stream.api.state import Service
-from headrace_stream.jobs import erase
+from headrace_stream.changes import erase, site
 
 
 async def post_events(api: Service, body: Records | Record) -> Accepted:
@@ -29,11 +28,7 @@ async def post_events(api: Service, body: Records | Record) -> Accepted:
 
 
 async def accept(api: Service, events: Events, skipped: int) -> Accepted:
-    dropped = 0
-    if events.total:
-        if isinstance(api.events, ToRedis):
-            api.require_redis()
-        dropped = await api.events.send(events)
+    dropped = await api.send(events) if events.total else 0
     return Accepted(events.total - dropped, skipped, dropped or msgspec.UNSET)
 
 
@@ -58,7 +53,7 @@ async def active_users(api: Service, query: UserSearch) -> ActiveUsers:
 async def erase_user(api: Service, user: str) -> Erased:
     """Erases a user and their aliases, for good."""
     with shown_to_caller("user", HTTPStatus.SERVICE_UNAVAILABLE):
-        forgotten = await api.in_thread(erase.forget, api.store, api.settings, user)
+        forgotten = await api.change(erase.forget, user)
     return Erased(forgotten.events, forgotten.dead_letters)
 
 
@@ -68,6 +63,5 @@ async def link_alias(api: Service, body: Link) -> Link:
         if is_placeholder(name):
             raise ApiError(f"{name!r} stands for no one, so it would join strangers", field)
     with shown_to_caller("user", HTTPStatus.CONFLICT):
-        account, entries = await api.in_thread(links.link, api.store, body.alias, body.user)
-    await api.in_time(api.journal.write(entries))
+        account = await api.change(site.link, body.alias, body.user)
     return Link(body.alias, account)

@@ -1,21 +1,22 @@
 """`forget` and `purge`: the store's erasures, and what Kafka must be told of them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from headrace.arrays import name_key
-from headrace.errors import HeadraceError, Outage
+from headrace.errors import HeadraceError
 from headrace.settings import Settings
 from headrace.store.histories.suppression import ALWAYS, NEVER, EventFilter, pseudonym
 from headrace.store.journal import erasures, links
+from headrace.store.journal.entries import JournalEntry
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
+from headrace.store.users.aliases import find_linked
 from headrace.store.users.forget import Forgotten
 from headrace.store.users.purge import purge_events
-from headrace_stream.journal import open_journal, send_tombstones
+from headrace_stream.changes.journal import Journal
 from headrace_stream.kafka.list_topic import open_list_topic
 
 
@@ -24,14 +25,44 @@ class PurgeCounts(NamedTuple):
     users: int
 
 
-def forget(store: Store, settings: Settings, user: str) -> Forgotten:
+def forget(journal: Journal, user: str) -> Forgotten:
     """Safe to run again. An outage of Kafka does not keep the erasure from Redis."""
-    with _on_one_redis(store):
-        with suppress(HeadraceError), open_journal(store, settings) as journal:
-            journal.catch_up()  # Redis may have lost one of the user's links.
-        forgotten = store.histories.forget(user)
-        send_tombstones(store, settings, [user, *forgotten.aliases], forgotten.aliases)
+    with journal.changing(urgent=True):
+        forgotten = journal.store.histories.forget(user)
+        _announce(journal, [user, *forgotten.aliases], forgotten.aliases)
     return forgotten
+
+
+def send_tombstones(store: Store, settings: Settings, users: list[str]) -> None:
+    """For users whom a file's events have erased."""
+    if users:
+        with Journal(store, settings) as journal, journal.changing(urgent=True):
+            _announce(journal, users)
+
+
+def forget_entries(store: Store, users: Sequence[str]) -> list[JournalEntry]:
+    with store.server.session() as session:
+        linked_anew = find_linked(session, users)
+    parted = (user for user in users if user not in linked_anew)
+    return erasures.user_entries(store, users) + links.withdrawals(parted)
+
+
+def _announce(journal: Journal, users: list[str], unlinked: Sequence[str] = ()) -> None:
+    """Tells the journal and the list topic of an erasure.
+
+    A second try would no longer find those who are `unlinked`, so an error names them.
+    """
+    try:
+        journal.append(forget_entries(journal.store, users))
+        with open_list_topic(journal.store, journal.settings()) as topic:
+            if topic:
+                topic.mirror(users, {})
+    except HeadraceError as error:
+        rest = f", and `headrace forget` for {', '.join(map(repr, unlinked))}" if unlinked else ""
+        raise HeadraceError(
+            f"the erasure is done in Redis, but Kafka has no tombstone yet: {error}; "
+            f"then run the command again{rest}"
+        ) from None
 
 
 def purge(
@@ -57,27 +88,28 @@ def purge(
         raise HeadraceError("no event can match, since --since is not before --until; swap them")
     if dry_run:
         return _counted(purge_events(store.server, settings, wanted, users, dry_run))
-    with open_journal(store, settings) as journal, open_list_topic(store, settings) as topic:
-        journal.catch_up()
+    with (
+        Journal(store, settings) as journal,
+        journal.changing(),
+        open_list_topic(store, settings) as topic,
+    ):
+
+        def announce(entries: Iterable[JournalEntry], relisted: list[str]) -> None:
+            journal.append(entries)
+            if topic:
+                topic.mirror(relisted, {})
 
         def steps() -> Iterator[dict[str, int]]:
             for removed in purge_events(store.server, settings, wanted, users):
-                journal.write(erasures.user_entries(store, [u for u in removed if removed[u]]))
-                if topic:
-                    topic.mirror(list(removed), {})
+                losers = [user for user, count in removed.items() if count]
+                announce(erasures.user_entries(store, losers), list(removed))
                 yield removed
 
-        with _on_one_redis(store):
-            purged = _counted(steps())
-            parted, withdrawals = links.unlink_placeholders(store, users)
-            journal.write(withdrawals)
-            if topic and parted:
-                topic.mirror(parted, {})
-            journal.write(list(erasures.unlisted_purges(store)))
-            unwanted = [*wanted.items, *_abandoned(store, settings)]
-            for relisted in store.lists.unlist(unwanted):
-                if topic:
-                    topic.mirror(relisted, {})
+        purged = _counted(steps())
+        parted, withdrawals = links.unlink_placeholders(store, users)
+        announce(withdrawals + erasures.stored_purges(store), parted)
+        for relisted in store.lists.unlist([*wanted.items, *_abandoned(store, settings)]):
+            announce([], relisted)
     return purged
 
 
@@ -94,16 +126,3 @@ def _counted(steps: Iterable[dict[str, int]]) -> PurgeCounts:
         events += sum(removed.values())
         users += sum(map(bool, removed.values()))
     return PurgeCounts(events, users)
-
-
-@contextmanager
-def _on_one_redis(store: Store) -> Iterator[None]:
-    """Entries are read back from Redis, and one that took over meanwhile may lack the erasure."""
-    store.ping()
-    epoch = store.server.epoch
-    yield
-    if store.server.epoch != epoch:
-        raise Outage(
-            f"Redis at {store.server.address} restarted or failed over during the erasure; "
-            "run it again"
-        )

@@ -1,0 +1,1 @@
+"""Changes to a site other than events. Each goes through `Journal.changing`."""
