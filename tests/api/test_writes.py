@@ -81,6 +81,8 @@ def test_the_catalogue_filters_titles_and_hides(shop):
     assert shop.ok("PUT", "/v1/items/tea-3", {"title": "Greener"})["hidden"]
     shop.ok("DELETE", "/v1/items/tea-3")
     assert shop.refusal("GET", "/v1/items/tea-3") == (404, "item")
+    assert shop.ok("PUT", "/v1/items/tea-3", {"title": "Green"})["hidden"]
+    shop.ok("PUT", "/v1/items/tea-3", {"hidden": False})
     shop.until(lambda: "tea-3" in shop.items(OURS))
 
     bad = [{"item": "fine"}, {"item": "x", "expires": "soon"}]

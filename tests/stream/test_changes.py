@@ -108,7 +108,6 @@ def test_after_a_restore_a_change_catches_up_or_is_refused(site):
                 forget(store, settings, "ann")
             with Journal(store, settings) as journal, pytest.raises(HeadraceError, match="worker"):
                 change_items(journal, stock, Mode.MERGE)
-        assert forget(store, site.settings, "ann").aliases == ("phone",)
         with Journal(store, site.settings) as journal:
             change_items(journal, stock, Mode.MERGE)
         assert [user for user, *_ in site.exported()] == ["bo"]

@@ -8,6 +8,7 @@ import msgspec
 from headrace.events.cells.values import is_placeholder
 from headrace.store.histories.suppression import pseudonym, read_erasure_records
 from headrace.store.journal.entries import JournalEntry, Recovery
+from headrace.store.journal.erasures import user_entries
 from headrace.store.redis.clock import read_time
 from headrace.store.redis.session import Session, pages
 from headrace.store.store import Store
@@ -69,9 +70,20 @@ def redo(recovery: Recovery, values: list[bytes]) -> None:
                 for late in _erased(session, due):
                     dissolve(session, [late.alias])
                     renew(session, [late.account], drop_lists=True)
-            recovery.corrections += withdrawals(
-                link.alias for link in erased if link.alias not in linked
-            )
+            for link in erased:
+                if link.alias not in linked:
+                    _finish_erasure(recovery, session, link)
+
+
+def _finish_erasure(recovery: Recovery, session: Session, link: LinkEntry) -> None:
+    """One end may have been forgotten while Redis lacked the link, which spared the other."""
+    ends, store = link[:2], recovery.store
+    for user, erasure in zip(ends, read_erasure_records(session, ends), strict=True):
+        if erasure.asked <= link.time and not any(map(is_placeholder, ends)):
+            users = [user, *store.histories.forget(user).aliases]
+            recovery.corrections += user_entries(store, users) + withdrawals(users)
+            recovery.relisted += users
+    recovery.corrections += withdrawals([link.alias])
 
 
 def stored(store: Store) -> Iterator[JournalEntry]:
