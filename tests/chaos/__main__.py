@@ -26,7 +26,8 @@ def main():
         report = run.finish(options.events)
     print(
         f"\n{report.events:,} events of {report.users:,} users, {report.generations} generations, "
-        f"{report.forgotten} ids forgotten, {report.fired.total()} faults "
+        f"{report.forgotten} ids forgotten, {report.feed_writes:,} writes of the feed, "
+        f"{report.fired.total()} faults "
         f"({report.missed.total()} more did not strike), "
         f"{time.monotonic() - started:.0f} s"
     )

@@ -14,6 +14,7 @@ from chaos.audit import audit, published
 from chaos.clerk import Clerk
 from chaos.crew import Crew
 from chaos.faults import FAULTS, moves_on
+from chaos.feed import Feed
 from chaos.redises import Redises
 from chaos.topics import last_lists, uncommitted
 from chaos.traffic import Traffic
@@ -32,6 +33,7 @@ class Report(NamedTuple):
     missed: Counter
     generations: int
     forgotten: int
+    feed_writes: int
     harm: dict[str, int]
 
 
@@ -64,6 +66,7 @@ class Run(ExitStack):
                 kafka_partitions=2,
                 kafka_session_timeout=3,
                 metrics_port=0,
+                api_port=0,
                 list_size=10,
                 checkpoint_seconds=5,
                 factors=16,
@@ -80,6 +83,7 @@ class Run(ExitStack):
             until(lambda: moves_on(self), "the first lists", 280)  # Kernels may have to compile.
             self.clerk = Clerk(self.settings)
             stack.callback(self.clerk.finish)
+            self.feed = stack.enter_context(Feed(self.settings, seed))
             self.push(stack.pop_all())
 
     def strike(self, name):
@@ -97,15 +101,18 @@ class Run(ExitStack):
 
     def finish(self, least_events=0):
         self.crew.calm()
+        self.feed.finish()
         left, given = self.clerk.finish(), self.traffic.finish(least_events)
         settled = within(180, self._has_settled)
         time.sleep(2)  # A worker may still be mending the list topic, or reading the journal.
+        self.feed.wait_for_sweep(self.store)
         self.crew.close()
         users, on_topic = given["user"].unique().to_list(), last_lists(self.settings)
         lists = zip(users, self.store.lists.read(users), strict=True)
         letters = {letter.raw for letter in self.store.dead_letters.read(10**6)}
         harm = audit(self.store, pl.concat([given, left]), users) | {
             **self.clerk.harm(self.store, on_topic),
+            **self.feed.harm(self.store),
             "lists outdated on the list topic": sum(
                 _revision(on_topic.get(user)) != _revision(stored) for user, stored in lists
             ),
@@ -125,6 +132,7 @@ class Run(ExitStack):
             self._missed,
             generations,
             len(self.clerk.forgotten),
+            self.feed.writes,
             harm,
         )
 

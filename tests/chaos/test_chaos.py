@@ -28,16 +28,20 @@ def test_short_schedule_loses_and_doubles_nothing(kafka, tmp_path):
         for name in SHORT_SCHEDULE:
             assert run.strike(name), name
         report = run.finish()
+    assert report.feed_writes > len(SHORT_SCHEDULE)
     assert not any(report.harm.values()), report.harm
 
 
 def test_audit_fails_if_workers_ignore_the_journal(kafka, tmp_path):
     with Run(kafka, tmp_path, rate=1000, flaws=["ignore-journal"], workers=1, refits=False) as run:
         until(lambda: run.clerk.forgotten, "an erasure")
+        until(lambda: run.feed.writes > 10, "the feed")
         run.clerk.finish()
+        run.feed.finish()
         assert run.strike("Redis lost altogether")
         harm = run.finish().harm
     assert harm["events invented"] and harm["aliases wrong"] and harm["catalogue items wrong"], harm
+    assert harm["feed's items wrong"], harm
 
 
 @pytest.mark.parametrize("flaws", [["commit-early"], ["commit-early", "trust-commits"]])

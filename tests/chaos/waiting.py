@@ -3,13 +3,13 @@
 import time
 
 
-def within(seconds, condition):
+def within(seconds, condition, pause=0.05):
     """Whether `condition` came true in time."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:
             return False
-        time.sleep(0.05)
+        time.sleep(pause)
     return True
 
 
