@@ -7,6 +7,7 @@ import sys
 import typer
 
 from headrace.errors import HeadraceError
+from headrace.kernels.cpus import cpu_count
 from headrace_cli.commands import (
     backups,
     catalog,
@@ -51,10 +52,8 @@ for group in (
 def _follow_the_cpu_limit() -> None:
     # BLAS and faiss start a thread for each of the host's cores, whatever a container's limit.
     # They read this once, as they load, so it is set before any command imports them.
-    import loky
-
     for variable in "OMP_NUM_THREADS", "POLARS_MAX_THREADS":
-        os.environ.setdefault(variable, str(loky.cpu_count()))
+        os.environ.setdefault(variable, str(cpu_count()))
 
 
 def main() -> None:

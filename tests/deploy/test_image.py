@@ -11,6 +11,8 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from headrace.kernels import cpus
+
 ROOT = Path(__file__).parents[2]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
@@ -33,9 +35,11 @@ print(double(21), len(double.stats.cache_hits))
 """
 
 THREADS = """
-import sys
+import pathlib, sys
+from headrace.kernels import cpus
 from headrace_cli.main import app
 
+cpus.CGROUP = pathlib.Path(sys.argv[1])
 app(["catalog", "--help"], standalone_mode=False)
 import faiss, polars, scipy.linalg, threadpoolctl
 from headrace.kernels.jit import cores
@@ -66,11 +70,35 @@ def test_kernels_load_from_a_read_only_cache_and_run_without_one(tmp_path):
     assert answer_and_cache_hits("read-only", cache=cache) == [b"42", b"1"]
 
 
-def test_every_thread_pool_follows_the_cpu_limit():
-    # loky takes this variable and a cgroup's quota alike; no other library knows it.
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu.max": "9900000 100000"}, 8),
+        ({"cpu.max": "max 100000"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
+        ({}, 8),
+    ],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has cgroups")
+def test_the_cpu_limit_is_read_from_either_version_of_cgroups(
+    tmp_path, monkeypatch, files, expected
+):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(cpus, "CGROUP", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
+    assert cpus.cpu_count() == expected
+
+
+def test_every_thread_pool_follows_the_cpu_limit(tmp_path):
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
     around = {name: text for name, text in os.environ.items() if not name.endswith("_THREADS")}
-    limited = around | {"LOKY_MAX_CPU_COUNT": "1"}
-    done = subprocess.run([sys.executable, "-c", THREADS], env=limited, capture_output=True)
+    done = subprocess.run(
+        [sys.executable, "-c", THREADS, tmp_path], env=around, capture_output=True
+    )
     assert done.stderr == b"{1}"
 
 

@@ -78,13 +78,12 @@ def produce(settings: "Settings", file: Annotated[Path, typer.Argument(help=FILE
 @with_settings(API, REDIS, KAFKA)
 def serve(settings: "Settings") -> None:
     """Serve lists over HTTP, with the console."""
-    import loky
-
+    from headrace.kernels.cpus import cpu_count
     from headrace_batch.status import status
     from headrace_cli.terminal import configure_logs
     from headrace_stream import api
 
     if "api_processes" not in settings.model_fields_set:
-        fitting = min(settings.api_processes, loky.cpu_count())  # It knows a container's limit.
+        fitting = min(settings.api_processes, cpu_count())  # It knows a container's limit.
         settings = settings.model_copy(update={"api_processes": fitting})
     api.serve(settings, status, prepare=configure_logs)

@@ -12,9 +12,9 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
-import loky
 import numba
 
+from headrace.kernels.cpus import cpu_count
 from headrace.kernels.dispatch import Kernel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,7 +52,7 @@ def _compiled(function: Function, callees: Sequence[str] = (), **options: bool) 
 @cache
 def cores() -> int:
     """How many cores this process may use, by its affinity, CPU limit and `NUMBA_NUM_THREADS`."""
-    return int(min(loky.cpu_count(), numba.config.NUMBA_NUM_THREADS))
+    return int(min(cpu_count(), numba.config.NUMBA_NUM_THREADS))
 
 
 @cache
