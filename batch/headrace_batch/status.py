@@ -9,7 +9,7 @@ from headrace.findings import Finding
 from headrace.settings.model import ModelSettings
 from headrace.store.generations.blobs import checked_chunks
 from headrace.store.generations.findings import Judgement, judgements, model_findings
-from headrace.store.generations.manifest import Change, Checkpoint, Generation
+from headrace.store.generations.manifest import Checkpoint, Generation, Promotion
 from headrace.store.generations.refit_lock import RefitOutcome
 from headrace.store.lists.reports import Report
 from headrace.store.redis.guard import why_writes_fail
@@ -36,7 +36,7 @@ class Status(msgspec.Struct, frozen=True):
     """What is serving, how it came to be, and what to do."""
     judgements: dict[int, list[Judgement]]
     """By generation. Two generations' own scores are of different events, and do not compare."""
-    changes: list[Change]
+    changes: list[Promotion]
 
 
 def status(store: Store) -> Status:

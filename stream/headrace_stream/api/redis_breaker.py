@@ -8,7 +8,7 @@ import structlog
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.histories.snapshot import Snapshot
-from headrace.store.redis.faults import FULL, Cause, RedisFault, RedisOutage, cause_of
+from headrace.store.redis.faults import FULL, FaultCause, RedisFault, RedisOutage, cause_of
 from headrace.store.redis.guard import why_writes_fail
 from headrace.store.redis.rewinds import RewindWatch
 from headrace.store.serving.live_engine import LiveEngine
@@ -41,7 +41,7 @@ class RedisBreaker:
             self.store.close()
             raise
         self.up = True
-        self.trouble: Cause | None = None
+        self.trouble: FaultCause | None = None
         """Why Redis is not `up`, or else why it refuses writes."""
         self._write_check_due = 0.0
 

@@ -108,7 +108,7 @@ def purge(
         purged = _counted(steps())
         parted, withdrawals = links.unlink_placeholders(store, users)
         announce(withdrawals + erasures.stored_purges(store), parted)
-        for relisted in store.lists.unlist([*wanted.items, *_abandoned(store, settings)]):
+        for relisted in store.lists.remove_items([*wanted.items, *_abandoned(store, settings)]):
             announce([], relisted)
     return purged
 

@@ -186,8 +186,8 @@ def test_lists_follow_an_import_and_a_promotion_but_none_outlives_its_user(open_
     assert {stored_list(store, user)["generation"] for user in ("new", "phone", "u0")} == {1}
     assert stored_list(store, "u2") is None
     assert shop.lifetime("new") == pytest.approx(30 * 86_400, abs=600)
-    assert store.lists.owed(["new", "u2"], store.seconds() + 29 * 86_400) == ["new"]
-    assert store.lists.owed(["new", "phone"], store.seconds() + 31 * 86_400) == []
+    assert store.lists.recently_active(["new", "u2"], store.seconds() + 29 * 86_400) == ["new"]
+    assert store.lists.recently_active(["new", "phone"], store.seconds() + 31 * 86_400) == []
 
 
 def test_a_remake_replaces_only_the_list_that_it_read(open_shop):

@@ -124,7 +124,7 @@ class Generation(Checkpoint, frozen=True):
     """What that model's predictions are clipped to, whether stated or seen."""
 
 
-class Change(msgspec.Struct, frozen=True):
+class Promotion(msgspec.Struct, frozen=True):
     """One promotion."""
 
     time: float
@@ -144,7 +144,7 @@ class Manifest(msgspec.Struct, frozen=True):
     """The served one, then those that `rollback` returns to."""
     checkpoint: Checkpoint | None = None
     """The served generation, with what it has learned since."""
-    changes: tuple[Change, ...] = ()
+    changes: tuple[Promotion, ...] = ()
     """The newest first."""
 
     def trail_position(self) -> int:
@@ -187,7 +187,7 @@ class Generations:
 
         def promoted(old: Manifest) -> Manifest:
             number, faults = generations[0].number, generations[0].gate.faults
-            change = Change(
+            change = Promotion(
                 read_time(self._server) / 1e6,
                 "rollback" if number <= old.last_number else "forced" if faults else "refit",
                 number,

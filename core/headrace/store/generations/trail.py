@@ -41,7 +41,7 @@ class TrailEntry(NamedTuple):
         return bytes(lz4.decompress_block(self.compressed))
 
 
-class Page(NamedTuple):
+class TrailPage(NamedTuple):
     entries: list[TrailEntry]
     head: int
     """The position of the trail's end, just before the entries were read."""
@@ -64,14 +64,14 @@ class Trail:
         flags = "#!lua flags=allow-oom" if even_if_full else "#!lua"
         self._server.call(script(flags + _ADD, keys, entry, self.most_bytes))
 
-    def read(self, position: int) -> Page:
+    def read(self, position: int) -> TrailPage:
         """The first few entries after `position`."""
         stamps, found = self._server.pipeline(
             ("HMGET", self._keys.state, "trail", "promoted", "catalog", "placements"),
             ("XRANGE", self._keys.trail, position + 1, "+", "COUNT", _ENTRIES_A_READ),
         )
         entries = [_entry(entry_id, data) for entry_id, (_, data) in found]
-        return Page(entries, *[int(stamp or 0) for stamp in stamps])
+        return TrailPage(entries, *[int(stamp or 0) for stamp in stamps])
 
     def trim(self, position: int) -> None:
         """Drops the entries up to `position`."""

@@ -18,7 +18,7 @@ from headrace.store.redis.session import STEP, Session, pages, scan_hash, scan_u
 from headrace.store.store import Store
 from headrace.store.users.aliases import dissolve, renew
 from headrace.store.users.forget import RESTORED
-from headrace.store.users.lost_people import telling_engines
+from headrace.store.users.removals import publishing_removals
 from headrace.store.users.rewrite import Decide, Decision, rewrite
 
 USER, PURGE = "mark/", "purge/"
@@ -96,7 +96,7 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
         if due:
             recovery.relisted += _remove_events(recovery, session, decide, lambda _: True)
             items = [item for wanted in filters.values() for item in wanted.items]
-            recovery.relisted += chain.from_iterable(store.lists.unlist(items))
+            recovery.relisted += chain.from_iterable(store.lists.remove_items(items))
         for purge in due.items():  # Last, since it shows that the purge was done.
             suppression.note(session, buckets, *purge)
 
@@ -153,7 +153,7 @@ def _remove_events(
 ) -> list[str]:
     """Returns the users whose lists it dropped."""
     server, losers = recovery.store.server, list[str]()
-    with telling_engines(server, recovery.settings, decide) as decide_and_note:
+    with publishing_removals(server, recovery.settings, decide) as decide_and_note:
         for page in scan_users(session):
             losers += rewrite(session, list(filter(may_lose, page)), decide_and_note)
     linked, _ = renew(session, losers, drop_lists=True)

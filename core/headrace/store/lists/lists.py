@@ -145,7 +145,7 @@ class StoredLists:
         stored[placed(groups, self._server.pipeline(*commands))] = False
         return Published(payloads, stored)
 
-    def owed(self, users: list[str], seconds: int) -> list[str]:
+    def recently_active(self, users: list[str], seconds: int) -> list[str]:
         """Those whose history changed so lately that a list made then would not have expired."""
         if not users:
             return []
@@ -172,7 +172,7 @@ class StoredLists:
                     )
                     yield [user for user, found in zip(linked, known, strict=True) if not found]
 
-    def unlist(self, items: Collection[int]) -> Iterator[list[str]]:
+    def remove_items(self, items: Collection[int]) -> Iterator[list[str]]:
         """Takes these items out of every list. Yields, step by step, the users who had any."""
         unwanted, keys = set(items), self._keys
         for users in self.users() if unwanted else ():

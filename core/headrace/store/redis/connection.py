@@ -16,7 +16,7 @@ from headrace.store.redis.keys import CLUSTER_BUCKETS, KeyNames
 from headrace.store.redis.session import Command, Session
 from headrace.tls import untrusted
 
-_OUTAGES: dict[object, faults.Cause] = {
+_OUTAGES: dict[object, faults.FaultCause] = {
     exceptions.BusyLoadingError: faults.LOADING,
     exceptions.ConnectionError: faults.NOT_ANSWERING,
     exceptions.TimeoutError: faults.NOT_ANSWERING,

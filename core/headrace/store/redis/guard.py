@@ -65,7 +65,7 @@ def check_server(server: Server, refusal: type[RedisFault] = RedisFault) -> None
             )
 
 
-def why_writes_fail(server: Server) -> faults.Cause | None:
+def why_writes_fail(server: Server) -> faults.FaultCause | None:
     """Finds out without writing. Reads may still work, and so may erasures on a full Redis."""
     for info in server.info("memory").values():
         if 0 < FULL_SHARE * int(info.get("maxmemory", 0)) < int(info["used_memory"]):

@@ -21,7 +21,7 @@ from headrace.store.redis.clock import erasure_stamp, read_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Session, pages, scan_users, script
 from headrace.store.users.aliases import renew
-from headrace.store.users.lost_people import telling_engines
+from headrace.store.users.removals import publishing_removals
 from headrace.store.users.rewrite import Decision, rewrite
 
 _RAISE = """#!lua flags=allow-oom
@@ -49,7 +49,7 @@ def purge_events(
         return Decision(gone, _noted(users, records, erasures, gone))
 
     keys = server.keys
-    with telling_engines(server, settings, decide) as noting, server.session() as session:
+    with publishing_removals(server, settings, decide) as noting, server.session() as session:
         if not dry_run:
             # First, so that no worker adds such an event behind the scan's back.
             dated = msgspec.structs.replace(wanted, asked=read_time(session))

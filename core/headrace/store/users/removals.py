@@ -24,7 +24,7 @@ _ROWS_AN_ENTRY = 100_000
 
 
 @contextmanager
-def telling_engines(server: Server, settings: Settings, decide: Decide) -> Iterator[Decide]:
+def publishing_removals(server: Server, settings: Settings, decide: Decide) -> Iterator[Decide]:
     """Gives `decide`, noting what it removes. Engines are told at the end, even after a failure."""
     lost: dict[str, Purged] = {}  # By user, since one whose history changes is decided again.
 
