@@ -15,15 +15,15 @@ from headrace.data.catalog import Attribute, Catalog, attribute_values
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.events.cells.values import read_label
-from headrace.experiments import assign
-from headrace.many_lists import as_frame
-from headrace.merchandising import SitePlacement
+from headrace.kernels.threads import ahead
 from headrace.models.saving import replacing
+from headrace.outcomes.experiments import assign
+from headrace.placements.definition import SitePlacement
 from headrace.ranking.item_cap import ItemCap
+from headrace.ranking.many_lists import as_frame
 from headrace.settings.model import ModelSettings
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
-from headrace.threads import ahead
 
 _ENTRIES_A_BATCH = 200_000
 _MOST_USERS_A_BATCH = 10_000

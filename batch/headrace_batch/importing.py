@@ -11,14 +11,14 @@ from headrace.arrays import Doubles, name_key
 from headrace.data.event_types import type_table
 from headrace.data.histories import Histories
 from headrace.data.weights import are_unknown, observed, type_counts
-from headrace.event_types import CLICK
 from headrace.events.batch import Events, RejectedRow, Skips
 from headrace.events.fields import Layout
 from headrace.events.formats.files import read_events
+from headrace.kernels.threads import ahead
 from headrace.settings import Settings
+from headrace.settings.event_types import CLICK
 from headrace.settings.model import ModelSettings
 from headrace.store.store import Store
-from headrace.threads import ahead
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from importlib.metadata import version
 import msgspec
 
 from headrace.errors import HeadraceError, Outage
-from headrace.findings import Finding
+from headrace.reports.findings import Finding
 from headrace.settings.model import ModelSettings
 from headrace.store.generations.blobs import checked_chunks
 from headrace.store.generations.findings import Judgement, judgements, model_findings

@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 
 from bench.harness.tables import header, row
-from headrace.lift import Sums, lift
+from headrace.outcomes.lift import Sums, lift
 
 DAYS = 60
 SPLITS = 50

@@ -19,7 +19,7 @@ from bench.harness.tables import header, row
 from bench.scale.large_catalogue import AISLE, generate
 from bench.speed.api_load import Load, meanwhile, send
 from headrace import Listing, Settings
-from headrace.placements import PLACEMENTS
+from headrace.placements.built_in import PLACEMENTS
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit

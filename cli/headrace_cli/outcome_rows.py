@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from headrace_cli.terminal import counted
 
 if TYPE_CHECKING:
-    from headrace.lift import Lift
+    from headrace.outcomes.lift import Lift
     from headrace.store.lists.reports import ExperimentReport, Measure, Rates, Report
 
 Rows = Iterator[tuple[str, str]]

@@ -7,7 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from headrace.data.catalog import Attribute
 from headrace.events.cells.values import MAX_ID_CHARACTERS
-from headrace.merchandising import SitePlacement
+from headrace.placements.definition import SitePlacement
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_CHARACTERS, pattern=r"\S")]
 
@@ -136,3 +136,14 @@ class Problem(Struct, omit_defaults=True):
 
 class Failure(Struct):
     error: Problem
+
+
+class Prediction(Struct, gc=False):
+    item: str
+    rating: float
+
+
+class Predictions(Struct, omit_defaults=True):
+    items: Annotated[list[Prediction], Meta(description="In the order in which they were named.")]
+    generation: int | None
+    degraded: bool = False

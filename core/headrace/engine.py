@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from headrace.arrays import Array, Floats, Keys, name_key
+from headrace.arrays import Array, Keys, name_key
 from headrace.data.catalog import Catalog
 from headrace.data.damping import LEAST_SHARE
 from headrace.data.encoding import encode
@@ -22,7 +22,7 @@ from headrace.data.query import Query
 from headrace.data.updates import Purged, Table, Updates, blank_ratings
 from headrace.errors import HeadraceError
 from headrace.format_1 import upgraded
-from headrace.merchandising import Pin, SitePlacements
+from headrace.placements.definition import Pin, SitePlacements
 from headrace.ranking.boosts import Boosts
 from headrace.ranking.checks import check_condition, check_placements
 from headrace.ranking.explain import explain
@@ -120,13 +120,15 @@ class Engine:
         history = self.encode(histories.of_user(user))
         return explain(self.site, history, query, now, self.items.rows_of(items))
 
-    def predict(self, histories: Histories, user: int, items: Sequence[str]) -> Floats:
+    def predict(self, histories: Histories, user: int, items: Sequence[str]) -> list[float]:
         """The rating that the user should give each item, within the scale.
 
         An unknown user gets the item's usual rating, and an unknown item the user's.
         """
         events = self.encode(histories.of_user(user))
-        return self.signals.rating.predict(events, self.items.rows_of(items))
+        ratings = self.signals.rating.predict(events, self.items.rows_of(items))
+        # The shortest decimal of each float32, so that 0.1 stays inside a scale that starts there.
+        return list(map(float, ratings.astype(str)))
 
     def encode(self, histories: Histories) -> EncodedHistories:
         return encode(histories, self.items, self.settings)

@@ -20,15 +20,14 @@ from headrace.data.updates import Updates
 from headrace.data.weights import type_counts, weight_fault
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
-from headrace.events.catalog import Edit, to_edit
 from headrace.events.cells.values import Invalid, read_id, read_label, shown
 from headrace.events.clock import EventClock
+from headrace.events.edits import Edit, to_edit
 from headrace.events.memory import to_events
-from headrace.many_lists import as_frame, queries_for, query_for
-from headrace.merchandising import SitePlacement
 from headrace.models import saving
-from headrace.placements import Seen, window_days
-from headrace.predictions import predicted
+from headrace.placements.built_in import Seen, window_days
+from headrace.placements.definition import SitePlacement
+from headrace.ranking.many_lists import as_frame, queries_for, query_for
 from headrace.settings import Settings
 from headrace.settings.events import EventSettings
 from headrace.settings.model import ModelSettings
@@ -178,7 +177,7 @@ class Recommender:
 
         It needs a refit that had ratings. An unknown user gets each item's usual rating.
         """
-        return predicted(self._engine, self._histories.read([_id(user, "user")]), _ids(items))
+        return self._engine.predict(self._histories.read([_id(user, "user")]), 0, _ids(items))
 
     def explain(self, user: Id, item: Id, **filters: Unpack[Filters]) -> Reasons:
         """Why the item has its score for the user. Empty if it is unknown, or one they have met."""

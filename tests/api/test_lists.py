@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 import redis
 
-from headrace.experiments import assign
+from headrace.outcomes.experiments import assign
 from headrace.store.serving.answers import fresh_list
 from headrace.store.store import Store
 from headrace_stream.api.cursors import read_cursor, write_cursor

@@ -2,9 +2,9 @@ import time
 
 import pytest
 
-from headrace.attribution import read_list_id
-from headrace.experiments import assign
-from headrace.placements import PLACEMENTS
+from headrace.outcomes.attribution import read_list_id
+from headrace.outcomes.experiments import assign
+from headrace.placements.built_in import PLACEMENTS
 from headrace_cli.servers import LocalRedis
 from headrace_stream.monitoring.monitor import Monitor
 

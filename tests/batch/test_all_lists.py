@@ -12,7 +12,7 @@ from headrace import HeadraceError, Listing
 from headrace.data.query import Query
 from headrace.data.updates import Updates
 from headrace.events.memory import to_events
-from headrace.merchandising import SitePlacement
+from headrace.placements.definition import SitePlacement
 from headrace.ranking import item_cap
 from headrace.store.serving.answers import fresh_list
 from headrace.store.store import Store

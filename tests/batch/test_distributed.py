@@ -20,7 +20,7 @@ from headrace.data.catalog import Listing
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
-from headrace.placements import LEARNED
+from headrace.placements.built_in import LEARNED
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace.training import recipe

@@ -8,7 +8,7 @@ import pytest
 from batch.logs import START, clicks_by_taste, orders_by_habit
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.placements import LEARNED
+from headrace.placements.built_in import LEARNED
 from headrace.settings.model import ModelSettings
 from headrace.store.generations.manifest import Comparison, GateScores, Pair
 from headrace.store.store import Store

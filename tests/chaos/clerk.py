@@ -10,10 +10,10 @@ import polars as pl
 
 from chaos.traffic import START, records
 from headrace.errors import HeadraceError
-from headrace.events.catalog import to_edit
+from headrace.events.edits import to_edit
 from headrace.store.store import Store
-from headrace_stream.changes.catalog import Change, Mode, change_items
 from headrace_stream.changes.erase import forget, purge
+from headrace_stream.changes.items import Change, Mode, change_items
 from headrace_stream.changes.journal import Journal
 from headrace_stream.changes.site import link
 from headrace_stream.kafka.producer import open_sender

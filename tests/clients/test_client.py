@@ -10,7 +10,7 @@ import pytest
 from headrace import AsyncClient, Client, Listing
 from headrace.client import Refused
 from headrace.errors import HeadraceError, Outage
-from headrace.merchandising import SitePlacement
+from headrace.placements.definition import SitePlacement
 
 
 def names(found):

@@ -6,8 +6,8 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from headrace.experiments import assign
-from headrace.merchandising import SitePlacement, Variant
+from headrace.outcomes.experiments import assign
+from headrace.placements.definition import SitePlacement, Variant
 from headrace_batch.status import status
 from headrace_stream.api import serve_in_background
 

@@ -10,8 +10,8 @@ from headrace.arrays import name_key
 from headrace.data.event_types import standard_types
 from headrace.data.weights import event_weights, type_weights
 from headrace.engine import Engine
-from headrace.event_types import StandardType
 from headrace.events.memory import to_events
+from headrace.settings.event_types import StandardType
 from headrace.store.users.memory import MemoryHistories
 from headrace.training.timeline import LocalTimeline
 

@@ -9,7 +9,7 @@ from headrace.data.query import Query
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.placements import LEARNED, PLACEMENTS
+from headrace.placements.built_in import LEARNED, PLACEMENTS
 from headrace.store.users.memory import MemoryHistories
 from headrace_cli.demo.shop import catalogue, simulate
 

@@ -8,12 +8,12 @@ import pytest
 import redis
 from xxhash import xxh32_hexdigest
 
-from headrace.attribution import Origin, list_id, read_list_id
 from headrace.data.catalog import Listing
 from headrace.events.memory import to_events
-from headrace.experiments import Assignment, assign, experiment_of
-from headrace.lift import Sums, is_uneven, lift
-from headrace.merchandising import SitePlacement, Variant
+from headrace.outcomes.attribution import Origin, list_id, read_list_id
+from headrace.outcomes.experiments import Assignment, assign, experiment_of
+from headrace.outcomes.lift import Sums, is_uneven, lift
+from headrace.placements.definition import SitePlacement, Variant
 from headrace.settings import Settings
 from headrace.store.backup import back_up
 from headrace.store.lists import outcome_keys
@@ -326,4 +326,4 @@ def test_the_data_that_is_asked_for_is_about_enough():
 def test_status_waits_for_neither_numba_nor_polars():
     code = "import sys, headrace_batch.status, headrace_cli.reports; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "headrace.lift" in loaded and not {"numba", "polars"} & {*loaded}
+    assert "headrace.outcomes.lift" in loaded and not {"numba", "polars"} & {*loaded}

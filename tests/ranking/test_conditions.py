@@ -10,7 +10,7 @@ from headrace.conditions.condition import MOST_SEARCHES
 from headrace.conditions.syntax import FUNCTIONS
 from headrace.data.catalog import quantity
 from headrace.data.query import Query
-from headrace.merchandising import Boost
+from headrace.placements.definition import Boost
 from headrace.ranking.checks import check_condition
 from headrace.ranking.cost import allowed_seconds, estimated_seconds
 from headrace.ranking.filters import CatalogIndex

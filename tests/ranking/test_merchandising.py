@@ -7,7 +7,7 @@ from engine.shelves import ITEMS, NOW, Shop, listing
 from headrace import HeadraceError
 from headrace.data.histories import visit
 from headrace.data.query import Query
-from headrace.merchandising import Boost, Pin, SitePlacement
+from headrace.placements.definition import Boost, Pin, SitePlacement
 from headrace.ranking.item_cap import ItemCap
 
 SECONDS = NOW / 1e6

@@ -11,7 +11,7 @@ from headrace.data.catalog import Catalog
 from headrace.data.counts import count_event, empty_counts
 from headrace.data.histories import visit
 from headrace.engine import Engine
-from headrace.events.catalog import to_edit
+from headrace.events.edits import to_edit
 from headrace.ranking.exploration import Bandit, newness_of
 from headrace.ranking.kernel import Mode
 from headrace.ranking.scoring import Scope

@@ -107,7 +107,7 @@ def test_by_default_ratings_are_predicted_and_the_ranker_does_not_use_them():
     store, settings = stored(star_log(300)), Settings()
     engine = Engine.from_state(fit(*store.everything(), settings).state(), settings)
     assert "rating" not in engine.scorers["for-you"].ranker.features
-    assert 1 <= engine.predict(store.read(["1"]), 0, ["1"]) <= 5
+    assert 1 <= engine.predict(store.read(["1"]), 0, ["1"])[0] <= 5
 
 
 @pytest.mark.parametrize("events", [0, 1, 3])

@@ -42,7 +42,9 @@ class Site:
         return LocalTimeline(Engine(self.settings), *self.store.everything())
 
     def predict(self, user, *items):
-        return self.engine.predict(self.store.read([user]), 0, [str(item) for item in items])
+        return np.array(
+            self.engine.predict(self.store.read([user]), 0, list(map(str, items))), np.float32
+        )
 
     def lists(self, *users):
         return self.engine.recommend(self.store.read(list(users)), Query(), NOW)

@@ -4,7 +4,7 @@ import pytest
 
 from headrace.data.catalog import Listing
 from headrace.data.query import Query
-from headrace.events.catalog import to_edit
+from headrace.events.edits import to_edit
 from headrace.store import catalog as stored
 from headrace.store.backup import back_up
 from headrace.store.catalog import CatalogCopy

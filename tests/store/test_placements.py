@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from headrace.errors import HeadraceError
-from headrace.merchandising import Boost, Pin, SitePlacement
+from headrace.placements.definition import Boost, Pin, SitePlacement
 from headrace.store import journal
 from headrace.store.backup import back_up
 from headrace.store.journal.entries import Recovery

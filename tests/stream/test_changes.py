@@ -12,14 +12,14 @@ from aiokafka import AIOKafkaProducer
 from headrace import Recommender
 from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
-from headrace.events.catalog import to_edit
+from headrace.events.edits import to_edit
 from headrace.settings import Settings
 from headrace.store.backup import back_up
 from headrace.store.restore import restore
 from headrace.store.store import Store
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background
-from headrace_stream.changes.catalog import Change, Mode, change_items
+from headrace_stream.changes.items import Change, Mode, change_items
 from headrace_stream.changes.journal import Journal
 from headrace_stream.kafka import journal_topic
 from stream.test_journal import change, forget, go_back, link, snapshot

@@ -11,8 +11,8 @@ from aiokafka.errors import TopicAuthorizationFailedError
 
 from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
-from headrace.events.catalog import to_edit
-from headrace.merchandising import SitePlacement
+from headrace.events.edits import to_edit
+from headrace.placements.definition import SitePlacement
 from headrace.settings import Settings
 from headrace.store.backup import back_up
 from headrace.store.journal import listings
@@ -23,8 +23,8 @@ from headrace_batch.importing import import_file
 from headrace_stream.api import serve_in_background
 from headrace_stream.changes import erase
 from headrace_stream.changes import site as site_changes
-from headrace_stream.changes.catalog import Change, Mode, change_items
 from headrace_stream.changes.erase import purge
+from headrace_stream.changes.items import Change, Mode, change_items
 from headrace_stream.changes.journal import Journal
 from headrace_stream.jobs.produce import produce_file
 from headrace_stream.kafka import membership

@@ -15,7 +15,7 @@ from headrace.data.lists import PERSONAL
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
-from headrace.placements import LEARNED
+from headrace.placements.built_in import LEARNED
 from headrace.settings.model import ModelSettings
 from headrace.training.cases import Cases, targets_in
 from headrace.training.recipe import fit_until

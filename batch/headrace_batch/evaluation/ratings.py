@@ -95,7 +95,7 @@ def _by_the_engine(timeline: LocalTimeline, refit: int, cases: RatedCases) -> It
     for until, start, stop, item in zip(due, cases.starts, cases.stops, cases.items, strict=True):
         engine.signals.learn_ratings(engine.look_up(updates.part(slice(learned, until))))
         learned, so_far = until, replace(timeline.histories, offsets=np.array([start, stop]))
-        yield engine.predict(so_far, 0, [engine.names[item]]).item()
+        yield engine.predict(so_far, 0, [engine.names[item]])[0]
 
 
 def _folded_in(

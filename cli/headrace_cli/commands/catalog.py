@@ -8,7 +8,7 @@ import typer
 from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, DryRun, with_settings
 
 if TYPE_CHECKING:
-    from headrace.events.catalog import Edit
+    from headrace.events.edits import Edit
     from headrace.settings import Settings
 
 app = typer.Typer()
@@ -38,7 +38,7 @@ def catalog(
     from headrace.store.store import Store
     from headrace_cli.reports import warn_of_refusals
     from headrace_cli.terminal import say, show_table
-    from headrace_stream.changes.catalog import Change, Mode, change_items
+    from headrace_stream.changes.items import Change, Mode, change_items
     from headrace_stream.changes.journal import Journal
 
     edits, lines, refused, refusals, notes = read_listings(file, settings, item_column)

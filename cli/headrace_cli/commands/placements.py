@@ -10,7 +10,7 @@ from headrace.errors import HeadraceError
 from headrace_cli.options import REDIS, with_settings
 
 if TYPE_CHECKING:
-    from headrace.merchandising import SitePlacements
+    from headrace.placements.definition import SitePlacements
     from headrace.settings import Settings
     from headrace.store.placements import PlacementSet
     from headrace.store.store import Store
@@ -53,7 +53,7 @@ def placements(
 def _read(file: Path) -> "SitePlacements":
     import msgspec
 
-    from headrace.merchandising import SitePlacement
+    from headrace.placements.definition import SitePlacement
 
     with file.open("rb") as opened:
         content = opened.read(_MOST_FILE_BYTES + 1).removeprefix(b"\xef\xbb\xbf")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from headrace.errors import HeadraceError
-from headrace.placements import PLACEMENTS, check_seen, window_days
+from headrace.placements.built_in import PLACEMENTS, check_seen, window_days
 from headrace_cli.options import REDIS, AsJson, with_settings
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import structlog
 from headrace.client import Client
 from headrace.errors import HeadraceError
 from headrace.events.memory import to_events
-from headrace.merchandising import Boost, SitePlacement, Variant
+from headrace.placements.definition import Boost, SitePlacement, Variant
 from headrace.settings import Settings
 from headrace.settings.services import split_keys
 from headrace.store.store import Store

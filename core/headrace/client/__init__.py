@@ -2,6 +2,6 @@
 
 from headrace.client.calls import Refused
 from headrace.client.clients import AsyncClient, Client
-from headrace.tokens import sign_token
+from headrace.client.tokens import sign_token
 
 __all__ = ["AsyncClient", "Client", "Refused", "sign_token"]

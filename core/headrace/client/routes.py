@@ -14,15 +14,15 @@ from headrace.answers import (
     ItemList,
     ItemLists,
     Link,
+    Predictions,
     Removed,
     SavedPlacement,
     SavedPlacements,
 )
 from headrace.client.calls import Call, route
 from headrace.data.catalog import Listing
-from headrace.merchandising import SitePlacement
-from headrace.placements import Seen
-from headrace.predictions import Predictions
+from headrace.placements.built_in import Seen
+from headrace.placements.definition import SitePlacement
 
 Record = Mapping[str, Any]
 

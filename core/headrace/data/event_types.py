@@ -8,7 +8,7 @@ import numpy as np
 from headrace.arrays import Bools, Bytes, Floats, Ints, Keys, name_key
 from headrace.data.histories import VISITED
 from headrace.data.items import Items
-from headrace.event_types import StandardType, standard_type, usual_name, usual_spellings
+from headrace.settings.event_types import StandardType, standard_type, usual_name, usual_spellings
 from headrace.settings.model import ModelSettings
 
 _NO_RATING = frozenset(StandardType) - {

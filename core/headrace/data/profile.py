@@ -7,8 +7,8 @@ import numpy as np
 
 from headrace.arrays import Array, Bytes, Floats, Ints, Longs, rows_between
 from headrace.data.histories import RECENT
-from headrace.event_types import StandardType
 from headrace.kernels.jit import no_alloc
+from headrace.settings.event_types import StandardType
 
 DEPTH = 200
 """How many of a user's newest distinct items shape their list."""

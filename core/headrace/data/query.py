@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from headrace.merchandising import Boost, Pin, SitePlacements
-from headrace.placements import Seen, placement_named, window_days
+from headrace.placements.built_in import Seen, placement_named, window_days
+from headrace.placements.definition import Boost, Pin, SitePlacements
 
 
 class Query(NamedTuple):

@@ -10,8 +10,8 @@ from headrace.arrays import Bools, Bytes, Doubles, Floats, Keys, Longs, name_key
 from headrace.data.event_types import type_table
 from headrace.data.histories import Histories
 from headrace.data.profile import NO_RATINGS
-from headrace.event_types import UNDOES, StandardType
 from headrace.kernels.jit import no_alloc
+from headrace.settings.event_types import UNDOES, StandardType
 from headrace.settings.model import LARGEST_RATING, ModelSettings
 
 

@@ -8,12 +8,18 @@ from time import time_ns
 import numpy as np
 
 from headrace.arrays import Ints, Keys, Longs, name_key
-from headrace.event_types import CLICK, STANDARD_TYPES, event_type, usual_name, usual_spellings
 from headrace.events import identity
 from headrace.events.batch import ANONYMOUS, FORGET, InputRows, ParseResult, RowError
 from headrace.events.cells.times import NO_TIME, TIME_LIMIT
 from headrace.events.cells.values import LINK, PLACEHOLDERS, Invalid, is_placeholder, read_id, shown
 from headrace.events.reader import Column, FieldReader
+from headrace.settings.event_types import (
+    CLICK,
+    STANDARD_TYPES,
+    event_type,
+    usual_name,
+    usual_spellings,
+)
 from headrace.settings.events import EventSettings
 from headrace.settings.model import ModelSettings
 

@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 from headrace.errors import HeadraceError
-from headrace.event_types import plain
 from headrace.events.presets import preset_advice
+from headrace.settings.event_types import plain
 from headrace.settings.events import EventSettings
 
 # Best first, and compared without letter case or punctuation.

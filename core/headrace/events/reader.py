@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.arrays import Array, Doubles, Ints, Keys, Longs, name_key
-from headrace.event_types import CLICK, event_type
 from headrace.events import identity
 from headrace.events.batch import RowError, RowErrors, numbered
 from headrace.events.cells.times import NO_TIME, read_time, read_unix_times
@@ -24,6 +23,7 @@ from headrace.events.cells.values import (
     shown,
 )
 from headrace.events.fields import is_guess
+from headrace.settings.event_types import CLICK, event_type
 from headrace.settings.events import EventSettings
 
 _CLICK_KEY = name_key(CLICK)

@@ -18,7 +18,6 @@ import polars as pl
 
 from headrace.arrays import Array
 from headrace.errors import HeadraceError
-from headrace.event_types import CLICK, event_type, plain, usual_name
 from headrace.events.cells.times import NO_TIME, read_time
 from headrace.events.cells.values import NO_VALUE, Ambiguous, Invalid, is_absent, read_value
 from headrace.events.fields import FIELDS, Layout, chosen_fields, find_layout
@@ -26,6 +25,7 @@ from headrace.events.presets.base import Record
 from headrace.events.records import first_present
 from headrace.events.tables import Cells, Table, has_plain_rows, is_exported_table, objects
 from headrace.events.vendors import preset_columns
+from headrace.settings.event_types import CLICK, event_type, plain, usual_name
 from headrace.settings.events import EventSettings
 
 Sample = dict[str, list[Any]]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from headrace.arrays import Keys
-from headrace.event_types import STANDARD_TYPES, event_type, plain, usual_name
 from headrace.events.batch import ANONYMOUS, ParseResult, RowError, RowErrors
 from headrace.events.cells.times import as_moment
 from headrace.events.cells.values import LINK, MAX_PRODUCTS, Invalid, is_absent, read_id, shown
@@ -20,6 +19,7 @@ from headrace.events.identity import UNSET
 from headrace.events.presets import PRESETS, preset_advice
 from headrace.events.presets.base import Record, first, small
 from headrace.events.reader import Column
+from headrace.settings.event_types import STANDARD_TYPES, event_type, plain, usual_name
 from headrace.settings.events import EventSettings
 
 Flat = dict[str, Any]

@@ -12,7 +12,7 @@ from headrace.conditions.condition import parse
 from headrace.data.catalog import quantity
 from headrace.data.counts import SLOWEST, ItemCounts
 from headrace.data.histories import SECOND
-from headrace.merchandising import Boost, Pin
+from headrace.placements.definition import Boost, Pin
 from headrace.ranking.filters import Bound, CatalogIndex
 
 LEADERS = 512

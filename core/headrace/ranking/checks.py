@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from headrace.conditions.condition import parse
 from headrace.data.catalog import quantity
 from headrace.errors import HeadraceError
-from headrace.merchandising import Boost, Pin, SitePlacement, SitePlacements
-from headrace.placements import placement_named, window_days
+from headrace.placements.built_in import placement_named, window_days
+from headrace.placements.definition import Boost, Pin, SitePlacement, SitePlacements
 from headrace.ranking.filters import CatalogIndex
 from headrace.ranking.rules import Site
 

@@ -19,7 +19,7 @@ from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.kernels.jit import no_alloc, under_way
 from headrace.kernels.topk import keep_best
-from headrace.placements import placement_named
+from headrace.placements.built_in import placement_named
 from headrace.ranking.filters import ANY_CART
 from headrace.ranking.kernel import Mode
 from headrace.ranking.rules import RULES, Filter, Pin, Site

@@ -12,7 +12,7 @@ from headrace.data.lists import TRENDING, Lists
 from headrace.data.profile import FILTERED, EncodedHistories
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
-from headrace.placements import PLACEMENTS
+from headrace.placements.built_in import PLACEMENTS
 from headrace.ranking.boosts import Boosts, in_force
 from headrace.ranking.exploration import ARMS, LISTS_A_DRAW, Bandit, newness_of
 from headrace.ranking.filters import CatalogIndex

@@ -14,7 +14,7 @@ from headrace.data.lists import PERSONAL, TRENDING, Lists, empty_lists
 from headrace.data.profile import EncodedHistories
 from headrace.errors import HeadraceError
 from headrace.kernels.simd import LANES
-from headrace.placements import COUNTED, PLACEMENTS
+from headrace.placements.built_in import COUNTED, PLACEMENTS
 from headrace.ranking.kernel import UNUSED, Choice, Mode, Workspace, empty_workspace, rank_users
 from headrace.ranking.ranker import Ranker
 from headrace.signals.base import Batch, Feature

@@ -11,7 +11,7 @@ from headrace.data.items import Items
 from headrace.data.lists import Lists
 from headrace.data.query import Query
 from headrace.data.weights import weighed
-from headrace.placements import PLACEMENTS
+from headrace.placements.built_in import PLACEMENTS
 from headrace.settings.model import ModelSettings
 
 

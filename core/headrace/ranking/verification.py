@@ -7,7 +7,7 @@ from headrace.data.counts import ENOUGH_PEOPLE, SLOWEST, ItemCounts, is_tiny, lo
 from headrace.data.profile import FILTERED, IN_CATALOG, UNVERIFIED
 from headrace.data.query import Query
 from headrace.kernels.jit import no_alloc
-from headrace.placements import PLACEMENTS
+from headrace.placements.built_in import PLACEMENTS
 from headrace.ranking.filters import CatalogIndex
 
 COMPLETE = 0.9

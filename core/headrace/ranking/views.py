@@ -7,7 +7,7 @@ from headrace.data.histories import FOREVER, VISIT_GAP
 from headrace.data.profile import CART, NO_RULES, PURCHASE, VISIT, EncodedHistories
 from headrace.data.query import Query
 from headrace.kernels.jit import no_alloc
-from headrace.placements import check_seen, placement_named
+from headrace.placements.built_in import check_seen, placement_named
 from headrace.ranking.kernel import Mode
 
 

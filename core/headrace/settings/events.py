@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import FilePath, SecretStr, field_validator, model_validator
 
-from headrace.event_types import STANDARD_TYPES
 from headrace.settings.base import Section
+from headrace.settings.event_types import STANDARD_TYPES
 
 _TIME_FORMATS = (
     "auto",

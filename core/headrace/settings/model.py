@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from headrace.event_types import event_type
 from headrace.settings.base import Section
+from headrace.settings.event_types import event_type
 from headrace.settings.signals import CHOICES
 
 LARGEST_RATING = 1e6

@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import Field, SecretStr, field_validator, model_validator
 
-from headrace.placements import PLACEMENTS
+from headrace.placements.built_in import PLACEMENTS
 from headrace.settings.base import Section
 from headrace.settings.connections import TopicName
 

@@ -18,7 +18,7 @@ from headrace.data.histories import SECOND
 from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.linalg import rough_log2, unsigned
 from headrace.kernels.simd import LANES, broadcast, load, maximum, store
-from headrace.placements import LEARNED
+from headrace.placements.built_in import LEARNED
 from headrace.signals.base import (
     Batch,
     Feature,

@@ -12,7 +12,7 @@ from headrace.data.counts import FIRST_CLOCK, FIRST_TIME, ItemCounts
 from headrace.data.histories import DAY
 from headrace.data.updates import Purged, UpdateColumns
 from headrace.kernels.jit import no_alloc
-from headrace.placements import LONGEST_WINDOW, USUAL_WINDOW
+from headrace.placements.built_in import LONGEST_WINDOW, USUAL_WINDOW
 from headrace.settings.model import ModelSettings
 from headrace.signals.base import Batch, Feature, Fitter, Output, Signal, TrainingData, User, put
 from headrace.signals.tables import State, Tables

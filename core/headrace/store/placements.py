@@ -6,8 +6,8 @@ import msgspec
 from msgspec.structs import force_setattr, replace
 
 from headrace.errors import HeadraceError
-from headrace.merchandising import SitePlacement, SitePlacements
-from headrace.placements import PLACEMENTS
+from headrace.placements.built_in import PLACEMENTS
+from headrace.placements.definition import SitePlacement, SitePlacements
 from headrace.store.redis.clock import take_stamp
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import script

@@ -9,7 +9,7 @@ from headrace.arrays import ODD, Array, Ints, Longs
 from headrace.data.histories import SECOND
 from headrace.data.orders import order_starts
 from headrace.data.profile import VISIT, EncodedHistories
-from headrace.placements import LEARNED
+from headrace.placements.built_in import LEARNED
 from headrace.training.timeline import LocalTimeline, Timeline
 
 LARGEST_CART = 3

@@ -11,7 +11,7 @@ from headrace.data.catalog import Catalog
 from headrace.data.histories import Histories
 from headrace.engine import Engine
 from headrace.kernels.jit import cores
-from headrace.placements import LEARNED
+from headrace.placements.built_in import LEARNED
 from headrace.ranking.ranker import Ranker
 from headrace.settings.model import ModelSettings
 from headrace.signals.base import Signal

@@ -5,9 +5,9 @@ from hashlib import sha256
 from hmac import compare_digest
 from http import HTTPStatus
 
+from headrace.client.tokens import user_of
 from headrace.errors import HeadraceError
 from headrace.settings.services import ApiSettings, is_loopback, split_keys
-from headrace.tokens import user_of
 from headrace_stream.api.errors import ApiError
 
 

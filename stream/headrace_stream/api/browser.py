@@ -11,8 +11,8 @@ from msgspec import Meta, Struct
 
 from headrace.answers import Accepted, Id, ItemList
 from headrace.data.items import UNKNOWN
-from headrace.merchandising import SitePlacements
-from headrace.placements import PLACEMENTS
+from headrace.placements.built_in import PLACEMENTS
+from headrace.placements.definition import SitePlacements
 from headrace.settings.events import EventSettings
 from headrace_stream.api.auth import Access, token_user
 from headrace_stream.api.endpoint import Endpoint

@@ -11,12 +11,12 @@ import numpy as np
 
 from headrace.answers import Cause, Entry, ItemList, Why
 from headrace.arrays import name_key
-from headrace.attribution import Given, Origin, list_id, source_name
 from headrace.data.histories import Histories, visit
 from headrace.data.lists import TRENDING, Lists
 from headrace.data.query import Query
-from headrace.experiments import Assignment, assign, experiment_of
-from headrace.merchandising import SitePlacements
+from headrace.outcomes.attribution import Given, Origin, list_id, source_name
+from headrace.outcomes.experiments import Assignment, assign, experiment_of
+from headrace.placements.definition import SitePlacements
 from headrace.settings import Settings
 from headrace.store.histories.codec import concatenated
 from headrace.store.lists.outcomes import Served

@@ -6,8 +6,8 @@ from msgspec import Meta, Struct
 
 from headrace.answers import Id
 from headrace.events.cells.values import MAX_ID_CHARACTERS
-from headrace.merchandising import SitePlacement
-from headrace.placements import PLACEMENTS
+from headrace.placements.built_in import PLACEMENTS
+from headrace.placements.definition import SitePlacement
 
 MOST_ITEMS = 500
 """In a list, a visit or a filter, and in all the pages that one cursor leads through."""

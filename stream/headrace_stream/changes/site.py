@@ -1,6 +1,6 @@
 """Linking two ids, and replacing the site's placements."""
 
-from headrace.merchandising import SitePlacements
+from headrace.placements.definition import SitePlacements
 from headrace.store.journal import links, placements
 from headrace.store.placements import PlacementSet
 from headrace_stream.changes.journal import Journal

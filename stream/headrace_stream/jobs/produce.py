@@ -15,9 +15,9 @@ from headrace.arrays import Longs, joined
 from headrace.events.batch import Events, InputRows, RejectedRow, Skips
 from headrace.events.export import json_records
 from headrace.events.formats.files import read_events
+from headrace.kernels.threads import ahead
 from headrace.settings import Settings
 from headrace.store.journal.erasures import forgotten_among
-from headrace.threads import ahead
 from headrace_stream.kafka.journal_topic import open_journal_topic
 from headrace_stream.kafka.producer import Columns, open_sender
 

@@ -13,7 +13,7 @@ from pydantic import SecretStr
 
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
-from headrace.tls import tls_context, untrusted
+from headrace.settings.tls import tls_context, untrusted
 from headrace_stream.kafka.errors import KafkaOutage
 from headrace_stream.kafka.tokens import NoToken, token_provider
 

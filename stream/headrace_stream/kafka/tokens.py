@@ -19,7 +19,7 @@ from aiokafka.abc import AbstractTokenProvider
 
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
-from headrace.tls import untrusted
+from headrace.settings.tls import untrusted
 from headrace_stream.kafka.errors import KafkaOutage
 
 _TIMEOUT_SECONDS = 10

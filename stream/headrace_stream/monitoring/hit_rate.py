@@ -8,7 +8,7 @@ from headrace.arrays import Longs, name_key
 from headrace.data.query import Query
 from headrace.data.weights import are_likes
 from headrace.engine import Engine
-from headrace.placements import PLACEMENTS
+from headrace.placements.built_in import PLACEMENTS
 from headrace.store.histories.codec import between
 from headrace.store.histories.snapshot import Snapshot
 from headrace.store.lists.documents import decode_list

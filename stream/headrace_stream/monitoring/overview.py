@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from headrace.errors import HeadraceError
-from headrace.findings import Finding, State, duration
+from headrace.reports.findings import Finding, State, duration
 from headrace.settings import Settings
 from headrace.store.activity import Hour, Tally
 from headrace.store.generations.findings import model_findings

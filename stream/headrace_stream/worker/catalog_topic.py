@@ -5,15 +5,15 @@ import asyncio
 import structlog
 
 from headrace.errors import HeadraceError
-from headrace.events.catalog import BadField, listing_fields, to_edit
 from headrace.events.cells.values import Invalid
+from headrace.events.edits import BadField, listing_fields, to_edit
 from headrace.events.formats.messages import Decoder
 from headrace.events.presets.base import Record
 from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.redis.session import STEP
 from headrace.store.store import Store
-from headrace_stream.changes.catalog import Change, Mode, change_items
+from headrace_stream.changes.items import Change, Mode, change_items
 from headrace_stream.changes.journal import Journal
 from headrace_stream.kafka.consumer import Fetched, GroupConsumer
 from headrace_stream.kafka.unpacking import KafkaRecord

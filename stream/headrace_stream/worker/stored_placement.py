@@ -6,13 +6,13 @@ import numpy as np
 import structlog
 
 from headrace.arrays import Longs
-from headrace.attribution import STORED, Origin, source_name
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
-from headrace.experiments import Assignment, experiment_of
-from headrace.many_lists import queries_for
-from headrace.merchandising import SitePlacements
-from headrace.placements import PLACEMENTS
+from headrace.outcomes.attribution import STORED, Origin, source_name
+from headrace.outcomes.experiments import Assignment, experiment_of
+from headrace.placements.built_in import PLACEMENTS
+from headrace.placements.definition import SitePlacements
+from headrace.ranking.many_lists import queries_for
 from headrace.settings import Settings
 from headrace.store.lists.documents import Labels
 from headrace.store.store import Store

@@ -6,7 +6,7 @@ import pytest
 
 from headrace import HeadraceError, Listing
 from headrace.events.memory import to_events
-from headrace.merchandising import SitePlacement, Variant
+from headrace.placements.definition import SitePlacement, Variant
 from headrace.store.serving.answers import stored_list
 from headrace.store.store import Store
 from headrace_stream.monitoring.monitor import Counters

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from headrace import Listing
-from headrace.attribution import read_list_id
 from headrace.errors import Outage
 from headrace.events.memory import to_events
-from headrace.merchandising import Pin, SitePlacement, Variant
+from headrace.outcomes.attribution import read_list_id
+from headrace.placements.definition import Pin, SitePlacement, Variant
 from headrace.store.lists import staleness, sweeps
 from headrace.store.lists.documents import parse_list
 from headrace.store.serving.answers import stored_list

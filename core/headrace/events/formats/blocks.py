@@ -27,8 +27,8 @@ from headrace.events.survey import as_table, columns_used
 from headrace.events.tables import Cells, Table, flat_columns, has_plain_rows, read_table
 from headrace.events.vendors import preset_columns
 from headrace.events.vocabulary import Vocabulary
+from headrace.kernels.threads import ahead
 from headrace.settings.events import EventSettings
-from headrace.threads import ahead
 
 _SAMPLE_CHARACTERS = 200_000
 _RECORDS_A_SURVEY = 20_000

@@ -6,15 +6,15 @@ from functools import lru_cache
 from pathlib import Path
 
 from headrace.errors import HeadraceError
-from headrace.event_types import plain
-from headrace.events.catalog import listing_fields
 from headrace.events.cells.prices import read_price
 from headrace.events.cells.times import read_time
 from headrace.events.cells.values import Invalid, shown
+from headrace.events.edits import listing_fields
 from headrace.events.fields import USUAL_NAMES, advice
 from headrace.events.presets.base import Record
 from headrace.events.shops.columns import Shop, find_shop, named
 from headrace.events.shops.products import layout
+from headrace.settings.event_types import plain
 from headrace.settings.events import EventSettings
 
 _MARKUP = {"<>": "XML with text before it", ":": "YAML", "[]": "TOML or INI", "[[]]": "TOML"}

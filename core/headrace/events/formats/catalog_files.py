@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from headrace.events.batch import REFUSALS_KEPT, RejectedRow, RowError
-from headrace.events.catalog import BadField, Edit, to_edit
 from headrace.events.cells.prices import comparable
 from headrace.events.cells.values import Invalid, is_absent, shown
+from headrace.events.edits import BadField, Edit, to_edit
 from headrace.events.formats.catalog_columns import (
     check_is_catalogue,
     columns_told,

@@ -34,8 +34,8 @@ from headrace.events.identity import WRITTEN_PATTERN
 from headrace.events.survey import outsized_users
 from headrace.events.vocabulary import Vocabulary
 from headrace.kernels.jit import kernel
+from headrace.kernels.threads import ahead
 from headrace.settings.events import EventSettings
-from headrace.threads import ahead
 
 BATCH_EVENTS = 1_000_000
 _BATCHES_HELD = 4

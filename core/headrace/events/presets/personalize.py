@@ -1,7 +1,7 @@
 """Amazon Personalize's PutEvents requests, and the rows of its item interactions."""
 
-from headrace.event_types import CLICK
 from headrace.events.presets.base import Preset, Record, first, many, one
+from headrace.settings.event_types import CLICK
 
 
 def _actions(request: Record) -> list[Record]:

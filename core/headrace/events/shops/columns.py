@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from headrace.event_types import plain
+from headrace.settings.event_types import plain
 
 
 class Shop(NamedTuple):

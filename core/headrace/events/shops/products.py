@@ -6,13 +6,13 @@ from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from headrace.errors import HeadraceError
-from headrace.event_types import plain
 from headrace.events.batch import RowError
-from headrace.events.catalog import listing_fields
 from headrace.events.cells.values import Invalid, is_absent, shown
+from headrace.events.edits import listing_fields
 from headrace.events.presets.base import Record
 from headrace.events.shops.columns import COSTS, Shop, named
 from headrace.events.shops.rows import Cells, cells_of, description, is_hidden, offer, options
+from headrace.settings.event_types import plain
 from headrace.settings.events import EventSettings
 
 Rows = Iterator[tuple[int, Record | RowError]]

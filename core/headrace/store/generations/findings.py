@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from headrace.findings import Finding, State, duration
+from headrace.reports.findings import Finding, State, duration
 from headrace.store.generations.manifest import Generation, Manifest, Verdict
 from headrace.store.generations.refit_lock import RefitOutcome
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from headrace.arrays import Longs
-from headrace.attribution import Origin, read_list_id
+from headrace.outcomes.attribution import Origin, read_list_id
 
 HEAD_BYTES = 160
 """So much of a list's start tells it from any other that is made for its user."""

@@ -10,9 +10,9 @@ import numpy as np
 from xxhash import xxh32_digest
 
 from headrace.arrays import Bytes, Floats, Ints, Longs, joined, split
-from headrace.attribution import MOST_MARKED, id_label, item_marks
 from headrace.data.lists import SOURCES, Lists
 from headrace.kernels.jit import inline, kernel
+from headrace.outcomes.attribution import MOST_MARKED, id_label, item_marks
 from headrace.store.lists.documents import Labels
 
 _OPENING = np.frombuffer(b'{"revision":', np.uint8)

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import Bools, Doubles, Longs, owners
-from headrace.experiments import Experiment
+from headrace.outcomes.experiments import Experiment
 from headrace.store.lists.outcome_keys import KEPT_SECONDS, OutcomeKeys, fields
 from headrace.store.redis.session import Command, Session, pages
 

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import Bools, Doubles, Longs, owners
-from headrace.attribution import ListId, Origin, Row, read_list_id
 from headrace.data.catalog import Listing, number_of
-from headrace.event_types import StandardType
-from headrace.experiments import Experiment
-from headrace.placements import PLACEMENTS
+from headrace.outcomes.attribution import ListId, Origin, Row, read_list_id
+from headrace.outcomes.experiments import Experiment
+from headrace.placements.built_in import PLACEMENTS
+from headrace.settings.event_types import StandardType
 from headrace.store.histories.names import read_names
 from headrace.store.lists.experiment_counts import Deeds, ExperimentCounts
 from headrace.store.lists.outcome_keys import DAY, DAYS_KEPT, Amounts, OutcomeKeys, count, fields

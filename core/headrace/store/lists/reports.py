@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import msgspec
 
-from headrace.attribution import Given, Row
-from headrace.lift import Lift, Sums, Verdict, is_uneven, lift
+from headrace.outcomes.attribution import Given, Row
+from headrace.outcomes.lift import Lift, Sums, Verdict, is_uneven, lift
 from headrace.store.lists.experiment_counts import Counted
 from headrace.store.lists.outcome_keys import DAY
 

@@ -9,12 +9,12 @@ from redis.sentinel import MasterNotFoundError
 
 from headrace.errors import HeadraceError
 from headrace.settings.connections import StoreSettings
+from headrace.settings.tls import untrusted
 from headrace.store.redis import faults
 from headrace.store.redis.cluster import ClusterSession, Nodes
 from headrace.store.redis.faults import RedisFault, RedisOutage
 from headrace.store.redis.keys import CLUSTER_BUCKETS, KeyNames
 from headrace.store.redis.session import Command, Session
-from headrace.tls import untrusted
 
 _OUTAGES: dict[object, faults.FaultCause] = {
     exceptions.BusyLoadingError: faults.LOADING,

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from headrace.errors import HeadraceError, Outage
-from headrace.findings import Finding
+from headrace.reports.findings import Finding
 
 
 class FaultCause(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from headrace.attribution import source_name
+from headrace.answers import Prediction, Predictions
 from headrace.data.lists import TRENDING
 from headrace.data.query import Query
-from headrace.predictions import Prediction, Predictions, predicted
+from headrace.outcomes.attribution import source_name
 from headrace.settings.model import ModelSettings
 from headrace.store.store import Store
 
@@ -18,7 +18,7 @@ def fresh_list(
 ) -> dict[str, Any]:
     """Loads the engine and ranks now. `options` are more fields of the `Query`. Writes nothing."""
     # Imported here: they bring in numba, which `stored_list` need not wait for.
-    from headrace.many_lists import query_for
+    from headrace.ranking.many_lists import query_for
     from headrace.store.lists.encode import ListEncoder
     from headrace.store.serving.loaded_engine import LoadedEngine
 
@@ -41,7 +41,7 @@ def fresh_ratings(
     from headrace.store.serving.loaded_engine import LoadedEngine
 
     loaded = LoadedEngine.load(store, settings)
-    ratings = predicted(loaded.engine, store.histories.read([user]).histories, items)
+    ratings = loaded.engine.predict(store.histories.read([user]).histories, 0, items)
     return Predictions(list(map(Prediction, items, ratings)), loaded.generation)
 
 

@@ -9,7 +9,7 @@ import structlog
 from headrace.data.catalog import Catalog
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
-from headrace.merchandising import SitePlacements
+from headrace.placements.definition import SitePlacements
 from headrace.settings import Settings
 from headrace.store.catalog import CatalogCopy
 from headrace.store.serving.checkpoints import Checkpointer

@@ -7,7 +7,7 @@ import structlog
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
-from headrace.merchandising import SitePlacements
+from headrace.placements.definition import SitePlacements
 from headrace.settings.model import ModelSettings
 from headrace.store.catalog import CatalogCopy
 from headrace.store.generations.manifest import Checkpoint, Manifest

@@ -2,7 +2,7 @@
 
 from headrace_stream.api.auth import Access
 from headrace_stream.api.endpoint import Endpoint
-from headrace_stream.api.routes import catalog, health, lists, outcomes, placements, users
+from headrace_stream.api.routes import health, items, lists, outcomes, placements, users
 
 ENDPOINTS = [
     Endpoint("GET", "/v1/users/{user}/recommendations", Access.READ, lists.recommendations),
@@ -14,13 +14,13 @@ ENDPOINTS = [
     Endpoint("POST", "/v1/batch", Access.READ, lists.batch),
     Endpoint("POST", "/v1/page", Access.READ, lists.page),
     Endpoint("POST", "/v1/predict", Access.READ, lists.predict),
-    Endpoint("GET", "/v1/items", Access.READ, catalog.find_items),
-    Endpoint("GET", "/v1/items/{item}", Access.READ, catalog.get_item),
-    Endpoint("PUT", "/v1/items/{item}", Access.WRITE, catalog.put_item),
-    Endpoint("PATCH", "/v1/items/{item}", Access.WRITE, catalog.patch_item),
-    Endpoint("DELETE", "/v1/items/{item}", Access.WRITE, catalog.delete_item),
-    Endpoint("POST", "/v1/items", Access.WRITE, catalog.post_items),
-    Endpoint("PATCH", "/v1/items", Access.WRITE, catalog.patch_items),
+    Endpoint("GET", "/v1/items", Access.READ, items.find_items),
+    Endpoint("GET", "/v1/items/{item}", Access.READ, items.get_item),
+    Endpoint("PUT", "/v1/items/{item}", Access.WRITE, items.put_item),
+    Endpoint("PATCH", "/v1/items/{item}", Access.WRITE, items.patch_item),
+    Endpoint("DELETE", "/v1/items/{item}", Access.WRITE, items.delete_item),
+    Endpoint("POST", "/v1/items", Access.WRITE, items.post_items),
+    Endpoint("PATCH", "/v1/items", Access.WRITE, items.patch_items),
     Endpoint("GET", "/v1/placements", Access.WRITE, placements.get_placements),
     Endpoint("GET", "/v1/placements/{name}", Access.WRITE, placements.get_placement),
     Endpoint("PUT", "/v1/placements/{name}", Access.WRITE, placements.put_placement),

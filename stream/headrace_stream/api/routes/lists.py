@@ -4,10 +4,9 @@ from http import HTTPStatus
 
 from msgspec.structs import replace
 
-from headrace.answers import ItemList, ItemLists
+from headrace.answers import ItemList, ItemLists, Prediction, Predictions
 from headrace.arrays import name_key
 from headrace.data.histories import visit
-from headrace.predictions import Prediction, Predictions, predicted
 from headrace_stream.api.auth import Access
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.privacy import is_withheld
@@ -107,6 +106,6 @@ async def predict(api: Service, body: ToRate, access: Access) -> Predictions:
         return _NO_ITEM if access < Access.WRITE and is_withheld(live.catalog.get(item)) else item
 
     with shown_to_caller("", HTTPStatus.CONFLICT):
-        ratings = predicted(live.engine, histories, list(map(as_known, body.items)))
+        ratings = live.engine.predict(histories, 0, list(map(as_known, body.items)))
     entries = list(map(Prediction, body.items, ratings))
     return Predictions(entries, live.generation, degraded=api.breaker.degraded)

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from headrace.answers import Removed, SavedPlacement, SavedPlacements
-from headrace.merchandising import SitePlacement
+from headrace.placements.definition import SitePlacement
 from headrace.store.placements import PlacementSet, Saved, check_name
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.state import Service

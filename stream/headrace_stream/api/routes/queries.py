@@ -13,8 +13,8 @@ from headrace.arrays import name_key
 from headrace.conditions.columns import value_of
 from headrace.data.catalog import Attribute, Listing
 from headrace.data.query import Query
-from headrace.merchandising import SitePlacement, SitePlacements
-from headrace.placements import PLACEMENTS, Seen, check_seen, placement_named, window_days
+from headrace.placements.built_in import PLACEMENTS, Seen, check_seen, placement_named, window_days
+from headrace.placements.definition import SitePlacement, SitePlacements
 from headrace.ranking.cost import allowed_seconds, columns_read, estimated_seconds
 from headrace.ranking.pipeline import reads_cart
 from headrace_stream.api.auth import Access

@@ -13,7 +13,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.events.cells.values import MAX_RECORD_BYTES
 from headrace.events.formats.registry.frames import SchemaId
 from headrace.settings.events import EventSettings
-from headrace.tls import tls_context, untrusted
+from headrace.settings.tls import tls_context, untrusted
 
 _TIMEOUT_SECONDS = 5
 # The registry's own codes: no such subject, version or schema, or no right to this one.

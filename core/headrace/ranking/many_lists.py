@@ -7,8 +7,8 @@ import polars as pl
 
 from headrace.data.lists import Lists
 from headrace.data.query import Query
-from headrace.experiments import assign, experiment_of
-from headrace.merchandising import SitePlacements
+from headrace.outcomes.experiments import assign, experiment_of
+from headrace.placements.definition import SitePlacements
 
 
 def query_for(query: Query, user: str | None, placements: SitePlacements) -> Query:

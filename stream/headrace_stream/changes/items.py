@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from headrace.data.catalog import Listing
-from headrace.events.catalog import MAX_ATTRIBUTES, BadField, Edit
+from headrace.events.edits import MAX_ATTRIBUTES, BadField, Edit
 from headrace.store.catalog import StoredItem, pack
 from headrace.store.journal import listings
 from headrace.store.redis.clock import own_time

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
-from headrace.merchandising import SitePlacements, Variant
+from headrace.placements.definition import SitePlacements, Variant
 
 
 class Experiment(msgspec.Struct, frozen=True, dict=True, cache_hash=True):

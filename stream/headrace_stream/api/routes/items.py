@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 from headrace.answers import Accepted, Category, FoundItem, FoundItems, Problem, Removed
 from headrace.data.catalog import Listing
-from headrace.events.catalog import BadField, to_edit
+from headrace.events.edits import BadField, to_edit
 from headrace_stream.api.auth import Access
 from headrace_stream.api.errors import ApiError, refuse_any
 from headrace_stream.api.privacy import is_withheld
@@ -12,7 +12,7 @@ from headrace_stream.api.routes.bodies import records_in
 from headrace_stream.api.routes.queries import asked_fields, fields_of
 from headrace_stream.api.schemas import ItemQuery, Record, Records
 from headrace_stream.api.state import Service
-from headrace_stream.changes.catalog import NO_SUCH_ITEM, Change, Mode, change_items
+from headrace_stream.changes.items import NO_SUCH_ITEM, Change, Mode, change_items
 
 
 async def find_items(api: Service, query: ItemQuery, access: Access) -> FoundItems:

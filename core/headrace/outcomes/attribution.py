@@ -18,8 +18,8 @@ from typing import Literal, NamedTuple
 import msgspec
 from xxhash import xxh32_digest, xxh32_hexdigest, xxh32_intdigest
 
-from headrace.experiments import Assignment
-from headrace.placements import PLACEMENTS
+from headrace.outcomes.experiments import Assignment
+from headrace.placements.built_in import PLACEMENTS
 
 MOST_MARKED = 500
 """Items further down a list earn it nothing, so that its id is never too long for an event."""

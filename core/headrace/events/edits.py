@@ -12,10 +12,10 @@ import numpy as np
 
 from headrace.data.catalog import Attribute, Listing
 from headrace.errors import HeadraceError
-from headrace.event_types import plain
 from headrace.events.cells.values import Invalid, is_absent, read_id, read_label, read_value, shown
 from headrace.events.fields import USUAL_NAMES
 from headrace.events.presets.base import one
+from headrace.settings.event_types import plain
 from headrace.settings.events import EventSettings
 
 MAX_ATTRIBUTES = 200

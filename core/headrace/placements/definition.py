@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from headrace.placements import Seen
+from headrace.placements.built_in import Seen
 
 Time = str | float | None
 """An ISO date or time, in UTC unless it says otherwise, or Unix seconds."""

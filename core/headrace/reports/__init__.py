@@ -1,0 +1,1 @@
+"""What Headrace tells people of a deployment and of its lists."""
