@@ -11,7 +11,7 @@ resources:
 images:
   - name: headrace
     newName: registry.example.com/headrace
-    newTag: 0.1.0
+    newTag: 0.3.0
 configMapGenerator:
   - name: headrace-settings
     literals:

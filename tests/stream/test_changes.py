@@ -118,6 +118,22 @@ def test_after_a_restore_a_change_catches_up_or_is_refused(site):
         assert forget(store, without_kafka(site), "bo").events == 1
 
 
+def test_a_catch_up_that_a_restore_overtakes_is_done_again(site, monkeypatch):
+    site.click([("ann", "tea"), ("bo", "tea")])
+    with site.store() as store, Journal(store, site.settings) as journal:
+        with site.worker():
+            site.settle()
+        back_up(store, file := site.directory / "backup")
+        forget(store, site.settings, "ann")
+        go_back(store, {})
+        send = journal._send
+        with monkeypatch.context() as patch, pytest.raises(HeadraceError, match="went back"):
+            patch.setattr(journal, "_send", lambda more: (restore(site.settings, file), send(more)))
+            journal.catch_up()
+        journal.catch_up()
+    assert [user for user, *_ in site.exported()] == ["bo"]
+
+
 def test_a_worker_starts_on_a_lost_redis_whose_journal_has_its_placement(site):
     with site.store() as store:
         with api_of(site.settings) as call:

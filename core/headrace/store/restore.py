@@ -1,6 +1,7 @@
 """Filling an empty store from a backup file."""
 
 import secrets
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
@@ -24,7 +25,7 @@ from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.lists.outcome_keys import SavedKey, restore_keys
 from headrace.store.placements import PlacementSet
 from headrace.store.redis.connection import Server
-from headrace.store.redis.guard import RESTORING, check_server, store_format
+from headrace.store.redis.guard import FORMAT_SECONDS, RESTORING, check_server, store_format
 from headrace.store.redis.session import Command, Session, if_holds, scan_keys, scan_users
 from headrace.store.store import Store
 
@@ -108,9 +109,11 @@ class _Restore:
                 "empty; restore into another Redis or key_prefix, before any worker starts on it"
             )
         self._swap_format(found, self._claim)
+        time.sleep(2 * FORMAT_SECONDS)  # By then every other process has seen it, and stopped.
         for page in scan_keys(session, *keys.stems):
             if left_over := [key for key in page if key != keys.format.encode()]:
                 session.call(("UNLINK", *left_over))
+        session.call(("HSET", keys.state, "restore", self._claim))
 
     def _has_data(self) -> bool:
         session, keys = self._session, self._keys

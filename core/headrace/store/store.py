@@ -72,6 +72,11 @@ class Store:
         """The Unix time, which all processes share."""
         return read_time(self.server) // 1_000_000
 
+    def last_restore(self) -> bytes | None:
+        """A value that differs after each restore, which may wipe what a process has written."""
+        found: bytes | None = self.server.call(("HGET", self.server.keys.state, "restore"))
+        return found
+
     def used_memory(self) -> int:
         """Of the whole Redis, or all of a cluster's masters, in bytes."""
         return sum(int(info["used_memory"]) for info in self.server.info("memory").values())

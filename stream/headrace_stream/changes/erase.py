@@ -1,6 +1,7 @@
 """`forget` and `purge`: the store's erasures, and what Kafka must be told of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -87,7 +88,9 @@ def purge(
     if since >= until:
         raise HeadraceError("no event can match, since --since is not before --until; swap them")
     if dry_run:
-        return _counted(purge_events(store.server, settings, wanted, users, dry_run))
+        found = purge_events(store.server, settings, wanted, users, dry_run)
+        counts = [count for page in found for count in page.values()]
+        return PurgeCounts(sum(counts), len(counts))
     with (
         Journal(store, settings) as journal,
         journal.changing(),
@@ -99,18 +102,17 @@ def purge(
             if topic:
                 topic.mirror(relisted, {})
 
-        def steps() -> Iterator[dict[str, int]]:
-            for removed in purge_events(store.server, settings, wanted, users):
-                losers = [user for user, count in removed.items() if count]
-                announce(erasures.user_entries(store, losers), list(removed))
-                yield removed
-
-        purged = _counted(steps())
+        events = losers = 0
+        with closing(purge_events(store.server, settings, wanted, users)) as steps:
+            for removed in steps:
+                some = [user for user, count in removed.items() if count]
+                announce(erasures.user_entries(store, some), list(removed))
+                events, losers = events + sum(removed.values()), losers + len(some)
         parted, withdrawals = links.unlink_placeholders(store, users)
         announce(withdrawals + erasures.stored_purges(store), parted)
         for relisted in store.lists.remove_items([*wanted.items, *_abandoned(store, settings)]):
             announce([], relisted)
-    return purged
+    return PurgeCounts(events, losers)
 
 
 def _abandoned(store: Store, settings: Settings) -> list[int]:
@@ -118,11 +120,3 @@ def _abandoned(store: Store, settings: Settings) -> list[int]:
     engine = LoadedEngine.load(store, settings).engine
     rows = np.flatnonzero(engine.signals.counts.people[: len(engine.items)] == 0).tolist()
     return [int(engine.items.keys[row]) for row in rows if row not in engine.catalog.listings]
-
-
-def _counted(steps: Iterable[dict[str, int]]) -> PurgeCounts:
-    events = users = 0
-    for removed in steps:
-        events += sum(removed.values())
-        users += sum(map(bool, removed.values()))
-    return PurgeCounts(events, users)

@@ -35,6 +35,7 @@ class _Position(NamedTuple):
     source: str
     offset: int | None
     epoch: str
+    restore: bytes | None
 
 
 class Journal:
@@ -98,7 +99,7 @@ class Journal:
     def confirm(self) -> None:
         """Call it between a read and the write that builds on it, in case Redis has gone back."""
         if self._position:
-            self._advance(self._position.offset or 0)
+            _advanced(self.store, self._position, self._position.offset or 0)
 
     def append(self, entries: Iterable[JournalEntry]) -> None:
         """Returns once Kafka has them, and Redis is known to have kept the change until then."""
@@ -108,7 +109,7 @@ class Journal:
             offset = self._position.offset or 0
             # Unless another process has appended too, nobody needs to read these back.
             is_alone = self._run(self._topic.end) == offset + sent
-            self._advance(offset + sent if is_alone else offset)
+            self._position = _advanced(self.store, self._position, offset + sent * is_alone)
 
     def fill(self) -> None:
         """Within a change, adds what the store held before it had this journal."""
@@ -143,26 +144,24 @@ class Journal:
             self._connect(settings)
         store, found = self.store, self._run(self._topic.find)
         self.name = f"{found.name}/{found.id}"
-        source = f"{self.name}/journal"
+        source, restore = f"{self.name}/journal", store.last_restore()
         done = store.watermarks.read(source, [0])[0]
         highest, epoch = store.watermarks.highest(source, [0])[0], store.server.epoch
+        position, is_torn = _Position(source, done, epoch, restore), done != highest
         if (highest or 0) > (end := self._run(self._topic.end)):
             store.watermarks.reset(source, 0)  # Kafka has lost some, and reuses their offsets.
-            done = None
-        position = _Position(source, done, epoch)
+            done, is_torn = None, True
+        if done is None:  # So that `restore` knows where the data that follows came from.
+            position = _advanced(store, position._replace(offset=None), done := 0)
         if done != end:
-            recovery = Recovery(store, settings, torn=done != highest)
-            journal.redo(recovery, self._run(self._topic.read, done or 0, end))
+            recovery = Recovery(store, settings, is_torn)
+            journal.redo(recovery, self._run(self._topic.read, done, end))
             with open_list_topic(store, settings, bool(recovery.relisted)) as lists:
                 if lists:
                     lists.mirror(list(set(recovery.relisted)), {})
             self._send(recovery.corrections)
             position = _advanced(store, position, end)
         self._position = position
-
-    def _advance(self, offset: int) -> None:
-        assert self._position
-        self._position = _advanced(self.store, self._position, offset)
 
     def _send(self, entries: Iterable[JournalEntry]) -> int:
         sent = 0
@@ -179,8 +178,8 @@ class Journal:
 def _advanced(store: Store, position: _Position, offset: int) -> _Position:
     """Fails if Redis has restarted or gone back since it was at `position`."""
     progress = Progress(position.source, {0: OffsetSpan(position.offset, offset)})
-    try:
-        store.watermarks.advance(progress, position.epoch)
-    except Rewound:
-        raise RedisOutage("Redis went back to older data; try again", RESTARTED) from None
-    return position._replace(offset=offset)
+    if store.last_restore() == position.restore:
+        with suppress(Rewound):
+            store.watermarks.advance(progress, position.epoch)
+            return position._replace(offset=offset)
+    raise RedisOutage("Redis went back to older data; try again", RESTARTED)

@@ -1,6 +1,6 @@
 """Removing events from every history: by a purge's filter, or for their age."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 
 import msgspec
 import numpy as np
@@ -38,7 +38,7 @@ def purge_events(
     wanted: EventFilter,
     users: Sequence[str] = (),
     dry_run: bool = False,
-) -> Iterator[dict[str, int]]:
+) -> Generator[dict[str, int], None, None]:
     """Yields, step by step, how many events each user lost whose list is dropped.
 
     Only `users` are read, if given.
