@@ -17,7 +17,8 @@ class JournalFollower:
     def __init__(self, store: Store, settings: Settings) -> None:
         # Every one counts as given, so that none is taken from what an earlier worker noted.
         self._place = {name: getattr(settings, name) for name in PLACE}
-        self.journal = Journal(store, settings.model_copy(update=self._place))
+        given = self._place | {"kafka_journal_topic": settings.journal_topic}
+        self.journal = Journal(store, settings.model_copy(update=given))
         self._store, self._is_noted = store, False
         self.forgotten: list[str] = []
         """The users whom events have erased, until the journal has their entries."""
