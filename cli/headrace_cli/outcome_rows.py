@@ -7,7 +7,7 @@ from headrace_cli.terminal import counted
 
 if TYPE_CHECKING:
     from headrace.outcomes.lift import Lift
-    from headrace.store.lists.reports import ExperimentReport, Measure, Rates, Report
+    from headrace.outcomes.report import ExperimentReport, Measure, Rates, Report
 
 Rows = Iterator[tuple[str, str]]
 

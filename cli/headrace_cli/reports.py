@@ -13,10 +13,10 @@ from headrace_cli.terminal import counted, say, utc_time, warn
 
 if TYPE_CHECKING:
     from headrace.events.batch import RejectedRow, Skips
+    from headrace.reports.status import Status
     from headrace.settings.model import ModelSettings
     from headrace.store.generations.manifest import Generation, Pair, Verdict
     from headrace_batch.importing import RatingCounts
-    from headrace_batch.status import Status
 
 REFUSALS_SHOWN = 5
 TYPES_SHOWN = 10

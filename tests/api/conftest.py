@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import pytest
 from jsonschema import Draft202012Validator
 
+from headrace.reports.status import status
 from headrace.settings import Settings
-from headrace_batch.status import status
 from headrace_stream.api import serve_in_background
 
 START = 1_700_000_000

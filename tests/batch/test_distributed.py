@@ -21,6 +21,7 @@ from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
 from headrace.placements.built_in import LEARNED
+from headrace.reports.status import status
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace.training import recipe
@@ -32,7 +33,6 @@ from headrace_batch.distributed.cluster import connected, on_cluster
 from headrace_batch.evaluation.baselines import Trend
 from headrace_batch.gate.counts import store_counts
 from headrace_batch.refit import Rejected, refit
-from headrace_batch.status import status
 from headrace_cli.commands.refit import app
 from headrace_cli.demo.shop import simulate
 from headrace_cli.servers import LocalRedis

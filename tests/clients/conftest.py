@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from headrace.client import Client
+from headrace.reports.status import status
 from headrace.settings import Settings
-from headrace_batch.status import status
 from headrace_stream.api import serve_in_background
 
 WRITE, READ = "write-key-0123456789", "read-key-0123456789"

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from unittest.mock import ANY
 
+from headrace.reports.status import status
 from headrace.settings import Settings
-from headrace_batch.status import status
 from headrace_stream.api import serve_in_background
 
 GUIDE = Path(__file__).parents[2] / "docs/guide/pages.md"

@@ -8,10 +8,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from headrace.data.catalog import Listing
 from headrace.events.memory import to_events
+from headrace.reports.status import status
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_batch.refit import refit
-from headrace_batch.status import status
 from headrace_cli.demo.shop import catalogue, simulate
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background

@@ -6,11 +6,11 @@ import pytest
 from playwright.sync_api import expect
 
 from headrace.events.memory import to_events
-from headrace.store.generations.findings import judgements
+from headrace.reports.generations import judgements
+from headrace.reports.status import status
 from headrace.store.generations.manifest import Comparison, GateScores, Pair, Verdict
 from headrace.store.store import Store
 from headrace_batch.refit import Rejected, refit, rollback
-from headrace_batch.status import status
 from headrace_cli.demo.shop import simulate
 from headrace_cli.reports import status_rows
 from headrace_stream.api import serve_in_background

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from headrace.outcomes.experiments import assign
 from headrace.placements.definition import SitePlacement, Variant
-from headrace_batch.status import status
+from headrace.reports.status import status
 from headrace_stream.api import serve_in_background
 
 from .conftest import PHONE

@@ -7,8 +7,8 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from pydantic import SecretStr
 
+from headrace.reports.status import status
 from headrace.settings import Settings
-from headrace_batch.status import status
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background
 

@@ -11,8 +11,8 @@ import jwt
 import pytest
 
 from headrace.client import Client, sign_token
+from headrace.reports.status import status
 from headrace.settings import Settings
-from headrace_batch.status import status
 from headrace_stream.api import serve_in_background
 
 SECRET, USER = "secret" * 8, "zoë/../?"

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from structlog.testing import capture_logs
 
 from headrace.models import MODELS
+from headrace.reports.status import status
 from headrace.store.redis.connection import Server
 from headrace.store.restore import restore
 from headrace.store.serving.answers import fresh_list, fresh_ratings, stored_list
@@ -20,7 +21,6 @@ from headrace.store.store import Store
 from headrace_batch.exporting import export_events
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
-from headrace_batch.status import status
 
 FOLDER = Path(__file__).parent / "version_1"
 SHOP = FOLDER / "shop"

@@ -79,8 +79,8 @@ def rollback(settings: "Settings") -> None:
 @with_settings(REDIS)
 def status(settings: "Settings", as_json: AsJson = False) -> None:
     """Show generations, the last refit, the store and outcomes."""
+    from headrace.reports import status as job
     from headrace.store.store import Store
-    from headrace_batch import status as job
     from headrace_cli.reports import status_rows
     from headrace_cli.terminal import show_json, show_table
 

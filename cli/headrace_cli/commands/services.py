@@ -79,7 +79,7 @@ def produce(settings: "Settings", file: Annotated[Path, typer.Argument(help=FILE
 def serve(settings: "Settings") -> None:
     """Serve lists over HTTP, with the console."""
     from headrace.kernels.cpus import cpu_count
-    from headrace_batch.status import status
+    from headrace.reports.status import status
     from headrace_cli.terminal import configure_logs
     from headrace_stream import api
 

@@ -18,6 +18,7 @@ from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.events.memory import to_events
+from headrace.reports.status import status
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
 from headrace.store.serving.answers import fresh_list, stored_list
@@ -25,7 +26,6 @@ from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
-from headrace_batch.status import status
 from headrace_cli.demo.story import Story, log_story, shop_story
 from headrace_cli.demo.traffic import send_traffic
 from headrace_cli.reports import describe, warn_of_unknown_types

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from headrace.store.redis.faults import Cause
+
 State = Literal["good", "unknown", "warning", "trouble"]
 
 _UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
@@ -18,6 +20,14 @@ class Finding(msgspec.Struct, frozen=True):
     """What to do. In this and the detail, commands and settings stand in backticks."""
     reasons: tuple[str, ...] = ()
     """What the gate found, in its own terms."""
+
+
+def redis_finding(cause: Cause, reads_work: bool = True) -> Finding:
+    detail = "Redis stores no new events. Those that have reached Kafka wait there."
+    if not reads_work:
+        detail += " Lists are not personal."
+    advice = f"{cause.mend[0].upper()}{cause.mend[1:]}. Headrace then goes on by itself."
+    return Finding("Redis", "trouble", cause.state.capitalize(), detail, advice)
 
 
 def duration(seconds: float) -> str:

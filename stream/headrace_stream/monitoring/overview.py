@@ -6,10 +6,10 @@ import msgspec
 from msgspec.structs import replace
 
 from headrace.errors import HeadraceError
-from headrace.reports.findings import Finding, State, duration
+from headrace.reports.findings import Finding, State, duration, redis_finding
+from headrace.reports.generations import model_findings
 from headrace.settings import Settings
 from headrace.store.activity import Hour, Tally
-from headrace.store.generations.findings import model_findings
 from headrace.store.redis.guard import why_writes_fail
 from headrace.store.samples import PUBLISHED, SERVED, Monitoring
 from headrace.store.store import Store
@@ -63,7 +63,7 @@ def overview(
 
 def _redis(store: Store) -> Finding:
     if cause := why_writes_fail(store.server):
-        return cause.finding()
+        return redis_finding(cause)
     return Finding("Redis", "good", "Answering", f"It uses {store.used_memory() / 1e6:,.0f} MB.")
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from headrace.arrays import Bools, Doubles, Longs, owners
 from headrace.outcomes.experiments import Experiment
+from headrace.outcomes.report import Counted, Started
 from headrace.store.lists.outcome_keys import KEPT_SECONDS, OutcomeKeys, fields
 from headrace.store.redis.session import Command, Session, pages
 
@@ -22,23 +23,6 @@ if TYPE_CHECKING:
 MOST_EVENTS = 1000
 """Of one user, that an experiment counts. An abridged history is exact for more than this."""
 _ACTIVE = "active"
-
-
-class Started(msgspec.Struct, frozen=True):
-    experiment: Experiment
-    time: int
-    """Of its first list, in Unix seconds."""
-
-
-class Counted(NamedTuple):
-    started: Started
-    running: bool
-    counts: dict[str, float]
-    """By `ARM:NAME`, and `last`, the time of its newest list."""
-    served: list[int]
-    """By arm, the users who got a list."""
-    users: int
-    """Those who got a list or sent an event."""
 
 
 class Deeds(NamedTuple):

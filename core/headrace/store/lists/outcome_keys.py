@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
+from headrace.outcomes.report import DAY
 from headrace.store.redis.keys import KeyNames
 from headrace.store.redis.session import Command, Session, pages, scan_keys, script
 
-DAY = 86_400
 DAYS_KEPT = 400
 KEPT_SECONDS = DAYS_KEPT * DAY
 OPEN_FIELDS = 1000

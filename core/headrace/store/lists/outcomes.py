@@ -12,12 +12,12 @@ from headrace.arrays import Bools, Doubles, Longs, owners
 from headrace.data.catalog import Listing, number_of
 from headrace.outcomes.attribution import ListId, Origin, Row, read_list_id
 from headrace.outcomes.experiments import Experiment
+from headrace.outcomes.report import DAY, POSITIONS, STRAYS, DailyReport, by_row, report
 from headrace.placements.built_in import PLACEMENTS
 from headrace.settings.event_types import StandardType
 from headrace.store.histories.names import read_names
 from headrace.store.lists.experiment_counts import Deeds, ExperimentCounts
-from headrace.store.lists.outcome_keys import DAY, DAYS_KEPT, Amounts, OutcomeKeys, count, fields
-from headrace.store.lists.reports import POSITIONS, STRAYS, DailyReport, by_row, report
+from headrace.store.lists.outcome_keys import DAYS_KEPT, Amounts, OutcomeKeys, count, fields
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Command, Session
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from headrace.errors import HeadraceError, Outage
-from headrace.reports.findings import Finding
 
 
 class FaultCause(NamedTuple):
@@ -15,13 +14,6 @@ class FaultCause(NamedTuple):
 
     def __str__(self) -> str:
         return f"Redis is {self.state}; {self.mend}"
-
-    def finding(self, reads_work: bool = True) -> Finding:
-        detail = "Redis stores no new events. Those that have reached Kafka wait there."
-        if not reads_work:
-            detail += " Lists are not personal."
-        advice = f"{self.mend[0].upper()}{self.mend[1:]}. Headrace then goes on by itself."
-        return Finding("Redis", "trouble", self.state.capitalize(), detail, advice)
 
 
 NOT_ANSWERING = FaultCause("not answering", "start it, or wait for the failover")

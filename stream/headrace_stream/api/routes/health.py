@@ -6,6 +6,7 @@ import msgspec
 
 from headrace.answers import Healthy
 from headrace.errors import HeadraceError, Outage
+from headrace.reports.findings import redis_finding
 from headrace.store.redis.faults import RedisFault, cause_of
 from headrace_stream.api.errors import ApiError
 from headrace_stream.api.schemas import Record
@@ -34,7 +35,7 @@ async def get_overview(api: Service) -> Overview:
         backlog, store_lost = await _backlog(api), api.breaker.live.store_lost
         return await api.in_thread(overview, api.store, api.settings, backlog, store_lost)
     except (Outage, RedisFault) as error:
-        return Overview([cause_of(error).finding(reads_work=False)])
+        return Overview([redis_finding(cause_of(error), reads_work=False)])
 
 
 async def _backlog(api: Service) -> Backlog | HeadraceError | None:

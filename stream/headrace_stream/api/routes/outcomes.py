@@ -4,9 +4,9 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from headrace.outcomes.report import DailyReport
 from headrace.store.lists.outcome_keys import DAYS_KEPT
 from headrace.store.lists.outcomes import USUAL_DAYS
-from headrace.store.lists.reports import DailyReport
 from headrace_stream.api.state import Service
 
 

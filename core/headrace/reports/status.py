@@ -5,13 +5,13 @@ from importlib.metadata import version
 import msgspec
 
 from headrace.errors import HeadraceError, Outage
-from headrace.reports.findings import Finding
+from headrace.outcomes.report import Report
+from headrace.reports.findings import Finding, redis_finding
+from headrace.reports.generations import Judgement, judgements, model_findings
 from headrace.settings.model import ModelSettings
 from headrace.store.generations.blobs import checked_chunks
-from headrace.store.generations.findings import Judgement, judgements, model_findings
 from headrace.store.generations.manifest import Checkpoint, Generation, Promotion
 from headrace.store.generations.refit_lock import RefitOutcome
-from headrace.store.lists.reports import Report
 from headrace.store.redis.guard import why_writes_fail
 from headrace.store.store import Store
 
@@ -51,7 +51,7 @@ def status(store: Store) -> Status:
     unusable = {number: why for number, why in damaged.items() if number != serving}
     findings = model_findings(manifest, last_refit, store.seconds(), unusable)
     if cause := why_writes_fail(store.server):
-        findings.insert(0, cause.finding())
+        findings.insert(0, redis_finding(cause))
     return Status(
         promotion=manifest.promotion,
         generations=list(manifest.generations),

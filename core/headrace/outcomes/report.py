@@ -4,15 +4,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from headrace.outcomes.attribution import Given, Row
+from headrace.outcomes.experiments import Experiment
 from headrace.outcomes.lift import Lift, Sums, Verdict, is_uneven, lift
-from headrace.store.lists.experiment_counts import Counted
-from headrace.store.lists.outcome_keys import DAY
 
+DAY = 86_400
 GENERATIONS_REPORTED = 10
 POSITIONS = 50
 """Clicks further down a list count at this position."""
@@ -27,6 +27,23 @@ _CREDITS = "clicks", "purchases", "others"
 
 Counts = defaultdict[str, float]
 Key = TypeVar("Key")
+
+
+class Started(msgspec.Struct, frozen=True):
+    experiment: Experiment
+    time: int
+    """Of its first list, in Unix seconds."""
+
+
+class Counted(NamedTuple):
+    started: Started
+    running: bool
+    counts: dict[str, float]
+    """By `ARM:NAME`, and `last`, the time of its newest list."""
+    served: list[int]
+    """By arm, the users who got a list."""
+    users: int
+    """Those who got a list or sent an event."""
 
 
 class Rates(msgspec.Struct, frozen=True):
@@ -72,7 +89,7 @@ class Measure(msgspec.Struct, frozen=True):
     """The same at the rate so far, once the experiment is a day old."""
 
 
-class Group(msgspec.Struct, frozen=True):
+class GroupResult(msgspec.Struct, frozen=True):
     placement: str
     share: float
     users_served: int
@@ -93,7 +110,7 @@ class ExperimentReport(msgspec.Struct, frozen=True):
     click_lift: Lift | None
     purchase_lift: Lift | None
     """With `treated` and `click_lift`, a summary of the first variant."""
-    groups: list[Group] = []
+    groups: list[GroupResult] = []
     """The control group first. Empty for one that was counted by list and not by user."""
     running: bool = False
     first_day: str | None = None
@@ -226,7 +243,7 @@ def _experiment(counted: Counted) -> ExperimentReport:
         revenue, conversion, clicks = (measure(arm, name) for name in MEASURES)
         who = variant.placement, variant.share, counted.served[arm], Rates(*_rates(rows[str(arm)]))
         verdict = measure(arm, judged_by).verdict
-        groups.append(Group(*who, revenue, conversion, clicks, judged_by, verdict))
+        groups.append(GroupResult(*who, revenue, conversion, clicks, judged_by, verdict))
     control, treated = groups[:2]
     return ExperimentReport(
         experiment.placement,
@@ -245,7 +262,7 @@ def _experiment(counted: Counted) -> ExperimentReport:
     )
 
 
-def _warnings(groups: list[Group], crossed: int) -> Iterator[str]:
+def _warnings(groups: list[GroupResult], crossed: int) -> Iterator[str]:
     served = [group.users_served for group in groups]
     if is_uneven(served, [group.share for group in groups]):
         found = ", ".join(
