@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from headrace.store.redis.faults import Cause
+from headrace.store.redis.faults import FaultCause
 
 State = Literal["good", "unknown", "warning", "trouble"]
 
@@ -22,7 +22,7 @@ class Finding(msgspec.Struct, frozen=True):
     """What the gate found, in its own terms."""
 
 
-def redis_finding(cause: Cause, reads_work: bool = True) -> Finding:
+def redis_finding(cause: FaultCause, reads_work: bool = True) -> Finding:
     detail = "Redis stores no new events. Those that have reached Kafka wait there."
     if not reads_work:
         detail += " Lists are not personal."
