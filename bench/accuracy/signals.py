@@ -11,7 +11,7 @@ from bench.harness.tables import change, header, row
 from headrace import Settings
 from headrace.data.catalog import Catalog
 from headrace.data.query import Query
-from headrace.events.formats.catalog_files import read_listings
+from headrace.events.catalogs.files import read_listings
 from headrace.models import WITH_FEATURES
 from headrace.training.recipe import fit_until
 from headrace_batch.evaluation.baselines import trending

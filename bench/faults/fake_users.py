@@ -16,7 +16,7 @@ from headrace.data.catalog import Catalog
 from headrace.data.query import Query
 from headrace.data.updates import Updates
 from headrace.engine import Engine
-from headrace.events.formats.catalog_files import read_listings
+from headrace.events.catalogs.files import read_listings
 from headrace.events.memory import to_events
 from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import fit

@@ -6,8 +6,8 @@ import pytest
 
 from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
+from headrace.events.catalogs.files import read_listings
 from headrace.events.edits import BadField, to_edit
-from headrace.events.formats.catalog_files import read_listings
 from headrace.settings import Settings
 
 ROWS = [

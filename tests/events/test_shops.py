@@ -5,7 +5,7 @@ import pytest
 
 from headrace.data.catalog import Listing
 from headrace.errors import HeadraceError
-from headrace.events.formats.catalog_files import read_listings
+from headrace.events.catalogs.files import read_listings
 from headrace.settings import Settings
 
 SHOPIFY_ROWS = """\

@@ -34,7 +34,7 @@ def catalog(
 ) -> None:
     """Add or update items. A row may give a title, categories, attributes, a group and more."""
     from headrace.events.batch import FIRST_ROWS, RejectedRow
-    from headrace.events.formats.catalog_files import read_listings
+    from headrace.events.catalogs.files import read_listings
     from headrace.store.store import Store
     from headrace_cli.reports import warn_of_refusals
     from headrace_cli.terminal import say, show_table

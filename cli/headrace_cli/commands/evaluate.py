@@ -146,7 +146,7 @@ def _read_log(file: Path, settings: "Settings") -> "Log":
 
 def _read_catalog(file: Path, settings: "Settings", item_column: str | None) -> "Catalog":
     from headrace.data.catalog import Catalog
-    from headrace.events.formats.catalog_files import read_listings
+    from headrace.events.catalogs.files import read_listings
     from headrace_cli.reports import warn_of_refusals
 
     # Here, --columns and --item-column are the log's.

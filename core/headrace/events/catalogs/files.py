@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from headrace.events.batch import REFUSALS_KEPT, RejectedRow, RowError
-from headrace.events.cells.prices import comparable
-from headrace.events.cells.values import Invalid, is_absent, shown
-from headrace.events.edits import BadField, Edit, to_edit
-from headrace.events.formats.catalog_columns import (
+from headrace.events.catalogs.columns import (
     check_is_catalogue,
     columns_told,
     likeness,
     price_columns,
     settled,
 )
+from headrace.events.catalogs.feeds import feed_products
+from headrace.events.catalogs.layouts import find_shop
+from headrace.events.catalogs.variants import Rows, item_column, whole_records
+from headrace.events.cells.prices import comparable
+from headrace.events.cells.values import Invalid, is_absent, shown
+from headrace.events.edits import BadField, Edit, to_edit
 from headrace.events.formats.readers import file_records
 from headrace.events.presets.base import Record
-from headrace.events.shops.columns import find_shop
-from headrace.events.shops.feeds import feed_products
-from headrace.events.shops.products import Rows, item_column, whole_records
 from headrace.settings.events import EventSettings
 
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum)\s*(\(.*\))?:?", re.IGNORECASE)

@@ -6,14 +6,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from headrace.errors import HeadraceError
+from headrace.events.catalogs.layouts import Shop, find_shop, named
+from headrace.events.catalogs.variants import layout
 from headrace.events.cells.prices import read_price
 from headrace.events.cells.times import read_time
 from headrace.events.cells.values import Invalid, shown
 from headrace.events.edits import listing_fields
 from headrace.events.fields import USUAL_NAMES, advice
 from headrace.events.presets.base import Record
-from headrace.events.shops.columns import Shop, find_shop, named
-from headrace.events.shops.products import layout
 from headrace.settings.event_types import plain
 from headrace.settings.events import EventSettings
 

@@ -7,11 +7,18 @@ from typing import Any, NamedTuple
 
 from headrace.errors import HeadraceError
 from headrace.events.batch import RowError
+from headrace.events.catalogs.layouts import COSTS, Shop, named
+from headrace.events.catalogs.shop_rows import (
+    Cells,
+    cells_of,
+    description,
+    is_hidden,
+    offer,
+    options,
+)
 from headrace.events.cells.values import Invalid, is_absent, shown
 from headrace.events.edits import listing_fields
 from headrace.events.presets.base import Record
-from headrace.events.shops.columns import COSTS, Shop, named
-from headrace.events.shops.rows import Cells, cells_of, description, is_hidden, offer, options
 from headrace.settings.event_types import plain
 from headrace.settings.events import EventSettings
 

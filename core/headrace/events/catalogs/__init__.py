@@ -1,0 +1,1 @@
+"""Catalogue files: plain tables, the exports of shop software, and product feeds."""

@@ -1,1 +1,0 @@
-"""Catalogues as shop software writes them."""
