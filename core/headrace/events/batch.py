@@ -1,4 +1,4 @@
-"""A batch of events as columns, and what became of the rows that are none."""
+"""A batch of events as columns, and the errors of the rows that are not events."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from headrace.arrays import Array, Bools, Doubles, Ints, Keys, Longs, name_key
-from headrace.events.cells.values import LINK, Ambiguous
+from headrace.events.cells.values import LINK
 
 FORGET = np.uint64(name_key(""))
 """The item of a row that asks for its user to be forgotten. No real item has an empty id."""
@@ -19,7 +19,7 @@ _COLUMNS = "item", "kind", "time", "value", "fingerprint", "sent"
 
 
 class RejectedRow(NamedTuple):
-    """A record that is no event."""
+    """A record that was refused."""
 
     position: int
     """Its index in the input, or its line number in a file."""
@@ -62,7 +62,7 @@ class InputRows:
     undated: Bools | None = None
     """The rows of a file that gave no time. None if there are none."""
     place: Longs | None = None
-    """Each row's place in its input, if `split` has parted that."""
+    """Each row's place in its input, if `split` has moved some rows out."""
 
     def __len__(self) -> int:
         return len(self.user)
@@ -118,9 +118,6 @@ class InputRows:
     def places(self) -> Longs:
         return np.arange(len(self)) if self.place is None else self.place
 
-    def prices(self) -> Doubles:
-        return np.full(len(self), np.nan) if self.price is None else self.price
-
     def _fields(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(InputRows)}
 
@@ -141,11 +138,11 @@ class InputRows:
             parts = [getattr(batch, name) for batch in batches]
             if all(part is not None for part in parts):
                 columns[name] = np.concatenate(parts)
-        if any(batch.price is not None for batch in batches):
-            columns["price"] = np.concatenate([batch.prices() for batch in batches])
-        if any(batch.undated is not None for batch in batches):
-            flags = [np.zeros(len(b), bool) if b.undated is None else b.undated for b in batches]
-            columns["undated"] = np.concatenate(flags)
+        for name, filler in ("price", np.nan), ("undated", False):
+            if any(getattr(batch, name) is not None for batch in batches):
+                parts = [(getattr(batch, name), len(batch)) for batch in batches]
+                filled = [np.full(size, filler) if part is None else part for part, size in parts]
+                columns[name] = np.concatenate(filled)
         owners = users, np.concatenate(user)
         return InputRows(*owners, served=served, names=names, orders=orders, **columns)
 
@@ -166,7 +163,7 @@ def distinct(values: Array) -> Array:
 
 
 def _cut(by_row: dict[int, str], size: int, rows: Longs, bounds: Longs) -> Iterator[dict[int, str]]:
-    if len(by_row) < len(rows):  # Arrays spare each row a look-up.
+    if len(by_row) < len(rows):  # With few texts, an array is faster than a look-up per row.
         entry = np.full(size if by_row else 0, -1, np.int32)
         entry[np.fromiter(by_row, np.intp, len(by_row))] = np.arange(len(by_row))
         entry = entry.take(rows) if by_row else entry
@@ -210,15 +207,15 @@ class Events(InputRows):
 
 
 class RowError(NamedTuple):
-    """Why a row is no event."""
+    """Why a row gave no event."""
 
     reason: str
     missing: str | None = None
     """The field that the row lacks, if that is the cause."""
-    doubt: Ambiguous | None = None
-    """The setting that would settle it, if that is the cause."""
+    ambiguous: str | None = None
+    """If a cell has two readings, the setting that chooses between them."""
     skipped: bool = False
-    """Nothing is wrong: `reason` is `ANONYMOUS`, or names the row's type, which carries no item."""
+    """True if nothing is wrong. `reason` is then `ANONYMOUS`, or a type that has no item."""
     user: str | None = None
 
 

@@ -11,8 +11,15 @@ from headrace.arrays import Ints, Keys, Longs, name_key
 from headrace.events import identity
 from headrace.events.batch import ANONYMOUS, FORGET, InputRows, ParseResult, RowError
 from headrace.events.cells.times import NO_TIME, TIME_LIMIT
-from headrace.events.cells.values import LINK, PLACEHOLDERS, Invalid, is_placeholder, read_id, shown
-from headrace.events.reader import Column, FieldReader
+from headrace.events.cells.values import (
+    LINK,
+    PLACEHOLDERS,
+    Invalid,
+    is_placeholder,
+    read_cell,
+    read_id,
+)
+from headrace.events.reader import FieldColumn, FieldReader
 from headrace.settings.event_types import (
     CLICK,
     STANDARD_TYPES,
@@ -34,7 +41,7 @@ def record_micros(record_times_ms: Sequence[int]) -> Longs:
 
 
 def assemble(
-    columns: dict[str, Column],
+    columns: dict[str, FieldColumn],
     size: int,
     settings: EventSettings,
     record_times_ms: Sequence[int] | None = None,
@@ -60,12 +67,12 @@ def assemble(
     if links:
         rows = np.fromiter(links, np.int64)
         item[rows], kind[rows] = list(links.values()), _LINK_KEY
-        if record_times_ms is None:  # Dated now, it would outlive every erasure of its user.
+        if record_times_ms is None:  # A link dated now would be newer than any erasure.
             time[rows[time[rows] == NO_TIME]] = 0
     if record_times_ms is not None and NO_TIME in time:
         time = np.where(time == NO_TIME, record_micros(record_times_ms), time)
     identity.by_content(fingerprint, reader.event_ids(), item, kind, time, value)
-    if "meaning" in columns:  # What a preset's clicks stand for. It is no part of their identity.
+    if "meaning" in columns:  # Fingerprints were made from the preset's type, and keep it.
         clicks = (kind == np.uint64(name_key(CLICK))) & (fingerprint != identity.UNSET)
         kind[clicks] = reader.kinds("meaning")[clicks]
     texts = reader.texts("list"), reader.names, reader.texts("order")
@@ -82,15 +89,15 @@ def assemble(
 
 
 def _blank_placeholders(reader: FieldReader, field: str, fingerprint: Keys) -> list[int]:
-    """Gives the rows that held one. An export is a copy of a store, and keeps its ids."""
-    cells, rows, keys = reader.columns.get(field) or Column([])
+    """Empties ids such as NULL, and returns their rows. Exported events keep theirs."""
+    cells, rows, keys = reader.columns.get(field) or FieldColumn([])
     with suppress(TypeError):  # A cell is a list or a mapping.
         if keys is not None or PLACEHOLDERS.isdisjoint(cells):
             return []
     places = np.arange(len(cells)) if rows is None else rows
     found = np.fromiter(map(is_placeholder, cells), bool)[places] & (fingerprint == identity.UNSET)
     blanked = np.where(found, len(cells), places)
-    reader.columns[field] = Column(list(map([*cells, ""].__getitem__, blanked.tolist())))
+    reader.columns[field] = FieldColumn(list(map([*cells, ""].__getitem__, blanked.tolist())))
     return np.flatnonzero(found).tolist()
 
 
@@ -103,14 +110,14 @@ def _links(reader: FieldReader, kind: Keys, users: list[str], user: Ints) -> dic
                 reader.errors[row] = RowError("the record is a link, and identify_event is not set")
         return found
     for key, field in (name_key(event_type(name)), "alias"), (_LINK_KEY, "item"):
-        column = reader.columns.get(field) or Column([None] * reader.size)
+        column = reader.columns.get(field) or FieldColumn([None] * reader.size)
         rows = np.flatnonzero(kind == np.uint64(key))
         cells = rows if column.rows is None else column.rows[rows]
         for row, cell in zip(rows.tolist(), cells.tolist(), strict=True):
             try:
-                alias = read_id(column.cells[cell])
+                alias = read_cell("alias", column.cells[cell], read_id)
             except Invalid as error:
-                reader.errors[row] = RowError(f"alias {shown(column.cells[cell])} {error}")
+                reader.errors[row] = RowError(str(error))
                 continue
             if not (alias and users[user[row]]) or alias == users[user[row]]:
                 if users[user[row]] or reader.errors[row].missing:
@@ -123,7 +130,7 @@ def _links(reader: FieldReader, kind: Keys, users: list[str], user: Ints) -> dic
 
 def _items(reader: FieldReader, kind: Keys, link_rows: list[int]) -> Keys:
     """The type that erases a user has the item "". A type with no weight need have none."""
-    item = reader.columns.get("item", Column([])).keys
+    item = reader.columns.get("item", FieldColumn([])).keys
     if item is None:
         item = reader.named(*reader.ids("item"))
     empty, erasing = item == FORGET, np.zeros(reader.size, bool)

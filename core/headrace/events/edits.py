@@ -12,10 +12,18 @@ import numpy as np
 
 from headrace.data.catalog import Attribute, Listing
 from headrace.errors import HeadraceError
-from headrace.events.cells.values import Invalid, is_absent, read_id, read_label, read_value, shown
-from headrace.events.fields import USUAL_NAMES
-from headrace.events.presets.base import one
-from headrace.settings.event_types import plain
+from headrace.events.cells.numbers import read_value
+from headrace.events.cells.values import (
+    Invalid,
+    checked_text,
+    is_absent,
+    read_flag,
+    read_id,
+    read_label,
+    shown,
+)
+from headrace.events.fields import USUAL_NAMES, NameIndex
+from headrace.events.presets.base import as_object
 from headrace.settings.events import EventSettings
 
 MAX_ATTRIBUTES = 200
@@ -35,7 +43,6 @@ _USUAL_NAMES = {
     "embedding": "embedding",
     "attributes": "attributes",
 }
-_YES, _NO = {"true", "t", "yes", "y", "1", "1.0"}, {"false", "f", "no", "n", "0", "0.0"}
 _DEFAULTS = EventSettings()
 _BASE64, _SEPARATORS = re.compile(r"[A-Za-z0-9+/]+=*"), re.compile(r"[\s,;|]+")
 
@@ -65,7 +72,7 @@ class Edit(NamedTuple):
         return Listing(self.item, attributes=present, **kept | self.fields)
 
     def in_place_of(self, old: Listing | None, seconds: float) -> Listing:
-        """The record is the whole item, but ends a hiding or an embargo only if it says so."""
+        """Replaces the item. One that is hidden or not yet available stays so by default."""
         return self.onto(old and old.emptied(seconds))
 
 
@@ -79,9 +86,11 @@ def to_edit(
         for name, field in listing_fields(tuple(record), item_field).items():
             content = record[name]
             if field == "attributes":
-                given |= one(content, "")
+                given |= as_object(content, "")
             elif field is None:
-                given[name] = _split(content) if _has_bars(content) else content
+                given[name] = (
+                    _split(content) if isinstance(content, str) and "|" in content else content
+                )
             elif not (field == "hidden" and is_absent(content)):
                 fields[field] = _READERS[field](content, settings)
         attributes = {}
@@ -102,26 +111,18 @@ def to_edit(
 def listing_fields(names: tuple[Any, ...], item_field: str | None) -> dict[Any, str | None]:
     """The standard field that each name holds; None for an attribute."""
     fields: dict[Any, str | None] = dict.fromkeys(names)
+    index = NameIndex(names)
     for field, usual in _USUAL_NAMES.items():
-        wanted = [item_field] if field == "item" and item_field else usual.split()
-        free = {plain(str(name)): name for name in reversed(names) if fields[name] is None}
-        if found := [free[each] for each in map(plain, wanted) if each in free]:
-            fields[found[0]] = field
+        found = index.like(item_field) if field == "item" and item_field else index.find(usual)
+        if free := [name for name in found if fields[name] is None]:
+            fields[free[0]] = field
     return fields
-
-
-def _has_bars(content: Any) -> bool:
-    return isinstance(content, str) and "|" in content
 
 
 def _text(content: Any) -> str:
     if not isinstance(content, str):
         return read_id(content)
-    if len(content) > MAX_TEXT_CHARACTERS:
-        raise Invalid(f"is longer than {MAX_TEXT_CHARACTERS:,} characters")
-    if not content.isascii() and content != content.encode(errors="replace").decode():
-        raise Invalid("is not UTF-8; name a file's encoding with --encoding")
-    return content.strip()
+    return checked_text(content, MAX_TEXT_CHARACTERS).strip()
 
 
 def _split(content: Any) -> list[Any]:
@@ -153,14 +154,8 @@ def _attribute(content: Any) -> Attribute | None:
     raise Invalid("is not text, a number, true, false or a list of texts")
 
 
-def _hidden(content: Any) -> bool:
-    if (word := str(content).strip().lower()) not in _YES | _NO:
-        raise Invalid("is neither true nor false")
-    return word in _YES
-
-
 def _time(content: Any, settings: EventSettings) -> float | None:
-    # Here, since it brings in numba, which `status` need not wait for.
+    # Imported here because it loads numba, which would slow the start of `status`.
     from headrace.events.cells.times import NO_TIME, read_time
 
     time = NO_TIME if is_absent(content) else read_time(content, settings)
@@ -202,7 +197,7 @@ _READERS: dict[str, Callable[[Any, EventSettings], Any]] = {
     "group": lambda content, _: read_id(content) or None,
     "expires": _time,
     "available_from": _time,
-    "hidden": lambda content, _: _hidden(content),
+    "hidden": lambda content, _: read_flag(content),
     "embedding": lambda content, _: _embedding(content),
 }
 _KEPT = tuple(_READERS)[1:]

@@ -12,7 +12,7 @@ from headrace.events.batch import InputRows
 from headrace.events.identity import read_fingerprint, write_fingerprints
 
 
-class _Record(msgspec.Struct, omit_defaults=True, gc=False):
+class _ExportedEvent(msgspec.Struct, omit_defaults=True, gc=False):
     user: str
     item: str
     timestamp: int | float
@@ -38,7 +38,7 @@ def json_records(events: InputRows) -> list[bytes]:
     seconds = (events.time / 10**6).astype(object)
     seconds[whole] = events.time[whole] // 10**6
     records = map(
-        _Record,
+        _ExportedEvent,
         map(events.users.__getitem__, events.user.tolist()),
         map(events.names.__getitem__, events.item.tolist()),
         seconds.tolist(),

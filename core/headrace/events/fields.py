@@ -1,6 +1,6 @@
 """Which of a site's names holds each of an event's standard fields."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -31,32 +31,46 @@ Layout = dict[str, list[str]]
 """The names that may hold each standard field. An event takes the first that it has."""
 
 
+class NameIndex:
+    """Finds the names of a header or a record, whatever their letter case and punctuation."""
+
+    def __init__(self, names: Iterable[Any], ignored_prefix: str = "") -> None:
+        self._spellings: dict[str, list[Any]] = {}
+        for name in names:
+            key = plain(str(name).removeprefix(ignored_prefix))
+            self._spellings.setdefault(key, []).append(name)
+
+    def like(self, name: str) -> list[Any]:
+        return self._spellings.get(plain(name), [])
+
+    def find(self, usual: str) -> list[Any]:
+        """Those that are like a word of `usual`, in the order of the words."""
+        return [name for word in usual.split() for name in self.like(word)]
+
+
 def chosen_fields(settings: EventSettings) -> Chosen:
     return tuple([getattr(settings, f"{field}_field") for field in FIELDS])
 
 
 def is_guess(field: str, settings: EventSettings) -> bool:
-    """An event is worth more than an order or a price that no setting names and that is bad."""
+    """A bad order or price refuses its event only if a setting names that field."""
     return field in ("order", "price") and getattr(settings, f"{field}_field") is None
 
 
 @lru_cache(maxsize=64)
 def find_layout(found: frozenset[Any], chosen: Chosen) -> Layout:
     """Matches the names `found` in some records or a header to standard fields."""
-    spellings: dict[str, list[str]] = {}
-    for text in sorted((name for name in found if isinstance(name, str)), reverse=True):
-        # As in a record, a field inside a table's struct is read only if a setting names it.
-        if "." not in text or text.partition(".")[0] not in found:
-            spellings.setdefault(plain(text), []).append(text)
+    texts = sorted((name for name in found if isinstance(name, str)), reverse=True)
+    # As in a record, a field inside a table's struct is read only if a setting names it.
+    index = NameIndex(text for text in texts if "." not in text or text.split(".")[0] not in found)
     layout = {"fingerprint": ["fingerprint"] if "fingerprint" in found else []}
     taken = {plain(each) for name in chosen if name for each in (name, name.partition(".")[0])}
     for field, name in zip(FIELDS, chosen, strict=True):
         if name is None:
-            usual = [each for each in map(plain, USUAL_NAMES[field].split()) if each not in taken]
-            layout[field] = [spelling for each in usual for spelling in spellings.get(each, [])]
+            layout[field] = [n for n in index.find(USUAL_NAMES[field]) if plain(n) not in taken]
         elif name:
             nested = [name] if "." in name and name.partition(".")[0] in found else []
-            alike = [each for each in spellings.get(plain(name), []) if each != name]
+            alike = [each for each in index.like(name) if each != name]
             layout[field] = ([name] if name in found else nested) + alike
     return {field: names for field, names in layout.items() if names}
 

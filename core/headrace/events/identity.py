@@ -17,8 +17,8 @@ from headrace.kernels.jit import inline, kernel
 UNSET = 0
 """No id, no kept fingerprint, or an identity that waits for `by_place`."""
 
-# Trackers have a `fingerprint` of their own, the browser's, which all of a user's events share.
-# Taken for an identity it would make them duplicates, so ours is marked.
+# Some trackers send a field named `fingerprint` that identifies the browser. It would make all of
+# a user's events duplicates of each other, so only a value with this prefix is read.
 _PREFIX = "hr-"
 WRITTEN_PATTERN = _PREFIX + "[0-9a-f]{16}"
 _WRITTEN = re.compile(WRITTEN_PATTERN)

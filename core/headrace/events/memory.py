@@ -46,12 +46,12 @@ def to_events(events: Any, settings: EventSettings) -> Events:
 
 
 def _read_frame(table: Table, settings: EventSettings) -> ParseResult:
-    """Frames may be a stream's batches, which a doubt about a column must not stop."""
+    """An unread column only gives a warning, since an error would stop a stream of frames."""
     reading = read_table("the frame", table, settings)
     try:
         columns_used("the frame", table, settings)
-    except HeadraceError as doubt:
-        warn(re.sub(r"--(\w+)-column ", r"the setting \1_field=", str(doubt)), stacklevel=4)
+    except HeadraceError as error:
+        warn(re.sub(r"--(\w+)-column ", r"the setting \1_field=", str(error)), stacklevel=4)
     return reading
 
 

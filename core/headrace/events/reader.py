@@ -1,7 +1,7 @@
 """Reads one standard field's column, such as the users or the times, into an array.
 
 A column is first tried whole, which is fast. If anything in it is unusual, each cell goes by the
-rules of `values` and `times`, which say why it fails.
+rules in `cells`, which say why it fails.
 """
 
 from collections.abc import Callable
@@ -13,15 +13,9 @@ import numpy as np
 from headrace.arrays import Array, Doubles, Ints, Keys, Longs, name_key
 from headrace.events import identity
 from headrace.events.batch import RowError, RowErrors, numbered
+from headrace.events.cells.numbers import read_value
 from headrace.events.cells.times import NO_TIME, read_time, read_unix_times
-from headrace.events.cells.values import (
-    Ambiguous,
-    Invalid,
-    are_clean_ids,
-    read_id,
-    read_value,
-    shown,
-)
+from headrace.events.cells.values import Ambiguous, Invalid, are_clean_ids, read_id, shown
 from headrace.events.fields import is_guess
 from headrace.settings.event_types import CLICK, event_type
 from headrace.settings.events import EventSettings
@@ -30,19 +24,19 @@ _CLICK_KEY = name_key(CLICK)
 _NONE = type(None)
 
 
-class Column(NamedTuple):
+class FieldColumn(NamedTuple):
     cells: list[Any] | Array
     """Any objects; or int64, float64, or datetime64[us] in UTC and within the limit."""
     rows: Array | None = None
     """If given, the position in `cells` for each row, and each cell is distinct and in use."""
     keys: Keys | None = None
-    """Each row's, from a `Vocabulary`. `cells` are then all of its ids, in use or not."""
+    """Each row's key, from a `Vocabulary`. `cells` are then all of its ids, in use or not."""
 
 
 class FieldReader:
     """Notes each row's first error, and the text behind each key, as it goes."""
 
-    def __init__(self, columns: dict[str, Column], size: int, settings: EventSettings) -> None:
+    def __init__(self, columns: dict[str, FieldColumn], size: int, settings: EventSettings) -> None:
         self.columns, self.size, self.settings = columns, size, settings
         self.errors: RowErrors = {}
         self.names: dict[int, str] = {}
@@ -50,7 +44,7 @@ class FieldReader:
     def ids(self, field: str, required: bool = False) -> tuple[list[str], Ints]:
         """The distinct ids, "" among them if a row has none, and each row's position there."""
         if field not in self.columns:
-            self.columns[field] = Column([""] * self.size)
+            self.columns[field] = FieldColumn([""] * self.size)
         column = self.columns[field]
         cells = _as_list(column.cells)
         types = set(map(type, cells))
@@ -140,10 +134,12 @@ class FieldReader:
             try:
                 results.append(rule(cell))
             except Invalid as error:
-                doubt = error.with_traceback(None) if isinstance(error, Ambiguous) else None
+                setting = error.setting if isinstance(error, Ambiguous) else None
                 nested = isinstance(cell, dict | list)
                 hint = f"; name a field inside it, with dots, by --{field}-column" if nested else ""
-                errors[position] = RowError(f"{field} {shown(cell)} {error}{hint}", doubt=doubt)
+                errors[position] = RowError(
+                    f"{field} {shown(cell)} {error}{hint}", ambiguous=setting
+                )
                 results.append(filler)
         if errors and not is_guess(field, self.settings):
             positions = self._spread(field, np.arange(len(cells)))

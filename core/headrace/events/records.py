@@ -13,7 +13,7 @@ from headrace.events.export import is_exported
 from headrace.events.fields import FIELDS, advice, chosen_fields, find_layout, nested
 from headrace.events.presets import preset_advice
 from headrace.events.presets.base import Record
-from headrace.events.reader import Column
+from headrace.events.reader import FieldColumn
 from headrace.events.vendors import read_vendor_records
 from headrace.settings.events import EventSettings
 
@@ -41,13 +41,13 @@ def read_records(
         cells["user"] = users
     if "fingerprint" in cells and (users or settings.time_format != "auto" or {*chosen} != {None}):
         _read_exported(records, cells, settings)
-    columns = {field: Column(column) for field, column in cells.items()}
+    columns = {field: FieldColumn(column) for field, column in cells.items()}
     reading = assemble(columns, len(records), settings, record_times_ms)
     for row, row_error in reading.errors.items():
         if not row_error.missing:
             continue
         name, record = chosen[FIELDS.index(row_error.missing)], records[row]
-        # A vendor's item is nested, so its events would all pass for types that have none.
+        # A vendor nests the item, so its events would all be skipped as types that have no item.
         is_vendors = not name and preset_advice(frozenset(record))
         if is_vendors or not row_error.skipped:
             field, where = row_error.missing, f" in {name!r}" if name else ""

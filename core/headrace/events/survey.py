@@ -18,12 +18,13 @@ import polars as pl
 
 from headrace.arrays import Array
 from headrace.errors import HeadraceError
+from headrace.events.cells.numbers import read_value
 from headrace.events.cells.times import NO_TIME, read_time
-from headrace.events.cells.values import NO_VALUE, Ambiguous, Invalid, is_absent, read_value
+from headrace.events.cells.values import NO_VALUE, Ambiguous, Invalid, is_absent
 from headrace.events.fields import FIELDS, Layout, chosen_fields, find_layout
 from headrace.events.presets.base import Record
 from headrace.events.records import first_present
-from headrace.events.tables import Cells, Table, has_plain_rows, is_exported_table, objects
+from headrace.events.tables import Cells, Table, is_exported_table, needs_preset, objects
 from headrace.events.vendors import preset_columns
 from headrace.settings.event_types import CLICK, event_type, plain, usual_name
 from headrace.settings.events import EventSettings
@@ -43,8 +44,8 @@ _SUMMARY_NAME = re.compile(r"avg|average|mean|count|num|total|id$")
 _VISITOR_NAME = re.compile(r"session|visit|anonymous|cookie|(device|client)id")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?")
 _LIKELY_TIMES = range(631_152_000 * 10**6, 2_208_988_800 * 10**6)  # From 1990 to 2040.
-_NOBODY = NO_VALUE | {"<na>", "-", "-1", "anonymous", "anon", "guest", "unknown"}
-"""Ids that may well stand for no one, but may also be someone's."""
+_ANONYMOUS_IDS = NO_VALUE | {"<na>", "-", "-1", "anonymous", "anon", "guest", "unknown"}
+"""Ids that often mean an unknown visitor, but may also belong to a real user."""
 _OUTSIZED_SHARE = 0.05
 
 
@@ -52,7 +53,7 @@ def columns_used(source: str, table: Table, settings: EventSettings) -> Layout:
     """The columns that hold each field. Raises if one that matters seems to go unread."""
     if is_exported_table(table):
         return {field: [field] for field in FIELDS if field in table}
-    if settings.preset and not has_plain_rows(list(table), settings):
+    if needs_preset(table, settings):
         return {f"{settings.preset} preset": list(map(str, preset_columns(table, settings)))}
     layout = find_layout(frozenset(table), chosen_fields(settings))
     idle = {"fingerprint"} if settings.identify_event else {"fingerprint", "alias"}
@@ -67,14 +68,14 @@ def columns_used(source: str, table: Table, settings: EventSettings) -> Layout:
         if sample.keys() >= set(names)
     }
     unread = {name: cells for name, cells in sample.items() if name not in taken}
-    doubts = [
+    problems = [
         _unread_time(unread, read.get("timestamp", []), used, settings),
         _unread_type(unread, read.get("event", []), settings),
         _unread_rating(unread, read.get("value", []), settings),
         _merged_visitors(sample, read.get("user", []), used, settings),
     ]
-    if any(doubts):
-        raise HeadraceError(f"{source} " + ". It also ".join(filter(None, doubts)))
+    if any(problems):
+        raise HeadraceError(f"{source} " + ". It also ".join(filter(None, problems)))
     return used
 
 
@@ -92,7 +93,7 @@ def outsized_users(users: Sequence[str], counts: Array) -> dict[str, int]:
     total, found = int(counts.sum()), {}
     for at in np.flatnonzero(counts >= max(_OUTSIZED_SHARE * total, 2)).tolist():
         stands_out = counts[at] >= 10 * np.median(counts)
-        if stands_out or users[at].lower() in _NOBODY:
+        if stands_out or users[at].lower() in _ANONYMOUS_IDS:
             found[users[at]] = int(counts[at])
     return found
 
@@ -114,10 +115,10 @@ def _unread_time(unread: Sample, times: list[Any], used: Layout, settings: Event
     if is_read:
         own = used["timestamp"][0]
         otherwise = f"keep to {own!r} with --timestamp-column {quote(own)}"
-        return _doubt("timestamp", f"lacks dates in {own!r}", dated, otherwise)
+        return _suggestion("timestamp", f"lacks dates in {own!r}", dated, otherwise)
     named = [n for n, cells in unread.items() if _TIME_NAME.search(n) and _mostly(cells)]
     otherwise = 'read no times with --timestamp-column ""'
-    return _doubt("timestamp", "gives no times", dated or named, otherwise)
+    return _suggestion("timestamp", "gives no times", dated or named, otherwise)
 
 
 def _unread_type(unread: Sample, types: list[Any], settings: EventSettings) -> str:
@@ -131,7 +132,7 @@ def _unread_type(unread: Sample, types: list[Any], settings: EventSettings) -> s
         if {event_type(str(cell)) for cell in unread[name] if _holds_something(cell)} != {CLICK}
     ]
     otherwise = 'take every row for a click with --event-column ""'
-    return _doubt("event", "gives no event types", names, otherwise)
+    return _suggestion("event", "gives no event types", names, otherwise)
 
 
 def _unread_rating(unread: Sample, values: list[Any], settings: EventSettings) -> str:
@@ -153,17 +154,21 @@ def _unread_rating(unread: Sample, values: list[Any], settings: EventSettings) -
             if _mostly(cells, lambda cell: low <= _number(cell) <= high)
             and not _ID_NAME.search(name)
         ]
-    return _doubt("value", "gives no ratings", names, 'read none with --value-column ""')
+    return _suggestion("value", "gives no ratings", names, 'read none with --value-column ""')
 
 
 def _merged_visitors(
     sample: Sample, users: list[Any], used: Layout, settings: EventSettings
 ) -> str:
-    """An id such as NA, where another column tells its many visitors apart."""
+    """Notices a user id such as NA that another column shows to be many visitors."""
     if settings.user_field is not None or not users:
         return ""
     (user, count), own = Counter(map(str, users)).most_common(1)[0], used["user"][0]
-    if is_absent(user) or user.lower() not in _NOBODY or count < _OUTSIZED_SHARE * len(users):
+    if (
+        is_absent(user)
+        or user.lower() not in _ANONYMOUS_IDS
+        or count < _OUTSIZED_SHARE * len(users)
+    ):
         return ""
     rows = [row for row, cell in enumerate(users) if str(cell) == user]
     for name, cells in sample.items():
@@ -176,7 +181,7 @@ def _merged_visitors(
     return ""
 
 
-def _doubt(field: str, lack: str, names: list[str], otherwise: str) -> str:
+def _suggestion(field: str, lack: str, names: list[str], otherwise: str) -> str:
     if not names:
         return ""
     others = f" (or else {', '.join(map(repr, names[1:4]))})" if names[1:] else ""
@@ -187,7 +192,9 @@ def _doubt(field: str, lack: str, names: list[str], otherwise: str) -> str:
 
 
 def _sampled(cells: Cells) -> list[Any]:
-    some = cells[:: len(cells) // (2 * _SAMPLE_ROWS) | 1]  # An odd step misses no alternation.
+    some = cells[
+        :: len(cells) // (2 * _SAMPLE_ROWS) | 1
+    ]  # An odd step sees both even and odd rows.
     if isinstance(some, pl.Series) and some.dtype.is_nested():
         return [None] * len(some)
     return objects("timestamp", some)

@@ -1,6 +1,10 @@
-"""Events from tables. Polars does here, for whole columns, only what the rules do for a cell."""
+"""Events from tables.
 
-from collections.abc import Callable, Mapping
+Polars converts a whole column if every cell in it is plain, which is several times faster.
+Any other column goes cell by cell through the rules in `cells`, which alone refuse a cell.
+"""
+
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +18,7 @@ from headrace.events.columns import assemble
 from headrace.events.fields import Layout, advice, chosen_fields, find_layout, table_layout
 from headrace.events.identity import WRITTEN_PATTERN, read_fingerprint
 from headrace.events.presets import PRESETS
-from headrace.events.reader import Column
+from headrace.events.reader import FieldColumn
 from headrace.events.records import first_present, read_records
 from headrace.events.vendors import Flattener, preset_columns
 from headrace.events.vocabulary import Vocabulary, numbered_texts
@@ -47,7 +51,7 @@ def read_table(
     """The events of a table, and the error of each other row."""
     if is_exported_table(table):
         settings = EventSettings(**settings.model_dump(include={"forget_event", "identify_event"}))
-    if settings.preset and not has_plain_rows(list(table), settings):
+    if needs_preset(table, settings):
         return _read_vendor_table(source, table, settings)
     layout: Layout = table_layout(source, list(table), chosen_fields(settings))
     columns = {
@@ -63,21 +67,24 @@ def read_table(
     return assemble(columns, len(table[layout["user"][0]]), settings, names=shared)
 
 
-def has_plain_rows(columns: list[Any], settings: EventSettings) -> bool:
-    """Personalize's interactions are an event a row under usual names, and so read by column."""
-    if not PRESETS[settings.preset].other_type:
+def needs_preset(columns: Collection[Any], settings: EventSettings) -> bool:
+    """Whether a table's rows are a vendor's records, and not events under the usual names."""
+    if not settings.preset:
         return False
-    return "item" in find_layout(frozenset(columns), chosen_fields(settings)) and not any(
-        name in ("sentAt", "eventList") for name in columns
-    )
+    nested = PRESETS[settings.preset].request_columns
+    if nested is None or not nested.isdisjoint(columns):
+        return True
+    return "item" not in find_layout(frozenset(columns), chosen_fields(settings))
 
 
-def _renamed(column: Column, name_of: Callable[[str], str | None], other: str | None) -> Column:
+def _renamed(
+    column: FieldColumn, name_of: Callable[[str], str | None], other: str | None
+) -> FieldColumn:
     kinds = [(name_of(cell) if isinstance(cell, str) else None) or other for cell in column.cells]
     # Several of the vendor's types may now be one, and a column's cells must be distinct.
     distinct = {kind: at for at, kind in enumerate(dict.fromkeys(kinds))}
     codes = np.array([distinct[kind] for kind in kinds], np.int32)
-    return Column(list(distinct), codes if column.rows is None else codes[column.rows])
+    return FieldColumn(list(distinct), codes if column.rows is None else codes[column.rows])
 
 
 def _read_vendor_table(source: str, table: Table, settings: EventSettings) -> ParseResult:
@@ -105,25 +112,25 @@ def is_exported_table(table: Table) -> bool:
 
 def _column(
     field: str, candidates: list[Cells], settings: EventSettings, vocabulary: Vocabulary | None
-) -> Column:
+) -> FieldColumn:
     cells = candidates[0]
     if len(candidates) > 1 and (isinstance(cells, list) or _has_gaps(cells)):
-        return Column(first_present([objects(field, each) for each in candidates]))
+        return FieldColumn(first_present([objects(field, each) for each in candidates]))
     if isinstance(cells, list) or len(cells) < _FEW_ROWS or field == "fingerprint":
-        return Column(objects(field, cells))
+        return FieldColumn(objects(field, cells))
     if field in _NUMERIC_FIELDS:
         plain = _moments(cells, settings) if field == "timestamp" else None
         plain = _numbers(cells, settings) if plain is None else plain
         if plain is not None:
-            return Column(plain.to_numpy(writable=True))
+            return FieldColumn(plain.to_numpy(writable=True))
     elif cells.dtype.is_integer():
         cells = cells.cast(pl.String)
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return Column(objects(field, cells))
+        return FieldColumn(objects(field, cells))
     texts = cells.cast(pl.String).fill_null("")
     if field == "item" and vocabulary and (known := vocabulary.column(texts)):
         return known
-    return Column(*numbered_texts(texts))
+    return FieldColumn(*numbered_texts(texts))
 
 
 def _has_gaps(cells: pl.Series) -> bool:
@@ -138,7 +145,7 @@ def objects(field: str, cells: Cells) -> list[Any]:
     if isinstance(cells, list):
         return cells
     if field in _NUMERIC_FIELDS:
-        if isinstance(cells.dtype, pl.Float32):  # Its 4.1 must be the 4.1 of other sources.
+        if isinstance(cells.dtype, pl.Float32):  # Directly, 4.1 would become 4.0999999.
             cells = cells.cast(pl.String).cast(pl.Float64)
         elif isinstance(cells.dtype, pl.Datetime | pl.Date):
             # Python's dates end at the year 9999; these bounds are refused as out of range.

@@ -17,8 +17,8 @@ from headrace.events.export import is_exported
 from headrace.events.fields import FIELDS, advice, chosen_fields, is_guess, nested
 from headrace.events.identity import UNSET
 from headrace.events.presets import PRESETS, preset_advice
-from headrace.events.presets.base import Record, first, small
-from headrace.events.reader import Column
+from headrace.events.presets.base import Record, checked_size, first_field
+from headrace.events.reader import FieldColumn
 from headrace.settings.event_types import STANDARD_TYPES, event_type, plain, usual_name
 from headrace.settings.events import EventSettings
 
@@ -77,7 +77,7 @@ class Flattener:
     def _type_of(self, action: Record) -> str:
         chosen = self._chosen["event"]
         name = nested(action, chosen) if chosen else self.preset.type_of(action)
-        if is_absent(small(name, "event")):
+        if is_absent(checked_size(name, "event")):
             found = advice("event", action, vendors=False)
             raise Invalid(f"no event type of {self.preset.vendor}'s {found}")
         if not isinstance(name, str):
@@ -128,13 +128,13 @@ class Flattener:
     def _field(self, field: str, record: Record, outer: Record | None = None) -> Any:
         if (name := self._chosen[field]) is None:
             try:
-                return first(record, self.preset.fields.get(field, ()))
+                return first_field(record, self.preset.fields.get(field, ()))
             except Invalid:
                 if is_guess(field, self._settings):
                     return None
                 raise
         for place in (record, outer) if name else ():
-            if place and not is_absent(content := small(nested(place, name), name)):
+            if place and not is_absent(content := checked_size(nested(place, name), name)):
                 return content
         return None
 
@@ -148,7 +148,7 @@ def read_vendor_records(
     record_times_ms: Sequence[int] | None = None,
     users: Sequence[Any] | None = None,
 ) -> ParseResult:
-    """A record with one bad product is refused, and its other products are events all the same."""
+    """A record with a bad product counts as refused, but its other products are still read."""
     flattener = Flattener(settings)
     flat: list[Flat] = []
     origins: list[int] = []
@@ -173,14 +173,14 @@ def read_vendor_records(
         origins += [row] * len(found)
     cells = {field: [event.get(field) for event in flat] for field in _COLUMNS}
     columns = {
-        field: Column(column)
+        field: FieldColumn(column)
         for field, column in cells.items()
         if any(cell is not None for cell in column)
     }
     times = record_times_ms and [record_times_ms[row] for row in origins]
     events, flat_errors, kept = assemble(columns, len(flat), _in_vendors_zone(settings), times)
     if any(lines := [flat[at].get("line", 0) for at in kept.tolist()]):
-        _tell_repeats_apart(events.fingerprint, (kept - lines).tolist())
+        _separate_repeats(events.fingerprint, (kept - lines).tolist())
     for at, row_error in flat_errors.items():
         # Trackers leave out the ids of a visitor who has not consented.
         if row_error.missing == "user" and (row_error.skipped or not settings.user_field):
@@ -202,8 +202,8 @@ def _in_vendors_zone(settings: EventSettings) -> EventSettings:
     return settings.model_copy(update={"time_zone": "UTC"})
 
 
-def _tell_repeats_apart(fingerprints: Keys, orders: list[int]) -> None:
-    """Two lines of one order may hold one product, as in two sizes. The second gets the next."""
+def _separate_repeats(fingerprints: Keys, orders: list[int]) -> None:
+    """Two lines of one order may hold one product, as in two sizes. Each repeat adds one."""
     seen: dict[tuple[int, int], int] = {}
     for row, key in enumerate(zip(fingerprints.tolist(), orders, strict=True)):
         repeats = seen[key] = seen.get(key, -1) + 1

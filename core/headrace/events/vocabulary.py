@@ -7,7 +7,7 @@ from headrace.arrays import Ints, Keys, name_key
 from headrace.data.items import UNKNOWN, Items
 from headrace.events.batch import numbered
 from headrace.events.cells.values import PLACEHOLDERS, are_clean_ids
-from headrace.events.reader import Column
+from headrace.events.reader import FieldColumn
 from headrace.kernels.jit import kernel
 
 
@@ -47,7 +47,7 @@ class Vocabulary:
         self._ids = Items()  # By polars' own hash, which needs no Python object for a row.
         self._keys: Keys = np.zeros(0, np.uint64)
 
-    def column(self, texts: pl.Series) -> Column | None:
+    def column(self, texts: pl.Series) -> FieldColumn | None:
         """None if a cell is no id as it stands."""
         hashes = texts.hash().to_numpy(writable=True)
         rows = self._ids.rows(hashes)
@@ -61,4 +61,4 @@ class Vocabulary:
             self._keys = np.append(self._keys, np.array(keys, np.uint64))
             self._ids.extend(hashes[firsts], new)
             rows[unknown] = self._ids.rows(hashes[unknown])
-        return Column(self._ids.names, rows, self._keys[rows])
+        return FieldColumn(self._ids.names, rows, self._keys[rows])

@@ -10,19 +10,18 @@ from typing import Any, NamedTuple
 
 from headrace.events.batch import REFUSALS_KEPT, RejectedRow, RowError
 from headrace.events.catalogs.columns import (
-    check_is_catalogue,
-    columns_told,
-    likeness,
+    CatalogColumns,
+    find_shop,
+    header_score,
+    item_column,
     price_columns,
-    settled,
 )
 from headrace.events.catalogs.feeds import feed_products
-from headrace.events.catalogs.layouts import find_shop
-from headrace.events.catalogs.variants import Rows, item_column, whole_records
-from headrace.events.cells.prices import comparable
-from headrace.events.cells.values import Invalid, is_absent, shown
+from headrace.events.catalogs.variants import whole_records
+from headrace.events.cells.numbers import normalize_price
+from headrace.events.cells.values import Invalid, is_absent, read_cell
 from headrace.events.edits import BadField, Edit, to_edit
-from headrace.events.formats.readers import file_records
+from headrace.events.formats.readers import Records, file_records
 from headrace.events.presets.base import Record
 from headrace.settings.events import EventSettings
 
@@ -55,24 +54,25 @@ def read_listings(
     if shop := find_shop(names):
         item_field = item_field or item_column(path, shop, names, top)
     if top:
-        check_is_catalogue(path, top, names, item_field)
+        CatalogColumns(names, item_field, shop).check_is_catalogue(path, top)
     held += rows
     records, names = _records(held)
-    notes = columns_told(shop, names, item_field) if top else []
+    columns = CatalogColumns(names, item_field, shop)
+    notes = columns.notes() if top else []
     if held and held[-1][1] is _TOTALS_ERROR:
         notes.append(f"line {held.pop()[0]} is a row of totals, not an item")
-    settings = settled(settings, names, item_field, records)
+    settings = columns.resolve_ambiguity(settings, records)
     records.clear()  # So that each row is freed as it becomes an edit.
     rows = (held.popleft() for _ in range(len(held)))
-    if shop and item_field:
-        rows, item_field = whole_records(shop, rows, names, item_field, settings), "item"
+    if shop:
+        rows, item_field = whole_records(shop, columns, rows, settings), "item"
     return _edits(rows, settings, item_field, notes)
 
 
-def _filled_rows(path: Path, settings: EventSettings, item_field: str | None) -> Rows:
+def _filled_rows(path: Path, settings: EventSettings, item_field: str | None) -> Records:
     feed = partial(feed_products, path, encoding=settings.encoding)
     last = None
-    for line, row in file_records(path, settings, partial(likeness, item_field=item_field), feed):
+    for line, row in file_records(path, settings, partial(header_score, item_field), feed):
         last = row = last if last and row == last else row  # A repeat takes no more memory.
         if isinstance(row, RowError):
             yield line, row
@@ -87,19 +87,19 @@ def _records(rows: Iterable[tuple[int, Record | RowError]]) -> tuple[list[Record
 
 
 def _is_blank(cell: Any) -> bool:
-    """Or the rule under a header, as Markdown and database shells draw it."""
+    """Empty, or part of the line that Markdown and database shells draw under a header."""
     return is_absent(cell) or (isinstance(cell, str) and "--" in cell and not cell.strip("-:+ "))
 
 
 def _is_totals(cells: list[Any]) -> bool:
-    """The word, and nothing after it that begins with a word."""
+    """The first cell is a word such as "Total", and no later cell begins with a word."""
     first, *rest = cells
     is_word = isinstance(first, str) and _TOTAL.fullmatch(first.strip())
     return bool(is_word) and not any(_WORDS.match(str(cell).strip()) for cell in rest)
 
 
 def _edits(
-    rows: Rows, settings: EventSettings, item_field: str | None, notes: list[str]
+    rows: Records, settings: EventSettings, item_field: str | None, notes: list[str]
 ) -> ListingFile:
     edits, lines, refused, refusals = [], [], 0, []
     latest: dict[str, Edit] = {}
@@ -118,15 +118,12 @@ def _edits(
 
 
 def _edit(row: Record, settings: EventSettings, item_field: str | None) -> Edit | RowError:
-    prices = {}
     try:
-        for name in price_columns(tuple(row)):
-            prices[name] = comparable(row[name], settings.decimal_mark)
+        names = price_columns(tuple(row))
+        prices = {name: read_cell(name, row[name], normalize_price, settings) for name in names}
         return to_edit({**row, **prices}, settings, item_field)
-    except BadField as error:
+    except (BadField, Invalid) as error:
         return RowError(str(error))
-    except Invalid as error:
-        return RowError(f"{name} {shown(row[name])} {error}")
 
 
 def _continued(earlier: Edit, edit: Edit) -> Edit:

@@ -1,15 +1,16 @@
 """What the columns of each shop's export mean."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
-from headrace.settings.event_types import plain
+from headrace.events.cells.values import NO, YES
 
 
-class Shop(NamedTuple):
+class ShopLayout(NamedTuple):
+    """Each text that lists columns has their names, best first, with spaces between them."""
+
     name: str
-    marks: tuple[str, ...]
-    """Its files have a column of each of these."""
+    signature: tuple[str, ...]
+    """A file has this layout if it has a column from each of these lists."""
     columns: dict[str, str]
     """By meaning, the names in old and new exports. A row's first filled one counts."""
     ids: str
@@ -17,12 +18,12 @@ class Shop(NamedTuple):
     references: dict[str, str]
     """The meanings by which `parent` names a product, and the prefix of each."""
     keeps_others: bool = False
-    """A feed is public. An export also holds costs, notes and the links of paid downloads."""
+    """Whether other columns become attributes. In an export they may hold private data."""
 
 
-_SHOPIFY = Shop(
+_SHOPIFY = ShopLayout(
     "a Shopify export",
-    marks=(
+    signature=(
         "handle url_handle",
         "option1_value variant_sku variant_price published_on_online_store",
     ),
@@ -48,9 +49,12 @@ _SHOPIFY = Shop(
     references={"handle": ""},
 )
 _VISIBILITY = "visibility_in_catalog visibility_in_catalogue"
-_WOOCOMMERCE = Shop(
+_WOOCOMMERCE = ShopLayout(
     "a WooCommerce export",
-    marks=("id sku", *(f"{each} {_VISIBILITY}" for each in ("type", "published", "regular_price"))),
+    signature=(
+        "id sku",
+        *(f"{each} {_VISIBILITY}" for each in ("type", "published", "regular_price")),
+    ),
     columns={
         "id": "id",
         "sku": "sku",
@@ -74,9 +78,9 @@ _WOOCOMMERCE = Shop(
     references={"sku": "", "id": "id:"},
 )
 _GOOGLES_OWN = "image_link google_product_category sale_price_effective_date"
-_GOOGLE = Shop(
+_GOOGLE = ShopLayout(
     "a Google Merchant feed",
-    marks=("id", f"link {_GOOGLES_OWN}", f"availability {_GOOGLES_OWN}"),
+    signature=("id", f"link {_GOOGLES_OWN}", f"availability {_GOOGLES_OWN}"),
     columns={
         "parent": "item_group_id",
         "title": "title",
@@ -93,16 +97,12 @@ _GOOGLE = Shop(
     references={},
     keeps_others=True,
 )
-COSTS = "cost_of_goods_sold auto_pricing_min_price"
-"""What is private even in a feed."""
+SHOPS = _SHOPIFY, _WOOCOMMERCE, _GOOGLE
+GOOGLE_PREFIX = "g:"
+PRIVATE_COLUMNS = "cost_of_goods_sold auto_pricing_min_price"
 
-
-def named(names: Iterable[str], usual: str) -> list[str]:
-    """Those of the names that are usual ones, in the order of `usual`."""
-    spelt = {plain(name.removeprefix("g:")): name for name in names}
-    return [spelt[key] for key in map(plain, usual.split()) if key in spelt]
-
-
-def find_shop(names: list[str]) -> Shop | None:
-    shops = _SHOPIFY, _WOOCOMMERCE, _GOOGLE
-    return next((shop for shop in shops if all(named(names, mark) for mark in shop.marks)), None)
+# What shops write in the columns that mean `published` or `status`, and `availability`.
+VISIBLE = YES | {"", "active", "visible", "catalog"}
+HIDDEN = NO | {"-1", "-1.0", "2", "draft", "archived", "unlisted", "hidden", "search"}
+IN_STOCK = YES | {"instock", "backorder", "preorder", "availablefororder"}
+SOLD_OUT = NO | {"outofstock", "discontinued"}

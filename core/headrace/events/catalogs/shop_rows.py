@@ -5,18 +5,13 @@ import re
 import time
 from typing import Any
 
-from headrace.events.cells.prices import read_price
+from headrace.events.catalogs.layouts import HIDDEN, IN_STOCK, SOLD_OUT, VISIBLE
+from headrace.events.cells.numbers import read_number, read_price
 from headrace.events.cells.times import read_time
-from headrace.events.cells.values import Invalid, is_absent, read_label, read_number, shown
+from headrace.events.cells.values import YES, Invalid, is_absent, read_cell, read_label, shown
 from headrace.events.presets.base import Record
 from headrace.settings.events import EventSettings
 
-_YES = {"1", "1.0", "true", "t", "yes", "y"}
-_NO = {"0", "0.0", "false", "f", "no", "n"}
-_ON_SHOW = _YES | {"", "active", "visible", "catalog"}
-_OFF_SHOW = _NO | {"-1", "-1.0", "2", "draft", "archived", "unlisted", "hidden", "search"}
-_ON_SALE = _YES | {"instock", "backorder", "preorder", "availablefororder"}
-_SOLD_OUT = _NO | {"outofstock", "discontinued"}
 _FORMULA_GUARD = re.compile(r"^'(?=[-+=@]|\d+$)")
 _DAY = 86_400 * 10**6
 
@@ -35,26 +30,26 @@ def cells_of(record: Record, columns: dict[str, list[str]]) -> Cells:
 
 
 def is_hidden(cells: Cells) -> bool:
-    return any(cells.get(each, "").lower() not in _ON_SHOW for each in ("published", "status"))
+    return any(cells.get(each, "").lower() not in VISIBLE for each in ("published", "status"))
 
 
 def description(cells: Cells) -> dict[str, Any]:
     """What variants take from their product. It has only what the file has a column for."""
-    told: dict[str, Any] = {name: cells[name] for name in ("title", "brand") if name in cells}
+    facts: dict[str, Any] = {name: cells[name] for name in ("title", "brand") if name in cells}
     if "image" in cells:
-        told["image"] = cells["image"].partition(", ")[0]
+        facts["image"] = cells["image"].partition(", ")[0]
     if "tags" in cells:
-        told["tags"] = _values(cells["tags"])
+        facts["tags"] = _values(cells["tags"])
     if cells.keys() & {"category", "categories", "paths", "taxonomy"}:
         paths = [cells.get("category", ""), *_values(cells.get("categories", ""))]
         paths += [*_paths(cells.get("paths", "")), cells.get("taxonomy", "")]
         paths = [" > ".join(map(str.strip, path.split(">"))) for path in paths]
-        told["categories"] = [path for path in paths if path not in ("", "Uncategorized")]
-    return told
+        facts["categories"] = [path for path in paths if path not in ("", "Uncategorized")]
+    return facts
 
 
 def options(cells: Cells, product: Cells) -> dict[str, list[str]]:
-    """Such as its size. Shopify names them in a product's first row only."""
+    """A variant's options, such as its size. Shopify names them in a product's first row only."""
     found = {}
     for number in (meaning[6:] for meaning in cells if meaning.startswith("option")):
         name = (cells[f"option{number}"] or product[f"option{number}"]).lower()
@@ -67,33 +62,32 @@ def options(cells: Cells, product: Cells) -> dict[str, list[str]]:
 def offer(cells: Cells, settings: EventSettings) -> dict[str, Any]:
     """What it costs now, and whether it can be ordered. Raises `Invalid`."""
 
-    def read(meaning: str, reader: Any = read_price, how: Any = settings.decimal_mark) -> Any:
-        try:
-            return reader(cells[meaning], how) if cells.get(meaning) else None
-        except Invalid as error:
-            raise Invalid(f"{meaning} {shown(cells[meaning])} {error}") from error
+    def read(meaning: str, rule: Any = read_price, option: Any = settings) -> Any:
+        return read_cell(meaning, cells[meaning], rule, option) if cells.get(meaning) else None
 
     for meaning in ("published", "status"):
-        if cells.get(meaning, "").lower() not in _ON_SHOW | _OFF_SHOW:
+        if cells.get(meaning, "").lower() not in VISIBLE | HIDDEN:
             raise Invalid(f"{meaning} {shown(cells[meaning])} says neither shown nor hidden")
-    told: dict[str, Any] = {}
+    facts: dict[str, Any] = {}
     if "price" in cells:
-        told["price"] = read("price")
+        facts["price"] = read("price")
         # Feeds often hold a sale price of 0 where there is no sale.
         if sale := read("sale_price"):
             start, _, end = cells.get("sale_period", "").partition("/")
             cells = {"sale_start": start, "sale_end": end} | cells
-            first, last = (read(each, read_time, settings) for each in ("sale_start", "sale_end"))
+            first, last = (read(each, read_time) for each in ("sale_start", "sale_end"))
             now, whole_day = time.time() * 10**6, _DAY * (":" not in cells["sale_end"])
             if (first or now) <= now <= (last or now) + whole_day:
-                told["price"] = min(sale, told["price"] or sale)
+                facts["price"] = min(sale, facts["price"] or sale)
     if word := re.sub(r"[\s_-]", "", cells.get("availability", "")).lower():
-        told["in_stock"] = word in _ON_SALE if word in _ON_SALE | _SOLD_OUT else None
+        facts["in_stock"] = word in IN_STOCK if word in IN_STOCK | SOLD_OUT else None
     elif cells.get("stock"):
         is_untracked = cells.get("tracker") == ""
-        takes_orders = cells.get("backorders", "").lower() in _YES | {"continue"}
-        told["in_stock"] = is_untracked or takes_orders or read("stock", read_number) > 0
-    return told
+        takes_orders = cells.get("backorders", "").lower() in YES | {"continue"}
+        facts["in_stock"] = (
+            is_untracked or takes_orders or read("stock", read_number, settings.decimal_mark) > 0
+        )
+    return facts
 
 
 def _values(cell: str) -> list[str]:
@@ -103,6 +97,6 @@ def _values(cell: str) -> list[str]:
 
 
 def _paths(cell: str) -> list[str]:
-    """A comma parts two paths, but may also be inside a name."""
+    """A comma separates two paths, but may also be inside a name."""
     parts = cell.split(",")
     return parts if "\n" not in cell and all(">" in part for part in parts) else cell.split("\n")

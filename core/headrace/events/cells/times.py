@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from headrace.arrays import Array, Longs
-from headrace.events.cells.values import NO_VALUE, Ambiguous, Invalid, read_number
+from headrace.events.cells.numbers import read_number
+from headrace.events.cells.values import NO_VALUE, Ambiguous, Invalid
 from headrace.kernels.jit import kernel
 from headrace.settings.events import EventSettings
 
@@ -40,7 +41,7 @@ def read_time(content: Any, settings: EventSettings) -> int:
 
 
 def as_moment(content: Any) -> Any:
-    """A time in a default form as a datetime, which no setting reads otherwise."""
+    """An exported time as a datetime, so that the site's `time_format` cannot change it."""
     try:
         return _EPOCH + read_time(content, _DEFAULTS) * _MICROSECOND
     except (Invalid, OverflowError):
@@ -48,7 +49,7 @@ def as_moment(content: Any) -> Any:
 
 
 def read_unix_times(numbers: Array, settings: EventSettings) -> Longs | None:
-    """`read_time` for a whole array of int64 or float64, or None if any needs a closer look."""
+    """`read_time` for a whole array of int64 or float64, or None if that could refuse a cell."""
     if settings.time_format == "spreadsheet" or "%" in settings.time_format:
         return None
     times = np.empty(len(numbers), np.int64)
@@ -157,7 +158,7 @@ def _read_day(parts: re.Match[str], time_format: str) -> date:
     elif int(b) > 12:
         year, month, day = c, a, b
     else:
-        raise Ambiguous("time_format", ("day-first", "month-first"))
+        raise Ambiguous("time_format")
     century = 0 if len(year) > 2 else 2000 if int(year) < 69 else 1900
     number = _MONTHS.index(month[:3].lower()) + 1 if month.isalpha() else int(month)
     return date(century + int(year), number, int(day))

@@ -1,10 +1,9 @@
-"""The rules for one id or number, whatever its source."""
+"""The rules for one id, text or flag, and the errors that all rules raise."""
 
 import math
 import numbers
-import re
 import reprlib
-import sys
+from collections.abc import Callable
 from decimal import Decimal
 from itertools import filterfalse
 from typing import Any
@@ -25,14 +24,11 @@ NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "undefined", 
 _NIL = UUID(int=0)
 PLACEHOLDER_TEXTS = ["\\N", "NULL", "null", "undefined", "(not set)", str(_NIL), _NIL.hex]
 PLACEHOLDERS = frozenset([*PLACEHOLDER_TEXTS, *map(str.encode, PLACEHOLDER_TEXTS), _NIL])
-"""What databases and trackers write where they have no id. Strangers share each of them."""
-
-_GROUPING = str.maketrans("", "", " '\xa0\u202f")
-_NUMBER = r"[+-]?([1-9]\d{{0,2}}([{0} '\xa0\u202f]\d{{3}})+|\d*)([{1}]\d*)?([eE][+-]?\d+)?"
-_NUMBERS = {
-    "point": (re.compile(_NUMBER.format(",", ".")), str.maketrans("", "", ",")),
-    "comma": (re.compile(_NUMBER.format(".", ",")), str.maketrans(",", ".", ".")),
-}
+"""What databases and trackers write where they have no id. Unrelated people would share one."""
+YES = frozenset({"true", "t", "yes", "y", "1", "1.0"})
+NO = frozenset({"false", "f", "no", "n", "0", "0.0"})
+CHOICES = {"time_format": ("day-first", "month-first"), "decimal_mark": ("point", "comma")}
+"""By setting, the two ways in which a cell such as 01/02/2024 or 1,299 can be read."""
 
 
 class Invalid(ValueError):
@@ -42,15 +38,23 @@ class Invalid(ValueError):
 class Ambiguous(Invalid):
     """The content has two readings, and a setting must choose."""
 
-    def __init__(self, setting: str, choices: tuple[str, str]) -> None:
+    def __init__(self, setting: str) -> None:
         flag = "--" + setting.replace("_", "-")
-        super().__init__(f"has two readings; choose with {flag} {choices[0]} or {choices[1]}")
-        self.setting, self.choices = setting, choices
+        super().__init__(f"has two readings; choose with {flag} {' or '.join(CHOICES[setting])}")
+        self.setting = setting
 
 
 def shown(content: Any) -> str:
     """A short and printable form, for messages."""
     return repr(content[:60]) if isinstance(content, str) else reprlib.repr(content)
+
+
+def read_cell(name: str, content: Any, rule: Callable[..., Any], *options: Any) -> Any:
+    """Applies a rule, and puts the cell's name and content before the message of its error."""
+    try:
+        return rule(content, *options)
+    except Invalid as error:
+        raise Invalid(f"{name} {shown(content)} {error}") from error
 
 
 def is_placeholder(content: Any) -> bool:
@@ -68,23 +72,27 @@ def is_absent(content: Any) -> bool:
 def read_id(content: Any) -> str:
     """An id's text, or "" for none. Text is kept as it is; a whole number is its digits.
 
-    So is a placeholder kept, or what is stored under one could be neither opened nor removed.
+    A placeholder is kept too, so that data stored under one can still be opened and removed.
     """
     if is_absent(content) and not is_placeholder(content):
         return ""
     if isinstance(content, bytes):
         content = content.decode(errors="surrogateescape")
-    elif isinstance(content, UUID) or (_is_number(content) and _is_exactly_whole(content)):
+    elif isinstance(content, UUID) or (is_number(content) and _is_exactly_whole(content)):
         content = str(content if isinstance(content, UUID) else int(content))
     if not isinstance(content, str):
         raise Invalid("is neither text nor an exact whole number")
-    if len(content) > MAX_ID_CHARACTERS:
-        raise Invalid(f"is longer than {MAX_ID_CHARACTERS} characters")
+    return str(content) if checked_text(content, MAX_ID_CHARACTERS).strip() else ""
+
+
+def checked_text(text: str, limit: int) -> str:
+    if len(text) > limit:
+        raise Invalid(f"is longer than {limit} characters")
     try:
-        content.encode()
+        text.encode()
     except UnicodeEncodeError:
         raise Invalid("is not UTF-8; name a file's encoding with --encoding") from None
-    return str(content) if content.strip() else ""
+    return text
 
 
 def read_label(content: Any) -> str:
@@ -104,35 +112,13 @@ def are_clean_ids(texts: list[str]) -> bool:
     return max(map(len, texts), default=0) <= MAX_ID_CHARACTERS and not any(map(str.isspace, texts))
 
 
-def read_value(content: Any, decimal_mark: str) -> float:
-    """An event's number, or NaN for none."""
-    if content is None or (isinstance(content, str) and content.strip().lower() in NO_VALUE):
-        return math.nan
-    number = read_number(content, decimal_mark)
-    if abs(number) > sys.float_info.max:
-        raise Invalid("is not a finite number")
-    return float(number)
+def read_flag(content: Any) -> bool:
+    if (word := str(content).strip().lower()) not in YES | NO:
+        raise Invalid("is neither true nor false")
+    return word in YES
 
 
-def read_number(content: Any, decimal_mark: str) -> int | float:
-    """A number, also from text with grouped digits or a decimal comma."""
-    if _is_number(content):
-        return int(content) if isinstance(content, numbers.Integral) else float(content)
-    readings = []
-    if isinstance(content, str) and len(content) < 400 and any(map(str.isdecimal, content)):
-        text = content.strip().replace("\N{MINUS SIGN}", "-")
-        for mark, (pattern, to_plain) in _NUMBERS.items():
-            if decimal_mark in ("auto", mark) and pattern.fullmatch(text):
-                readings.append(text.translate(_GROUPING).translate(to_plain))
-        if len(readings) == 2 and "," in text:
-            raise Ambiguous("decimal_mark", ("point", "comma"))
-    try:
-        return int(readings[0]) if readings[0].isdecimal() else float(readings[0])
-    except (IndexError, ValueError):
-        raise Invalid("is not a number") from None
-
-
-def _is_number(content: Any) -> bool:
+def is_number(content: Any) -> bool:
     return isinstance(content, numbers.Real | Decimal) and not isinstance(content, bool)
 
 

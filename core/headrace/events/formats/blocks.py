@@ -1,10 +1,7 @@
 """A file's events, a block at a time."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple, cast
 
 import msgspec
@@ -13,6 +10,7 @@ import polars as pl
 from headrace.arrays import Longs
 from headrace.errors import HeadraceError
 from headrace.events.batch import ParseResult, RowError, RowErrors
+from headrace.events.cells.numbers import THOUSANDS_OR_FRACTION
 from headrace.events.cells.values import MAX_RECORD_BYTES, Ambiguous
 from headrace.events.fields import REQUIRED, Layout, advice, chosen_fields, find_layout, is_guess
 from headrace.events.formats.lists import list_paths, unnested
@@ -24,7 +22,7 @@ from headrace.events.presets import preset_advice
 from headrace.events.presets.base import Record
 from headrace.events.records import read_records
 from headrace.events.survey import as_table, columns_used
-from headrace.events.tables import Cells, Table, flat_columns, has_plain_rows, read_table
+from headrace.events.tables import Cells, Table, flat_columns, needs_preset, read_table
 from headrace.events.vendors import preset_columns
 from headrace.events.vocabulary import Vocabulary
 from headrace.kernels.threads import ahead
@@ -32,15 +30,15 @@ from headrace.settings.events import EventSettings
 
 _SAMPLE_CHARACTERS = 200_000
 _RECORDS_A_SURVEY = 20_000
-"""A block of long records has so few that a survey of each would double their cost."""
+"""How many records with the same names one survey covers. A survey costs as much as a block
+of long records."""
 _TEXT = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[1-9a-cA-C][0-9a-fA-F]{3}|\\u0[0-9a-fA-F]{3})*"'
 _WHOLE = r"0|-?[1-9][0-9]{0,17}"
 _DECIMAL = r"0|-?[1-9][0-9]{0,14}|-?(?:0|[1-9][0-9]{0,14})\.[0-9]{1,17}"
-_THOUSANDS_OR_FRACTION = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 class Block(NamedTuple):
-    """What a chunk gave."""
+    """The events and errors of one chunk, and the columns that they came from."""
 
     reading: ParseResult
     lines: Sequence[int] | Longs
@@ -48,79 +46,87 @@ class Block(NamedTuple):
     columns: Layout
 
 
-def file_blocks(source: Source, settings: EventSettings, vocabulary: Vocabulary) -> Iterator[Block]:
-    trusted = Counter[frozenset[str]]()
-    for chunk in ahead(read_chunks(source, settings, partial(_likeness, settings))):
-        content, block = chunk.content, None
-        if isinstance(content, str) and not settings.preset:
-            block = _regular_block(source.name, content, chunk, settings, vocabulary)
-        elif isinstance(content, dict) and chunk.header:
-            block = _csv_block(source.name, content, chunk, settings, vocabulary)
-        elif isinstance(content, dict):
-            table = flat_columns(pl.DataFrame(content))
-            if not any(table[at].dtype == pl.List for at in list_paths(settings) if at in table):
-                block = _table_block(source.name, table, chunk, settings, vocabulary)
-        yield block or _records_block(
-            source.name, unnested(as_records(chunk), settings), settings, trusted
+class BlockReader:
+    """Reads a file's chunks by column where it can, which is faster, and otherwise by record."""
+
+    def __init__(self, source: Source, settings: EventSettings, vocabulary: Vocabulary) -> None:
+        self._source, self._settings, self._vocabulary = source, settings, vocabulary
+        self._surveyed_names, self._records_until_survey = frozenset[str](), 0
+
+    def __iter__(self) -> Iterator[Block]:
+        settings = self._settings
+        for chunk in ahead(read_chunks(self._source, settings, self._header_score)):
+            content, block = chunk.content, None
+            if isinstance(content, str) and not settings.preset:
+                block = self._from_json_lines(content, chunk)
+            elif isinstance(content, dict) and chunk.header:
+                block = self._from_csv(content, chunk)
+            elif isinstance(content, dict):
+                table = flat_columns(pl.DataFrame(content))
+                paths = table.keys() & list_paths(settings)
+                if not any(table[path].dtype == pl.List for path in paths):
+                    block = self._from_table(table, chunk)
+            yield block or self._from_records(unnested(as_records(chunk), settings))
+
+    def _header_score(self, names: list[str]) -> tuple[bool, int]:
+        if {"user", "item", "fingerprint"} <= set(names):
+            return True, len(names)  # Perhaps an export, which is read under any settings.
+        if needs_preset(names, self._settings):
+            known = len(preset_columns(names, self._settings))
+            return known > 1, known
+        layout = find_layout(frozenset(names), chosen_fields(self._settings))
+        is_number = any(
+            name.isdigit() and int(name[:9]) >= len(names) for name in layout.get("user", ())
         )
+        return all(field in layout for field in REQUIRED) and not is_number, len(layout)
 
+    def _from_records(self, chunk: Chunk) -> Block:
+        records = cast(list[Record], chunk.content)
+        reading = read_records(records, self._settings)
+        reading.errors.update(chunk.errors)
+        names, used = frozenset[str]().union(*records), {}
+        is_covered = names == self._surveyed_names and len(records) <= self._records_until_survey
+        if len(reading.accepted) and not is_covered:
+            used = columns_used(self._source.name, as_table(records), self._settings)
+            self._surveyed_names, self._records_until_survey = names, _RECORDS_A_SURVEY
+        if names == self._surveyed_names:
+            self._records_until_survey -= len(records)
+        return Block(reading, chunk.lines, chunk.raw, used)
 
-def _likeness(settings: EventSettings, names: list[str]) -> tuple[bool, int]:
-    if {"user", "item", "fingerprint"} <= set(names):
-        return True, len(names)  # Perhaps an export, which is read under any settings.
-    if settings.preset and not has_plain_rows(names, settings):
-        known = len(preset_columns(names, settings))
-        return known > 1, known
-    layout = find_layout(frozenset(names), chosen_fields(settings))
-    is_number = any(
-        name.isdigit() and int(name[:9]) >= len(names) for name in layout.get("user", ())
-    )
-    return all(field in layout for field in REQUIRED) and not is_number, len(layout)
+    def _from_table(self, table: Table, chunk: Chunk) -> Block:
+        source, settings = self._source.name, self._settings
+        reading = read_table(source, table, settings, self._vocabulary)
+        return Block(reading, chunk.lines, chunk.raw, columns_used(source, table, settings))
 
+    def _from_csv(self, table: Table, chunk: Chunk) -> Block:
+        source, settings = self._source.name, self._settings
+        is_plain, chosen = not needs_preset(table, settings), chosen_fields(settings)
+        layout = find_layout(frozenset(table), chosen) if is_plain else {}
+        if is_plain and not layout and not any(chosen):
+            raise HeadraceError(
+                f"{source} has no user column {advice('user', list(table))} "
+                "or, if the file has no header, name all its columns with --columns"
+            )
+        for field, names in layout.items():
+            chunk.check_names(source, () if is_guess(field, settings) else names)
+        if errors := chunk.cut_short(layout.get("timestamp", [])[:1]) | dict(chunk.errors):
+            table = {name: _without(cells, errors) for name, cells in table.items()}
+        block = self._from_table(table, chunk)
+        if settings.decimal_mark == "auto" and "value" in layout:
+            errors |= _ambiguous_points(table[layout["value"][0]])
+        block.reading.errors.update(errors)
+        return block
 
-def _records_block(
-    source: str, chunk: Chunk, settings: EventSettings, trusted: Counter[frozenset[str]]
-) -> Block:
-    """`trusted` has, for the names last surveyed, how many more records that survey covers."""
-    records = cast(list[Record], chunk.content)
-    reading = read_records(records, settings)
-    reading.errors.update(chunk.errors)
-    names, used = frozenset[str]().union(*records), {}
-    if len(reading.accepted) and trusted[names] < len(records):
-        used = columns_used(source, as_table(records), settings)
-        trusted.clear()
-        trusted[names] = _RECORDS_A_SURVEY
-    if names in trusted:
-        trusted[names] -= len(records)
-    return Block(reading, chunk.lines, chunk.raw, used)
-
-
-def _table_block(
-    source: str, table: Table, chunk: Chunk, settings: EventSettings, vocabulary: Vocabulary
-) -> Block:
-    reading = read_table(source, table, settings, vocabulary)
-    return Block(reading, chunk.lines, chunk.raw, columns_used(source, table, settings))
-
-
-def _csv_block(
-    source: str, table: Table, chunk: Chunk, settings: EventSettings, vocabulary: Vocabulary
-) -> Block:
-    is_plain = not settings.preset or has_plain_rows(list(table), settings)
-    layout = find_layout(frozenset(table), chosen_fields(settings)) if is_plain else {}
-    if is_plain and not layout and not any(chosen_fields(settings)):
-        raise HeadraceError(
-            f"{source} has no user column {advice('user', list(table))} "
-            "or, if the file has no header, name all its columns with --columns"
-        )
-    for field, names in layout.items():
-        chunk.check_names(source, () if is_guess(field, settings) else names)
-    if errors := chunk.cut_short(layout.get("timestamp", [])[:1]) | dict(chunk.errors):
-        table = {name: _without(cells, errors) for name, cells in table.items()}
-    block = _table_block(source, table, chunk, settings, vocabulary)
-    if settings.decimal_mark == "auto" and "value" in layout:
-        errors |= _doubtful_points(table[layout["value"][0]])
-    block.reading.errors.update(errors)
-    return block
+    def _from_json_lines(self, text: str, chunk: Chunk) -> Block | None:
+        """None if any line is bad. The chunk is then read by record, which gives better errors."""
+        if (frame := regular_table(text)) is not None:
+            with suppress(HeadraceError):
+                block = self._from_table(frame.to_dict(), chunk)
+                errors = block.reading.errors.values()
+                is_vendors = errors and preset_advice(frozenset(frame.columns))
+                if all(error.skipped for error in errors) and not is_vendors:
+                    return block
+        return None
 
 
 def _without(cells: Cells, rows: RowErrors) -> Cells:
@@ -129,35 +135,21 @@ def _without(cells: Cells, rows: RowErrors) -> Cells:
     return cells.clone().scatter(sorted(rows), None)
 
 
-def _doubtful_points(values: Cells) -> RowErrors:
+def _ambiguous_points(values: Cells) -> RowErrors:
     """Beside a value of 3,5, one of 1.200 may be twelve hundred."""
     distinct = set(values if isinstance(values, list) else values.drop_nulls().unique())
     if any("," in cell for cell in distinct):
         for row, cell in enumerate(values):
-            if cell and _THOUSANDS_OR_FRACTION.fullmatch(cell):
-                doubt = Ambiguous("decimal_mark", ("point", "comma"))
-                return {row: RowError(f"value {cell!r} {doubt}", doubt=doubt)}
+            if cell and THOUSANDS_OR_FRACTION.fullmatch(cell.removeprefix("-")):
+                error = Ambiguous("decimal_mark")
+                return {row: RowError(f"value {cell!r} {error}", ambiguous=error.setting)}
     return {}
-
-
-def _regular_block(
-    source: str, text: str, chunk: Chunk, settings: EventSettings, vocabulary: Vocabulary
-) -> Block | None:
-    """None if anything is amiss. It is then read again record by record, which says what."""
-    if (frame := regular_table(text)) is not None:
-        with suppress(HeadraceError):
-            block = _table_block(source, frame.to_dict(), chunk, settings, vocabulary)
-            errors = block.reading.errors.values()
-            is_vendors = errors and preset_advice(frozenset(frame.columns))
-            if all(error.skipped for error in errors) and not is_vendors:
-                return block
-    return None
 
 
 def regular_table(text: str) -> pl.DataFrame | None:
     """JSON Lines, if every line is flat and has the fields and types of the first ones.
 
-    Polars reads it fast, but would bend any other value to its column's type.
+    Polars reads it fast, but would silently convert a value of another type.
     """
     sample, _ = parse_records(as_bytes(text[:_SAMPLE_CHARACTERS]).split(b"\n")[:-1])
     schema = {}

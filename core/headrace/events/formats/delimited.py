@@ -15,7 +15,7 @@ from headrace.events.batch import RowError
 from headrace.events.formats.parsing import Chunk
 from headrace.events.formats.sources import as_bytes
 
-Likeness = Callable[[list[str]], tuple[bool, int]]
+HeaderScore = Callable[[list[str]], tuple[bool, int]]
 """Whether some names would do as a header, and how many of them are known."""
 
 _SEPARATORS = (",", ";", "\t", "|", "::")
@@ -39,10 +39,10 @@ class _Header(NamedTuple):
 
 
 def csv_chunks(
-    name: str, blocks: Iterator[tuple[int, str]], likeness: Likeness, columns: str | None
+    name: str, blocks: Iterator[tuple[int, str]], score: HeaderScore, columns: str | None
 ) -> Iterator[Chunk]:
     top = next(blocks, (1, "\n"))[1]
-    header = _find_header(name, top, likeness, columns)
+    header = _find_header(name, top, score, columns)
     for line, text in chain([(header.line + 1, top.split("\n", header.line)[-1])], blocks):
         if text.count("\n") * len(header.names) > _MAX_CELLS:
             raise HeadraceError(
@@ -52,7 +52,7 @@ def csv_chunks(
         yield _chunk(line, text, header)
 
 
-def _find_header(name: str, top: str, likeness: Likeness, columns: str | None) -> _Header:
+def _find_header(name: str, top: str, score: HeaderScore, columns: str | None) -> _Header:
     """The line and separator with the most known names or, failing that, the most cells."""
     candidates = []
     for number, line in enumerate(top.split("\n", _TITLE_LINES)[:-1], 1):
@@ -62,8 +62,8 @@ def _find_header(name: str, top: str, likeness: Likeness, columns: str | None) -
             names = [cell.strip().strip('"') for cell in cells]
             padded = any(cell != cell.strip() for cell in cells)
             candidates.append(_Header(number, separator, names, padded))
-    best = max(candidates, key=lambda each: (*likeness(each.names), sum(map(bool, each.names))))
-    usable = likeness(best.names)[0]
+    best = max(candidates, key=lambda each: (*score(each.names), sum(map(bool, each.names))))
+    usable = score(best.names)[0]
     if columns:
         names = [each.strip() for each in columns.split(",")]
         fitting = [each for each in candidates if len(each.names) == len(names)]

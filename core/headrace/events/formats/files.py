@@ -23,10 +23,10 @@ from headrace.events.batch import (
     Skips,
 )
 from headrace.events.cells.times import NO_TIME
-from headrace.events.cells.values import Ambiguous
+from headrace.events.cells.values import CHOICES
 from headrace.events.columns import place_timeless
 from headrace.events.fields import Layout
-from headrace.events.formats.blocks import Block, file_blocks
+from headrace.events.formats.blocks import Block, BlockReader
 from headrace.events.formats.readers import reading
 from headrace.events.formats.sources import Source, find_sources
 from headrace.events.formats.spill import SHARDS, Spill
@@ -39,9 +39,9 @@ from headrace.settings.events import EventSettings
 
 BATCH_EVENTS = 1_000_000
 _BATCHES_HELD = 4
-"""A file of no more stays in memory."""
+"""A file with at most this many batches stays in memory."""
 # Dates that are written as bare numbers would pass for Unix times of 1970.
-_DISGUISED_DATES = (
+_NUMERIC_DATES = (
     ("spreadsheet", 36_526 * 10**6, 73_051 * 10**6),
     ("%Y%m%d (or %Y%m%d%H%M%S)", 19_900_101 * 10**6, 21_000_101 * 10**6),
 )
@@ -65,10 +65,10 @@ class EventFile:
     outsized: Counter[str] = field(default_factory=Counter)
     undated: int = 0
     padded: str | None = None
-    """An id with spaces around it, which a person would not tell from the id without them."""
+    """An id with spaces around it, which looks like the id without them but is another."""
     _held: list[InputRows] = field(default_factory=lambda: [NO_ROWS])
     _names: dict[int, str] = field(default_factory=dict)
-    """Of every batch, and of refused rows too."""
+    """The text behind the keys of every batch, and of refused rows too."""
     _spill: Spill | None = None
     """Sharded by user."""
     _links_and_forgets: list[InputRows] = field(default_factory=list)
@@ -136,7 +136,7 @@ class EventFile:
                 yield rows.take(np.arange(start, min(start + size, len(rows)))).split(), []
 
     def all_refusals(self) -> Iterator[list[RejectedRow]]:
-        """Whole, a block at a time. The file is read again, since they may not fit in memory."""
+        """Every refusal in full. The file is read again, since they may not fit in memory."""
         blocks = _blocks(self.sources if self.refused else [], self.settings, Vocabulary())
         return (list(_refusals(block)) for _, block in blocks)
 
@@ -184,31 +184,32 @@ def _each_in_time_order(user: Ints, time: Longs, users: int) -> bool:
     return True
 
 
-class _Doubt(HeadraceError):
-    def __init__(self, message: str, cause: Ambiguous) -> None:
+class _AmbiguousFile(HeadraceError):
+    def __init__(self, message: str, setting: str) -> None:
         super().__init__(message)
-        self.cause = cause
+        self.setting = setting
 
 
 def read_events(path: str | Path, settings: EventSettings) -> EventFile:
     """Reads the whole file. A bad row is a refusal; a file that cannot be read is an error."""
     with reading(path):
-        return _read_settling_doubts(find_sources(Path(path)), settings)
+        return _read_resolving(find_sources(Path(path)), settings)
 
 
-def _read_settling_doubts(sources: list[Source], settings: EventSettings) -> EventFile:
+def _read_resolving(sources: list[Source], settings: EventSettings) -> EventFile:
     """Where a cell has two readings, as 01/02/2024 has, other rows may rule one of them out."""
     try:
         return _read(sources, settings)
-    except _Doubt as doubt:
-        changes = [{doubt.cause.setting: choice} for choice in doubt.cause.choices]
-        readings = [_read_settling_doubts(sources, settings.model_copy(update=c)) for c in changes]
+    except _AmbiguousFile as error:
+        changes = [{error.setting: choice} for choice in CHOICES[error.setting]]
+        readings = [_read_resolving(sources, settings.model_copy(update=c)) for c in changes]
         fewer, more = sorted(readings, key=lambda each: each.refused)
         own, others = (
             (refusal.position for some in each.all_refusals() for refusal in some)
             for each in (fewer, more)
         )
-        if fewer.refused < more.refused and all(line in others for line in own):  # Both ascend.
+        # Both give their lines in rising order, so `in` can search on from where it stopped.
+        if fewer.refused < more.refused and all(line in others for line in own):
             return fewer
         raise
 
@@ -232,7 +233,7 @@ def _blocks(
 ) -> Iterator[tuple[Source, Block]]:
     for source in sources:
         with reading(source.name):
-            yield from ((source, block) for block in file_blocks(source, settings, vocabulary))
+            yield from ((source, block) for block in BlockReader(source, settings, vocabulary))
 
 
 def _read_source(source: Source, blocks: Iterator[Block], file: EventFile) -> None:
@@ -241,8 +242,10 @@ def _read_source(source: Source, blocks: Iterator[Block], file: EventFile) -> No
     for block in blocks:
         (events, errors, origins), lines, _, columns = block
         for row in sorted(errors):
-            if (error := errors[row]).doubt:
-                raise _Doubt(f"{source.name}, line {lines[row]}: {error.reason}", error.doubt)
+            if (error := errors[row]).ambiguous:
+                raise _AmbiguousFile(
+                    f"{source.name}, line {lines[row]}: {error.reason}", error.ambiguous
+                )
             if error.skipped:
                 file.skips.add(int(lines[row]), error.reason)
             else:
@@ -261,7 +264,7 @@ def _read_source(source: Source, blocks: Iterator[Block], file: EventFile) -> No
         file.columns |= columns
         rows += len(lines)
     if extremes and file.settings.time_format == "auto":
-        _check_dates_are_not_disguised(source, min(extremes), max(extremes))
+        _check_times_are_not_numeric_dates(source, min(extremes), max(extremes))
 
 
 def _refusals(block: Block) -> Iterator[RejectedRow]:
@@ -270,8 +273,8 @@ def _refusals(block: Block) -> Iterator[RejectedRow]:
             yield RejectedRow(int(block.lines[row]), block.raw(row), error.reason, error.user)
 
 
-def _check_dates_are_not_disguised(source: Source, earliest: int, latest: int) -> None:
-    for time_format, low, high in _DISGUISED_DATES:
+def _check_times_are_not_numeric_dates(source: Source, earliest: int, latest: int) -> None:
+    for time_format, low, high in _NUMERIC_DATES:
         if low <= earliest and latest < high and not _is_export(source):
             raise HeadraceError(
                 f"{source.name} has only Unix times of 1970, which may be dates written as "

@@ -20,7 +20,7 @@ import polars as pl
 from headrace.errors import HeadraceError
 from headrace.events.batch import RowError
 from headrace.events.cells.values import MAX_RECORD_BYTES
-from headrace.events.formats.delimited import Likeness, csv_chunks
+from headrace.events.formats.delimited import HeaderScore, csv_chunks
 from headrace.events.formats.parsing import FORMATS, Chunk, parse_records
 from headrace.events.formats.sources import (
     BLOCK_CHARACTERS,
@@ -67,7 +67,7 @@ def format_of(source: Source, settings: EventSettings) -> str:
     return next(n for n, each in FORMATS.items() if each.is_text and each.is_text(top, settings))
 
 
-def read_chunks(source: Source, settings: EventSettings, likeness: Likeness) -> Iterator[Chunk]:
+def read_chunks(source: Source, settings: EventSettings, score: HeaderScore) -> Iterator[Chunk]:
     name, rows = format_of(source, settings), 0
     if not FORMATS[name].reader:
         raise HeadraceError(f"{source.name} is {name}; give CSV, JSON, Parquet, Avro or xlsx")
@@ -75,7 +75,7 @@ def read_chunks(source: Source, settings: EventSettings, likeness: Likeness) -> 
         raise HeadraceError(f"{source.name} has columns in its folders' names, and is not Parquet")
     chunks = globals()[FORMATS[name].reader](source, settings)
     if FORMATS[name].is_csv:
-        chunks = csv_chunks(source.name, chunks, likeness, settings.columns)
+        chunks = csv_chunks(source.name, chunks, score, settings.columns)
     for chunk in chunks:
         rows += len(chunk.lines)
         # Packed logs take some 5 to 10 bytes a row. Far fewer would let a small file fill memory.
@@ -90,7 +90,7 @@ def read_chunks(source: Source, settings: EventSettings, likeness: Likeness) -> 
 def file_records(
     path: Path,
     settings: EventSettings,
-    likeness: Likeness,
+    score: HeaderScore,
     xml: Callable[[IO[bytes]], Records] | None = None,
 ) -> Records:
     """Each row of any file, with its line. A row of CSV must reach every named column."""
@@ -100,7 +100,7 @@ def file_records(
                 with source.open() as file:
                     yield from xml(file)
                 continue
-            for chunk in read_chunks(source, settings, likeness):
+            for chunk in read_chunks(source, settings, score):
                 named = set(chunk.header) - {""}
                 chunk.check_names(source.name, named)
                 errors = chunk.cut_short(named)

@@ -1,6 +1,6 @@
 """What a preset says about its vendor's records."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import msgspec
@@ -31,17 +31,19 @@ class Preset(NamedTuple):
     """The part of a purchase or a refund that has the order's id."""
     other_type: str | None = None
     """What a type outside `types` counts as, if it has an item. None skips it."""
+    request_columns: Set[str] | None = None
+    """If the vendor also has tables of one plain event a row: the columns that those lack."""
 
 
-def first(record: Record, names: Sequence[str]) -> Any:
+def first_field(record: Record, names: Sequence[str]) -> Any:
     for name in names:
-        if (content := record.get(name)) is not None and not is_absent(small(content, name)):
+        if (content := record.get(name)) is not None and not is_absent(checked_size(content, name)):
             return content
     return None
 
 
-def small(content: Any, name: str) -> Any:
-    """Every product gets its record's fields, so a large one is refused before it multiplies."""
+def checked_size(content: Any, name: str) -> Any:
+    """Refuses a large field early, since a record's fields are copied to each of its products."""
     if isinstance(content, str | bytes):
         if len(content) > MAX_ID_CHARACTERS:
             raise Invalid(f"{name} is longer than {MAX_ID_CHARACTERS} characters")
@@ -50,7 +52,7 @@ def small(content: Any, name: str) -> Any:
     return content
 
 
-def one(content: Any, name: str) -> Record:
+def as_object(content: Any, name: str) -> Record:
     """An object, which a table or an API may have written as JSON text."""
     content = _parsed(content, name)
     if content is not None and not isinstance(content, dict | Mapping):
@@ -58,14 +60,14 @@ def one(content: Any, name: str) -> Record:
     return content or {}
 
 
-def many(content: Any, name: str) -> list[Record]:
+def as_objects(content: Any, name: str) -> list[Record]:
     """A list of objects, likewise."""
     content = _parsed(content, name)
     if hasattr(content, "tolist"):  # As pandas holds a list.
         content = content.tolist()
     if content is not None and not isinstance(content, list | tuple):
         raise Invalid(f"{name} {shown(content)} is not a list")
-    return [one(each, name) for each in content or ()]
+    return [as_object(each, name) for each in content or ()]
 
 
 def _parsed(content: Any, name: str) -> Any:

@@ -1,6 +1,6 @@
 """The rows of Google Analytics 4's BigQuery export, nested or with `items` unnested."""
 
-from headrace.events.presets.base import Preset, many, one
+from headrace.events.presets.base import Preset, as_object, as_objects
 
 GA4 = Preset(
     vendor="GA4",
@@ -26,6 +26,6 @@ GA4 = Preset(
     },
     columns=["event_name", "items", "ecommerce"],
     type_of=lambda row: row.get("event_name"),
-    products=lambda row: many(row.get("items"), "items") or [row],
-    order_of=lambda row: one(row.get("ecommerce"), "ecommerce") or row,
+    products=lambda row: as_objects(row.get("items"), "items") or [row],
+    order_of=lambda row: as_object(row.get("ecommerce"), "ecommerce") or row,
 )

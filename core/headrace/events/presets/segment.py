@@ -1,20 +1,20 @@
 """Segment's and RudderStack's ecommerce spec: calls, batches of calls, and warehouse tables."""
 
-from headrace.events.presets.base import Preset, Record, first, many, one
+from headrace.events.presets.base import Preset, Record, as_object, as_objects, first_field
 
 
 def _actions(record: Record) -> list[Record]:
-    return many(record.get("batch"), "batch") or [record]
+    return as_objects(record.get("batch"), "batch") or [record]
 
 
 def _products(call: Record) -> list[Record]:
-    if properties := one(call.get("properties"), "properties"):
+    if properties := as_object(call.get("properties"), "properties"):
         # The `id` of an order's own properties is no product's.
         is_order = "order" in str(call.get("event")).lower()
         own = {**properties, "id": None} if is_order else properties
-        return many(properties.get("products"), "products") or [own]
+        return as_objects(properties.get("products"), "products") or [own]
     # In a warehouse's table, `id` is the message's.
-    return many(call.get("products"), "products") or [{**call, "id": None}]
+    return as_objects(call.get("products"), "products") or [{**call, "id": None}]
 
 
 SEGMENT = Preset(
@@ -60,8 +60,8 @@ SEGMENT = Preset(
         "price": ["price"],
     },
     columns=["type", "event", "properties", "products", "batch"],
-    type_of=lambda call: first(call, ["event", "type"]),
+    type_of=lambda call: first_field(call, ["event", "type"]),
     products=_products,
     actions=_actions,
-    order_of=lambda call: one(call.get("properties"), "properties") or call,
+    order_of=lambda call: as_object(call.get("properties"), "properties") or call,
 )

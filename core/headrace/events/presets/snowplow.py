@@ -3,7 +3,7 @@
 import re
 
 from headrace.events.cells.values import Invalid
-from headrace.events.presets.base import Preset, Record, first, many, one
+from headrace.events.presets.base import Preset, Record, as_object, as_objects, first_field
 from headrace.settings.events import EventSettings
 
 _TSV_CELLS = 131
@@ -71,10 +71,12 @@ def parse_tsv(line: bytes) -> Record:
 
 def _own_data(event: Record) -> tuple[bool, Record]:
     """Whether a self-describing event is an ecommerce action, and its data."""
-    if inner := one(one(event.get("unstruct_event"), "unstruct_event").get("data"), "its data"):
-        return _describes(inner, _ACTION), one(inner.get("data"), "its data")
+    if inner := as_object(
+        as_object(event.get("unstruct_event"), "unstruct_event").get("data"), "its data"
+    ):
+        return _describes(inner, _ACTION), as_object(inner.get("data"), "its data")
     for name in event:
-        if str(name).startswith("unstruct_event_") and (data := one(event[name], name)):
+        if str(name).startswith("unstruct_event_") and (data := as_object(event[name], name)):
             return _ACTION.translate(_FLAT_NAMES) in name, data
     return False, {}
 
@@ -84,16 +86,16 @@ def _describes(entity: Record, schema: str) -> bool:
 
 
 def _type_of(event: Record) -> object:
-    kind = first(event, ["event"])
+    kind = first_field(event, ["event"])
     if kind == "struct":
-        return first(event, ["se_action", "event"])
+        return first_field(event, ["se_action", "event"])
     if kind == "transaction":  # The older tracking sends each item after it, as its own event.
         return "transaction (total)"
     is_action, data = _own_data(event) if kind in ("unstruct", None) else (False, {})
-    name = data.get("type") if is_action else first(event, ["event_name", "event"])
+    name = data.get("type") if is_action else first_field(event, ["event_name", "event"])
     if name != _ACTION.partition("/")[2]:
         return name
-    if joined := first(event, ["type"]):
+    if joined := first_field(event, ["type"]):
         return joined
     raise Invalid(
         f"the row lacks its {name}'s data; in Redshift or Postgres, join the tables of the action "
@@ -114,12 +116,12 @@ def _order_of(event: Record) -> Record:
 
 
 def _entities(event: Record, schema: str) -> list[Record]:
-    entities = many(one(event.get("contexts"), "contexts").get("data"), "contexts")
+    entities = as_objects(as_object(event.get("contexts"), "contexts").get("data"), "contexts")
     kind = schema.rpartition("/")[2]
-    found = [one(each.get("data"), kind) for each in entities if _describes(each, schema)]
+    found = [as_object(each.get("data"), kind) for each in entities if _describes(each, schema)]
     for name in event:
         if str(name).startswith(_FLAT_ENTITIES[schema]):
-            found += many(event[name], name)
+            found += as_objects(event[name], name)
     return found
 
 
