@@ -52,7 +52,7 @@ if __name__ == "__main__":
     for variable in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(variable, None)
 
-    from headrace_cli.terminal import configure_logs
+    from headrace_cli.logs import configure_logs
 
     configure_logs(logging.WARNING)
     main(*sys.argv[1:])

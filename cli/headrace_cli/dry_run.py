@@ -10,17 +10,12 @@ from headrace.arrays import name_key
 from headrace.data.weights import type_weights
 from headrace.events.formats.files import read_events
 from headrace.events.formats.preview import Outcome, file_outcomes
+from headrace.reports.words import utc_time
 from headrace.settings import Settings
 from headrace_batch.importing import ImportReport
+from headrace_cli.file_notes import tell_of_import
 from headrace_cli.options import ROWS_REFUSED
-from headrace_cli.reports import (
-    tell_of_columns,
-    tell_of_ratings,
-    tell_of_skips,
-    warn_of_refusals,
-    warn_of_unknown_types,
-)
-from headrace_cli.terminal import say, show_table, utc_time
+from headrace_cli.terminal import say, show_table
 
 _FIELDS = ("user", "item", "type", "weight", "time (UTC)", "value", "list")
 
@@ -34,14 +29,17 @@ def try_files(paths: Sequence[Path], settings: Settings) -> int:
             f"{path}: {file.accepted:,} events read, {len(file.skips):,} skipped, "
             f"{file.refused:,} refused; nothing was written"
         )
-        report = ImportReport()
+        report = ImportReport(
+            refused=file.refused,
+            refusals=file.refusals,
+            skips=file.skips,
+            columns=file.columns,
+            outsized=file.outsized,
+            warnings=list(file.warnings()),
+        )
         for batch in file.batches():
             report.count(batch.split(), settings)
-        tell_of_columns(path, file.columns, file.outsized, list(file.warnings()))
-        tell_of_ratings(path, report.ratings, settings)
-        tell_of_skips(path, file.skips)
-        warn_of_refusals(path, file.refused, file.refusals)
-        warn_of_unknown_types(report.unknown_types)
+        tell_of_import(path, report, settings)
         status = ROWS_REFUSED if file.refusals else status
     return status
 

@@ -22,6 +22,7 @@ from headrace_cli.commands import (
     repairs,
     services,
 )
+from headrace_cli.terminal import printable
 
 app = typer.Typer(
     help="A streaming recommender: clicks on Kafka in, fresh top-k lists in Redis out.",
@@ -62,8 +63,6 @@ def main() -> None:
     try:
         app(prog_name="headrace")
     except HeadraceError as error:
-        from headrace_cli.terminal import printable  # It loads more than --help needs.
-
         sys.exit(f"headrace: {printable(str(error))}")
     finally:
-        gc.freeze()  # Spares the exit its collections.
+        gc.freeze()  # Python then skips its last garbage collection, and exits sooner.

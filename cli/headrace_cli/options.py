@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from headrace.errors import HeadraceError
+from headrace_cli.site import Site
 
 Command = Callable[..., None]
 
@@ -60,7 +61,7 @@ Assignments = Annotated[
 def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
     """Gives a command the groups' flags, `--set` and `--config`, in place of its first parameter.
 
-    That parameter receives the loaded settings.
+    That parameter receives a `Site` with the loaded settings.
     """
     named = {name: text for group in groups for name, text in group.items()}
     options: dict[str, object] = {
@@ -73,14 +74,15 @@ def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
         @functools.wraps(command, assigned=("__name__", "__doc__"))
         def run(config: Path | None, assignments: list[str] | None, **arguments: Any) -> None:
             from headrace.settings.loading import load_settings
-            from headrace_cli.terminal import configure_logs
+            from headrace_cli.logs import configure_logs
 
             configure_logs()
             flags = dict(map(_split, assignments or []))
             given = {name: text for name in named if (text := arguments.pop(name)) is not None}
             # Empty text unsets any other setting, but an empty name of a column reads nothing.
             unread = {name: "" for name in _OPTIONAL_FIELDS if given.get(name) == ""}
-            command(load_settings(config, flags | given).model_copy(update=unread), **arguments)
+            with Site(load_settings(config, flags | given).model_copy(update=unread)) as site:
+                command(site, **arguments)
 
         _, *own = inspect.signature(command).parameters.values()
         added = [

@@ -29,7 +29,7 @@ def ensure_keys(path: Path) -> bool:
             for use in "read", "history", "write":
                 draft.write(f'api_{use}_key = "{token_hex(24)}"\n')
             draft.flush()
-            path.hardlink_to(draft.name)  # It appears whole, and replaces nothing.
+            path.hardlink_to(draft.name)  # A link is atomic, and fails if the file exists.
     except FileExistsError:
         return False
     except OSError as error:

@@ -1,18 +1,16 @@
-"""Results go to stdout; logs and progress go to stderr. Neither reads text as markup."""
+"""Results go to stdout; warnings and progress go to stderr. Neither reads text as markup."""
 
 import json
-import logging
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime, timedelta
 
 import msgspec
-import structlog
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Table
-from structlog.typing import EventDict, Processor
+from rich.table import Table as RichTable
+
+from headrace.reports.table import Estimate, Table
+
+_MOST_COLUMNS_WITH_INTERVALS = 3
 
 
 def printable(text: str) -> str:
@@ -23,28 +21,6 @@ def printable(text: str) -> str:
     """
     line = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
     return line.encode(out.encoding, "backslashreplace").decode(out.encoding)
-
-
-def counted(count: int, thing: str) -> str:
-    """
-    >>> counted(1, "user"), counted(2000, "user")
-    ('1 user', '2,000 users')
-    """
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
-def utc_time(microseconds: int, timespec: str = "seconds") -> str:
-    """A time beyond the calendar, which a producer may set, stays a number.
-
-    >>> utc_time(1_500_000), utc_time(1_500_000, "auto"), utc_time(10**18)
-    ('1970-01-01 00:00:01', '1970-01-01 00:00:01.500000', '1000000000000 s')
-    """
-    try:
-        return (datetime(1970, 1, 1) + timedelta(microseconds=microseconds)).isoformat(
-            " ", timespec
-        )
-    except OverflowError:
-        return f"{microseconds // 10**6} s"
 
 
 out = Console(markup=False, emoji=False, highlight=False)
@@ -66,25 +42,42 @@ def show_json(value: object) -> None:
 
 
 def show_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
-    table = Table(*header, box=None, show_header=bool(header), pad_edge=False)
+    table = RichTable(*header, box=None, show_header=bool(header), pad_edge=False)
     for row in rows:
         table.add_row(*(printable(str(cell)) for cell in row))
     for column in table.columns:
         column.overflow = "fold"
     with out.capture() as drawn:
         out.print(table)
-    lines = drawn.get().splitlines()  # One long cell pads every line.
+    lines = drawn.get().splitlines()  # rich pads every line to the longest one.
     out.file.writelines(f"{line.rstrip()}\n" for line in lines)
+
+
+def show_report(tables: Iterable[Table]) -> None:
+    """Confidence intervals are left out of a table that has too many columns to fit them."""
+    for table in tables:
+        fits = len(table.header) <= _MOST_COLUMNS_WITH_INTERVALS
+        rows = [
+            [cell.value if isinstance(cell, Estimate) and not fits else cell for cell in row]
+            for row in table.rows
+        ]
+        say()
+        say(table.title, "bold")
+        show_table(rows, table.header)
+        for note in table.notes:
+            say(note)
 
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     """Gives a function to call with (done, total). Shows nothing unless stderr is a terminal."""
-    with Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
+    from rich import progress  # It would slow down `headrace --help`.
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
         console=err,
         transient=True,
         redirect_stdout=False,
@@ -92,32 +85,3 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None]]:
     ) as bar:
         task = bar.add_task(printable(label), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
-
-
-def configure_logs(level: int = logging.INFO) -> None:
-    """Lines for people on a terminal, JSON Lines otherwise; libraries' warnings likewise."""
-    stamp: list[Processor] = [
-        structlog.processors.add_log_level,
-        structlog.processors.TimeStamper(fmt="iso"),
-    ]
-    render: list[Processor] = (
-        [_escape, structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)]
-        if sys.stderr.isatty()
-        else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
-    )
-    structlog.configure(
-        processors=[*stamp, *render],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
-        # Looked up at each line: a progress bar replaces stderr while it shows.
-        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
-    )
-    formatter = structlog.stdlib.ProcessorFormatter
-    handler = logging.StreamHandler()
-    handler.setFormatter(
-        formatter(foreign_pre_chain=stamp, processors=[formatter.remove_processors_meta, *render])
-    )
-    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
-
-
-def _escape(_logger: object, _level: str, line: EventDict) -> EventDict:
-    return {key: printable(part) if isinstance(part, str) else part for key, part in line.items()}

@@ -265,7 +265,7 @@ def test_unreachable_scheduler_is_an_outage_and_is_recorded(store, settings, mon
         deaf.bind(("127.0.0.1", 0))
         flags = ["--dask", f"tcp://127.0.0.1:{deaf.getsockname()[1]}"]
         flags += ["--redis-url", settings.redis_url.get_secret_value()]
-        monkeypatch.setattr("headrace_cli.terminal.configure_logs", lambda: None)
+        monkeypatch.setattr("headrace_cli.logs.configure_logs", lambda: None)
         result = CliRunner().invoke(
             app, ["refit", *flags, "--set", f"key_prefix={settings.key_prefix}"]
         )

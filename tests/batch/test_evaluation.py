@@ -22,8 +22,8 @@ from headrace_batch.evaluation.baselines import (
 from headrace_batch.evaluation.evaluate import evaluate, next_items, score
 from headrace_batch.evaluation.metrics import Bootstrap
 from headrace_batch.evaluation.protocol import Run, between_refits, placement_cases, run_engine
-from headrace_batch.evaluation.results import Group
-from headrace_batch.evaluation.tables import for_whom
+from headrace_batch.evaluation.results import Segment
+from headrace_batch.evaluation.wording import for_whom
 
 SETTINGS = Settings()
 
@@ -190,7 +190,9 @@ def test_personal_contenders_find_tastes_and_the_splits_add_up():
 def test_a_sentence_says_for_whom_headrace_wins():
     lifts = {"new user": -0.3, "1 event": 0, "2 to 4 events": 0.2, "5 to 19 events": 0.2}
     lifts |= {"20 to 99 events": 0, "100 or more events": 0.2}
-    groups = [Group(k, 10, 9, {}, metrics.Interval(v, v - 0.1, v + 0.1)) for k, v in lifts.items()]
+    groups = [
+        Segment(k, 10, 9, {}, metrics.Interval(v, v - 0.1, v + 0.1)) for k, v in lifts.items()
+    ]
     assert for_whom(SimpleNamespace(splits={"history_length": groups}, cases=60)).endswith(
         "Headrace wins for users with 2 to 19 earlier events and users with 100 or more earlier "
         "events (50% of the events); it loses for new users (17% of the events); it shows no "

@@ -9,7 +9,7 @@ from batch.logs import START, clicks_by_taste, orders_by_habit
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.placements.built_in import LEARNED
-from headrace.reports.status import status
+from headrace.reports.status import status, status_rows
 from headrace.settings.model import ModelSettings
 from headrace.store.generations.manifest import Comparison, GateScores, Pair
 from headrace.store.store import Store
@@ -21,7 +21,6 @@ from headrace_batch.gate.candidate import Candidate
 from headrace_batch.gate.incumbent import UNSCORED, Incumbent
 from headrace_batch.refit import Rejected, refit
 from headrace_cli.demo.shop import simulate
-from headrace_cli.reports import status_rows
 from headrace_stream.worker.from_file import run_file
 from store.test_version_1 import SHOP, load_keys
 

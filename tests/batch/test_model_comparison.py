@@ -6,7 +6,7 @@ from batch.logs import START, as_log, clicks_by_taste, stars_by_taste
 from headrace import HeadraceError, Recommender, Settings
 from headrace.models import MODELS
 from headrace.training.cases import Cases
-from headrace_batch.evaluation import tables as wording
+from headrace_batch.evaluation import wording
 from headrace_batch.evaluation.evaluate import evaluate
 from headrace_batch.evaluation.models import chosen_models, run_models
 from headrace_batch.evaluation.protocol import silently

@@ -12,7 +12,7 @@ from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.events.memory import to_events
-from headrace.reports.status import status
+from headrace.reports.status import status, status_rows
 from headrace.store.generations import refit_lock as refits
 from headrace.store.serving.answers import fresh_list
 from headrace.store.serving.live_engine import LiveEngine
@@ -22,7 +22,6 @@ from headrace.training.timeline import LocalTimeline
 from headrace_batch import refit as job
 from headrace_batch.gate.candidate import Candidate
 from headrace_batch.refit import next_run, refit, refit_nightly, rollback
-from headrace_cli.reports import status_rows
 from store.batches import batch, settle, teach
 
 SHOP = [(f"user {user}", f"item {(user + step) % 8}") for user in range(20) for step in range(3)]

@@ -8,7 +8,7 @@ import polars as pl
 from batch.logs import clicks_by_taste
 from headrace_batch.evaluation.metrics import Interval
 from headrace_batch.tuning import Tuning
-from headrace_cli.commands.evaluate import tuning_lines
+from headrace_cli.quality import tuning_lines
 
 MARKUP = "<img src=x>[bold]&amp;"
 

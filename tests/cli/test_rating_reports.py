@@ -3,9 +3,10 @@ from types import SimpleNamespace
 import pytest
 
 from headrace.events.formats.files import read_events
+from headrace.reports.generations import ratings_row
 from headrace.settings.loading import load_settings
 from headrace_batch.importing import count_ratings
-from headrace_cli.reports import ratings_row, tell_of_ratings
+from headrace_cli.file_notes import tell_of_ratings
 
 FILMS = "userId,movieId,rating,timestamp\n1,7,0.5,1700000000\n1,8,5,1700000001\n"
 SHOP = "user,item,event,value\nann,tea,purchase,2\nann,mug,rating,0\n"

@@ -7,12 +7,11 @@ from playwright.sync_api import expect
 
 from headrace.events.memory import to_events
 from headrace.reports.generations import judgements
-from headrace.reports.status import status
+from headrace.reports.status import status, status_rows
 from headrace.store.generations.manifest import Comparison, GateScores, Pair, Verdict
 from headrace.store.store import Store
 from headrace_batch.refit import Rejected, refit, rollback
 from headrace_cli.demo.shop import simulate
-from headrace_cli.reports import status_rows
 from headrace_stream.api import serve_in_background
 
 

@@ -14,14 +14,13 @@ from headrace.outcomes.attribution import Origin, list_id, read_list_id
 from headrace.outcomes.experiments import Assignment, assign, experiment_of
 from headrace.outcomes.lift import Sums, is_uneven, lift
 from headrace.placements.definition import SitePlacement, Variant
-from headrace.reports.status import status
+from headrace.reports.status import status, status_rows
 from headrace.settings import Settings
 from headrace.store.backup import back_up
 from headrace.store.lists import outcome_keys
 from headrace.store.lists.experiment_counts import MOST_EVENTS, ExperimentCounts
 from headrace.store.restore import restore
 from headrace.store.store import Store
-from headrace_cli.reports import status_rows
 
 USERS = [f"user-{number}" for number in range(4000)]
 SETTINGS = Settings()
@@ -324,6 +323,6 @@ def test_the_data_that_is_asked_for_is_about_enough():
 
 
 def test_status_waits_for_neither_numba_nor_polars():
-    code = "import sys, headrace.reports.status, headrace_cli.reports; print(*sys.modules)"
+    code = "import sys, headrace.reports.status, headrace_cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "headrace.outcomes.lift" in loaded and not {"numba", "polars"} & {*loaded}

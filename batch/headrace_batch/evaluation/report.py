@@ -4,10 +4,11 @@ import json
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
-from headrace_batch.evaluation import tables
+from headrace.reports.table import Estimate, Table
+from headrace_batch.evaluation import wording
 from headrace_batch.evaluation.evaluate import LEARNED_SHARE, RECALL_DEPTH
 from headrace_batch.evaluation.plots import bars, curves, tag
-from headrace_batch.evaluation.results import HEADRACE, Evaluation, Group
+from headrace_batch.evaluation.results import HEADRACE, Evaluation, Segment
 
 _MEANINGS = {
     "Method": f"The first {LEARNED_SHARE:.0%} of the log is learned. In the rest, sampled events "
@@ -54,12 +55,12 @@ def html_report(found: Evaluation, source: str) -> str:
     body = tag(
         "body",
         tag("p", f"Evaluation of {source}"),
-        tag("h1", tables.verdict(found)),
-        tag("p", f"NDCG@{found.k} of for-you {tables.change(found.lift)}", class_="lift"),
-        tag("p", tables.for_whom(found), class_="lift"),
-        tag("p", tables.scope(found)),
+        tag("h1", wording.verdict(found)),
+        tag("p", f"NDCG@{found.k} of for-you {wording.change(found.lift)}", class_="lift"),
+        tag("p", wording.for_whom(found), class_="lift"),
+        tag("p", wording.scope(found)),
         *_overview(found),
-        *_sections(found),
+        *map(_section, wording.other_tables(found)),
         tag("h2", "What the baselines are"),
         _definitions(_baselines(found)),
         *_splits(found),
@@ -82,28 +83,16 @@ def _overview(found: Evaluation) -> list[Element]:
     ]
     hits = curves([each.hit_rates for each in scores.values()])
     cards = _card("Accuracy", bars(accuracy)), _card("Hit rate by length of list", hits)
-    return [_legend(found), tag("div", *cards, class_="cards"), _table(tables.score_table(found))]
-
-
-def _sections(found: Evaluation) -> list[Element]:
-    parts = []
-    if found.placements:
-        parts += [tag("h2", "Other placements"), _table(tables.placement_table(found))]
-    if found.models or found.skipped:
-        parts += [tag("h2", "Other models"), _table(tables.model_table(found))]
-        parts += [tag("p", line) for line in tables.skips(found)]
-    if found.ratings:
-        parts += [tag("h2", "Predicted ratings"), _table(tables.rating_table(found.ratings))]
-    return parts
+    return [_legend(found), tag("div", *cards, class_="cards"), _table(wording.score_table(found))]
 
 
 def _splits(found: Evaluation) -> list[Element]:
-    def plot(groups: list[Group]) -> Element:
-        return bars([(f"{each.label} (n = {each.cases:,})", each.ndcg) for each in groups])
+    def plot(segments: list[Segment]) -> Element:
+        return bars([(f"{each.label} (n = {each.cases:,})", each.ndcg) for each in segments])
 
     splits = found.splits.items()
-    cards = [_card(tables.SPLIT_TITLES[name], plot(groups)) for name, groups in splits]
-    details = [_table(tables.split_table(name, groups)) for name, groups in splits]
+    cards = [_card(wording.SPLIT_TITLES[name], plot(segments)) for name, segments in splits]
+    details = map(_table, wording.split_tables(found))
     return [
         tag("h2", f"NDCG@{found.k} by kind of event"),
         _legend(found),
@@ -143,13 +132,19 @@ def _card(title: str, plot: Element) -> Element:
     return tag("figure", tag("h3", title), plot)
 
 
-def _table(table: tables.Table) -> Element:
-    def cell(text: str) -> Element:
-        value, bracket, rest = text.partition(" (")
-        return tag("td", value, tag("small", bracket + rest))
+def _section(table: Table) -> Element:
+    notes = [tag("p", note) for note in table.notes]
+    return tag("section", tag("h2", table.title), _table(table), *notes)
 
-    header = tag("tr", *(tag("th", text) for text in table[0]))
-    rows = [tag("tr", tag("th", label), *map(cell, cells)) for label, *cells in table[1:]]
+
+def _table(table: Table) -> Element:
+    def cell(content: str | Estimate) -> Element:
+        if isinstance(content, Estimate):
+            return tag("td", content.value, tag("small", f" ({content.interval})"))
+        return tag("td", content)
+
+    header = tag("tr", *(tag("th", text) for text in table.header))
+    rows = [tag("tr", tag("th", str(label)), *map(cell, cells)) for label, *cells in table.rows]
     return tag("div", tag("table", header, *rows), class_="scroll")
 
 

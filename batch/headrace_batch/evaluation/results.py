@@ -38,14 +38,16 @@ class RatingErrors:
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class Segment:
+    """The predicted events of one kind, such as those of new users."""
+
     label: str
     cases: int
     users: int
     ndcg: dict[str, Interval]
     """By contender."""
     lift: Interval
-    """Headrace's NDCG over that of the baseline that is best in this group, less 1."""
+    """Headrace's NDCG over that of the baseline that is best in this segment, less 1."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +78,7 @@ class Evaluation:
     best_baseline: str
     lift: Interval
     """Headrace's NDCG over the best baseline's, less 1."""
-    splits: dict[str, list[Group]]
+    splits: dict[str, list[Segment]]
     settings: dict[str, object]
     models: dict[str, Scores]
     """Those that were asked for, on the same cases as the contenders."""

@@ -8,7 +8,7 @@ from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.evaluation.metrics import Bootstrap
 from headrace_batch.evaluation.protocol import DAY, HOUR, Log
-from headrace_batch.evaluation.results import HEADRACE, Group
+from headrace_batch.evaluation.results import HEADRACE, Segment
 
 # Each group's label, and the least value in it.
 LENGTHS = {
@@ -31,7 +31,7 @@ _AGES = {
 
 def split(
     timeline: LocalTimeline, log: Log, cases: Cases, gains: dict[str, Doubles]
-) -> dict[str, list[Group]]:
+) -> dict[str, list[Segment]]:
     """`gains` has each contender's NDCG by case. Empty groups and splits are left out."""
     first_seen = np.full(len(timeline.engine.items), timeline.times[-1])
     np.minimum.at(first_seen, timeline.encoded.row[timeline.order], timeline.times)
@@ -39,18 +39,18 @@ def split(
     ages = np.where(times < log.undated_from, times - first_seen[cases.answers], -1)  # In no group.
     kinds, kind = np.unique(timeline.histories.kind[timeline.order[cases.positions]], False, True)
 
-    def groups(labels: list[str], places: Array) -> list[Group]:
+    def groups(labels: list[str], places: Array) -> list[Segment]:
         members = {label: places == place for place, label in enumerate(labels)}
         return [group(label, chosen) for label, chosen in members.items() if chosen.any()]
 
-    def group(label: str, chosen: Array) -> Group:
+    def group(label: str, chosen: Array) -> Segment:
         bootstrap = Bootstrap(cases.users[chosen])
         scores = {name: bootstrap.mean(values[chosen]) for name, values in gains.items()}
         best = max((name for name in scores if name != HEADRACE), key=lambda at: scores[at].value)
         lift = bootstrap.lift(gains[HEADRACE][chosen], gains[best][chosen])
-        return Group(label, int(chosen.sum()), bootstrap.users, scores, lift)
+        return Segment(label, int(chosen.sum()), bootstrap.users, scores, lift)
 
-    def binned(bins: dict[str, int], values: Array) -> list[Group]:
+    def binned(bins: dict[str, int], values: Array) -> list[Segment]:
         return groups(list(bins), np.digitize(values, list(bins.values())) - 1)
 
     by_type = groups([log.names[key] for key in kinds.tolist()], kind)

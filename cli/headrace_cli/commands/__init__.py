@@ -1,4 +1,5 @@
 """The commands, a module to a group.
 
-Each imports what it needs only when it runs, so that `headrace --help` answers at once.
+`headrace --help` imports all of these modules and must answer at once. So a command imports its
+job, which may load NumPy or numba, only when it runs.
 """

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from headrace.errors import HeadraceError
 from headrace_cli.options import REDIS, with_settings
-
-if TYPE_CHECKING:
-    from headrace.settings import Settings
+from headrace_cli.site import Site
+from headrace_cli.terminal import say
 
 app = typer.Typer()
 
@@ -17,7 +17,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS)
 def backup(
-    settings: "Settings",
+    site: Site,
     file: Annotated[Path, typer.Argument(help="Where to write; an older backup is replaced.")],
     force: Annotated[
         bool,
@@ -26,39 +26,31 @@ def backup(
 ) -> None:
     """Save all that cannot be rebuilt. Workers may keep running."""
     from headrace.store.backup import back_up
-    from headrace.store.store import Store
-    from headrace_cli.terminal import say
 
-    with Store.open(settings) as store:
-        say(f"{file}: saved {_contents(back_up(store, file, force))}")
+    say(f"{file}: saved {_contents(back_up(site.store, file, force))}")
 
 
 @app.command()
 @with_settings(REDIS)
 def restore(
-    settings: "Settings",
+    site: Site,
     file: Annotated[Path, typer.Argument(help="What backup wrote.")],
     without_kafka: Annotated[
         bool, typer.Option("--without-kafka", help="The store is to leave its Kafka for good.")
     ] = False,
 ) -> None:
     """Fill an empty store from a backup, and refit it."""
-    from headrace.errors import HeadraceError
     from headrace.store.restore import restore as restore_store
-    from headrace.store.store import Store
     from headrace_batch.refit import refit
-    from headrace_cli.terminal import say
-    from headrace_stream.changes.journal import Journal
 
-    say(f"{file}: restored {_contents(restore_store(settings, file, not without_kafka))}")
-    with Store.open(settings) as store:
-        if not without_kafka:  # So that the model does not learn what was erased since.
-            with Journal(store, settings) as journal:
-                journal.try_to_catch_up()
-        try:
-            say(f"Generation {refit(store, settings).number} is serving.")
-        except HeadraceError as error:
-            say(f"The store is whole, but it has no model yet: {error}")
+    say(f"{file}: restored {_contents(restore_store(site.settings, file, not without_kafka))}")
+    if not without_kafka:  # So that the model does not learn what was erased since.
+        with site.open_journal() as journal:
+            journal.try_to_catch_up()
+    try:
+        say(f"Generation {refit(site.store, site.settings).number} is serving.")
+    except HeadraceError as error:
+        say(f"The store is whole, but it has no model yet: {error}")
     say("Next, start the workers, which make the lists.")
 
 

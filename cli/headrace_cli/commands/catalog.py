@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headrace.reports.words import utc_time
 from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, DryRun, with_settings
+from headrace_cli.site import Site
+from headrace_cli.terminal import say, show_table
 
 if TYPE_CHECKING:
     from headrace.events.edits import Edit
-    from headrace.settings import Settings
 
 app = typer.Typer()
 
@@ -25,7 +27,7 @@ _FIELDS = ("line", "item", "title", "categories", "group", *_TIMES, "hidden", "a
 @app.command()
 @with_settings(REDIS, _READING)
 def catalog(
-    settings: "Settings",
+    site: Site,
     file: Annotated[Path, typer.Argument(help=_FILE_HELP)],
     item_column: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The column with the item's id.")
@@ -35,27 +37,24 @@ def catalog(
     """Add or update items. A row may give a title, categories, attributes, a group and more."""
     from headrace.events.batch import FIRST_ROWS, RejectedRow
     from headrace.events.catalogs.files import read_listings
-    from headrace.store.store import Store
-    from headrace_cli.reports import warn_of_refusals
-    from headrace_cli.terminal import say, show_table
+    from headrace_cli.file_notes import warn_of_refusals
     from headrace_stream.changes.items import Change, Mode, change_items
-    from headrace_stream.changes.journal import Journal
 
-    edits, lines, refused, refusals, notes = read_listings(file, settings, item_column)
+    edits, lines, refused, refusals, notes = read_listings(file, site.settings, item_column)
     for note in notes:
         say(f"{file}: {note}")
     if dry_run:
         show_table(map(_as_row, lines[:FIRST_ROWS], edits), _FIELDS)
         say(f"{file}: {len(edits):,} rows read, {refused:,} refused; nothing was written")
     else:
-        with Store.open(settings) as store, Journal(store, settings) as journal:
+        with site.open_journal() as journal:
             changes = [Change(edit.item, edit) for edit in edits]
             changed, late = change_items(journal, changes, Mode.MERGE)
             refusals += [RejectedRow(lines[at], b"", str(error)) for at, error in late.items()]
             refused += len(late)
             say(
                 f"{file}: {len(edits) - len(late):,} rows read, {refused:,} refused; "
-                f"{changed:,} items changed, {store.catalog.size():,} in the catalogue"
+                f"{changed:,} items changed, {site.store.catalog.size():,} in the catalogue"
             )
     warn_of_refusals(file, refused, refusals)
     if refusals:
@@ -63,8 +62,6 @@ def catalog(
 
 
 def _as_row(line: int, edit: "Edit") -> tuple[object, ...]:
-    from headrace_cli.terminal import utc_time
-
     listing = edit.onto(None)
     times = listing.available_from, listing.expires
     return (

@@ -3,14 +3,12 @@
 import subprocess
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from headrace_cli.options import COLUMNS, with_settings
-
-if TYPE_CHECKING:
-    from headrace.settings import Settings
+from headrace_cli.site import Site
 
 app = typer.Typer()
 
@@ -18,7 +16,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(COLUMNS)
 def demo(
-    settings: "Settings",
+    site: Site,
     file: Annotated[
         Path | None, typer.Argument(help="Your own log, in place of the simulated shop.")
     ] = None,
@@ -32,6 +30,6 @@ def demo(
         try:
             from headrace_cli.demo.tour import run_demo
 
-            run_demo(settings, file, through_kafka=kafka, stay=not leave)
+            run_demo(site.settings, file, through_kafka=kafka, stay=not leave)
         finally:
             compiler.terminate()

@@ -1,20 +1,19 @@
 """`forget` and `purge`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from headrace.errors import HeadraceError
 from headrace_cli.options import REDIS, with_settings
-
-if TYPE_CHECKING:
-    from headrace.settings import Settings
+from headrace_cli.site import Site
+from headrace_cli.terminal import say
 
 app = typer.Typer()
 
 
 def _name(text: str) -> str:
-    """An empty shell variable must not pass for an id."""
+    """Refuses an empty id, which usually comes from a shell variable that is not set."""
     if not text or text != text.encode(errors="replace").decode():
         raise typer.BadParameter("it is empty, or not UTF-8")
     return text
@@ -27,16 +26,13 @@ def _names(flag: str, text: str) -> object:
 @app.command()
 @with_settings(REDIS)
 def forget(
-    settings: "Settings",
+    site: Site,
     user: Annotated[str, typer.Argument(parser=_name, metavar="USER", help="The user's id.")],
 ) -> None:
     """Erase a user for good. That is their history, list, dead letters and aliases."""
-    from headrace.store.store import Store
-    from headrace_cli.terminal import say
     from headrace_stream.changes import erase
-    from headrace_stream.changes.journal import Journal
 
-    with Store.open(settings) as store, Journal(store, settings) as journal:
+    with site.open_journal() as journal:
         events, letters, aliases = erase.forget(journal, user)
         topic = journal.settings().kafka_list_topic
     told = f"; a tombstone is on {topic}" if topic else ""
@@ -47,7 +43,7 @@ def forget(
 @app.command()
 @with_settings(REDIS)
 def purge(
-    settings: "Settings",
+    site: Site,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="From this time, such as 2026-03-01T14:00Z.")
     ] = None,
@@ -59,34 +55,31 @@ def purge(
 ) -> None:
     """Remove the events that meet every filter given, for good."""
     from headrace.store.histories.suppression import ALWAYS, NEVER
-    from headrace.store.store import Store
-    from headrace_cli.terminal import say
     from headrace_stream.changes import erase
 
-    with Store.open(settings) as store:
-        purged = erase.purge(
-            store,
-            settings,
-            since=ALWAYS if since is None else _time("--since", since, settings),
-            until=NEVER if until is None else _time("--until", until, settings),
-            types=types or (),
-            items=items or (),
-            users=users or (),
-            dry_run=dry_run,
-        )
+    purged = erase.purge(
+        site.store,
+        site.settings,
+        since=ALWAYS if since is None else _time("--since", since, site),
+        until=NEVER if until is None else _time("--until", until, site),
+        types=types or (),
+        items=items or (),
+        users=users or (),
+        dry_run=dry_run,
+    )
     done = "Would remove" if dry_run else "Removed"
     say(f"{done} {purged.events:,} events of {purged.users:,} users")
     if purged.events and not dry_run:
         say("Their lists are dropped, and workers make them again.")
 
 
-def _time(flag: str, text: str, settings: "Settings") -> int:
+def _time(flag: str, text: str, site: Site) -> int:
     from headrace.events.cells.times import NO_TIME, read_time
     from headrace.events.cells.values import Invalid
     from headrace.settings.events import EventSettings
 
     try:
-        time = read_time(text, EventSettings(time_zone=settings.time_zone))
+        time = read_time(text, EventSettings(time_zone=site.settings.time_zone))
     except Invalid:
         time = NO_TIME
     # 2026 or 20260301 would be a moment in 1970, and --since that would match everything.

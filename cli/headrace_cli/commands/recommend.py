@@ -1,16 +1,16 @@
 """`recommend` and `predict`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from headrace.errors import HeadraceError
 from headrace.placements.built_in import PLACEMENTS, check_seen, window_days
+from headrace.reports.words import counted
 from headrace_cli.options import REDIS, AsJson, with_settings
-
-if TYPE_CHECKING:
-    from headrace.settings import Settings
+from headrace_cli.site import Site
+from headrace_cli.terminal import progress_bar, say, show_json, show_table, warn
 
 app = typer.Typer()
 
@@ -18,7 +18,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS)
 def recommend(
-    settings: "Settings",
+    site: Site,
     user: Annotated[str | None, typer.Argument(help="The user's id; none with --all.")] = None,
     k: Annotated[
         int | None, typer.Option("-k", min=1, help="How many items; list_size by default.")
@@ -71,15 +71,15 @@ def recommend(
     if everyone:
         if out is None or user is not None or stored or as_json:
             raise typer.BadParameter("--all takes --out FILE, and no user, --stored or --json")
-        _write_all(settings, out, k or settings.list_size, options, fields, max_share)
+        _write_all(site, out, k or site.settings.list_size, options, fields, max_share)
     elif user is None or any(each is not None for each in (out, fields, max_share)):
         raise typer.BadParameter("give a user, or else --all for --out, --fields and --max-share")
     else:
-        _show_one(settings, user, k, options, stored, as_json)
+        _show_one(site, user, k, options, stored, as_json)
 
 
 def _write_all(
-    settings: "Settings",
+    site: Site,
     out: Path,
     k: int,
     options: dict[str, Any],
@@ -87,13 +87,13 @@ def _write_all(
     max_share: float | None,
 ) -> None:
     from headrace.data.query import Query
-    from headrace.store.store import Store
     from headrace_batch.all_lists import write_lists
-    from headrace_cli.terminal import counted, progress_bar, say, warn
 
     names = None if fields is None else list(filter(None, map(str.strip, fields.split(","))))
-    with Store.open(settings) as store, progress_bar("Lists") as progress:
-        done = write_lists(store, settings, Query(k, **options), out, names, max_share, progress)
+    with progress_bar("Lists") as progress:
+        done = write_lists(
+            site.store, site.settings, Query(k, **options), out, names, max_share, progress
+        )
     say(f"{out}: {counted(done.lists, 'list')} of {counted(done.items, 'item')} in all")
     if done.lists:
         say(f"The commonest item, {done.commonest}, is in {done.most:,} of them.")
@@ -105,13 +105,13 @@ def _write_all(
         )
     if done.escaped_ids:
         warn(
-            f"In {counted(done.escaped_ids, 'row')} an id has gained a leading ', lest a "
-            "spreadsheet take it for a formula. JSON Lines and Parquet keep ids as they are."
+            f"In {counted(done.escaped_ids, 'row')} an id has gained a leading ', so that a "
+            "spreadsheet does not take it for a formula. JSON Lines and Parquet keep ids unchanged."
         )
 
 
 def _show_one(
-    settings: "Settings",
+    site: Site,
     user: str,
     k: int | None,
     options: dict[str, Any],
@@ -119,19 +119,18 @@ def _show_one(
     as_json: bool,
 ) -> None:
     from headrace.store.serving.answers import fresh_list, stored_list
-    from headrace.store.store import Store
-    from headrace_cli.terminal import say, show_json, show_table
 
     if stored and options:
         flag = min(options).removesuffix("s")
         raise HeadraceError(f"--stored shows a list that is made already; drop --{flag}")
-    with Store.open(settings) as store:
-        if not stored:
-            answer = fresh_list(store, settings, user, k or settings.list_size, **options)
-        elif published := stored_list(store, user):
-            answer = published | {"items": published["items"][:k]}
-        else:
-            raise HeadraceError(f"no list is stored for {user}; without --stored, one is made now")
+    if not stored:
+        answer = fresh_list(
+            site.store, site.settings, user, k or site.settings.list_size, **options
+        )
+    elif published := stored_list(site.store, user):
+        answer = published | {"items": published["items"][:k]}
+    else:
+        raise HeadraceError(f"no list is stored for {user}; without --stored, one is made now")
     if as_json:
         show_json(answer)
         return
@@ -144,18 +143,15 @@ def _show_one(
 @app.command()
 @with_settings(REDIS)
 def predict(
-    settings: "Settings",
+    site: Site,
     user: Annotated[str, typer.Argument(help="The user's id.")],
     items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="The items' ids.")],
     as_json: AsJson = False,
 ) -> None:
     """Predict the rating that a user would give each item."""
     from headrace.store.serving.answers import fresh_ratings
-    from headrace.store.store import Store
-    from headrace_cli.terminal import say, show_json, show_table
 
-    with Store.open(settings) as store:
-        answer = fresh_ratings(store, settings, user, items)
+    answer = fresh_ratings(site.store, site.settings, user, items)
     if as_json:
         show_json(answer)
         return

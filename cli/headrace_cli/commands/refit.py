@@ -3,14 +3,13 @@
 import os
 import signal
 import threading
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from headrace_cli.options import RATINGS, REDIS, AsJson, with_settings
-
-if TYPE_CHECKING:
-    from headrace.settings import Settings
+from headrace_cli.site import Site
+from headrace_cli.terminal import say, show_json, show_table
 
 app = typer.Typer()
 
@@ -18,7 +17,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS, RATINGS)
 def refit(
-    settings: "Settings",
+    site: Site,
     nightly: Annotated[
         bool, typer.Option("--nightly", help="Stay, and refit every day at refit_at.")
     ] = False,
@@ -38,55 +37,46 @@ def refit(
     """Fit a new generation to all histories. It is promoted unless it is clearly worse."""
     if force and nightly:
         raise typer.BadParameter("--force is for one refit, and cannot go with --nightly")
-    os.nice(10)  # Workers on the same machine go first. Threads inherit it, so before any start.
-    from headrace.store.store import Store
+    # Workers on this machine go first. Threads inherit the priority, so none may start before this.
+    os.nice(10)
+    from headrace.reports.generations import describe, gate_rows, ratings_row
     from headrace_batch import refit as job
     from headrace_batch.distributed import cluster_module
-    from headrace_cli.reports import describe, gate_rows, ratings_row
-    from headrace_cli.terminal import say, show_table
 
     if dask is not None:
         if not dask.strip():
             raise typer.BadParameter("--dask needs a scheduler's address, such as tcp://host:8786")
-        settings = settings.model_copy(update={"dask_address": dask})
-    if settings.dask_address:
+        site.settings = site.settings.model_copy(update={"dask_address": dask})
+    if site.settings.dask_address:
         cluster_module()  # A missing extra is reported now, and not at night.
-    with Store.open(settings) as store:
-        if nightly:
-            stop = threading.Event()
-            signal.signal(signal.SIGTERM, lambda *_: stop.set())
-            job.refit_nightly(store, settings, stop)
-        else:
-            generation = job.refit(store, settings, force)
-            say(f"Promoted {describe(generation)}")
-            show_table([ratings_row(generation), *gate_rows(generation.gate)])
+    if nightly:
+        stop = threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: stop.set())
+        job.refit_nightly(site.store, site.settings, stop)
+    else:
+        generation = job.refit(site.store, site.settings, force)
+        say(f"Promoted {describe(generation)}")
+        show_table([ratings_row(generation), *gate_rows(generation.gate)])
 
 
 @app.command()
 @with_settings(REDIS)
-def rollback(settings: "Settings") -> None:
+def rollback(site: Site) -> None:
     """Serve the generation before the current one."""
-    from headrace.store.store import Store
+    from headrace.reports.generations import describe
     from headrace_batch import refit as job
-    from headrace_cli.reports import describe
-    from headrace_cli.terminal import say
 
-    with Store.open(settings) as store:
-        say(f"Rolled back to {describe(job.rollback(store, settings))}")
+    say(f"Rolled back to {describe(job.rollback(site.store, site.settings))}")
 
 
 @app.command()
 @with_settings(REDIS)
-def status(settings: "Settings", as_json: AsJson = False) -> None:
+def status(site: Site, as_json: AsJson = False) -> None:
     """Show generations, the last refit, the store and outcomes."""
     from headrace.reports import status as job
-    from headrace.store.store import Store
-    from headrace_cli.reports import status_rows
-    from headrace_cli.terminal import show_json, show_table
 
-    with Store.open(settings) as store:
-        found = job.status(store)
+    found = job.status(site.store)
     if as_json:
         show_json(found)
     else:
-        show_table(status_rows(found))
+        show_table(job.status_rows(found))

@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headrace.reports.words import utc_time
 from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, AsJson, with_settings
+from headrace_cli.site import Site
+from headrace_cli.terminal import say, show_json, show_table
 
 if TYPE_CHECKING:
-    from headrace.settings import Settings
     from headrace.store.histories.dead_letters import DeadLetter
 
 app = typer.Typer()
@@ -18,26 +20,23 @@ _BYTES_SHOWN = 200
 @app.command()
 @with_settings(REDIS)
 def backfill(
-    settings: "Settings",
+    site: Site,
     rate: Annotated[int, typer.Option(min=1, help="The most lists a second.")] = 5000,
     everyone: Annotated[
         bool, typer.Option("--all", help="Also for users who have a history and no list.")
     ] = False,
 ) -> None:
     """Make stored lists again with the present model."""
-    from headrace.store.store import Store
-    from headrace_cli.terminal import say
     from headrace_stream.jobs import backfill
 
-    with Store.open(settings) as store:
-        published, overtaken = backfill.backfill(store, settings, rate, everyone)
+    published, overtaken = backfill.backfill(site.store, site.settings, rate, everyone)
     say(f"{published:,} lists published; {overtaken:,} were newer or gone, and left alone")
 
 
 @app.command("dead-letters")
 @with_settings(REDIS, COLUMNS)
 def dead_letters(
-    settings: "Settings",
+    site: Site,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 20,
     replay: Annotated[
         bool, typer.Option("--replay", help="Store all that the present settings can read.")
@@ -45,13 +44,9 @@ def dead_letters(
     as_json: AsJson = False,
 ) -> None:
     """List the records that could not be read, or replay them."""
-    from headrace.store.store import Store
-    from headrace_cli.terminal import say, show_json, show_table
-
     if replay:
-        return _replay(settings, as_json)
-    with Store.open(settings) as store:
-        letters, counts = store.dead_letters.read(limit), store.dead_letters.counts()
+        return _replay(site, as_json)
+    letters, counts = site.store.dead_letters.read(limit), site.store.dead_letters.counts()
     if as_json:
         return show_json({**counts._asdict(), "letters": list(map(_as_json, letters))})
     say(f"{counts.kept:,} dead letters kept, {counts.evicted:,} evicted")
@@ -59,13 +54,10 @@ def dead_letters(
         show_table(map(_as_row, letters), header=("origin", "sent (UTC)", "reason", "record"))
 
 
-def _replay(settings: "Settings", as_json: bool) -> None:
-    from headrace.store.store import Store
-    from headrace_cli.terminal import say, show_json
+def _replay(site: Site, as_json: bool) -> None:
     from headrace_stream.jobs.retry_dead_letters import retry_dead_letters
 
-    with Store.open(settings) as store:
-        done = retry_dead_letters(store, settings)
+    done = retry_dead_letters(site.store, site.settings)
     if as_json:
         show_json(done._asdict())
     else:
@@ -80,8 +72,6 @@ def _as_json(letter: "DeadLetter") -> dict[str, object]:
 
 
 def _as_row(letter: "DeadLetter") -> tuple[str, str, str, str]:
-    from headrace_cli.terminal import utc_time
-
     when = utc_time(letter.record_time * 1000) if letter.record_time else ""
     record = _text(letter.raw[:_BYTES_SHOWN]) + "…" * (len(letter.raw) > _BYTES_SHOWN)
     return letter.origin, when, letter.reason, record

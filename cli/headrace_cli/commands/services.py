@@ -1,7 +1,7 @@
 """`worker`, `produce` and `serve`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -16,9 +16,8 @@ from headrace_cli.options import (
     DryRun,
     with_settings,
 )
-
-if TYPE_CHECKING:
-    from headrace.settings import Settings
+from headrace_cli.site import Site
+from headrace_cli.terminal import progress_bar, say
 
 app = typer.Typer()
 
@@ -26,7 +25,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS, KAFKA, COLUMNS, RATINGS)
 def worker(
-    settings: "Settings",
+    site: Site,
     file: Annotated[
         Path | None, typer.Option(help="Take this file's events, not Kafka's, then exit.")
     ] = None,
@@ -36,19 +35,18 @@ def worker(
     if dry_run:
         from headrace_cli.dry_run import try_files, try_topic
 
-        raise typer.Exit(try_files([file], settings) if file else try_topic(settings))
+        raise typer.Exit(try_files([file], site.settings) if file else try_topic(site.settings))
     if file is None:
         from headrace_stream.worker.worker import run_worker
 
-        run_worker(settings)
+        run_worker(site.settings)
         return
 
-    from headrace_cli.reports import skipped, warn_of_unknown_types
-    from headrace_cli.terminal import progress_bar, say
+    from headrace_cli.file_notes import skipped, warn_of_unknown_types
     from headrace_stream.worker.from_file import run_file
 
     with progress_bar(file.name) as progress:
-        counters = run_file(file, settings, progress)
+        counters = run_file(file, site.settings, progress)
     say(
         f"{file}: {counters.stored:,} events stored, {counters.duplicates:,} duplicates, "
         f"{skipped(counters.skipped)}{counters.dead_letters:,} dead letters, "
@@ -59,15 +57,14 @@ def worker(
 
 @app.command()
 @with_settings(KAFKA, COLUMNS)
-def produce(settings: "Settings", file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
+def produce(site: Site, file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
     """Send a file's events to the Kafka topic, in time order."""
-    from headrace_cli.reports import tell_of_skips, warn_of_refusals
-    from headrace_cli.terminal import progress_bar, say
+    from headrace_cli.file_notes import tell_of_skips, warn_of_refusals
     from headrace_stream.jobs.produce import produce_file
 
     with progress_bar(file.name) as progress:
-        produced = produce_file(file, settings, progress)
-    say(f"{file}: {produced.sent:,} events sent to {settings.kafka_topic}")
+        produced = produce_file(file, site.settings, progress)
+    say(f"{file}: {produced.sent:,} events sent to {site.settings.kafka_topic}")
     tell_of_skips(file, produced.skips)
     warn_of_refusals(file, produced.refused, produced.refusals)
     if produced.refused:
@@ -76,13 +73,14 @@ def produce(settings: "Settings", file: Annotated[Path, typer.Argument(help=FILE
 
 @app.command()
 @with_settings(API, REDIS, KAFKA)
-def serve(settings: "Settings") -> None:
+def serve(site: Site) -> None:
     """Serve lists over HTTP, with the console."""
     from headrace.kernels.cpus import cpu_count
     from headrace.reports.status import status
-    from headrace_cli.terminal import configure_logs
+    from headrace_cli.logs import configure_logs
     from headrace_stream import api
 
+    settings = site.settings
     if "api_processes" not in settings.model_fields_set:
         fitting = min(settings.api_processes, cpu_count())  # It knows a container's limit.
         settings = settings.model_copy(update={"api_processes": fitting})

@@ -17,7 +17,7 @@ from headrace.events.export import json_records
 from headrace.events.formats.files import read_events
 from headrace.settings import Settings
 from headrace_cli.demo.shop import catalogue, simulate
-from headrace_cli.reports import warn_of_refusals
+from headrace_cli.file_notes import warn_of_refusals
 
 PAST_SHARE = 0.9
 CHUNK = 50_000

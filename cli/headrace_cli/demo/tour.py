@@ -18,6 +18,7 @@ from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
 from headrace.events.memory import to_events
+from headrace.reports.generations import describe
 from headrace.reports.status import status
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
@@ -28,9 +29,10 @@ from headrace_batch.importing import import_file
 from headrace_batch.refit import refit
 from headrace_cli.demo.story import Story, log_story, shop_story
 from headrace_cli.demo.traffic import send_traffic
-from headrace_cli.reports import describe, warn_of_unknown_types
+from headrace_cli.file_notes import warn_of_unknown_types
+from headrace_cli.logs import configure_logs
 from headrace_cli.servers import LocalKafka, LocalRedis
-from headrace_cli.terminal import configure_logs, progress_bar, say
+from headrace_cli.terminal import progress_bar, say
 from headrace_stream.api import serve_in_background
 from headrace_stream.jobs.produce import produce_events, produce_file
 from headrace_stream.worker.from_file import FileWorker

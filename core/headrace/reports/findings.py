@@ -8,8 +8,6 @@ from headrace.store.redis.faults import FaultCause
 
 State = Literal["good", "unknown", "warning", "trouble"]
 
-_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
-
 
 class Finding(msgspec.Struct, frozen=True):
     subject: str
@@ -28,13 +26,3 @@ def redis_finding(cause: FaultCause, reads_work: bool = True) -> Finding:
         detail += " Lists are not personal."
     advice = f"{cause.mend[0].upper()}{cause.mend[1:]}. Headrace then goes on by itself."
     return Finding("Redis", "trouble", cause.state.capitalize(), detail, advice)
-
-
-def duration(seconds: float) -> str:
-    """
-    >>> duration(1.5), duration(119), duration(9.2 * 86_400)
-    ('1 second', '119 seconds', '9 days')
-    """
-    unit = next((unit for unit, size in _UNITS.items() if seconds >= 2 * size), "second")
-    count = max(int(seconds // _UNITS[unit]), 0)
-    return f"{count} {unit}{'s' * (count != 1)}"

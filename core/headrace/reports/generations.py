@@ -1,16 +1,19 @@
-"""What is serving, how it came to be, and what to do about it."""
+"""Generations in words: what each holds, how it passed the gate, and what needs attention."""
 
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
 import msgspec
 
-from headrace.reports.findings import Finding, State, duration
-from headrace.store.generations.manifest import Generation, Manifest, Verdict
+from headrace.reports.findings import Finding, State
+from headrace.reports.table import Rows
+from headrace.reports.words import counted, duration
+from headrace.store.generations.manifest import Generation, Manifest, Pair, Verdict
 from headrace.store.generations.refit_lock import RefitOutcome
 
 OVERDUE_SECONDS = 36 * 3600
 """As in the alert HeadraceRefitOverdue."""
+_CURRENT = "the current generation"
 
 
 class Judgement(msgspec.Struct, frozen=True):
@@ -118,3 +121,48 @@ def _refit_failure(last: RefitOutcome | None, now: float, serving: str = "") -> 
         yield Finding(
             "Model", "warning", "The last refit failed", f"{began}: {last.error}.", advice
         )
+
+
+def ratings_row(generation: Generation) -> tuple[str, str]:
+    if not generation.rating_scale:
+        return "  Ratings", "none (they are events of type rating, or values under rating_scale)"
+    low, high = generation.rating_scale
+    rule = rating_rule(generation.settings.get("rating_scale"))
+    return "  Ratings", f"{generation.ratings:,}, predicted from {low:g} to {high:g}; {rule}"
+
+
+def rating_rule(scale: tuple[float, float] | None) -> str:
+    if not scale:
+        return "with no rating_scale, a low one is a like too"
+    return f"one below {sum(scale) / 2:g} is a dislike"
+
+
+def describe(generation: Generation) -> str:
+    counts = {"event": generation.events, "user": generation.users, "item": generation.items}
+    sizes = ", ".join(counted(count, thing) for thing, count in counts.items())
+    return f"generation {generation.number}: {sizes}"
+
+
+def gate_rows(verdict: Verdict) -> Rows:
+    scores = verdict.scores
+    compared = [(name, _CURRENT, each.current) for name, each in scores.by_placement().items()]
+    for placement, baseline, found in [("for-you", "trending", scores.trending), *compared]:
+        if found:
+            yield (
+                f"  {placement}",
+                f"NDCG@10 {found.ours:.4f} against {found.theirs:.4f} for {baseline}, on "
+                f"{found.events:,} events (95% interval of the difference: {found.low:+.4f} to "
+                f"{found.high:+.4f})",
+            )
+    if scores.coverage:
+        yield "  Items listed", _beside_current(scores.coverage, ",.0f")
+    yield "  Longest factor", _beside_current(scores.longest_norm, ".2f")
+    yield "  Excess ALS loss", f"{scores.excess_loss:.1%}"
+    yield from (("  Fault", fault) for fault in verdict.faults)
+    yield from (("  Note", note) for note in verdict.notes)
+
+
+def _beside_current(pair: Pair, form: str) -> str:
+    if pair.current is None:
+        return f"{pair.ours:{form}}"
+    return f"{pair.ours:{form}} against {pair.current:{form}} for {_CURRENT}"

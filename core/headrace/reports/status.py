@@ -3,11 +3,22 @@
 from importlib.metadata import version
 
 import msgspec
+from rich.filesize import decimal
 
 from headrace.errors import HeadraceError, Outage
 from headrace.outcomes.report import Report
 from headrace.reports.findings import Finding, redis_finding
-from headrace.reports.generations import Judgement, judgements, model_findings
+from headrace.reports.generations import (
+    Judgement,
+    describe,
+    gate_rows,
+    judgements,
+    model_findings,
+    ratings_row,
+)
+from headrace.reports.outcomes import outcome_rows
+from headrace.reports.table import Rows
+from headrace.reports.words import utc_time
 from headrace.settings.model import ModelSettings
 from headrace.store.generations.blobs import checked_chunks
 from headrace.store.generations.manifest import Checkpoint, Generation, Promotion
@@ -72,7 +83,7 @@ def status(store: Store) -> Status:
 
 
 def _damage(store: Store, saved: Checkpoint) -> HeadraceError | None:
-    """What this version wrote needs only its checksum, which spares the wait for numba."""
+    """A checksum is enough for what this version saved. Loading it would have to import numba."""
     if saved.blob.version != version("headrace"):
         from headrace.store.serving.loaded_engine import load_saved
 
@@ -85,3 +96,54 @@ def _damage(store: Store, saved: Checkpoint) -> HeadraceError | None:
     except HeadraceError as error:
         return error
     return None
+
+
+def status_rows(status: Status) -> Rows:
+    if not status.generations:
+        yield "Serving", "no generation yet"
+    elif status.serving is None:
+        yield "Serving", "no generation, since none is intact"
+    for generation in status.generations:
+        label = "Serving" if generation.number == status.serving else "Kept"
+        text = f"{describe(generation)}; {_date(generation.created)}"
+        for each in status.judgements[generation.number]:
+            if each.placement == "for-you":
+                text += f"; against {each.rival}: {each.verdict}"
+        if generation.index_recall:
+            text += f"; indexed, recall@20 {generation.index_recall:.3f}"
+        if generation.gate.faults:
+            text += "; forced past the gate"
+        if damage := status.damaged.get(generation.number):
+            served = generation.number == status.serving
+            label = "Serving" if served else "Damaged"
+            text += f"; {'only its checkpoint is intact: ' if served else ''}{damage}"
+        yield label, text
+        if label == "Serving":
+            yield ratings_row(generation)
+    for finding in status.findings:
+        if finding.advice:
+            yield "Attention", f"{finding.headline}. {finding.detail} {finding.advice}"
+    if last := status.last_refit:
+        outcome = "succeeded" if last.succeeded else f"failed: {last.error}"
+        if last.succeeded and last.gate and last.gate.faults:
+            outcome = "forced past the gate"
+        if last.succeeded and all(each.number != last.generation for each in status.generations):
+            outcome += ", and was rolled back"
+        yield "Last refit", f"{_date(last.started)}, {last.seconds:.1f} s, {outcome}"
+        if last.gate:
+            yield from gate_rows(last.gate)
+    if status.refit_running:
+        yield "Refit", "running now"
+    yield "Dead letters", f"{status.dead_letters:,} kept, {status.dead_letters_evicted:,} evicted"
+    yield (
+        "Redis memory",
+        f"{decimal(status.redis_bytes)}; the trail has {decimal(status.trail_bytes)}",
+    )
+    for source, offsets in status.watermarks.items():
+        places = ", ".join(f"{partition}@{offsets[partition]}" for partition in sorted(offsets))
+        yield "Consumed", f"{source}: {places}"
+    yield from outcome_rows(status.outcomes)
+
+
+def _date(seconds: float) -> str:
+    return utc_time(int(seconds * 1e6), "minutes") + " UTC"

@@ -6,8 +6,9 @@ import msgspec
 from msgspec.structs import replace
 
 from headrace.errors import HeadraceError
-from headrace.reports.findings import Finding, State, duration, redis_finding
+from headrace.reports.findings import Finding, State, redis_finding
 from headrace.reports.generations import model_findings
+from headrace.reports.words import duration
 from headrace.settings import Settings
 from headrace.store.activity import Hour, Tally
 from headrace.store.redis.guard import why_writes_fail

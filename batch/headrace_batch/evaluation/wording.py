@@ -1,14 +1,13 @@
 """The words and tables that the terminal and the HTML report share."""
 
 import math
+from collections.abc import Iterator
 from itertools import groupby
 
+from headrace.reports.table import Estimate, Table
 from headrace_batch.evaluation.metrics import Interval
-from headrace_batch.evaluation.results import Evaluation, Group, RatingErrors
+from headrace_batch.evaluation.results import Evaluation, RatingErrors, Segment
 from headrace_batch.evaluation.splits import LENGTHS
-
-Table = list[list[str]]
-"""The first row is the header."""
 
 SPLIT_TITLES = {
     "history_length": "History length",
@@ -18,19 +17,12 @@ SPLIT_TITLES = {
 FEW_USERS = 100
 
 
-def bounds(interval: Interval, style: str) -> str:
-    if math.isinf(interval.low):
-        return "too few users"
-    return f"{interval.low:{style}} to {interval.high:{style}}"
-
-
 def change(lift: Interval) -> str:
     """
     >>> change(Interval(0.1, -0.02, 0.25))
     '+10.0% (95% interval: -2.0% to +25.0%)'
     """
-    size = f"{lift.value:+.1%} (95% interval: {bounds(lift, '+.1%')})"
-    return size.replace("+inf%", "unbounded")
+    return f"{_number(lift.value, '+.1%')} (95% interval: {_bounds(lift, '+.1%')})"
 
 
 def verdict(found: Evaluation) -> str:
@@ -41,7 +33,7 @@ def verdict(found: Evaluation) -> str:
 def for_whom(found: Evaluation) -> str:
     """Each length of history is held against the baseline that is best for it."""
     outcomes = "wins", "loses", "shows no clear difference"
-    runs: dict[str, list[list[Group]]] = {outcome: [] for outcome in outcomes}
+    runs: dict[str, list[list[Segment]]] = {outcome: [] for outcome in outcomes}
     lengths = found.splits["history_length"]
     for outcome, run in groupby(lengths, lambda group: _by_sign(group.lift, *outcomes)):
         runs[outcome].append(list(run))
@@ -54,7 +46,7 @@ def for_whom(found: Evaluation) -> str:
     return f"Against the best baseline for each kind of user, Headrace {'; it '.join(clauses)}."
 
 
-def _users_of(run: list[Group]) -> str:
+def _users_of(run: list[Segment]) -> str:
     least = LENGTHS[run[0].label]
     most = min((n - 1 for n in LENGTHS.values() if n > LENGTHS[run[-1].label]), default=None)
     if most is None:
@@ -82,7 +74,7 @@ def scope(found: Evaluation) -> str:
 
 
 def score_table(found: Evaluation) -> Table:
-    """A row per figure and a column per contender. An interval follows its value in brackets."""
+    """A row for each figure and a column for each contender."""
     figures = {
         f"NDCG@{found.k}": ("ndcg", ".4f"),
         "Recall": ("recall", ".4f"),
@@ -96,10 +88,20 @@ def score_table(found: Evaluation) -> Table:
         [label, *(_cell(getattr(scores, name), style) for scores in found.contenders.values())]
         for label, (name, style) in figures.items()
     ]
-    return [["", *found.contenders], *rows]
+    return Table("Scores", ["", *found.contenders], rows)
 
 
-def model_table(found: Evaluation) -> Table:
+def other_tables(found: Evaluation) -> Iterator[Table]:
+    """Those that only some evaluations have."""
+    if found.placements:
+        yield _placement_table(found)
+    if found.models or found.skipped:
+        yield _model_table(found)
+    if found.ratings:
+        yield _rating_table(found.ratings)
+
+
+def _model_table(found: Evaluation) -> Table:
     """A row for each contender and model, best first."""
     everyone = sorted((found.contenders | found.models).items(), key=lambda at: -at[1].ndcg.value)
     rows = [
@@ -115,20 +117,20 @@ def model_table(found: Evaluation) -> Table:
         for name, scores in everyone
     ]
     figures = "To Headrace", "Hit rate", "Coverage", "Cold start", "Fit, s"
-    return [["Model", f"NDCG@{found.k}", *figures], *rows]
+    return Table("Other models", ["Model", f"NDCG@{found.k}", *figures], rows, skips(found))
 
 
-def placement_table(found: Evaluation) -> Table:
+def _placement_table(found: Evaluation) -> Table:
     """A column for each placement besides for-you."""
     results = found.placements.values()
-    return [
-        ["Placement", *found.placements],
+    rows: list[list[str | Estimate]] = [
         ["Events", *(f"{each.cases:,}" for each in results)],
         [f"NDCG@{found.k}", *(_cell(each.ndcg, ".4f") for each in results)],
         ["Baseline", *(each.baseline for each in results)],
         ["Its NDCG", *(_cell(each.baseline_ndcg, ".4f") for each in results)],
         ["Lift", *(_cell(each.lift, "+.1%") for each in results)],
     ]
+    return Table("Other placements", ["Placement", *found.placements], rows)
 
 
 def skips(found: Evaluation) -> list[str]:
@@ -138,26 +140,37 @@ def skips(found: Evaluation) -> list[str]:
     return [f"Skipped {', '.join(each)}: {reason}." for reason, each in names.items()]
 
 
-def rating_table(errors: RatingErrors) -> Table:
+def _rating_table(errors: RatingErrors) -> Table:
     columns = errors.rmse, errors.rmse_as_fitted
     rows = [
         [name, *(_cell(column.get(name), ".4f") for column in columns)]
         for name in errors.rmse | errors.rmse_as_fitted
     ]
-    return [[f"On {errors.cases:,} ratings", "RMSE", "RMSE as fitted"], *rows]
+    header = f"On {errors.cases:,} ratings", "RMSE", "RMSE as fitted"
+    return Table("Predicted ratings", header, rows)
 
 
-def split_table(name: str, groups: list[Group]) -> Table:
-    rows = [
-        [group.label, f"{group.cases:,}", *(_cell(ndcg, ".3f") for ndcg in group.ndcg.values())]
-        for group in groups
-    ]
-    return [[SPLIT_TITLES[name], "events", *groups[0].ndcg], *rows]
+def split_tables(found: Evaluation) -> Iterator[Table]:
+    for name, segments in found.splits.items():
+        rows = [
+            [each.label, f"{each.cases:,}", *(_cell(ndcg, ".3f") for ndcg in each.ndcg.values())]
+            for each in segments
+        ]
+        title = f"NDCG by {SPLIT_TITLES[name].lower()}"
+        yield Table(title, [SPLIT_TITLES[name], "events", *found.contenders], rows)
 
 
-def _cell(figure: Interval | float | None, style: str) -> str:
-    if figure is None:
-        return "-"
+def _cell(figure: Interval | float | None, style: str) -> str | Estimate:
     if isinstance(figure, Interval):
-        return f"{figure.value:{style}} ({bounds(figure, style)})".replace("+inf%", "unbounded")
-    return f"{figure:{style}}"
+        return Estimate(_number(figure.value, style), _bounds(figure, style))
+    return "-" if figure is None else _number(figure, style)
+
+
+def _bounds(interval: Interval, style: str) -> str:
+    if math.isinf(interval.low):
+        return "too few users"
+    return f"{_number(interval.low, style)} to {_number(interval.high, style)}"
+
+
+def _number(value: float, style: str) -> str:
+    return "unbounded" if value == math.inf else f"{value:{style}}"

@@ -1,15 +1,9 @@
 """What `headrace status` says of outcomes and experiments."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
-
-from headrace_cli.terminal import counted
-
-if TYPE_CHECKING:
-    from headrace.outcomes.lift import Lift
-    from headrace.outcomes.report import ExperimentReport, Measure, Rates, Report
-
-Rows = Iterator[tuple[str, str]]
+from headrace.outcomes.lift import Lift
+from headrace.outcomes.report import ExperimentReport, Measure, Rates, Report
+from headrace.reports.table import Rows
+from headrace.reports.words import counted
 
 _POSITIONS_SHOWN = 10
 _GIVEN = {
@@ -21,7 +15,7 @@ _GIVEN = {
 }
 
 
-def outcome_rows(report: "Report") -> Rows:
+def outcome_rows(report: Report) -> Rows:
     if report.sources and not report.list_ids_seen:
         yield "List ids", "no event has carried one yet; send each answer's `list` with its clicks"
     if report.not_in_list or report.unknown_ids:
@@ -45,7 +39,7 @@ def outcome_rows(report: "Report") -> Rows:
         yield from _experiment(experiment) if experiment.groups else _by_list(experiment)
 
 
-def _experiment(experiment: "ExperimentReport") -> Rows:
+def _experiment(experiment: ExperimentReport) -> Rows:
     yield (
         f"Experiment on {experiment.placement}",
         f"{'running' if experiment.running else 'ended'}, {experiment.first_day} to "
@@ -61,7 +55,7 @@ def _experiment(experiment: "ExperimentReport") -> Rows:
         yield "    Revenue", _measure(group.revenue, "{:,.2f} per user")
 
 
-def _measure(measure: "Measure", form: str) -> str:
+def _measure(measure: Measure, form: str) -> str:
     text = form.format(measure.per_user)
     if measure.lift:
         text += f", {_lift(measure.lift)}: {measure.verdict}"
@@ -72,21 +66,21 @@ def _measure(measure: "Measure", form: str) -> str:
     return text
 
 
-def _by_list(experiment: "ExperimentReport") -> Rows:
+def _by_list(experiment: ExperimentReport) -> Rows:
     yield f"Control group of {100 * experiment.control_share:g}%", _rates(experiment.control)
     yield "  Everyone else", _rates(experiment.treated)
     yield "  Lift in clicks", _lift(experiment.click_lift)
     yield "  Lift in purchases", _lift(experiment.purchase_lift)
 
 
-def _rates(rates: "Rates") -> str:
+def _rates(rates: Rates) -> str:
     return (
         f"{rates.lists:,} lists, {rates.clicks:,} clicks ({rates.clicks_per_list:.3f} per list), "
         f"{rates.purchases:,} purchases ({rates.purchases_per_list:.4f} per list)"
     ) + (f", revenue {rates.revenue:,.2f}" if rates.revenue else "")
 
 
-def _lift(lift: "Lift | None") -> str:
+def _lift(lift: Lift | None) -> str:
     if not lift:
         return "too few users have any yet"
     if lift.high > 100:

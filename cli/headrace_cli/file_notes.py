@@ -1,0 +1,83 @@
+"""What the commands say about a file that they have read."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from shlex import quote
+
+from headrace.events.batch import RejectedRow, Skips
+from headrace.reports.generations import rating_rule
+from headrace.reports.words import counted
+from headrace.settings.model import ModelSettings
+from headrace_batch.importing import ImportReport, RatingCounts
+from headrace_cli.terminal import say, warn
+
+REFUSALS_SHOWN = 5
+TYPES_SHOWN = 10
+_WITHOUT = {"timestamp": "no times, so rows are dated now", "event": "no types, so rows are clicks"}
+
+
+def tell_of_import(path: Path, report: ImportReport, settings: ModelSettings) -> None:
+    _tell_of_columns(path, report)
+    tell_of_ratings(path, report.ratings, settings)
+    tell_of_skips(path, report.skips)
+    warn_of_refusals(path, report.refused, report.refusals)
+    warn_of_unknown_types(report.unknown_types)
+
+
+def _tell_of_columns(path: Path, report: ImportReport) -> None:
+    read = [f"{field} from {', '.join(names)}" for field, names in report.columns.items()]
+    if "user" in report.columns:
+        read += [lack for field, lack in _WITHOUT.items() if field not in report.columns]
+    if read:
+        say(f"{path}: {'; '.join(read)}")
+    for warning in report.warnings:
+        warn(f"{path} {warning}")
+    for user, count in report.outsized.items():
+        warn(
+            f"{path}: the user {user!r} has {counted(count, 'event')}, an outsized share. If that "
+            f"is not one person, remove them with: headrace purge --user={quote(user)}"
+        )
+
+
+def tell_of_ratings(path: Path, counts: RatingCounts, settings: ModelSettings) -> None:
+    if ratings := counts.ratings:
+        rule = rating_rule(settings.rating_scale)
+        say(f"{path}: {counted(ratings.count, 'rating')}, {ratings}; {rule}")
+    warn_of_values(path, counts, settings)
+
+
+def warn_of_values(path: Path, counts: RatingCounts, settings: ModelSettings) -> None:
+    if (unused := counts.unused) and settings.rating_scale:
+        warn(f"{path}: rating_scale leaves out {counted(unused.count, 'value')}, {unused}.")
+    elif unused:
+        warn(
+            f"{path}: the values of {counted(unused.count, 'click')}, {unused}, are not taken for "
+            "ratings. If these are stars, set rating_scale, as in --rating-scale 1-5."
+        )
+
+
+def warn_of_refusals(path: Path, refused: int, refusals: Sequence[RejectedRow]) -> None:
+    for refusal in refusals[:REFUSALS_SHOWN]:
+        warn(f"{path}:{refusal.position}: {refusal.reason}")
+    if refused > REFUSALS_SHOWN:
+        warn(f"{path}: and {refused - REFUSALS_SHOWN:,} more rows refused")
+
+
+def skipped(count: int) -> str:
+    return f"{count:,} skipped, " if count else ""
+
+
+def tell_of_skips(path: Path, skips: Skips) -> None:
+    first_lines = {kind: line for line, kind in reversed(skips.lines.items())}
+    for kind, count in skips.by_type.most_common(TYPES_SHOWN):
+        say(f"{path}:{first_lines[kind]}: skipped {kind}, {count:,} in all")
+    if len(skips.by_type) > TYPES_SHOWN:
+        say(f"{path}: and {len(skips.by_type) - TYPES_SHOWN:,} more types skipped")
+
+
+def warn_of_unknown_types(counts: Mapping[str, int]) -> None:
+    if counts:
+        found = ", ".join(f"{name} ({n:,})" for name, n in Counter(counts).most_common(TYPES_SHOWN))
+        more = f" and {len(counts) - TYPES_SHOWN:,} more" if len(counts) > TYPES_SHOWN else ""
+        warn(f"Unknown event types, stored at weight 0: {found}{more}. Name them in `weights`.")
