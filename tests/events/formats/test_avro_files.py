@@ -1,4 +1,5 @@
 import json
+import struct
 
 import fastavro
 import pytest
@@ -6,6 +7,7 @@ from fastavro.read import HEADER_SCHEMA
 
 from events.registries import CLICK, avro
 from headrace.errors import HeadraceError
+from headrace.events.formats.avro import AvroReader
 from headrace.events.formats.readers import file_records
 from headrace.settings.events import EventSettings
 
@@ -24,7 +26,7 @@ def test_a_file_is_read_as_a_topic_is(tmp_path):
     assert records_in(path) == [{"user": user, "session": ""}]
 
 
-@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard"])
+@pytest.mark.parametrize("codec", ["null", "deflate", "snappy", "zstandard", "bzip2", "xz"])
 def test_every_block_is_read_and_a_file_that_is_cut_short_is_refused(tmp_path, codec):
     clicks = [{"user_id": "ann", "item_id": item, "ts": 0} for item in range(500)]
     with (path := tmp_path / "clicks").open("wb") as out:
@@ -33,3 +35,29 @@ def test_every_block_is_read_and_a_file_that_is_cut_short_is_refused(tmp_path, c
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(HeadraceError, match="clicks"):
         records_in(path)
+
+
+def test_every_type_is_read_as_fastavro_wrote_it():
+    kinds = {
+        "flag": ("boolean", True),
+        "longs": ({"type": "array", "items": "long"}, [0, -1, 64, -8193, 2**63 - 1, -(2**63)]),
+        "float": ("float", 0.5),
+        "floats": ({"type": "array", "items": "float"}, [0.25, -2.0]),
+        "doubles": ({"type": "array", "items": "double"}, [0.1, 1e300]),
+        "map": ({"type": "map", "values": ["double", "null"]}, {"é": 0.1, "": None}),
+        "enum": ({"type": "enum", "name": "Size", "symbols": ["s", "m"]}, "m"),
+        "fixed": ({"type": "fixed", "name": "Pair", "size": 2}, b"ab"),
+        "bytes": ("bytes", b"\xff" * 200),
+        "next": (["null", "Click"], None),
+    }
+    schema = CLICK | {"fields": [{"name": name, "type": kinds[name][0]} for name in kinds]}
+    inner = {name: kinds[name][1] for name in kinds}
+    outer = inner | {"next": inner}
+    assert AvroReader(schema).record(avro(schema, outer)) == outer
+
+
+@pytest.mark.parametrize("items", ["double", {"type": "double"}])
+def test_an_array_may_come_in_blocks_that_give_their_size(items):
+    sized = avro("long", -2) + avro("bytes", struct.pack("<2d", 1, 2))
+    body = sized + avro("long", 1) + avro("double", 3) + b"\0"
+    assert AvroReader({"type": "array", "items": items}).record(body) == [1, 2, 3]

@@ -1,30 +1,40 @@
-"""Avro's binary encoding, read so that no field's content or annotation costs the record."""
+"""Avro's binary encoding: https://avro.apache.org/docs/current/specification/
 
+A field that Headrace does not use must never spoil a record. fastavro refuses defaults, names and
+logical types that registries accept, and lets five bytes ask for gigabytes, so it is not used.
+"""
+
+import bz2
 import json
+import lzma
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
-from io import BytesIO
-from itertools import count
+from itertools import chain
+from struct import calcsize, unpack
 from typing import IO, Any
 from uuid import UUID
 
-import fastavro
-from fastavro.read import LOGICAL_READERS
+import cramjam
 
 from headrace.events.cells.values import Invalid, shown
+from headrace.events.formats.sources import zstd
 
 _DECIMAL_BYTES = 64
 _DECIMAL_SCALE = 1000
 _EMPTY_VALUES = 100_000
-_PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
-_COUNTER = "headrace.Counter"
-
-# fastavro's own logical types stay as they are, for other code in the process.
-_READERS: Any = LOGICAL_READERS
-for _kind in ("int", "long", "bytes", "fixed", "enum", "record"):
-    _READERS[f"{_kind}-headrace"] = lambda content, schema, _: schema["convert"](content)
+_MAGIC_BYTES, _MARKER_BYTES, _LONG_BYTES = 4, 16, 10
+_CODECS: dict[str, Callable[[bytes], Any]] = {
+    "null": bytes,
+    "deflate": partial(zlib.decompress, wbits=-15),
+    "snappy": lambda block: cramjam.snappy.decompress_raw(block[:-4]),  # A checksum follows.
+    "zstandard": zstd.decompress,
+    "bzip2": bz2.decompress,
+    "xz": lzma.decompress,
+    "lz4": cramjam.lz4.decompress_block,
+}
 
 
 def moment(units: int, per_second: int = 10**6, zone: Any = UTC) -> datetime:
@@ -68,39 +78,108 @@ def _converter(node: dict[str, Any]) -> Callable[[Any], Any] | None:
     return None
 
 
-class _CountingStream(BytesIO):
-    _empty = 0
+class _Cursor:
+    """Reads primitive values from bytes. It raises `IndexError` at their end."""
 
-    def read(self, size: int | None = -1) -> bytes:
-        self._empty += size == 0
-        if self._empty > _EMPTY_VALUES:
+    def __init__(self, data: bytes) -> None:
+        self.data, self.at, self._empty_values = data, 0, 0
+
+    def long(self) -> int:
+        """Seven bits a byte, lowest first, with the sign in the lowest bit."""
+        data, at = self.data, self.at
+        number, shift = data[at], 7
+        if number >= 0x80:
+            number &= 0x7F
+            while (byte := data[at := at + 1]) >= 0x80:
+                number |= (byte & 0x7F) << shift
+                if (shift := shift + 7) >= 7 * _LONG_BYTES:
+                    raise Invalid("a number is too long")
+            number |= byte << shift
+        self.at = at + 1
+        return (number >> 1) ^ -(number & 1)
+
+    def take(self, size: int) -> bytes:
+        content = self.data[self.at : self.at + size]
+        if len(content) != size:
+            raise IndexError
+        self.at += size
+        return content
+
+    def string(self) -> str | bytes:
+        """One that is not UTF-8 stays bytes, which are refused only if the field is used."""
+        size, start = self.long(), self.at
+        self.at = end = start + size  # As `take`, without the cost of a call.
+        if len(content := self.data[start:end]) != size:
+            raise IndexError
+        try:
+            return content.decode()
+        except UnicodeDecodeError:
+            return content
+
+    def empty(self) -> None:
+        """Values that take no bytes are counted, since the record's size does not limit them."""
+        self._empty_values += 1
+        if self._empty_values > _EMPTY_VALUES:
             raise Invalid(f"it has over {_EMPTY_VALUES:,} empty values")
-        return super().read(size)
+
+    def blocks(self) -> Iterator[int]:
+        """An array or a map comes in blocks. This gives the number of entries in each."""
+        while count := self.long():
+            if count < 0:
+                self.long()  # The block's size in bytes.
+            yield abs(count)
+
+    def entries(self) -> Iterator[int]:
+        return chain.from_iterable(map(range, self.blocks()))
+
+    def floats(self, code: str) -> list[float]:
+        """A whole array at once, since an embedding has hundreds. `code` is `struct`'s."""
+        content = b"".join(self.take(count * calcsize(code)) for count in self.blocks())
+        return list(unpack(f"<{len(content) // calcsize(code)}{code}", content))
+
+
+class _FileCursor(_Cursor):
+    """Reads a file's header, and the counts and sizes between its blocks."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def long(self) -> int:
+        content = self.take(1)
+        while content[-1] >= 0x80 and len(content) < _LONG_BYTES:
+            content += self.take(1)
+        return _Cursor(content).long()
+
+    def take(self, size: int) -> bytes:
+        if size < 0 or len(content := self._file.read(size)) < size:
+            raise EOFError("it is cut short")
+        return content
+
+
+_Read = Callable[[_Cursor], Any]
+
+_PRIMITIVES: dict[str, _Read] = {
+    "null": _Cursor.empty,
+    "boolean": lambda cursor: cursor.take(1) != b"\0",
+    "int": _Cursor.long,
+    "long": _Cursor.long,
+    "float": lambda cursor: unpack("<f", cursor.take(4))[0],
+    "double": lambda cursor: unpack("<d", cursor.take(8))[0],
+    "bytes": lambda cursor: cursor.take(cursor.long()),
+    "string": _Cursor.string,
+}
 
 
 class AvroReader:
-    """Gives fastavro a schema of the same bytes, with only what reading needs.
-
-    Registries accept defaults, names and symbols that fastavro refuses, so it sees none of them.
-    And five bytes can ask for 2 GB of values that take no bytes, so each of those is given a
-    `fixed` of size 0, whose reads are counted.
-    """
+    """Turns a schema into one function for each of its types, which reads a value of that type."""
 
     def __init__(self, schema: Any, references: Iterable[Any] = ()) -> None:
         """Each of `references` follows those that it refers to. Raises `Invalid`."""
-        self._names: dict[str, str] = {}
-        """From a type's full name to the one that fastavro knows."""
-        self._empty: set[str] = set()
-        """The types that take no bytes."""
-        self._numbers = count()
-        self._defined: dict[str, Any] = {}
+        self._named: dict[str, _Read] = {}
         try:
             for each in [*references, schema]:
-                # Only a record carries the types that it refers to, and it adds no bytes.
-                fields = [{"name": "content", "type": self._plain(each, "")}]
-                wrapper = self._named({"type": "record", "fields": fields})
-                self._schema = fastavro.parse_schema(wrapper, self._defined)
-        except Exception as error:  # fastavro raises many kinds.
+                self._read = self._compile(each, "")
+        except Exception as error:  # Any part of the JSON may be missing or of the wrong kind.
             raise Invalid(f"not an Avro schema: {error!s:.200}") from None
 
     def record(self, body: bytes) -> Any:
@@ -109,114 +188,89 @@ class AvroReader:
 
     def records(self, body: bytes, number: int) -> Iterator[Any]:
         """The `number` values that fill `body`. Raises `Invalid`."""
-        stream = _CountingStream(body) if self._empty else BytesIO(body)
+        cursor = _Cursor(body)
         try:
             for _ in range(number):
-                yield self._read(stream)
-        except Exception as error:  # fastavro raises many kinds.
-            raise Invalid(str(error)[:120] or "it is cut short") from None
-        if stream.tell() < len(body):
+                yield self._read(cursor)
+        except IndexError:
+            raise Invalid("it is cut short") from None
+        except KeyError as error:
+            raise Invalid(f"a union or an enum has no choice {error}") from None
+        except RecursionError:
+            raise Invalid("it is nested too deeply") from None
+        if cursor.at < len(body):
             raise Invalid("bytes are left over")
 
-    def _read(self, stream: BytesIO) -> Any:
-        start, read = stream.tell(), fastavro.schemaless_reader
-        try:
-            wrapper: Any = read(stream, self._schema)
-        except UnicodeDecodeError:
-            stream.seek(start)
-            wrapper = _mended(read(stream, self._schema, handle_unicode_errors="surrogateescape"))
-        return wrapper["content"]
-
-    def _plain(self, node: Any, space: str) -> Any:
-        if isinstance(node, list):  # A union's null takes a byte, for the branch.
-            return [each if each == "null" else self._plain(each, space) for each in node]
-        if node == "null":
-            return self._nothing()
+    def _compile(self, node: Any, space: str) -> _Read:
         if isinstance(node, str):
-            return node if node in _PRIMITIVES else self._known(node, space)
-        kind = node["type"]
-        if kind in ("array", "map"):
-            part = "items" if kind == "array" else "values"
-            return {"type": kind, part: self._plain(node[part], space)}
-        if kind in ("record", "error", "enum", "fixed"):
+            return _PRIMITIVES.get(node) or self._find(node, space)
+        if isinstance(node, list):
+            branches = {at: self._compile(each, space) for at, each in enumerate(node)}
+            if "null" in node:  # It is not an empty value here: choosing the branch took a byte.
+                branches[node.index("null")] = lambda cursor: None
+            return lambda cursor: branches[cursor.long()](cursor)
+        if node["type"] == "array" and node["items"] in ("float", "double"):
+            return partial(_Cursor.floats, code=node["items"][0])
+        if node["type"] == "array":
+            item = self._compile(node["items"], space)
+            return lambda cursor: [item(cursor) for _ in cursor.entries()]
+        if node["type"] == "map":
+            value = self._compile(node["values"], space)
+            return lambda cursor: {cursor.string(): value(cursor) for _ in cursor.entries()}
+        if node["type"] in ("record", "error", "enum", "fixed"):
             return self._define(node, space)
-        convert = _converter(node)
-        return _converted({"type": kind}, convert) if convert else self._plain(kind, space)
+        return _converted(self._compile(node["type"], space), node)
 
-    def _define(self, node: dict[str, Any], space: str) -> Any:
+    def _define(self, node: dict[str, Any], space: str) -> _Read:
         own_space, _, name = node["name"].rpartition(".")
         space = own_space or (space if node.get("namespace") is None else node["namespace"])
-        plain = self._named({"type": "record" if node["type"] == "error" else node["type"]})
         name = f"{space}.{name}".lstrip(".")
-        self._names[name] = plain["name"]
         if node["type"] == "enum":
-            symbols = {f"S{at}": symbol for at, symbol in enumerate(node["symbols"])}
-            return _converted(plain | {"symbols": list(symbols)}, symbols.get)
-        if node["type"] == "fixed":
-            if node["size"] == 0:
-                self._names[name] = self._nothing()
-                return self._names[name]
-            return _converted(plain | {"size": node["size"]}, _converter(node))
-        kinds = {field["name"]: self._plain(field["type"], space) for field in node["fields"]}
-        if all(map(self._is_empty, kinds.values())):
-            self._empty.add(plain["name"])
-            kinds[_COUNTER] = self._nothing()
-            plain = _converted(plain, _without_counter)
-        return plain | {"fields": [{"name": name, "type": kind} for name, kind in kinds.items()]}
+            symbols = dict(enumerate(node["symbols"]))
+            self._named[name] = lambda cursor: symbols[cursor.long()]
+        elif node["type"] == "fixed":
+            size = int(node["size"])
+            read = _converted(lambda cursor: cursor.take(size), node)
+            self._named[name] = read if size else _Cursor.empty
+        else:
+            # The record is named before its fields are compiled, since it may hold itself.
+            fields: list[tuple[str, _Read]] = []
+            self._named[name] = partial(_read_record, fields)
+            for field in node["fields"]:
+                fields.append((str(field["name"]), self._compile(field["type"], space)))
+        return self._named[name]
 
-    def _known(self, name: str, space: str) -> str:
-        if known := self._names.get(f"{space}.{name}") or self._names.get(name):
-            return known
+    def _find(self, name: str, space: str) -> _Read:
+        if read := self._named.get(f"{space}.{name}") or self._named.get(name):
+            return read
         raise Invalid(f"the type {shown(name)} is not defined")
 
-    def _named(self, plain: dict[str, Any]) -> dict[str, Any]:
-        return plain | {"name": f"T{next(self._numbers)}"}
 
-    def _nothing(self) -> str:
-        """fastavro reads a `fixed` of size 0, but refuses to parse its definition."""
-        plain = self._named({"type": "fixed", "size": 0})
-        name: str = plain["name"]
-        self._defined[name] = _converted(plain, lambda _: None)
-        self._empty.add(name)
-        return name
+def _read_record(fields: list[tuple[str, _Read]], cursor: _Cursor) -> dict[str, Any]:
+    start, record = cursor.at, {}
+    for name, read in fields:
+        record[name] = read(cursor)
+    if cursor.at == start:
+        cursor.empty()
+    return record
 
-    def _is_empty(self, plain: Any) -> bool:
-        name = plain.get("name") if isinstance(plain, dict) else plain
-        return isinstance(name, str) and name in self._empty
+
+def _converted(read: _Read, node: dict[str, Any]) -> _Read:
+    convert = _converter(node)
+    return (lambda cursor: convert(read(cursor))) if convert else read
 
 
 def container_records(file: IO[bytes]) -> Iterator[Any]:
     """The values in an Avro file. A damaged one raises errors of many kinds."""
-    library: Any = fastavro.read
-    header = library.schemaless_reader(file, library.HEADER_SCHEMA)
-    reader = AvroReader(json.loads(header["meta"]["avro.schema"]))
-    codec = header["meta"].get("avro.codec", b"null").decode()
-    if codec not in library.BLOCK_READERS:
+    cursor = _FileCursor(file)
+    cursor.take(_MAGIC_BYTES)
+    header = {cursor.take(cursor.long()): cursor.take(cursor.long()) for _ in cursor.entries()}
+    marker = cursor.take(_MARKER_BYTES)
+    reader = AvroReader(json.loads(header[b"avro.schema"]))
+    if (codec := header.get(b"avro.codec", b"null").decode()) not in _CODECS:
         raise Invalid(f"its codec {shown(codec)} is unknown")
-    while first := file.read(1):
-        while first[-1] >= 0x80 and len(first) < 10 and (more := file.read(1)):
-            first += more
-        number = library.schemaless_reader(BytesIO(first), "long")
-        yield from reader.records(library.BLOCK_READERS[codec](file).read(), number)
-        if file.read(len(header["sync"])) != header["sync"]:
+    while file.peek(1):  # type: ignore[attr-defined]
+        number, block = cursor.long(), cursor.take(cursor.long())
+        yield from reader.records(bytes(_CODECS[codec](block)), number)
+        if cursor.take(_MARKER_BYTES) != marker:
             raise Invalid("a block does not end with the file's marker")
-
-
-def _converted(plain: dict[str, Any], convert: Callable[[Any], Any] | None) -> dict[str, Any]:
-    return plain | {"logicalType": "headrace", "convert": convert} if convert else plain
-
-
-def _without_counter(record: dict[str, Any]) -> dict[str, Any]:
-    del record[_COUNTER]
-    return record
-
-
-def _mended(content: Any) -> Any:
-    """A string that is not UTF-8 becomes its bytes, which are refused only if they are read."""
-    if isinstance(content, list):
-        return list(map(_mended, content))
-    if isinstance(content, dict):
-        return {_mended(key): _mended(part) for key, part in content.items()}
-    if isinstance(content, str) and content.encode(errors="ignore").decode() != content:
-        return content.encode(errors="surrogateescape")
-    return content

@@ -24,16 +24,15 @@ from xxhash import xxh3_64
 from headrace.errors import HeadraceError
 from headrace.events.cells.values import MAX_RECORD_BYTES
 
-# The `zstandard` package would take a file that is cut short for a whole one.
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 ZstdError = zstd.ZstdError
 BLOCK_CHARACTERS = 4 << 20
 BLOCK_LINES = 100_000
-"""A bad row takes some 600 bytes, however short it is."""
+"""Lines are limited too, because the error for a bad row takes some 600 bytes of memory."""
 _MAX_GROWTH = 500
 _FREE_GROWTH_BYTES = 8 << 20
 _NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOENT
@@ -129,7 +128,7 @@ def find_sources(path: Path) -> list[Source]:
 
 
 def _is_data(path: Path) -> bool:
-    """Unlike `_SUCCESS`, `.part-0.crc` or `__MACOSX/log.csv`."""
+    """False for `_SUCCESS`, `.part-0.crc` or `__MACOSX/log.csv`."""
     return not any(part.startswith(("_", ".")) for part in path.parts)
 
 
@@ -193,7 +192,7 @@ def _start_of_block(text: IO[str]) -> str:
 
 
 def _rest_of_line(text: IO[str]) -> str:
-    """Of a line too long to be a record, only enough is kept to refuse it."""
+    """If the line is too long for a record, only enough is kept for it to be refused."""
     rest = skipped = text.readline(MAX_RECORD_BYTES + 1)
     while skipped and not skipped.endswith("\n"):
         skipped = text.readline(MAX_RECORD_BYTES)
