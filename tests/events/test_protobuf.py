@@ -5,9 +5,10 @@ from urllib.parse import quote
 
 import pytest
 from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry.common.protobuf import decimal_pb2, meta_pb2
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
-from google.protobuf import struct_pb2, text_format, timestamp_pb2, wrappers_pb2
+from google.protobuf import descriptor_pb2, struct_pb2, text_format, timestamp_pb2, wrappers_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
@@ -31,7 +32,7 @@ SHOP = """
 name: "shop/shop.proto" package: "shop" syntax: "proto3"
 dependency: ["shop/kinds.proto", "google/protobuf/timestamp.proto",
              "google/protobuf/wrappers.proto", "google/protobuf/struct.proto",
-             "google/type/money.proto"]
+             "google/type/money.proto", "confluent/meta.proto", "confluent/type/decimal.proto"]
 message_type {
   name: "Product"
   field { name: "item" number: 1 type: TYPE_STRING }
@@ -53,13 +54,22 @@ message_type {
     field { name: "event_type" number: 4 type_name: ".shop.EventType" }
   }
 }
+message_type {
+  name: "Offer"
+  field {
+    name: "cost" number: 1 type_name: ".confluent.type.Decimal"
+    options { [confluent.field_meta] { doc: "Without tax" } }
+  }
+}
 """
 POOL = DescriptorPool()
-for module in struct_pb2, timestamp_pb2, wrappers_pb2, money_pb2:
+GOOGLE = descriptor_pb2, struct_pb2, timestamp_pb2, wrappers_pb2, money_pb2
+for module in *GOOGLE, meta_pb2, decimal_pb2:
     POOL.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
 for file in KINDS, SHOP:
     POOL.Add(text_format.Parse(file, FileDescriptorProto()))
 Product = GetMessageClass(POOL.FindMessageTypeByName("shop.Product"))
+Offer = GetMessageClass(POOL.FindMessageTypeByName("shop.Offer"))
 Event = GetMessageClass(POOL.FindMessageTypeByName("shop.Log.Event"))
 CLICK = {
     "user_id": 2**62 + 1,
@@ -141,6 +151,11 @@ def test_a_message_nested_without_end_is_refused(decoder, write):
     for _ in range(500):
         inner = inner.parts.add()
     assert "not Protobuf" in decode(decoder, write(product))[1][0]
+
+
+def test_confluents_decimal_is_read_as_a_number(decoder, write):
+    offer = Offer(cost={"value": (-1999).to_bytes(2, signed=True), "precision": 4, "scale": 2})
+    assert decoder.parse([write(offer)])[0][0]["cost"] == Decimal("-19.99")
 
 
 def test_a_struct_is_read_as_json(decoder, write):

@@ -29,14 +29,14 @@ class Format(NamedTuple):
     magic: bytes | None = None
     """How a binary file starts, as a pattern."""
     is_text: Callable[[str, EventSettings], bool] | None = None
-    """Is given the start of a text file."""
+    """Tells from the start of a text file whether it has this format."""
     reader: str = ""
     """The function of `readers` that gives a file's chunks. A name, so that a process that reads
     no files does not wait for polars."""
     is_payload: Callable[[bytes], bool] | None = None
     parse: Callable[[bytes], Any] = msgspec.json.decode
     is_csv: bool = False
-    """Whether the reader gives blocks of CSV, each with its first line's number, for chunks."""
+    """If true, the reader gives blocks of CSV text with their first line numbers, not chunks."""
 
 
 class Chunk(NamedTuple):
@@ -49,7 +49,7 @@ class Chunk(NamedTuple):
     raw: Callable[[int], bytes] = lambda row: b""
     errors: Mapping[int, RowError] = {}
     header: Sequence[str] = ()
-    """Of CSV, with any names that repeat."""
+    """The column names of a CSV file, including any that repeat."""
     sizes: Longs | None = None
     """How many cells each row of CSV has."""
 

@@ -4,24 +4,41 @@ import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from importlib import import_module
 from operator import attrgetter
 from typing import Any
 
-from confluent_kafka.schema_registry.common.protobuf import _init_pool
+from google.protobuf import text_format
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from headrace.events.cells.values import Invalid
+from headrace.events.cells.values import Invalid, shown
 from headrace.events.formats.avro import decimal, moment
 
 BUILT_IN = ("confluent/", "google/protobuf/", "google/type/")
 """Imports that serializers do not register."""
+_GOOGLE_FILE = re.compile(r"google/(protobuf|type)/(\w+)\.proto")
+_CONFLUENT_FILES = {
+    "confluent/meta.proto": "",  # It declares only options, which do not change how data is read.
+    "confluent/type/decimal.proto": """package: "confluent.type" syntax: "proto3" message_type {
+        name: "Decimal"
+        field { name: "value" number: 1 type: TYPE_BYTES }
+        field { name: "scale" number: 3 type: TYPE_INT32 }
+    }""",
+    "confluent/types/decimal.proto": 'dependency: "confluent/type/decimal.proto"',
+    "confluent/type/variant.proto": """package: "confluent.type" syntax: "proto3" message_type {
+        name: "Variant"
+        field { name: "metadata" number: 1 type: TYPE_BYTES }
+        field { name: "value" number: 2 type: TYPE_BYTES }
+    }""",
+}
 
 _MOST_MEMORY = 256 << 20
 _FIELD_MEMORY = 8
-"""For each byte of a record and field of a message: two bytes make an empty message."""
+"""Two bytes make an empty message, which takes memory for every field that it could have. This is
+that memory for each byte of the record and each field."""
 _WRAPPERS = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 
 Convert = Callable[[Any], Any]
@@ -46,10 +63,10 @@ class ProtobufReader:
     def __init__(self, file: str, imports: Mapping[str, str], keep_zeros: bool) -> None:
         """Files are descriptors in base64. Each import follows those that it imports."""
         self._pool: Any = DescriptorPool()
-        _init_pool(self._pool)
+        self._file, self._keep_zeros = _descriptor(file), keep_zeros
         for name, text in imports.items():
-            self._add(name, text)
-        self._file, self._keep_zeros = self._add("headrace/record.proto", file), keep_zeros
+            self._add(name, _descriptor(text))
+        self._add("headrace/record.proto", self._file)
         self._messages: dict[tuple[int, ...], tuple[Any, Convert]] = {}
         self._converters: dict[str, Convert] = {}
         self._widest = 1
@@ -65,16 +82,12 @@ class ProtobufReader:
         except (DecodeError, UnicodeDecodeError) as error:
             raise Invalid(str(error)[:120]) from None
 
-    def _add(self, name: str, text: str) -> Any:
-        try:
-            file = FileDescriptorProto.FromString(b64decode(text, validate=True))
-        except (ValueError, DecodeError):
-            raise Invalid(
-                "the registry gave no compiled Protobuf; it must support format=serialized"
-            ) from None
+    def _add(self, name: str, file: Any) -> None:
+        for imported in file.dependency:
+            if imported.startswith(BUILT_IN):
+                self._add(imported, _built_in(imported))
         file.name = name
-        self._pool.Add(file)
-        return file
+        self._pool.Add(file)  # Adding the same file again does nothing.
 
     def _find(self, place: tuple[int, ...]) -> tuple[Any, Convert]:
         name, messages = self._file.package, self._file.message_type
@@ -140,6 +153,24 @@ class ProtobufReader:
         return None
 
 
+def _descriptor(text: str) -> Any:
+    try:
+        return FileDescriptorProto.FromString(b64decode(text, validate=True))
+    except (ValueError, DecodeError):
+        raise Invalid(
+            "the registry gave no compiled Protobuf; it must support format=serialized"
+        ) from None
+
+
+def _built_in(name: str) -> Any:
+    if google := _GOOGLE_FILE.fullmatch(name):
+        module = import_module(f"google.{google[1]}.{google[2]}_pb2")
+        return FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+    if name not in _CONFLUENT_FILES:
+        raise Invalid(f"it imports {shown(name)}, which is unknown")
+    return text_format.Parse(_CONFLUENT_FILES[name], FileDescriptorProto())
+
+
 def _enum_names(enum: Any) -> dict[int, str | None]:
     """Protobuf's style has `EventType` hold `EVENT_TYPE_VIEW`, and `_UNSPECIFIED` for no value."""
     prefix = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", enum.name).upper() + "_"
@@ -150,7 +181,10 @@ def _enum_names(enum: Any) -> dict[int, str | None]:
 
 
 def _place(body: bytes) -> tuple[tuple[int, ...], int]:
-    """A count and as many indexes, as zigzag varints, and their end. None means the first."""
+    """A count and as many indexes, as zigzag varints, and where they end.
+
+    A count of 0 stands for the first message of the file.
+    """
     numbers: list[int] = []
     number = shift = 0
     for end, byte in enumerate(body[:256], 1):

@@ -6,20 +6,18 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from confluent_kafka.schema_registry import Schema, SchemaReference
-
 from headrace.errors import HeadraceError
 from headrace.events.cells.values import Invalid, shown
 from headrace.events.formats.avro import AvroReader
 from headrace.events.formats.parsing import parse_json
-from headrace.events.formats.registry.client import Registry
+from headrace.events.formats.registry.client import Reference, Registry, Schema
 from headrace.events.formats.registry.frames import SchemaId, unframed
 from headrace.events.formats.registry.protobuf import BUILT_IN, ProtobufReader
 
 _MISS_SECONDS = 60
 _MISSES = 20
-_DESCRIPTOR = "serialized"
-"""The form in which a registry gives a Protobuf schema compiled."""
+_COMPILED = {"format": "serialized"}
+"""The query that asks for a Protobuf schema's descriptor, and not its text."""
 
 Reader = tuple[str, Callable[[bytes], Any]]
 """A format's name, and what reads it."""
@@ -50,7 +48,8 @@ class Schemas:
             self._forget_at = monotonic() + _MISS_SECONDS
         if schema_id in self._missing:
             raise Invalid(self._missing[schema_id])
-        # Junk has a new id in each record. A limit for each size still lets real ids through.
+        # Junk bytes name a new id in each record, nearly always a large one. Real ids are small,
+        # so counting the misses of each bit length apart stops the junk and lets them through.
         size = int(schema_id).bit_length()
         if self._misses[size] >= _MISSES:
             raise Invalid(f"schema {schema_id} was not looked up: too many like it were unknown")
@@ -64,8 +63,8 @@ class Schemas:
 
     def _reader(self, schema_id: SchemaId) -> Reader:
         found = self._registry.by_id(schema_id)
-        if found and found.schema_type == "PROTOBUF":
-            found = self._registry.by_id(schema_id, _DESCRIPTOR)
+        if found and found.kind == "PROTOBUF":
+            found = self._registry.by_id(schema_id, **_COMPILED)
         if found is None:
             raise Invalid(f"the schema registry has no schema {schema_id} that may be read")
         try:
@@ -76,27 +75,25 @@ class Schemas:
             raise Invalid(f"schema {schema_id} cannot be used: {error!s:.200}") from None
 
     def _reader_of(self, schema: Schema) -> Reader:
-        text = schema.schema_str or ""
-        if schema.schema_type == "JSON":
+        if schema.kind == "JSON":
             return "JSON", parse_json
-        if schema.schema_type == "AVRO":
-            others = [json.loads(other) for _, other in self._references(schema, None, set())]
-            return "Avro", AvroReader(json.loads(text), others).record
-        if schema.schema_type == "PROTOBUF":
-            imports = dict(self._references(schema, _DESCRIPTOR, set()))
-            return "Protobuf", ProtobufReader(text, imports, self._keep_zeros).read
-        raise Invalid(f"it is {shown(schema.schema_type)}, not Avro, Protobuf or JSON Schema")
+        if schema.kind == "AVRO":
+            others = [json.loads(other) for _, other in self._references(schema, set())]
+            return "Avro", AvroReader(json.loads(schema.text), others).record
+        if schema.kind == "PROTOBUF":
+            imports = dict(self._references(schema, set(), **_COMPILED))
+            return "Protobuf", ProtobufReader(schema.text, imports, self._keep_zeros).read
+        raise Invalid(f"it is {shown(schema.kind)}, not Avro, Protobuf or JSON Schema")
 
     def _references(
-        self, schema: Schema, form: str | None, seen: set[SchemaReference]
+        self, schema: Schema, seen: set[Reference], **query: str
     ) -> list[tuple[str, str]]:
         """The name and text of each, after those that it refers to."""
         found = []
         for reference in schema.references or ():
-            name = reference.name or ""
-            if reference not in seen and not name.startswith(BUILT_IN):
+            if reference not in seen and not reference.name.startswith(BUILT_IN):
                 seen.add(reference)
-                if (inner := self._registry.by_reference(reference, form)) is None:
+                if (inner := self._registry.by_reference(reference, **query)) is None:
                     raise Invalid(f"it refers to {shown(reference.subject)}, which is missing")
-                found += [*self._references(inner, form, seen), (name, inner.schema_str or "")]
+                found += [*self._references(inner, seen, **query), (reference.name, inner.text)]
         return found
