@@ -4,16 +4,17 @@ import asyncio
 import subprocess
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from secrets import token_hex
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
-from aiokafka.errors import for_code
 
 from headrace.errors import HeadraceError
+from headrace.settings import Settings
 from headrace_cli.servers.install import java_program, kafka_jars
 from headrace_cli.servers.process import HOST, ServerProcess, free_port
+from headrace_stream.kafka.topics import Topics
 
 JAVA_OPTIONS = ("-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData")
 ONE_SMALL_NODE: dict[str, object] = {
@@ -111,16 +112,7 @@ class LocalKafka(ServerProcess):
             thread.submit(asyncio.run, self._create(name, partitions, config or {})).result()
 
     async def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
-        topic = NewTopic(name, partitions, replication_factor=1, topic_configs=dict(config))
-        admin = AIOKafkaAdminClient(bootstrap_servers=self.bootstrap)
-        try:
-            await admin.start()
-            for _, code, *_ in (await admin.create_topics([topic])).topic_errors:
-                if code:
-                    raise HeadraceError(f"topic {name} was not created: {for_code(code).message}")
-            while (await admin.describe_topics([name]))[0]["error_code"]:
-                await asyncio.sleep(0.02)
-        finally:
-            await admin.close()
+        with closing(Topics(Settings(kafka_bootstrap=self.bootstrap))) as topics:
+            await topics.ensure(name, config, partitions)
         async with AIOKafkaConsumer(bootstrap_servers=self.bootstrap) as consumer:
             await consumer.end_offsets([TopicPartition(name, p) for p in range(partitions)])

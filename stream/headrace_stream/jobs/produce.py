@@ -24,7 +24,7 @@ from headrace_stream.kafka.producer import Columns, open_sender
 log = structlog.get_logger()
 
 _CHUNK = 30_000
-_WORTH_AN_ARRAY = 16
+_FEWEST_KEYS_FOR_NUMPY = 16
 
 
 class Produced(NamedTuple):
@@ -45,12 +45,12 @@ def produce_file(
     if file.undated:
         batches = map(partial(_without_forgotten, asyncio.run(_journal(settings))), batches)
 
-    def tell(count: int) -> None:
+    def on_sent(count: int) -> None:
         nonlocal sent
         sent += count
         progress(sent + file.refused, file.total)
 
-    asyncio.run(_send(batches, settings, tell))
+    asyncio.run(_send(batches, settings, on_sent))
     return Produced(sent, file.refused, file.refusals, file.skips)
 
 
@@ -64,7 +64,7 @@ async def _journal(settings: Settings) -> dict[str, bytes | None]:
 
 
 def _without_forgotten(entries: dict[str, bytes | None], events: InputRows) -> InputRows:
-    """A row with no time is sent with the present one, so a worker would take it for new."""
+    """Drops erased users' rows that have no time: sent with the present time, they look new."""
     if events.undated is None:
         return events
     forgotten = events.undated & np.array(forgotten_among(entries, events.users))[events.user]
@@ -81,10 +81,8 @@ async def _send(
         chunk = await asyncio.to_thread(next, chunks, None)
         while chunk:
             # The next chunk is encoded while the brokers store this one.
-            coming, count = (
-                asyncio.to_thread(next, chunks, None),
-                sum(len(keys) for keys, _ in chunk.values()),
-            )
+            count = sum(len(keys) for keys, _ in chunk.values())
+            coming = asyncio.to_thread(next, chunks, None)
             _, chunk = await asyncio.gather(sender.send_columns(chunk), coming)
             on_sent(count)
 
@@ -104,13 +102,13 @@ def _chunks(batches: Iterable[InputRows], partitions: int) -> Iterator[dict[int,
 
 
 def key_hashes(keys: list[bytes]) -> Longs:
-    """`key_hash` of each. Its arithmetic works as well on all keys of one length at once."""
+    """`key_hash` of each key. `murmur2` also takes an array, with all the keys of one length."""
     data, bounds = joined(keys)
     codes, lengths = np.frombuffer(data, np.uint8), np.diff(bounds)
     hashes = np.empty(len(keys), np.int64)
     for length in np.unique(lengths):
         rows = np.flatnonzero(lengths == length)
-        if len(rows) < _WORTH_AN_ARRAY:
+        if len(rows) < _FEWEST_KEYS_FOR_NUMPY:
             hashes[rows] = [murmur2(keys[row]) for row in rows]
         else:
             hashes[rows] = murmur2(

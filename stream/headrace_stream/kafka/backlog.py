@@ -13,19 +13,19 @@ from headrace.store.store import Store
 from headrace_stream.kafka.connection import new_consumer, within
 from headrace_stream.kafka.topics import Topics
 
-_PATIENCE_SECONDS = 3
-_MOST_LOOKS = 500
+_TIMEOUT_SECONDS = 3
+_MOST_SAMPLES = 500
 
 
 class Backlog(NamedTuple):
     records: int
     seconds: float
-    """The oldest has waited at least this long: it was there at an earlier look."""
+    """The oldest record has waited at least this long, since an earlier sample saw it."""
     earlier: int
-    """How many waited at that look."""
+    """How many records were waiting in that earlier sample."""
 
 
-class _Look(NamedTuple):
+class _Sample(NamedTuple):
     time: float
     topic: str
     ends: dict[int, int]
@@ -33,35 +33,36 @@ class _Look(NamedTuple):
 
 
 class BacklogWatch:
-    """Connects at the first look, and again after any failure."""
+    """Connects when it is first used, and again after any failure."""
 
     def __init__(self) -> None:
-        self._stack, self._turn = AsyncExitStack(), asyncio.Lock()
+        self._stack, self._lock = AsyncExitStack(), asyncio.Lock()
         self._clients: tuple[Topics, Any] | None = None
-        self._looks: list[_Look] = []
-        """Those that saw records which are still waiting."""
+        self._samples: list[_Sample] = []
+        """The earlier samples whose records are still waiting."""
 
     async def look(self, store: Store, settings: Settings) -> Backlog:
-        async with within(_PATIENCE_SECONDS, settings), self._turn:
+        async with within(_TIMEOUT_SECONDS, settings), self._lock:
             try:
                 topic, firsts, ends = await self._offsets(settings)
             except BaseException:
                 await self.close()
                 raise
-        # Read second, so that a record which was only on its way does not count.
+        # Redis is read after Kafka, so that a record which a worker has just done does not count.
         watermarks = await asyncio.to_thread(store.watermarks.everything)
-        # Of any group: the API need not be told the workers'.
+        # Every consumer group's watermarks count, so the API does not need `kafka_group`.
         own = [each for source, each in watermarks.items() if source.endswith(f"/{topic}/lists")]
         done = {at: max([firsts[at], *(each.get(at, 0) for each in own)]) for at in ends}
         records = sum(max(ends[at] - done[at], 0) for at in ends)
-        looks = [
+        samples = [
             each
-            for each in self._looks
+            for each in self._samples
             if each.topic == topic and any(done.get(at, end) < end for at, end in each.ends.items())
         ]
         now = time.monotonic()
-        self._looks = [*looks[:: 1 + len(looks) // _MOST_LOOKS], _Look(now, topic, ends, records)]
-        return Backlog(records, now - self._looks[0].time, self._looks[0].records)
+        thinned = samples[:: 1 + len(samples) // _MOST_SAMPLES]
+        self._samples = [*thinned, _Sample(now, topic, ends, records)]
+        return Backlog(records, now - self._samples[0].time, self._samples[0].records)
 
     async def close(self) -> None:
         self._clients = None

@@ -16,6 +16,7 @@ from headrace.settings import Settings
 from headrace.settings.tls import tls_context, untrusted
 from headrace_stream.kafka.errors import KafkaOutage
 from headrace_stream.kafka.tokens import NoToken, token_provider
+from headrace_stream.kafka.unpacking import BoundedConsumer
 
 _RETRYING = ("", ".consumer.fetcher", ".consumer.group_coordinator", ".producer.sender")
 _QUIET_SECONDS = 30
@@ -32,19 +33,19 @@ def filter_aiokafka_logs() -> None:
     )
 
     # While a broker is down, these repeat the same few complaints about 80 times a second.
-    said_at: dict[tuple[str, int], float] = {}
+    logged_at: dict[tuple[str, int], float] = {}
 
-    def is_news(record: logging.LogRecord) -> bool:
+    def is_not_repeated(record: logging.LogRecord) -> bool:
         line = (record.pathname, record.lineno)
         if record.levelno < logging.WARNING:
             return True
-        if 0 <= record.created - said_at.get(line, 0) < _QUIET_SECONDS:
+        if 0 <= record.created - logged_at.get(line, 0) < _QUIET_SECONDS:
             return False
-        said_at[line] = record.created
+        logged_at[line] = record.created
         return True
 
     for name in _RETRYING:
-        logging.getLogger(f"aiokafka{name}").addFilter(is_news)
+        logging.getLogger(f"aiokafka{name}").addFilter(is_not_repeated)
 
 
 filter_aiokafka_logs()
@@ -55,7 +56,7 @@ _LOGIN_ERRORS = (
     errors.UnsupportedSaslMechanismError,
     errors.IllegalSaslStateError,
 )
-_LOGIN_MENDS = {
+_LOGIN_HINTS = {
     "OAUTHBEARER": "kafka_oauth_token_url, kafka_oauth_scope, kafka_oauth_extensions",
     "AWS_MSK_IAM": "that the AWS role may connect to the cluster,",
 }
@@ -95,11 +96,11 @@ def kafka_errors(settings: Settings) -> Iterator[None]:
     except NoToken as error:
         raise error.cause from None
     except _LOGIN_ERRORS as error:
-        mend = _LOGIN_MENDS.get(
+        hint = _LOGIN_HINTS.get(
             settings.kafka_sasl_mechanism, "kafka_sasl_username, kafka_sasl_password"
         )
         raise HeadraceError(
-            f"{kafka} refused the login ({error}); check {mend} and kafka_sasl_mechanism"
+            f"{kafka} refused the login ({error}); check {hint} and kafka_sasl_mechanism"
         ) from None
     except (errors.KafkaError, OSError) as error:
         if refusal := untrusted(kafka, error, "kafka_ca_file"):
@@ -122,7 +123,7 @@ async def within(seconds: float, settings: Settings) -> AsyncIterator[None]:
 
 
 def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
-    return AIOKafkaConsumer(
+    return BoundedConsumer(
         bootstrap_servers=settings.kafka_bootstrap,
         enable_auto_commit=False,
         isolation_level="read_committed",

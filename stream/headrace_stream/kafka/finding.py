@@ -1,4 +1,4 @@
-"""Finding a store's Kafka, for a process that was not told of it."""
+"""The Kafka settings for a process that was given none: those that the workers noted in Redis."""
 
 from headrace.errors import HeadraceError
 from headrace.settings import Settings

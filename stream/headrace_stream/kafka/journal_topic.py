@@ -12,7 +12,7 @@ from headrace_stream.kafka.producer import Record, Sender, open_sender
 from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
 
 # Until it is compacted away, an alias's entry names a user who may have been erased.
-_PROMPTLY = {"max.compaction.lag.ms": "3600000"}
+_COMPACT_HOURLY = {"max.compaction.lag.ms": "3600000"}
 _TIMEOUT = 10
 _PROBE = "probe", None
 
@@ -20,7 +20,7 @@ _PROBE = "probe", None
 async def ensure_journal(topics: Topics, settings: Settings) -> Topic:
     name = settings.journal_topic
     # Some services, such as MSK Serverless, do not let a topic say how soon it is compacted.
-    for configs in COMPACTED | _PROMPTLY, COMPACTED:
+    for configs in COMPACTED | _COMPACT_HOURLY, COMPACTED:
         try:
             return await topics.ensure(name, configs=configs, partitions=1)
         except Outage:
@@ -72,9 +72,10 @@ class JournalTopic:
         return last
 
     async def _next_records(self) -> list[ConsumerRecord]:
-        """The last offsets may hold no record, as after a transaction or some compactions.
+        """If nothing comes, the broker may be slow, or the last offsets may hold no record.
 
-        A slow broker is just as silent. A record that is added after them tells the two apart.
+        That happens after a transaction or a compaction. So a probe record is added and waited
+        for: once it is read, everything before it has been read too.
         """
         async with within(_TIMEOUT, self.settings):
             if found := await self._consumer.getmany(timeout_ms=1000):

@@ -15,7 +15,7 @@ _Run = Callable[[Coroutine[Any, Any, None]], None]
 
 
 class ListTopic:
-    """Unless it is told how to `run` a send: made on the event loop, and called from a thread."""
+    """Unless `run` is given, make it on the event loop and call it in a thread."""
 
     def __init__(self, store: Store, sender: Sender, run: _Run | None = None) -> None:
         self._store = store
@@ -32,9 +32,10 @@ class ListTopic:
         self.unconfirmed = []
 
     def resend_unconfirmed(self) -> None:
-        """A batch that fails is read again, but maybe by another worker, and maybe already was.
+        """Sends the present lists of the users whose last send failed.
 
-        What this process sent may then be the last record of its users, and out of date.
+        Another worker may have redone the failed batch already. This process's older lists may
+        then have reached Kafka last, so they must be corrected.
         """
         self.mirror(self.unconfirmed, {})
         self.unconfirmed = []

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from functools import lru_cache
-from itertools import count, islice, repeat, takewhile
+from typing import Any
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
@@ -26,7 +26,7 @@ _TIMEOUT = 60
 
 @lru_cache(maxsize=1 << 16)
 def key_hash(key: str) -> int:
-    """By which Kafka's own clients choose a partition. aiokafka works it out in Python."""
+    """The hash by which Kafka's own clients choose a partition. It is slow, so it is cached."""
     return int(murmur2(key.encode()) & 0x7FFFFFFF)
 
 
@@ -61,16 +61,18 @@ class Sender:
             await asyncio.gather(*(self._send_to(*each) for each in by_partition.items()))
 
     async def _send_to(self, partition: int, columns: Columns) -> None:
-        now, done = repeat(time.time_ns() // 1_000_000), 0
-        while done < len(columns[0]):
-            batch = self._producer.create_batch()
-            # aiokafka's wrapper of its compiled builder would run Python for each record.
-            rest = (islice(column, done, None) for column in columns)
-            appended = map(batch._builder.append, count(), now, *rest, repeat([]))
-            batch._relative_offset = len(list(takewhile(bool, appended)))  # Until it is full.
-            batch.close()
-            done += batch.record_count()
-            await (await self._producer.send_batch(batch, self._topic, partition=partition))
+        now, batch = time.time_ns() // 1_000_000, self._producer.create_batch()
+        for key, value in zip(*columns, strict=True):
+            # `append` gives None if the batch is full. An empty batch takes a record of any size.
+            while batch.append(timestamp=now, key=key, value=value) is None:
+                await self._send_batch(batch, partition)
+                batch = self._producer.create_batch()
+        if batch.record_count():
+            await self._send_batch(batch, partition)
+
+    async def _send_batch(self, batch: Any, partition: int) -> None:
+        batch.close()
+        await (await self._producer.send_batch(batch, self._topic, partition=partition))
 
 
 @asynccontextmanager

@@ -27,7 +27,7 @@ _MSK_REGION = re.compile(r"\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com
 _OAUTH_ERROR = re.compile(r'"error"\s*:\s*"((?:invalid|unauthorized|unsupported)_[a-z_]{1,20})"')
 
 Token = tuple[str, float]
-"""With the seconds for which it holds."""
+"""A token, and the number of seconds for which it is valid."""
 
 
 class NoToken(errors.KafkaError):
@@ -39,7 +39,7 @@ class NoToken(errors.KafkaError):
 
 
 class TokenProvider(AbstractTokenProvider):
-    """Every new connection asks. A token serves for half of its life."""
+    """Each new connection asks for a token. One token is reused for half of its lifetime."""
 
     def __init__(self, fetch: Callable[[], Token], extensions: dict[str, str]) -> None:
         self._fetch, self._extensions = fetch, extensions
@@ -62,11 +62,17 @@ class TokenProvider(AbstractTokenProvider):
 
 
 class _Authenticator(conn.OAuthAuthenticator):
-    """aiokafka's takes a broker's refusal (RFC 7628, section 3.2.2) for a welcome."""
+    """Raises if the broker refuses a token (RFC 7628, 3.2.2), which aiokafka takes for success.
+
+    aiokafka has no option for another authenticator, so this one replaces its own for the whole
+    process. It acts only on connections that use Headrace's `TokenProvider`.
+    """
 
     async def step(self, payload: bytes | None) -> Any:
-        if payload and (status := re.search(rb'"status"\s*:\s*"(\w{0,40})', payload)):
-            self._sasl_oauth_token_provider.discard()
+        provider = self._sasl_oauth_token_provider
+        status = re.search(rb'"status"\s*:\s*"(\w{0,40})', payload or b"")
+        if status and isinstance(provider, TokenProvider):
+            provider.discard()
             raise errors.SaslAuthenticationFailed(status[1].decode())
         return await super().step(payload)
 

@@ -22,7 +22,7 @@ from headrace_stream.kafka.errors import KafkaOutage
 # aiokafka has no type information for these base classes.
 # mypy: allow-subclassing-any
 
-
+# A topic's id first appears in version 10 of Kafka's Metadata request, which aiokafka lacks.
 _TEXT = CompactString("utf-8")
 _NODES = CompactArray(Int32)
 
@@ -61,7 +61,7 @@ _TOPICS = CompactArray(
 )
 
 
-class _Response(Response):
+class _MetadataResponseV10(Response):
     API_KEY = 3
     API_VERSION = 10
     SCHEMA = Schema(
@@ -75,10 +75,10 @@ class _Response(Response):
     )
 
 
-class _Request(RequestStruct):
+class _MetadataRequestV10(RequestStruct):
     API_KEY = 3
     API_VERSION = 10
-    RESPONSE_TYPE = _Response
+    RESPONSE_TYPE = _MetadataResponseV10
     SCHEMA = Schema(
         ("topics", CompactArray(("topic_id", _Uuid), ("topic", _TEXT), tagged_fields=())),
         ("allow_auto_topic_creation", Boolean),
@@ -88,8 +88,8 @@ class _Request(RequestStruct):
     )
 
 
-class DescribeTopic(Request[MetadataRequest_v4 | _Request]):
-    """Asks after a topic without creating it. Brokers before Kafka 2.8 answer with no id."""
+class DescribeTopic(Request[MetadataRequest_v4 | _MetadataRequestV10]):
+    """Asks about a topic without creating it. Brokers before Kafka 2.8 answer with no id."""
 
     API_KEY = 3
 
@@ -97,8 +97,8 @@ class DescribeTopic(Request[MetadataRequest_v4 | _Request]):
         self._name = name
 
     def build(self, version: type[RequestStruct]) -> RequestStruct:
-        if version is _Request:
-            return _Request([("00" * 16, self._name)], False, False, False)
+        if version is _MetadataRequestV10:
+            return _MetadataRequestV10([("00" * 16, self._name)], False, False, False)
         return MetadataRequest_v4([self._name], False)
 
 
@@ -116,7 +116,7 @@ class Topic(NamedTuple):
 
 
 class Topics:
-    """Has a connection of its own: aiokafka's clients do not tell why a connection failed."""
+    """It opens its own connection, because aiokafka's clients do not say why one failed."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -157,15 +157,15 @@ class Topics:
 
     async def cleanup_policy(self, name: str) -> str:
         """Empty if this login may not ask."""
-        asked = ConfigResource(ConfigResourceType.TOPIC, name, {"cleanup.policy": None})
+        resource = ConfigResource(ConfigResourceType.TOPIC, name, {"cleanup.policy": None})
         async with self._admin() as admin:
-            (answer,) = await admin.describe_configs([asked])
+            (answer,) = await admin.describe_configs([resource])
         (topic,) = answer.to_object()["resources"]
         return "".join(entry["config_value"] for entry in topic["config_entries"])
 
     async def members(self, group: str) -> list[str]:
         """The client names in a consumer group. None are known if this login may not ask."""
-        await self.find(self._settings.kafka_topic)  # It tells why a connection fails.
+        await self.find(self._settings.kafka_topic)  # For a clear error if Kafka is unreachable.
         async with self._admin() as admin:
             # A new broker has no coordinator until a group needs one.
             unknown = errors.GroupCoordinatorNotAvailableError, errors.GroupAuthorizationFailedError

@@ -2,7 +2,8 @@
 
 aiokafka unpacks a batch whole, and bounds a fetch only by its number of records. A broker limits
 just the packed size, and 13 kB of zstd can hold 300 MB. aiokafka has no hook for either, so
-`bound_unpacking` replaces three classes of its fetcher.
+`BoundedConsumer` runs on a copy of its fetcher in which three classes are replaced. Other
+consumers in the process are not changed.
 
 Headers can be of any size too, so none are kept. A schema's id in one is first put before the key
 or value, where the wire format has it; a dead letter then holds all that is needed to read it.
@@ -13,45 +14,45 @@ import io
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from importlib.util import find_spec, module_from_spec
 from typing import Any, NamedTuple
 
 import cramjam
-import lz4.frame
 import msgspec
 import numpy as np
-import zstandard
 from aiokafka import TopicPartition
-from aiokafka.consumer import fetcher
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import DefaultRecordBatch
 from aiokafka.record.memory_records import MemoryRecords
 
 from headrace.events.cells.values import MAX_RECORD_BYTES
 from headrace.events.formats.registry.frames import is_framed
+from headrace.events.formats.sources import zstd
 
 _STEP_BYTES = 1 << 20
 _SCHEMA_HEADERS = {"__key_schema_id": "key", "__value_schema_id": "value"}
 _SCHEMA_HEADER_BYTES = 64
 """An id, and for Protobuf the place of a message in its file."""
 _MOST_HEADERS = 1000
+_LZ4_BLOCK_BYTES = 4 << 20
 
 # Places in a batch of format 2: https://kafka.apache.org/documentation/#recordbatch
 _LENGTH, _MAGIC, _FLAGS, _RECORDS = 8, 16, 22, 61
 _TIMES_AND_COUNT = struct.Struct(">27xqq14xi")
 _CODEC_BITS, _APPEND_TIME_BIT = 0b111, 0b1000
 _GZIP, _LZ4, _ZSTD = 1, 3, 4
-"""Snappy is left to aiokafka: it grows 22-fold at most."""
+"""Snappy is left to aiokafka, since it unpacks to at most 22 times its size."""
 
 _AT_ONCE = {_GZIP: cramjam.gzip, _LZ4: cramjam.lz4, _ZSTD: cramjam.zstd}
 _STREAMS: dict[int, Callable[[io.BytesIO], Any]] = {
     _GZIP: gzip.open,
-    _LZ4: lz4.frame.open,
-    _ZSTD: lambda packed: io.BufferedReader(zstandard.open(packed)),
+    _LZ4: lambda packed: _Lz4Stream(packed),
+    _ZSTD: zstd.open,
 }
 
 
 class KafkaRecord(msgspec.Struct, gc=False):
-    """In place of aiokafka's, which takes several times as long to make."""
+    """Replaces aiokafka's record, which takes several times as long to make."""
 
     topic: str
     partition: int
@@ -62,12 +63,21 @@ class KafkaRecord(msgspec.Struct, gc=False):
     size: int
 
 
-def bound_unpacking() -> None:
-    fetcher.MemoryRecords, fetcher.FetchResult = _Batches, _FetchResult
-    fetcher.PartitionRecords = _PartitionRecords
+def _copy_of_module(name: str) -> Any:
+    """Runs the module's code again, in a namespace that nobody else imports."""
+    spec: Any = find_spec(name)
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
-class _PartitionRecords(fetcher.PartitionRecords):  # type: ignore[misc]
+_fetcher = _copy_of_module("aiokafka.consumer.fetcher")
+_consumer = _copy_of_module("aiokafka.consumer.consumer")
+BoundedConsumer = _consumer.AIOKafkaConsumer
+"""aiokafka's consumer, except that it gives `KafkaRecord`s and unpacks about 1 MB at a time."""
+
+
+class _PartitionRecords(_fetcher.PartitionRecords):  # type: ignore[misc, name-defined]
     @staticmethod
     def _consumer_record(place: TopicPartition, raw: Any) -> KafkaRecord:
         key, value = raw.key, raw.value
@@ -88,7 +98,7 @@ def _is_schema_id(frame: bytes | None) -> bool:
     return frame is not None and len(frame) <= _SCHEMA_HEADER_BYTES and is_framed(frame)
 
 
-class _FetchResult(fetcher.FetchResult):  # type: ignore[misc]
+class _FetchResult(_fetcher.FetchResult):  # type: ignore[misc, name-defined]
     _partition_records: Any
 
     def getall(self, max_records: int | None = None) -> list[KafkaRecord]:
@@ -123,8 +133,13 @@ class _Batches:
         return _PackedBatch(batch, content) if is_packed else batch
 
 
+_fetcher.MemoryRecords, _fetcher.FetchResult = _Batches, _FetchResult
+_fetcher.PartitionRecords = _PartitionRecords
+_consumer.Fetcher = _fetcher.Fetcher
+
+
 class _PackedBatch:
-    """aiokafka's batch in all but its records."""
+    """A compressed batch. Its records are unpacked here, and all else is left to aiokafka."""
 
     def __init__(self, batch: Any, content: memoryview) -> None:
         self._batch, self._head, self._packed = batch, content[:_RECORDS], content[_RECORDS:]
@@ -141,7 +156,7 @@ class _PackedBatch:
         return iter(batch)
 
     def _unpacked_if_small(self) -> bytes | None:
-        """As nearly every batch is. aiokafka's parser is many times faster than `_one_by_one`."""
+        """Nearly every batch is small, and aiokafka parses it far faster than `_one_by_one`."""
         codec = self._head[_FLAGS] & _CODEC_BITS
         room = np.empty(_STEP_BYTES, np.uint8)
         with suppress(cramjam.DecompressionError):
@@ -149,20 +164,56 @@ class _PackedBatch:
                 return room[:size].tobytes()
         return None
 
-    def _one_by_one(self) -> Iterator["_Record"]:
+    def _one_by_one(self) -> Iterator["_UnpackedRecord"]:
         first_time, last_time, count = _TIMES_AND_COUNT.unpack(self._head)
         appended = bool(self._head[_FLAGS] & _APPEND_TIME_BIT)
-        with _STREAMS[self._head[_FLAGS] & _CODEC_BITS](io.BytesIO(self._packed)) as stream:
+        unpacked = _STREAMS[self._head[_FLAGS] & _CODEC_BITS](io.BytesIO(self._packed))
+        with io.BufferedReader(unpacked) as stream:
             for _ in range(count):
                 end = _varint(stream) + stream.tell()
                 stream.read(1)  # Attributes, which no record uses.
                 time, offset = first_time + _varint(stream), self.base_offset + _varint(stream)
                 parts = _field(stream), _field(stream), _schema_headers(stream)
                 _skip(stream, end - stream.tell())
-                yield _Record(offset, last_time if appended else time, int(appended), *parts)
+                yield _UnpackedRecord(
+                    offset, last_time if appended else time, int(appended), *parts
+                )
 
 
-class _Record(NamedTuple):
+class _Lz4Stream(io.RawIOBase):
+    """Unpacks an LZ4 frame a block at a time. Kafka accepts only blocks that stand alone.
+
+    https://github.com/lz4/lz4/blob/dev/doc/lz4_Frame_format.md
+    """
+
+    def __init__(self, packed: io.BytesIO) -> None:
+        flags = packed.read(7)[4]
+        packed.read(8 if flags & 0b1000 else 0)  # The header may also give the content's size.
+        self._checksum_bytes = 4 if flags & 0b10000 else 0
+        self._packed, self._block, self._position = packed, io.BytesIO(), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        while not (size := self._block.readinto(buffer)):
+            if not (word := int.from_bytes(self._packed.read(4), "little")):
+                return 0
+            is_plain, length = divmod(word, 1 << 31)
+            block: Any = self._packed.read(length)
+            self._packed.read(self._checksum_bytes)
+            if not is_plain:
+                room = np.empty(_LZ4_BLOCK_BYTES, np.uint8)
+                block = room[: cramjam.lz4.decompress_block_into(block, room.data, len(room))]
+            self._block = io.BytesIO(block)
+        self._position += size
+        return size
+
+
+class _UnpackedRecord(NamedTuple):
     offset: int
     timestamp: int
     timestamp_type: int
@@ -182,7 +233,7 @@ def _schema_headers(stream: io.BufferedIOBase) -> list[tuple[str, bytes | None]]
 
 
 def _field(stream: io.BufferedIOBase) -> bytes | None:
-    """Of one too long to be a record, only enough is kept to refuse it."""
+    """A key, value or header. If it is too long, only enough is kept for it to be refused."""
     if (size := _varint(stream)) < 0:
         return None
     kept = stream.read(min(size, MAX_RECORD_BYTES + 1))

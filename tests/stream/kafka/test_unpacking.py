@@ -1,21 +1,25 @@
 """A small compressed batch cannot fill a consumer's memory, and loses no good record."""
 
 import asyncio
+import io
 import json
 import resource
 import struct
-import subprocess
 import sys
+from functools import partial
 from itertools import chain
 from pathlib import Path
+from random import Random
 
+import cramjam
 import pytest
-from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from headrace.events.cells.values import MAX_RECORD_BYTES
 from headrace_stream.kafka import unpacking
+from headrace_stream.kafka.connection import new_consumer
 
 SPARE_BYTES = 200_000_000
 MEGABYTE = b"x" * 1_000_000
@@ -75,11 +79,25 @@ def test_a_worker_with_200_mb_to_spare_gets_past_batches_that_unpack_to_more(sit
     site.audit()
 
 
-def test_a_dry_run_of_a_topic_unpacks_in_the_same_way():
-    script = (
-        "import headrace_stream.jobs.peek, aiokafka.consumer.fetcher as f; print(f.MemoryRecords)"
-    )
-    assert unpacking.__name__ in subprocess.check_output([sys.executable, "-c", script], text=True)
+def test_only_headraces_own_consumers_are_changed(site):
+    send_batch(site, "zstd", [{"value": b"v", "headers": [("trace", b"x")]}])
+
+    async def first_record(consumer_of):
+        async with consumer_of(auto_offset_reset="earliest") as consumer:
+            consumer.assign([TopicPartition(site.topic, 0)])
+            return await consumer.getone()
+
+    own = asyncio.run(first_record(partial(new_consumer, site.settings)))
+    plain = partial(AIOKafkaConsumer, bootstrap_servers=site.kafka.bootstrap)
+    assert isinstance(own, unpacking.KafkaRecord)
+    assert asyncio.run(first_record(plain)).headers == (("trace", b"x"),)
+
+
+def test_an_lz4_frame_is_read_whether_or_not_its_blocks_shrank():
+    content = Random(0).randbytes(5 << 20) + MEGABYTE * 5
+    frame = cramjam.lz4.Compressor(block_linked=False)
+    frame.compress(content)
+    assert unpacking._Lz4Stream(io.BytesIO(frame.finish())).read() == content
 
 
 @pytest.mark.parametrize("codec", [1, 3, 4], ids=["gzip", "lz4", "zstd"])
@@ -123,12 +141,11 @@ def test_a_schemas_id_in_a_header_is_put_before_the_key_or_value(site, codec):
 
     async def read():
         options = {"bootstrap_servers": site.kafka.bootstrap, "auto_offset_reset": "earliest"}
-        async with AIOKafkaConsumer(site.topic, **options) as consumer:
+        async with unpacking.BoundedConsumer(site.topic, **options) as consumer:
             found = []
             while len(found) < len(records):
                 found += chain(*(await consumer.getmany(timeout_ms=1000)).values())
             return [(record.key, record.value) for record in found]
 
-    unpacking.bound_unpacking()
     key = b"\0\0\0\0\7k"
     assert asyncio.run(read()) == [(key, guid + value), (key, None), (b"k", b"v")]
