@@ -30,7 +30,7 @@ RUN python -m venv --without-pip /opt/headrace \
         --constraints infra/image/constraints.txt --excludes infra/image/excludes.txt \
     && cd /opt/headrace/lib/python*/site-packages \
     && find numba scipy -name tests -prune -exec rm -r {} + \
-    && find fastavro llvmlite uvloop zstandard ./*polars* -name "*.so" -exec strip {} +
+    && find llvmlite uvloop ./*polars* -name "*.so" -exec strip {} +
 COPY . .
 RUN uv pip install --no-deps . && headrace compile
 
