@@ -84,7 +84,7 @@ def next_value(read: Callable[[], Value], after: Value) -> Value:
 
 
 def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool) -> None:
-    # Only what is listed is taken over, so no server of the user's can be reached.
+    # Only these of the user's settings are used, so the demo cannot reach their own servers.
     kept = ["key_prefix", "kafka_topic", *(ModelSettings.model_fields if file else ())]
     chosen: dict[str, Any] = {name: getattr(given, name) for name in kept}
 
@@ -106,7 +106,7 @@ def run_demo(given: Settings, file: Path | None, through_kafka: bool, stay: bool
             kafka.create_topic(given.kafka_topic, Settings().kafka_partitions)
             chosen["kafka_bootstrap"] = kafka.bootstrap
             say(f"  Kafka at {kafka.bootstrap}")
-        configure_logs(logging.WARNING)  # Past the downloads, only trouble is worth a log.
+        configure_logs(logging.WARNING)  # Until here, the log has told of downloads.
         settings = Settings(**chosen, metrics_port=0, api_port=0)
         store = stack.enter_context(Store.open(settings))
 

@@ -70,7 +70,7 @@ def client_of(url: str, settings: Settings) -> Client:
 def send_traffic(url: str, settings: Settings, stop: threading.Event) -> None:
     shoppers = Shoppers()
     with client_of(url, settings) as client:
-        client.trending(track=False)  # A wrong address or key is told before any write.
+        client.trending(track=False)  # A wrong address or key fails before any write.
         with Store.open(settings) as store:
             open_shop(store, settings, shoppers)
         open_placements(client)

@@ -175,7 +175,7 @@ export class Editor {
   edited() {
     const { isChanged, buttons } = this;
     this.state.replaceChildren(isChanged ? badge("Unsaved changes", "bad") : badge("Saved", "good"));
-    // A disabled button would drop the focus, so these only say that they are.
+    // A disabled button would lose the focus, so these are only marked as disabled.
     buttons.save.ariaDisabled = buttons.discard.ariaDisabled = String(!isChanged);
     buttons.undo.hidden = isChanged || !this.saved.previous;
     this.failure.textContent = "";

@@ -25,7 +25,7 @@ const VERDICTS = {
 const control = () =>
   term("control group", "The users whom the others are compared with. Chance decides who is in it.");
 
-// The counts learn of a start or a stop only with the next list, so the placements say what runs.
+// A report shows a start or a stop only after the next list is served, so the placements decide what is running.
 export function experiments(reports, placements, reload) {
   const isCurrent = ({ placement, groups }) => {
     const { variants = [] } = placements.get(placement) ?? {};

@@ -55,7 +55,7 @@ function kept(status) {
 const PERCENT = new Intl.NumberFormat("en", { style: "percent", signDisplay: "always", maximumFractionDigits: 1 });
 
 function judgement({ placement, rival, verdict, change, events }) {
-  // Leads over trending would be read down the column, and each is on other events.
+  // Leads over trending get no size: each is measured on different events, so they cannot be compared.
   const sized = verdict in TONES && rival !== "trending" && change !== null;
   const size = sized ? `${PERCENT.format(change)} ` : "";
   return element(

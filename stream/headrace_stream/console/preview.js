@@ -106,7 +106,7 @@ export class Preview {
     );
   }
 
-  // Each is a page of its own, since one page never has an item twice.
+  // Each list is a separate request, since the lists of one page never share an item.
   list(rules, fields, signal) {
     const slot = { k: LIST.k, fields, rules: { ...rules, variants: [] } };
     const body = { user: this.user, items: this.cart.map((entry) => entry.item), placements: [slot] };

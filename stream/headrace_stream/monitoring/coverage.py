@@ -11,7 +11,7 @@ REFERENCE_HALF_LIFE = 7 * 24 * 3600
 """In seconds. Counted in lists, a busy site's reference would follow any slow narrowing."""
 PEAK_HALF_LIFE = 90 * 24 * 3600
 LONGEST_WEIGHT = 6 * 3600
-"""A survey stands for the time since the last, but the first after a long stop must not rule."""
+"""A window weighs the seconds since the last, up to this, so that a long stop skews nothing."""
 
 
 def survey(
@@ -48,7 +48,7 @@ def survey(
         figures["coverage_gini"] = gini(places, active_items)
     if len(keys) and len(window.clicked):
         figures["list_click_divergence"] = divergence(keys, places, window.clicked)
-    # Counts, not shares: more items on a healthy site are no narrowing.
+    # Drift compares counts of items, since a share would fall whenever the catalogue grows.
     if window.lists == size and (usual := min(reference.total / reference.weight, most)):
         figures["coverage_drift"] = len(keys) / usual - 1
     return figures, reference

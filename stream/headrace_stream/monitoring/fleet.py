@@ -1,4 +1,7 @@
-"""This process's part in the fleet's figures: it adds its samples, and reads what all made."""
+"""Figures of the fleet, which is all the workers and API processes that share a store.
+
+Each process adds samples of its lists and clicks to Redis, and reads the figures from there.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -20,15 +23,15 @@ Clock = Callable[[], float]
 """Unix seconds."""
 
 
-class Allowance:
-    """Lets everything through until `rate` a second is passed, so the cost has a ceiling."""
+class RateLimit:
+    """A token bucket. Past `rate` a second only a sample is taken, which bounds the cost."""
 
     def __init__(self, clock: Clock, rate: float, burst: int, least: int) -> None:
         self._clock, self._rate, self._burst, self._least = clock, rate, burst, least
         self._left, self._at = float(burst), clock()
 
     def take(self, offered: int) -> slice | None:
-        """Which of so many to look at, evenly spread; None rather than fewer than `least`."""
+        """An evenly spread sample of `offered` things, or None if the limit is nearly used up."""
         now = self._clock()
         self._left = min(self._left + max(now - self._at, 0) * self._rate, self._burst)
         self._at, count = now, min(offered, int(self._left))
@@ -40,10 +43,10 @@ class Allowance:
 
 
 SAMPLES_A_SECOND = 200
-"""A busy process thins its lists and clicks to this, so that a window holds every process's."""
+"""The limit for each process, so that a busy one cannot fill the shared window alone."""
 SURVEY_SECONDS = 10
 
-Held = TypeVar("Held")
+Sample = TypeVar("Sample")
 
 
 class Fleet:
@@ -53,12 +56,12 @@ class Fleet:
         self._clock, self._size, self._k = clock, settings.coverage_window, settings.list_size
         self._lists = {stage: deque[Listed](maxlen=self._size) for stage in STAGES}
         self._clicks: deque[int] = deque(maxlen=self._size)
-        self._allowances = {stage: self._allowance() for stage in STAGES}
-        self.click_allowance = self._allowance()
+        self._list_limits = {stage: self._rate_limit() for stage in STAGES}
+        self.click_limit = self._rate_limit()
         self._unsurveyed: set[str] = set()
 
     def add_lists(self, stage: str, items: Items, lists: Lists, users: Sequence[int]) -> None:
-        if not (some := self._allowances[stage].take(len(users))):
+        if not (some := self._list_limits[stage].take(len(users))):
             return
         keys = items.keys
         if lists.names is not items.names:  # They were ranked along with a caller's own ids.
@@ -73,7 +76,7 @@ class Fleet:
     def exchange(
         self, store: Store, item_stats: ItemStats | None, last: bool = False
     ) -> list[Reading]:
-        """The `last` exchange surveys even if another process just has."""
+        """The `last` one, at exit, computes the figures even if another process just has."""
         shared, now = Monitoring(store.server, self._size, self._k), self._clock()
         shared.add_clicks(_drained(self._clicks))
         for stage, waiting in self._lists.items():
@@ -92,12 +95,12 @@ class Fleet:
         ]
         return [*surveyed, *_store_readings(store)]
 
-    def _allowance(self) -> Allowance:
+    def _rate_limit(self) -> RateLimit:
         burst = max(self._size, SAMPLES_A_SECOND)
-        return Allowance(self._clock, SAMPLES_A_SECOND, burst, least=SAMPLES_A_SECOND // 4)
+        return RateLimit(self._clock, SAMPLES_A_SECOND, burst, least=SAMPLES_A_SECOND // 4)
 
 
-def _drained(waiting: deque[Held]) -> list[Held]:
+def _drained(waiting: deque[Sample]) -> list[Sample]:
     return [waiting.popleft() for _ in range(len(waiting))]
 
 

@@ -29,14 +29,14 @@ CONNECTION_SECONDS = 10
 
 
 class Health:
-    """Alive is what a restart would not improve; ready is turning events into lists right now."""
+    """A worker is alive unless it needs a restart, and ready while it turns events into lists."""
 
     def __init__(self) -> None:
         self._blocked = {"worker": "starting"}
         self._last_beat = time.monotonic()
 
     def heartbeat(self) -> None:
-        """The loop came round, even if only to find a server still down."""
+        """Called on each pass of the worker's loop, even while Redis or Kafka is down."""
         self._last_beat = time.monotonic()
 
     def block(self, part: str, reason: str) -> None:
@@ -73,7 +73,7 @@ class StatusServer(ThreadingTCPServer):
         super().close_request(request)
 
     def service_actions(self) -> None:
-        """Runs after each new connection too. The oldest go, so a probe always gets in."""
+        """Closes the oldest connections, so that a probe can always connect."""
         for newer, (connection, opened) in enumerate(reversed(self._opened.copy().items())):
             if newer >= MOST_CONNECTIONS or time.monotonic() - opened > CONNECTION_SECONDS:
                 with suppress(OSError):
@@ -121,7 +121,7 @@ def serve_status(
             self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
-            """A line for every probe would drown the log."""
+            """Logs nothing, since probes come every few seconds."""
 
     with _listen(Handler, settings) as server:
         port = server.server_address[1]

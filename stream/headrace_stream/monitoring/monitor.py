@@ -42,7 +42,7 @@ class Counters:
     unweighted: int = 0
     """Events of a type that has no weight."""
     unknown_types: dict[str, int] = field(default_factory=dict)
-    """Those events by type, for the first types seen: any browser can invent more."""
+    """Those events by type. Only the first types are kept, since any browser can invent more."""
     steps: Histograms = field(
         default_factory=lambda: Histograms("stage_seconds", WORK), compare=False, repr=False
     )

@@ -51,7 +51,7 @@ class Reports:
 
     @contextmanager
     def collecting(self) -> Iterator[Reporter]:
-        """Gives what each process takes a copy of."""
+        """Gives a reporter, which is copied to each process."""
         inlet, outlet = socket.socketpair(type=socket.SOCK_DGRAM)
         with inlet, outlet:
             inlet.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _MOST_BYTES)

@@ -1,4 +1,4 @@
-"""What a process notes as it works. It is cheap, and its failures reach no batch or request."""
+"""What a process counts as it works. A failure here never fails a batch or a request."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from headrace.store.histories.snapshot import Snapshot
 from headrace.store.samples import STAGES
 from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
-from headrace_stream.monitoring.fleet import Allowance, Clock, Fleet
+from headrace_stream.monitoring.fleet import Clock, Fleet, RateLimit
 from headrace_stream.monitoring.hit_rate import count_hits
 from headrace_stream.monitoring.item_stats import ItemStats
 
@@ -46,7 +46,7 @@ def never_raises(
             method(self, *given, **named)
         except Exception as error:
             self.counts[_ERRORS] += 1
-            if (count := self.counts[_ERRORS]).bit_count() == 1:  # Ever more rarely.
+            if (count := self.counts[_ERRORS]).bit_count() == 1:  # At 1, 2, 4, 8 and so on.
                 is_bug = not isinstance(error, HeadraceError)
                 log.warning("Monitoring failed", reason=str(error), times=count, exc_info=is_bug)
 
@@ -56,7 +56,7 @@ def never_raises(
 class Observer:
     def __init__(self, settings: Settings, clock: Clock) -> None:
         self.settings, self.clock, self.fleet = settings, clock, Fleet(settings, clock)
-        # From zero, or Prometheus would miss each one's first rise.
+        # Counters start at zero, or Prometheus would miss the first increase of each.
         names = [
             *((f"{name}_total",) for name in _PLAIN),
             *(("live_hits_total", source) for source in SOURCES),
@@ -68,7 +68,7 @@ class Observer:
         self.generation, self.store_lost = 0, False
         self.item_stats: ItemStats | None = None
         self.caught_up_at: float | None = None
-        self._judged = Allowance(clock, CLICKS_JUDGED_A_SECOND, burst=128, least=32)
+        self._judging_limit = RateLimit(clock, CLICKS_JUDGED_A_SECOND, burst=128, least=32)
 
     @never_raises
     def caught_up(self, live: LiveEngine, now: int) -> None:
@@ -84,16 +84,18 @@ class Observer:
         histories, counts = snapshot.histories, self.counts
         fresh = np.flatnonzero(histories.fresh)
         bounds = fresh.searchsorted(histories.offsets)
-        rows = engine.items.rows(histories.item[fresh]).view(np.uint32)  # Unknown is then highest.
+        rows = engine.items.rows(histories.item[fresh]).view(
+            np.uint32
+        )  # An unknown -1 is now huge.
         counts["unknown_item_events_total",] += int(np.count_nonzero(rows >= engine.fitted_items))
         older = histories.offsets - bounds  # An abridged history keeps some of its older rows.
         active, new = bounds[1:] > bounds[:-1], older[1:] == older[:-1]
         counts["new_user_events_total",] += int(np.count_nonzero(active & new))
-        if some := self.fleet.click_allowance.take(len(fresh)):
+        if some := self.fleet.click_limit.take(len(fresh)):
             liked = are_likes(histories, fresh[some], engine.settings)
             self.fleet.add_clicks(histories.item[fresh[some][liked]].tolist())
         returning = active > new
-        if some := self._judged.take(int(np.count_nonzero(returning))):
+        if some := self._judging_limit.take(int(np.count_nonzero(returning))):
             firsts = fresh[bounds[:-1][returning][some]]
             hits = count_hits(store, engine, snapshot, firsts, query, now)
             counts["live_clicks_total",] += hits.clicks

@@ -46,7 +46,7 @@ def overview(
     """`backlog` is None without Kafka, and an error if Kafka could not say."""
     hour = store.activity.read()
     figures = Monitoring(store.server, settings.coverage_window, settings.list_size).figures()
-    # What visitors were shown says most. A site that reads lists from Redis has only the others.
+    # Served lists are preferred. A site that reads its lists from Redis has only stored ones.
     stage = SERVED if figures[SERVED].get("coverage_window_lists") else PUBLISHED
     lag = _lag(backlog, hour)
     findings = [
