@@ -93,7 +93,7 @@ class Site:
             engine, histories = step.live.engine, self._store.histories.read(batch.users).histories
             lists = engine.recommend(histories, Query(explore=True), now)
             self._metrics.record_lists(SERVED, engine, lists, histories, range(len(histories)))
-            step.publish(step.append(batch, []))
+            step.run(batch)
         self._metrics.progressed()
 
     def _refit(self):

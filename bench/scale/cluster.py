@@ -46,7 +46,7 @@ def run_batches(store, step, batches):
     offset = store.watermarks.read("events", [0])[0]
     for events in batches:
         spans = {0: OffsetSpan(offset, offset := (offset or 0) + len(events))}
-        step.publish(step.append(events, (), Progress("events", spans)))
+        step.run(events, Progress("events", spans))
         store.watermarks.advance(Progress("lists", spans), store.server.epoch)
 
 

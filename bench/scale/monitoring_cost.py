@@ -19,12 +19,12 @@ from bench.harness.tables import header, row
 from headrace import Settings
 from headrace.events.clock import EventClock
 from headrace.events.formats.files import read_events
+from headrace.kernels.threads import ahead
 from headrace.settings.loading import load_settings
 from headrace.store.store import Store
 from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background
-from headrace_stream.concurrency import overlapped
 from headrace_stream.monitoring.monitor import WorkerMonitor
 from headrace_stream.worker.step import Step
 
@@ -66,17 +66,18 @@ def measuring(label, metrics, cpu_time=time.process_time):
 def work(store, settings, batches):
     metrics = timed_monitor(settings)
 
-    def publish(appended):
-        step.publish(appended)
-        metrics.record_waits(np.zeros(BATCH, np.int64))
+    def run(some):
+        for appended in ahead(step.append(events, ()) for events in some):
+            step.publish(step.learn(appended))
+            metrics.record_waits(np.zeros(BATCH, np.int64))
 
     step = Step(store, settings, metrics.counters, EventClock(), observer=metrics)
     with closing(step), metrics.syncing(store):
         # The first window is taken whole, once in a process's life.
-        overlapped(batches[:WARM_BATCHES], lambda events: step.append(events, ()), publish)
+        run(batches[:WARM_BATCHES])
         time.sleep(1.5)
         with measuring("worker", metrics):
-            overlapped(batches[WARM_BATCHES:], lambda events: step.append(events, ()), publish)
+            run(batches[WARM_BATCHES:])
 
 
 def serve(settings, users):

@@ -1,10 +1,9 @@
-"""Tasks that end together, batches that overlap, and waits between retries."""
+"""Tasks that end together, the thread of the batches, and waits between retries."""
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from concurrent.futures import Executor, ThreadPoolExecutor, wait
-from functools import partial
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 import structlog
@@ -15,8 +14,6 @@ log = structlog.get_logger()
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-Batch = TypeVar("Batch")
-Half = TypeVar("Half")
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.1, 5.0
 
@@ -54,39 +51,13 @@ async def finish_shielded(work: Awaitable[Result]) -> Result:
     return job.result()
 
 
-def alongside(helper: Executor, ahead: Callable[[], Result], work: Callable[[], object]) -> Result:
-    """Gives the result of `ahead`, which `helper` runs. Nothing runs on after an error.
-
-    The helper's thread must last from batch to batch. The C library keeps freed memory in one pool
-    for each thread, so new threads would in time leave a batch's worth in every pool.
-    """
-    coming = helper.submit(ahead)
-    try:
-        work()
-    finally:
-        wait([coming])
-    return coming.result()
-
-
-def overlapped(
-    batches: Iterable[Batch], begin: Callable[[Batch], Half], finish: Callable[[Half], object]
-) -> None:
-    """Begins each batch while the one before is being finished."""
-    remaining = iter(batches)
-    begun = begin(next(remaining))
-    with ThreadPoolExecutor(1, thread_name_prefix="headrace-ahead") as helper:
-        for batch in remaining:
-            begun = alongside(helper, partial(begin, batch), partial(finish, begun))
-    finish(begun)
-
-
 class StepThread(ThreadPoolExecutor):
     """Leaves the event loop free for Kafka's heartbeats, however long a batch takes."""
 
     def __init__(self) -> None:
         super().__init__(1, thread_name_prefix="headrace-step")
         self.helper = ThreadPoolExecutor(1, thread_name_prefix="headrace-ahead")
-        """Works `alongside` it."""
+        """Appends the next batch of a backlog."""
 
     def __exit__(self, *_: object) -> None:
         self.shutdown()

@@ -26,7 +26,7 @@ def stars(store, settings, brief_training):
 
 def work(store, settings, records):
     with closing(Step(store, settings, Counters())) as step:
-        step.publish(step.append(to_events(records, settings), []))
+        step.run(to_events(records, settings))
         return step.live.engine
 
 

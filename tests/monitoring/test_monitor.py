@@ -50,7 +50,7 @@ class Process:
         return self.step.append(to_events(records, self.settings), ())
 
     def click(self, pairs, event="click", **fields):
-        self.step.publish(self.append(pairs, event, **fields))
+        self.step.publish(self.step.learn(self.append(pairs, event, **fields)))
 
     def serve(self, *chosen):
         """Has these very lists count as served."""
@@ -237,11 +237,11 @@ def test_click_is_judged_by_the_list_before_it_beside_trending(start):
             listed = [entry["item"] for entry in stored_list(store, user)["items"]]
             expected["personal"] += item in listed
             expected["trending"] += item in [each for each in popular if each not in before][:3]
-        process.step.publish(appended)
+        process.step.publish(process.step.learn(appended))
     # A list that was made after a click cannot hold it, so that click is not judged.
     overtaken = process.append([("u0", "late")])
     process.click([("u0", "later")], event="wish")
-    process.step.publish(overtaken)
+    process.step.publish(process.step.learn(overtaken))
 
     figures = process.scrape()
     assert figures["live_clicks_total"] == 5 * 12

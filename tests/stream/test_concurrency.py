@@ -1,10 +1,13 @@
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from headrace.errors import HeadraceError, Outage
-from headrace_stream.concurrency import finish_shielded, first_of, overlapped
+from headrace.kernels.threads import ahead
+from headrace_stream.concurrency import finish_shielded, first_of
 
 
 @pytest.mark.parametrize(
@@ -37,13 +40,16 @@ def test_a_stop_during_cleanup_hides_no_fatal_error_and_is_not_lost(error, raise
     assert closed
 
 
-def test_every_batch_after_the_first_is_begun_on_one_lasting_thread():
-    threads, finished = set(), []
+def test_a_lasting_thread_makes_every_value_and_closing_waits_for_it():
+    made = []
 
-    def begin(batch):
-        threads.add(threading.current_thread())
-        return batch
+    def values():
+        while True:
+            made.append(threading.current_thread())
+            yield len(made)
 
-    overlapped(range(5), begin, finished.append)
-    assert finished == list(range(5))
-    assert len(threads - {threading.current_thread()}) == 1
+    with ThreadPoolExecutor(1) as thread:
+        for _ in range(2):
+            with closing(ahead(values(), thread)) as coming:
+                next(coming)
+        assert len(made) == 4 and len(set(made) - {threading.current_thread()}) == 1

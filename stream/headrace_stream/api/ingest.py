@@ -124,8 +124,7 @@ class ToRedis:
         return self._step
 
     def _run(self, events: Events) -> int:
-        step = self._loaded()
-        step.publish(appended := step.append(events, ()))
+        appended = self._loaded().run(events)
         return int(np.count_nonzero(appended.snapshot.histories.fresh))
 
     def _remake_some(self) -> float:

@@ -41,7 +41,8 @@ def produce_file(
 ) -> Produced:
     """Sends a file's events in time order. `progress` is told the rows done and their total."""
     file = read_events(path, settings)
-    batches, sent = ahead(file.timeline()), 0
+    batches: Iterable[InputRows] = ahead(file.timeline())
+    sent = 0
     if file.undated:
         batches = map(partial(_without_forgotten, asyncio.run(_journal(settings))), batches)
 

@@ -41,7 +41,7 @@ def retry_dead_letters(store: Store, settings: Settings) -> Retried:
         for page in store.dead_letters.scan(session):
             events, read = _decode(decoder, [row for row in page if not row[0].catalog])
             if events.total:
-                step.publish(step.append(events, ()))
+                step.run(events)
             removed += store.dead_letters.remove(session, read)
             left += len(page) - len(read)
     return Retried(removed, counters.stored, left)

@@ -12,10 +12,9 @@ from headrace.events.presets.base import Record
 from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.redis.session import STEP
-from headrace.store.store import Store
 from headrace_stream.changes.items import Change, Mode, change_items
-from headrace_stream.changes.journal import Journal
 from headrace_stream.kafka.consumer import Fetched, GroupConsumer
+from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
 from headrace_stream.kafka.unpacking import KafkaRecord
 from headrace_stream.monitoring.health import Health
 from headrace_stream.monitoring.monitor import WorkerMonitor
@@ -27,29 +26,24 @@ from headrace_stream.worker.offsets import Offsets
 log = structlog.get_logger()
 
 
-def catalog_loop(store: Store, settings: Settings, follower: JournalFollower) -> GroupLoop:
-    name = settings.kafka_catalog_topic
-    if name in (settings.kafka_topic, settings.kafka_list_topic, settings.journal_topic):
-        raise HeadraceError("kafka_catalog_topic must differ from the other topics")
-    own = {"kafka_topic": name, "kafka_group": f"{settings.kafka_group}-catalog"}
-    settings = settings.model_copy(update=own)
-    process = CatalogTopic(follower.journal, settings).process
-    # Nobody reads these two: the worker is ready whether or not the catalogue's topic is.
-    health, metrics = Health(), WorkerMonitor(settings)
-    return GroupLoop(
-        store, settings, process, asyncio.to_thread, follower, health, metrics, creates_topic=True
-    )
-
-
-class CatalogTopic:
+class CatalogTopic(GroupLoop):
     """Redis is called from threads of its own, so that a change never waits for a batch."""
 
-    def __init__(self, journal: Journal, settings: Settings) -> None:
-        self._journal, self._store = journal, journal.store
-        self._settings, self._decoder = settings, Decoder(settings)
+    def __init__(self, settings: Settings, follower: JournalFollower) -> None:
+        name = settings.kafka_catalog_topic
+        if name in (settings.kafka_topic, settings.kafka_list_topic, settings.journal_topic):
+            raise HeadraceError("kafka_catalog_topic must differ from the other topics")
+        own = {"kafka_topic": name, "kafka_group": f"{settings.kafka_group}-catalog"}
+        settings = settings.model_copy(update=own)
+        # Nobody reads the last two: the worker is ready whether or not the catalogue's topic is.
+        super().__init__(settings, follower, Health(), WorkerMonitor(settings))
+        self._decoder = Decoder(settings)
+
+    async def find_topic(self, topics: Topics) -> Topic:
+        return await topics.ensure(self.settings.kafka_topic, COMPACTED)
 
     async def process(self, consumer: GroupConsumer, offsets: Offsets) -> None:
-        if batch := await consumer.take(min(STEP, self._settings.batch_size)):
+        if batch := await consumer.take(min(STEP, self.settings.batch_size)):
             await asyncio.to_thread(self._apply, offsets, batch)
             consumer.commit_soon(batch)
 
@@ -64,17 +58,17 @@ class CatalogTopic:
                 records.append(record)
             except (Invalid, BadField) as error:
                 refused.append((record, str(error)))
-        changed = change_items(self._journal, changes, Mode.REPLACE)
+        changed = change_items(self.follower.journal, changes, Mode.REPLACE)
         refused += [(records[at], str(error)) for at, error in changed.refused.items()]
         letters = [
             DeadLetter(origin(r), r.value or b"", reason, r.key, r.timestamp, catalog=True)
             for r, reason in refused
         ]
         if letters:
-            self._store.dead_letters.add(letters)
+            self.store.dead_letters.add(letters)
             first = letters[0]
             log.warning("Dead letters", count=len(letters), first=first.origin, reason=first.reason)
-        self._store.watermarks.advance(offsets.appending(batch.stops))
+        self.store.watermarks.advance(offsets.appending(batch.stops))
         offsets.published(batch.stops)
 
     def _change(self, record: KafkaRecord, fields: Record) -> Change:
@@ -88,5 +82,5 @@ class CatalogTopic:
             if record.value is None:
                 return Change(item, None, place)
             fields = {**fields, "item": item}
-        edit = to_edit(fields, self._settings)
+        edit = to_edit(fields, self.settings)
         return Change(edit.item, edit, place)

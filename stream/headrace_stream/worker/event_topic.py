@@ -1,25 +1,36 @@
 """The worker's main path, from the event topic's records to stored lists."""
 
+import asyncio
 import time
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from contextlib import closing
 from typing import NamedTuple
 
+import structlog
+
 from headrace.arrays import Longs
-from headrace_stream.concurrency import StepThread, alongside
+from headrace.kernels.threads import ahead
+from headrace.settings import Settings
+from headrace_stream.concurrency import StepThread
 from headrace_stream.kafka.consumer import Fetched, GroupConsumer
 from headrace_stream.kafka.list_topic import ListTopic
+from headrace_stream.kafka.topics import Topic, Topics
+from headrace_stream.monitoring.health import Health
 from headrace_stream.monitoring.monitor import WorkerMonitor
 from headrace_stream.worker.decode import EventDecoder
+from headrace_stream.worker.group_loop import GroupLoop
 from headrace_stream.worker.journal_follower import JournalFollower
 from headrace_stream.worker.offsets import Offsets
+from headrace_stream.worker.remake import Remaker
 from headrace_stream.worker.step import Appended, Step
 from headrace_stream.worker.upkeep import Upkeep
+
+log = structlog.get_logger()
 
 _SPARE_SECONDS = 0.25
 """A rebalance or a stop waits no longer than this for stored lists."""
 _BACKLOG_SECONDS = 2
-"""How soon a worker with a backlog gets back to telling of its health."""
+"""How soon a worker with a backlog gets back to reporting its health."""
 _BUSY_RECORDS, _BACKLOG_RECORDS = 64, 1000
 """A batch is what came during the one before, so its size shows the load."""
 
@@ -30,87 +41,99 @@ class _Stored(NamedTuple):
     appended: Appended
     record_times: Longs
     batch: Fetched
-    is_held: bool
-    """Whether the decoder holds its offsets back."""
+    may_commit: bool
+    """False while the decoder doubts that the settings fit the topic."""
 
 
-@dataclass
-class EventTopic:
-    """Runs what has arrived on `thread`, while the consumer fetches more."""
+class EventTopic(GroupLoop):
+    """Batches run on `thread`, while the event loop fetches more and answers Kafka's heartbeats."""
 
-    decoder: EventDecoder
-    step: Step
-    thread: StepThread
-    list_topic: ListTopic | None
-    journal: JournalFollower
-    metrics: WorkerMonitor
-    upkeep: Upkeep
+    def __init__(
+        self,
+        settings: Settings,
+        follower: JournalFollower,
+        health: Health,
+        metrics: WorkerMonitor,
+        step: Step,
+        thread: StepThread,
+        list_topic: ListTopic | None,
+    ) -> None:
+        super().__init__(settings, follower, health, metrics)
+        self._step, self._thread, self._list_topic = step, thread, list_topic
+        self._decoder = EventDecoder(self.store, settings, metrics.counters)
+        remaker = Remaker(self.store, step.live, step.placement, list_topic)
+        self._upkeep = Upkeep(remaker, settings.remake_share, metrics.counters)
+        self._loop = asyncio.get_running_loop()
+
+    def _run(self, consumer: GroupConsumer, offsets: Offsets, first: Fetched, more: bool) -> None:
+        """The path of every event: append, learn, publish, and only then commit.
+
+        With `more` records waiting, the next batch is appended while this one is published.
+        """
+        batches = self._backlog(consumer, first) if more else [first]
+        appends = (self._append(offsets, batch) for batch in batches)
+        with closing(ahead(appends, self._thread.helper) if more else appends) as stored:
+            for appended, record_times, batch, may_commit in stored:
+                self._step.learn(appended)
+                if self._step.publish(appended) is not None:
+                    self.metrics.record_waits(record_times)
+                if may_commit:
+                    offsets.published(batch.stops)
+                    self._loop.call_soon_threadsafe(consumer.commit_soon, batch)
+                self.metrics.progressed()
+
+    def _append(self, offsets: Offsets, batch: Fetched) -> _Stored:
+        """Decodes and appends. With no records this still checks the watermarks."""
+        events, dead_letters, record_times = self._decoder.decode(batch.records)
+        batch.records.clear()  # They take far more memory than their events.
+        may_commit = not self._decoder.holding
+        progress = offsets.appending(batch.stops) if may_commit else None
+        appended = self._step.append(events, dead_letters, progress)
+        self.follower.forgotten += appended.snapshot.forgotten
+        return _Stored(appended, record_times, batch, may_commit)
+
+    def _backlog(self, consumer: GroupConsumer, first: Fetched) -> Iterator[Fetched]:
+        batch: Fetched | None = first
+        until = time.monotonic() + _BACKLOG_SECONDS
+        while batch:
+            yield batch
+            if not consumer.has_records or time.monotonic() > until:
+                return
+            taking = consumer.take(self._step.batch_size)
+            batch = asyncio.run_coroutine_threadsafe(taking, self._loop).result()
 
     async def process(self, consumer: GroupConsumer, offsets: Offsets) -> None:
-        """Take, decode, append, learn, rank, publish, commit."""
-        if self.list_topic and self.list_topic.unconfirmed:
-            await self.thread.call(self.list_topic.resend_unconfirmed)
-        if not (batch := await consumer.take(self.step.batch_size)):  # The group is rebalancing.
-            await self.thread.call(self.step.catch_up, time.time_ns() // 1000)
+        if self._list_topic and self._list_topic.unconfirmed:
+            await self._thread.call(self._list_topic.resend_unconfirmed)
+        if not (batch := await consumer.take(self._step.batch_size)):  # The group is rebalancing.
+            await self._thread.call(self._step.catch_up, time.time_ns() // 1000)
             self.metrics.progressed()
-        elif consumer.has_records:
-            await self._work_off_backlog(consumer, offsets, batch)
-        else:
-            size = len(batch.records)
-            _commit(consumer, await self.thread.call(self._append_and_publish, offsets, batch))
-            if size < min(self.step.batch_size, _BACKLOG_RECORDS):
-                await self._use_spare_time(consumer, is_busy=size >= _BUSY_RECORDS)
-
-    async def _work_off_backlog(
-        self, consumer: GroupConsumer, offsets: Offsets, first: Fetched
-    ) -> None:
-        """Each batch is appended while the one before is being published."""
-        append, publish = partial(self._append, offsets), partial(self._publish, offsets)
-        until = time.monotonic() + _BACKLOG_SECONDS
-        stored = await self.thread.call(append, first)
-        while consumer.has_records and time.monotonic() < until:
-            if not (batch := await consumer.take(self.step.batch_size)):
-                break
-            ahead = await self.thread.call(
-                alongside, self.thread.helper, partial(append, batch), partial(publish, stored)
-            )
-            _commit(consumer, stored)
-            stored = ahead
-        await self.thread.call(publish, stored)
-        _commit(consumer, stored)
+            return
+        size, more = len(batch.records), consumer.has_records
+        await self._thread.call(self._run, consumer, offsets, batch, more)
+        if not more and size < min(self._step.batch_size, _BACKLOG_RECORDS):
+            await self._use_spare_time(consumer, is_busy=size >= _BUSY_RECORDS)
 
     async def _use_spare_time(self, consumer: GroupConsumer, is_busy: bool) -> None:
-        """There is no backlog. A record that arrives waits for one page of lists at most."""
+        """Remakes stored lists. A record that arrives waits for one page of them at most."""
         until = time.monotonic() + _SPARE_SECONDS
-        while not self.upkeep.pause():
+        while not self._upkeep.pause():
             consumer.fetch_now()
-            await self.thread.call(self.upkeep.work, is_busy)
+            await self._thread.call(self._upkeep.work, is_busy)
             if consumer.has_records or time.monotonic() > until:
                 return
 
-    def _append_and_publish(self, offsets: Offsets, batch: Fetched) -> _Stored:
-        self._publish(offsets, stored := self._append(offsets, batch))
-        return stored
+    def pause(self) -> float:
+        return min(self._upkeep.pause(), super().pause())
 
-    def _append(self, offsets: Offsets, batch: Fetched) -> _Stored:
-        """Decode and append. With no records this still checks the watermarks."""
-        events, dead_letters, record_times = self.decoder.decode(batch.records)
-        batch.records.clear()  # They take far more memory than their events.
-        is_held = self.decoder.holding
-        progress = None if is_held else offsets.appending(batch.stops)
-        appended = self.step.append(events, dead_letters, progress)
-        self.journal.forgotten += appended.snapshot.forgotten
-        return _Stored(appended, record_times, batch, is_held)
-
-    def _publish(self, offsets: Offsets, stored: _Stored) -> None:
-        """Learn, rank and publish."""
-        if self.step.publish(stored.appended) is not None:
-            self.metrics.record_waits(stored.record_times)
-        if not stored.is_held:
-            offsets.published(stored.batch.stops)
-        self.metrics.progressed()
-
-
-def _commit(consumer: GroupConsumer, published: _Stored) -> None:
-    if not published.is_held:
-        consumer.commit_soon(published.batch)
+    async def find_topic(self, topics: Topics) -> Topic:
+        """Waits for it: a topic that a typing error had created would stay empty unnoticed."""
+        name, told = self.settings.kafka_topic, False
+        while not (topic := await topics.find(name)):
+            self.health.heartbeat()
+            self.health.block("worker", f"waiting for the topic {name} to be created")
+            if not told:
+                log.warning("The topic does not exist yet; waiting for it", topic=name)
+                told = True
+            await asyncio.sleep(0.5)
+        return topic

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import compress, islice
 from pathlib import Path
 from typing import Self
@@ -13,11 +13,12 @@ from headrace.errors import Outage
 from headrace.events.batch import Events, RejectedRow
 from headrace.events.clock import EventClock
 from headrace.events.formats.files import read_events
+from headrace.kernels.threads import ahead
 from headrace.settings import Settings
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.store import Store
 from headrace_stream.changes.erase import send_tombstones
-from headrace_stream.concurrency import Backoff, overlapped
+from headrace_stream.concurrency import Backoff
 from headrace_stream.monitoring.monitor import Counters
 from headrace_stream.worker.decode import nearly_all_fail, wrong_settings
 from headrace_stream.worker.step import Appended, Step
@@ -76,7 +77,10 @@ class FileWorker:
         backoff = Backoff()
         while True:
             try:
-                return overlapped(self._fitted(batches), self._append, self._step.publish)
+                with closing(ahead(map(self._append, self._fitted(batches)))) as appended:
+                    for batch in appended:
+                        self._step.publish(self._step.learn(batch))
+                return
             except Outage as outage:
                 time.sleep(backoff.after(outage))
 

@@ -1,9 +1,9 @@
 """Reading a topic in a consumer group, and what to do when Kafka or Redis is in trouble."""
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from contextlib import closing
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import structlog
@@ -11,10 +11,9 @@ import structlog
 from headrace.errors import Outage
 from headrace.settings import Settings
 from headrace.store.histories.watermarks import Rewound
-from headrace.store.store import Store
 from headrace_stream.concurrency import Backoff, finish_shielded, first_of
 from headrace_stream.kafka.consumer import GroupConsumer
-from headrace_stream.kafka.topics import COMPACTED, Topic, Topics
+from headrace_stream.kafka.topics import Topic, Topics
 from headrace_stream.monitoring.health import Health
 from headrace_stream.monitoring.monitor import WorkerMonitor
 from headrace_stream.worker.journal_follower import JournalFollower
@@ -28,26 +27,28 @@ _WATCH_SECONDS = 1
 _IDLE_SECONDS = 0.25
 
 
-@dataclass
-class GroupLoop:
+class GroupLoop(ABC):
     """Calls `process` whenever records arrive, and a few times a second when none do.
 
     Every kind of trouble is met in one way: reading starts again from the watermarks in Redis.
     """
 
-    store: Store
-    settings: Settings
-    process: Callable[[GroupConsumer, Offsets], Awaitable[None]]
-    """Takes the consumer's batches, stores them and commits. A rebalance or a stop waits for it."""
-    call: Callable[..., Awaitable[Any]]
-    """Runs work on a thread."""
-    journal: JournalFollower
-    health: Health
-    metrics: WorkerMonitor
-    creates_topic: bool = False
-    """A missing topic is created, compacted, and not waited for."""
-    pause: Callable[[], float] = lambda: _IDLE_SECONDS
-    """The seconds until `process` has other work than records."""
+    def __init__(
+        self, settings: Settings, follower: JournalFollower, health: Health, metrics: WorkerMonitor
+    ) -> None:
+        self.settings, self.follower, self.store = settings, follower, follower.journal.store
+        self.health, self.metrics = health, metrics
+
+    @abstractmethod
+    async def process(self, consumer: GroupConsumer, offsets: Offsets) -> None:
+        """Takes the consumer's batches, stores them and commits. A rebalance or a stop waits."""
+
+    @abstractmethod
+    async def find_topic(self, topics: Topics) -> Topic: ...
+
+    def pause(self) -> float:
+        """The seconds until `process` has other work than records."""
+        return _IDLE_SECONDS
 
     async def run(self) -> None:
         with closing(Topics(self.settings)) as topics:
@@ -56,7 +57,7 @@ class GroupLoop:
 
     async def _run_session(self, topics: Topics) -> None:
         """One membership of the group. It returns if the topic is deleted."""
-        topic = await self._find_topic(topics)
+        topic = await self.find_topic(topics)
         consumer = GroupConsumer(self.settings)
         try:
             await consumer.start()
@@ -85,9 +86,7 @@ class GroupLoop:
                 if is_reading:
                     self.health.clear("batches")
                     backoff.reset()
-                await consumer.wait(
-                    min(self.pause(), _IDLE_SECONDS) if is_reading else _IDLE_SECONDS
-                )
+                await consumer.wait(self.pause() if is_reading else _IDLE_SECONDS)
             except Rewound:
                 log.warning(
                     "Redis went back to older data; imports and refits may be lost",
@@ -108,26 +107,13 @@ class GroupLoop:
     async def _seek(self, consumer: GroupConsumer, offsets: Offsets, partitions: list[int]) -> None:
         """Sets the consumer going, unless its partitions change meanwhile."""
         epoch = consumer.epoch
-        starts = await self.call(offsets.starts, await consumer.bounds(partitions))
+        starts = await asyncio.to_thread(offsets.starts, await consumer.bounds(partitions))
         if consumer.epoch == epoch:
             consumer.seek(starts)
         # Before any record is processed again, so that what was erased stays out.
-        await self.journal.catch_up()
+        await self.follower.catch_up()
         self.metrics.rewinds += offsets.behind
         offsets.behind = False
-
-    async def _find_topic(self, topics: Topics) -> Topic:
-        name, told = self.settings.kafka_topic, False
-        if self.creates_topic:
-            return await topics.ensure(name, COMPACTED)
-        while not (topic := await topics.find(name)):
-            self.health.heartbeat()
-            self.health.block("worker", f"waiting for the topic {name} to be created")
-            if not told:
-                log.warning("The topic does not exist yet; waiting for it", topic=name)
-                told = True
-            await asyncio.sleep(_WATCH_SECONDS / 2)
-        return topic
 
     async def _watch_topic(self, consumer: GroupConsumer, topic: Topic, topics: Topics) -> None:
         """Measures the lag, and returns when the topic has been deleted."""

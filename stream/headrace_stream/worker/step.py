@@ -48,7 +48,7 @@ class Appended(NamedTuple):
 
 
 class Step:
-    """`append`, then `publish`. After an `Outage`, running the same batch again is safe.
+    """`append`, `learn`, `publish`. After an `Outage`, running the same batch again is safe.
 
     One thread may append the next batch while another publishes.
     """
@@ -75,6 +75,12 @@ class Step:
         self.live = LiveEngine(store, settings, checkpoints=True)
         warm_kernels(self.live.engine, settings)
 
+    def run(self, events: Events, progress: Progress | None = None) -> Appended:
+        """All three, for a caller that has one batch at a time."""
+        appended = self.append(events, (), progress)
+        self.publish(self.learn(appended))
+        return appended
+
     def append(
         self, events: Events, dead_letters: Sequence[DeadLetter], progress: Progress | None = None
     ) -> Appended:
@@ -93,18 +99,24 @@ class Step:
         lap("append")
         return Appended(snapshot, packed, self._clock(events, snapshot.now))
 
-    def publish(self, appended: Appended) -> Lists | None:
-        """Learn, fold in and rank, publish. A batch with no events only catches up."""
-        store, live, (snapshot, updates, now) = self._store, self.live, appended
-        if (observer := self._observer) and snapshot.users:
-            observer.arrived(store, live.engine, snapshot, self.placement.resolved, now)
+    def learn(self, appended: Appended) -> Appended:
+        """Brings the engine up to date with this batch, and with those of other workers."""
+        snapshot, updates, now = appended
+        if self._observer and snapshot.users:
+            query = self.placement.resolved
+            self._observer.arrived(self._store, self.live.engine, snapshot, query, now)
         lap = self._counters.steps.stopwatch(running=bool(snapshot.users))
-
         # The engine learns from the trail alone, this worker's own entries among the others'.
         if updates:
-            store.trail.add(snapshot.stamp, updates)
+            self._store.trail.add(snapshot.stamp, updates)
         self.catch_up(now)
         lap("learn")
+        return appended
+
+    def publish(self, appended: Appended) -> Lists | None:
+        """Ranks and stores a list for each of the batch's users."""
+        live, observer, (snapshot, _, now) = self.live, self._observer, appended
+        lap = self._counters.steps.stopwatch(running=bool(snapshot.users))
         listed = snapshot.joined or snapshot
         if not listed.users:
             return None

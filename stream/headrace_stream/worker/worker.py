@@ -24,14 +24,11 @@ from headrace_stream.kafka.membership import enrol, stay_enrolled
 from headrace_stream.kafka.producer import open_sender
 from headrace_stream.monitoring.health import STALL_SECONDS, Health, serve_status
 from headrace_stream.monitoring.monitor import WorkerMonitor
-from headrace_stream.worker.catalog_topic import catalog_loop
-from headrace_stream.worker.decode import EventDecoder
+from headrace_stream.worker.catalog_topic import CatalogTopic
 from headrace_stream.worker.event_topic import EventTopic
 from headrace_stream.worker.group_loop import GroupLoop, with_retry
 from headrace_stream.worker.journal_follower import JournalFollower
-from headrace_stream.worker.remake import Remaker
 from headrace_stream.worker.step import Step
-from headrace_stream.worker.upkeep import Upkeep
 
 log = structlog.get_logger()
 
@@ -72,12 +69,12 @@ class Worker:
         retry = partial(with_retry, health, metrics)
         store = stack.enter_context(await retry(thread.call, Store.open, settings))
         stack.enter_context(metrics.syncing(store))
-        journal = await stack.enter_async_context(aclosing(JournalFollower(store, settings)))
+        follower = await stack.enter_async_context(aclosing(JournalFollower(store, settings)))
         list_topic = await retry(self._open_list_topic, stack, store)
         announce = list_topic.announce if list_topic else None
         await retry(enrol, store, settings)
         # Before the engine loads, since Redis may have lost the catalogue and the placements.
-        await retry(asyncio.to_thread, journal.journal.catch_up)
+        await retry(asyncio.to_thread, follower.journal.catch_up)
         new_step = partial(
             Step, store, settings, metrics.counters, announce=announce, observer=metrics
         )
@@ -85,17 +82,14 @@ class Worker:
         stack.push_async_callback(thread.call, step.close)
         gc.freeze()  # Or each full collection stops the batches to walk numba's objects.
 
-        decoder = EventDecoder(store, settings, metrics.counters)
-        remaker = Remaker(store, step.live, step.placement, list_topic)
-        upkeep = Upkeep(remaker, settings.remake_share, metrics.counters)
-        events = EventTopic(decoder, step, thread, list_topic, journal, metrics, upkeep)
-        parts = events.process, thread.call, journal, health, metrics
-        loops = [GroupLoop(store, settings, *parts, pause=upkeep.pause)]
+        loops: list[GroupLoop] = [
+            EventTopic(settings, follower, health, metrics, step, thread, list_topic)
+        ]
         if settings.kafka_catalog_topic:
-            loops.append(catalog_loop(store, settings, journal))
+            loops.append(CatalogTopic(settings, follower))
         await first_of(
             *(loop.run() for loop in loops),
-            journal.keep_following(),
+            follower.keep_following(),
             stay_enrolled(store, settings),
         )
 

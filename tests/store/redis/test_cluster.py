@@ -14,7 +14,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.backup import back_up
 from headrace.store.histories.dead_letters import DeadLetter
-from headrace.store.histories.suppression import NEVER, EventFilter
+from headrace.store.histories.suppression import NEVER, EventFilter, pseudonym
 from headrace.store.histories.watermarks import OffsetSpan, Progress, Rewound
 from headrace.store.redis import session as scanning
 from headrace.store.redis.guard import why_writes_fail
@@ -160,7 +160,8 @@ def test_backup_carries_a_store_to_a_cluster_and_back(spread, cluster, redis_url
         store.aliases.link("user 2", "user 3")
         store.catalog.write([Listing("tea")])
         store.histories.forget("user 5")
-        list(purge_events(store.server, Settings(), EventFilter(), USERS[10:90]))
+        some = EventFilter(users=frozenset(map(pseudonym, USERS[10:90])))
+        list(purge_events(store.server, Settings(), some, USERS[10:90]))
         before = contents(store)
         back_up(store, tmp_path / "backup")
     for settings, buckets in zip(others, (64, 1), strict=True):

@@ -42,7 +42,7 @@ class Shop:
         return self.step.append(events, ())
 
     def send(self, *records):
-        self.step.publish(self.append(*records))
+        self.step.publish(self.step.learn(self.append(*records)))
 
     def seen(self, user):
         text = {name_key(item): item for item in ITEMS}
@@ -111,11 +111,11 @@ def test_login_gives_an_account_with_no_events_a_list(shop):
 def test_list_from_before_a_link_or_an_alias_event_is_not_stored(shop):
     late = shop.append(click("ann", "d"))
     shop.send(LOGIN)
-    shop.step.publish(late)
+    shop.step.publish(shop.step.learn(late))
     assert shop.listed("ann") == "ef"
     late = shop.append(click("ann", "d"))
     shop.send(click("visitor", "e"))
-    shop.step.publish(late)
+    shop.step.publish(shop.step.learn(late))
     assert shop.listed("ann") == "f"
 
 
@@ -139,7 +139,7 @@ def test_forgetting_follows_aliases_and_a_replay_brings_nothing_back(shop, asker
         assert set(shop.announced) == {"ann", "visitor"}
     else:
         assert shop.store.histories.forget(asker).events == 4
-    shop.step.publish(late)
+    shop.step.publish(shop.step.learn(late))
     shop.send(click("visitor", "a"), click("ann", "b"), LOGIN)
     found = everything(shop.store)
     assert "crowd" in found and "visitor" not in found and "ann" not in found

@@ -62,7 +62,7 @@ class World:
                         in_hand.append((self.step.append(events, (), progress), at))
                         yield False
                     for appended, stop in in_hand:
-                        self.step.publish(appended)
+                        self.step.publish(self.step.learn(appended))
                         yield False
                         offsets.published({partition: stop})
                         yield at == stop == RECORDS

@@ -21,7 +21,7 @@ def test_stored_lists_follow_the_placement_and_outlast_its_removal(settings):
 
     def listed():
         clicks = [{"user": f"u{n}", "item": "soap"} for n in range(20)]
-        step.publish(step.append(to_events(clicks, settings), ()))
+        step.run(to_events(clicks, settings))
         lists = (stored_list(store, click["user"])["items"] for click in clicks)
         return {tuple(entry["item"] for entry in each) for each in lists}
 

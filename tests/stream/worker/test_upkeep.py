@@ -40,7 +40,7 @@ class Shop:
 
     def send(self, pairs, **fields):
         records = [{"user": user, "item": item, **fields} for user, item in pairs]
-        self.step.publish(self.step.append(to_events(records, self.settings), ()))
+        self.step.run(to_events(records, self.settings))
 
     def sweep(self):
         """Has at least one whole sweep done, and gives how many lists it remade, by cause."""
