@@ -9,58 +9,57 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from headrace.arrays import Doubles, Floats, Longs
-from headrace.models.als.cg import SOLVED, STEPS
-from headrace.models.als.half_step import NO_ENTRIES, AlsSide, alternate
+from headrace.kernels.jit import in_parallel
+from headrace.kernels.simd import LANES, aligned_zeros
+from headrace.models.als.cg import SOLVED, STEPS, sweep_rows
+from headrace.models.als.half_step import NO_ENTRIES, AlsSide, Entries, alternate
 from headrace.settings.model import ModelSettings
-from headrace.training.als import als_for
-from headrace_batch.distributed.shard import ShardFactors, Shards, on_factors, start_als
+from headrace.training.als import LocalAlsTrainer, als_for
+from headrace_batch.distributed.shards import Shard, Shards
 
 MESSAGE = 1 << 20
 """At most so many numbers go to or from a shard at once, however many items there are."""
 
 
 class ShardedAlsTrainer:
-    """An `AlsTrainer`. The shards keep one at a time, so a new one ends the last."""
+    """An `AlsTrainer`. Shards hold the state of only one, so creating one discards the last."""
 
     def __init__(
         self, shards: Shards, stops: Callable[[int], Longs], settings: ModelSettings
     ) -> None:
-        self._shards, self._stops, self._settings = shards, stops, settings
-        shards.ask(start_als)
+        self._shards, self._stops, self._settings = shards.on("als"), stops, settings
+        shards.call(_start)
 
     def load(self, stop: int) -> int:
-        calls = [(ShardFactors.load, own) for own in self._stops(stop)]
-        widths: list[int] = self._shards.ask_each(on_factors, calls)
-        self._items = max(widths)
-        self._shards.ask(on_factors, ShardFactors.widen, self._items)
+        self._items = max(self._shards.call_each(ShardTrainer.load, zip(self._stops(stop))))
         return self._items
 
     def fit(self, iterations: int, items: Floats | None) -> Floats:
         shards, settings = self._shards, self._settings
-        met = shards.ask(on_factors, ShardFactors.begin, items is not None)
+        used = shards.call(ShardTrainer.begin, items is not None)
         first = als_for(settings).first_factors(self._items) if items is None else items
-        item_side = _Items(shards, met, settings, first)
-        alternate(_Users(shards, met, settings, first[:0]), item_side, iterations)
-        shards.ask(on_factors, ShardFactors.end)
+        item_side = _Items(shards, used, settings, first)
+        alternate(_Users(shards, used, settings, first[:0]), item_side, iterations)
+        shards.call(ShardTrainer.end)
         return item_side.result()
 
     def fold_in(self, factors: Floats, diagonal: Floats) -> None:
-        self._shards.ask(on_factors, ShardFactors.fold_in, factors, diagonal)
+        self._shards.call(ShardTrainer.fold_in, factors, diagonal)
 
     def loss(self, items: Floats) -> float:
-        losses: list[float] = self._shards.ask(on_factors, ShardFactors.loss, items)
+        losses = self._shards.call(ShardTrainer.loss, items)
         # Each shard has counted the items' ridge term.
         ridge = self._settings.regularization * float(np.square(items).sum(dtype=np.float64))
         return sum(losses) - (len(losses) - 1) * ridge
 
 
 class _ShardedSide(AlsSide):
-    """A side whose entries are with the shards."""
+    """A side whose matrix is held by the shards. `used` lists the items that each shard has."""
 
     def __init__(
-        self, shards: Shards, met: list[Longs], settings: ModelSettings, factors: Floats
+        self, shards: Shards, used: list[Longs], settings: ModelSettings, factors: Floats
     ) -> None:
-        self._shards, self._met, self._ridge = shards, met, settings.regularization
+        self._shards, self._used, self._ridge = shards, used, settings.regularization
         entries = NO_ENTRIES._replace(starts=np.zeros(len(factors) + 1, np.int64))
         super().__init__(entries, self._ridge, settings.factors, factors)
 
@@ -68,26 +67,30 @@ class _ShardedSide(AlsSide):
         return self._ridge * self.gram
 
     def _blocks(self, items: AlsSide) -> Iterator[tuple[Floats, list[tuple[int, Longs]]]]:
-        """Runs of item factors, and by shard: its number for the first it knows, and their rows."""
+        """Yields the item factors in blocks that fit in a message.
+
+        With a block comes a pair for each shard, about those of its items that the shard uses:
+        the shard's own number for the first of them, and their rows in the block.
+        """
         size = max(MESSAGE // self.width, 1)
         for first in range(0, items.count, size):
             last = min(first + size, items.count)
-            spans = [(met, *met.searchsorted([first, last])) for met in self._met]
-            yield items.factors[first:last], [(int(a), met[a:b] - first) for met, a, b in spans]
+            spans = [(used, *used.searchsorted([first, last])) for used in self._used]
+            yield items.factors[first:last], [(int(a), used[a:b] - first) for used, a, b in spans]
 
 
 class _Users(_ShardedSide):
-    """Only their Gram matrix is here."""
+    """The users' factors stay in the shards. The coordinator holds only their Gram matrix."""
 
     def rotate(self, axes: Doubles) -> None:
-        self._shards.ask(on_factors, ShardFactors.rotate_users, axes)
+        self._shards.call(ShardTrainer.rotate_users, axes)
         self.gram = axes.T @ self.gram @ axes
 
     def solve(self, fixed: AlsSide, axes: Doubles, eigenvalues: Floats) -> None:
         for factors, known in self._blocks(fixed):
-            calls = [(ShardFactors.put_items, at, factors.take(rows, 0)) for at, rows in known]
-            self._shards.ask_each(on_factors, calls)
-        grams = self._shards.ask(on_factors, ShardFactors.solve_users, axes, eigenvalues)
+            calls = [(at, factors.take(rows, 0)) for at, rows in known]
+            self._shards.call_each(ShardTrainer.put_items, calls)
+        grams = self._shards.call(ShardTrainer.solve_users, axes, eigenvalues)
         self.gram = np.sum(grams, axis=0)
 
 
@@ -122,14 +125,59 @@ class _Items(_ShardedSide):
         self, vectors: Floats, known: list[tuple[int, Longs]], target: int, out: Floats | None
     ) -> Floats:
         """`sweep_rows` over all shards: adds its sums to `out`, and returns its curves."""
-        calls = [
-            (ShardFactors.sweep_items, at, vectors.take(rows, 0), target, out is not None)
-            for at, rows in known
-        ]
-        replies: list[tuple[Floats, Floats]] = self._shards.ask_each(on_factors, calls)
+        calls = [(at, vectors.take(rows, 0), target, out is not None) for at, rows in known]
+        replies = self._shards.call_each(ShardTrainer.sweep_items, calls)
         total = np.zeros(len(vectors), np.float32)
         for (_, rows), (sums, curves) in zip(known, replies, strict=True):
             total[rows] += curves
             if out is not None:
                 out[rows] += sums
         return total
+
+
+def _start(shard: Shard) -> None:
+    shard.als = ShardTrainer(shard.timeline.matrix_before, shard.timeline.engine.settings)
+
+
+class ShardTrainer(LocalAlsTrainer):
+    """Runs on a Dask worker. During a fit it holds only its own users' items, numbered from 0."""
+
+    def loss(self, items: Floats) -> float:
+        self.boosts.resize((self.boosts.shape[0], len(items)))  # Other shards may have more items.
+        return super().loss(items)
+
+    def begin(self, warm: bool) -> Longs:
+        """Starts a fit, and returns the items that this shard's users have."""
+        used = np.flatnonzero(np.bincount(self.boosts.indices))
+        entries = Entries.of(self.boosts[:, used])
+        self._users, self._items = self.sides(entries, len(used), None, warm)
+        return used
+
+    def put_items(self, first: int, factors: Floats) -> None:
+        self._items.factors[first : first + len(factors)] = factors
+
+    def solve_users(self, axes: Doubles, eigenvalues: Floats) -> Doubles:
+        """Returns the users' Gram matrix."""
+        self._users.solve(self._items, axes, eigenvalues)
+        return self._users.gram
+
+    def rotate_users(self, axes: Doubles) -> None:
+        self._users.rotate(axes)
+
+    def sweep_items(
+        self, first: int, vectors: Floats, target: float, add: bool
+    ) -> tuple[Floats, Floats]:
+        """The sums and curves of `sweep_rows`, over this shard's entries of those items."""
+        items, users = self._items, self._users.factors
+        sums = aligned_zeros(len(vectors) if add else 0, items.width)
+        curves, given = np.zeros(len(vectors), np.float32), (items.rows, users, items.shape)
+
+        def sweep(start: int, stop: int) -> None:
+            out = sums[start:stop], curves[start:stop], aligned_zeros(LANES * LANES)
+            sweep_rows(vectors[start:stop], first + start, *given, np.float32(target), *out)
+
+        in_parallel(sweep, len(vectors), 256)
+        return sums, curves
+
+    def end(self) -> None:
+        del self._users, self._items

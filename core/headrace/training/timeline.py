@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Self, TypeVar, TypeVarTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -29,24 +29,26 @@ from headrace.training.als import LocalAlsTrainer
 from headrace.training.invented import invented_items
 from headrace.training.thinning import LONGEST_HISTORY, NONE_SUMMED, SummedLikes
 
-Arguments = ParamSpec("Arguments")
+Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 CHUNK = 50_000
-"""About how many updates are drawn at a time."""
+"""About how many updates are built at a time."""
 _END = int(np.iinfo(np.int64).max)
 
 
 class Timeline(ABC):
-    """Plays the liked events through an engine. A position is an index into `times`.
+    """Replays the liked events through an engine. A position is an index into `times`.
 
     `LocalTimeline` holds every event. Another kind may hold only the newest: the `older` ones
     then have negative positions, and can be learned and counted but not looked at.
     """
 
     times: Longs
+    first_time: int
+    """The time of the oldest event, even if that is not held."""
     histories: Histories
-    """Those of the users of all events that `events_at` was asked for, at least."""
+    """They include the user of every event that has been passed to `events_at`."""
     encoded: EncodedHistories
     most_gathered: int | None = None
     """The most cells of a matrix that may be brought into this process."""
@@ -58,11 +60,6 @@ class Timeline(ABC):
 
     def __len__(self) -> int:
         return len(self.times)
-
-    @property
-    @abstractmethod
-    def first_time(self) -> int:
-        """Of the oldest event, held or not."""
 
     @abstractmethod
     def events_at(self, positions: Longs) -> Longs:
@@ -78,11 +75,7 @@ class Timeline(ABC):
 
     @abstractmethod
     def targets(self) -> Bytes:
-        """By position: bit i says whether the placement `LEARNED[i]` should foretell the event."""
-
-    @abstractmethod
-    def older_counts(self, half_life: float) -> Doubles:
-        """By item: log2 of the older events' sum of 2^((time - `times[0]`) / `half_life`)."""
+        """By position: bit i says whether the placement `LEARNED[i]` should predict the event."""
 
     @abstractmethod
     def als_trainer(self) -> AlsTrainer:
@@ -90,10 +83,7 @@ class Timeline(ABC):
 
     @abstractmethod
     def each(
-        self,
-        work: Callable[Concatenate["LocalTimeline", Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
+        self, work: Callable[["LocalTimeline", *Arguments], Result], *args: *Arguments
     ) -> list[Result]:
         """Calls a module's function on each shard of the users, where that shard is held.
 
@@ -106,7 +96,11 @@ class Timeline(ABC):
 
     @abstractmethod
     def _chunk_at(self, position: int) -> tuple[int, UpdateColumns]:
-        """Some updates that include that of `position`, after the position of the first."""
+        """A chunk of updates that includes the one at `position`, and where the chunk starts."""
+
+    def older_counts(self, half_life: float) -> Doubles:
+        """By item: log2 of the older events' sum of 2^((time - `times[0]`) / `half_life`)."""
+        return np.full(len(self.engine.items), -np.inf)
 
     def start_of_instant(self, position: int) -> int:
         """The first position with the same time, so that a basket is never cut in two."""
@@ -115,7 +109,7 @@ class Timeline(ABC):
         return int(np.searchsorted(self.times, self.times[position]))
 
     def time_at(self, position: int) -> int:
-        """Events of earlier times lie before the position's instant, liked or not."""
+        """The time of the event at a position. Past the last one, it is later than any event."""
         return int(self.times[position]) if position < len(self) else _END
 
     def advance(self, stop: int) -> None:
@@ -133,19 +127,15 @@ class Timeline(ABC):
             self.position = last
 
     def _learn_ratings(self, stop: int) -> None:
-        """Low ratings have no position, so ratings go by their times."""
+        """Ratings are selected by time, because a low rating is no like and has no position."""
         since, until = self.time_at(self.position), self.time_at(stop)
         if until > self._ratings_until:
             self._ratings_until = self.time_at(max(stop, self.position + CHUNK))
-            parts = self.each(_rating_updates, since, self._ratings_until)
+            parts = self.each(LocalTimeline.rating_updates, since, self._ratings_until)
             drawn = RatingUpdates._make(map(np.concatenate, zip(*parts, strict=True)))
             self._ratings = drawn.part(np.argsort(drawn.time, kind="stable"))
         span = slice(*self._ratings.time.searchsorted([since, until]))
         self.engine.signals.learn_ratings(self.engine.look_up(self._ratings.part(span)))
-
-
-def _rating_updates(shard: "LocalTimeline", since: int, until: int) -> RatingUpdates:
-    return shard.rating_updates(since, until)
 
 
 _TARGETS_AN_ORDER = 4
@@ -171,7 +161,8 @@ class LocalTimeline(Timeline):
         self._contacts = Contacts.of(histories, np.zeros(len(weights), np.bool_), engine.settings)
         self.order = in_time_order(histories, self.counted(weights > 0))
         self.times = histories.time[self.order]
-        # Items that are yet to come get their rows now. No signal offers one before its time.
+        self.first_time = int(self.times[0]) if len(self.times) else 0
+        # Every item gets its row now. No signal offers an item before its first event.
         for first in range(0, len(self.order), CHUNK):
             engine.add_items(histories.item[self.order[first : first + CHUNK]], names)
         rated = self.counted(~np.isnan(ratings)) if len(ratings) else self.order[:0]
@@ -190,7 +181,7 @@ class LocalTimeline(Timeline):
         summed: SummedLikes = NONE_SUMMED,
         catalog: Catalog | None = None,
     ) -> Self:
-        """For a new engine, which is spared the ids that bots have invented."""
+        """A timeline for a new engine. It leaves out the item ids that bots have invented."""
         ignored = invented_items(lambda work, *more: [work(histories, *more)], catalog)
         return cls(Engine(settings), histories, names, summed, ignored)
 
@@ -203,10 +194,6 @@ class LocalTimeline(Timeline):
         if len(self._ignored):
             counted &= ~np.isin(self.histories.item, self._ignored)
         return np.flatnonzero(counted)
-
-    @property
-    def first_time(self) -> int:
-        return int(self.times[0])
 
     def events_at(self, positions: Longs) -> Longs:
         return self.order[positions]
@@ -247,9 +234,6 @@ class LocalTimeline(Timeline):
             in_orders = (sizes > 1) & (draws.view(np.int64) % sizes.clip(1) < _TARGETS_AN_ORDER)
         return np.packbits([self.listable(), decisions[self.order], in_orders], 0, "little")[0]  # type: ignore[no-any-return]
 
-    def older_counts(self, half_life: float) -> Doubles:
-        return np.full(len(self.engine.items), -np.inf)
-
     def matrix_before(self, stop: int) -> csr_array:
         """Users by items: log2(1 + the weights of the events before position `stop`)."""
         kept, items = np.zeros(len(self.encoded.row), np.bool_), self.engine.items
@@ -261,7 +245,7 @@ class LocalTimeline(Timeline):
         _sum_cells(self.encoded, kept, self._summed, rows, places, starts, columns, values)
         columns, values = columns[: starts[-1]], values[: starts[-1]]
         np.log2(np.add(values, 1, out=values), out=values)
-        # Unless it is given narrow starts, scipy widens the columns too.
+        # With 64-bit starts, scipy would copy the columns to 64 bits too.
         starts = starts.astype(np.int32 if starts[-1] < 2**31 else np.int64)
         matrix = csr_array(
             (values, columns, starts), (len(starts) - 1, columns.max(initial=-1) + 1)
@@ -273,27 +257,24 @@ class LocalTimeline(Timeline):
         return LocalAlsTrainer(self.matrix_before, self.engine.settings)
 
     def each(
-        self,
-        work: Callable[Concatenate["LocalTimeline", Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
+        self, work: Callable[["LocalTimeline", *Arguments], Result], *args: *Arguments
     ) -> list[Result]:
-        return [work(self, *args, **kwargs)]
+        return [work(self, *args)]
 
     def through(self, engine: Engine) -> Self:
         return type(self)(engine, self.histories, self._names, self._summed, self._ignored)
 
     def updates(self, start: int, stop: int) -> UpdateColumns:
-        """What the events at positions `start:stop` teach, with the engine's rows."""
+        """The updates from the events at positions `start:stop`, with the engine's item rows."""
         updates = build_updates(self.order[start:stop], self._contacts, self.encoded.weight)
         return self.engine.look_up(updates)
 
     def has_ratings(self, before: int) -> bool:
-        """Whether any is earlier than that time."""
+        """Whether any rating is earlier than that time."""
         return bool(len(self._rating_times) and self._rating_times[0] < before)
 
     def rating_updates(self, since: int, until: int) -> RatingUpdates:
-        """What the ratings of those times teach, with items as keys."""
+        """The updates from the ratings between two times. Items are given as keys, not rows."""
         events = self._rated[slice(*self._rating_times.searchsorted([since, until]))]
         return build_rating_updates(events, self._contacts, self.encoded.rating)
 
