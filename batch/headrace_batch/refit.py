@@ -43,7 +43,7 @@ class Rejected(HeadraceError):
 
 def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
     """Runs once, unless another refit is running, and records how it ended."""
-    # Before the cut: a history that loses events gets a new stamp on its last one.
+    # Retention runs before the cut is taken, because it gives shortened histories new stamps.
     days = settings.retention_days
     refusal = apply_retention(store.server, days, force) if days else None
     with store.refits.hold_lock() as held:
@@ -86,7 +86,7 @@ def _fit_and_promote(
     catalog: Catalog | None,
     timeline: Timeline,
 ) -> Generation:
-    """The timeline is done with before anything is written, so a cluster may start this again."""
+    """It writes only after its last use of the timeline, so it can rerun if a shard is lost."""
     candidate, counts = Candidate.run(timeline, catalog), store_counts(timeline)
     fault = event_types_error(store.server, timeline)
     if not candidate.engine.names:
@@ -132,7 +132,7 @@ def _fit_and_promote(
 def _incumbent(
     store: Store, generations: tuple[Generation, ...]
 ) -> tuple[Incumbent | None, tuple[Generation, ...]]:
-    """The first intact generation, and the generations from it on: those worth keeping."""
+    """The newest generation that is not damaged, and the list of it and all older ones."""
     for place, generation in enumerate(generations):
         known = generation.settings.keys() & ModelSettings.model_fields.keys()
         settings = ModelSettings(**{name: generation.settings[name] for name in known})

@@ -134,7 +134,7 @@ def tune(log: Log, present: ModelSettings, deadline: float, on_trial: OnTrial) -
         # This goes first so that compiling kernels is not taken for the cost of a trial.
         control = trials.run(present, late, deadline)
         start = trials.run(present, early, deadline)
-        search = Search(trials, early, start, deadline, on_trial) if start else None
+        search = HillClimb(trials, early, start, deadline, on_trial) if start else None
         finished = search is not None and search.climb()
         if not control or not search or len(search.tried) < 2:
             raise HeadraceError(
@@ -147,7 +147,7 @@ def tune(log: Log, present: ModelSettings, deadline: float, on_trial: OnTrial) -
     return Tuning(len(search.tried), finished, changes, lift)
 
 
-class Search:
+class HillClimb:
     """Moves one setting at a time along its values in `GRID`, for as long as NDCG rises."""
 
     def __init__(

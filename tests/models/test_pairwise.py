@@ -22,7 +22,7 @@ def test_a_fit_equals_the_numpy_reference_on_the_same_draws(kind, monkeypatch):
     likes, times = walks(100)
     model = kind(factors=20, learning_rate=0.5, epochs=8)
     fast = model.fit(likes, times=times).fitted
-    monkeypatch.setattr(bpr, "climb", reference_epoch)
+    monkeypatch.setattr(bpr, "sgd_epoch", reference_epoch)
     for ours, reference in zip(fast, model.fit(likes, times=times).fitted, strict=True):
         assert_allclose(ours, reference, atol=1e-4)
     assert not fast.users[:, 20:].any()
@@ -30,7 +30,7 @@ def test_a_fit_equals_the_numpy_reference_on_the_same_draws(kind, monkeypatch):
 
 def test_an_epoch_meets_each_like_after_its_previous_and_no_rival_is_liked(monkeypatch):
     (likes, times), epochs = walks(), []
-    monkeypatch.setattr(bpr, "climb", lambda _, *given: epochs.append(np.c_[given[:2]]))
+    monkeypatch.setattr(bpr, "sgd_epoch", lambda _, *given: epochs.append(np.c_[given[:2]]))
     FPMC(max_steps=3 * likes.nnz + 1).fit(likes, times=times)
     assert len(epochs) == 3 and (epochs[0][:, 3] != epochs[1][:, 3]).mean() > 0.9
     users, previous, items, rivals = epochs[1].T

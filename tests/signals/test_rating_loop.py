@@ -196,7 +196,7 @@ def test_sweeps_bring_a_fit_to_some_users_up_to_all(monkeypatch):
     replay = Site(star_log()).replay()
     matrix = ratings_before(replay, len(replay)).matrix
     some = BiasedMF().fit(matrix[::8]).signal()
-    swept = rating_sweeps.swept(replay, len(replay), some)
+    swept = rating_sweeps.refined(replay, len(replay), some)
 
     def error(items):
         rows = (matrix[[user]] for user in range(matrix.shape[0]))

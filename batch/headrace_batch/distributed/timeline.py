@@ -44,8 +44,9 @@ class EventIndex(NamedTuple):
     item: Ints
     targets: Bytes
     user: Longs
+    """The user's number in their shard, times the count of shards, plus the shard's number."""
     place: Longs
-    """In its user's history."""
+    """The event's index in its user's history."""
 
 
 def read_timeline(
@@ -82,10 +83,8 @@ class ShardedTimeline(Timeline):
         # The gate replays up to twice the longest tail through the current generation.
         first = max(starts.searchsorted(starts[-1] - 2 * LONGEST_TAIL, "right") - 1, 0)
         self._older_by_shard, self._chunk_starts = self._bounds[first], starts - starts[first]
-        parts = self._timelines.call_each(_event_index, zip(self._older_by_shard))
-        owners = [np.full(len(part.time), index) for index, part in enumerate(parts)]
-        *columns, self._owners = _merged([(*a, b) for a, b in zip(parts, owners, strict=True)], 0)
-        self._index = EventIndex._make(columns)
+        calls = [(older, index, len(shards)) for index, older in enumerate(self._older_by_shard)]
+        self._index = EventIndex._make(_merged(self._timelines.call_each(_event_index, calls), 0))
         self.times = self._index.time
 
         self._fetched: Longs = np.zeros(0, np.int64)
@@ -93,8 +92,7 @@ class ShardedTimeline(Timeline):
         self._start(engine)
 
     def events_at(self, positions: Longs) -> Longs:
-        count = len(self._shards)
-        users = self._index.user[positions] * count + self._owners[positions]
+        count, users = len(self._shards), self._index.user[positions]
         if len(missing := np.setdiff1d(users, self._fetched)):
             wanted = [missing[missing % count == index] for index in range(count)]
             parts = self._timelines.call_each(_histories_of, [(some // count,) for some in wanted])
@@ -109,8 +107,7 @@ class ShardedTimeline(Timeline):
         return self._rows[self._index.item[positions]]
 
     def users_at(self, positions: slice) -> Longs:
-        users: Longs = self._index.user[positions] * len(self._shards) + self._owners[positions]
-        return users
+        return self._index.user[positions]
 
     def targets(self) -> Bytes:
         return self._index.targets
@@ -166,7 +163,8 @@ class ShardedTimeline(Timeline):
 
     def _stops(self, position: int) -> Longs:
         """Each shard's own position when the timeline is at this one."""
-        newer = np.bincount(self._owners[:position], minlength=len(self._shards))
+        count = len(self._shards)
+        newer = np.bincount(self._index.user[:position] % count, minlength=count)
         stops: Longs = self._older_by_shard + newer
         return stops
 
@@ -218,11 +216,12 @@ def _events_before(
     return np.append(before, len(timeline))
 
 
-def _event_index(timeline: LocalTimeline, start: int) -> EventIndex:
+def _event_index(timeline: LocalTimeline, start: int, index: int, count: int) -> EventIndex:
     events, offsets = timeline.order[start:], timeline.histories.offsets
     users = offsets.searchsorted(events, "right") - 1
     items, targets = timeline.items_at(slice(start, None)), timeline.targets()[start:]
-    return EventIndex(timeline.times[start:], items, targets, users, events - offsets[users])
+    places = events - offsets[users]
+    return EventIndex(timeline.times[start:], items, targets, users * count + index, places)
 
 
 def _histories_of(timeline: LocalTimeline, users: Longs) -> Histories:

@@ -1,4 +1,4 @@
-"""A refit's engine, and how its recipe did on recent events that the scored model had not seen."""
+"""The engine that a refit has fitted, and its scores on recent events that were held out."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -61,7 +61,7 @@ class Candidate:
         return self.timeline.engine
 
     def event_keys(self, cases: Cases) -> Keys:
-        """The same at every refit: from an event's time, its item and its user's item before it."""
+        """Hashes each event's time, item and previous item, which are the same at every refit."""
         events, histories = self.timeline.events_at(cases.positions), self.timeline.histories
         has_before = events > histories.offsets[cases.users]
         before = np.where(has_before, histories.item[events - 1], np.uint64(0))
@@ -69,12 +69,11 @@ class Candidate:
         return (before * ODD + histories.item[events]) * ODD + time
 
     def record(self) -> State:
-        """The ranks by event. They are kept with the generation, for the next refit to beat."""
+        """The ranks by event. The generation stores them, so the next refit can compare its own."""
         record: State = {}
         for placement, (cases, ranks) in self.held_out.items():
-            record.update(
-                zip(record_names(placement), (self.event_keys(cases), ranks), strict=True)
-            )
+            keys_name, ranks_name = record_names(placement)
+            record[keys_name], record[ranks_name] = self.event_keys(cases), ranks
         return record
 
 

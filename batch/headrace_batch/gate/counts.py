@@ -31,7 +31,7 @@ def _store_counts(shard: LocalTimeline) -> StoreCounts:
 
 
 def stored_until(shard: LocalTimeline, time: int) -> int:
-    """How many events, of any type, are no newer than `time`. Those left out are old."""
+    """How many events of any type are no newer than `time`. Those not held count as older."""
     return int(np.count_nonzero(shard.histories.time <= time) + shard.histories.omitted().sum())
 
 

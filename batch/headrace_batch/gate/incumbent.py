@@ -30,19 +30,19 @@ class Incumbent:
     """From `Candidate.record`. It may lack any placement."""
 
     def past_was_rewritten(self, timeline: Timeline) -> bool:
-        """Whether much was added to, or taken from, the time that it was fitted to."""
+        """Whether many events were added or removed in the period that it was fitted to."""
         return abs(self._backfilled(timeline)) > _REWRITTEN_SHARE * self.events
 
     def _backfilled(self, timeline: Timeline) -> int:
-        """How many more events that time has now than it had."""
+        """How many more events that period has now than it had at the fit."""
         return sum(timeline.each(stored_until, self.newest)) - self.events
 
     def ranks_for(self, candidate: Candidate) -> tuple[dict[str, Ints], Timeline]:
-        """Its rank for each held-out case, or `UNSCORED`, and its engine, brought up to date.
+        """Its rank for each held-out case, or `UNSCORED`, and a timeline played to the end.
 
-        Its record stands where it has one. The events that it has not seen are replayed through
-        it: those newer than all it knows, and older ones that came late, as in a backfill.
-        Call it once: a copy of the engine, for a second time, could take gigabytes.
+        The ranks that its own refit recorded are reused. Events that it has not seen are replayed
+        through it: newer ones, and older ones that came late, as in a backfill. Call this only
+        once, because it changes the engine in place. A copy could take gigabytes.
         """
         # These settings say what is to be predicted, so both sides must share them.
         shared = {"weights", "rating_scale", "repeats", "repeat_after_days"}

@@ -1,4 +1,4 @@
-"""What counts as clearly worse. Each rule compares on today's data, so none outlasts its cause."""
+"""What counts as clearly worse. Every rule uses today's data, so a fault ends with its cause."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ WIDE_TOLERANCE = 0.2
 """After a large import of older events the new factors lag far more than the incumbent's do."""
 MOST_EXCESS_LOSS = 0.1
 LEAST_SHARE = 0.5
-"""Of the current generation's coverage, and of the events that its weights count."""
+"""The least share to keep of the current generation's coverage, and of the events it counts."""
 COLLAPSED_NORM = 1e-3
 
 
@@ -23,7 +23,7 @@ def judge(candidate: Candidate, incumbent: Incumbent | None) -> Verdict:
 
 
 def _lost_scale(candidate: Candidate, incumbent: Incumbent | None) -> Iterator[str]:
-    """No score shows this: both sides are judged by what the new settings call a like."""
+    """Scores cannot show a missing scale, since the new settings define a like for both sides."""
     scale = incumbent.engine.settings.rating_scale if incumbent else None
     if scale and not candidate.engine.settings.rating_scale:
         yield (
@@ -38,7 +38,7 @@ def faults(scores: GateScores) -> Iterator[str]:
     for placement, each in scores.by_placement().items():
         if each.current and _clearly_worse(each.current, tolerance):
             yield _loss(each.current, "the current generation", placement)
-    if trending and _clearly_worse(trending, TOLERANCE) and not _no_step_back(scores):
+    if trending and _clearly_worse(trending, TOLERANCE) and not _as_good_as_current(scores):
         yield _loss(trending, "trending")
     improves = current and current.low > 0
     if (listed := scores.coverage) and listed.below(LEAST_SHARE) and not improves:
@@ -69,7 +69,7 @@ def _clearly_worse(comparison: Comparison, tolerance: float) -> bool:
     return comparison.high < 0 and comparison.ours < (1 - tolerance) * comparison.theirs
 
 
-def _no_step_back(scores: GateScores) -> bool:
+def _as_good_as_current(scores: GateScores) -> bool:
     """If so, keeping the current generation would not mend a loss to trending."""
     return bool(scores.current and scores.current.high >= 0)
 
@@ -83,7 +83,11 @@ def _loss(comparison: Comparison, other: str, placement: str = "for-you") -> str
 
 
 def _notes(scores: GateScores, has_incumbent: bool) -> Iterator[str]:
-    if scores.trending and _clearly_worse(scores.trending, TOLERANCE) and _no_step_back(scores):
+    if (
+        scores.trending
+        and _clearly_worse(scores.trending, TOLERANCE)
+        and _as_good_as_current(scores)
+    ):
         yield f"{_loss(scores.trending, 'trending')}, but the current generation does no better"
     if not scores.trending:
         yield (

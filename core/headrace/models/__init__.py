@@ -1,8 +1,9 @@
 """Models that can be tried beside the engine's own, behind the one interface of `base.Model`."""
 
-from collections.abc import Iterator, Mapping
+from collections import UserDict
+from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from headrace.models.base import Model
@@ -21,24 +22,14 @@ _CLASSES = {
     "two-tower": "TwoTower",
 }
 WITH_FEATURES = ("fm", "two-tower")
-"""Those that read the catalogue."""
+"""The models that read the catalogue."""
 
 
-class _Models(Mapping[str, "type[Model]"]):
+class _LazyClasses(UserDict[str, Any]):
     """Imports a class when it is looked up, so that the names alone do not wait for numba."""
 
-    def __getitem__(self, name: str) -> "type[Model]":
-        model: type[Model] = getattr(import_module("headrace"), _CLASSES[name])
-        return model
-
-    def __contains__(self, name: object) -> bool:
-        return name in _CLASSES
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(_CLASSES)
-
-    def __len__(self) -> int:
-        return len(_CLASSES)
+    def __getitem__(self, name: str) -> Any:
+        return getattr(import_module("headrace"), self.data[name])
 
 
-MODELS: Mapping[str, "type[Model]"] = _Models()
+MODELS: Mapping[str, "type[Model]"] = _LazyClasses(_CLASSES)

@@ -17,6 +17,21 @@ from headrace.settings.base import check_setting
 _LARGEST_VALUE = 1e12
 
 
+def check_settings(model: Any) -> None:
+    """Checks each argument of a dataclass against the range that its type allows."""
+    for each in fields(model):
+        if each.init:
+            check_setting(each.name, each.type, getattr(model, each.name))
+
+
+def check_sparse(matrix: Any, name: str) -> None:
+    if not issparse(matrix) or matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise HeadraceError(
+            f"{name} must be a scipy.sparse matrix of real numbers, not this "
+            f"{type(matrix).__name__}; make one with scipy.sparse.csr_array"
+        )
+
+
 def cells_of(matrix: Any, name: str = "the matrix") -> csr_array:
     """A sorted float32 copy. Stored zeros stay, and a cell given twice keeps its later value."""
     cells = _sorted_cells(matrix, name)
@@ -71,16 +86,12 @@ def indices_of(indices: Any, count: int, name: str) -> Ints:
 
 
 def last_of_each(keys: Array) -> Array:
-    """The place where each distinct key stands last, in the order of the keys."""
+    """The index of each distinct key's last occurrence, ordered by key."""
     return len(keys) - 1 - np.unique(keys[::-1], return_index=True)[1]
 
 
 def _sorted_cells(matrix: Any, name: str) -> csr_array:
-    if not issparse(matrix) or matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise HeadraceError(
-            f"{name} must be a scipy.sparse matrix of real numbers, not this "
-            f"{type(matrix).__name__}; make one with scipy.sparse.csr_array"
-        )
+    check_sparse(matrix, name)
     if matrix.format in ("csr", "csc") and matrix.has_canonical_format:
         rows = matrix.tocsr()
         values, columns, starts = rows.data, rows.indices, rows.indptr
@@ -120,9 +131,7 @@ class Model(ABC):
     popularity: Longs = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
-        for each in fields(self):
-            if each.init:
-                check_setting(each.name, each.type, getattr(self, each.name))
+        check_settings(self)
 
     def fit(self, matrix: Any, *, times: Any = None, features: Any = None) -> Self:
         """Fits a scipy.sparse matrix of users by items, in which a stored 0 is a value too.

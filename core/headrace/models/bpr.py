@@ -60,10 +60,10 @@ def place_negatives(
 
 
 @no_alloc
-def climb(
+def sgd_epoch(
     factors: BprFactors, likes: Ints, negatives: Ints, rate: np.float32, ridge: np.float32
 ) -> None:
-    """For each (user, previous, item), a step up log sigmoid(its lead on the negative) - ridge.
+    """For each (user, previous, item), a step up log sigmoid(its margin over the negative) - ridge.
 
     A previous item of -1 is none, and a negative of -1 skips the step.
     """
@@ -86,16 +86,16 @@ def climb(
         previous = pointer(last, max(like[1], 0) * rest)
         up, down = pointer(targets, item * width), pointer(targets, negative * width)
         next_up, next_down = pointer(up, split), pointer(down, split)
-        products = _lead(user, up, down, split) + _lead(previous, next_up, next_down, depth)
-        lead = total(products) + bias[item] - bias[negative]
-        push = rate / (np.float32(1) + math.exp(min(lead, np.float32(30))))
+        products = _margin(user, up, down, split) + _margin(previous, next_up, next_down, depth)
+        margin = total(products) + bias[item] - bias[negative]
+        push = rate / (np.float32(1) + math.exp(min(margin, np.float32(30))))
         bias[item], bias[negative] = kept * bias[item] + push, kept * bias[negative] - push
         _move(user, up, down, split, broadcast(push), broadcast(kept))
         _move(previous, next_up, next_down, depth, broadcast(push), broadcast(kept))
 
 
 @inline
-def _lead(context: Pointer, up: Pointer, down: Pointer, length: int) -> Vector:
+def _margin(context: Pointer, up: Pointer, down: Pointer, length: int) -> Vector:
     products = broadcast(0)
     for at in range(0, length, LANES):
         products = fma(load(context, at), load(up, at) - load(down, at), products)
@@ -158,7 +158,7 @@ class BPR(Model):
             start(items, self.factors, rank),
             np.zeros(items, np.float32),
         )
-        # No step reaches these, and noise would be taken for taste.
+        # Training never updates these rows, so their random start would stay and affect scores.
         self.fitted.users[counts == 0] = 0
         self.fitted.last[np.bincount(previous + 1, minlength=items + 1)[1:] == 0] = 0
         if likes.nnz:
@@ -172,8 +172,8 @@ class BPR(Model):
         epochs, items = max(1, min(self.epochs, self.max_steps // likes.nnz)), likes.shape[1]
         places, shuffled = random.permutation(likes.nnz).astype(np.int32), np.empty_like(triples)
         shuffled[places], negatives = triples, np.empty((2, likes.nnz), np.int32)
-        tickets = np.rint(2 * np.sqrt(np.bincount(likes.indices, minlength=items) + 1))
-        pool = np.repeat(np.arange(items, dtype=np.int32), tickets.astype(np.int64))
+        copies = np.rint(2 * np.sqrt(np.bincount(likes.indices, minlength=items) + 1))
+        pool = np.repeat(np.arange(items, dtype=np.int32), copies.astype(np.int64))
 
         def draw(epoch: int) -> None:
             drawn = pool.take(random.integers(len(pool), size=likes.nnz))
@@ -184,7 +184,7 @@ class BPR(Model):
         for epoch in range(epochs):
             rate = np.float32(self.learning_rate * (1 - epoch / epochs))
             ridge = np.float32(self.regularization)
-            steps = partial(climb, self.fitted, shuffled, negatives[epoch % 2], rate, ridge)
+            steps = partial(sgd_epoch, self.fitted, shuffled, negatives[epoch % 2], rate, ridge)
             side_by_side(partial(draw, epoch + 1), steps)
 
     def _predict(self, rows: Ints, columns: Ints) -> Floats:

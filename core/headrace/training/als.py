@@ -21,18 +21,18 @@ def als_for(settings: ModelSettings) -> ALS:
 
 
 class LocalAlsTrainer:
-    """Every row is in this process."""
+    """An `AlsTrainer` whose whole matrix is in this process."""
 
     def __init__(self, matrix_before: Callable[[int], csr_array], settings: ModelSettings) -> None:
         self._matrix_before, self.settings = matrix_before, settings
         self.boosts: csr_array = None
         self.entries = NO_ENTRIES
-        """The same numbers, with the room that a fit needs after them."""
+        """The arrays of `boosts`, with the padding that the kernels need."""
         self.users: Floats | None = None
         """As `padded_factors`."""
 
     def load(self, stop: int) -> int:
-        self.boosts, self.entries = None, NO_ENTRIES  # Or two would be held at once.
+        self.boosts, self.entries = None, NO_ENTRIES  # Frees the old matrix before the new one.
         boosts = self._matrix_before(stop)
         boosts.data *= np.float32(self.settings.alpha)
         self.entries, self.boosts = Entries.of(boosts), boosts
@@ -42,7 +42,7 @@ class LocalAlsTrainer:
     def sides(
         self, entries: Entries, count: int, items: Floats | None, warm: bool
     ) -> tuple[AlsSide, AlsSide]:
-        """The users', which goes on from their last factors if `warm`, and so many items'."""
+        """The users' side, from their last factors if `warm`, and a side of `count` items."""
         ridge, k = self.settings.regularization, self.settings.factors
         users = AlsSide(entries, ridge, k, None)
         if warm and self.users is not None:

@@ -1,4 +1,4 @@
-"""Whether a generation searches its factors, whether through an index, and how hard."""
+"""Chooses how a generation searches its factors: not at all, exactly, or through an index."""
 
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ _AIM = 0.99
 _SEARCHES, _NEWEST = 2000, 100_000
 
 
-class Search(NamedTuple):
+class SampleQuery(NamedTuple):
     """What a user searches with, just after their events `start:stop`."""
 
     start: int
@@ -32,9 +32,9 @@ class Search(NamedTuple):
 
 
 def choose_search(timeline: Timeline, learned: TrainingSet) -> None:
-    """No search by factors, if it finds hardly a hit that no other source does; or an index.
+    """Turns the search by factors off if it adds hardly any hit. Otherwise it tries an index.
 
-    It is the dearest source, and where items age fast it finds only old ones.
+    This is the slowest source of candidates, and where items age fast it finds only old ones.
     """
     scorer, factors = timeline.engine.scorers["for-you"], timeline.engine.signals.factors
     _, blend, examples = learned
@@ -51,10 +51,10 @@ def index_for(timeline: Timeline) -> Index | None:
 
     Half of the queries choose the number of probes, and the other half measure the recall.
     """
-    engine = timeline.engine
-    if len(engine.signals.factors.fitted.by_norm) <= DEEP_SCAN:
+    fitted, seed = timeline.engine.signals.factors.fitted, timeline.engine.settings.seed
+    if len(fitted.by_norm) <= DEEP_SCAN:
         return None
-    queries = recent_queries(timeline, np.random.default_rng(engine.settings.seed))
+    queries = recent_queries(timeline, np.random.default_rng(seed))
     exact = [nearest(timeline, query) for query in queries]
     depths = scan_depths(timeline, queries, exact)
     if len(queries) < _SEARCHES / 4 or depths.mean() <= DEEP_SCAN or not has_faiss():
@@ -62,11 +62,7 @@ def index_for(timeline: Timeline) -> Index | None:
 
     # An item of so low a norm that 99% of exact scans never reach it is left out of the index.
     reach = max(int(np.quantile(depths, 0.99)), DEEP_SCAN)
-    index = Index.build(
-        engine.signals.factors.fitted.factors,
-        engine.signals.factors.fitted.by_norm[:reach],
-        engine.settings.seed,
-    )
+    index = Index.build(fitted.factors, fitted.by_norm[:reach], seed)
     half = len(queries) // 2
     while recall(timeline, index, queries[:half], exact[:half]) < _AIM:
         probes = index.probes + index.probes // 4 + 1
@@ -77,25 +73,25 @@ def index_for(timeline: Timeline) -> Index | None:
     return index if index.recall >= LEAST_RECALL else None
 
 
-def recent_queries(timeline: Timeline, random: np.random.Generator) -> list[Search]:
-    """Drawn by event, as lists are made, from the newest that the timeline has learned."""
+def recent_queries(timeline: Timeline, random: np.random.Generator) -> list[SampleQuery]:
+    """The queries after a sample of the newest events, so that active users count for more."""
     newest = np.arange(max(timeline.position - _NEWEST, 0), timeline.position)
     events = timeline.events_at(random.choice(newest, min(_SEARCHES, len(newest)), replace=False))
     factors, offsets = timeline.engine.signals.factors, timeline.histories.offsets
     scratch = empty_profile(timeline.engine.signals.capacity), factors.scratch(0)
     starts = offsets[np.searchsorted(offsets, events, "right") - 1]
     return [
-        Search(start, stop, vector)
+        SampleQuery(start, stop, vector)
         for start, stop in zip(starts.tolist(), (events + 1).tolist(), strict=True)
         for vector in factors.search_vectors(timeline.encoded.between(start, stop), *scratch)
         if vector.any()
     ]
 
 
-def nearest(timeline: Timeline, query: Search, found: Longs | None = None) -> Ints:
-    """The query's quota of unseen items, best first, among an index's finds or else of all.
+def nearest(timeline: Timeline, query: SampleQuery, found: Longs | None = None) -> Ints:
+    """The query's quota of unseen items, best first, among an index's hits or among all.
 
-    It is empty if the finds are too few, so that a list would turn to the exact scan.
+    It is empty if the hits are too few, so that a list would turn to the exact scan.
     """
     engine, (start, stop, vector) = timeline.engine, query
     fitted, profile = engine.signals.factors.fitted, empty_profile(engine.signals.capacity)
@@ -109,7 +105,7 @@ def nearest(timeline: Timeline, query: Search, found: Longs | None = None) -> In
     return rows[np.argsort(-fitted.factors[rows] @ vector)[:QUOTA]]
 
 
-def scan_depths(timeline: Timeline, queries: list[Search], exact: list[Ints]) -> Longs:
+def scan_depths(timeline: Timeline, queries: list[SampleQuery], exact: list[Ints]) -> Longs:
     """How many items are long enough that an exact scan cannot rule them out unread."""
     fitted = timeline.engine.signals.factors.fitted
     least = [
@@ -119,7 +115,9 @@ def scan_depths(timeline: Timeline, queries: list[Search], exact: list[Ints]) ->
     return np.searchsorted(-fitted.norms[fitted.by_norm], np.negative(least), "right")
 
 
-def recall(timeline: Timeline, index: Index, queries: list[Search], exact: list[Ints]) -> float:
+def recall(
+    timeline: Timeline, index: Index, queries: list[SampleQuery], exact: list[Ints]
+) -> float:
     """The share of the `exact` top items that the index finds, for the queries that it answers.
 
     It is 0 if most queries are left to the exact scan, since the index then saves little.

@@ -1,4 +1,4 @@
-"""The events that a placement should have foretold, and what was known before each."""
+"""The events that a placement should have predicted, and what was known before each."""
 
 from dataclasses import dataclass, fields, replace
 from typing import Self
@@ -15,7 +15,7 @@ from headrace.training.timeline import LocalTimeline, Timeline
 LARGEST_CART = 3
 LEAST_PURCHASES = 0.001
 BEFORE_ORDER = 3600 * SECOND
-"""A cart is asked about so long before its order, or its buyer's own views would give it away."""
+"""A cart's case is set this long before its order, so the model has not seen the buyer's views."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,34 +61,25 @@ class Cases:
     def ask(self, timeline: Timeline, case: int) -> tuple[EncodedHistories, int]:
         """Advances the timeline to a case, and returns its user's events and the time."""
         timeline.advance(instant := self.instants.item(case))
-        return self.events.between(self.starts[case], self.stops[case]), timeline.times.item(
-            max(instant - 1, 0)
-        )
+        now = timeline.times.item(max(instant - 1, 0))
+        return self.events.between(self.starts[case], self.stops[case]), now
 
     def _of_carts(self, timeline: Timeline, rows: Longs) -> Self:
-        """Each purchase is foretold from a few others of its order, the same at every refit."""
+        """Makes each purchase a case whose history is a cart of a few other items of its order."""
         events, orders, carts = self.events, order_starts(timeline.histories), []
         keys = timeline.histories.item
         for row, stop in zip(rows.tolist(), events.offsets[self.users + 1].tolist(), strict=True):
             lines = orders[row] + np.flatnonzero(orders[orders[row] : stop] == orders[row])
-            lines = lines[
-                (events.weight[lines] > 0) & (events.row[lines] >= 0) & (keys[lines] != keys[row])
-            ]
-            draws = (keys[lines] ^ keys[row]) * ODD + keys[row : row + 1] * np.uint64(
-                events.time[row] // SECOND
-            )
-            carts.append(
-                events.row[
-                    lines[np.argsort(draws)[: 1 + int(draws[:1].sum() >> 40) % LARGEST_CART]]
-                ]
-            )
+            liked = (events.weight[lines] > 0) & (events.row[lines] >= 0)
+            lines = lines[liked & (keys[lines] != keys[row])]
+            # Hashes take the place of random numbers, so that every refit draws the same cart.
+            seconds = np.uint64(events.time[row] // SECOND)
+            draws = (keys[lines] ^ keys[row]) * ODD + keys[row : row + 1] * seconds
+            size = 1 + int(draws[:1].sum() >> 40) % LARGEST_CART
+            carts.append(events.row[lines[np.argsort(draws)[:size]]])
         lengths = np.array(list(map(len, carts)), np.int64)
         items, offsets = np.concatenate([events.row[:0], *carts]), np.append(0, lengths.cumsum())
-        instants = (
-            timeline.times.searchsorted(events.time[orders[rows]] - BEFORE_ORDER)
-            if len(rows)
-            else rows
-        )
+        instants = timeline.times.searchsorted(events.time[orders[rows]] - BEFORE_ORDER)
         times = timeline.times[(instants - 1).clip(0)].repeat(lengths)
         kinds, weights = np.full(len(items), VISIT, np.uint8), np.ones(len(items), np.float32)
         visits = EncodedHistories(offsets, items, weights, times, kinds)
@@ -100,7 +91,7 @@ class Cases:
 
 
 def targets_in(timeline: Timeline, positions: Longs, placement: str) -> Longs:
-    """Those of the positions whose events the placement should foretell.
+    """Those of the positions whose events the placement should predict.
 
     Where hardly anything is bought, the next purchase is whatever is played or read next.
     """

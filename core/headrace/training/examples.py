@@ -1,4 +1,4 @@
-"""What the ranker saw at past moments, and what came next."""
+"""The ranker's training examples: candidates and features at past moments, and what came next."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -56,14 +56,12 @@ class Collector:
         count, scorer = len(cases), timeline.engine.scorers[placement]
         tiles = np.zeros((0, len(scorer.ranker.features), LANES), np.int16)
         users = np.zeros((count, len(scorer.ranker.user_features)), np.float32)
-        starts, (counts, labels, sources) = (
-            np.zeros(count, np.int64),
-            np.zeros((3, count), np.int32),
-        )
+        starts = np.zeros(count, np.int64)
+        counts, labels, sources = np.zeros((3, count), np.int32)
         self.examples = Examples(users, starts, counts, labels + MISSED, sources, tiles)
         self._tiles_used = 0
-        asked = np.stack((cases.starts, cases.stops, cases.instants))
-        self._firsts: Longs = np.flatnonzero(np.diff(asked, prepend=-1, append=-1).any(axis=0))
+        contexts = np.stack((cases.starts, cases.stops, cases.instants))
+        self._firsts: Longs = np.flatnonzero(np.diff(contexts, prepend=-1, append=-1).any(axis=0))
         """Where each run of cases begins, and the last ends. A run, such as one basket,
         has the same candidates and features."""
 
@@ -97,11 +95,8 @@ def _keep(
     for index in range(first, stop):
         for label, row in enumerate(space.candidates.rows[:count]):
             if row == answers[index]:
-                examples.starts[index], examples.counts[index], examples.labels[index] = (
-                    start,
-                    count,
-                    label,
-                )
+                examples.starts[index], examples.counts[index] = start, count
+                examples.labels[index] = label
                 for added in space.added:
                     examples.sources[index] += added <= label
                 for feature, value in enumerate(space.user_features):
@@ -124,12 +119,8 @@ def unpack_tiles(kept: Array, mean: Floats, scale: Floats, out: Floats) -> None:
     for tile in range(len(out)):
         for feature in range(len(mean)):
             at = (tile * len(mean) + feature) * LANES
-            store(
-                out,
-                at,
-                (widen(kept, at) * broadcast(STEP) - broadcast(mean[feature]))
-                * broadcast(scale[feature]),
-            )
+            values = widen(kept, at) * broadcast(STEP)
+            store(out, at, (values - broadcast(mean[feature])) * broadcast(scale[feature]))
 
 
 @kernel

@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from headrace.arrays import Array, Doubles, Floats, Ints, Longs
+from headrace.arrays import Array, Floats, Longs
 from headrace.data.catalog import Catalog
 from headrace.data.weights import observed
-from headrace.kernels.jit import no_alloc
 from headrace.kernels.simd import aligned_zeros
 from headrace.models import MODELS, WITH_FEATURES
 from headrace.models.base import Model
 from headrace.models.content import item_features
-from headrace.models.ratings.als import equations_scratch
-from headrace.models.ratings.items import MEAN, SPREAD, RatedItems, fold_in_ratings, resized
+from headrace.models.ratings.als import Ratings, equations_scratch, solve_rows
+from headrace.models.ratings.items import MEAN, SPREAD, RatedItems, resized
 from headrace.settings.model import ModelSettings
 from headrace.signals.base import AlsTrainer
 from headrace.training.timeline import LocalTimeline, Timeline
@@ -43,11 +42,11 @@ class TimelineData:
         if features is None and model in WITH_FEATURES:
             features = item_features(self.catalog, self.names)
         kept = fit_cells(new, cells, features).signal()
-        return swept(timeline, stop, kept) if model == "biased-mf" and not cells.whole else kept
+        return refined(timeline, stop, kept) if model == "biased-mf" and not cells.whole else kept
 
 
 def new_model(name: str, settings: ModelSettings, **changes: object) -> Model:
-    """With those of the settings and changes that it has a use for."""
+    """A model that is given the seed, the scale and the `changes`, where it has such settings."""
     offered = {"seed": settings.seed, "scale": settings.rating_scale} | changes
     taken = offered.keys() & {each.name for each in fields(MODELS[name]) if each.init}
     return MODELS[name](**{setting: offered[setting] for setting in taken})
@@ -61,6 +60,9 @@ class Cells(NamedTuple):
     """The same cells' times, in Unix microseconds."""
     whole: bool = True
     """False if these are only some of the users, because one process may not hold them all."""
+
+
+ShardCells = Callable[[LocalTimeline, int, int], Cells]
 
 
 def fit_cells(model: Model, cells: Cells, features: csr_array | None) -> Model:
@@ -80,7 +82,7 @@ def likes_before(timeline: Timeline, stop: int) -> Cells:
 
 
 def own_ratings(shard: LocalTimeline, before: int, every: int = 1) -> Cells:
-    """Those of one user in `every`, at times earlier than `before`."""
+    """The ratings of one user in `every`, at times earlier than `before`."""
     ratings = observed(shard.histories, shard.engine.settings)
     events = shard.counted(~np.isnan(ratings))
     cells = _latest(shard, events[shard.histories.time[events] < before], ratings, every)
@@ -113,9 +115,8 @@ def _widened(cells: Cells, items: int) -> Cells:
     return cells
 
 
-def _gathered(
-    timeline: Timeline, own: Callable[[LocalTimeline, int, int], Cells], stop: int
-) -> Cells:
+def _gathered(timeline: Timeline, own: ShardCells, stop: int) -> Cells:
+    """Stacks the shards' cells. If they are too many, only one user in `every` is taken."""
     before, every = timeline.time_at(stop), 1
     if timeline.most_gathered:
         every = max(-(-sum(timeline.each(_size, own, before)) // timeline.most_gathered), 1)
@@ -125,9 +126,7 @@ def _gathered(
     return Cells(vstack(matrices, "csr"), vstack(times, "csr"), every == 1)
 
 
-def _size(
-    shard: LocalTimeline, own: Callable[[LocalTimeline, int, int], Cells], before: int
-) -> int:
+def _size(shard: LocalTimeline, own: ShardCells, before: int) -> int:
     return int(own(shard, before, 1).matrix.nnz)
 
 
@@ -136,16 +135,15 @@ BLOCK = 50_000
 """So many items' equations are summed at a time: 54 MB from each shard."""
 
 
-def swept(timeline: Timeline, stop: int, items: RatedItems) -> RatedItems:
-    """Goes on from a fit to some of the users, with every rating before position `stop`."""
+def refined(timeline: Timeline, stop: int, items: RatedItems) -> RatedItems:
+    """Improves a fit to a sample of the users by ALS sweeps over all ratings before `stop`."""
     before, (count, width) = timeline.time_at(stop), items.vectors.shape
     for _ in range(SWEEPS):
         solved = resized(items, count)
         for first in range(0, count, BLOCK):
             block = slice(first, first + BLOCK)
-            sums = reduce(np.add, timeline.each(_equations, items, before, block)).astype(
-                np.float64
-            )
+            by_shard = timeline.each(_equations, items, before, block)
+            sums = reduce(np.add, by_shard).astype(np.float64)
             solved.counts[block] = counts = sums[:, 0, 0].copy()
             sums[:, 0, 0] += items.ridges[0]
             for factor in range(1, width):
@@ -156,27 +154,18 @@ def swept(timeline: Timeline, stop: int, items: RatedItems) -> RatedItems:
 
 
 def _equations(shard: LocalTimeline, items: RatedItems, before: int, block: slice) -> Floats:
-    """By item, F'F and then F'(z - b) of `ratings.equations`, over this shard's users."""
+    """By item, F'F and then F'(z - b) of `ratings/als.py`, over this shard's users."""
     matrix, width = own_ratings(shard, before).matrix, items.vectors.shape[1]
-    rows = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
-    users, ratings = aligned_zeros(matrix.shape[0], width), matrix.data.astype(np.float64)
-    _fold_in_users(items, *rows, ratings, equations_scratch(width), users)
+    users = aligned_zeros(matrix.shape[0], width)
+    matrix.data = (matrix.data - items.scale[MEAN]) / items.scale[SPREAD]
+    ratings = Ratings(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
+    solve_rows(users, 0, len(users), ratings, items.vectors, items.ridges, equations_scratch(width))
     biases, users[:, 0] = users[:, 0].copy(), 1
     by_item = matrix[:, block].T.tocsr()
-    standard = (by_item.data - items.scale[MEAN]) / items.scale[SPREAD]
     sums = np.empty((by_item.shape[0], width, width + 1), np.float32)
-    by_item.data = standard - biases[by_item.indices]
+    by_item.data -= biases[by_item.indices]
     sums[..., -1] = by_item @ users
     by_item.data[:] = 1
     for factor in range(width):
         sums[..., factor] = by_item @ (users * users[:, factor, None])
     return sums
-
-
-@no_alloc
-def _fold_in_users(
-    items: RatedItems, starts: Longs, rows: Ints, ratings: Doubles, scratch: Floats, users: Floats
-) -> None:
-    for user in range(len(users)):
-        start, count = starts[user], starts[user + 1] - starts[user]
-        fold_in_ratings(items, rows[start:], ratings[start:], count, scratch, users[user])

@@ -24,7 +24,7 @@ from headrace.training.examples import MISSED, STEP, Examples, unpack_tiles
 ENOUGH_EXAMPLES = 300
 EPOCHS, MOST_EPOCHS = 4, 70
 RARE = 0.05
-"""The spread of a feature that is so seldom other than 0 says nothing of how large it gets."""
+"""A feature that is non-zero less often than this is not scaled, as its spread is misleading."""
 BATCH = 32
 RATE = 0.01
 DECAY = 2.0
@@ -32,7 +32,7 @@ _TINY = np.float32(1e-12)
 
 
 def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
-    """Goes on from the fixed blend `start`, which stands if there are too few examples."""
+    """Starts from the fixed blend `start`, and returns that if there are too few examples."""
     examples, blend = examples.where(examples.labels != MISSED), start.weights
     count = len(examples.labels)
     if count < ENOUGH_EXAMPLES:
@@ -52,21 +52,10 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
     slopes = _unflatten(gradient, blend)
     # The items of one basket share their candidates, and so one pass through the network.
     runs = np.flatnonzero(np.diff(examples.starts, prepend=-1, append=-1))
-    epochs = max(EPOCHS, 20_000 // (len(runs) - 1))
-    order = np.concatenate(
-        [random.permutation(len(runs) - 1) for _ in range(min(epochs, MOST_EPOCHS))]
-    )
-    _descend(
-        ranker,
-        slopes,
-        examples,
-        mean,
-        np.reciprocal(spread),
-        (runs, order),
-        weights,
-        gradient,
-        prior,
-    )
+    epochs = min(max(EPOCHS, 20_000 // (len(runs) - 1)), MOST_EPOCHS)
+    order = np.concatenate([random.permutation(len(runs) - 1) for _ in range(epochs)])
+    scale = np.reciprocal(spread)
+    _descend(ranker, slopes, examples, mean, scale, (runs, order), weights, gradient, prior)
 
     # The examples say nothing of a feature that is 0 in all of them, so it keeps its blend.
     idle = ~examples.tiles[tiles].any(axis=(0, 2))

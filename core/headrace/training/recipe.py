@@ -50,8 +50,8 @@ def fit_until(
 ) -> dict[str, TrainingSet]:
     """Fits every part of the timeline's engine to the events before `stop`, here or on a cluster.
 
-    The rankers' examples come from the newest events, in windows, each against signals that were
-    fitted before it: one that saw the answer would be trusted too much.
+    The rankers' examples come from the newest events, in windows. Each window uses signals that
+    were fitted before it, because the ranker would overrate a signal that had seen the answers.
     """
     engine, data = timeline.engine, TimelineData(timeline, stop, catalog)
     cuts, cases = _windows(timeline, stop)
@@ -70,9 +70,9 @@ def fit_until(
             engine.signals.use_fitted(coming.result(), len(engine.items))
             if window == 0:
                 blends = {name: engine.scorers.blend(name) for name in cases}
-                collectors = {
-                    name: _collector(timeline, name, blends[name], cases[name]) for name in cases
-                }
+                for name, blend in blends.items():
+                    engine.scorers.use(name, blend)  # This fixes the features of its examples.
+                collectors = {name: Collector(timeline, name, cases[name]) for name in cases}
             if start < stop:
                 coming = background.submit(fit_signals, window + 1)
                 if len(cuts) == 2:  # A large store's ALS should not be held beside the examples.
@@ -86,11 +86,6 @@ def fit_until(
     _fit_rankers(engine, training_sets)
     choose_search(timeline, training_sets["for-you"])
     return training_sets
-
-
-def _collector(timeline: Timeline, placement: str, blend: Ranker, cases: Cases) -> Collector:
-    timeline.engine.scorers.use(placement, blend)  # So that its features stay the same throughout.
-    return Collector(timeline, placement, cases)
 
 
 def _collect(collectors: Iterable[Collector], start: int, stop: int) -> None:
@@ -155,13 +150,11 @@ def _sample(timeline: Timeline, pool: Longs, placement: str) -> Longs:
     A user's list takes whole baskets, whose items cost little more than one of them does.
     """
     most, times = int(EXAMPLES * SHARE_OF_EXAMPLES[placement]), timeline.times[pool].view(np.uint64)
-    if placement != "bought-together":
+    if placement == "bought-together":
+        hashes = (timeline.engine.items.keys[timeline.items_at(pool)] + times) * ODD
+    else:
         first = pool.min(initial=len(timeline))
         baskets = timeline.users_at(slice(first, None))[pool - first].view(np.uint64) * ODD + times
-        most, hashes = (
-            min(most * len(pool) // max(len(np.unique(baskets)), 1), MOST_IN_BASKETS),
-            times * ODD,
-        )
-    else:
-        hashes = (timeline.engine.items.keys[timeline.items_at(pool)] + times) * ODD
+        most = min(most * len(pool) // max(len(np.unique(baskets)), 1), MOST_IN_BASKETS)
+        hashes = times * ODD
     return pool if len(pool) <= most else np.sort(pool[np.argpartition(hashes, most)[:most]])

@@ -1,4 +1,4 @@
-"""The public face of ALS: its settings, `fit`, `recommend` and `loss`."""
+"""The class `ALS`: its settings, `fit`, `recommend` and `loss`."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -12,6 +12,7 @@ from headrace.models.als.half_step import AlsSide, Entries, alternate
 from headrace.models.als.objective import boosts_of, is_clean, loss_of, ridges_of
 from headrace.models.als.recommend import TopItems, top_items
 from headrace.models.als.search import ItemFactors, arrange
+from headrace.models.base import check_settings
 from headrace.settings.base import check_setting
 
 _START_LENGTH = 0.01
@@ -50,10 +51,7 @@ class ALS:
     _arranged: tuple[Floats, ItemFactors] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name in "factors", "iterations", "seed":
-            check_setting(name, int, getattr(self, name))
-        for name in "alpha", "regularization", "regularization_exponent":
-            check_setting(name, float, getattr(self, name))
+        check_settings(self)
         if self.regularization == 0:
             raise HeadraceError("regularization must be above 0, or the factors have no bound")
 

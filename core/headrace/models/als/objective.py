@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, issparse
 from headrace.arrays import Array, Doubles, Floats
 from headrace.errors import HeadraceError
 from headrace.kernels.jit import in_parallel, kernel
+from headrace.models.base import check_sparse
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _BLOCK = 1 << 16
@@ -15,11 +16,7 @@ _BLOCK = 1 << 16
 
 def boosts_of(matrix: Any, alpha: float) -> csr_array:
     """A new float32 matrix of alpha * value, with one entry for each positive cell."""
-    if not issparse(matrix) or matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise HeadraceError(
-            "ALS needs a scipy.sparse matrix of real numbers with a row per user and a column per "
-            f"item, not this {type(matrix).__name__}; make one with scipy.sparse.csr_array"
-        )
+    check_sparse(matrix, "the matrix of users by items")
     # Entries are converted before they are summed, since small integer types would overflow.
     entries = matrix if matrix.format in ("csr", "csc") else matrix.tocoo()
     with np.errstate(over="ignore"):

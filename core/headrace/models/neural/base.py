@@ -1,4 +1,4 @@
-"""How every neural model is fitted and asked. Each says what goes in, and which layers it has."""
+"""The training and scoring that neural models share. Each defines its inputs and its layers."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -146,7 +146,7 @@ class NeuralModel(Model):
         if likes.nnz:
             self._train(inputs, of_users, of_items, layers, random)
         for each in of_users, of_items:
-            each.table[each.squares == 0] = 0  # No step reached these, and noise is not taste.
+            each.table[each.squares == 0] = 0  # These were never trained, and are still random.
         self.users, items = sides[0] @ of_users.table, sides[1] @ of_items.table
         history = self._history(likes, of_users.table, items)
         _fill_unknown(items, np.bincount(likes.indices, minlength=len(items)))

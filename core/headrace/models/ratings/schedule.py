@@ -17,7 +17,7 @@ _MOST_PROBES = 3000
 _PROBE_SHARE = 0.1
 # With weaker ridges than these would give, float32 cannot solve a row that has few ratings.
 _LEAST_NOISE = 1e-4
-_CRUSHED = 1.3
+_SHRUNK_SLOPE = 1.3
 
 
 class Noise(NamedTuple):
@@ -27,7 +27,7 @@ class Noise(NamedTuple):
     """What the biases alone leave."""
     of_all: float = 1
     """What biases and factors leave."""
-    crushed: bool = False
+    overshrunk: bool = False
     """Whether the factors' part is, beyond chance, smaller than it should be."""
 
 
@@ -37,7 +37,9 @@ class Probes(NamedTuple):
     values: Doubles
 
     def noise(self, users: Floats, items: Floats) -> Noise:
-        """The factors' part counts at its best scale, or ridges that crush it would never ease."""
+        """The factors' part is rescaled to fit best. If it were not, a ridge that is too strong
+        would raise the measured noise, and that would keep the ridge strong.
+        """
         users, items = users.take(self.rows, 0), items.take(self.columns, 0)
         biases = users[:, 0] + items[:, 0]
         left, part = self.values - biases, (deviations(users, items) - biases).astype(np.float64)
@@ -45,9 +47,9 @@ class Probes(NamedTuple):
         slope = max(float(left @ part), 0) / size
         rest = max(total - slope**2 * size, 0)
         # A few probes can be lucky, so a small matrix is taken to be noisier than they say.
-        doubt = _LEAST_NOISE + 1 / count**2
-        crushed = slope - 2 * np.sqrt(rest / count / size) > _CRUSHED
-        return Noise(total / count + doubt, rest / count + doubt, bool(crushed))
+        margin = _LEAST_NOISE + 1 / count**2
+        overshrunk = slope - 2 * np.sqrt(rest / count / size) > _SHRUNK_SLOPE
+        return Noise(total / count + margin, rest / count + margin, bool(overshrunk))
 
 
 def hold_out(matrix: csr_array, random: np.random.Generator) -> tuple[csr_array, Probes]:
@@ -92,7 +94,7 @@ class Schedule:
         return np.array([bias, _PRIOR_COUNT * each, each], np.float32)
 
     def goes_on(self, noise: Noise) -> bool:
-        """Takes what the probes say after a sweep, and tells whether another is worth making."""
+        """Takes the held-out error after a sweep, and returns whether to make another."""
         self._noises.append(noise)
         done = len(self._noises) - 1
         patience = min(max(_PATIENT_CELLS // (1 + self.cells), _LEAST_PATIENCE), _MOST_PATIENCE)
@@ -103,7 +105,7 @@ class Schedule:
         if noise.of_all < _PROGRESS * self._noises[-1 - patience].of_all:
             return True
         # Ridges that suit stars can stall a small or thin matrix before it shows how clean it is.
-        if noise.crushed and self._ease > _LEAST_EASE:
+        if noise.overshrunk and self._ease > _LEAST_EASE:
             self._ease, self._eased_at = self._ease * _EASING, done
             return True
         return False
