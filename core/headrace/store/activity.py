@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from headrace.store.redis.connection import Server
-from headrace.store.redis.session import script
+from headrace.store.redis.session import as_dict, script
 
 SLOT_SECONDS, MINUTES = 5, 60
 _SLOTS = MINUTES * 60 // SLOT_SECONDS + 1
@@ -47,7 +47,7 @@ class Activity:
 
     def read(self) -> Hour:
         flat, now = self._server.call(("HGETALL", self._key)), int(self._server.call(("TIME",))[0])
-        rows = dict(zip(flat[::2], flat[1::2], strict=True))
+        rows = as_dict(flat)
         last, minutes = rows.pop(b"last", None), [Tally() for _ in range(MINUTES)]
         for slot, stored, duplicates, dead_letters, refused in map(
             msgspec.json.decode, rows.values()

@@ -71,7 +71,8 @@ class Verdict(msgspec.Struct, frozen=True):
 
 
 # KEYS: the lock, the state, the blobs' keys to take in, those to retire.
-# ARGV: the lock's token, the manifest that was read, its successor, `promoted`, keys to take in.
+# ARGV: the lock's token, the manifest that was read, its successor, `promoted`, and how many
+# keys there are to take in and to retire.
 _SWAP = """#!lua
 if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 'its lock has expired' end
 if (redis.call('HGET', KEYS[2], 'catalogue') or '') ~= ARGV[2] then return 'changed' end
@@ -79,7 +80,7 @@ local last_new = 2 + ARGV[5]
 for i = 3, last_new do
   if redis.call('EXISTS', KEYS[i]) == 0 then return 'Redis no longer holds its data' end
 end
-for i = 3, #KEYS do
+for i = 3, last_new + ARGV[6] do
   -- A retired blob stays for two minutes: a process may be loading it. Then its keys go in turn.
   if i <= last_new then redis.call('PERSIST', KEYS[i])
   else redis.call('PEXPIRE', KEYS[i], 120000 + 100 * (i - last_new)) end
@@ -234,15 +235,15 @@ class Generations:
                 [key for blob in blobs for key in blob_keys(self._server, blob)]
                 for blobs in (new.blobs() - old.blobs(), old.blobs() - new.blobs())
             )
-            arguments = (lock.token, raw, msgspec.json.encode(new), new.promoted, len(added))
+            arguments = lock.token, raw, msgspec.json.encode(new), new.promoted
             keys = [lock.key, self._keys.state, *added, *retired]
-            outcome = self._server.call(script(_SWAP, keys, *arguments)).decode()
-            if outcome == "done":
+            outcome = self._server.call(script(_SWAP, keys, *arguments, len(added), len(retired)))
+            if outcome == b"done":
                 with suppress(HeadraceError):
                     self._free_expired(retired)
                 return old, new
-            if outcome != "changed":
-                raise HeadraceError(f"the new model was not put in place: {outcome}")
+            if outcome != b"changed":
+                raise HeadraceError(f"the new model was not put in place: {outcome.decode()}")
 
     def _free_expired(self, retired: list[str]) -> None:
         """Asks for the keys that were retired earlier, which frees those that have expired.

@@ -1,12 +1,11 @@
 """The optimistic append: read histories, encode what they lack, write where nothing changed."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from headrace.arrays import Longs, owners, split
-from headrace.data.items import UNKNOWN, Items
 from headrace.events.batch import Events
 from headrace.store.histories import details
 from headrace.store.histories.codec import Records, write_blocks
@@ -27,8 +26,8 @@ from headrace.store.histories.watermarks import (
     advance_commands,
     packed_spans,
 )
-from headrace.store.redis.clock import later_than, take_stamp
-from headrace.store.redis.keys import BucketUsers, KeyNames, gathered, placed
+from headrace.store.redis.clock import new_stamp, take_stamp
+from headrace.store.redis.keys import BucketUsers, gathered, placed
 from headrace.store.redis.session import STEP, Command, Session, script
 
 
@@ -80,16 +79,17 @@ _EVENTS_A_STEP = 50_000
 
 # KEYS: the watermarks, the erasures, each user's history and, if they are to be dropped, lists.
 # ARGV: the spans, the revisions that were read, the suppressions' version in two parts,
-# each user's block.
+# whether to drop lists, each user's block.
 # Returns the users whose history or suppressions changed meanwhile, or nil if Redis was rewound.
 _APPEND = rf"""#!lua{CHECK_WATERMARKS}
 local KEYS, ARGV, call, sub = KEYS, ARGV, redis.call, string.sub
-local revisions, users, lost = ARGV[2], #ARGV - 4, {{}}
+local revisions, users, lost = ARGV[2], #ARGV - 5, {{}}
+local drops_lists = ARGV[5] == '1'
 local same_purges = call('HLEN', KEYS[2]) == tonumber(ARGV[3])
 -- An empty history has no revision to show that it was filled and erased in the meantime.
 local empty = (call('HGET', KEYS[2], 'last') or '') == ARGV[4] and '\0\0\0\0\0\0\0\0' or ''
--- Lua hashes every byte that it is handed, so a worker rewrites less than an import does.
-local short = #KEYS > 2 + users and 2048 or 256
+-- Lua hashes every byte that it reads, so a worker rewrites only shorter histories than an import.
+local short = drops_lists and 2048 or 256
 local from, lists = tostring(-short), {{}}
 local function append(key, block, as_read)
   if as_read == empty and call('SET', key, block, 'NX') then return true end
@@ -100,10 +100,10 @@ local function append(key, block, as_read)
   return true
 end
 for user = 1, users do
-  local block = ARGV[4 + user]
+  local block = ARGV[5 + user]
   if block ~= '' then
     if same_purges and append(KEYS[2 + user], block, sub(revisions, 8 * user - 7, 8 * user)) then
-      lists[#lists + 1] = KEYS[2 + users + user]
+      if drops_lists then lists[#lists + 1] = KEYS[2 + users + user] end
     else
       lost[#lost + 1] = user - 1
     end
@@ -134,7 +134,7 @@ class Appender:
     def __init__(self, session: Session, events: Events, drop_lists: bool) -> None:
         self._session, self._keys, self._drop_lists = session, session.keys, drop_lists
         columns = events.user, events.item, events.kind
-        session.post(*name_commands(session.keys, events.names, events.users, *columns))
+        self._unsent_names = list(name_commands(session.keys, events.names, events.users, *columns))
         self._users, self._pending = events.users, PendingBlocks(events)
         self.any_links = False
         """Whether the store had any links just after the last `append`."""
@@ -144,7 +144,7 @@ class Appender:
         return int(np.count_nonzero(self._pending.suppressed))
 
     def append(self, rows: Longs, progress: Progress | None, lease: CacheLease) -> AppendResult:
-        """Appends the events of the users at `rows`. A watermark rises with its bucket's last."""
+        """Appends the events of the users at `rows`, and then raises the watermarks."""
         result, lost = self._attempt(rows, progress, lease)
         while len(lost):
             again, lost_again = self._attempt(rows[lost], progress, lease)
@@ -161,7 +161,8 @@ class Appender:
         """
         session, counts = self._session, self._pending.counts()
         steps, raced, keys = _steps(counts), [], self._keys
-        any_erased = any(session.pipeline(*(("EXISTS", each.erasures) for each in keys.buckets)))
+        exists = [("EXISTS", bucket.erasures) for bucket in keys.buckets]
+        any_erased = any(session.pipeline(*exists, *self._take_names())[: len(exists)])
 
         def ask(rows: Longs) -> tuple[list[str], list[BucketUsers]]:
             groups = keys.groups(users := self._named(rows))
@@ -193,7 +194,7 @@ class Appender:
             known = Records.decode(users, read_replies(groups, replies))
             blocks, added = self._pending.blocks(rows, known, stamp, None, suppressions)
             revisions = known.revisions()
-            revisions[revisions >= stamp] = -1  # They lose, and are done again with a later one.
+            revisions[revisions >= stamp] = -1  # The script refuses these, so they are redone.
             session.send(*self._writes(groups, revisions, blocks, suppressions, packed_spans(None)))
             if unconfirmed:
                 yield confirm(*unconfirmed)
@@ -209,20 +210,22 @@ class Appender:
         session, keys, users = self._session, self._keys, self._named(rows)
         groups = in_steps(keys.groups(users))
         buckets = list(dict.fromkeys(group.bucket for group in groups))
-        # No script can vouch for another's users, so several only check the watermarks.
+        # A script may raise its bucket's watermarks only if it writes all of the bucket's users.
+        # If they need several scripts, those only check the watermarks, which are raised after.
         is_stepwise = len(groups) > len(buckets)
         spans = packed_spans(progress, only_check=is_stepwise)
-        after_reading = take_stamp(keys), *erasures_commands(buckets)
-        before, (stamp, *erasures) = read_short(session, users, lease, *after_reading)
-        suppressions = Suppressions.read(session, users, dict(zip(buckets, erasures, strict=True)))
+        after_reading = take_stamp(keys), *erasures_commands(buckets), *self._take_names()
+        before, (stamp, *answers) = read_short(session, users, lease, *after_reading)
+        suppressions = Suppressions.read(session, users, dict(zip(buckets, answers, strict=False)))
         known = Records.decode(users, before)
         revisions = lease.revisions(users, known)
-        stamp = later_than(session, stamp, int(revisions.max(initial=0)))
+        if stamp <= (newest := int(revisions.max(initial=0))):
+            stamp = new_stamp(session, after=newest)
         blocks, added = self._pending.blocks(
             rows, known, stamp, lease.fingerprints(users), suppressions
         )
         writes = self._writes(groups, revisions, blocks, suppressions, spans)
-        if progress:  # Buckets that get nothing keep step, and may have been rewound too.
+        if progress:  # The watermarks of buckets that get no events are checked and raised too.
             written = {bucket.watermarks for bucket in buckets}
             writes += advance_commands((k for k in keys.watermarks if k not in written), spans)
         session.send(*writes)
@@ -238,6 +241,11 @@ class Appender:
             advance(session, progress)
         return appended, np.array(lost, np.int64)
 
+    def _take_names(self) -> list[Command]:
+        """They are sent once, with the first read, and so are stored before any history is."""
+        commands, self._unsent_names = self._unsent_names, []
+        return commands
+
     def _named(self, rows: Longs) -> list[str]:
         return list(map(self._users.__getitem__, rows.tolist()))
 
@@ -251,12 +259,12 @@ class Appender:
     ) -> list[Command]:
         writes = []
         for group in groups:
-            bucket, users = group.bucket, group.users
+            bucket, users, own = group.bucket, group.users, group.pick(blocks)
             touched = [bucket.watermarks, bucket.erasures, *map(bucket.history.__add__, users)]
             if self._drop_lists:
                 touched += map(bucket.list.__add__, users)
             as_read = group.take(revisions).tobytes(), *suppressions.version(bucket)
-            writes.append(script(_APPEND, touched, spans, *as_read, *group.pick(blocks)))
+            writes.append(script(_APPEND, touched, spans, *as_read, int(self._drop_lists), *own))
         return writes
 
 
@@ -264,21 +272,3 @@ def _steps(counts: Longs) -> list[Longs]:
     """One or more runs of users, each short enough not to hold Redis for long."""
     step = np.cumsum(np.maximum(counts, _EVENTS_A_STEP // STEP)) // _EVENTS_A_STEP
     return np.split(np.arange(len(counts)), np.flatnonzero(np.diff(step)) + 1)
-
-
-class UnsentNames:
-    """For the batches of one session, within which Redis loses nothing unnoticed."""
-
-    def __init__(self, keys: KeyNames) -> None:
-        self._is_one_bucket = len(keys.buckets) == 1
-        self._sent = Items()
-
-    def only(self, events: Events) -> Events:
-        """The batch, less the names that every bucket has by now."""
-        if not self._is_one_bucket:
-            return events
-        keys = events.keys()
-        keys = keys[self._sent.rows(keys) == UNKNOWN]
-        names = {key: events.names[key] for key in keys.tolist()}
-        self._sent.extend(keys, list(names.values()))
-        return replace(events, names=names)

@@ -18,7 +18,7 @@ from headrace.store.histories.suppression import (
     read_erasure_records,
     read_erasures,
 )
-from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import STEP, Argument, Command, Session, script
 
@@ -174,7 +174,7 @@ class DeadLetters:
     def drop_forgotten(self, session: Session, users: list[str]) -> int:
         """Removes what `users` sent before they were forgotten, and returns how many letters."""
         # Whoever is adding a letter now must look again, whichever buckets had the erasure.
-        note(session, [self._bucket], LAST, session.call(erasure_stamp(self._keys)))
+        note(session, [self._bucket], LAST, new_stamp(session))
         asked = _asked(session, users)
         return sum(
             self.remove(session, [x for x, _ in page if _is_forgotten(x, owners_of(x), asked)])

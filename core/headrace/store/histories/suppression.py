@@ -12,7 +12,7 @@ import numpy as np
 from headrace.arrays import Bools, Keys, Longs
 from headrace.events.batch import Events, InputRows
 from headrace.store.redis.keys import Bucket, BucketUsers, gathered
-from headrace.store.redis.session import Argument, Command, Session, even_if_full
+from headrace.store.redis.session import Argument, Command, Session, as_dict, even_if_full
 
 ALWAYS, NEVER = -(2**63), 2**63 - 1
 _HEAD = struct.Struct("<qqq")
@@ -29,7 +29,7 @@ def bucket_of(session: Session, pseudonym: bytes) -> Bucket:
 
 
 def mask(user: str) -> np.uint64:
-    """XORed into erased fingerprints, which then say nothing to one who lacks the user's id."""
+    """XORed into erased fingerprints, so that nobody can read them without the user's id."""
     return np.uint64(int.from_bytes(blake2b(user.encode(), digest_size=8).digest(), "little"))
 
 
@@ -78,7 +78,7 @@ class EventFilter(msgspec.Struct, frozen=True):
     users: frozenset[bytes] = frozenset()
     """Pseudonyms."""
     asked: int = NEVER
-    """When the purge began. One that does not say goes by its stamp."""
+    """When the purge began. If an older purge lacks this, its stamp is used."""
 
     def matches(
         self, users: Sequence[str], user: Longs, item: Keys, kind: Keys, time: Longs
@@ -120,7 +120,7 @@ def merged(erasures: Erasures) -> dict[bytes, bytes]:
     """Every purge, and the latest horizon and erasure, of any of the buckets."""
     found: dict[bytes, bytes] = {}
     for flat in filter(None, erasures.values()):
-        for field, value in zip(flat[::2], flat[1::2], strict=True):
+        for field, value in as_dict(flat).items():
             if field not in found or (field in (LAST, HORIZON) and int(value) > int(found[field])):
                 found[field] = value
     return found
@@ -159,10 +159,7 @@ class Suppressions:
     def version(self, bucket: Bucket) -> tuple[int, bytes]:
         """The first changes with every purge, and the second with every erased history."""
         flat = self._by_bucket.get(bucket, [])
-        return len(flat) // 2, dict(zip(flat[::2], flat[1::2], strict=True)).get(LAST, b"")
-
-    def last_erasure(self) -> int:
-        return int(self._erasures[LAST])
+        return len(flat) // 2, as_dict(flat).get(LAST, b"")
 
     def __bool__(self) -> bool:
         return bool(self._erasures or self.records)
@@ -186,7 +183,7 @@ class Suppressions:
                 (erasure.cutoff, erasure.asked) for erasure in self.records.values()
             ]
             found |= forgotten(time, sent, *bounds[user].T)
-            if events.undated is not None:  # Nothing shows such a row to be later.
+            if events.undated is not None:  # A row with no date may be from before the erasure.
                 found |= events.undated[rows] & (bounds[user, 0] != ALWAYS)
             found |= self.removed(events.fingerprint[rows], user)
         return found
@@ -210,6 +207,6 @@ def latest(time: Longs | int) -> Longs:
 
 
 def forgotten(time: Longs, sent: Longs, cutoff: Longs | int, asked: Longs | int) -> Bools:
-    """A time that was in the future when the event was sent says nothing."""
+    """An event that is dated after it was sent has a wrong date, so its sending decides."""
     found: Bools = (np.minimum(latest(time), sent) < cutoff) | ((time > sent) & (sent < asked))
     return found

@@ -1,6 +1,6 @@
 """How far each Kafka partition is stored, kept in Redis so that it rewinds with the data."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +9,7 @@ from xxhash import xxh3_64_hexdigest
 from headrace.errors import HeadraceError
 from headrace.store.redis.connection import Server
 from headrace.store.redis.faults import RESTARTED, RedisOutage
-from headrace.store.redis.session import Command, Session, script
+from headrace.store.redis.session import Command, Session, as_dict, script
 
 # KEYS[1] is the watermarks and ARGV[1] the spans. A script returns nil if Redis was rewound.
 CHECK_WATERMARKS = """
@@ -57,22 +57,17 @@ class Watermarks:
         self._server, self._keys = server, server.keys.watermarks
 
     def read(self, source: str, partitions: Iterable[int]) -> dict[int, int | None]:
-        return self._read(self._keys, min, source, partitions)
+        return self._read(min, source, partitions)
 
     def highest(self, source: str, partitions: Iterable[int]) -> dict[int, int | None]:
-        return self._read(self._keys, max, source, partitions)
+        return self._read(max, source, partitions)
 
     def fields(self) -> dict[bytes, int]:
         """The lowest of each, by its name in Redis."""
         replies = self._server.pipeline(*(("HGETALL", key) for key in self._keys))
-        first, *others = (
-            dict(zip(flat[::2], map(int, flat[1::2]), strict=True)) for flat in replies
-        )
-        return {
-            field: min([offset, *(other[field] for other in others)])
-            for field, offset in first.items()
-            if all(field in other for other in others)
-        }
+        hashes = list(map(as_dict, replies))
+        in_all = (field for field in hashes[0] if all(field in each for each in hashes))
+        return {field: min(int(each[field]) for each in hashes) for field in in_all}
 
     def everything(self) -> dict[str, dict[int, int]]:
         sources: dict[str, dict[int, int]] = {}
@@ -84,7 +79,8 @@ class Watermarks:
     def advance(self, progress: Progress, epoch: str | None = None) -> None:
         """Raises `Rewound` if a watermark is lower than `progress` expects.
 
-        `epoch` is the server's from before the writes that the watermarks are to vouch for.
+        `epoch` is the server's from before the batch was written. If it has changed, Redis may
+        have lost the batch, so the watermarks stay as they are.
         """
         server = self._server
         with server.session() as session:
@@ -98,16 +94,12 @@ class Watermarks:
         self._server.pipeline(*(("HDEL", key, _field(source, partition)) for key in self._keys))
 
     def _read(
-        self,
-        keys: Sequence[str],
-        pick: Callable[[Iterable[int]], int],
-        source: str,
-        partitions: Iterable[int],
+        self, pick: Callable[[Iterable[int]], int], source: str, partitions: Iterable[int]
     ) -> dict[int, int | None]:
         fields = {partition: _field(source, partition) for partition in partitions}
         if not fields:
             return {}
-        replies = self._server.pipeline(*(("HMGET", key, *fields.values()) for key in keys))
+        replies = self._server.pipeline(*(("HMGET", key, *fields.values()) for key in self._keys))
         picked = (pick(int(each or -1) for each in own) for own in zip(*replies, strict=True))
         return {at: None if stop < 0 else stop for at, stop in zip(fields, picked, strict=True)}
 

@@ -13,7 +13,7 @@ from headrace.store.histories.codec import Records
 from headrace.store.histories.dead_letters import owners_of
 from headrace.store.histories.suppression import ALWAYS, ErasureRecord, bucket_of, pseudonym
 from headrace.store.journal.entries import JournalEntry, Recovery
-from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.session import STEP, Session, pages, scan_hash, scan_users, script
 from headrace.store.store import Store
 from headrace.store.users.aliases import dissolve, renew
@@ -118,7 +118,7 @@ def redo_users(recovery: Recovery, values: list[bytes]) -> None:
         recovery.relisted += _remove_recorded(recovery, session, due)
         recovery.relisted += _remove_traces(store, session, forgotten)
         _join(session, due)
-        stamp = session.call(erasure_stamp(session.keys))
+        stamp = new_stamp(session)
         # These erasure records have no receipts.
         session.call(("HSET", session.keys.state, RESTORED, stamp))
 
@@ -185,7 +185,7 @@ def _join(session: Session, erasures: ErasureRecords) -> None:
     pending = list(erasures)
     while pending:
         some, pending = pending[:STEP], pending[STEP:]
-        stored, stamp = _read(session, some), session.call(erasure_stamp(session.keys))
+        stored, stamp = _read(session, some), new_stamp(session)
         commands = []
         for name, old in stored.items():
             bucket = bucket_of(session, name)

@@ -30,7 +30,7 @@ _LEAST_USERS_A_SCRIPT = 16
 # that is missing, its lifetime.
 # Returns the users whose list was not stored.
 _PUBLISH = r"""#!lua
-local promotion, lifetime, revisions, users = tonumber(ARGV[1]), ARGV[2], ARGV[3], #KEYS / 2 - 1
+local promotion, lifetime, revisions, users = tonumber(ARGV[1]), ARGV[2], ARGV[3], #ARGV[3] / 8
 local KEYS, ARGV, call, sub, refused = KEYS, ARGV, redis.call, string.sub, {}
 local is_remake = lifetime == ''
 local any_linked = call('EXISTS', KEYS[2]) == 1

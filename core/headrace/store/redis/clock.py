@@ -23,20 +23,17 @@ local function read_clock(state, own)
   if own and now > math.max(own, last) + {_MOST_AHEAD} then now = tonumber(own) end
   return now, last
 end
-local function next_stamp(state, own)
+local function next_stamp(state, own, after)
   local now, last = read_clock(state, own)
-  local stamp = math.max(now, last + 1)
+  local stamp = math.max(now, last + 1, (after or 0) + 1)
   redis.call('HSET', state, 'stamp', string.format('%.0f', stamp))
   return stamp
 end
 """
 
 _READ = f"#!lua flags=no-writes{NEXT_STAMP}return (read_clock(KEYS[1], ARGV[1]))"
-_NEXT = f"{NEXT_STAMP}return next_stamp(KEYS[1], ARGV[1])"
-_AFTER = f"""#!lua flags=allow-oom
-local last = tonumber(redis.call('HGET', KEYS[1], 'stamp') or 0)
-if last < tonumber(ARGV[2]) then redis.call('HSET', KEYS[1], 'stamp', ARGV[2]) end{_NEXT}
-"""
+_TAKE = f"#!lua{NEXT_STAMP}return next_stamp(KEYS[1], ARGV[1])"
+_TAKE_AFTER = f"#!lua flags=allow-oom{NEXT_STAMP}return next_stamp(KEYS[1], ARGV[1], ARGV[2])"
 
 
 def own_time() -> int:
@@ -54,19 +51,12 @@ def time_from(session: Session, reply: list[bytes]) -> int:
 
 
 def take_stamp(keys: KeyNames) -> Command:
-    return script(f"#!lua{_NEXT}", [keys.state], own_time())
+    return script(_TAKE, [keys.state], own_time())
 
 
-def erasure_stamp(keys: KeyNames) -> Command:
-    """Works on a full Redis too."""
-    return script(f"#!lua flags=allow-oom{_NEXT}", [keys.state], own_time())
+def new_stamp(redis: Server | Session, after: int = 0) -> int:
+    """Takes a stamp now, even on a full Redis. It is later than `after`, a history's revision.
 
-
-def later_than(session: Session, stamp: int, revision: int) -> int:
-    """`stamp`, or a new one if a history that was read along with it already has a later one.
-
-    A cluster keeps the last stamp on another node, which may answer first or have gone back.
+    A cluster keeps the last stamp on another node than the history, and that may have lost data.
     """
-    if stamp > revision:
-        return stamp
-    return int(session.call(script(_AFTER, [session.keys.state], own_time(), revision)))
+    return int(redis.call(script(_TAKE_AFTER, [redis.keys.state], own_time(), after)))

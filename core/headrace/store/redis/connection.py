@@ -1,7 +1,7 @@
 """Sessions with Redis, and what its errors mean. No command that may have run is sent again."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from redis import exceptions
@@ -11,9 +11,10 @@ from headrace.errors import HeadraceError
 from headrace.settings.connections import StoreSettings
 from headrace.settings.tls import untrusted
 from headrace.store.redis import faults
-from headrace.store.redis.cluster import ClusterSession, Nodes
+from headrace.store.redis.cluster import ClusterSession
 from headrace.store.redis.faults import RedisFault, RedisOutage
 from headrace.store.redis.keys import CLUSTER_BUCKETS, KeyNames
+from headrace.store.redis.nodes import Nodes
 from headrace.store.redis.session import Command, Session
 
 _OUTAGES: dict[object, faults.FaultCause] = {
@@ -34,14 +35,14 @@ class Server:
     """Connects as it is made, to learn whether Redis is a cluster."""
 
     def __init__(self, settings: StoreSettings) -> None:
-        self._nodes, self._patience = Nodes(settings), settings.redis_timeout_seconds
+        self._nodes, self._timeout = Nodes(settings), settings.redis_timeout_seconds
         self.address = ",".join(self._nodes.seeds)
         try:
             self._nodes.discover()
         except exceptions.RedisError as error:
             raise self._explained(error) from None
         self.keys = KeyNames(settings.key_prefix, CLUSTER_BUCKETS if self._nodes.owners else 1)
-        """Those of a new store, until an older one is opened."""
+        """The keys of a new store. `Store.open` replaces them if Redis has a store already."""
         self.guard: Callable[[], None] | None = None
         """Every session calls it before it sends. It raises if the store must be left alone."""
 
@@ -57,15 +58,13 @@ class Server:
     def session(self) -> Iterator[Session]:
         nodes = self._nodes
         try:
-            if not nodes.owners:
-                with nodes.session(self.address) as session:
-                    session.keys, session.guard = self.keys, self.guard
-                    yield session
-                return
-            if nodes.stale:
+            if nodes.owners and nodes.stale:
                 nodes.discover()
-            with ExitStack() as connections:
-                session = ClusterSession(nodes, connections, self._patience)
+            with (
+                ClusterSession(nodes, self._timeout)
+                if nodes.owners
+                else nodes.session(self.address)
+            ) as session:
                 session.keys, session.guard = self.keys, self.guard
                 yield session
         except exceptions.RedisError as error:

@@ -14,7 +14,7 @@ from headrace.store.redis.session import script
 RESTORING = b"restoring "
 """Starts the format key's value until a restore is complete."""
 FORMAT_SECONDS = 0.1
-"""No command is sent on the word of an older reading of the format."""
+"""The format is read again before a command if the last reading is older than this."""
 SERVER_SECONDS = 5
 FULL_SHARE = 0.99
 """Of `maxmemory`. A request counts as used memory, so a batch is refused below 100%."""

@@ -71,9 +71,9 @@ class KeyNames:
         first, meta = self.buckets[0].stem, f"{prefix}:{{meta}}:"
 
         self.stems = [*(bucket.stem for bucket in self.buckets), meta]
-        """Between them they start every key of this store, and none of another's."""
+        """Every key of this store starts with one of these, and no key of another store does."""
         self.watermarks = [bucket.watermarks for bucket in self.buckets]
-        """One for each tag that may go back in time by itself. The last vouches for `meta`."""
+        """One for each hash tag, `meta` included, since a cluster may lose one tag's data alone."""
         if buckets > 1:
             self.watermarks.append(meta + "watermarks")
 
@@ -111,7 +111,7 @@ class KeyNames:
         return self.buckets[self.numbers([user])[0]]
 
     def groups(self, users: Sequence[str]) -> list[BucketUsers]:
-        """None is empty."""
+        """The users by bucket. A bucket that has none of them is left out."""
         if len(self.buckets) == 1:
             return [BucketUsers(self.buckets[0], users, range(len(users)))] if users else []
         places: dict[int, list[int]] = {}

@@ -63,9 +63,9 @@ def seed_hosts(settings: StoreSettings) -> list[str | None]:
 
 
 def open_pool(
-    settings: StoreSettings, greet: Callable[[Any], None], host: str | None
+    settings: StoreSettings, on_connect: Callable[[Any], None], host: str | None
 ) -> tuple[ConnectionPool, str]:
-    """The pool, and its address with no secret in it. `greet` sets up each new connection.
+    """The pool, and its address with no secret in it. `on_connect` sets up each new connection.
 
     `host`, with its port, takes the place of the URL's.
     """
@@ -86,7 +86,7 @@ def open_pool(
         **tls,
     }
     password = settings.redis_password and settings.redis_password.get_secret_value()
-    own: dict[str, Any] = {"password": password, "redis_connect_func": greet}
+    own: dict[str, Any] = {"password": password, "redis_connect_func": on_connect}
     try:
         parts = urlsplit(url)
         if parts.scheme != "unix" and "@" in url and "@" not in parts.netloc:

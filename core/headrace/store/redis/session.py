@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from hiredis import pack_command
+from redis import ConnectionPool
 
 from headrace.store.redis.keys import KeyNames, Value
 
@@ -13,7 +14,10 @@ Command = tuple[Argument, ...]
 
 
 def script(source: str, keys: Sequence[str], *arguments: Argument) -> Command:
-    """Sends the source itself, which costs microseconds and needs no script cache."""
+    """Sends the source itself, which costs microseconds and needs no script cache.
+
+    A script must not use `#KEYS`, because `ClusterSession` adds a key at the end.
+    """
     return ("EVAL", source, len(keys), *keys, *arguments)
 
 
@@ -43,9 +47,16 @@ class Session:
     keys: KeyNames
     guard: Callable[[], None] | None = None
 
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
-        self._posted = 0
+    def __init__(self, pool: ConnectionPool, connection: Any) -> None:
+        self._pool, self._connection = pool, connection
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            self._connection.disconnect()  # Replies may be left unread.
+        self._pool.release(self._connection)
 
     def call(self, command: Command) -> Any:
         return self.pipeline(command)[0]
@@ -63,18 +74,7 @@ class Session:
             packed = [pack_command(command) for command in commands]  # type: ignore[arg-type]
             self._connection.send_packed_command([b"".join(packed)])
 
-    def post(self, *commands: Command) -> None:
-        """Sends commands whose replies matter only if they are errors: `receive` raises those.
-
-        No other reply may be awaited.
-        """
-        self.send(*commands)
-        self._posted += len(commands)
-
     def receive(self) -> Any:
-        while self._posted:
-            self._posted -= 1
-            self._connection.read_response()
         return self._connection.read_response()
 
     def receive_many(self, count: int) -> list[Any]:
@@ -93,14 +93,14 @@ class Session:
         return dict(line.split(":", 1) for line in lines if ":" in line)
 
     def masters(self) -> dict[str | None, "Session"]:
-        """A session with each, by its address in a cluster. No reply may be awaited."""
+        """A session with each master, by its address in a cluster. Read all replies first."""
         return {None: self}
 
 
 STEP = 1000
 """How many keys or fields a bulk command takes, so that others never wait long for Redis."""
 
-# A cluster runs a script only on a node that holds the whole of its slot.
+# In a script, a scan waits for a moving slot to arrive, so it never sees only half of the keys.
 _WHOLE_SLOT = "#!lua flags=no-writes\nreturn redis.call(unpack(ARGV))"
 
 
@@ -110,6 +110,11 @@ def pages(values: Iterable[Value], size: int = STEP) -> Iterator[list[Value]]:
         yield page
 
 
+def as_dict(flat: list[bytes]) -> dict[bytes, bytes]:
+    """From a reply in which fields and values alternate, such as that of HGETALL."""
+    return dict(zip(flat[::2], flat[1::2], strict=True))
+
+
 def scan_keys(session: Session, *prefixes: str) -> Iterator[list[bytes]]:
     """Each prefix includes its tag."""
     for prefix in prefixes:
@@ -117,7 +122,7 @@ def scan_keys(session: Session, *prefixes: str) -> Iterator[list[bytes]]:
 
 
 def scan_users(session: Session, listed: bool = False) -> Iterator[list[str]]:
-    """Those who have a history, or else a list. Each page is of one bucket."""
+    """The users who have a history or, with `listed`, a stored list. Each page is of one bucket."""
     for bucket in session.keys.buckets:
         prefix = bucket.list if listed else bucket.history
         for page in scan_keys(session, prefix):
@@ -127,7 +132,7 @@ def scan_users(session: Session, listed: bool = False) -> Iterator[list[str]]:
 def scan_hash(session: Session, *keys: str) -> Iterator[list[tuple[bytes, bytes]]]:
     for key in keys:
         for flat in _scan(session, key, ("HSCAN", key), (), 2):
-            yield list(zip(flat[::2], flat[1::2], strict=True))
+            yield list(as_dict(flat).items())
 
 
 def _scan(

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from headrace.errors import HeadraceError
-from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.connection import Server
 from headrace.store.redis.keys import gathered
 from headrace.store.redis.session import Argument, Command, Session, pages, scan_hash, script
@@ -100,7 +100,7 @@ def _script(session: Session, source: str, *arguments: Argument) -> Command:
 # ARGV: the revision (0: the users are linked no more), whether to drop lists, each user.
 _RAISE = """#!lua flags=allow-oom
 local revision = tonumber(ARGV[1])
-for at = 2, #KEYS do
+for at = 2, #ARGV - 1 do
   local user = ARGV[at + 1]
   if revision == 0 then
     redis.call('HDEL', KEYS[1], user)
@@ -123,7 +123,7 @@ def renew(
     revision, asked = 0, list(users)
     while True:
         # Taken first, so that a link which the look-up misses gets a later one.
-        stamp = session.call(erasure_stamp(session.keys))
+        stamp = new_stamp(session)
         linked = find_linked(session, asked)
         if linked == raised:
             return linked, revision

@@ -11,7 +11,7 @@ import structlog
 from headrace.data.histories import Histories
 from headrace.events.batch import Events
 from headrace.settings.model import ModelSettings
-from headrace.store.histories.append import Appender, UnsentNames
+from headrace.store.histories.append import Appender
 from headrace.store.histories.codec import accumulated, concatenated, only
 from headrace.store.histories.dead_letters import DeadLetter, DeadLetters
 from headrace.store.histories.long_cache import LongCache
@@ -81,11 +81,14 @@ class StoredHistories:
         """
         done = stored = suppressed = 0
         with self._server.session() as session:
-            unsent = UnsentNames(session.keys)
+            named: set[int] = set()
             for batch in [events] if isinstance(events, Events) else events:
                 identify = IdentifyEvents(session, self._dead_letters)
                 identify.carry_out(batch)
-                appender = Appender(session, unsent.only(batch), drop_lists=True)
+                if len(self._keys.buckets) == 1:  # One bucket needs each name only once.
+                    named |= (unnamed := set(batch.keys().tolist()) - named)
+                    batch = replace(batch, names={key: batch.names[key] for key in unnamed})
+                appender = Appender(session, batch, drop_lists=True)
                 for read, new in appender.load():
                     done, stored = done + read, stored + new
                     if on_progress:
@@ -111,7 +114,8 @@ class StoredHistories:
         """Each user's events together with those of their aliases. Writes nothing."""
         with self._server.session() as session:
             own, any_links = self._read(session, users)
-            # Revisions come before the links and the histories that they are to vouch for.
+            # The joint revisions are read before the links and the linked histories. If those
+            # change in between, the revisions are out of date and the lists will be refused.
             if not (any_links and (joint := read_revisions(session, users))):
                 return own
             linked = find_linked(session, list(joint))

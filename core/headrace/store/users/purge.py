@@ -17,7 +17,7 @@ from headrace.store.histories.suppression import (
     EventFilter,
     note,
 )
-from headrace.store.redis.clock import erasure_stamp, read_time
+from headrace.store.redis.clock import new_stamp, read_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Session, pages, scan_users, script
 from headrace.store.users.aliases import renew
@@ -53,7 +53,7 @@ def purge_events(
         if not dry_run:
             # First, so that no worker adds such an event behind the scan's back.
             dated = msgspec.structs.replace(wanted, asked=read_time(session))
-            field = PURGE + b"%d" % session.call(erasure_stamp(keys))
+            field = PURGE + b"%d" % new_stamp(session)
             note(session, keys.buckets, field, msgspec.msgpack.encode(dated))
         for some in pages(list(dict.fromkeys(users))) if users else scan_users(session):
             if not dry_run:

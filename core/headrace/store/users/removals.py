@@ -15,7 +15,7 @@ from headrace.store.generations.trail import Trail
 from headrace.store.histories.codec import Records
 from headrace.store.histories.dedupe import in_time_order
 from headrace.store.histories.suppression import NEVER, ErasureRecord
-from headrace.store.redis.clock import erasure_stamp
+from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import even_if_full
 from headrace.store.users.rewrite import Decide, Decision
@@ -42,9 +42,9 @@ def publishing_removals(server: Server, settings: Settings, decide: Decide) -> I
         for start in range(0, len(columns[0]), _ROWS_AN_ENTRY):
             part = Purged(*(column[start : start + _ROWS_AN_ENTRY] for column in columns))
             updates = Updates(blank_columns(0), {}, purged=part)
-            trail.add(server.call(erasure_stamp(server.keys)), updates.pack(), even_if_full=True)
+            trail.add(new_stamp(server), updates.pack(), even_if_full=True)
         if lost:  # Last, since stored lists are then made again.
-            stamp = server.call(erasure_stamp(server.keys))
+            stamp = new_stamp(server)
             server.call(even_if_full("HSET", server.keys.state, "purged", stamp))
 
 

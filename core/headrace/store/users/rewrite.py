@@ -9,7 +9,7 @@ from headrace.arrays import Bools
 from headrace.store.histories.codec import Records
 from headrace.store.histories.reading import read_whole
 from headrace.store.histories.suppression import ErasureRecord, pseudonym, read_erasure_records
-from headrace.store.redis.clock import erasure_stamp, later_than
+from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.keys import placed
 from headrace.store.redis.session import Argument, Session, script
 
@@ -21,7 +21,7 @@ from headrace.store.redis.session import Argument, Session, script
 _REWRITE = r"""#!lua flags=allow-oom
 local call, sub, none, lost = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {}
 local function head(revision) return string.format('{"revision":%.0f,', revision) end
-for user = 0, (#KEYS - 5) / 2 do
+for user = 0, (#ARGV - 2) / 5 - 1 do
   local history, list = KEYS[4 + 2 * user], KEYS[5 + 2 * user]
   local id, revisions, rest, field, erasure = unpack(ARGV, 3 + 5 * user, 7 + 5 * user)
   local revision = call('GETRANGE', history, -8, -1)
@@ -67,7 +67,7 @@ def rewrite(
     while users:
         records, erasures = read_whole(session, users), read_erasure_records(session, users)
         revisions = records.revisions()
-        stamp = later_than(session, session.call(erasure_stamp(session.keys)), int(revisions.max()))
+        stamp = new_stamp(session, after=int(revisions.max()))
         gone, noted = decide(users, records, erasures)
         counts = np.bincount(records.owners()[gone], minlength=len(users))
         changed = sorted({*np.flatnonzero(counts).tolist(), *noted})
