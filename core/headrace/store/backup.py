@@ -15,7 +15,7 @@ from cramjam import zstd
 from xxhash import xxh3_128
 
 from headrace.errors import HeadraceError
-from headrace.store.histories.suppression import HORIZON, merged, read_erasures
+from headrace.store.histories.suppression import HORIZON, read_erasures
 from headrace.store.journal import stored_entries
 from headrace.store.lists.outcome_keys import saved_keys
 from headrace.store.redis.session import Session, pages, scan_hash, scan_users
@@ -182,7 +182,7 @@ def _sections(store: Store, session: Session) -> Iterator[Section]:
             named.update(dict(new) if len(keys.buckets) > 1 else ())
             yield "names", new
     yield from (("journal", entries) for entries in pages(stored_entries(store)))
-    if horizon := merged(read_erasures(session, keys.buckets)).get(HORIZON):
+    if horizon := read_erasures(session, keys.buckets).get(HORIZON):
         yield "erasures", [(HORIZON, horizon)]
     yield from (("outcomes", rows) for rows in scan_hash(session, keys.outcomes))
     yield from (("outcome-keys", rows) for rows in saved_keys(session))

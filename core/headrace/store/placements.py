@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr, replace
 from headrace.errors import HeadraceError
 from headrace.placements.built_in import PLACEMENTS
 from headrace.placements.definition import SitePlacement, SitePlacements
-from headrace.store.redis.clock import take_stamp
+from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import script
 
@@ -24,10 +24,6 @@ local found = redis.call('GET', KEYS[2])
 if (found and cjson.decode(found).stamp or 0) ~= tonumber(ARGV[1]) then return false end
 redis.call('SET', KEYS[2], ARGV[3])
 redis.call('HSET', KEYS[1], 'placements', ARGV[2])
--- A new Redis's clock may be behind, and the next change must outrank this one.
-if tonumber(redis.call('HGET', KEYS[1], 'stamp') or 0) < tonumber(ARGV[2]) then
-  redis.call('HSET', KEYS[1], 'stamp', ARGV[2])
-end
 return 1
 """
 
@@ -105,12 +101,14 @@ class StoredPlacements:
         """None, and writes nothing, if another writer has come since `read`."""
         if wanted == read.current:
             return read
-        following = read.followed_by(wanted, self._server.call(take_stamp(self._keys)))
+        following = read.followed_by(wanted, new_stamp(self._server))
         return following if self._swap(read, following) else None
 
     def redo(self, earlier: PlacementSet) -> PlacementSet:
         """Stores a set from the journal or a backup, unless Redis has a later one. Gives either."""
         while (found := self.read()).stamp < earlier.stamp:
+            # A new Redis's clock may be behind, and the next change needs a later stamp than this.
+            new_stamp(self._server, after=earlier.stamp)
             if self._swap(found, earlier):
                 return earlier
         return found

@@ -19,7 +19,7 @@ from headrace.store.catalog import StoredItem, pack
 from headrace.store.histories.codec import Records
 from headrace.store.histories.dead_letters import DeadLetter
 from headrace.store.histories.names import name_commands
-from headrace.store.histories.suppression import HORIZON, ErasureRecord, note
+from headrace.store.histories.suppression import HORIZON, ErasureRecord, set_erasure_field
 from headrace.store.journal import erasures, links, listings, placements
 from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.lists.outcome_keys import SavedKey, restore_keys
@@ -137,7 +137,7 @@ class _Restore:
 
     def _put_horizon(self, rows: list[_Field]) -> None:
         if horizon := dict(rows).get(HORIZON):
-            note(self._session, self._keys.buckets, HORIZON, horizon)
+            set_erasure_field(self._session, self._keys.buckets, HORIZON, horizon)
 
     def _put_names(self, rows: list[_Field]) -> None:
         if len(buckets := self._keys.buckets) == 1:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from headrace.arrays import Array
 from headrace.errors import HeadraceError
 from headrace.store.generations.blobs import Blob, blob_keys, read_blob, write_blob
-from headrace.store.redis.clock import read_time, take_stamp
+from headrace.store.redis.clock import new_stamp, read_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import script
 
@@ -184,7 +184,7 @@ class Generations:
         self, lock: Lock, generations: tuple[Generation, ...], checkpoint: Checkpoint | None = None
     ) -> None:
         """Serves the first of `generations` and keeps the rest, if `lock` is still held."""
-        stamp = self._server.call(take_stamp(self._keys))
+        stamp = new_stamp(self._server)
 
         def promoted(old: Manifest) -> Manifest:
             number, faults = generations[0].number, generations[0].gate.faults

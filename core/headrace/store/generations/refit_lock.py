@@ -83,7 +83,7 @@ class Refits:
         return int(self._server.call(("HGET", self._keys.state, "lost_events")) or 0)
 
     def record_start(self, lock: Lock, started: float) -> None:
-        """Leaves the outcome that stands if the refit never records another."""
+        """Records a failure, which is shown if the refit dies before `record_end`."""
         reason = "it was killed, or lost Redis, before it finished"
         self._record(lock, RefitOutcome(False, started, 0, error=reason), "pending")
 

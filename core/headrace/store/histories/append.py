@@ -83,7 +83,7 @@ _EVENTS_A_STEP = 50_000
 # Returns the users whose history or suppressions changed meanwhile, or nil if Redis was rewound.
 _APPEND = rf"""#!lua{CHECK_WATERMARKS}
 local KEYS, ARGV, call, sub = KEYS, ARGV, redis.call, string.sub
-local revisions, users, lost = ARGV[2], #ARGV - 5, {{}}
+local revisions, users, conflicts = ARGV[2], #ARGV - 5, {{}}
 local drops_lists = ARGV[5] == '1'
 local same_purges = call('HLEN', KEYS[2]) == tonumber(ARGV[3])
 -- An empty history has no revision to show that it was filled and erased in the meantime.
@@ -105,13 +105,13 @@ for user = 1, users do
     if same_purges and append(KEYS[2 + user], block, sub(revisions, 8 * user - 7, 8 * user)) then
       if drops_lists then lists[#lists + 1] = KEYS[2 + users + user] end
     else
-      lost[#lost + 1] = user - 1
+      conflicts[#conflicts + 1] = user - 1
     end
   end
 end
 for first = 1, #lists, 1000 do call('DEL', unpack(lists, first, math.min(first + 999, #lists))) end
-if #lost == 0 then raise_watermarks() end
-return lost
+if #conflicts == 0 then raise_watermarks() end
+return conflicts
 """
 
 
@@ -145,13 +145,13 @@ class Appender:
 
     def append(self, rows: Longs, progress: Progress | None, lease: CacheLease) -> AppendResult:
         """Appends the events of the users at `rows`, and then raises the watermarks."""
-        result, lost = self._attempt(rows, progress, lease)
-        while len(lost):
-            again, lost_again = self._attempt(rows[lost], progress, lease)
-            result.known[lost], result.added[lost] = again.known, again.added
-            for place, stored in zip(lost.tolist(), again.stored, strict=True):
+        result, conflicts = self._attempt(rows, progress, lease)
+        while len(conflicts):
+            again, new_conflicts = self._attempt(rows[conflicts], progress, lease)
+            result.known[conflicts], result.added[conflicts] = again.known, again.added
+            for place, stored in zip(conflicts.tolist(), again.stored, strict=True):
                 result.stored[place] = stored
-            lost = lost[lost_again]
+            conflicts = conflicts[new_conflicts]
         return result
 
     def load(self) -> Iterator[tuple[int, int]]:
@@ -175,9 +175,9 @@ class Appender:
             return users, groups
 
         def confirm(rows: Longs, groups: list[BucketUsers], added: Longs) -> tuple[int, int]:
-            if lost := placed(groups, session.receive_many(len(groups))):
-                raced.append(rows[lost])
-                counts[rows[lost]] = added[lost] = 0
+            if conflicts := placed(groups, session.receive_many(len(groups))):
+                raced.append(rows[conflicts])
+                counts[rows[conflicts]] = added[conflicts] = 0
             return int(counts[rows].sum()), int(added.sum())
 
         following, unconfirmed = ask(steps[0]), None
@@ -236,10 +236,10 @@ class Appender:
         replies, self.any_links = session.receive_many(len(writes)), bool(session.receive())
         if None in replies:
             raise Rewound
-        lost = placed(groups, replies[: len(groups)])
-        if progress and is_stepwise and not lost:
+        conflicts = placed(groups, replies[: len(groups)])
+        if progress and is_stepwise and not conflicts:
             advance(session, progress)
-        return appended, np.array(lost, np.int64)
+        return appended, np.array(conflicts, np.int64)
 
     def _take_names(self) -> list[Command]:
         """They are sent once, with the first read, and so are stored before any history is."""

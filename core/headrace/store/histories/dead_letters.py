@@ -13,10 +13,9 @@ from xxhash import xxh3_128_digest
 from headrace.store.histories.suppression import (
     ALWAYS,
     LAST,
-    merged,
-    note,
     read_erasure_records,
     read_erasures,
+    set_erasure_field,
 )
 from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.connection import Server
@@ -136,7 +135,7 @@ class DeadLetters:
     ) -> None:
         evicted = None if letters else 0
         while evicted is None:
-            erasures = merged(read_erasures(session, [self._bucket]))
+            erasures = read_erasures(session, [self._bucket])
             owners = list(map(owners_of, letters)) if erasures else []
             asked = _asked(session, list(set().union(*owners)))
             fields: list[Argument] = [self._most_bytes, erasures.get(LAST, b"")]
@@ -174,7 +173,7 @@ class DeadLetters:
     def drop_forgotten(self, session: Session, users: list[str]) -> int:
         """Removes what `users` sent before they were forgotten, and returns how many letters."""
         # Whoever is adding a letter now must look again, whichever buckets had the erasure.
-        note(session, [self._bucket], LAST, new_stamp(session))
+        set_erasure_field(session, [self._bucket], LAST, new_stamp(session))
         asked = _asked(session, users)
         return sum(
             self.remove(session, [x for x, _ in page if _is_forgotten(x, owners_of(x), asked)])
@@ -215,5 +214,5 @@ def _asked(session: Session, users: list[str]) -> dict[str, int]:
 
 
 def _is_forgotten(letter: DeadLetter, owners: set[str], asked: dict[str, int]) -> bool:
-    """A file's row has no time that could show it to be later."""
+    """A letter from a file has no time, so it counts as sent before any request to forget."""
     return any(1000 * (letter.record_time or 0) <= asked[user] for user in owners if user in asked)

@@ -2,9 +2,8 @@
 
     [0xFF, price as float64] [0xFE, the order's key, the order id, 0xFE] [the list]
 
-UTF-8 has neither byte, so a list alone is plain text. A process that knows only of lists skips
-and copies these bytes as one, so it can share the store. The order id is kept here, and not among
-the names, so that it is erased with its event.
+UTF-8 has neither byte, so a list alone is plain text. The order id is kept here, and not among the
+names, so that it is erased with its event.
 """
 
 import struct

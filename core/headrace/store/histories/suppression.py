@@ -54,7 +54,7 @@ class ErasureRecord(NamedTuple):
     def holds(self, user: str, fingerprints: Keys) -> Bools:
         return np.isin(fingerprints ^ mask(user), np.frombuffer(self.fingerprints, np.uint64))
 
-    def noting(self, user: str, fingerprints: Keys) -> "ErasureRecord":
+    def with_fingerprints(self, user: str, fingerprints: Keys) -> "ErasureRecord":
         return self._replace(fingerprints=self.fingerprints + (fingerprints ^ mask(user)).tobytes())
 
     def joined(self, other: "ErasureRecord") -> "ErasureRecord":
@@ -99,7 +99,9 @@ Erasures = dict[Bucket, list[bytes]]
 """The fields and values of some buckets' erasures."""
 
 
-def note(session: Session, buckets: Iterable[Bucket], field: bytes, value: Argument) -> None:
+def set_erasure_field(
+    session: Session, buckets: Iterable[Bucket], field: bytes, value: Argument
+) -> None:
     session.pipeline(*(even_if_full("HSET", bucket.erasures, field, value) for bucket in buckets))
 
 
@@ -112,14 +114,14 @@ def erasures_commands(buckets: Iterable[Bucket]) -> list[Command]:
     return [("HGETALL", bucket.erasures) for bucket in buckets]
 
 
-def read_erasures(session: Session, buckets: Sequence[Bucket]) -> Erasures:
-    return dict(zip(buckets, session.pipeline(*erasures_commands(buckets)), strict=True))
+def read_erasures(session: Session, buckets: Sequence[Bucket]) -> dict[bytes, bytes]:
+    return _merged(session.pipeline(*erasures_commands(buckets)))
 
 
-def merged(erasures: Erasures) -> dict[bytes, bytes]:
+def _merged(replies: Iterable[list[bytes]]) -> dict[bytes, bytes]:
     """Every purge, and the latest horizon and erasure, of any of the buckets."""
     found: dict[bytes, bytes] = {}
-    for flat in filter(None, erasures.values()):
+    for flat in filter(None, replies):
         for field, value in as_dict(flat).items():
             if field not in found or (field in (LAST, HORIZON) and int(value) > int(found[field])):
                 found[field] = value
@@ -127,15 +129,18 @@ def merged(erasures: Erasures) -> dict[bytes, bytes]:
 
 
 def erasure_record_commands(groups: Sequence[BucketUsers]) -> list[Command]:
-    return [("HMGET", group.bucket.marks, *map(pseudonym, group.users)) for group in groups]
+    return [
+        ("HMGET", group.bucket.erasure_records, *map(pseudonym, group.users)) for group in groups
+    ]
 
 
-def _read_packed(session: Session, groups: Sequence[BucketUsers]) -> list[bytes | None]:
+def _read_packed(session: Session, users: Sequence[str]) -> list[bytes | None]:
+    groups = session.keys.groups(users)
     return gathered(groups, session.pipeline(*erasure_record_commands(groups)))
 
 
 def read_erasure_records(session: Session, users: Sequence[str]) -> list[ErasureRecord]:
-    return list(map(ErasureRecord.unpack, _read_packed(session, session.keys.groups(users))))
+    return list(map(ErasureRecord.unpack, _read_packed(session, users)))
 
 
 class Suppressions:
@@ -144,7 +149,7 @@ class Suppressions:
     def __init__(
         self, users: Sequence[str], erasures: Erasures, records: Sequence[bytes | None] = ()
     ) -> None:
-        self._users, self._by_bucket, self._erasures = users, erasures, merged(erasures)
+        self._users, self._by_bucket, self._erasures = users, erasures, _merged(erasures.values())
         self.records = {
             at: ErasureRecord.unpack(packed) for at, packed in enumerate(records) if packed
         }
@@ -153,8 +158,7 @@ class Suppressions:
     @classmethod
     def read(cls, session: Session, users: Sequence[str], erasures: Erasures) -> Self:
         """In a store where nothing was ever erased, this asks Redis nothing."""
-        packed = _read_packed(session, session.keys.groups(users)) if any(erasures.values()) else ()
-        return cls(users, erasures, packed)
+        return cls(users, erasures, _read_packed(session, users) if any(erasures.values()) else ())
 
     def version(self, bucket: Bucket) -> tuple[int, bytes]:
         """The first changes with every purge, and the second with every erased history."""

@@ -62,14 +62,16 @@ def _decoded(values: Iterable[bytes]) -> ErasureRecords:
 
 def stored_users(store: Store) -> Iterator[JournalEntry]:
     with store.server.session() as session:
-        for rows in scan_hash(session, *(bucket.marks for bucket in session.keys.buckets)):
+        for rows in scan_hash(
+            session, *(bucket.erasure_records for bucket in session.keys.buckets)
+        ):
             for name, packed in rows:
                 yield from record_entries(name, ErasureRecord.unpack(packed))
 
 
 def stored_purges(store: Store) -> list[JournalEntry]:
     with store.server.session() as session:
-        erasures = suppression.merged(suppression.read_erasures(session, store.server.keys.buckets))
+        erasures = suppression.read_erasures(session, store.server.keys.buckets)
     return purge_entries(erasures.items())
 
 
@@ -98,7 +100,7 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
             items = [item for wanted in filters.values() for item in wanted.items]
             recovery.relisted += chain.from_iterable(store.lists.remove_items(items))
         for purge in due.items():  # Last, since it shows that the purge was done.
-            suppression.note(session, buckets, *purge)
+            suppression.set_erasure_field(session, buckets, *purge)
 
 
 def redo_users(recovery: Recovery, values: list[bytes]) -> None:
@@ -176,7 +178,7 @@ def _remove_traces(store: Store, session: Session, erasures: ErasureRecords) -> 
 
 
 def _read(session: Session, names: Iterable[bytes]) -> ErasureRecords:
-    asked = {name: ("HGET", bucket_of(session, name).marks, name) for name in names}
+    asked = {name: ("HGET", bucket_of(session, name).erasure_records, name) for name in names}
     found = map(ErasureRecord.unpack, session.pipeline(*asked.values()))
     return dict(zip(asked, found, strict=True))
 
@@ -191,6 +193,6 @@ def _join(session: Session, erasures: ErasureRecords) -> None:
             bucket = bucket_of(session, name)
             new = old.joined(erasures[name])._replace(revision=stamp).pack()
             given = name, old.pack()[:8], new, stamp
-            commands.append(script(_PUT, [bucket.marks, bucket.erasures], *given))
+            commands.append(script(_PUT, [bucket.erasure_records, bucket.erasures], *given))
         replies = zip(some, session.pipeline(*commands), strict=True)
         pending += [name for name, reply in replies if reply is None]

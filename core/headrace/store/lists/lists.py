@@ -13,7 +13,15 @@ from headrace.data.lists import Lists
 from headrace.store.lists.documents import Labels, StoredList, decode_list
 from headrace.store.redis.connection import Server
 from headrace.store.redis.keys import BucketUsers, gathered, placed
-from headrace.store.redis.session import Argument, Command, if_holds, scan_hash, scan_users, script
+from headrace.store.redis.session import (
+    Argument,
+    Command,
+    history_revisions,
+    if_holds,
+    scan_hash,
+    scan_users,
+    script,
+)
 from headrace.store.users.aliases import drop_orphans, read_revisions
 
 if TYPE_CHECKING:
@@ -21,7 +29,7 @@ if TYPE_CHECKING:
     from headrace.store.lists.encode import ListEncoder
 
 _LEAST_USERS_A_SCRIPT = 16
-"""With many buckets, runs wait for one another: a script costs as much as a few users."""
+"""A script costs as much as a few users do, so with many buckets lists are sent in larger runs."""
 
 # KEYS: the highest promotion that has published, the joint revisions, each user's history,
 # each user's list.
@@ -134,7 +142,7 @@ class StoredLists:
     ) -> Published:
         """As `publish`, but only in place of `olds`, and each expires when its old one would have.
 
-        One that had none lasts as if made at its history's last change, or with `anew`, now.
+        A list with no old one lives from its history's last change or, with `anew`, from now.
         """
         since = np.where(anew, 0, snapshot.now - snapshot.revisions).clip(0) // 1000
         lifetimes = (self._lifetime_ms - since).clip(1).tolist()
@@ -146,18 +154,11 @@ class StoredLists:
         return Published(payloads, stored)
 
     def recently_active(self, users: list[str], seconds: int) -> list[str]:
-        """Those whose history changed so lately that a list made then would not have expired."""
-        if not users:
-            return []
-        asked = (("GETRANGE", self._keys.of(user).history + user, -8, -1) for user in users)
+        """Those who should still have a list, since their history changed within its lifetime."""
         with self._server.session() as session:
-            ends, joint = session.pipeline(*asked), read_revisions(session, users)
-        since = 1000 * (1000 * (seconds + 1) - self._lifetime_ms)
-        return [
-            user
-            for user, end in zip(users, ends, strict=True)
-            if (joint.get(user) or int.from_bytes(end, "little")) > max(since, 0)
-        ]
+            revisions = history_revisions(session, users) | read_revisions(session, users)
+        since = max(1000 * (1000 * (seconds + 1) - self._lifetime_ms), 0)
+        return [user for user in users if revisions[user] > since]
 
     def users(self, listed: bool = True) -> Iterator[list[str]]:
         """Those who have a list, or else all who have a history or a link, some at a time."""

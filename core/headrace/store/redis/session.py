@@ -129,6 +129,13 @@ def scan_users(session: Session, listed: bool = False) -> Iterator[list[str]]:
             yield [key[len(prefix) :].decode() for key in dict.fromkeys(page)]
 
 
+def history_revisions(session: Session, users: Sequence[str]) -> dict[str, int]:
+    """Each history's last eight bytes, which are its revision. A user with no history has 0."""
+    asked = (("GETRANGE", session.keys.of(user).history + user, -8, -1) for user in users)
+    ends = (end for page in pages(asked) for end in session.pipeline(*page))
+    return {user: int.from_bytes(end, "little") for user, end in zip(users, ends, strict=True)}
+
+
 def scan_hash(session: Session, *keys: str) -> Iterator[list[tuple[bytes, bytes]]]:
     for key in keys:
         for flat in _scan(session, key, ("HSCAN", key), (), 2):

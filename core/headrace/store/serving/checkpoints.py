@@ -11,18 +11,13 @@ import structlog
 from headrace.arrays import Array
 from headrace.errors import HeadraceError, Outage
 from headrace.store.generations.manifest import Checkpoint, Lock
-from headrace.store.redis.session import if_holds, script
+from headrace.store.redis.session import if_holds
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace.store.store import Store
 
 log = structlog.get_logger()
 
 _SHORTEST_LEASE_SECONDS = 30
-
-_TAKE_LEASE = """#!lua
-if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return false end
-return redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
-"""
 
 
 class Checkpointer:
@@ -42,12 +37,13 @@ class Checkpointer:
         self._last_time, self._last_position = time.monotonic(), loaded.position
         lifetime_ms = int(1000 * max(2 * self._seconds, _SHORTEST_LEASE_SECONDS))
         key, token = self._lease
-        if not self._store.server.call(script(_TAKE_LEASE, [key], token, lifetime_ms)):
+        take = "SET", key, token, "NX", "PX", lifetime_ms
+        if not any(self._store.server.pipeline(take, if_holds(token, "PEXPIRE", key, lifetime_ms))):
             return None
         state = {name: array.copy() for name, array in loaded.engine.state().items()}
         return partial(self._save, state, replace(loaded))
 
-    def resign(self) -> None:
+    def release(self) -> None:
         self._store.server.call(if_holds(self._lease.token, "DEL", self._lease.key))
 
     def _save(self, state: dict[str, Array], then: LoadedEngine) -> None:

@@ -77,9 +77,9 @@ class LiveEngine:
 
     def _load(self, catalog: CatalogCopy) -> LoadedEngine:
         loaded = LoadedEngine.load(self._store, self._settings, catalog)
-        loaded.engine.warm_up()  # Here, so that the next batch does not wait.
+        loaded.engine.warm_up()  # In this thread, so that the next batch does not wait.
         loaded.engine.catalog.make_columns_of(self.engine.catalog)
-        for _ in range(_MOST_PASSES):  # Nor for what the trail gained during the last pass.
+        for _ in range(_MOST_PASSES):  # The trail grows during each pass, so repeat it.
             began = time.monotonic()
             loaded.catch_up(self._store)
             if time.monotonic() - began < _SHORT_PASS_SECONDS:
@@ -91,4 +91,4 @@ class LiveEngine:
         self._background.shutdown()
         if self._checkpointer:
             with suppress(HeadraceError):
-                self._checkpointer.resign()
+                self._checkpointer.release()

@@ -23,7 +23,7 @@ class LoadedEngine:
     manifest: Manifest
     """As it was when the engine was loaded."""
     epoch: str
-    """The server's, at that time. A position means nothing in another one's trail."""
+    """The server's epoch at that time. After a restart, trail positions may have been reused."""
     catalog_copy: CatalogCopy
     cut: int = 0
     position: int = 0

@@ -5,9 +5,9 @@ from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from headrace.data.histories import RECENT
-from headrace.store.histories.names import read_names
+from headrace.store.histories.names import names_in_any_bucket
 from headrace.store.histories.reading import read_whole
-from headrace.store.redis.session import pages, scan_users
+from headrace.store.redis.session import history_revisions, scan_users
 from headrace.store.store import Store
 
 SAMPLED_USERS = 5000
@@ -26,9 +26,8 @@ def recent_events(store: Store, user: str, count: int) -> list[Recent]:
     """Newest first, with their aliases' among them. At most `RECENT`."""
     history, newest = store.histories.read([user]).histories, slice(-min(count, RECENT), None)
     items, kinds = history.item[newest], history.kind[newest]
-    linked_ids = store.aliases.linked_ids(user)
     with store.server.session() as session:
-        names = read_names(session, linked_ids, None, items, kinds)
+        names = names_in_any_bucket(session, list({*items.tolist(), *kinds.tolist()}))
     values = [None if math.isnan(value) else value for value in history.value[newest].tolist()]
     rows = zip(items.tolist(), kinds.tolist(), history.time[newest].tolist(), values, strict=True)
     return [Recent(names[item], names[kind], time, value) for item, kind, time, value in rows][::-1]
@@ -43,12 +42,8 @@ def recent_users(store: Store, part: str, count: int) -> tuple[list[tuple[str, i
     with store.server.session() as session:
         sample = list(islice(chain.from_iterable(scan_users(session)), SAMPLED_USERS + 1))
         users = list({part, *(user for user in sample if part.casefold() in user.casefold())})
-        revisions: dict[str, int] = {}
-        for page in pages(users):
-            ends = [("GETRANGE", session.keys.of(user).history + user, -8, -1) for user in page]
-            stamps = (int.from_bytes(end, "little") for end in session.pipeline(*ends))
-            revisions.update(zip(page, stamps, strict=True))
-        # An import changes many histories at once, so the events' own times have the last word.
+        revisions = history_revisions(session, users)
+        # An import changes many histories at once, so the final order is by the events' own times.
         changed = sorted(users, key=lambda user: (user != part, -revisions[user], user))
         records = read_whole(session, changed := changed[:_USERS_READ])
     spans = zip(changed, pairwise(records.offsets.tolist()), strict=True)

@@ -115,7 +115,7 @@ end
 def renew(
     session: Session, users: Sequence[str], drop_lists: bool
 ) -> tuple[dict[str, LinkedIds], int]:
-    """Returns the users' linked ids, and the revision of what is read of them from now on.
+    """Gives the linked among `users` a new joint revision. Returns their links and the revision.
 
     Unless their lists are dropped, the caller must publish one for every member.
     """
@@ -127,12 +127,12 @@ def renew(
         linked = find_linked(session, asked)
         if linked == raised:
             return linked, revision
-        part(session, [user for user in raised if user not in linked])
+        drop_joint_revisions(session, [user for user in raised if user not in linked])
         _raise(session, list(linked), stamp, drop_lists or bool(raised))
         raised, revision, asked = linked, stamp, list(linked)
 
 
-def part(session: Session, users: Sequence[str]) -> None:
+def drop_joint_revisions(session: Session, users: Sequence[str]) -> None:
     """Drops the users' lists. From here on, each goes by the revision of its own history."""
     _raise(session, users, 0, drop_lists=True)
 
@@ -145,7 +145,7 @@ def drop_orphans(session: Session, users: Sequence[str]) -> None:
     if joint := list(read_revisions(session, users)):
         linked = find_linked(session, joint)
         if orphans := [user for user in joint if user not in linked]:
-            part(session, orphans)
+            drop_joint_revisions(session, orphans)
             renew(session, orphans, drop_lists=True)  # One may have been linked meanwhile.
 
 
@@ -203,6 +203,8 @@ class Aliases:
 
 def dissolve(session: Session, members: Sequence[str]) -> None:
     """Removes the links among `members`, and their lists."""
-    part(session, members)  # Also first: after the links, a second try would find no one.
+    # First, because a retry finds no members once the links are gone. Then again, in case a
+    # worker has raised a revision in between.
+    drop_joint_revisions(session, members)
     remove_links(session, members)
-    part(session, members)
+    drop_joint_revisions(session, members)

@@ -34,11 +34,11 @@ class Forgotten(NamedTuple):
 
 
 def forget_now(session: Session, dead_letters: DeadLetters, user: str) -> Forgotten:
-    """Also erases every id that is linked with `user`. The links go last, for a second try."""
+    """Also erases every id that is linked with `user`. Links go last, so a retry finds them."""
 
     def everything(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
         parts = np.split(records.fingerprint, records.offsets[1:-1])
-        noted = map(ErasureRecord.noting, erasures, users, parts)
+        noted = map(ErasureRecord.with_fingerprints, erasures, users, parts)
         request = ErasureRecord(cutoff=records.now, asked=records.now)
         changed = {at: erasure.joined(request) for at, erasure in enumerate(noted)}
         return Decision(np.ones(len(records.item), np.bool_), changed)
@@ -86,7 +86,7 @@ class ForgetRequests:
             erasure = self._updated(user, erasures[at], records.now)
             if erasure is not erasures[at]:
                 gone[own] = (records.time[own] <= latest(erasure.cutoff)) | is_future[own]
-                changed[at] = erasure.noting(user, records.fingerprint[own][gone[own]])
+                changed[at] = erasure.with_fingerprints(user, records.fingerprint[own][gone[own]])
         return Decision(gone, changed)
 
     def _updated(self, user: str, erasure: ErasureRecord, now: int) -> ErasureRecord:
@@ -107,7 +107,7 @@ class ForgetRequests:
             cutoff = max(erasure.cutoff, int(min(time[at], sent[at])))
             earlier = (time <= latest(cutoff)) | ((time > sent) & (sent <= sent[at]))
             earlier[at] = True
-            erasure = erasure.noting(user, fingerprint[earlier & (place <= place[at])])
+            erasure = erasure.with_fingerprints(user, fingerprint[earlier & (place <= place[at])])
             erasure = erasure._replace(cutoff=cutoff, asked=max(erasure.asked, int(sent[at])))
         return erasure
 
@@ -129,7 +129,7 @@ _NAME_BYTES = 16
 
 
 class Receipt:
-    """Its key and its content say nothing to one who lacks the id of the user who asked."""
+    """Nobody can find or read a receipt without the id of the user who asked."""
 
     def __init__(self, session: Session, user: str, fingerprint: Keys) -> None:
         self._session, self._keys = session, session.keys
@@ -149,7 +149,7 @@ class Receipt:
             self._session.call(even_if_full("SET", self._key, content, "EX", KEPT_SECONDS))
 
     def is_lost(self, erasure: ErasureRecord, dated: int, now: int) -> bool:
-        """For one that is absent: whether the asker's erasure shows that it should be there."""
+        """Whether an absent receipt should exist, to judge by the user's erasure record."""
         if not (self._is_kept and erasure.holds(self._user, self._fingerprint)[0]):
             return False
         restored = int(self._session.call(("HGET", self._keys.state, RESTORED)) or 0)

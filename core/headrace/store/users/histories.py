@@ -207,7 +207,7 @@ def _collect(
 ) -> Held:
     whole = _read_pages(session, users, until, thinner, since)
     names = read_names(session, users, whole.offsets, whole.item, whole.kind)
-    # Users with no events first came after the cut.
+    # Users who have no events here arrived after the cut, and are left out.
     known = np.diff(whole.offsets) + whole.omitted() > 0
     bounds = np.append(True, known)
     histories = replace(whole, offsets=whole.offsets[bounds], left_out=None)

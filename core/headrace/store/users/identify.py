@@ -22,9 +22,9 @@ from headrace.store.users.aliases import (
     MAX_ALIASES,
     add_links,
     dissolve,
+    drop_joint_revisions,
     drop_orphans,
     find_linked,
-    part,
     remove_links,
     renew,
 )
@@ -74,7 +74,7 @@ class IdentifyEvents:
         for (alias, _), reply, is_late in late:
             if is_late and reply and reply[1]:
                 remove_links(session, [alias])
-                part(session, [alias, reply[0].decode()])
+                drop_joint_revisions(session, [alias, reply[0].decode()])
                 renew(session, [reply[0].decode()], drop_lists=True)
 
     def _forgotten_since(self, links: InputRows, rows: Longs) -> Bools:
@@ -84,7 +84,8 @@ class IdentifyEvents:
         bounds = np.array([(erasure.cutoff, erasure.asked) for erasure in erasures], np.int64)
         cutoff, asked = bounds.reshape(-1, 2, 2).max(axis=1).T
         time, sent = links.time[rows], sent_times(links, rows, now)
-        # A time in the future says nothing, and a file's row has no other.
+        # A date in the future is wrong. Such a link goes by when it was sent, and one from a file,
+        # which has no such time, counts as earlier than the erasure.
         undated = (time > sent) & (links.sent is None or sent <= asked)
         found: Bools = (cutoff != ALWAYS) & ((np.minimum(time, sent) <= latest(cutoff)) | undated)
         return found
@@ -110,7 +111,7 @@ class IdentifyEvents:
     def _erase(
         self, events: Events, row: int, asker: str, ids: Sequence[str], unlink: Sequence[str]
     ) -> list[str]:
-        """Those of `ids` who did not ask, and returns them."""
+        """Erases `ids` other than the user who asked, and returns them."""
         others = {other: [row] for other in ids if other != asker}
         requests = ForgetRequests(events, others)
         self.forgotten += requests.carry_out(self._session, self._dead_letters)

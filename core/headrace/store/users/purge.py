@@ -15,7 +15,8 @@ from headrace.store.histories.suppression import (
     PURGE,
     ErasureRecord,
     EventFilter,
-    note,
+    pseudonym,
+    set_erasure_field,
 )
 from headrace.store.redis.clock import new_stamp, read_time
 from headrace.store.redis.connection import Server
@@ -23,6 +24,11 @@ from headrace.store.redis.session import Session, pages, scan_users, script
 from headrace.store.users.aliases import renew
 from headrace.store.users.removals import publishing_removals
 from headrace.store.users.rewrite import Decision, rewrite
+
+log = structlog.get_logger()
+
+_FORCED = "forced_retention_days"
+"""A field of the state: the retention that the operator has forced, which needs no force again."""
 
 _RAISE = """#!lua flags=allow-oom
 local known = redis.call('HGET', KEYS[1], ARGV[1])
@@ -39,31 +45,32 @@ def purge_events(
     users: Sequence[str] = (),
     dry_run: bool = False,
 ) -> Generator[dict[str, int], None, None]:
-    """Yields, step by step, how many events each user lost whose list is dropped.
+    """Yields, step by step, the users whose list is dropped, and how many events each lost.
 
-    Only `users` are read, if given.
+    If `users` are given, the purge is limited to them, and only their histories are read.
     """
+    if users:
+        wanted = msgspec.structs.replace(wanted, users=frozenset(map(pseudonym, users)))
 
     def decide(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
         gone = records.matching(wanted, users)
         return Decision(gone, _noted(users, records, erasures, gone))
 
-    keys = server.keys
     with publishing_removals(server, settings, decide) as noting, server.session() as session:
-        if not dry_run:
-            # First, so that no worker adds such an event behind the scan's back.
-            dated = msgspec.structs.replace(wanted, asked=read_time(session))
-            field = PURGE + b"%d" % new_stamp(session)
-            note(session, keys.buckets, field, msgspec.msgpack.encode(dated))
-        for some in pages(list(dict.fromkeys(users))) if users else scan_users(session):
-            if not dry_run:
-                lost = rewrite(session, some, noting)
-                linked, _ = renew(session, list(lost), drop_lists=True)
-                yield dict.fromkeys(linked, 0) | lost
-                continue
-            records = read_whole(session, some)
-            counts = np.bincount(records.owners()[records.matching(wanted, some)]).tolist()
-            yield {user: count for user, count in zip(some, counts, strict=False) if count}
+        steps = pages(dict.fromkeys(users)) if users else scan_users(session)
+        if dry_run:
+            for some in steps:
+                records = read_whole(session, some)
+                counts = np.bincount(records.owners()[records.matching(wanted, some)]).tolist()
+                yield {user: count for user, count in zip(some, counts, strict=False) if count}
+            return
+        # The filter is stored first, so that no worker adds such an event where the scan has been.
+        dated = msgspec.msgpack.encode(msgspec.structs.replace(wanted, asked=read_time(session)))
+        set_erasure_field(session, server.keys.buckets, PURGE + b"%d" % new_stamp(session), dated)
+        for some in steps:
+            removed = rewrite(session, some, noting)
+            linked, _ = renew(session, list(removed), drop_lists=True)
+            yield dict.fromkeys(linked, 0) | removed
 
 
 def expire(server: Server, days: float) -> int:
@@ -71,7 +78,7 @@ def expire(server: Server, days: float) -> int:
 
     def decide(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
         gone = records.times() < horizon
-        # The horizon keeps the others out, so they need leave nothing behind.
+        # Events dated before the horizon cannot come back, so only the others are recorded.
         return Decision(gone, _noted(users, records, erasures, gone & (records.time >= horizon)))
 
     keys = server.keys
@@ -95,15 +102,9 @@ def _noted(
     places, starts = np.unique(records.owners()[rows], return_index=True)
     parts = np.split(records.fingerprint[rows], starts)[1:]
     return {
-        at: erasures[at].noting(users[at], part)
+        at: erasures[at].with_fingerprints(users[at], part)
         for at, part in zip(places.tolist(), parts, strict=True)
     }
-
-
-log = structlog.get_logger()
-
-_FORCED = "forced_retention_days"
-"""In the state. A retention of under two days may remove most of the store every night."""
 
 
 def apply_retention(server: Server, days: float, force: bool) -> str | None:
@@ -111,7 +112,7 @@ def apply_retention(server: Server, days: float, force: bool) -> str | None:
     if force or days < float(server.call(("HGET", server.keys.state, _FORCED)) or "inf"):
         old, total = _count(server, days)
         if not total:
-            return None  # The horizon would keep out the first import.
+            return None  # Setting a horizon now would keep old events out of the first import.
         if old > total / 2 and not force:
             return (
                 f"retention_days = {days:g} would remove {old:,} of the {total:,} events for good, "

@@ -25,7 +25,7 @@ _ROWS_AN_ENTRY = 100_000
 
 @contextmanager
 def publishing_removals(server: Server, settings: Settings, decide: Decide) -> Iterator[Decide]:
-    """Gives `decide`, noting what it removes. Engines are told at the end, even after a failure."""
+    """Wraps `decide`. What it removed is put on the trail at the end, even after a failure."""
     lost: dict[str, Purged] = {}  # By user, since one whose history changes is decided again.
 
     def noting(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:

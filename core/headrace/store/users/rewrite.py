@@ -19,7 +19,7 @@ from headrace.store.redis.session import Argument, Session, script
 # new value, if any.
 # Returns the users whose history or erasure record changed meanwhile.
 _REWRITE = r"""#!lua flags=allow-oom
-local call, sub, none, lost = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {}
+local call, sub, none, conflicts = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {}
 local function head(revision) return string.format('{"revision":%.0f,', revision) end
 for user = 0, (#ARGV - 2) / 5 - 1 do
   local history, list = KEYS[4 + 2 * user], KEYS[5 + 2 * user]
@@ -27,7 +27,7 @@ for user = 0, (#ARGV - 2) / 5 - 1 do
   local revision = call('GETRANGE', history, -8, -1)
   if revision == '' then revision = none end
   if revision .. sub(call('HGET', KEYS[2], field) or none, 1, 8) ~= revisions then
-    lost[#lost + 1] = user
+    conflicts[#conflicts + 1] = user
   else
     if erasure ~= '' then call('HSET', KEYS[2], field, erasure) end
     if rest == '' then call('DEL', history) else call('SET', history, rest) end
@@ -41,7 +41,7 @@ for user = 0, (#ARGV - 2) / 5 - 1 do
   end
 end
 call('HSET', KEYS[1], 'last', ARGV[1])
-return lost
+return conflicts
 """
 
 
@@ -77,7 +77,7 @@ def rewrite(
         groups = session.keys.groups([users[at] for at in changed])
         for group in groups:
             bucket = group.bucket
-            touched = [bucket.erasures, bucket.marks, bucket.joint_revisions]
+            touched = [bucket.erasures, bucket.erasure_records, bucket.joint_revisions]
             arguments: list[Argument] = [stamp, int(keep_lists)]
             for at in group.pick(changed):
                 read = np.array([revisions[at], erasures[at].revision], np.int64).tobytes()
@@ -85,7 +85,7 @@ def rewrite(
                 touched += bucket.history + users[at], bucket.list + users[at]
                 arguments += users[at], read, rests[at], pseudonym(users[at]), erasure
             commands.append(script(_REWRITE, touched, *arguments))
-        lost = {changed[at] for at in placed(groups, session.pipeline(*commands))}
-        removed |= {users[at]: int(counts[at]) for at in changed if at not in lost}
-        users = [users[at] for at in lost]
+        conflicts = {changed[at] for at in placed(groups, session.pipeline(*commands))}
+        removed |= {users[at]: int(counts[at]) for at in changed if at not in conflicts}
+        users = [users[at] for at in conflicts]
     return removed
