@@ -15,7 +15,7 @@ from headrace.errors import HeadraceError, Outage
 from headrace.models.ratings.items import HIGH, LOW
 from headrace.settings import Settings
 from headrace.settings.model import ModelSettings
-from headrace.signals.tables import State
+from headrace.signals.shared.tables import State
 from headrace.store.catalog import load_catalog
 from headrace.store.generations.manifest import Checkpoint, Generation, Verdict
 from headrace.store.generations.refit_lock import RefitLock, RefitOutcome

@@ -22,20 +22,17 @@ from headrace.data.query import Query
 from headrace.data.updates import Purged, Table, Updates, blank_ratings
 from headrace.errors import HeadraceError
 from headrace.format_1 import upgraded
-from headrace.placements.definition import Pin, SitePlacements
-from headrace.ranking.boosts import Boosts
-from headrace.ranking.checks import check_condition, check_placements
+from headrace.placements.definition import Pin, SitePlacement, SitePlacements
+from headrace.ranking.catalog_index import CatalogIndex
+from headrace.ranking.checks import check_placements
 from headrace.ranking.explain import explain
-from headrace.ranking.exploration import Bandit
-from headrace.ranking.filters import CatalogIndex
 from headrace.ranking.pipeline import ranking
-from headrace.ranking.rules import Site
 from headrace.ranking.scoring import OTHER_VERSION, Scorers
+from headrace.ranking.site import Site
 from headrace.ranking.unknown import with_unknown_candidates
-from headrace.ranking.verification import Verifier
 from headrace.settings.model import ModelSettings
 from headrace.signals.registry import Signals
-from headrace.signals.tables import State
+from headrace.signals.shared.tables import State
 
 _PLAIN = Query()
 
@@ -46,8 +43,7 @@ class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         self.settings, self.items, self.signals = settings, Items(), Signals(settings)
         self.scorers, self.catalog = Scorers(self.signals), CatalogIndex(self.signals.capacity)
-        parts = self.items, self.signals, self.scorers, self.catalog, Boosts(self.catalog)
-        self.site = Site(settings, *parts, Verifier(), Bandit(settings.seed))
+        self.site = Site(settings, self.items, self.signals, self.scorers, self.catalog)
         self._source: Catalog | None = None
         self._source_version = 0
 
@@ -81,7 +77,7 @@ class Engine:
     def check(self, query: Query) -> None:
         """Refuses a filter that is no condition, or names what the catalogue has never had."""
         for text in query.filters:
-            check_condition(self.catalog, text)
+            self.catalog.check_condition(text)
 
     def check_names(self, names: Iterable[str]) -> None:
         """Refuses a name that the catalogue has never had."""
@@ -134,7 +130,7 @@ class Engine:
         return encode(histories, self.items, self.settings)
 
     def learn(self, updates: Updates) -> None:
-        """Only a user who still counts as a person brings an item, so a bot's ids take no room."""
+        """An item gets a row only from a user who counts as a person, and so not from a bot."""
         liked, rated = updates.columns, updates.ratings
         self.add_items(liked.item[liked.first], updates.names)
         self.signals.learn(self.look_up(liked))
@@ -160,7 +156,6 @@ class Engine:
         if len(self.items) > self.signals.capacity:
             self.signals.make_room(len(self.items))
             self.catalog.grow(self.signals.capacity)
-            self.site.bandit.grow(self.signals.capacity)
 
     def use_catalog(self, catalog: Catalog) -> None:
         """Takes in what has changed since the last call, or all of another catalogue."""
@@ -185,9 +180,9 @@ class Engine:
     def warm_up(self) -> None:
         """Loads or compiles the kernels that this generation needs. It learns nothing."""
         items = [*self.names[:1], "-"]
-        histories = visit(items, 0)
+        histories, rules = visit(items, 0), SitePlacement(pins=(Pin(items[0], 1),))
         for placement in "for-you", "bought-together":
-            self.recommend(histories, Query(placement=placement, pins=(Pin(items[0], 1),)), 0)
+            self.recommend(histories, Query(placement=placement, rules=rules), 0)
         if self.signals.rating.model:
             self.signals.learn_ratings(self.look_up(blank_ratings(0)))
             self.predict(histories, 0, items)

@@ -8,7 +8,7 @@ from headrace.arrays import Array
 from headrace.data.counts import ENOUGH_PEOPLE, SLOWEST, empty_counts, log_counts
 from headrace.data.items import pack_names, unpack_names
 from headrace.ranking.ranker import Ranker
-from headrace.signals.tables import State, named, wrong_shape
+from headrace.signals.shared.tables import State, named, wrong_shape
 
 _FEATURES = """
     last_fast last_slow last_next last_back visit_fast visit_slow visit_next visit_back taste_fast

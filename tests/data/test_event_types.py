@@ -8,7 +8,7 @@ import pytest
 from headrace import Recommender, Settings
 from headrace.arrays import name_key
 from headrace.data.event_types import standard_types
-from headrace.data.weights import event_weights, type_weights
+from headrace.data.weights import type_weights, weighed
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.settings.event_types import StandardType
@@ -129,7 +129,7 @@ def test_a_click_after_an_impression_is_the_first_contact():
 def test_an_undoing_takes_back_what_it_names_and_only_for_its_user(events, weights):
     others = log("a cart", "a purchase", "a like", user="al")
     histories, _ = stored(others + log(*events.split(", ")), Settings())
-    assert event_weights(histories, Settings()).tolist() == [2, 3, 2, *weights]
+    assert weighed(histories, Settings()).weights.tolist() == [2, 3, 2, *weights]
 
 
 @pytest.mark.parametrize("undoing", ["tea cart, tea remove_from_cart", "tea order, tea cancel"])
@@ -142,7 +142,7 @@ def test_an_undone_item_may_be_listed_again(undoing, before, after):
 def test_a_refund_with_a_weight_of_the_sites_own_undoes_nothing():
     settings = Settings(weights={"refund": -1})
     histories, _ = stored(log("a purchase", "a refund"), settings)
-    assert event_weights(histories, settings).tolist() == [3, -1]
+    assert weighed(histories, settings).weights.tolist() == [3, -1]
 
 
 def test_a_quantity_is_no_dislike():

@@ -8,6 +8,7 @@ from headrace.data.catalog import Catalog
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.events.memory import to_events
+from headrace.placements.definition import SitePlacement
 from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import fit
 
@@ -49,7 +50,8 @@ class Shop:
         self.catalog.update(listings, removed)
         self.engine.use_catalog(self.catalog)
 
-    def entries(self, user="0", now=NOW, **query):
+    def entries(self, user="0", now=NOW, pins=(), boosts=(), **query):
+        query.setdefault("rules", SitePlacement(pins=pins, boosts=boosts))
         return self.engine.recommend(self.store.read([user]), [Query(**query)], now).entries(0)
 
     def items(self, user="0", now=NOW, **query):

@@ -10,10 +10,9 @@ from headrace.conditions.condition import MOST_SEARCHES
 from headrace.conditions.syntax import FUNCTIONS
 from headrace.data.catalog import quantity
 from headrace.data.query import Query
-from headrace.placements.definition import Boost
-from headrace.ranking.checks import check_condition
+from headrace.placements.definition import Boost, SitePlacement
+from headrace.ranking.catalog_index import CatalogIndex
 from headrace.ranking.cost import allowed_seconds, estimated_seconds
-from headrace.ranking.filters import CatalogIndex
 
 NOW = quantity("2027-03-10T12:00")
 ITEMS = [
@@ -55,7 +54,7 @@ def index(listings=ITEMS):
 
 def passing(text, cart=(), catalog=None):
     catalog = catalog or index()
-    check_condition(catalog, text)
+    catalog.check_condition(text)
     rows = catalog.eligible(Query(filters=(text,)), int(NOW * 1e6), cart).rows
     return " ".join(catalog.listings[row].item for row in rows)
 
@@ -220,7 +219,7 @@ def test_ordinary_conditions_are_allowed_for_a_full_batch_on_any_catalogue(rows)
     (catalog := index()).grow(rows)
     query = Query(
         filters=("title NOT ILIKE '%used%' AND category = item.category AND price > item.price",),
-        boosts=(Boost("brand = item.brand", 2),),
+        rules=SitePlacement(boosts=(Boost("brand = item.brand", 2),)),
     )
     assert estimated_seconds(catalog, [query] * 1000, 20) < allowed_seconds(catalog, 1000)
 

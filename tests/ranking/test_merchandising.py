@@ -53,7 +53,9 @@ def test_a_boost_multiplies_an_items_chance_and_is_explained(shop):
     assert dict(shop.entries(boosts=boosts))[item] == pytest.approx(
         plain[item] + math.log(6), abs=1e-4
     )
-    (reasons,) = shop.engine.explain(shop.store.read(["0"]), 0, [item], NOW, Query(boosts=boosts))
+    (reasons,) = shop.engine.explain(
+        shop.store.read(["0"]), 0, [item], NOW, Query(rules=SitePlacement(boosts=boosts))
+    )
     assert sum(reasons.signals.values()) == pytest.approx(plain[item] + math.log(6), abs=1e-3)
     assert "boosted" in reasons.text
     assert item not in dict(shop.entries(boosts=(Boost(f"item = {item}", 1e-4),)))
@@ -90,7 +92,9 @@ def test_a_pin_takes_its_position_and_appears_once(shop):
     assert [int(each.item) for each in entries] == [plain[1], 399, plain[2], plain[0], *plain[3:9]]
     assert entries == sorted(entries, key=lambda entry: -entry.score)
     assert shop.items(filters=("price > 398",), pins=pins[1:]) == [399]
-    (reasons,) = shop.engine.explain(shop.store.read(["0"]), 0, ["399"], NOW, Query(pins=pins))
+    (reasons,) = shop.engine.explain(
+        shop.store.read(["0"]), 0, ["399"], NOW, Query(rules=SitePlacement(pins=pins))
+    )
     assert reasons.text == "pinned at position 2"
 
 
@@ -112,7 +116,7 @@ def test_a_pin_obeys_every_filter_and_with_always_still_the_requests(shop, alway
 
 
 def test_a_pin_meets_a_filter_by_each_users_own_item_in_hand(shop):
-    query = Query(filters=("category = item.category",), pins=(Pin("399", 1),))
+    query = Query(filters=("category = item.category",), rules=SitePlacement(pins=(Pin("399", 1),)))
     histories = shop.store.read(["0", "3", "4"])
     capped = ItemCap(shop.engine.site, 1, 3).rank(shop.engine.encode(histories), query, NOW)
     for lists in shop.engine.recommend(histories, query, NOW), capped:
@@ -133,7 +137,7 @@ def test_a_pin_yields_to_hiding_expiry_exclusion_and_the_seen_rule(shop):
 def test_a_pin_yields_to_a_dislike(shop):
     history, query = (
         shop.engine.encode(visit(["399"], NOW)),
-        Query(pins=(Pin("399", 1),), seen="keep"),
+        Query(rules=SitePlacement(pins=(Pin("399", 1),)), seen="keep"),
     )
     for weight in 1, -1:
         history.weight[:] = weight

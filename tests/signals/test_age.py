@@ -9,7 +9,7 @@ from headrace.data.histories import visit
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.ranking.kernel import Mode
+from headrace.ranking.kernel import ListMode
 from headrace.ranking.scoring import Scope
 from headrace.store.users.memory import MemoryHistories
 from headrace_cli.demo.shop import catalogue, simulate
@@ -29,7 +29,7 @@ def test_an_items_idleness_is_the_events_since_its_last_person(seconds_apart):
     events = to_events(clicks, settings)
     engine.learn(Updates.of(MemoryHistories().append(events, now), events.names, settings))
     scorer, given = engine.scorers["for-you"], engine.items.rows_of(["old", "lately"])
-    rows = scorer.feature_rows(engine.encode(visit([], now)), Scope(now, Mode(), given=given))
+    rows = scorer.feature_rows(engine.encode(visit([], now)), Scope(now, ListMode(), given=given))
     features = dict(zip(scorer.ranker.features, rows.features.T, strict=True))
     np.testing.assert_allclose(2 ** features["idle_events"] - 30, [500, 100], rtol=0.15)
     assert not features["idle_seconds"].any()

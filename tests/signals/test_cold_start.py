@@ -9,7 +9,7 @@ from headrace.data.counts import count_event, empty_counts
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.models.content import _ridge
-from headrace.ranking.exploration import Bandit
+from headrace.ranking.rules.exploration import Bandit
 
 NEW = range(1000, 1040)
 

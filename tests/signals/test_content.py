@@ -12,8 +12,8 @@ from headrace.data.counts import count_event, empty_counts
 from headrace.data.histories import visit
 from headrace.engine import Engine
 from headrace.events.edits import to_edit
-from headrace.ranking.exploration import Bandit, newness_of
-from headrace.ranking.kernel import Mode
+from headrace.ranking.kernel import ListMode
+from headrace.ranking.rules.exploration import Bandit, newness_of
 from headrace.ranking.scoring import Scope
 from headrace.settings import Settings
 
@@ -24,7 +24,7 @@ def ids(entries):
 
 def features(engine, items, candidates, placement="for-you"):
     scorer, rows = engine.scorers[placement], engine.items.rows_of(candidates)
-    found = scorer.feature_rows(engine.encode(visit(items, 0)), Scope(0, Mode(), given=rows))
+    found = scorer.feature_rows(engine.encode(visit(items, 0)), Scope(0, ListMode(), given=rows))
     return dict(zip(scorer.ranker.features, found.features.T, strict=True))
 
 
@@ -72,7 +72,7 @@ def test_the_categories_that_follow_a_users_own_are_counted_and_retrieved():
     logs = features(engine, ["tent30"], ["stove30", "sofa30", "tent31"])["follows_last"]
     assert np.exp2(logs) - 0.003 == pytest.approx([0.6, 0.2, 0], abs=0.03)
     scorer = engine.scorers["for-you"]
-    rows = scorer.feature_rows(engine.encode(visit(["tent30"], 0)), Scope(0, Mode())).rows
+    rows = scorer.feature_rows(engine.encode(visit(["tent30"], 0)), Scope(0, ListMode())).rows
     assert {f"stove{i}" for i in range(6)} <= {engine.names[row] for row in rows}
 
 

@@ -10,7 +10,7 @@ from headrace.data.histories import RECENT
 from headrace.data.lists import PERSONAL, TRENDING
 from headrace.data.query import Query
 from headrace.data.updates import Updates
-from headrace.data.weights import are_likes, event_weights, observed, standing
+from headrace.data.weights import are_likes, observed, standing, weighed
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.models.ratings import BiasedMF
@@ -82,7 +82,7 @@ def state():
 def test_what_is_a_rating_and_what_a_like(settings, event, value, rating, weight):
     histories = MemoryHistories().append(to_events(rated((1, 2, value), event=event), STARS), NOW)
     np.testing.assert_equal(observed(histories, settings), [rating])
-    assert event_weights(histories, settings) == [weight]
+    assert weighed(histories, settings).weights == [weight]
     assert are_likes(histories, [0], settings) == [weight > 0]
 
 

@@ -7,7 +7,7 @@ from headrace.data import counts as trends
 from headrace.data.items import UNKNOWN, Items
 from headrace.signals import covisitation as pairs
 from headrace.signals import sgd
-from headrace.signals.sums import empty_sums
+from headrace.signals.shared.sums import empty_sums
 
 
 def test_items_keep_their_rows_as_the_table_grows():
@@ -20,7 +20,7 @@ def test_items_keep_their_rows_as_the_table_grows():
     assert (items.rows(keys + np.uint64(1)) == UNKNOWN).all()
 
 
-def test_trend_counts_the_people_who_were_followed_and_its_leaders_are_the_top():
+def test_trend_counts_the_people_who_were_followed_and_lists_the_top_items():
     random = np.random.default_rng(0)
     rows, weights = random.integers(0, 600, 5000), random.uniform(0.1, 3, 5000)
     opens = random.random(5000) < 0.4
@@ -34,15 +34,15 @@ def test_trend_counts_the_people_who_were_followed_and_its_leaders_are_the_top()
     assert trend.people.tolist() == np.bincount(rows, first).tolist()
 
     later = weights.sum() - weights.cumsum()
-    for speed, half_life in enumerate(trends.HALF_LIVES):
-        counted = people * (opens | (speed < trends.FIRST_OPENER))
+    for scale, half_life in enumerate(trends.HALF_LIVES):
+        counted = people * (opens | (scale < trends.FIRST_OPENER))
         expected = np.bincount(rows, counted * 2 ** (-later / half_life))
-        found = [2 ** trends.log_count(trend, row, speed) for row in np.unique(rows)]
+        found = [2 ** trends.log_count(trend, row, scale) for row in np.unique(rows)]
         assert found == pytest.approx(expected[np.unique(rows)], rel=1e-6, abs=1e-12)
-        if speed in trends.LEADING_SPEEDS:
-            leaders = trend.leaders[trends.LEADING_SPEEDS.index(speed)]
-            best = np.argsort(-expected)[: min(np.count_nonzero(expected), trends.LEADERS)]
-            assert leaders[: len(best)].tolist() == best.tolist()
+        if scale in trends.TOP_SCALES:
+            top_items = trend.top_items[trends.TOP_SCALES.index(scale)]
+            best = np.argsort(-expected)[: min(np.count_nonzero(expected), trends.TOP_ITEMS)]
+            assert top_items[: len(best)].tolist() == best.tolist()
 
 
 def test_covisits_count_decayed_pairs_in_both_directions():

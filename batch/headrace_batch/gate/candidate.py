@@ -12,7 +12,7 @@ from headrace.data.catalog import Catalog
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.kernels.jit import cores
-from headrace.signals.tables import State
+from headrace.signals.shared.tables import State
 from headrace.training.cases import Cases
 from headrace.training.examples import TrainingSet, answer_ranks
 from headrace.training.ranker import fit_ranker

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.data.weights import event_weights, weight_fault
+from headrace.data.weights import weighed, weight_fault
 from headrace.settings.model import ModelSettings
 from headrace.store.histories.names import names_in_any_bucket
 from headrace.store.redis.connection import Server
@@ -37,7 +37,7 @@ def stored_until(shard: LocalTimeline, time: int) -> int:
 
 def counted_under(shard: LocalTimeline, settings: ModelSettings) -> int:
     """How many events a refit with these settings would learn from."""
-    return len(shard.counted(event_weights(shard.histories, settings) > 0))
+    return len(shard.counted(weighed(shard.histories, settings).weights > 0))
 
 
 def event_types_error(server: Server, timeline: Timeline) -> str | None:

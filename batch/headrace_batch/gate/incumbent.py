@@ -6,7 +6,7 @@ import numpy as np
 
 from headrace.arrays import Ints
 from headrace.engine import Engine
-from headrace.signals.tables import State
+from headrace.signals.shared.tables import State
 from headrace.training.cases import Cases
 from headrace.training.thinning import LONGEST_TAIL
 from headrace.training.timeline import Timeline

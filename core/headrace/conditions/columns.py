@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from headrace.arrays import Bools, Doubles, Ints
-from headrace.data.catalog import Attribute, Listing, attribute_values, quantity
+from headrace.data.catalog import Attribute, Listing, attribute_of, attribute_values, quantity
 
 if TYPE_CHECKING:
     import polars as pl
@@ -25,22 +25,13 @@ _EXACT = 2**53
 
 
 def value_of(listing: Listing | None, name: str, spellings: Iterable[str] = ()) -> Attribute | None:
-    """A field, or else an attribute. With a dot before it, a name is always an attribute's.
-
-    Letter case matters only between two names that differ in nothing else. A caller who knows
-    the name's `spellings` saves a search of the item's attributes.
-    """
+    """A field, or else an attribute. With a dot before it, a name is always an attribute's."""
     if listing is None:
         return None
-    attributes, bare = listing.attributes, name.removeprefix(".")
-    if name not in FIELDS and bare in attributes:
-        return attributes[bare]
-    if (field := name.lower()) in FIELDS:
+    field = name.lower()
+    if field in FIELDS and (name == field or name not in listing.attributes):
         return getattr(listing, "categories" if field == "category" else field) or None
-    for other in spellings or attributes:
-        if other in attributes and other.lower() == bare.lower():
-            return attributes[other]
-    return None
+    return attribute_of(listing, name.removeprefix("."), spellings)
 
 
 def readings(text: str) -> Content:
@@ -65,7 +56,7 @@ def is_exact(number: float | None) -> bool:
     return number is not None and abs(number) < _EXACT
 
 
-class Column:
+class CatalogColumn:
     """Each row has the code of its distinct content, so that a test reads each content once."""
 
     def __init__(self, name: str, case: Case, rows: int) -> None:
@@ -117,7 +108,7 @@ class Column:
         texts = self._as_text()
         return self._rows_with(texts["code"].filter(texts["text"].str.contains(pattern)).to_numpy())
 
-    def equals(self, other: "Column") -> Bools:
+    def equals(self, other: "CatalogColumn") -> Bools:
         """By row: whether the two spell one number, or else share a value."""
         import polars as pl
 

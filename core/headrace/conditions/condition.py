@@ -13,7 +13,7 @@ from sqlglot import exp
 from headrace.arrays import Bools, Doubles
 from headrace.conditions.columns import (
     Case,
-    Column,
+    CatalogColumn,
     Content,
     Value,
     is_exact,
@@ -81,12 +81,12 @@ class Work:
     values: int = 0
     carts: int = 0
     """How often it goes through the cart."""
-    searches: list[tuple[Column, str]] = field(default_factory=list)
-    pairs: list[tuple[Column, Column]] = field(default_factory=list)
+    searches: list[tuple[CatalogColumn, str]] = field(default_factory=list)
+    pairs: list[tuple[CatalogColumn, CatalogColumn]] = field(default_factory=list)
 
 
 class Context(NamedTuple):
-    column: Callable[[str, Case], Column]
+    column: Callable[[str, Case], CatalogColumn]
     in_hand: Mapping[tuple[str, str], Content]
     seconds: int
     work: Work
@@ -113,7 +113,7 @@ class Condition:
     @cached_property
     def work(self) -> Work:
         """Every part is reached whatever the data, so a trial on one empty row counts them all."""
-        self.holds(Context(lambda name, case: Column(name, case, 1), {}, 0, work := Work()))
+        self.holds(Context(lambda name, case: CatalogColumn(name, case, 1), {}, 0, work := Work()))
         return work
 
     def in_hand(self, cart: Sequence[Listing | None]) -> InHand:
@@ -288,13 +288,13 @@ def _case_of(name: exp.Column) -> Case:
     return _CASES.get(type(name.parent))
 
 
-def _column(node: exp.Expr, context: Context) -> Column:
+def _column(node: exp.Expr, context: Context) -> CatalogColumn:
     """What is the same for every item, such as the item in hand, is a column of one row."""
     context.work.passes += 1
     name = node.this if type(node := node.unnest()) in _CASES else node
     if isinstance(name, exp.Column) and not name.table:
         return context.column(name.name, _case_of(name))
-    column = Column(name.name if isinstance(name, exp.Column) else "", None, 1)
+    column = CatalogColumn(name.name if isinstance(name, exp.Column) else "", None, 1)
     column.write([0], [_content(node, context)])
     return column
 

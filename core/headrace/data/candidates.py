@@ -38,7 +38,7 @@ def add(candidates: Candidates, row: int) -> None:
 
 @inline
 def add_own(candidates: Candidates, row: int) -> None:
-    """As `add`, for an item that the user has met, and so needs nobody else to vouch for."""
+    """As `add`, for an item that the user has met. It is added even if it is `UNVERIFIED`."""
     _add(candidates, row, (HIDDEN | CHOSEN) & ~UNVERIFIED)
 
 

@@ -102,11 +102,25 @@ def attribute_values(value: Attribute) -> tuple[str | float, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
+def attribute_of(listing: Listing, name: str, spellings: Iterable[str] = ()) -> Attribute | None:
+    """Letter case matters only between two names that differ in nothing else.
+
+    A caller who knows the name's `spellings` saves a search of the item's attributes.
+    """
+    attributes, lower = listing.attributes, name.lower()
+    if name in attributes:
+        return attributes[name]
+    for other in spellings or attributes:
+        if other.lower() == lower and other in attributes:
+            return attributes[other]
+    return None
+
+
 def number_of(listing: Listing | None, attribute: str) -> float:
     """0 if the attribute is no finite number. A CSV file's numbers are text."""
     try:
-        number = float(listing.attributes[attribute]) if listing else 0  # type: ignore[arg-type]
-    except (KeyError, TypeError, ValueError):
+        number = float(attribute_of(listing, attribute) or 0) if listing else 0  # type: ignore[arg-type]
+    except (TypeError, ValueError):
         return 0
     return number if math.isfinite(number) else 0
 

@@ -1,11 +1,13 @@
-"""Decayed counts of the people who met each item, at several speeds, and each speed's leaders.
+"""Decayed counts of the people who met each item, and lists of the items with the highest counts.
+
+Each item has a count for each of several time scales. A time scale is one of `HALF_LIVES`.
 
 Counts decay by the weight of newer events, not by seconds, which suits any traffic and ignores
 bad clocks. A count is kept as log2(count) + clock / half-life, which changes only when its item
 has an event.
 
-An item's newest few people are pending: each is counted, as of when they came, once `PENDING` more
-have followed. So a few users cannot start a trend, whatever they send.
+An item's newest few people are pending. Each is counted, with the time at which they came, only
+after `PENDING` more have followed. So a few users cannot start a trend, whatever they send.
 """
 
 import math
@@ -20,33 +22,34 @@ from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.topk import promote
 
 HALF_LIVES = (30.0, 300.0, 3e3, 3e4, 3e5, 1e3, 3e4)
-SPEEDS = len(HALF_LIVES)
+TIME_SCALES = len(HALF_LIVES)
 FIRST_OPENER = 5
-"""Speeds from this one on count only events that open a visit."""
+"""The time scales from this one on count only the events that open a visit."""
 SLOWEST = 4
-FIRST_CLOCK, FIRST_TIME, LAST_TIME = range(SPEEDS, SPEEDS + 3)
+FIRST_CLOCK, FIRST_TIME, LAST_TIME = range(TIME_SCALES, TIME_SCALES + 3)
 
-LEADING_SPEEDS = (1, 2, 3, 5)
-LEADERS = 256
+TOP_SCALES = (1, 2, 3, 5)
+"""The time scales for which a list of the top items is kept."""
+TOP_ITEMS = 256
 FAINTEST = -6.0
-"""Features tell no lower log count from this."""
+"""In features, a lower log count is raised to this."""
 _NEVER, _FAINT = -1e9, 2.0**-60
 
 PENDING = 6
 CLOCK, TIME, WEIGHT, OPENS_VISIT = range(4)
 """What is kept of a pending person."""
 ENOUGH_PEOPLE = 3
-"""So many make an id that no catalogue names fit to list."""
+"""An id that is not in the catalogue may be listed once so many people have met it."""
 TINY_SITE = 100
 """Until a site has so many `followers`, every person is counted at once, and any id is listed."""
 
 
 class ItemCounts(NamedTuple):
     items: Doubles
-    """A row per item: a level per speed, then `FIRST_CLOCK`, `FIRST_TIME` and `LAST_TIME`."""
-    leaders: Ints
-    """For each of `LEADING_SPEEDS`, the items with the highest levels, best first."""
-    leader_counts: Ints
+    """A row per item: a level per time scale, then `FIRST_CLOCK`, `FIRST_TIME` and `LAST_TIME`."""
+    top_items: Ints
+    """For each of `TOP_SCALES`, the items with the highest levels, best first."""
+    top_lengths: Ints
     clock: Doubles
     """The weight of all events so far, and the newest event's time in seconds."""
     people: Ints
@@ -58,11 +61,11 @@ class ItemCounts(NamedTuple):
 
 
 def empty_counts(items: int) -> ItemCounts:
-    lists = len(LEADING_SPEEDS)
-    leaders, lengths = np.zeros((lists, LEADERS), np.int32), np.zeros(lists, np.int32)
+    lists = len(TOP_SCALES)
+    top_items, lengths = np.zeros((lists, TOP_ITEMS), np.int32), np.zeros(lists, np.int32)
     levels, people = np.zeros((items, LAST_TIME + 1)), np.zeros(items, np.int32)
     pending, followers = np.zeros((items, PENDING, 4)), np.zeros(1, np.int64)
-    return ItemCounts(levels, leaders, lengths, np.zeros(2), people, pending, followers)
+    return ItemCounts(levels, top_items, lengths, np.zeros(2), people, pending, followers)
 
 
 @inline
@@ -72,14 +75,14 @@ def has_events(counts: ItemCounts, row: int) -> bool:
 
 
 @inline
-def log_count(counts: ItemCounts, row: int, speed: int) -> float:
+def log_count(counts: ItemCounts, row: int, scale: int) -> float:
     """log2 of the sum over the item's people of weight * 2^-(later weight / half-life)."""
-    return float(counts.items[row, speed] - counts.clock[0] * (1 / HALF_LIVES[speed]))
+    return float(counts.items[row, scale] - counts.clock[0] * (1 / HALF_LIVES[scale]))
 
 
-def log_counts(counts: ItemCounts, speed: int) -> Doubles:
+def log_counts(counts: ItemCounts, scale: int) -> Doubles:
     """`log_count` of every row, and minus infinity for one that has had no event."""
-    levels = counts.items[:, speed] - counts.clock[0] / HALF_LIVES[speed]
+    levels = counts.items[:, scale] - counts.clock[0] / HALF_LIVES[scale]
     return np.where(counts.items[:, FIRST_CLOCK] > 0, levels, -np.inf)
 
 
@@ -106,8 +109,8 @@ def count_event(
     counts.clock[1] = max(counts.clock[1], seconds)
     (clock, now), levels = counts.clock, counts.items[row]
     if not has_events(counts, row):
-        for speed in range(SPEEDS):
-            levels[speed] = _NEVER
+        for scale in range(TIME_SCALES):
+            levels[scale] = _NEVER
         levels[FIRST_CLOCK], levels[FIRST_TIME], levels[LAST_TIME] = clock, now, now
     if not is_first:
         return
@@ -120,12 +123,8 @@ def count_event(
         slot = counts.pending[row, counts.people[row] % PENDING]
         if slot[WEIGHT] > 0:
             _add(counts, row, slot[CLOCK], slot[TIME], slot[WEIGHT], slot[OPENS_VISIT] > 0)
-        slot[CLOCK], slot[TIME], slot[WEIGHT], slot[OPENS_VISIT] = (
-            clock,
-            seconds,
-            weight,
-            opens_visit,
-        )
+        slot[CLOCK], slot[TIME] = clock, seconds
+        slot[WEIGHT], slot[OPENS_VISIT] = weight, opens_visit
     counts.people[row] += 1
     counts.followers[0] += counts.people[row] >= ENOUGH_PEOPLE
 
@@ -135,32 +134,32 @@ def _add(
     counts: ItemCounts, row: int, clock: float, seconds: float, weight: float, opens_visit: bool
 ) -> None:
     """Counts a person who came when the clock stood at `clock`."""
-    levels, speeds = counts.items[row], SPEEDS if opens_visit else FIRST_OPENER
+    levels, scales = counts.items[row], TIME_SCALES if opens_visit else FIRST_OPENER
     levels[LAST_TIME] = max(seconds, levels[LAST_TIME])
-    for speed in range(speeds):
-        halvings = clock * (1 / HALF_LIVES[speed])
-        count = math.exp2(max(levels[speed] - halvings, -60.0)) + weight
-        levels[speed] = math.log2(count) + halvings
-    for index, speed in enumerate(LEADING_SPEEDS):
-        if speed < speeds:
-            promote(counts.leaders, counts.leader_counts, index, counts.items, speed, row)
+    for scale in range(scales):
+        halvings = clock * (1 / HALF_LIVES[scale])
+        count = math.exp2(max(levels[scale] - halvings, -60.0)) + weight
+        levels[scale] = math.log2(count) + halvings
+    for index, scale in enumerate(TOP_SCALES):
+        if scale < scales:
+            promote(counts.top_items, counts.top_lengths, index, counts.items, scale, row)
 
 
 def remove_people(counts: ItemCounts, rows: Ints, times: Longs) -> Floats:
     """Each row loses one person, who first met it at the given time. The next refit is exact.
 
-    Returns, by item and speed, the share of its count that is left.
+    Returns, by item and time scale, the share of its count that is left.
     """
     items, which, lost = np.unique(rows, return_inverse=True, return_counts=True)
     ages = counts.clock[0] - _clock_at(counts, times / SECOND)
-    kept = np.ones((len(counts.items), SPEEDS), np.float32)
+    kept = np.ones((len(counts.items), TIME_SCALES), np.float32)
     counts.people[items] = np.maximum(counts.people[items] - lost, 0)
-    for speed, half_life in enumerate(HALF_LIVES):
-        before = np.exp2(log_counts(counts, speed)[items]).clip(_FAINT)
+    for scale, half_life in enumerate(HALF_LIVES):
+        before = np.exp2(log_counts(counts, scale)[items]).clip(_FAINT)
         after = before - np.bincount(which, np.exp2(-ages / half_life), len(items))
         after[counts.people[items] == 0] = 0
-        counts.items[items, speed] = np.log2(after.clip(_FAINT)) + counts.clock[0] / half_life
-        kept[items, speed] = after.clip(0) / before
+        counts.items[items, scale] = np.log2(after.clip(_FAINT)) + counts.clock[0] / half_life
+        kept[items, scale] = after.clip(0) / before
     # Its last counted person goes back to where the usual pace of its people would put them.
     latest, (first, last) = np.zeros(len(items)), counts.items[items, FIRST_TIME:].T
     np.maximum.at(latest, which, times / SECOND)
@@ -168,11 +167,11 @@ def remove_people(counts: ItemCounts, rows: Ints, times: Longs) -> Floats:
     counts.items[items, LAST_TIME] = np.where(latest >= last, usual.clip(first, last), last)
     counts.pending[items, :, WEIGHT] = 0
     counts.items[items[counts.people[items] == 0]] = 0
-    for index, speed in enumerate(LEADING_SPEEDS):
-        levels = log_counts(counts, speed)
-        best = np.argsort(-levels, kind="stable")[:LEADERS]
-        length = counts.leader_counts[index] = np.count_nonzero(levels[best] > np.log2(2 * _FAINT))
-        counts.leaders[index, :length] = best[:length]
+    for index, scale in enumerate(TOP_SCALES):
+        levels = log_counts(counts, scale)
+        best = np.argsort(-levels, kind="stable")[:TOP_ITEMS]
+        length = counts.top_lengths[index] = np.count_nonzero(levels[best] > np.log2(2 * _FAINT))
+        counts.top_items[index, :length] = best[:length]
     return kept
 
 

@@ -16,7 +16,8 @@ DEPTH = 200
 # An item's flags are bits. The first five are one user's, and are clear between users.
 DISLIKED, SEEN, PROFILED, CHOSEN, BOUGHT = 1, 2, 4, 8, 16
 FILTERED, IN_CATALOG, UNVERIFIED = 32, 64, 128
-"""Kept out by the catalogue or the query; fit to list with no events; only for its own users."""
+"""`FILTERED`: the catalogue or the query keeps the item out. `IN_CATALOG`: it may be listed with no
+events. `UNVERIFIED`: the id may be invented, so it is listed only for users who have met it."""
 HIDDEN = SEEN | FILTERED | UNVERIFIED
 
 LIKE, CART, PURCHASE = map(int, (StandardType.LIKE, StandardType.CART, StandardType.PURCHASE))

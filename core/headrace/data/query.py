@@ -3,7 +3,9 @@
 from typing import NamedTuple
 
 from headrace.placements.built_in import Seen, placement_named, window_days
-from headrace.placements.definition import Boost, Pin, SitePlacements
+from headrace.placements.definition import SitePlacement, SitePlacements
+
+_NO_RULES = SitePlacement()
 
 
 class Query(NamedTuple):
@@ -15,13 +17,13 @@ class Query(NamedTuple):
     """Names and values. An item must have, for every name, one of the values given for it."""
     filters: tuple[str, ...] = ()
     """SQL conditions on the catalogue. An item must meet them all."""
-    placement_filters: int = 0
-    """How many of the first `filters` are the placement's. The rest are the request's."""
-    boosts: tuple[Boost, ...] = ()
-    pins: tuple[Pin, ...] = ()
+    rules: SitePlacement = _NO_RULES
+    """The settings of the site's own placement. Its filter, if any, is the first of `filters`."""
     exclude: tuple[str, ...] = ()
     shown: tuple[int, ...] = ()
     """The keys of earlier pages' items. They and their groups stay out."""
+    offset: int = 0
+    """How many entries the earlier pages had."""
     candidates: tuple[str, ...] | None = None
     """If given, only these are ranked. Those that the engine does not know come last."""
     per_category: int | None = None
@@ -36,6 +38,14 @@ class Query(NamedTuple):
     conceals: bool = False
     """Whether a withheld item, in hand or in `shown`, counts as an unknown id."""
 
+    @property
+    def has_filter(self) -> bool:
+        return bool(self.categories or self.attributes or self.filters)
+
+    def without_rules(self) -> "Query":
+        """With the request's own filters only, and none of its placement's rules."""
+        return self._replace(filters=self.filters[bool(self.rules.filter) :], rules=_NO_RULES)
+
     def resolved(self, placements: SitePlacements) -> "Query":
         """With a site's own placement replaced by its base and its rules, as the engine needs.
 
@@ -47,9 +57,7 @@ class Query(NamedTuple):
         return self._replace(
             placement=own.base,
             filters=(own.filter, *self.filters) if own.filter else self.filters,
-            placement_filters=1 if own.filter else 0,
-            boosts=own.boosts,
-            pins=own.pins,
+            rules=own,
             seen=self.seen or own.seen,
             window=self.window or (window_days(own.window) if own.window else None),
             per_category=self.per_category or own.per_category,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Array, Floats, Ints, name_key
-from headrace.data.catalog import Listing, number_of, words_of
+from headrace.data.catalog import Listing, attribute_of, number_of, words_of
 from headrace.kernels.jit import no_alloc
 
 TAGS = 2**16
@@ -60,7 +60,7 @@ def no_tags() -> Tags:
 
 
 def _terms(listing: Listing) -> tuple[list[str], ...]:
-    brand = listing.attributes.get("brand")
+    brand = attribute_of(listing, "brand")
     return (
         [f"category:{name}" for name in listing.categories[::-1][:BRAND]],
         [f"brand={brand}"] * bool(brand),

@@ -1,7 +1,7 @@
 """What events teach: the item, a damped weight and the items before it. No user ids."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import msgpack
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from headrace.arrays import ODD, Array, Bools, Floats, Ints, Keys, Longs
 from headrace.data.damping import Contacts, activity_share, damping, is_overused, occurrences
 from headrace.data.histories import DAY, RECENT, VISIT_GAP, Histories
-from headrace.data.weights import weigh
+from headrace.data.weights import weighed
 from headrace.kernels.jit import in_parallel, no_alloc
 from headrace.kernels.simd import pointer
 from headrace.settings.model import ModelSettings
@@ -50,7 +50,7 @@ def blank_ratings(count: int) -> RatingUpdates:
 
 
 def build_rating_updates(events: Longs, contacts: Contacts, ratings: Floats) -> RatingUpdates:
-    """As `build_updates`, for rows whose `ratings` stand."""
+    """As `build_updates`, for the ratings that no later one has replaced."""
     out = blank_ratings(len(events))
     _draw(events, contacts, ratings, out)
     return out
@@ -114,11 +114,11 @@ class Purged(NamedTuple):
     bought: Bools
 
 
-NOTHING_PURGED = Purged._make(np.zeros(0, kind) for kind in (np.uint64, np.int64, bool, bool))
+def blank_purged(count: int) -> Purged:
+    return Purged._make(np.zeros(count, kind) for kind in (np.uint64, np.int64, bool, bool))
 
 
 Table = TypeVar("Table", UpdateColumns, RatingUpdates)
-_FORMAT_1_COLUMNS = 5
 
 
 def blank_columns(count: int) -> UpdateColumns:
@@ -150,7 +150,7 @@ class Updates:
     @classmethod
     def of(cls, histories: Histories, names: dict[int, str], settings: ModelSettings) -> Self:
         """What the fresh events of `histories` teach."""
-        weights, ratings = weigh(histories, settings)
+        weights, ratings, _ = weighed(histories, settings)
         events = in_time_order(histories, np.flatnonzero(histories.fresh & (weights > 0)))
         contacts = Contacts.of(histories, ~histories.fresh, settings)
         columns = build_updates(events, contacts, weights)
@@ -163,45 +163,48 @@ class Updates:
         return len(self.columns.item) + (len(self.ratings.item) if self.ratings else 0)
 
     def pack(self) -> bytes:
-        """Ratings go last, and only where there are any.
-
-        What format 1 lacks travels in the map of names, under text keys. Its processes pass over
-        those, and so keep working during an upgrade.
-        """
-        keys, rated = set(self.columns.item.tolist()), []
-        if self.ratings:
-            keys.update(self.ratings.item.tolist())
-            rated = [len(self.ratings.item), *(each.data for each in self.ratings)]
-        named: dict[int | str, object] = {key: self.names[key] for key in keys}
-        for name in UpdateColumns._fields[_FORMAT_1_COLUMNS:]:
-            if (column := getattr(self.columns, name)).any() or name == "first":
-                named[name] = column.data
-        if self.purged:
-            named["purged"] = [column.data for column in self.purged]
-        liked = (each.data for each in self.columns[:_FORMAT_1_COLUMNS])
-        return bytes(msgpack.packb([len(self.columns.item), named, *liked, *rated]))
+        """A map of the items' names and of the tables that there are."""
+        keys = {*self.columns.item.tolist(), *(self.ratings.item.tolist() if self.ratings else ())}
+        tables = {name: _packed(table) for name in _BLANKS if (table := getattr(self, name))}
+        return bytes(msgpack.packb({"names": {key: self.names[key] for key in keys}, **tables}))
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        count, names, *packed = msgpack.unpackb(data, strict_map_key=False)
-        liked, rated = packed[:_FORMAT_1_COLUMNS], packed[_FORMAT_1_COLUMNS:]
-        names.setdefault("first", b"\1" * count)
-        liked += [names.pop(name, b"") for name in UpdateColumns._fields[_FORMAT_1_COLUMNS:]]
-        columns = _filled(blank_columns(count), liked)
-        ratings = _filled(blank_ratings(rated[0]), rated[1:]) if rated else None
-        purged = None
-        if parts := names.pop("purged", None):
-            purged = Purged._make(
-                map(np.frombuffer, parts, (each.dtype for each in NOTHING_PURGED))
-            )
-        return cls(columns, names, ratings, purged)
+        entry = msgpack.unpackb(data, strict_map_key=False)
+        entry = entry if isinstance(entry, dict) else _from_list(*entry)
+        names = entry.pop("names")
+        return cls(names=names, **{name: _unpacked(name, *table) for name, table in entry.items()})
 
 
-def _filled(columns: Table, packed: list[bytes]) -> Table:
-    for column, content in zip(map(np.ravel, columns), packed, strict=True):
-        if content:
-            column[:] = np.frombuffer(content, column.dtype)
-    return columns
+_BLANKS = {"columns": blank_columns, "ratings": blank_ratings, "purged": blank_purged}
+
+
+def _packed(table: Any) -> tuple[int, dict[str, memoryview]]:
+    """Its length, and its columns by name. A column of zeros is left out."""
+    columns = table._asdict().items()
+    return len(table.item), {name: column.data for name, column in columns if column.any()}
+
+
+def _unpacked(name: str, length: int, columns: dict[str, bytes]) -> Any:
+    table = _BLANKS[name](length)
+    for field, content in columns.items():
+        column = getattr(table, field).ravel()
+        column[:] = np.frombuffer(content, column.dtype)
+    return table
+
+
+def _from_list(length: int, names: dict[Any, Any], *rest: Any) -> dict[str, Any]:
+    """Up to 0.2.0 an entry was a list: five columns, then the ratings if there were any. The other
+    columns and a purge were in the map of names, under text keys."""
+    fields = UpdateColumns._fields
+    columns = {"first": b"\1" * length, **dict(zip(fields[:5], rest, strict=False))}
+    columns |= {field: names.pop(field) for field in fields if field in names}
+    entry = {"names": names, "columns": (length, columns)}
+    if rated := rest[5:]:
+        entry["ratings"] = rated[0], dict(zip(RatingUpdates._fields, rated[1:], strict=True))
+    if purged := names.pop("purged", None):
+        entry["purged"] = len(purged[-1]), dict(zip(Purged._fields, purged, strict=True))
+    return entry
 
 
 def in_time_order(histories: Histories, events: Longs) -> Longs:

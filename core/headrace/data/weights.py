@@ -112,7 +112,7 @@ class Weighed(NamedTuple):
     weights: Floats
     """Positive for a like, and negative for a dislike or a low rating."""
     ratings: Floats
-    """The ratings that stand, as `EncodedHistories` holds them."""
+    """The ratings that no later one replaced, as `EncodedHistories` holds them."""
     void: Bools
     """The events that count as if they had not happened: of no weight, or undone."""
 
@@ -133,15 +133,6 @@ def weighed(histories: Histories, settings: ModelSettings) -> Weighed:
     weights[may_be_like & _is_low(histories.value, settings)] = -1
     weights[may_be_like & np.isnan(ratings) & ~np.isnan(given)] = 0
     return Weighed(weights, ratings, void & np.isnan(given) & (weights == 0))
-
-
-def weigh(histories: Histories, settings: ModelSettings) -> tuple[Floats, Floats]:
-    """Each event's weight, and the ratings that stand."""
-    return weighed(histories, settings)[:2]
-
-
-def event_weights(histories: Histories, settings: ModelSettings) -> Floats:
-    return weighed(histories, settings).weights
 
 
 def are_likes(histories: Histories, rows: Longs, settings: ModelSettings) -> Bools:
@@ -174,7 +165,7 @@ def type_counts(kinds: Keys, names: Mapping[int, str]) -> Counter[str]:
 
 
 def weight_fault(counts: Mapping[str, int], settings: ModelSettings) -> str | None:
-    """Why events with these counts by type are no ground for a model, if they are not.
+    """Why events with these counts by type cannot train a model, or None if they can.
 
     Types that weigh nothing on purpose, such as impressions, count neither for nor against.
     """

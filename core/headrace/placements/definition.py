@@ -11,17 +11,17 @@ Time = str | float | None
 """An ISO date or time, in UTC unless it says otherwise, or Unix seconds."""
 
 
-class _Rule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+class Scheduled(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
     start: Time = None
     end: Time = None
 
 
-class Boost(_Rule, frozen=True):
+class Boost(Scheduled, frozen=True):
     where: Annotated[str, Meta(description="A condition, as in a filter.")]
     by: Annotated[float, Meta(ge=1e-6, le=1e6, description="2 doubles an item's chance.")]
 
 
-class Pin(_Rule, frozen=True):
+class Pin(Scheduled, frozen=True):
     item: Annotated[str, Meta(min_length=1)]
     position: Annotated[int, Meta(ge=1, le=1000, description="The first is 1.")]
     always: Annotated[bool, Meta(description="Whether it skips the placement's filter.")] = False

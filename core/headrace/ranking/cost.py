@@ -7,9 +7,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from headrace.conditions.columns import Case
-from headrace.conditions.condition import Condition, parse
+from headrace.conditions.condition import Condition
 from headrace.data.query import Query
-from headrace.ranking.filters import CatalogIndex, attribute_column
+from headrace.ranking.catalog_index import CatalogIndex, attribute_column
+from headrace.ranking.rules.registry import RULES, conditions_of
 
 MOST_SECONDS = 2
 _MORE_A_LIST_AND_ROW = 1e-8
@@ -21,12 +22,12 @@ _VALUE = 4e-6
 _SEARCH, _SEARCH_A_VALUE, _SEARCH_A_CHARACTER = 5e-4, 15e-9, 0.4e-9
 _PAIR, _PAIR_A_VALUE = 2e-3, 70e-9
 # Passes over the rows, beside those of the condition itself.
-_PASSES_A_LIST, _PASSES_A_FILTER, _PASSES_A_BOOST, _PASSES_AN_ATTRIBUTE = 12, 1, 10, 5
+_PASSES_A_LIST, _PASSES_AN_ATTRIBUTE = 12, 5
 
 
 def columns_read(query: Query) -> Iterator[tuple[str, Case]]:
     yield from ((attribute_column(name), None) for name, _ in query.attributes)
-    for condition in _conditions(query):
+    for condition in conditions_of(query):
         yield from condition.columns
 
 
@@ -38,20 +39,14 @@ def estimated_seconds(catalog: CatalogIndex, queries: Iterable[Query], cart_size
     """Lists share a condition's result, unless it reads the item or cart in hand."""
     tests, passes = Counter[Condition](), 0
     for query, lists in Counter(queries).items():
-        conditions = _conditions(query)
+        conditions = conditions_of(query)
         for condition in conditions:
             tests[condition] = tests[condition] + lists if condition.hand else 1
-        each = _PASSES_A_LIST + _PASSES_A_FILTER * len(conditions)
-        each += _PASSES_A_BOOST * len(query.boosts)
+        each = _PASSES_A_LIST + sum(rule.passes * len(rule.conditions(query)) for rule in RULES)
         each += _PASSES_AN_ATTRIBUTE * len(dict(query.attributes))
         passes += each * (lists if any(condition.hand for condition in conditions) else 1)
     tested = sum(times * _one_test(catalog, each, cart_size) for each, times in tests.items())
     return tested + passes * _one_pass(catalog)
-
-
-def _conditions(query: Query) -> list[Condition]:
-    terms = [term for text in query.filters for term in parse(text).terms]
-    return terms + [parse(boost.where) for boost in query.boosts]
 
 
 def _one_pass(catalog: CatalogIndex) -> float:

@@ -1,6 +1,5 @@
 """Why items have their scores."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +10,21 @@ from headrace.data.lists import Reasons
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import Query
 from headrace.ranking.pipeline import concealed
-from headrace.ranking.rules import Pin, Site
+from headrace.ranking.rules.registry import rules_for
 from headrace.ranking.scoring import Scope, Scorer
+from headrace.ranking.site import Site
 from headrace.ranking.views import cart_of, view
 
 TRIED, NAMED = 32, 3
-"""Of so many of a user's newest items, so many are named as an entry's causes."""
+"""How many of a user's newest items are tried as an entry's causes, and how many are named."""
 RIVALS = 32
+"""How many popular items an entry is compared with."""
 LEAST_LIFT = 0.5
 """How much more the user's items must do for an entry than for a typical popular item."""
 LEAST_PERSONAL = 0.2
-"""And how much they must do beside its popularity, or it is there for that."""
+"""The share of the other signals' lift that they must reach, or the reason is not personal."""
 LEAST_SHARE = 0.7
-"""Of the first cause's lift, for another to be named."""
+"""The share of the first cause's lift that another cause needs, to be named too."""
 ABOUT_THE_ENTRY = ("own_items", "repeat")
 """The parts that tell what the user did with the entry itself, the more exact one first."""
 
@@ -44,21 +45,12 @@ def explain(
     """`history` is one user's. An item that has no score for them gets no reasons."""
     history = concealed(site, history, query, now)
     (events, mode), cart = view(history, query, site.settings.repeats), cart_of(history, 0)
-    scorer, pins = site.scorers.of(query.placement), Pin(site, query).pins(now, cart)
-    found = _explain_scores(site, scorer, events, Scope(now, mode, query.window), rows)
-    bounds = site.boosts.bind(query.boosts, now, cart)
-    places = {row: place for place, row in pins.tolist()}
+    scope, rules = Scope(now, mode, query.window, cart=cart), rules_for(site, query)
+    found = _explain_scores(site, site.scorers.of(query.placement), events, scope, rows)
     for row, reasons in zip(rows.tolist(), found, strict=True):
-        if not reasons.signals:
-            continue
-        if row in places:
-            reasons.text, reasons.is_personal = f"pinned at position {places[row] + 1}", False
-            reasons.because.clear()
-        elif bounds and (boost := site.boosts.log_factors(bounds).item(row)):
-            score = sum(reasons.signals.values())
-            reasons.signals["boost"] = boost if scorer.log_scores else score * math.expm1(boost)
-            if boost > 0:
-                reasons.text = ", and ".join(filter(None, (reasons.text, "boosted")))
+        for rule in rules if reasons.signals else ():
+            if rule.explain(row, reasons, scope):
+                break
     return found
 
 
@@ -95,7 +87,7 @@ def _weigh(
 ) -> dict[int, Evidence]:
     """For those of the rows that have a score."""
     counts = site.signals.counts
-    rivals = counts.leaders[2, : counts.leader_counts[2]]
+    rivals = counts.top_items[2, : counts.top_lengths[2]]
     rivals = rivals[:: max(len(rivals) // RIVALS, 1)]
     scope = scope._replace(given=np.append(rows, rivals), mode=scope.mode._replace(own_only=False))
     if not len(rows) or not len((whole := scorer.feature_rows(histories[0], scope)).rows):
@@ -136,7 +128,7 @@ def _reasons(
     lift = sum((lifts[name] for name in personal), np.zeros(1 + len(tried)))
     rest = sum(each[0] for name, each in lifts.items() if name not in personal)
     least = LEAST_LIFT if scorer.ranker.weights.output.any() else LEAST_LIFT / 5
-    # A varied history lifts the typical item too, so its newest items may speak for it.
+    # A varied history lifts the typical item too, so one of its newest items alone is enough.
     is_personal = own_only or bool(lift[: 1 + NAMED].max() > max(least, LEAST_PERSONAL * rest))
 
     best = 1 + np.argsort(-lift[1:], kind="stable")[: NAMED * is_personal]
@@ -152,7 +144,7 @@ def _reasons(
             key=lambda name: -lifts[name][0],
         )
     elif not is_own or not (speaking := [name for name in ABOUT_THE_ENTRY if name in words]):
-        # A part that is only less harmful than usual, or silent, has no words that would be true.
+        # Only a positive part may give the words. Those of any other would be untrue.
         at = causes[0] if causes else 0
         helping = [name for name in personal if parts[name][at] > 0]
         speaking = sorted(helping, key=lambda name: -lifts[name][at])

@@ -4,14 +4,17 @@ import math
 from collections import Counter
 
 import numpy as np
+from msgspec.structs import replace
 
 from headrace.arrays import Bools, Floats, Ints, Longs
 from headrace.data.lists import Lists, empty_lists
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import Query
 from headrace.ranking.pipeline import MAX_K, ranking, reads_cart
-from headrace.ranking.rules import Diversity, Pin, Site
+from headrace.ranking.rules.diversity import DiversityRule
+from headrace.ranking.rules.pins import PinRule
 from headrace.ranking.scoring import Scope
+from headrace.ranking.site import Site
 from headrace.ranking.views import cart_of, view
 
 _LEAST_DEPTH = 60
@@ -31,17 +34,17 @@ class ItemCap:
         self._used = np.zeros(len(site.items), np.int64)
 
     def rank(self, events: EncodedHistories, query: Query, now: int) -> Lists:
-        site, pin = self._site, Pin(self._site, query)
+        site, pin = self._site, PinRule(self._site, query)
         lists = empty_lists(len(events.offsets) - 1, query.k, site.items.names)
         self._served += len(lists)
         room = math.ceil(self._most * self._served / self._users) - self._used
         # A filter on the item in hand can let a pin through for some users only.
         runs: list[tuple[int, int, tuple[int, ...]]] = [(0, len(lists), ())]
-        if query.pins and reads_cart(query):
+        if query.rules.pins and reads_cart(query):
             runs = [(user, user + 1, cart_of(events, user)) for user in range(len(lists))]
         for _, _, cart in runs:
             room[site.catalog.with_groups(pin.pins(now, cart)[:, 1].tolist())] = 0
-        self._fill(lists, room, events, query._replace(pins=()), now)
+        self._fill(lists, room, events, query._replace(rules=replace(query.rules, pins=())), now)
         viewed, mode = view(events, query, site.settings.repeats)
         for first, last, cart in runs:
             some = viewed.of_users(np.arange(first, last))
@@ -72,8 +75,8 @@ class ItemCap:
         for place in range(lists.lengths[users].max()):
             held = np.where(lists.lengths[users] > place, lists.rows[users, place], -1)
             allowed &= drafts.rows != held[:, None]
-        diversity = Diversity(self._site, query._replace(k=query.k + drafts.rows.shape[1]))
-        if diversity.applies:
+        if DiversityRule.applies(self._site, query):
+            diversity = DiversityRule(self._site, query._replace(k=query.k + drafts.rows.shape[1]))
             for at in np.flatnonzero(lists.lengths[users]).tolist():
                 kept, categories = dict[int, float](), Counter[str]()
                 diversity.take(*lists.columns(users[at]), kept, categories)

@@ -25,15 +25,15 @@ from headrace.kernels.linalg import clear
 from headrace.kernels.simd import LANES, aligned_zeros, padded, pointer
 from headrace.kernels.topk import keep_best, select_best
 from headrace.ranking.ranker import UNITS, Weights, score
-from headrace.signals.base import Output, User
 from headrace.signals.registry import CLASSES
+from headrace.signals.shared.base import Output, User
 
 FEATURE, USER_FEATURE, RETRIEVES = range(3)
 """The columns of a layout, which has a row per signal. `FEATURE` is `UNUSED`, or its first one."""
 UNUSED = -1
 
 
-class Mode(NamedTuple):
+class ListMode(NamedTuple):
     repeats: bool = False
     """Whether the user's own items may be listed, where their events have no rule that says."""
     own_only: bool = False
@@ -52,7 +52,7 @@ class Choice(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """One thread's scratch. It is left holding the last user's candidates and features."""
+    """One thread's working memory. It is left holding the last user's candidates and features."""
 
     profile: Profile
     candidates: Candidates
@@ -93,7 +93,7 @@ def rank_users(
     counts: ItemCounts,
     events: EncodedHistories,
     now: int,
-    mode: Mode,
+    mode: ListMode,
     choice: Choice,
     space: Workspace,
     lists: tuple[Ints, Floats, Ints, Bytes],
@@ -157,7 +157,7 @@ def _add_own(candidates: Candidates, user: User, only_bought: bool) -> None:
 
 @no_alloc
 def _add_popular(candidates: Candidates, counts: ItemCounts, quota: int) -> None:
-    """Adds the most popular items that are left: the last resort, as it reads every item."""
+    """Adds the most popular items that are left. It reads every item, so it is the last resort."""
     items, chosen = len(counts.items), candidates.chosen
     for row in range(items):
         flags, popularity = candidates.flags[row], 0.0

@@ -11,7 +11,6 @@ from functools import reduce
 import numpy as np
 
 from headrace.arrays import Bools, Floats, Ints
-from headrace.conditions.condition import parse
 from headrace.data.items import UNKNOWN
 from headrace.data.lists import Lists, empty_lists
 from headrace.data.profile import FILTERED, VISIT, EncodedHistories
@@ -20,10 +19,14 @@ from headrace.errors import HeadraceError
 from headrace.kernels.jit import no_alloc, under_way
 from headrace.kernels.topk import keep_best
 from headrace.placements.built_in import placement_named
-from headrace.ranking.filters import ANY_CART
-from headrace.ranking.kernel import Mode
-from headrace.ranking.rules import RULES, Filter, Pin, Site
+from headrace.ranking.catalog_index import ANY_CART
+from headrace.ranking.kernel import ListMode
+from headrace.ranking.rules.filters import FilterRule
+from headrace.ranking.rules.pins import PinRule
+from headrace.ranking.rules.registry import conditions_of, rules_for
+from headrace.ranking.rules.verification import VerificationRule
 from headrace.ranking.scoring import Scope
+from headrace.ranking.site import Site
 from headrace.ranking.views import cart_of, in_carts, view
 
 MAX_K = 10_000
@@ -39,7 +42,7 @@ def ranking(
         raise HeadraceError(f"k is {query.k}; ask for between 1 and {MAX_K:,} items")
     events = concealed(site, events, query, now)
     viewed, mode = view(events, query, site.settings.repeats)
-    rules = [rule for kind in RULES if (rule := kind(site, query)).applies]
+    rules = rules_for(site, query)
     scorer, depth = site.scorers.of(query.placement), max(rule.depth for rule in rules)
     lists = empty_lists(len(events.offsets) - 1, query.k, site.items.names)
 
@@ -73,23 +76,24 @@ def ranking(
 
 def kept_out(site: Site, query: Query, now: int) -> Bools:
     """By row: the items that the rules keep out of this query's list, whoever the user is."""
-    flags = Filter(site, query).narrow(Scope(now, Mode(), cart=ANY_CART)).flags
-    assert flags is not None
-    out: Bools = flags & FILTERED > 0
-    out[Pin(site, query).pins(now, ANY_CART)[:, 1]] = False
+    scope = FilterRule(site, query).narrow(Scope(now, ListMode(), cart=ANY_CART))
+    if VerificationRule.applies(site, query):
+        scope = VerificationRule(site, query).narrow(scope)
+    out: Bools = scope.flags & FILTERED > 0
+    out[PinRule(site, query).pins(now, ANY_CART)[:, 1]] = False
     return out
 
 
 def reads_cart(query: Query) -> bool:
-    """Whether a filter or a boost refers to the item or cart in hand."""
-    return any(parse(text).hand for text in (*query.filters, *(b.where for b in query.boosts)))
+    """Whether a rule's condition refers to the item or cart in hand."""
+    return any(condition.hand for condition in conditions_of(query))
 
 
 def concealed(site: Site, events: EncodedHistories, query: Query, now: int) -> EncodedHistories:
-    """With each withheld item in hand made unknown, if the query asks for that.
+    """If the query asks for it, treats the withheld items in hand as unknown ids.
 
-    In hand are the items that the caller gave, or the user's cart in a list that reads it. The
-    rest of a history still shapes the user's taste, whatever has been hidden since.
+    The items in hand are those that the caller gave, or the user's cart in a list that reads it.
+    The rest of a history still shapes the user's taste, even if its items are hidden now.
     """
     if not query.conceals:
         return events

@@ -10,7 +10,7 @@ from headrace.data.items import pack_names, unpack_names
 from headrace.kernels.jit import no_alloc
 from headrace.kernels.linalg import TILE_ROWS, add_product
 from headrace.kernels.simd import LANES, broadcast, fma, load, maximum, pointer, store
-from headrace.signals.tables import State, named, wrong_shape
+from headrace.signals.shared.tables import State, named, wrong_shape
 
 UNITS = 32
 

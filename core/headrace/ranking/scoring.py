@@ -11,18 +11,19 @@ from numba._dispatcher import compute_fingerprint
 from headrace.arrays import Array, Bytes, Floats, Ints
 from headrace.data.histories import RECENT
 from headrace.data.lists import PERSONAL, TRENDING, Lists, empty_lists
-from headrace.data.profile import EncodedHistories
+from headrace.data.profile import FILTERED, EncodedHistories
 from headrace.errors import HeadraceError
 from headrace.kernels.simd import LANES
 from headrace.placements.built_in import COUNTED, PLACEMENTS
-from headrace.ranking.kernel import UNUSED, Choice, Mode, Workspace, empty_workspace, rank_users
+from headrace.ranking.kernel import UNUSED, Choice, ListMode, Workspace, empty_workspace, rank_users
 from headrace.ranking.ranker import Ranker
-from headrace.signals.base import Batch, Feature
 from headrace.signals.registry import Signals
-from headrace.signals.tables import State
+from headrace.signals.shared.base import Feature, UserBatch
+from headrace.signals.shared.tables import State
 
 OTHER_VERSION = "the model was made by another version of Headrace; run a refit"
 NO_ROWS = np.zeros(0, np.int32)
+NO_FLAGS = np.zeros(1, np.uint8)
 NO_BOOSTS = np.zeros(0, np.float32)
 _LEAST_ROOM = 128
 
@@ -31,9 +32,9 @@ class Scope(NamedTuple):
     """Which items a list is made from."""
 
     now: int
-    mode: Mode
+    mode: ListMode
     window: float | None = None
-    flags: Bytes | None = None
+    flags: Bytes = NO_FLAGS
     """By row: `FILTERED` and `IN_CATALOG`. It may be shared, so copy it to change it."""
     given: Ints | None = None
     """The only items to rank, or None to retrieve."""
@@ -45,6 +46,13 @@ class Scope(NamedTuple):
     """Every row that the filters let through, if there are any."""
     cart: tuple[int, ...] = ()
     """The user's, oldest first, if a condition reads it."""
+
+    def without(self, rows: list[int]) -> "Scope":
+        if not rows:
+            return self
+        flags = self.flags.copy()
+        flags[rows] |= FILTERED
+        return self._replace(flags=flags)
 
 
 class FeatureRows(NamedTuple):
@@ -103,16 +111,12 @@ class Scorer:
 
     def best(self, events: EncodedHistories, scope: Scope, k: int) -> Lists:
         lists = empty_lists(len(events.offsets) - 1, k, [])
-        self.fill(events, scope, lists)
-        return lists
-
-    def fill(self, events: EncodedHistories, scope: Scope, lists: Lists) -> None:
-        """Writes each user's best items."""
         if scope.given is not None and not len(scope.given):
             lists.sources[:] = np.where(np.diff(events.offsets), PERSONAL, TRENDING)
-            return
-        with self.scratch(scope, lists.rows.shape[1]) as scratch:
+            return lists
+        with self.scratch(scope, k) as scratch:
             self.run(events, scope, scratch, lists)
+        return lists
 
     def feature_rows(self, events: EncodedHistories, scope: Scope) -> FeatureRows:
         """For one user, and those of the scope's given items that they may be shown."""
@@ -142,14 +146,14 @@ class Scorer:
             sizes = self._capacity, room + self._quota, len(self.signals)
             by_signal = [signal.scratch(self._capacity) for signal in self.signals]
             scratch = Scratch(room, empty_workspace(*sizes, self.ranker.weights), by_signal)
-        scratch.space.profile.flags[:] = 0 if scope.flags is None else scope.flags
+        scratch.space.profile.flags[:] = scope.flags
         yield scratch
         self._idle.append(scratch)
 
     def run(self, events: EncodedHistories, scope: Scope, scratch: Scratch, lists: Lists) -> None:
         (now, mode, window, _, given, extra, boosts, *_), (_, space, by_signal) = scope, scratch
         asked = self._placement, lists.rows.shape[1], window, self._counts, given is None
-        batch = Batch(events, now, *asked, self._linear, space.profile, scope.passed)
+        batch = UserBatch(events, now, *asked, self._linear, space.profile, scope.passed)
         inputs = tuple(
             each.inputs(own, batch) for each, own in zip(self.signals, by_signal, strict=True)
         )
@@ -157,7 +161,8 @@ class Scorer:
         out = lists.rows, lists.scores, lists.lengths, lists.sources
         choice = Choice(given is None, extra if given is None else given, boosts, self.log_scores)
         arguments = *model, events, now, mode, choice, space, out
-        # The model's arrays keep their types, which take numba longer to find than a list takes.
+        # numba takes longer to find the types of the model's arrays than to make a list. They
+        # never change, so only the other arguments are looked at.
         if (types := compute_fingerprint((events, now, mode, choice, out))) not in self._compiled:
             self._compiled[types] = rank_users.compile(typeof(arguments).types)  # type: ignore[attr-defined]
         self._compiled[types](*arguments)
@@ -185,7 +190,7 @@ class Scorers:
         return self[PLACEMENTS[placement].ranker]
 
     def refresh(self) -> None:
-        """A fixed blend takes in a signal as soon as that has something to say."""
+        """A fixed blend includes a signal as soon as that signal has any data."""
         if (in_use := self._signals.in_use()) != self._in_use:
             self._in_use, self._scorers = in_use, {}
 
@@ -199,8 +204,8 @@ class Scorers:
         return Ranker.linear(weights, [name for each in used for name in each.user_features])
 
     def use(self, placement: str, ranker: Ranker | None) -> None:
-        """With None it goes back to the fixed blend. That is stored only if it names rare signals,
-        which a serving process need not be told of."""
+        """With None it goes back to the fixed blend. A blend is stored only if it names rare
+        signals, because a serving process's settings may not name them."""
         scorer = self._scorers[placement] = Scorer(
             self._signals, placement, ranker or self.blend(placement)
         )

@@ -25,7 +25,7 @@ def with_unknown_candidates(
     """Puts them last, in the caller's order, each with the lowest score of its list."""
     added: dict[int, list[str]] = {}
     for user, query in enumerate(queries):
-        if not query.candidates or query.categories or query.attributes or query.filters:
+        if not query.candidates or query.has_filter:
             continue
         if (seen := query.seen or PLACEMENTS[query.placement].seen) == "only":
             continue

@@ -8,10 +8,12 @@ from headrace.data.profile import CART, NO_RULES, PURCHASE, VISIT, EncodedHistor
 from headrace.data.query import Query
 from headrace.kernels.jit import no_alloc
 from headrace.placements.built_in import check_seen, placement_named
-from headrace.ranking.kernel import Mode
+from headrace.ranking.kernel import ListMode
 
 
-def view(events: EncodedHistories, query: Query, repeats: bool) -> tuple[EncodedHistories, Mode]:
+def view(
+    events: EncodedHistories, query: Query, repeats: bool
+) -> tuple[EncodedHistories, ListMode]:
     """`repeats` is the setting. A cart's own items are never listed for it."""
     placement = placement_named(query.placement)
     check_seen(query.seen)
@@ -28,7 +30,7 @@ def view(events: EncodedHistories, query: Query, repeats: bool) -> tuple[Encoded
             events = events._replace(until=np.where(in_cart, FOREVER, until))
         events = events._replace(weight=np.where(in_cart, events.weight, events.weight.clip(max=0)))
     fills = placement.ranker not in ("bestsellers", "latest")
-    return events, Mode(repeats, own_only, placement.only_bought, fills)
+    return events, ListMode(repeats, own_only, placement.only_bought, fills)
 
 
 def cart_of(events: EncodedHistories, user: int) -> tuple[int, ...]:

@@ -5,32 +5,32 @@ from typing import Literal, NamedTuple
 
 class Registered(NamedTuple):
     path: str
-    """The module under `headrace.signals`, and its class."""
+    """The module under `headrace.signals`, which bears the signal's name, and its class."""
     setting: Literal["signals", "challengers"] | None = None
     """The setting that must name the signal for it to be used. With None it always is."""
 
 
 SIGNALS = {
     "variants": Registered("variants.Variants"),
-    "repeat": Registered("history.History"),
+    "repeat": Registered("repeat.Repeat"),
     "age": Registered("age.Age"),
     "own_items": Registered("own_items.OwnItems"),
     "orders": Registered("orders.Orders"),
     "sales": Registered("sales.Sales"),
-    "bestsellers": Registered("charts.Bestsellers"),
-    "latest": Registered("charts.Latest"),
-    "catalog": Registered("content.Content"),
+    "bestsellers": Registered("bestsellers.Bestsellers"),
+    "latest": Registered("latest.Latest"),
+    "catalog": Registered("catalog.CatalogSignal"),
     "embedding": Registered("embedding.Embedding"),
     "covisitation": Registered("covisitation.Covisitation", "signals"),
-    "trend": Registered("trending.Trending", "signals"),
+    "trend": Registered("trend.Trend", "signals"),
     "sgd": Registered("sgd.Sgd", "signals"),
-    "fold_in": Registered("factors.Factors", "signals"),
+    "fold_in": Registered("fold_in.FoldIn", "signals"),
     "rating": Registered("rating.Rating", "signals"),
     "svd++": Registered("rating.Rating", "challengers"),
     "fm": Registered("rating.Rating", "challengers"),
-    "challengers": Registered("challenger.Challengers"),
+    "challengers": Registered("challengers.Challengers"),
 }
-"""Signals retrieve in this order, so the dearest source of candidates comes last."""
+"""Signals retrieve in this order, so the slowest source of candidates comes last."""
 
 LINEAR = ("user-knn", "item-knn", "bpr", "fpmc", "ease")
 NEURAL = ("neumf", "dmf", "two-tower")

@@ -1,1 +1,1 @@
-"""Signals put candidates forward and describe them to the ranker. Each is one file."""
+"""One file for each signal, named after it. `registry.py` makes the signals of an engine."""

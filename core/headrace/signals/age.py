@@ -19,12 +19,12 @@ from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.linalg import rough_log2, unsigned
 from headrace.kernels.simd import LANES, broadcast, load, maximum, store
 from headrace.placements.built_in import LEARNED
-from headrace.signals.base import (
-    Batch,
+from headrace.signals.shared.base import (
     Feature,
     Output,
     Signal,
     User,
+    UserBatch,
     present_visit,
     put,
     take_log,
@@ -64,7 +64,7 @@ def _usual(user: User) -> tuple[float, float]:
 
 class AgeInputs(NamedTuple):
     in_seconds: bool
-    """Only the last release's rankers read idleness in seconds. A rush of traffic makes every item
+    """Only the rankers of format 1 read idleness in seconds. A rush of traffic makes every item
     look hot by that measure, so for the others it is 0."""
 
     @no_alloc
@@ -77,11 +77,8 @@ class AgeInputs(NamedTuple):
         _, last_visit = present_visit(user)
         for place, signed in enumerate(rows):
             row = unsigned(signed)
-            clock, first, last = (
-                items[row, FIRST_CLOCK],
-                items[row, FIRST_TIME],
-                items[row, LAST_TIME],
-            )
+            clock = items[row, FIRST_CLOCK]
+            first, last = items[row, FIRST_TIME], items[row, LAST_TIME]
             popularity = max(log_count(counts, row, SLOWEST), FAINTEST)
             if clock == 0:
                 # The ranker never saw an item with no events, so it is shown an old, unused one.
@@ -117,5 +114,5 @@ class Age(Signal):
     # A ranker's guess about an item with no events can be far too high, having never seen one.
     blends = {placement: {"never_met": -6} for placement in LEARNED}
 
-    def inputs(self, scratch: None, batch: Batch) -> AgeInputs:
+    def inputs(self, scratch: None, batch: UserBatch) -> AgeInputs:
         return AgeInputs(bool(batch.weights.get("idle_seconds")))

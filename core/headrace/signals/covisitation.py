@@ -23,10 +23,9 @@ from headrace.kernels.simd import (
     prefetch,
     store,
 )
-from headrace.settings.model import ModelSettings
-from headrace.signals.base import Batch, Feature, Output, Signal, User
-from headrace.signals.sums import (
-    Sums,
+from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch
+from headrace.signals.shared.sums import (
+    SparseSums,
     add_highest,
     add_to,
     clear_sums,
@@ -34,7 +33,7 @@ from headrace.signals.sums import (
     log_of,
     write_logs,
 )
-from headrace.signals.tables import Tables
+from headrace.signals.shared.tables import Tables
 
 PARTNERS = 64
 FAST, SLOW, NEXT, BACK = range(4)
@@ -179,8 +178,8 @@ _RETRIEVING = tuple(
     map(list(FEATURES).index, ("visit_fast", "visit_slow", "taste_slow", "taste_next"))
 )
 QUOTA, FAINTEST = 40, 3e-4
-_SPEED_OF_COUNT = [2, 4, 3, 4]
-"""For each of a pair's counts, the speed of the items' counts that decays most like it."""
+_SCALE_OF_COUNT = [2, 4, 3, 4]
+"""For each of a pair's counts, the time scale of the items' counts that decays most like it."""
 _BLOCK = 65_536
 
 
@@ -193,7 +192,7 @@ def _shares(covisits: Covisits, row: int, age: int, count: int, clock: float) ->
 
 @no_alloc
 def add_partners(
-    sums: Sums, covisits: Covisits, liked: Ints, weights: Floats, clock: float
+    sums: SparseSums, covisits: Covisits, liked: Ints, weights: Floats, clock: float
 ) -> None:
     """sums[partner] = the sum over liked items of weight * decay^age * count / (total + prior)"""
     used = 1
@@ -218,7 +217,7 @@ def add_partners(
 
 class CovisitationInputs(NamedTuple):
     covisits: Covisits
-    sums: Sums
+    sums: SparseSums
 
     @no_alloc
     def retrieve(self, user: User, candidates: Candidates, wanted: bool) -> None:
@@ -253,16 +252,12 @@ class Covisitation(Signal):
     describes_only = ("bought-together",)
     reason = "often seen with {}"
     counted = True
-    tables: Tables[Covisits]
+    tables: Tables[Covisits] = Tables("covisits", empty_covisits, "partners")
 
-    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
-        super().__init__(name, settings, enabled)
-        self.tables = Tables("covisits", empty_covisits, "partners")
-
-    def scratch(self, capacity: int) -> Sums:
+    def scratch(self, capacity: int) -> SparseSums:
         return empty_sums(capacity, DEPTH * PARTNERS)
 
-    def inputs(self, scratch: Sums, batch: Batch) -> CovisitationInputs:
+    def inputs(self, scratch: SparseSums, batch: UserBatch) -> CovisitationInputs:
         return CovisitationInputs(self.tables.arrays, scratch)
 
     def learn(self, updates: UpdateColumns, clock: float) -> None:
@@ -270,7 +265,7 @@ class Covisitation(Signal):
 
     def unlearn(self, purged: Purged, kept: Floats) -> None:
         """A pair keeps as much of each count as its partner keeps of its own."""
-        (partners, counts, totals), kept = self.tables.arrays, kept[:, _SPEED_OF_COUNT]
+        (partners, counts, totals), kept = self.tables.arrays, kept[:, _SCALE_OF_COUNT]
         changed = kept.min(axis=1) < 1
         for first in range(0, len(kept), _BLOCK):
             rows, slots = np.nonzero(changed[partners[first : first + _BLOCK]])

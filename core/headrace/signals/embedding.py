@@ -14,8 +14,7 @@ from headrace.kernels.jit import no_alloc
 from headrace.kernels.linalg import add_scaled, clear, dot
 from headrace.kernels.simd import aligned_zeros
 from headrace.models.content import WIDTH, embeddings_of
-from headrace.settings.model import ModelSettings
-from headrace.signals.base import Batch, Feature, Output, Signal, User, put
+from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch, put
 
 QUOTA, DEPTH = 32, 100
 DECAYS = 0.7, 0.97
@@ -76,8 +75,7 @@ class Embedding(Signal):
     quota = QUOTA
     reason = "related to {}"
 
-    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
-        super().__init__(name, settings, enabled)
+    def set_up(self) -> None:
         self._given: dict[int, Listing] = {}
         self._vectors, self._rows = aligned_zeros(0, WIDTH), np.zeros(0, np.int32)
         self._has_one: Bools = np.zeros(0, np.bool_)
@@ -90,7 +88,7 @@ class Embedding(Signal):
     def scratch(self, capacity: int) -> Floats:
         return aligned_zeros(len(DECAYS), WIDTH)
 
-    def inputs(self, scratch: Floats, batch: Batch) -> EmbeddingInputs:
+    def inputs(self, scratch: Floats, batch: UserBatch) -> EmbeddingInputs:
         whole = batch.placement == "similar"
         return EmbeddingInputs(
             self._vectors, self._rows if whole else self._rows[-SEARCHED:], whole, scratch

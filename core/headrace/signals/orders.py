@@ -17,10 +17,9 @@ from headrace.data.updates import Purged, UpdateColumns
 from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.linalg import rough_log2
 from headrace.kernels.simd import LANES, Vector, broadcast, load, store
-from headrace.settings.model import ModelSettings
-from headrace.signals.base import Batch, Feature, Output, Signal, User
-from headrace.signals.sums import (
-    Sums,
+from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch
+from headrace.signals.shared.sums import (
+    SparseSums,
     add_highest,
     add_to,
     clear_sums,
@@ -28,7 +27,7 @@ from headrace.signals.sums import (
     log_of,
     write_logs,
 )
-from headrace.signals.tables import State, Tables, wrong_shape
+from headrace.signals.shared.tables import State, Tables, wrong_shape
 
 MOST_LINES = 2**20
 ITEM, SAME_ITEM, SAME_ORDER, ORDER, REPEATS, LAST_LINE, SIZE, MINUTE = range(8)
@@ -103,7 +102,7 @@ class OrdersInputs(NamedTuple):
     ring: Ints
     whole_profile: bool
     """Whether the user's items are a cart. If not, only this visit's purchases are."""
-    sums: Sums
+    sums: SparseSums
     found: Ints
     """(CART_ITEMS, 1 + ORDERS_READ): for each, a number of orders and then its lines in them."""
     overlaps: Bytes
@@ -163,7 +162,7 @@ def _root(repeats: int) -> Vector:
 
 @inline
 def _weights(ring: Ints, number: int, minute: float) -> Vector:
-    """Those of the order that a line is in."""
+    """For each of `SHARED`, the weight of the order that a line is in."""
     order = ring[ring[number & len(ring) - 1, ORDER] & len(ring) - 1]
     days = max(minute - order[MINUTE], 0) * (60 * SECOND / DAY)
     left = load(_SCALES, 0) / (load(_SCALES, 0) + broadcast(days))
@@ -210,24 +209,23 @@ class Orders(Signal):
     }
     quota = 2 * QUOTA
     reason = "often bought with {}"
-    tables: Tables[Lines]
+    tables: Tables[Lines] = Tables("orders", empty_lines)
 
-    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
-        super().__init__(name, settings, enabled)
-        self.tables, self._ring = Tables("orders", empty_lines), np.zeros((1, MINUTE + 1), np.int32)
+    def set_up(self) -> None:
+        self._ring = np.zeros((1, MINUTE + 1), np.int32)
 
     @property
     def in_use(self) -> bool:
         return bool(self.tables.arrays.written[0])
 
-    def scratch(self, capacity: int) -> tuple[Sums, Ints, Bytes, Floats]:
-        found, totals = (
-            np.zeros((CART_ITEMS, 1 + ORDERS_READ), np.int32),
-            np.zeros(2 * LANES, np.float32),
-        )
+    def scratch(self, capacity: int) -> tuple[SparseSums, Ints, Bytes, Floats]:
+        found = np.zeros((CART_ITEMS, 1 + ORDERS_READ), np.int32)
+        totals = np.zeros(2 * LANES, np.float32)
         return empty_sums(capacity, MOST_ITEMS), found, np.zeros(MOST_LINES, np.uint8), totals
 
-    def inputs(self, scratch: tuple[Sums, Ints, Bytes, Floats], batch: Batch) -> OrdersInputs:
+    def inputs(
+        self, scratch: tuple[SparseSums, Ints, Bytes, Floats], batch: UserBatch
+    ) -> OrdersInputs:
         return OrdersInputs(self.tables.arrays, self._ring, batch.placement != "for-you", *scratch)
 
     def learn(self, updates: UpdateColumns, clock: float) -> None:
@@ -240,12 +238,9 @@ class Orders(Signal):
         _learn(self.tables.arrays, self._ring, updates)
 
     def unlearn(self, purged: Purged, kept: Floats) -> None:
-        """Lines have no user, so an item loses all of its own from the span of its purged ones."""
-        ring, rows, minutes = (
-            self._ring,
-            purged.item[purged.bought],
-            purged.time[purged.bought] // (60 * SECOND),
-        )
+        """Lines have no user, so all of an item's lines in the purged span of time are removed."""
+        ring, rows = self._ring, purged.item[purged.bought]
+        minutes = purged.time[purged.bought] // (60 * SECOND)
         since, until = np.full(len(kept), np.inf), np.full(len(kept), -np.inf)
         np.minimum.at(since, rows, minutes - 60)
         np.maximum.at(until, rows, minutes)

@@ -13,8 +13,15 @@ from headrace.kernels.jit import no_alloc
 from headrace.kernels.linalg import rough_log2
 from headrace.kernels.simd import LANES, broadcast, fma, load, total
 from headrace.kernels.topk import select_best
-from headrace.signals.base import Batch, Feature, Output, Signal, User, put
-from headrace.signals.sums import Sums, add_to, clear_sums, empty_sums, log_of, write_logs
+from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch, put
+from headrace.signals.shared.sums import (
+    SparseSums,
+    add_to,
+    clear_sums,
+    empty_sums,
+    log_of,
+    write_logs,
+)
 
 VIEWS, CARTS, PURCHASES = range(3)
 DECAYED = {
@@ -58,7 +65,7 @@ _SCALE, _BY_ORDERS = np.abs(_SIGNED) + (_SIGNED == 0), (_SIGNED < 0).astype(np.f
 
 
 class OwnItemsInputs(NamedTuple):
-    sums: Sums
+    sums: SparseSums
     notes: Doubles
     """By place. Row 0 is of all the user's purchases together."""
 
@@ -106,7 +113,7 @@ class OwnItemsInputs(NamedTuple):
 
 
 @no_alloc
-def _read_events(user: User, sums: Sums, notes: Doubles) -> None:
+def _read_events(user: User, sums: SparseSums, notes: Doubles) -> None:
     events, used, order, last_purchase = user.events, 1, 0, 0
     notes[0, ORDERS] = 0
     for event in range(user.stop - 1, max(user.start, user.stop - RECENT) - 1, -1):
@@ -159,7 +166,7 @@ class OwnItems(Signal):
     def scratch(self, capacity: int) -> OwnItemsInputs:
         return OwnItemsInputs(empty_sums(capacity, RECENT), np.zeros((RECENT + 2, CARTED + 1)))
 
-    def inputs(self, scratch: OwnItemsInputs, batch: Batch) -> OwnItemsInputs:
+    def inputs(self, scratch: OwnItemsInputs, batch: UserBatch) -> OwnItemsInputs:
         return scratch
 
     def reason_for(self, features: Mapping[str, float]) -> str:

@@ -27,9 +27,17 @@ from headrace.models.ratings.items import (
     learn_rating,
     resized,
 )
-from headrace.settings.model import ModelSettings
-from headrace.signals.base import Batch, Feature, Fitter, Output, Signal, TrainingData, User, put
-from headrace.signals.tables import State, named, wrong_shape
+from headrace.signals.shared.base import (
+    Feature,
+    Fitter,
+    Output,
+    Signal,
+    TrainingData,
+    User,
+    UserBatch,
+    put,
+)
+from headrace.signals.shared.tables import State, named, wrong_shape
 
 PREDICTOR = "rating"
 _NO_ITEMS = np.zeros((0, LANES), np.float32)
@@ -102,11 +110,10 @@ class Rating(Signal):
     fits = 2
     rare = True
 
-    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
-        super().__init__(name, settings, enabled)
-        self.features, self.blends = (Feature(name),), {"for-you": {name: 0.1}}
+    def set_up(self) -> None:
+        self.features, self.blends = (Feature(self.name),), {"for-you": {self.name: 0.1}}
         self.model: RatedItems | None = None
-        self._prefix, self._capacity = f"extras:{name}:", 0
+        self._prefix, self._capacity = f"extras:{self.name}:", 0
 
     @property
     def in_use(self) -> bool:
@@ -115,7 +122,7 @@ class Rating(Signal):
     def scratch(self, capacity: int) -> Rater:
         return empty_rater(self.model or _UNFITTED)
 
-    def inputs(self, scratch: Rater, batch: Batch) -> RatingInputs:
+    def inputs(self, scratch: Rater, batch: UserBatch) -> RatingInputs:
         return RatingInputs(self.model or _UNFITTED, scratch)
 
     def learn_ratings(self, updates: RatingUpdates) -> None:

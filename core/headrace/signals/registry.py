@@ -12,11 +12,11 @@ from headrace.data.updates import Purged, RatingUpdates, UpdateColumns
 from headrace.kernels.jit import side_by_side
 from headrace.settings.model import ModelSettings
 from headrace.settings.signals import SIGNALS
-from headrace.signals.base import Signal
-from headrace.signals.charts import Latest
-from headrace.signals.factors import Factors
+from headrace.signals.fold_in import FoldIn
+from headrace.signals.latest import Latest
 from headrace.signals.rating import PREDICTOR, Rating
-from headrace.signals.tables import State, Tables
+from headrace.signals.shared.base import Signal
+from headrace.signals.shared.tables import State, Tables
 
 _WORTH_A_THREAD = 200
 
@@ -35,10 +35,10 @@ class Signals:
             name: CLASSES[name](name, settings, not setting or name in getattr(settings, setting))
             for name, (_, setting) in SIGNALS.items()
         }
-        self.factors = cast(Factors, self["fold_in"])
+        self.factors = cast(FoldIn, self["fold_in"])
         self.latest = cast(Latest, self["latest"])
         self.rating = cast(Rating, self[PREDICTOR])
-        self._counts = Tables("trend", empty_counts, "leaders")
+        self._counts = Tables("trend", empty_counts, "top_items")
         learners = [each for each in self if each.enabled and type(each).learn is not Signal.learn]
         self._counting = [signal for signal in learners if signal.counted]
         self._descending = [signal for signal in learners if not signal.counted]

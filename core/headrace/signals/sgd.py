@@ -16,9 +16,8 @@ from headrace.data.candidates import Candidates
 from headrace.data.updates import UpdateColumns
 from headrace.kernels.jit import inline, kernel, no_alloc
 from headrace.kernels.simd import LANES, Vector, aligned_zeros, broadcast, fma, load, store, total
-from headrace.settings.model import ModelSettings
-from headrace.signals.base import Batch, Feature, Output, Signal, User, put
-from headrace.signals.tables import Tables
+from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch, put
+from headrace.signals.shared.tables import Tables
 
 WIDTH = 2 * LANES
 DECAYS = (0.5, 0.97)
@@ -212,14 +211,12 @@ class Sgd(Signal):
         "similar": {"sgd_visit": 0.05},
     }
     reason = "often follows {}"
-    tables: Tables[Embeddings]
+    tables: Tables[Embeddings] = Tables("sequence", empty_embeddings)
 
-    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
-        super().__init__(name, settings, enabled)
-        self.tables = Tables("sequence", empty_embeddings)
-        self.tables.arrays.counters[1] = settings.seed % 2**63
+    def set_up(self) -> None:
+        self.tables.arrays.counters[1] = self.settings.seed % 2**63
 
-    def inputs(self, scratch: None, batch: Batch) -> SgdInputs:
+    def inputs(self, scratch: None, batch: UserBatch) -> SgdInputs:
         return SgdInputs(self.tables.arrays)
 
     def learn(self, updates: UpdateColumns, clock: float) -> None:

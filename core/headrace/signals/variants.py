@@ -11,8 +11,7 @@ from headrace.data.candidates import Candidates
 from headrace.data.catalog import Listing
 from headrace.data.profile import BOUGHT, PURCHASE, SEEN
 from headrace.kernels.jit import no_alloc
-from headrace.settings.model import ModelSettings
-from headrace.signals.base import Batch, Output, Signal, User
+from headrace.signals.shared.base import Output, Signal, User, UserBatch
 
 
 class VariantsInputs(NamedTuple):
@@ -45,13 +44,12 @@ def _flag_variants(following: Ints, user: User, flag: int) -> None:
 class Variants(Signal):
     blends = {"for-you": {}}
 
-    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
-        super().__init__(name, settings, enabled)
+    def set_up(self) -> None:
         self._groups: dict[int, str] = {}
         self._members: dict[str, set[int]] = defaultdict(set)
         self._following: Ints = np.zeros(1, np.int32)
 
-    def inputs(self, scratch: None, batch: Batch) -> VariantsInputs:
+    def inputs(self, scratch: None, batch: UserBatch) -> VariantsInputs:
         return VariantsInputs(self._following if self._groups else self._following[:0])
 
     def use_listings(self, changes: Mapping[int, Listing | None]) -> None:

@@ -9,7 +9,7 @@ from headrace.data.candidates import empty_candidates
 from headrace.data.profile import empty_profile, read_profile
 from headrace.models.als.search import add_ann_hits, add_nearest
 from headrace.models.ann import Index, has_faiss
-from headrace.signals.factors import QUOTA
+from headrace.signals.fold_in import QUOTA
 from headrace.training.examples import MISSED, TrainingSet, answer_ranks
 from headrace.training.timeline import Timeline
 

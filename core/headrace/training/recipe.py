@@ -14,8 +14,8 @@ from headrace.kernels.jit import cores
 from headrace.placements.built_in import LEARNED
 from headrace.ranking.ranker import Ranker
 from headrace.settings.model import ModelSettings
-from headrace.signals.base import Signal
-from headrace.signals.tables import State
+from headrace.signals.shared.base import Signal
+from headrace.signals.shared.tables import State
 from headrace.training.ann import choose_search
 from headrace.training.cases import Cases, targets_in
 from headrace.training.examples import Collector, TrainingSet

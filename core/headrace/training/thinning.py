@@ -15,7 +15,7 @@ from headrace.data.event_types import standard_types
 from headrace.data.histories import FOREVER, Histories
 from headrace.data.items import Items
 from headrace.data.profile import DEPTH, PURCHASE
-from headrace.data.weights import weigh
+from headrace.data.weights import weighed
 from headrace.kernels.jit import no_alloc
 from headrace.settings.model import ModelSettings
 
@@ -94,7 +94,7 @@ class Thinner:
 
     def _weigh(self, histories: Histories) -> tuple[Floats, Bools]:
         """Each event's weight, and whether it is a purchase or a rating that stands."""
-        weights, ratings = weigh(histories, self._settings)
+        weights, ratings, _ = weighed(histories, self._settings)
         bought = (standard_types(histories.kind) == PURCHASE) & (weights > 0)
         return weights, bought | ~np.isnan(ratings) if len(ratings) else bought
 

@@ -20,11 +20,11 @@ from headrace.data.updates import (
     build_updates,
     in_time_order,
 )
-from headrace.data.weights import weigh
+from headrace.data.weights import weighed
 from headrace.engine import Engine
 from headrace.kernels.jit import no_alloc
 from headrace.settings.model import ModelSettings
-from headrace.signals.base import AlsTrainer
+from headrace.signals.shared.base import AlsTrainer
 from headrace.training.als import LocalAlsTrainer
 from headrace.training.invented import invented_items
 from headrace.training.thinning import LONGEST_HISTORY, NONE_SUMMED, SummedLikes
@@ -157,7 +157,7 @@ class LocalTimeline(Timeline):
         super().__init__(engine)
         self.histories, self._names, self._ignored = histories, names, ignored
         self._summed = summed
-        weights, ratings = weigh(histories, engine.settings)
+        weights, ratings, _ = weighed(histories, engine.settings)
         self._contacts = Contacts.of(histories, np.zeros(len(weights), np.bool_), engine.settings)
         self.order = in_time_order(histories, self.counted(weights > 0))
         self.times = histories.time[self.order]

@@ -10,8 +10,8 @@ from headrace.data.counts import (
     FIRST_CLOCK,
     HALF_LIVES,
     LAST_TIME,
-    LEADING_SPEEDS,
     SLOWEST,
+    TOP_SCALES,
     ItemCounts,
 )
 from headrace.data.items import Items
@@ -64,8 +64,8 @@ class ItemStats(NamedTuple):
 
         A new item may rise as fast as it likes.
         """
-        trend, lately = self.trend, LEADING_SPEEDS.index(_LATELY)
-        rows = trend.leaders[lately, : trend.leader_counts[lately]]
+        trend, lately = self.trend, TOP_SCALES.index(_LATELY)
+        rows = trend.top_items[lately, : trend.top_lengths[lately]]
         ages = trend.clock[0] - trend.items[rows, FIRST_CLOCK]
         is_old = ages > min(_OLD, max(trend.clock[0] / 2, HALF_LIVES[_LATELY]))
         if not is_old.any():

@@ -8,7 +8,7 @@ import numpy as np
 from headrace.arrays import Bools, owners
 from headrace.data.damping import Contacts
 from headrace.data.histories import Histories
-from headrace.data.updates import NOTHING_PURGED, Purged, Updates, blank_columns, build_updates
+from headrace.data.updates import Purged, Updates, blank_columns, blank_purged, build_updates
 from headrace.data.weights import type_weights
 from headrace.settings import Settings
 from headrace.store.generations.trail import Trail
@@ -38,7 +38,7 @@ def publishing_removals(server: Server, settings: Settings, decide: Decide) -> I
         yield noting
     finally:
         trail = Trail(server, settings.trail_megabytes)
-        columns = [*map(np.concatenate, zip(NOTHING_PURGED, *lost.values(), strict=True))]
+        columns = [*map(np.concatenate, zip(blank_purged(0), *lost.values(), strict=True))]
         for start in range(0, len(columns[0]), _ROWS_AN_ENTRY):
             part = Purged(*(column[start : start + _ROWS_AN_ENTRY] for column in columns))
             updates = Updates(blank_columns(0), {}, purged=part)

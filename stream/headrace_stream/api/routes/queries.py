@@ -6,8 +6,6 @@ from collections.abc import Awaitable, Sequence
 from itertools import starmap
 from typing import cast
 
-from msgspec.structs import replace
-
 from headrace.answers import ItemList
 from headrace.arrays import name_key
 from headrace.conditions.columns import value_of
@@ -84,9 +82,9 @@ class Asked:
         if query.placement == "similar" and items:  # An item's own variants are too much like it.
             shown = dict.fromkeys([*query.shown, *map(name_key, items)])
             query = query._replace(shown=tuple(shown), explore=False)
-        if query.pins and self.query.shown:
-            unlisted = len(set(items)) if query.placement == "similar" else 0
-            query = _on_later_page(query, len(query.shown) - unlisted)
+        if self.query.shown:
+            in_hand = len(set(items)) if query.placement == "similar" else 0
+            query = query._replace(offset=len(query.shown) - in_hand)
         usual_fields = placements.get(assignment.served, _NO_RULES).fields or self._own.fields
         request = ListRequest(
             options, query, user, items, access=self._access, assignment=assignment
@@ -159,8 +157,7 @@ async def check_cost(api: Service, requests: Sequence[ListRequest], field: str) 
     for name, case in {column for query in set(queries) for column in columns_read(query)}:
         if catalog.make_column(name, case):
             await asyncio.sleep(_PAUSE_SECONDS)  # Other requests are served between new columns.
-    first = queries[0]
-    queries[0] = first._replace(filters=first.filters[first.placement_filters :], boosts=())
+    queries[0] = queries[0].without_rules()
     seconds = estimated_seconds(catalog, queries, max(len(requests[0].items), _USUAL_CART))
     if seconds > (most := allowed_seconds(catalog, len(requests))):
         fewer = "ask for fewer lists at a time, or " if len(requests) > 1 else ""
@@ -175,12 +172,6 @@ async def check_cost(api: Service, requests: Sequence[ListRequest], field: str) 
 
 def _is_about_hand(query: Query) -> bool:
     return PLACEMENTS[query.placement].reads == "cart" or reads_cart(query)
-
-
-def _on_later_page(query: Query, shown: int) -> Query:
-    """A pin's position counts from the start of the first page."""
-    due = [replace(pin, position=pin.position - shown) for pin in query.pins]
-    return query._replace(pins=tuple(pin for pin in due if pin.position > 0))
 
 
 def asked_fields(api: Service, given: tuple[str, ...]) -> tuple[str, ...]:

@@ -29,20 +29,19 @@ from headrace.models.als.search import (
 )
 from headrace.models.ann import Index
 from headrace.models.content import BUCKETS, learn_map, no_map, predict_factors
-from headrace.settings.model import ModelSettings
-from headrace.signals.base import (
-    Batch,
+from headrace.signals.shared.base import (
     Feature,
     Fitter,
     Output,
     Signal,
     TrainingData,
     User,
+    UserBatch,
     put,
     take_log,
     tile_of,
 )
-from headrace.signals.tables import State, wrong_shape
+from headrace.signals.shared.tables import State, wrong_shape
 
 QUOTA, COLD_QUOTA = 64, 16
 COLD_FOR_RANKER = 2
@@ -101,7 +100,7 @@ def _search_vectors(
         clear_flags(events.row[events.offsets[user] : events.offsets[user + 1]], profile.flags)
 
 
-class FactorsInputs(NamedTuple):
+class FoldInInputs(NamedTuple):
     items: ItemFactors
     cold_rows: Ints
     cold_tiles: Floats
@@ -159,7 +158,7 @@ class FactorsInputs(NamedTuple):
             take_log(tile, NORM, 0.01)
 
 
-class Factors(Signal):
+class FoldIn(Signal):
     features = (
         *map(Feature, ("taste_dot", "visit_dot", "taste_cosine", "visit_cosine")),
         Feature("norm", None),
@@ -177,8 +176,8 @@ class Factors(Signal):
     reason = "liked by people who liked {}"
     quota = QUOTA + COLD_QUOTA
 
-    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
-        super().__init__(name, settings, enabled)
+    def set_up(self) -> None:
+        settings = self.settings
         shares = np.array([[settings.taste_decay], [settings.visit_decay]]) ** np.arange(DEPTH)
         self._boosts = np.array(settings.alpha * shares * (shares >= 0.01), np.float32)
         """Each fold-in's confidence in an item of weight 1, less 1, by the item's age."""
@@ -196,15 +195,12 @@ class Factors(Signal):
         self.index = index
 
     def scratch(self, capacity: int) -> UserVectors:
-        rank, rows, boosts = (
-            len(self.fitted.diagonal),
-            np.zeros(DEPTH, np.int32),
-            aligned_zeros(DEPTH),
-        )
+        rank = len(self.fitted.diagonal)
+        rows, boosts = np.zeros(DEPTH, np.int32), aligned_zeros(DEPTH)
         vectors, norms = aligned_zeros(3, rank), np.zeros(2, np.float32)
         return UserVectors(rows, boosts, fold_in_scratch(rank), vectors, norms)
 
-    def inputs(self, scratch: UserVectors, batch: Batch) -> FactorsInputs:
+    def inputs(self, scratch: UserVectors, batch: UserBatch) -> FoldInInputs:
         fitted, passed = len(self.fitted.factors), batch.passed
         # With a plain number, NumPy would first widen the whole array.
         passed = None if passed is None else passed[: passed.searchsorted(np.int32(fitted))]
@@ -215,7 +211,7 @@ class Factors(Signal):
         else:
             hits = np.empty((len(batch.events.offsets) - 1, 0), np.int64)
         cold, by_content = self._cold, bool(batch.weights.get("content"))
-        return FactorsInputs(
+        return FoldInInputs(
             self._with_cold,
             cold.by_norm,
             cold.tiles,
@@ -252,7 +248,7 @@ class Factors(Signal):
         factors, diagonal, norms, *_ = self._with_cold
         listings = [changes[row] or Listing("") for row in rows]
         predicted, rank = predict_factors(self._content_map, listings), len(diagonal)
-        # The last release's map has no column for popularity.
+        # A map from format 1 has no column for popularity.
         factors[rows], self._appeal[rows] = predicted[:, :rank], predicted[:, rank:].sum(axis=1)
         norms[rows] = np.linalg.norm(factors[rows], axis=1)
         newest = (np.flatnonzero(norms[fitted:])[-COLD_SEARCHED:] + fitted).astype(np.int32)

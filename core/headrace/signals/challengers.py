@@ -11,10 +11,18 @@ from headrace.kernels.jit import no_alloc
 from headrace.kernels.simd import LANES
 from headrace.models.item_scores import ItemScores, blank_signal, score_candidates, signal_scratch
 from headrace.models.neural.network import Network, blank_network, network_scratch, score_by_network
-from headrace.settings.model import ModelSettings
 from headrace.settings.signals import LINEAR, NEURAL
-from headrace.signals.base import Batch, Feature, Fitter, Output, Signal, TrainingData, User, put
-from headrace.signals.tables import State, named, wrong_shape
+from headrace.signals.shared.base import (
+    Feature,
+    Fitter,
+    Output,
+    Signal,
+    TrainingData,
+    User,
+    UserBatch,
+    put,
+)
+from headrace.signals.shared.tables import State, named, wrong_shape
 
 _FAINT_SUM = np.float32(0.01)
 _UNFITTED: dict[str, Any] = {
@@ -59,9 +67,9 @@ class Challengers(Signal):
     fits = 2
     rare = True
 
-    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
-        self._chosen = [model for model in _UNFITTED if model in settings.challengers]
-        super().__init__(name, settings, bool(self._chosen))
+    def set_up(self) -> None:
+        self._chosen = [model for model in _UNFITTED if model in self.settings.challengers]
+        self.enabled = bool(self._chosen)
         self._use({})
 
     def _use(self, models: dict[str, Any]) -> None:
@@ -82,7 +90,7 @@ class Challengers(Signal):
         needs = *map(signal_scratch, self._linear), *map(network_scratch, self._networks)
         return max(needs, key=len), np.zeros(capacity + LANES if self._models else 0, np.float32)
 
-    def inputs(self, scratch: tuple[Floats, Floats], batch: Batch) -> ChallengerInputs:
+    def inputs(self, scratch: tuple[Floats, Floats], batch: UserBatch) -> ChallengerInputs:
         return ChallengerInputs(self._linear, self._networks, self._fitted, *scratch)
 
     def fitter(self, data: TrainingData) -> Fitter | None:

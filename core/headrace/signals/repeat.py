@@ -8,10 +8,18 @@ from headrace.data.histories import RECENT, SECOND
 from headrace.data.profile import CART, PROFILED, PURCHASE
 from headrace.kernels.jit import no_alloc
 from headrace.kernels.linalg import rough_log2
-from headrace.signals.base import Batch, Feature, Output, Signal, User, present_visit, put
+from headrace.signals.shared.base import (
+    Feature,
+    Output,
+    Signal,
+    User,
+    UserBatch,
+    present_visit,
+    put,
+)
 
 
-class HistoryInputs(NamedTuple):
+class RepeatInputs(NamedTuple):
     @no_alloc
     def retrieve(self, user: User, candidates: Candidates, wanted: bool) -> None:
         pass
@@ -43,7 +51,7 @@ class HistoryInputs(NamedTuple):
         out.user[len(numbers) + 1] = user.events.kind[last] == PURCHASE
 
 
-class History(Signal):
+class Repeat(Signal):
     features = (Feature("liked_before"),)
     user_features = (
         "is_known",
@@ -59,5 +67,5 @@ class History(Signal):
     blends = {"for-you": {}, "next-purchase": {}, "recently-viewed": {"liked_before": 1}}
     reason = "you have seen it before"
 
-    def inputs(self, scratch: None, batch: Batch) -> HistoryInputs:
-        return HistoryInputs()
+    def inputs(self, scratch: None, batch: UserBatch) -> RepeatInputs:
+        return RepeatInputs()

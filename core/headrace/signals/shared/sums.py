@@ -19,10 +19,10 @@ from headrace.kernels.simd import (
     store,
     transpose,
 )
-from headrace.signals.base import Output, tile_of
+from headrace.signals.shared.base import Output, tile_of
 
 
-class Sums(NamedTuple):
+class SparseSums(NamedTuple):
     rows: Ints
     values: Floats
     """(places, LANES). Place 0 stays zero: it stands for every other item."""
@@ -34,11 +34,11 @@ class Sums(NamedTuple):
     """A tile's sums, while they are transposed."""
 
 
-def empty_sums(items: int, most: int) -> Sums:
+def empty_sums(items: int, most: int) -> SparseSums:
     """With room for `most` of so many items."""
     room, block = min(items, most) + 2, aligned_zeros(LANES, LANES)
     places, used = np.zeros(items, np.int32), np.ones(1, np.int32)
-    return Sums(np.zeros(room, np.int32), aligned_zeros(room, LANES), places, used, block)
+    return SparseSums(np.zeros(room, np.int32), aligned_zeros(room, LANES), places, used, block)
 
 
 def log_of(floor: float) -> float:
@@ -47,8 +47,8 @@ def log_of(floor: float) -> float:
 
 
 @inline
-def add_to(sums: Sums, row: int, used: int, amounts: Vector) -> int:
-    """Returns how many places are in use then. A branch on a new item would be a coin toss."""
+def add_to(sums: SparseSums, row: int, used: int, amounts: Vector) -> int:
+    """Returns how many places are in use then. It has no branch, as a CPU could not predict one."""
     place = sums.places[unsigned(row)]
     is_new = place == 0
     place += used * is_new
@@ -58,7 +58,7 @@ def add_to(sums: Sums, row: int, used: int, amounts: Vector) -> int:
 
 
 @no_alloc
-def add_highest(sums: Sums, candidates: Candidates, lane: int, quota: int) -> None:
+def add_highest(sums: SparseSums, candidates: Candidates, lane: int, quota: int) -> None:
     """Adds the items that are not hidden and have the highest sums in one lane."""
     values = pointer(sums.values, lane)
     for place in range(sums.used[0]):
@@ -76,7 +76,7 @@ def write_block(block: Floats, out: Output, first: int, features: int, floor: fl
 
 
 @no_alloc
-def write_logs(sums: Sums, rows: Ints, out: Output, features: int, floor: float) -> None:
+def write_logs(sums: SparseSums, rows: Ints, out: Output, features: int, floor: float) -> None:
     """Makes the first so many lanes the features of `rows`."""
     for first in range(0, len(rows), LANES):
         for lane in range(LANES):
@@ -86,7 +86,7 @@ def write_logs(sums: Sums, rows: Ints, out: Output, features: int, floor: float)
 
 
 @no_alloc
-def clear_sums(sums: Sums) -> None:
+def clear_sums(sums: SparseSums) -> None:
     for place in range(1, sums.used[0]):
         sums.places[unsigned(sums.rows[place])] = 0
         store(sums.values, place * LANES, broadcast(0))

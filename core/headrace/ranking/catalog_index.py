@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Bools, Bytes, Ints, Longs
-from headrace.conditions.columns import FIELDS, Case, Column, Value, readings
+from headrace.conditions.columns import FIELDS, Case, CatalogColumn, Value, readings
 from headrace.conditions.condition import Condition, Context, InHand, Work, parse
 from headrace.data.catalog import Listing
 from headrace.data.histories import FOREVER, SECOND
@@ -54,7 +54,7 @@ class CatalogIndex:
         """All that it has ever had."""
         self._spellings = {name: [name] for name in FIELDS}
         """The same names, by their lower case."""
-        self._columns: dict[tuple[str, Case], Column] = {}
+        self._columns: dict[tuple[str, Case], CatalogColumn] = {}
         """Each is made when it is first read."""
         self._times: Longs = np.zeros((2, 0), np.int64)
         """By row: from when, and until when, it is on show."""
@@ -95,9 +95,13 @@ class CatalogIndex:
             self._forget_flags()
 
     def make_columns_of(self, other: "CatalogIndex") -> None:
-        """Those that its filters have read. A large one would hold up the first request."""
+        """Makes the columns that `other` has, so that no request has to wait for them."""
         for name, case in list(other._columns):
             self.column(name, case)
+
+    def check_condition(self, text: str) -> None:
+        condition = parse(text)
+        self.check_names(condition.names | condition.hand)
 
     def check_names(self, names: Iterable[str]) -> None:
         for name in sorted(name for name in names if name.lower() not in self._spellings):
@@ -122,7 +126,7 @@ class CatalogIndex:
     def eligible(self, query: Query, now: int, cart: tuple[int, ...] = ()) -> Eligible:
         """What the query's filters let through, of the items that are on show."""
         flags = self.on_show(now)
-        if not (query.categories or query.attributes or query.filters):
+        if not query.has_filter:
             return Eligible(flags)
         terms = (term for text in query.filters for term in parse(text).terms)
         used = (term for term in terms if not (term.hand and cart == ANY_CART))
@@ -145,14 +149,14 @@ class CatalogIndex:
     def in_category(self, category: str) -> Bools:
         return self.column("categories").having([category])
 
-    def column(self, name: str, case: Case = None) -> Column:
-        """Only a name that the catalogue has is kept, or any name that is sent would take room."""
+    def column(self, name: str, case: Case = None) -> CatalogColumn:
+        """A column is kept only if the catalogue has its name, so callers cannot fill memory."""
         if (column := self._columns.get((name, case))) is not None:
             return column
         bare, spellings = name.removeprefix("."), self._spellings_of(name)
         if spellings and bare not in spellings:
             return self.column(name.removesuffix(bare) + spellings[0], case)
-        column = Column(name, case, self.capacity)
+        column = CatalogColumn(name, case, self.capacity)
         if spellings:
             column.put(self.listings, spellings)
             self._columns[name, case] = column

@@ -15,7 +15,7 @@ from headrace.kernels.jit import inline
 from headrace.kernels.linalg import rough_logs
 from headrace.kernels.simd import LANES, Pointer, broadcast, load, maximum, pointer, store
 from headrace.settings.model import ModelSettings
-from headrace.signals.tables import State, Tables
+from headrace.signals.shared.tables import State, Tables
 
 
 class Feature(NamedTuple):
@@ -27,7 +27,7 @@ class Feature(NamedTuple):
     """The part of an explanation that it counts towards, if not its signal's."""
 
 
-class Batch(NamedTuple):
+class UserBatch(NamedTuple):
     """The users that one call of the ranking kernel takes."""
 
     events: EncodedHistories
@@ -42,7 +42,7 @@ class Batch(NamedTuple):
     weights: Mapping[str, float]
     """The ranker's linear weight for each feature."""
     profile: Profile
-    """Scratch."""
+    """Working memory, which a signal may overwrite."""
     passed: Ints | None = None
     """Every row that the filters let through, ascending, if there are any."""
 
@@ -106,7 +106,7 @@ class Signal:
     personal: ClassVar[bool] = True
     """Whether its part of a score depends on the user's own items."""
     reason: ClassVar[str] = ""
-    """How an explanation puts that part, with `{}` for the user's item that did most for it."""
+    """The words that explain that part. `{}` stands for the user's item that did most for it."""
     fits: ClassVar[int | None] = None
     """How often a refit fits it while it collects examples, if not for every window of them."""
     counted: ClassVar[bool] = False
@@ -114,9 +114,15 @@ class Signal:
     rare: ClassVar[bool] = False
     """Whether few sites use it. The kernel is compiled once with all such signals, once without."""
     tables: Tables[Any] | None = None
+    """The arrays that it learns. The class declares them, and each engine gets its own."""
 
     def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
         self.name, self.settings, self.enabled = name, settings, enabled
+        self.tables = self.tables and self.tables.new()
+        self.set_up()
+
+    def set_up(self) -> None:
+        """Makes whatever else a new signal keeps."""
 
     @property
     def in_use(self) -> bool:
@@ -126,7 +132,7 @@ class Signal:
     def scratch(self, capacity: int) -> Any:
         """One thread's working memory, for an engine with room for so many items."""
 
-    def inputs(self, scratch: Any, batch: Batch) -> Any:
+    def inputs(self, scratch: Any, batch: UserBatch) -> Any:
         raise NotImplementedError
 
     def learn(self, updates: UpdateColumns, clock: float) -> None:
@@ -135,7 +141,7 @@ class Signal:
     def learn_ratings(self, updates: RatingUpdates) -> None: ...
 
     def unlearn(self, purged: Purged, kept: Floats) -> None:
-        """After a purge. `kept` is the share left of each item's count at each speed."""
+        """After a purge. `kept` is the share left of each item's count at each time scale."""
 
     def reason_for(self, features: Mapping[str, float]) -> str:
         """As `reason`, for a candidate with these features."""
@@ -160,7 +166,7 @@ class Signal:
 
 
 class User(NamedTuple):
-    """The user in hand."""
+    """The user whose list is being made."""
 
     place: int
     """In the batch."""

@@ -1,6 +1,6 @@
 """What a candidate shares with the user's items, by the catalogue: categories, brand, words, price.
 
-It puts forward the items most like the user's newest, and the leading items of their newest
+It puts forward the items most like the user's newest, and the top items of their newest
 categories and brand, and of the categories that tend to follow.
 """
 
@@ -15,15 +15,24 @@ from headrace.data.catalog import Listing
 from headrace.data.counts import has_events
 from headrace.data.histories import DAY
 from headrace.data.profile import BOUGHT
+from headrace.data.tag_counts import (
+    FOLLOWERS,
+    GROUPS,
+    HALF_LIFE,
+    TOP_ITEMS,
+    TagCounts,
+    count_tags,
+    empty_tag_counts,
+    group_of,
+)
 from headrace.data.tags import BRAND, CATEGORY, NEWEST, SLOTS, STARTS, TAGS, Tags, no_tags
 from headrace.data.updates import UpdateColumns
 from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.linalg import rough_log2
 from headrace.kernels.simd import LANES, Vector, broadcast, fma, load, store
-from headrace.settings.model import ModelSettings
-from headrace.signals.base import Batch, Feature, Output, Signal, User, put
-from headrace.signals.sums import (
-    Sums,
+from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch, put
+from headrace.signals.shared.sums import (
+    SparseSums,
     add_highest,
     add_to,
     clear_sums,
@@ -31,17 +40,7 @@ from headrace.signals.sums import (
     log_of,
     write_block,
 )
-from headrace.signals.tables import State, Tables
-from headrace.signals.tag_counts import (
-    FOLLOWERS,
-    GROUPS,
-    HALF_LIFE,
-    LEADERS,
-    TagCounts,
-    count_tags,
-    empty_tag_counts,
-    group_of,
-)
+from headrace.signals.shared.tables import State, Tables
 
 KINDS = ("category", "brand", "words")
 SPANS = ("last", "visit", "taste", "bought")
@@ -53,7 +52,7 @@ LOGGED = (
 )
 """Each has one lane."""
 COSINE, FOLLOWS = map(LOGGED.index, ("tags_visit", "follows_last"))
-LEADER, LIKENESS, NEW_LIKENESS, PRICE, PRICE_APART, SIZE = range(LANES, LANES + 6)
+TOP_LEVEL, LIKENESS, NEW_LIKENESS, PRICE, PRICE_APART, SIZE = range(LANES, LANES + 6)
 
 DEPTH, FAINTEST = 100, 0.003
 VISIT_DECAY, TASTE_DECAY = 0.7, 0.97
@@ -66,9 +65,9 @@ _LANES_OF = np.array(
 _KINDS, _SPANS = len(KINDS), len(SPANS)
 
 
-class Scratch(NamedTuple):
-    by_tag: Sums
-    by_item: Sums
+class TagSums(NamedTuple):
+    by_tag: SparseSums
+    by_item: SparseSums
 
 
 @inline
@@ -80,7 +79,7 @@ def _length(tags: Tags, row: int) -> float:
 
 
 @no_alloc
-def _sum_tags(sums: Sums, tags: Tags, counts: TagCounts, user: User) -> None:
+def _sum_tags(sums: SparseSums, tags: Tags, counts: TagCounts, user: User) -> None:
     """For each tag, how much of each span of the user's items has it, or tends to lead to it."""
     profile, liked = user.profile, user.profile.rows[: min(user.n_liked, DEPTH)]
     lanes, used, visit = sums.block[0], 1, 1 - VISIT_DECAY
@@ -110,7 +109,7 @@ def _sum_tags(sums: Sums, tags: Tags, counts: TagCounts, user: User) -> None:
 
 
 @inline
-def _shared(sums: Sums, tags: Tags, row: int) -> Vector:
+def _shared(sums: SparseSums, tags: Tags, row: int) -> Vector:
     """The user's sums for an item's tags, in means that favour the rare ones."""
     means = load(sums.values, sums.places[tags.of_item[row, CATEGORY]] * LANES)
     means, products, squares = means * load(_LANES_OF, (_KINDS + 1) * LANES), broadcast(0), 1e-9
@@ -128,26 +127,26 @@ def _shared(sums: Sums, tags: Tags, row: int) -> Vector:
 
 
 @no_alloc
-def _add_leaders(
+def _add_top_items(
     candidates: Candidates, counts: TagCounts, user: User, tag: int, slot: int
 ) -> None:
     group = group_of(tag, slot)
-    for leader, row in enumerate(counts.rows[group]):
-        if tag and counts.levels[group, leader] and has_events(user.counts, row):
+    for place, row in enumerate(counts.rows[group]):
+        if tag and counts.levels[group, place] and has_events(user.counts, row):
             add(candidates, row)
 
 
 @no_alloc
 def _add_by_category(
-    candidates: Candidates, sums: Sums, tags: Tags, counts: TagCounts, user: User
+    candidates: Candidates, sums: SparseSums, tags: Tags, counts: TagCounts, user: User
 ) -> None:
-    """Marks each category that it has taken by the sign of its `rows`."""
+    """While it runs, a category that has been used is marked by a negative tag in `sums.rows`."""
     taken = 0
     for row in user.profile.rows[: min(user.n_liked, DEPTH)]:
         tag = tags.of_item[row, CATEGORY]
         if taken < OWN_CATEGORIES and tag and sums.rows[sums.places[tag]] > 0:
             taken, sums.rows[sums.places[tag]] = taken + 1, -np.int32(tag)
-            _add_leaders(candidates, counts, user, tag, CATEGORY)
+            _add_top_items(candidates, counts, user, tag, CATEGORY)
     for _ in range(NEXT_CATEGORIES):
         best = 0
         for place in range(1, sums.used[0]):
@@ -156,15 +155,21 @@ def _add_by_category(
                 and sums.values[place, LANES - 1] > sums.values[best, LANES - 1]
             ):
                 best = place
-        _add_leaders(candidates, counts, user, sums.rows[best], CATEGORY)
+        _add_top_items(candidates, counts, user, sums.rows[best], CATEGORY)
         sums.rows[best] *= -1
     for place in range(sums.used[0]):
         sums.rows[place] = abs(sums.rows[place])
 
 
 @no_alloc
-def _add_alike(candidates: Candidates, sums: Sums, tags: Tags, user: User, with_new: bool) -> None:
-    """A learned ranker is offered no item without events, and no mere sample of a common tag's."""
+def _add_alike(
+    candidates: Candidates, sums: SparseSums, tags: Tags, user: User, with_new: bool
+) -> None:
+    """Adds items that share tags with the user's newest items.
+
+    Without `with_new`, it skips items that have no events, and tags that are too common for
+    `tags.newest` to hold all their items.
+    """
     used = 1
     for place, row in enumerate(user.profile.rows[: min(user.n_liked, ALIKE_TO)]):
         share = VISIT_DECAY**place / _length(tags, row)
@@ -179,10 +184,10 @@ def _add_alike(candidates: Candidates, sums: Sums, tags: Tags, user: User, with_
     clear_sums(sums)
 
 
-class ContentInputs(NamedTuple):
+class CatalogInputs(NamedTuple):
     tags: Tags
     counts: TagCounts
-    scratch: Scratch
+    scratch: TagSums
     with_new: bool
 
     @no_alloc
@@ -191,7 +196,9 @@ class ContentInputs(NamedTuple):
         _sum_tags(by_tag, tags, counts, user)
         if wanted and user.n_liked:
             _add_by_category(candidates, by_tag, tags, counts, user)
-            _add_leaders(candidates, counts, user, tags.of_item[user.profile.rows[0], BRAND], BRAND)
+            _add_top_items(
+                candidates, counts, user, tags.of_item[user.profile.rows[0], BRAND], BRAND
+            )
             _add_alike(candidates, by_item, tags, user, with_new)
 
     @no_alloc
@@ -212,7 +219,7 @@ class ContentInputs(NamedTuple):
             write_block(sums.block, out, first, LANES, FAINTEST)
         for place, row in enumerate(rows):
             category, price = tags.of_item[row, CATEGORY], tags.prices[row] or counts.paid[row]
-            put(out, place, LEADER, _lead(counts, category, row, user.counts.clock[0]))
+            put(out, place, TOP_LEVEL, _top_level(counts, category, row, user.counts.clock[0]))
             put(out, place, PRICE, price)
             put(out, place, PRICE_APART, abs(price - usual) if price and usual else 0)
             put(out, place, SIZE, rough_log2(1 + tags.holders[category]))
@@ -220,16 +227,16 @@ class ContentInputs(NamedTuple):
 
 
 @inline
-def _lead(counts: TagCounts, category: int, row: int, clock: float) -> float:
-    """4 + the log of its recent people, if it is among its category's leaders; or else 0."""
+def _top_level(counts: TagCounts, category: int, row: int, clock: float) -> float:
+    """4 + the log of its recent people, if it is among its category's top items; or else 0."""
     level, group = 0.0, category % GROUPS
-    for leader in range(LEADERS * (category > 0)):
-        if counts.rows[group, leader] == row and counts.levels[group, leader]:
-            level = max(4 + counts.levels[group, leader] - clock / HALF_LIFE, level)
+    for place in range(TOP_ITEMS * (category > 0)):
+        if counts.rows[group, place] == row and counts.levels[group, place]:
+            level = max(4 + counts.levels[group, place] - clock / HALF_LIFE, level)
     return level
 
 
-class Content(Signal):
+class CatalogSignal(Signal):
     features = (
         *(Feature(name, log_of(FAINTEST)) for name in LOGGED),
         *map(Feature, ("category_leader", "likeness", "new_likeness")),
@@ -245,26 +252,24 @@ class Content(Signal):
         "liking": {"likeness": 0.1},
     }
     describes_only = ("bought-together",)
-    quota = (OWN_CATEGORIES + NEXT_CATEGORIES + 1) * LEADERS + 4 * ALIKE
+    quota = (OWN_CATEGORIES + NEXT_CATEGORIES + 1) * TOP_ITEMS + 4 * ALIKE
     reason = "related to {}"
     counted = True
-    tables: Tables[TagCounts]
+    tables: Tables[TagCounts] = Tables("categories", empty_tag_counts, "rows")
 
-    def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
-        super().__init__(name, settings, enabled)
-        self.tables, self._tags = Tables("categories", empty_tag_counts, "rows"), no_tags()
-        self._has_catalog = False
+    def set_up(self) -> None:
+        self._tags, self._has_catalog = no_tags(), False
 
     @property
     def in_use(self) -> bool:
         return self._has_catalog
 
-    def scratch(self, capacity: int) -> Scratch:
+    def scratch(self, capacity: int) -> TagSums:
         by_tag = empty_sums(TAGS, DEPTH * SLOTS + FOLLOWED * FOLLOWERS)
-        return Scratch(by_tag, empty_sums(capacity, ALIKE_TO * SLOTS * NEWEST))
+        return TagSums(by_tag, empty_sums(capacity, ALIKE_TO * SLOTS * NEWEST))
 
-    def inputs(self, scratch: Scratch, batch: Batch) -> ContentInputs:
-        return ContentInputs(self._tags, self.tables.arrays, scratch, batch.placement == "similar")
+    def inputs(self, scratch: TagSums, batch: UserBatch) -> CatalogInputs:
+        return CatalogInputs(self._tags, self.tables.arrays, scratch, batch.placement == "similar")
 
     def learn(self, updates: UpdateColumns, clock: float) -> None:
         count_tags(self.tables.arrays, self._tags.of_item, updates, clock)

@@ -1,4 +1,4 @@
-"""What events say of tags: the leading items of each category and brand, and what follows it."""
+"""What events say of tags: the top items of each category and brand, and what follows it."""
 
 import math
 from typing import NamedTuple
@@ -10,14 +10,14 @@ from headrace.data.tags import BRAND, CATEGORY
 from headrace.data.updates import UpdateColumns
 from headrace.kernels.jit import inline, no_alloc
 
-GROUPS, LEADERS, HALF_LIFE = 2**13, 12, 30_000
+GROUPS, TOP_ITEMS, HALF_LIFE = 2**13, 12, 30_000
 """Tags share so many rows of the tables, by their remainder."""
 FOLLOWERS, MOST_FOLLOWED = 24, 4000
 
 
 class TagCounts(NamedTuple):
     rows: Ints
-    """(2 * GROUPS, LEADERS): for categories, then for brands."""
+    """(2 * GROUPS, TOP_ITEMS): for categories, then for brands."""
     levels: Floats
     """For each of those, log2(1 + its recent people) + clock / half-life; 0 for an empty place."""
     followers: Array
@@ -29,7 +29,7 @@ class TagCounts(NamedTuple):
 
 
 def empty_tag_counts(items: int) -> TagCounts:
-    leading, following = (2 * GROUPS, LEADERS), (GROUPS, FOLLOWERS)
+    leading, following = (2 * GROUPS, TOP_ITEMS), (GROUPS, FOLLOWERS)
     return TagCounts(
         np.zeros(leading, np.int32),
         np.zeros(leading, np.float32),
@@ -41,7 +41,7 @@ def empty_tag_counts(items: int) -> TagCounts:
 
 @inline
 def group_of(tag: int, slot: int) -> int:
-    """The row of leaders for a category or a brand."""
+    """The row of top items for a category or a brand."""
     return tag % GROUPS + GROUPS * (slot == BRAND)
 
 
@@ -56,7 +56,7 @@ def count_tags(counts: TagCounts, tags: Array, updates: UpdateColumns, clock: fl
         for slot in CATEGORY, BRAND:
             if tags[row, slot]:
                 group = group_of(tags[row, slot], slot)
-                _lead(counts.rows[group], counts.levels[group], row, 1 + clock / HALF_LIFE)
+                _count_person(counts.rows[group], counts.levels[group], row, 1 + clock / HALF_LIFE)
         before = updates.context[at, 0]
         if before >= 0 and tags[before, CATEGORY] and tags[row, CATEGORY]:
             group, weight = tags[before, CATEGORY] % GROUPS, min(updates.weight[at], 1.0)
@@ -64,9 +64,9 @@ def count_tags(counts: TagCounts, tags: Array, updates: UpdateColumns, clock: fl
 
 
 @inline
-def _lead(rows: Ints, levels: Floats, row: int, level: float) -> None:
+def _count_person(rows: Ints, levels: Floats, row: int, level: float) -> None:
     place = 0
-    for each in range(LEADERS):
+    for each in range(TOP_ITEMS):
         if rows[each] == row and levels[each]:
             place, level = each, np.logaddexp2(level, levels[each])
             break

@@ -11,6 +11,8 @@ from headrace.errors import HeadraceError
 State = dict[str, Array]
 """Arrays by the names that a generation stores them under."""
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
+_STORED_NAMES = {"top_items": "leaders", "top_lengths": "leader_counts"}
+"""The fields that generations store under another name."""
 
 
 def wrong_shape(name: str) -> HeadraceError:
@@ -18,8 +20,9 @@ def wrong_shape(name: str) -> HeadraceError:
 
 
 def named(arrays: Any, prefix: str) -> State:
-    """The fields of a named tuple."""
-    return {prefix + name: array for name, array in arrays._asdict().items()}
+    """The fields of a named tuple, by the names that they are stored under."""
+    fields = arrays._asdict().items()
+    return {prefix + _STORED_NAMES.get(name, name): array for name, array in fields}
 
 
 class Tables(Generic[Arrays]):
@@ -31,6 +34,10 @@ class Tables(Generic[Arrays]):
     def __init__(self, name: str, empty: Callable[[int], Arrays], *hold_rows: str) -> None:
         self._prefix, self._empty, self._hold_rows = name + ".", empty, hold_rows
         self.arrays, self._capacity = empty(1), 1
+
+    def new(self) -> "Tables[Arrays]":
+        """Empty tables of the same kind."""
+        return Tables(self._prefix.removesuffix("."), self._empty, *self._hold_rows)
 
     def grow(self, capacity: int) -> None:
         old, self.arrays, self._capacity = self.arrays, self._empty(capacity), capacity
@@ -57,9 +64,9 @@ class Tables(Generic[Arrays]):
     def replace_with(self, other: "Tables[Arrays]", rows: Ints) -> None:
         """Takes another engine's arrays. `rows` are this engine's for that one's items."""
         self.arrays = self._empty(self._capacity)
-        sizes, theirs = named(self._empty(0), ""), named(other.arrays, "")
-        for name, array in named(self.arrays, "").items() if len(rows) else ():
-            by_item = not len(sizes[name])
-            values = theirs[name][: len(rows)] if by_item else theirs[name]
+        tables = self.arrays._fields, self.arrays, other.arrays, self._empty(0)  # type: ignore[attr-defined]
+        for name, array, theirs, of_no_items in zip(*tables, strict=True) if len(rows) else ():
+            by_item = not len(of_no_items)
+            values = theirs[: len(rows)] if by_item else theirs
             places = rows if by_item else np.s_[:]
             array[places] = rows[values] if name in self._hold_rows else values

@@ -1,0 +1,63 @@
+"""Keeps out the items that are hidden or excluded, or that fail a filter.
+
+It acts inside retrieval, so a list is full if enough items pass.
+"""
+
+import numpy as np
+
+from headrace.arrays import Ints
+from headrace.conditions.condition import Condition, parse
+from headrace.data.profile import (
+    FILTERED,
+)
+from headrace.data.query import Query
+from headrace.placements.definition import SitePlacement
+from headrace.ranking.rules.base import Rule, within
+from headrace.ranking.scoring import Scope
+from headrace.ranking.site import Site
+
+RANKED_WHOLE = 1024
+"""A filter that leaves no more items than this has them all ranked, with no retrieval."""
+
+
+class FilterRule(Rule):
+    passes = 1
+
+    @staticmethod
+    def check(site: Site, placement: SitePlacement) -> None:
+        if placement.filter:
+            with within("filter"):
+                site.catalog.check_condition(placement.filter)
+
+    @staticmethod
+    def conditions(query: Query) -> list[Condition]:
+        return [term for text in query.filters for term in parse(text).terms]
+
+    def narrow(self, scope: Scope) -> Scope:
+        site, query, mode = self.site, self.query, scope.mode
+        flags, passed = site.catalog.eligible(query, scope.now, scope.cart)
+        given = None
+        if query.candidates is not None:
+            given = _known(site.items.rows_of(query.candidates))
+        elif passed is not None and len(passed) <= RANKED_WHOLE and mode.fills:
+            given = passed
+        if mode.own_only and given is not None:
+            # The list holds only the user's own items, so the given ones act as a filter.
+            flags = np.where(np.isin(np.arange(len(flags)), given), flags, flags | FILTERED)
+            given = None
+        scope = scope._replace(flags=flags, given=given, passed=passed)
+        return scope.without(left_out(site, query, scope.now))
+
+
+def left_out(site: Site, query: Query, now: int) -> list[int]:
+    """The rows that the caller excludes, and those of earlier pages with their groups."""
+    if not (query.exclude or query.shown):
+        return []
+    shown = _known(site.items.rows(np.array(query.shown, np.uint64))).tolist()
+    if query.conceals:
+        shown = [row for row in shown if not site.is_withheld(row, now)]
+    return [*_known(site.items.rows_of(query.exclude)).tolist(), *site.catalog.with_groups(shown)]
+
+
+def _known(rows: Ints) -> Ints:
+    return rows[rows >= 0]

@@ -1,0 +1,132 @@
+"""Puts pinned items at their positions in the finished lists.
+
+A pinned item must pass every filter. With `always` it skips the placement's filter, but not the
+request's.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from headrace.arrays import Floats, Ints
+from headrace.data.lists import Lists, Reasons
+from headrace.data.profile import (
+    BOUGHT,
+    FILTERED,
+    PROFILED,
+    SEEN,
+    EncodedHistories,
+    Profile,
+    clear_flags,
+    read_profile,
+)
+from headrace.data.query import Query
+from headrace.errors import HeadraceError
+from headrace.kernels.jit import no_alloc
+from headrace.placements.definition import Pin, SitePlacement
+from headrace.ranking.kernel import ListMode
+from headrace.ranking.rules.base import Rule, within
+from headrace.ranking.rules.filters import left_out
+from headrace.ranking.schedule import in_force, span_of
+from headrace.ranking.scoring import Scope
+from headrace.ranking.site import Site
+
+
+class PinRule(Rule):
+    def __init__(self, site: Site, query: Query) -> None:
+        super().__init__(site, query)
+        self._by_cart: dict[tuple[int, ...], Ints] = {}
+
+    @staticmethod
+    def applies(site: Site, query: Query) -> bool:
+        return bool(query.rules.pins)
+
+    @staticmethod
+    def check(site: Site, placement: SitePlacement) -> None:
+        for at, pin in enumerate(placement.pins):
+            with within(f"pins[{at}]"):
+                _check(site, pin, placement.pins[:at])
+
+    def narrow(self, scope: Scope) -> Scope:
+        """A pinned item and the others of its group appear nowhere else in the list."""
+        rows = self.pins(scope.now, scope.cart)[:, 1].tolist()
+        return scope.without(self.site.catalog.with_groups(rows))
+
+    def finish(self, lists: Lists, events: EncodedHistories, scope: Scope) -> None:
+        if len(pins := self.pins(scope.now, scope.cart)):
+            with self.scorer.scratch(scope) as scratch:
+                columns = lists.rows, lists.scores, lists.lengths
+                _insert(pins, events, scope.now, scope.mode, scratch.space.profile, columns)
+
+    def explain(self, row: int, reasons: Reasons, scope: Scope) -> bool:
+        places = {pinned: place for place, pinned in self.pins(scope.now, scope.cart).tolist()}
+        if row in places:
+            reasons.text, reasons.is_personal = f"pinned at position {places[row] + 1}", False
+            reasons.because.clear()
+        return row in places
+
+    def pins(self, now: int, cart: tuple[int, ...]) -> Ints:
+        """Pairs of a place on this page and a row, sorted by place."""
+        if cart not in self._by_cart:
+            self._by_cart[cart] = np.array(self._find(now, cart), np.int32).reshape(-1, 2)
+        return self._by_cart[cart]
+
+    def _find(self, now: int, cart: tuple[int, ...]) -> list[tuple[int, int]]:
+        site, query = self.site, self.query
+        pins = sorted(in_force(query.rules.pins, now), key=lambda pin: pin.position)
+        flags = {
+            always: site.catalog.eligible(
+                query.without_rules() if always else query, now, cart
+            ).flags
+            for always in {pin.always for pin in pins}
+        }
+        out, pairs = set(left_out(site, query, now)), []
+        for pin, row in zip(pins, site.items.rows_of(each.item for each in pins), strict=True):
+            place = pin.position - 1 - query.offset
+            offered = query.candidates is None or pin.item in query.candidates
+            fits = offered and 0 <= place < query.k and row not in out
+            if fits and row >= 0 and not flags[pin.always][row] & FILTERED:
+                pairs.append((place, row))
+                out.update(site.catalog.with_groups([row]))
+        return pairs
+
+
+def _check(site: Site, pin: Pin, earlier: Sequence[Pin]) -> None:
+    if site.items.rows_of([pin.item])[0] < 0:
+        raise HeadraceError(f"no item has the id {pin.item[:80]!r}; add it to the catalogue first")
+    start, end = span_of(pin)
+    for other in earlier:
+        other_start, other_end = span_of(other)
+        clashes = other.item == pin.item or other.position == pin.position
+        if clashes and max(start, other_start) < min(end, other_end):
+            raise HeadraceError("an earlier pin has its item or its position at the same time")
+
+
+@no_alloc
+def _insert(
+    pins: Ints,
+    events: EncodedHistories,
+    now: int,
+    mode: ListMode,
+    profile: Profile,
+    lists: tuple[Ints, Floats, Ints],
+) -> None:
+    """Each of `PinRule.pins` goes into the list of every user who may be shown its item.
+
+    A pin takes the score of the entry that it moves down, so that scores still fall.
+    """
+    rows, scores, lengths = lists
+    needed = PROFILED * mode.own_only | BOUGHT * mode.only_bought
+    for user in range(len(lengths)):
+        read_profile(events, user, now, mode.repeats, profile)
+        for pin in range(len(pins)):
+            place, row, length = min(pins[pin, 0], lengths[user]), pins[pin, 1], lengths[user]
+            if profile.flags[row] & (SEEN | needed) != needed:
+                continue
+            lengths[user] = min(length + 1, rows.shape[1])
+            for at in range(lengths[user] - 1, place, -1):
+                rows[user, at], scores[user, at] = rows[user, at - 1], scores[user, at - 1]
+            rows[user, place] = row
+            if place == length:
+                scores[user, place] = scores[user, place - 1] if place else 0
+        clear_flags(events.row[events.offsets[user] : events.offsets[user + 1]], profile.flags)

@@ -1,0 +1,31 @@
+"""The rules that a list obeys, in the order in which they are applied."""
+
+from headrace.conditions.condition import Condition
+from headrace.data.query import Query
+from headrace.ranking.rules.base import Rule
+from headrace.ranking.rules.boosts import BoostRule
+from headrace.ranking.rules.diversity import DiversityRule
+from headrace.ranking.rules.exploration import ExplorationRule
+from headrace.ranking.rules.filters import FilterRule
+from headrace.ranking.rules.pins import PinRule
+from headrace.ranking.rules.similar import SimilarRule
+from headrace.ranking.rules.verification import VerificationRule
+from headrace.ranking.site import Site
+
+RULES: tuple[type[Rule], ...] = (
+    FilterRule,
+    VerificationRule,
+    PinRule,
+    BoostRule,
+    ExplorationRule,
+    DiversityRule,
+    SimilarRule,
+)
+
+
+def rules_for(site: Site, query: Query) -> list[Rule]:
+    return [kind(site, query) for kind in RULES if kind.applies(site, query)]
+
+
+def conditions_of(query: Query) -> list[Condition]:
+    return [condition for kind in RULES for condition in kind.conditions(query)]

@@ -1,0 +1,74 @@
+"""Any browser can send an id that is no item. This keeps such ids out of lists.
+
+An id is verified if the catalogue has it. Unless the catalogue is complete, it is also verified
+once enough people have met it.
+"""
+
+import numpy as np
+
+from headrace.arrays import Bytes, Ints
+from headrace.data.counts import (
+    ENOUGH_PEOPLE,
+    SLOWEST,
+    is_tiny,
+    log_counts,
+)
+from headrace.data.profile import (
+    FILTERED,
+    IN_CATALOG,
+    UNVERIFIED,
+)
+from headrace.data.query import Query
+from headrace.kernels.jit import no_alloc
+from headrace.placements.built_in import PLACEMENTS
+from headrace.ranking.rules.base import Rule
+from headrace.ranking.scoring import Scope
+from headrace.ranking.site import Site
+
+COMPLETE = 0.9
+"""A catalogue whose items draw this share of the people is taken to name every item."""
+CROWD = 12
+"""An id that a complete catalogue lacks may be a best seller once so many people have met it."""
+_NO_NUMBER = 2**31 - 1
+
+
+class VerificationRule(Rule):
+    @staticmethod
+    def applies(site: Site, query: Query) -> bool:
+        """A filter lets only the catalogue's items through, and a list of a user's own items
+        shows them to nobody else. Neither needs this rule."""
+        if query.has_filter or query.candidates is not None or query.unverified:
+            return False
+        own_only = "only" in (query.seen, PLACEMENTS[query.placement].seen)
+        return not own_only and not is_tiny(site.signals.counts)
+
+    def narrow(self, scope: Scope) -> Scope:
+        site, needed, flag = self.site, ENOUGH_PEOPLE, UNVERIFIED
+        if site.catalog.listings and site.shared(Coverage).is_complete(site, scope.flags):
+            needed, flag = CROWD if self.query.placement == "bestsellers" else _NO_NUMBER, FILTERED
+        out = np.empty_like(scope.flags)
+        _filter_unverified(scope.flags, site.signals.counts.people, needed, flag, out)
+        return scope._replace(flags=out)
+
+
+class Coverage:
+    """It is measured again when the catalogue has changed, or the events have grown by 1%."""
+
+    _measured: tuple[object, float, bool] = None, 0, False
+
+    def is_complete(self, site: Site, flags: Bytes) -> bool:
+        (version, clock, complete), counts = self._measured, site.signals.counts
+        if version is not site.catalog.version or counts.clock[0] > 1.01 * clock:
+            # Only the items of the last refit count, so that a flood of new ids cannot lower it.
+            items = len(site.signals.factors.fitted.factors) or len(flags)
+            people = np.exp2(log_counts(counts, SLOWEST)[:items])
+            covered = people.sum(where=flags[:items] & IN_CATALOG > 0)
+            complete = bool(covered / max(people.sum(), 1) >= COMPLETE)
+            self._measured = site.catalog.version, counts.clock[0], complete
+        return complete
+
+
+@no_alloc
+def _filter_unverified(flags: Bytes, people: Ints, needed: int, flag: int, out: Bytes) -> None:
+    for row in range(len(flags)):
+        out[row] = flags[row] | flag * ((people[row] < needed) & (flags[row] & IN_CATALOG == 0))

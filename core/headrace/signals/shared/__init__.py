@@ -1,0 +1,1 @@
+"""What signals are built from. No file here is a signal."""
