@@ -1,10 +1,11 @@
 """What an event teaches, given the events before it."""
 
+import msgpack
 import numpy as np
 import pytest
 
 from headrace import Settings
-from headrace.data.updates import Updates
+from headrace.data.updates import Purged, Updates
 from headrace.events.memory import to_events
 from headrace.store.users.memory import MemoryHistories
 
@@ -43,3 +44,19 @@ def test_what_a_bot_can_teach_in_a_day_is_bounded():
     weights = updates_of(*((second, f"item{second}") for second in range(20_000))).columns.weight
     assert (weights[:200] == 1).all()
     assert np.sum(weights) < 700
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+def test_a_trail_entry_of_an_earlier_release_is_read_whole(format_1):
+    """Those releases wrote a list, with the newer columns and a purge among the names."""
+    updates = updates_of((1, "a"), (2, "b", "purchase"))
+    purged = Purged(np.array([7], np.uint64), np.array([9]), np.array([True]), np.array([False]))
+    newer = {name: getattr(updates.columns, name).data for name in ("first", "bought", "order")}
+    newer["purged"] = [column.data for column in purged]
+    names = updates.names | ({} if format_1 else newer)
+    read = Updates.unpack(msgpack.packb([2, names, *(each.data for each in updates.columns[:5])]))
+    for entry in read, Updates.unpack(read.pack()):
+        assert [entry.names[key] for key in entry.columns.item.tolist()] == ["a", "b"]
+        np.testing.assert_equal(entry.columns[:6], updates.columns[:6])
+        assert entry.columns.bought.tolist() == [0, not format_1]
+        np.testing.assert_equal(entry.purged, None if format_1 else purged)
