@@ -124,8 +124,7 @@ class Scorer:
             self.run(events, scope, scratch, empty_lists(1, 0, []))
             space = scratch.space
             count = space.candidates.filled[0]
-            tiles = space.tiles[: count // LANES + 1]
-            features = tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:count]
+            features = np.hstack(list(space.tiles[: count // LANES + 1])).T[:count]
             parts = space.candidates.rows[:count], space.user_features, features
             return FeatureRows._make(part.copy() for part in parts)
 
