@@ -8,19 +8,19 @@ from headrace.errors import HeadraceError
 from headrace.placements.definition import SitePlacement, SitePlacements
 from headrace.store.placements import PlacementSet
 from headrace.store.serving.loaded_engine import LoadedEngine
-from headrace_cli.site import Site
+from headrace_cli.context import Context
 from headrace_stream.changes.site import read_placements, replace_placements
 
 _MOST_FILE_BYTES = 5_000_000
 
 
-def apply_file(site: Site, file: Path, dry_run: bool) -> str:
+def apply_file(context: Context, file: Path, dry_run: bool) -> str:
     """Says what changed, or what would change."""
     wanted = _read(file)
-    with site.open_journal() as journal:
-        before = site.store.placements.read() if dry_run else read_placements(journal)
+    with context.open_journal() as journal:
+        before = context.store.placements.read() if dry_run else read_placements(journal)
         before.followed_by(wanted, before.stamp)  # It raises if the new set is not valid.
-        engine = LoadedEngine.load(site.store, site.settings).engine
+        engine = LoadedEngine.load(context.store, context.settings).engine
         engine.check_placements(wanted, before.changed_by(wanted))
         if dry_run:
             return f"{_differences(before, wanted)}; nothing was written"

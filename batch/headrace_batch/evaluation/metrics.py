@@ -8,6 +8,7 @@ from headrace.arrays import Array, Doubles, Ints, Longs
 
 MISSED = -1
 RESAMPLES = 1000
+_TAILS = (1 - 0.95) / 2, (1 + 0.95) / 2
 FEWEST_USERS = 5
 """Fewer users than this give an unbounded interval."""
 
@@ -56,13 +57,12 @@ class Bootstrap:
     Every call uses the same draws, so comparisons are paired.
     """
 
-    def __init__(self, users: Array, confidence: float = 0.95, seed: int = 0) -> None:
+    def __init__(self, users: Array) -> None:
         """`users` has a label for each of one or more cases."""
         labels, self._user = np.unique(users, return_inverse=True)
         self.users = count = len(labels)
-        self._tails = (1 - confidence) / 2, (1 + confidence) / 2
         self._draws = np.empty((RESAMPLES, count), np.float32)
-        random = np.random.default_rng(seed)
+        random = np.random.default_rng(0)
         for draw in self._draws:
             draw[:] = np.bincount(random.integers(count, size=count), minlength=count)
         self._cases = self._sums(np.ones(len(users)))
@@ -91,7 +91,7 @@ class Bootstrap:
     def _interval(self, value: float, drawn: Array) -> Interval:
         if self.users < FEWEST_USERS:
             return Interval(float(value), -np.inf, np.inf)
-        return Interval(float(value), *np.quantile(drawn, self._tails, method="nearest").tolist())
+        return Interval(float(value), *np.quantile(drawn, _TAILS, method="nearest").tolist())
 
 
 def _quotient(above: Array, below: Array) -> Array:

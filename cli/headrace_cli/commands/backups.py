@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from headrace.errors import HeadraceError
+from headrace_cli.context import Context
 from headrace_cli.options import REDIS, with_settings
-from headrace_cli.site import Site
 from headrace_cli.terminal import say
 
 app = typer.Typer()
@@ -17,7 +17,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS)
 def backup(
-    site: Site,
+    context: Context,
     file: Annotated[Path, typer.Argument(help="Where to write; an older backup is replaced.")],
     force: Annotated[
         bool,
@@ -27,13 +27,13 @@ def backup(
     """Save all that cannot be rebuilt. Workers may keep running."""
     from headrace.store.backup import back_up
 
-    say(f"{file}: saved {_contents(back_up(site.store, file, force))}")
+    say(f"{file}: saved {_contents(back_up(context.store, file, force))}")
 
 
 @app.command()
 @with_settings(REDIS)
 def restore(
-    site: Site,
+    context: Context,
     file: Annotated[Path, typer.Argument(help="What backup wrote.")],
     without_kafka: Annotated[
         bool, typer.Option("--without-kafka", help="The store is to leave its Kafka for good.")
@@ -43,12 +43,12 @@ def restore(
     from headrace.store.restore import restore as restore_store
     from headrace_batch.refit import refit
 
-    say(f"{file}: restored {_contents(restore_store(site.settings, file, not without_kafka))}")
+    say(f"{file}: restored {_contents(restore_store(context.settings, file, not without_kafka))}")
     if not without_kafka:  # So that the model does not learn what was erased since.
-        with site.open_journal() as journal:
+        with context.open_journal() as journal:
             journal.try_to_catch_up()
     try:
-        say(f"Generation {refit(site.store, site.settings).number} is serving.")
+        say(f"Generation {refit(context.store, context.settings).number} is serving.")
     except HeadraceError as error:
         say(f"The store is whole, but it has no model yet: {error}")
     say("Next, start the workers, which make the lists.")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.reports.words import utc_time
+from headrace_cli.context import Context
 from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, DryRun, with_settings
-from headrace_cli.site import Site
 from headrace_cli.terminal import say, show_table
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _FIELDS = ("line", "item", "title", "categories", "group", *_TIMES, "hidden", "a
 @app.command()
 @with_settings(REDIS, _READING)
 def catalog(
-    site: Site,
+    context: Context,
     file: Annotated[Path, typer.Argument(help=_FILE_HELP)],
     item_column: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The column with the item's id.")
@@ -40,21 +40,21 @@ def catalog(
     from headrace_cli.file_notes import warn_of_refusals
     from headrace_stream.changes.items import Change, Mode, change_items
 
-    edits, lines, refused, refusals, notes = read_listings(file, site.settings, item_column)
+    edits, lines, refused, refusals, notes = read_listings(file, context.settings, item_column)
     for note in notes:
         say(f"{file}: {note}")
     if dry_run:
         show_table(map(_as_row, lines[:FIRST_ROWS], edits), _FIELDS)
         say(f"{file}: {len(edits):,} rows read, {refused:,} refused; nothing was written")
     else:
-        with site.open_journal() as journal:
+        with context.open_journal() as journal:
             changes = [Change(edit.item, edit) for edit in edits]
             changed, late = change_items(journal, changes, Mode.MERGE)
             refusals += [RejectedRow(lines[at], b"", str(error)) for at, error in late.items()]
             refused += len(late)
             say(
                 f"{file}: {len(edits) - len(late):,} rows read, {refused:,} refused; "
-                f"{changed:,} items changed, {site.store.catalog.size():,} in the catalogue"
+                f"{changed:,} items changed, {context.store.catalog.size():,} in the catalogue"
             )
     warn_of_refusals(file, refused, refusals)
     if refusals:

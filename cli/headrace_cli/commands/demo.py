@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from headrace_cli.context import Context
 from headrace_cli.options import COLUMNS, with_settings
-from headrace_cli.site import Site
 
 app = typer.Typer()
 
@@ -16,7 +16,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(COLUMNS)
 def demo(
-    site: Site,
+    context: Context,
     file: Annotated[
         Path | None, typer.Argument(help="Your own log, in place of the simulated shop.")
     ] = None,
@@ -30,6 +30,6 @@ def demo(
         try:
             from headrace_cli.demo.tour import run_demo
 
-            run_demo(site.settings, file, through_kafka=kafka, stay=not leave)
+            run_demo(context.settings, file, through_kafka=kafka, stay=not leave)
         finally:
             compiler.terminate()

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from headrace_cli.context import Context
 from headrace_cli.options import KAFKA, REDIS, with_settings
-from headrace_cli.site import Site
 from headrace_cli.terminal import say
 
 app = typer.Typer()
@@ -18,7 +18,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(KAFKA)
 def setup(
-    site: Site,
+    context: Context,
     keys: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Also write a settings file with random API keys."),
@@ -27,22 +27,24 @@ def setup(
     """Create the events' topic and the journal. Whatever exists is left as it is."""
     from headrace_cli.setup import ensure_keys, ensure_topic
 
-    topic = ensure_topic(site.settings)
+    topic = ensure_topic(context.settings)
     say(f"The topic {topic.name} has {topic.partitions} partitions")
-    say(f"The journal is the topic {site.settings.journal_topic}")
+    say(f"The journal is the topic {context.settings.journal_topic}")
     if keys:
         say(f"New API keys are in {keys}" if ensure_keys(keys) else f"{keys} is left as it is")
 
 
 @app.command()
 @with_settings(REDIS)
-def traffic(site: Site, url: Annotated[str, typer.Argument(help="Where the API is.")]) -> None:
+def traffic(
+    context: Context, url: Annotated[str, typer.Argument(help="Where the API is.")]
+) -> None:
     """Send a simulated shop's traffic to the API. The store must be empty at first."""
     from headrace_cli.demo.traffic import send_traffic
 
     stop = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    send_traffic(url, site.settings, stop)
+    send_traffic(url, context.settings, stop)
 
 
 @app.command("compile")

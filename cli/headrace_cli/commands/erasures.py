@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from headrace.errors import HeadraceError
+from headrace_cli.context import Context
 from headrace_cli.options import REDIS, with_settings
-from headrace_cli.site import Site
 from headrace_cli.terminal import say
 
 app = typer.Typer()
@@ -26,13 +26,13 @@ def _names(flag: str, text: str) -> object:
 @app.command()
 @with_settings(REDIS)
 def forget(
-    site: Site,
+    context: Context,
     user: Annotated[str, typer.Argument(parser=_name, metavar="USER", help="The user's id.")],
 ) -> None:
     """Erase a user for good. That is their history, list, dead letters and aliases."""
     from headrace_stream.changes import erase
 
-    with site.open_journal() as journal:
+    with context.open_journal() as journal:
         events, letters, aliases = erase.forget(journal, user)
         topic = journal.settings().kafka_list_topic
     told = f"; a tombstone is on {topic}" if topic else ""
@@ -43,7 +43,7 @@ def forget(
 @app.command()
 @with_settings(REDIS)
 def purge(
-    site: Site,
+    context: Context,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="From this time, such as 2026-03-01T14:00Z.")
     ] = None,
@@ -58,10 +58,10 @@ def purge(
     from headrace_stream.changes import erase
 
     purged = erase.purge(
-        site.store,
-        site.settings,
-        since=ALWAYS if since is None else _time("--since", since, site),
-        until=NEVER if until is None else _time("--until", until, site),
+        context.store,
+        context.settings,
+        since=ALWAYS if since is None else _time("--since", since, context),
+        until=NEVER if until is None else _time("--until", until, context),
         types=types or (),
         items=items or (),
         users=users or (),
@@ -73,13 +73,13 @@ def purge(
         say("Their lists are dropped, and workers make them again.")
 
 
-def _time(flag: str, text: str, site: Site) -> int:
+def _time(flag: str, text: str, context: Context) -> int:
     from headrace.events.cells.times import NO_TIME, read_time
     from headrace.events.cells.values import Invalid
     from headrace.settings.events import EventSettings
 
     try:
-        time = read_time(text, EventSettings(time_zone=site.settings.time_zone))
+        time = read_time(text, EventSettings(time_zone=context.settings.time_zone))
     except Invalid:
         time = NO_TIME
     # 2026 or 20260301 would be a moment in 1970, and --since that would match everything.

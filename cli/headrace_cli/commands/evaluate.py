@@ -9,8 +9,8 @@ import typer
 from typer.core import TyperCommand
 
 from headrace.models import MODELS
+from headrace_cli.context import Context
 from headrace_cli.options import COLUMNS, FILE_HELP, RATINGS, REDIS, AsJson, with_settings
-from headrace_cli.site import Site
 from headrace_cli.terminal import printable, say
 
 app = typer.Typer()
@@ -30,7 +30,7 @@ class _AllModelsByDefault(TyperCommand):
 @app.command(cls=_AllModelsByDefault)
 @with_settings(COLUMNS, RATINGS)
 def evaluate(
-    site: Site,
+    context: Context,
     file: Annotated[Path, typer.Argument(help=FILE_HELP)],
     k: Annotated[int, typer.Option("-k", min=1, max=100, help="The length of a list.")] = 10,
     samples: Annotated[
@@ -61,12 +61,12 @@ def evaluate(
     from headrace_cli import quality
 
     names = [] if models is None else chosen_models(models)
-    log = quality.read_log(file, site.settings)
+    log = quality.read_log(file, context.settings)
     if catalog:
-        log = log._replace(catalog=quality.read_catalog(catalog, site.settings, catalog_id))
+        log = log._replace(catalog=quality.read_catalog(catalog, context.settings, catalog_id))
     with quality.writing_to(out):
         out.mkdir(parents=True, exist_ok=True)
-    found = job.evaluate(log, site.settings, k, samples, quality.track, names)
+    found = job.evaluate(log, context.settings, k, samples, quality.track, names)
     encoded = msgspec.json.format(msgspec.json.encode(found)).decode()
     if as_json:
         print(encoded)
@@ -82,7 +82,7 @@ def evaluate(
 @app.command()
 @with_settings(REDIS, COLUMNS, RATINGS)
 def tune(
-    site: Site,
+    context: Context,
     file: Annotated[
         Path | None,
         typer.Argument(help=f"{FILE_HELP} By default, the store."),
@@ -96,6 +96,8 @@ def tune(
     from headrace_batch import tuning
     from headrace_cli import quality
 
-    log = quality.read_log(file, site.settings) if file else quality.read_store(site.store)
-    for line in quality.tuning_lines(tuning.tune(log, site.settings, deadline, quality.show_trial)):
+    log = quality.read_log(file, context.settings) if file else quality.read_store(context.store)
+    for line in quality.tuning_lines(
+        tuning.tune(log, context.settings, deadline, quality.show_trial)
+    ):
         say(line)

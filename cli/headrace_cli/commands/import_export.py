@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from headrace.errors import HeadraceError
+from headrace_cli.context import Context
 from headrace_cli.options import (
     COLUMNS,
     FILE_HELP,
@@ -16,7 +17,6 @@ from headrace_cli.options import (
     DryRun,
     with_settings,
 )
-from headrace_cli.site import Site
 from headrace_cli.terminal import progress_bar, say, warn
 
 app = typer.Typer()
@@ -25,7 +25,7 @@ app = typer.Typer()
 @app.command("import")
 @with_settings(REDIS, COLUMNS, RATINGS)
 def import_files(
-    site: Site,
+    context: Context,
     files: Annotated[list[Path], typer.Argument(help=FILE_HELP)],
     dry_run: DryRun = False,
 ) -> None:
@@ -33,29 +33,29 @@ def import_files(
     if dry_run:
         from headrace_cli.dry_run import try_files
 
-        raise typer.Exit(try_files(files, site.settings))
+        raise typer.Exit(try_files(files, context.settings))
 
     from headrace_batch.importing import import_file
     from headrace_cli.file_notes import skipped, tell_of_import
 
     refused = 0
-    if site.settings.forget_event:  # To erase a user, the store must have all of their aliases.
-        with site.open_journal() as journal:
+    if context.settings.forget_event:  # To erase a user, the store must have all of their aliases.
+        with context.open_journal() as journal:
             journal.try_to_catch_up()
     for file in files:
         with progress_bar(file.name) as progress:
-            report = import_file(site.store, file, site.settings, progress)
+            report = import_file(context.store, file, context.settings, progress)
         if report.forgotten:
             from headrace_stream.changes.erase import send_tombstones
 
-            send_tombstones(site.store, site.settings, report.forgotten)
+            send_tombstones(context.store, context.settings, report.forgotten)
         say(
             f"{file}: {report.stored:,} events stored, {report.duplicates:,} duplicates, "
             f"{skipped(len(report.skips))}{report.refused:,} refused"
         )
-        tell_of_import(file, report, site.settings)
+        tell_of_import(file, report, context.settings)
         refused += report.refused
-    if site.settings.rating_scale:
+    if context.settings.rating_scale:
         say("The scale is not stored with the events: `headrace refit` needs rating_scale too.")
     if refused:
         raise typer.Exit(ROWS_REFUSED)
@@ -63,17 +63,17 @@ def import_files(
 
 @app.command()
 @with_settings(REDIS)
-def export(site: Site) -> None:
+def export(context: Context) -> None:
     """Write every event to stdout, as JSON Lines for import."""
     from headrace_batch.exporting import export_events, export_links
 
     # An empty export is an error, so that `export > new && mv new old` keeps the old one.
-    if not export_events(site.store, sys.stdout.buffer) and not site.store.aliases.count():
+    if not export_events(context.store, sys.stdout.buffer) and not context.store.aliases.count():
         raise HeadraceError("the store has no events; check redis_url and key_prefix")
     # `import` takes links only with identify_event, since any browser could forge one.
-    if site.settings.identify_event:
-        export_links(site.store, sys.stdout.buffer)
-    elif count := site.store.aliases.count():
+    if context.settings.identify_event:
+        export_links(context.store, sys.stdout.buffer)
+    elif count := context.store.aliases.count():
         warn(
             f"{count:,} links are left out, since identify_event is not set; "
             "give export and import --set identify_event=identify to carry them"

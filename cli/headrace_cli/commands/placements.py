@@ -7,8 +7,8 @@ from typing import Annotated
 import msgspec
 import typer
 
+from headrace_cli.context import Context
 from headrace_cli.options import REDIS, with_settings
-from headrace_cli.site import Site
 from headrace_cli.terminal import say
 
 app = typer.Typer()
@@ -19,7 +19,7 @@ _FILE_HELP = "TOML or JSON, with a table for each name. Those that it lacks are 
 @app.command()
 @with_settings(REDIS)
 def placements(
-    site: Site,
+    context: Context,
     file: Annotated[
         Path | None, typer.Argument(help=_FILE_HELP, exists=True, dir_okay=False)
     ] = None,
@@ -29,8 +29,8 @@ def placements(
 ) -> None:
     """Set the site's own placements from a file, or print them as JSON."""
     if file is None:
-        print(json.dumps(msgspec.to_builtins(site.store.placements.read().current), indent=2))
+        print(json.dumps(msgspec.to_builtins(context.store.placements.read().current), indent=2))
         return
     from headrace_cli.placement_files import apply_file
 
-    say(f"{file}: {apply_file(site, file, dry_run)}")
+    say(f"{file}: {apply_file(context, file, dry_run)}")

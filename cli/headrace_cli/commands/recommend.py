@@ -8,8 +8,8 @@ import typer
 from headrace.errors import HeadraceError
 from headrace.placements.built_in import PLACEMENTS, check_seen, window_days
 from headrace.reports.words import counted
+from headrace_cli.context import Context
 from headrace_cli.options import REDIS, AsJson, with_settings
-from headrace_cli.site import Site
 from headrace_cli.terminal import progress_bar, say, show_json, show_table, warn
 
 app = typer.Typer()
@@ -18,7 +18,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS)
 def recommend(
-    site: Site,
+    context: Context,
     user: Annotated[str | None, typer.Argument(help="The user's id; none with --all.")] = None,
     k: Annotated[
         int | None, typer.Option("-k", min=1, help="How many items; list_size by default.")
@@ -71,15 +71,15 @@ def recommend(
     if everyone:
         if out is None or user is not None or stored or as_json:
             raise typer.BadParameter("--all takes --out FILE, and no user, --stored or --json")
-        _write_all(site, out, k or site.settings.list_size, options, fields, max_share)
+        _write_all(context, out, k or context.settings.list_size, options, fields, max_share)
     elif user is None or any(each is not None for each in (out, fields, max_share)):
         raise typer.BadParameter("give a user, or else --all for --out, --fields and --max-share")
     else:
-        _show_one(site, user, k, options, stored, as_json)
+        _show_one(context, user, k, options, stored, as_json)
 
 
 def _write_all(
-    site: Site,
+    context: Context,
     out: Path,
     k: int,
     options: dict[str, Any],
@@ -92,7 +92,7 @@ def _write_all(
     names = None if fields is None else list(filter(None, map(str.strip, fields.split(","))))
     with progress_bar("Lists") as progress:
         done = write_lists(
-            site.store, site.settings, Query(k, **options), out, names, max_share, progress
+            context.store, context.settings, Query(k, **options), out, names, max_share, progress
         )
     say(f"{out}: {counted(done.lists, 'list')} of {counted(done.items, 'item')} in all")
     if done.lists:
@@ -111,7 +111,7 @@ def _write_all(
 
 
 def _show_one(
-    site: Site,
+    context: Context,
     user: str,
     k: int | None,
     options: dict[str, Any],
@@ -123,11 +123,10 @@ def _show_one(
     if stored and options:
         flag = min(options).removesuffix("s")
         raise HeadraceError(f"--stored shows a list that is made already; drop --{flag}")
+    store, settings = context.store, context.settings
     if not stored:
-        answer = fresh_list(
-            site.store, site.settings, user, k or site.settings.list_size, **options
-        )
-    elif published := stored_list(site.store, user):
+        answer = fresh_list(store, settings, user, k or settings.list_size, **options)
+    elif published := stored_list(store, user):
         answer = published | {"items": published["items"][:k]}
     else:
         raise HeadraceError(f"no list is stored for {user}; without --stored, one is made now")
@@ -143,7 +142,7 @@ def _show_one(
 @app.command()
 @with_settings(REDIS)
 def predict(
-    site: Site,
+    context: Context,
     user: Annotated[str, typer.Argument(help="The user's id.")],
     items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="The items' ids.")],
     as_json: AsJson = False,
@@ -151,7 +150,7 @@ def predict(
     """Predict the rating that a user would give each item."""
     from headrace.store.serving.answers import fresh_ratings
 
-    answer = fresh_ratings(site.store, site.settings, user, items)
+    answer = fresh_ratings(context.store, context.settings, user, items)
     if as_json:
         show_json(answer)
         return

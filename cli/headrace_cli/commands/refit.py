@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from headrace_cli.context import Context
 from headrace_cli.options import RATINGS, REDIS, AsJson, with_settings
-from headrace_cli.site import Site
 from headrace_cli.terminal import say, show_json, show_table
 
 app = typer.Typer()
@@ -17,7 +17,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS, RATINGS)
 def refit(
-    site: Site,
+    context: Context,
     nightly: Annotated[
         bool, typer.Option("--nightly", help="Stay, and refit every day at refit_at.")
     ] = False,
@@ -46,36 +46,36 @@ def refit(
     if dask is not None:
         if not dask.strip():
             raise typer.BadParameter("--dask needs a scheduler's address, such as tcp://host:8786")
-        site.settings = site.settings.model_copy(update={"dask_address": dask})
-    if site.settings.dask_address:
+        context.settings = context.settings.model_copy(update={"dask_address": dask})
+    if context.settings.dask_address:
         cluster_module()  # A missing extra is reported now, and not at night.
     if nightly:
         stop = threading.Event()
         signal.signal(signal.SIGTERM, lambda *_: stop.set())
-        job.refit_nightly(site.store, site.settings, stop)
+        job.refit_nightly(context.store, context.settings, stop)
     else:
-        generation = job.refit(site.store, site.settings, force)
+        generation = job.refit(context.store, context.settings, force)
         say(f"Promoted {describe(generation)}")
         show_table([ratings_row(generation), *gate_rows(generation.gate)])
 
 
 @app.command()
 @with_settings(REDIS)
-def rollback(site: Site) -> None:
+def rollback(context: Context) -> None:
     """Serve the generation before the current one."""
     from headrace.reports.generations import describe
     from headrace_batch import refit as job
 
-    say(f"Rolled back to {describe(job.rollback(site.store, site.settings))}")
+    say(f"Rolled back to {describe(job.rollback(context.store, context.settings))}")
 
 
 @app.command()
 @with_settings(REDIS)
-def status(site: Site, as_json: AsJson = False) -> None:
+def status(context: Context, as_json: AsJson = False) -> None:
     """Show generations, the last refit, the store and outcomes."""
     from headrace.reports import status as job
 
-    found = job.status(site.store)
+    found = job.status(context.store)
     if as_json:
         show_json(found)
     else:

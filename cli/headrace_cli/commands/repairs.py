@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.reports.words import utc_time
+from headrace_cli.context import Context
 from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, AsJson, with_settings
-from headrace_cli.site import Site
 from headrace_cli.terminal import say, show_json, show_table
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _BYTES_SHOWN = 200
 @app.command()
 @with_settings(REDIS)
 def backfill(
-    site: Site,
+    context: Context,
     rate: Annotated[int, typer.Option(min=1, help="The most lists a second.")] = 5000,
     everyone: Annotated[
         bool, typer.Option("--all", help="Also for users who have a history and no list.")
@@ -29,14 +29,14 @@ def backfill(
     """Make stored lists again with the present model."""
     from headrace_stream.jobs import backfill
 
-    published, overtaken = backfill.backfill(site.store, site.settings, rate, everyone)
+    published, overtaken = backfill.backfill(context.store, context.settings, rate, everyone)
     say(f"{published:,} lists published; {overtaken:,} were newer or gone, and left alone")
 
 
 @app.command("dead-letters")
 @with_settings(REDIS, COLUMNS)
 def dead_letters(
-    site: Site,
+    context: Context,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 20,
     replay: Annotated[
         bool, typer.Option("--replay", help="Store all that the present settings can read.")
@@ -45,8 +45,8 @@ def dead_letters(
 ) -> None:
     """List the records that could not be read, or replay them."""
     if replay:
-        return _replay(site, as_json)
-    letters, counts = site.store.dead_letters.read(limit), site.store.dead_letters.counts()
+        return _replay(context, as_json)
+    letters, counts = context.store.dead_letters.read(limit), context.store.dead_letters.counts()
     if as_json:
         return show_json({**counts._asdict(), "letters": list(map(_as_json, letters))})
     say(f"{counts.kept:,} dead letters kept, {counts.evicted:,} evicted")
@@ -54,10 +54,10 @@ def dead_letters(
         show_table(map(_as_row, letters), header=("origin", "sent (UTC)", "reason", "record"))
 
 
-def _replay(site: Site, as_json: bool) -> None:
+def _replay(context: Context, as_json: bool) -> None:
     from headrace_stream.jobs.retry_dead_letters import retry_dead_letters
 
-    done = retry_dead_letters(site.store, site.settings)
+    done = retry_dead_letters(context.store, context.settings)
     if as_json:
         show_json(done._asdict())
     else:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from headrace_cli.context import Context
 from headrace_cli.options import (
     API,
     COLUMNS,
@@ -16,7 +17,6 @@ from headrace_cli.options import (
     DryRun,
     with_settings,
 )
-from headrace_cli.site import Site
 from headrace_cli.terminal import progress_bar, say
 
 app = typer.Typer()
@@ -25,7 +25,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS, KAFKA, COLUMNS, RATINGS)
 def worker(
-    site: Site,
+    context: Context,
     file: Annotated[
         Path | None, typer.Option(help="Take this file's events, not Kafka's, then exit.")
     ] = None,
@@ -35,18 +35,20 @@ def worker(
     if dry_run:
         from headrace_cli.dry_run import try_files, try_topic
 
-        raise typer.Exit(try_files([file], site.settings) if file else try_topic(site.settings))
+        raise typer.Exit(
+            try_files([file], context.settings) if file else try_topic(context.settings)
+        )
     if file is None:
         from headrace_stream.worker.worker import run_worker
 
-        run_worker(site.settings)
+        run_worker(context.settings)
         return
 
     from headrace_cli.file_notes import skipped, warn_of_unknown_types
     from headrace_stream.worker.from_file import run_file
 
     with progress_bar(file.name) as progress:
-        counters = run_file(file, site.settings, progress)
+        counters = run_file(file, context.settings, progress)
     say(
         f"{file}: {counters.stored:,} events stored, {counters.duplicates:,} duplicates, "
         f"{skipped(counters.skipped)}{counters.dead_letters:,} dead letters, "
@@ -57,14 +59,14 @@ def worker(
 
 @app.command()
 @with_settings(KAFKA, COLUMNS)
-def produce(site: Site, file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
+def produce(context: Context, file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
     """Send a file's events to the Kafka topic, in time order."""
     from headrace_cli.file_notes import tell_of_skips, warn_of_refusals
     from headrace_stream.jobs.produce import produce_file
 
     with progress_bar(file.name) as progress:
-        produced = produce_file(file, site.settings, progress)
-    say(f"{file}: {produced.sent:,} events sent to {site.settings.kafka_topic}")
+        produced = produce_file(file, context.settings, progress)
+    say(f"{file}: {produced.sent:,} events sent to {context.settings.kafka_topic}")
     tell_of_skips(file, produced.skips)
     warn_of_refusals(file, produced.refused, produced.refusals)
     if produced.refused:
@@ -73,14 +75,14 @@ def produce(site: Site, file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -
 
 @app.command()
 @with_settings(API, REDIS, KAFKA)
-def serve(site: Site) -> None:
+def serve(context: Context) -> None:
     """Serve lists over HTTP, with the console."""
     from headrace.kernels.cpus import cpu_count
     from headrace.reports.status import status
     from headrace_cli.logs import configure_logs
     from headrace_stream import api
 
-    settings = site.settings
+    settings = context.settings
     if "api_processes" not in settings.model_fields_set:
         fitting = min(settings.api_processes, cpu_count())  # It knows a container's limit.
         settings = settings.model_copy(update={"api_processes": fitting})
