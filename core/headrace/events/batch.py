@@ -147,7 +147,7 @@ class InputRows:
         return InputRows(*owners, served=served, names=names, orders=orders, **columns)
 
 
-def numbered(texts: list[str]) -> tuple[list[str], Ints]:
+def numbered(texts: list[Any]) -> tuple[list[str], Ints]:
     """The distinct texts in order of appearance, and each text's position among them."""
     first: dict[str, int] = {}
     firsts = np.fromiter(map(first.setdefault, texts, count()), np.intp, len(texts))

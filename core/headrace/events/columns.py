@@ -1,4 +1,4 @@
-"""The one definition of an event: every source hands its fields here, as columns."""
+"""Builds events from the columns of their fields. Every source of events goes through here."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -129,7 +129,7 @@ def _links(reader: FieldReader, kind: Keys, users: list[str], user: Ints) -> dic
 
 
 def _items(reader: FieldReader, kind: Keys, link_rows: list[int]) -> Keys:
-    """The type that erases a user has the item "". A type with no weight need have none."""
+    """An erasure gets the item "". A row with no item is skipped if its type has no weight."""
     item = reader.columns.get("item", FieldColumn([])).keys
     if item is None:
         item = reader.named(*reader.ids("item"))
@@ -140,7 +140,7 @@ def _items(reader: FieldReader, kind: Keys, link_rows: list[int]) -> Keys:
         reader.names.update({int(FORGET): ""} if erasing.any() else {})
     if empty.any():
         needing = STANDARD_TYPES | own_types(reader.settings)
-        erasing[link_rows] = True  # Links need none either.
+        erasing[link_rows] = True  # Links need no item either.
         rows = np.flatnonzero(empty & ~erasing)
         lacking = RowError("no item", missing="item")
         by_kind = {
@@ -182,7 +182,7 @@ def place_timeless(
     rows = np.flatnonzero(events.time == NO_TIME)
     if len(rows):
         identity.by_place(events.fingerprint, events.item, events.kind, np.uint64(source()), places)
-        # Rows are read faster than one a microsecond, and must not slip before an earlier batch.
+        # Rows are read faster than the clock advances, so start after the previous batch's end.
         start = max(time_ns() // 1000 - len(rows), getattr(_last_placed, "end", 0))
         _last_placed.end = start + len(rows)
         events.time[rows] = start + np.arange(len(rows))

@@ -7,11 +7,10 @@ Any other column goes cell by cell through the rules in `cells`, which alone ref
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from headrace.errors import HeadraceError
-from headrace.events.batch import ParseResult
+from headrace.events.batch import ParseResult, numbered
 from headrace.events.cells.times import TIME_LIMIT
 from headrace.events.cells.values import PLACEHOLDER_TEXTS
 from headrace.events.columns import assemble
@@ -82,9 +81,8 @@ def _renamed(
 ) -> FieldColumn:
     kinds = [(name_of(cell) if isinstance(cell, str) else None) or other for cell in column.cells]
     # Several of the vendor's types may now be one, and a column's cells must be distinct.
-    distinct = {kind: at for at, kind in enumerate(dict.fromkeys(kinds))}
-    codes = np.array([distinct[kind] for kind in kinds], np.int32)
-    return FieldColumn(list(distinct), codes if column.rows is None else codes[column.rows])
+    distinct, codes = numbered(kinds)
+    return FieldColumn(distinct, codes if column.rows is None else codes[column.rows])
 
 
 def _read_vendor_table(source: str, table: Table, settings: EventSettings) -> ParseResult:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -14,7 +15,7 @@ from headrace.events.cells.times import as_moment
 from headrace.events.cells.values import LINK, MAX_PRODUCTS, Invalid, is_absent, read_id, shown
 from headrace.events.columns import assemble, own_types
 from headrace.events.export import is_exported
-from headrace.events.fields import FIELDS, advice, chosen_fields, is_guess, nested
+from headrace.events.fields import FIELDS, NameIndex, advice, chosen_fields, is_guess, nested
 from headrace.events.identity import UNSET
 from headrace.events.presets import PRESETS, preset_advice
 from headrace.events.presets.base import Record, checked_size, first_field
@@ -25,7 +26,6 @@ from headrace.settings.events import EventSettings
 Flat = dict[str, Any]
 """An event's standard fields, and as `line` its place among the products that came with it."""
 
-_TYPES_REMEMBERED = 1000
 _VENDORS_TIME = re.compile(r".*tstamp|(original|event)?timestamp|(sent|received|loaded)at|uuidts")
 
 
@@ -40,18 +40,12 @@ class Flattener:
         self._forget = settings.forget_event and event_type(settings.forget_event)
         self._identify = settings.identify_event and event_type(settings.identify_event)
         self._own_types = own_types(settings) | {self._forget}
-        self._kinds: dict[str, str | None] = {}
+        self._plain = cache(plain)  # A batch has many events and few types.
 
     def kind(self, name: str) -> str | None:
         """The type that a vendor's item event is stored under."""
-        if name not in self._kinds:
-            if len(self._kinds) > _TYPES_REMEMBERED:
-                self._kinds.clear()
-            own = event_type(name)
-            self._kinds[name] = (
-                own if own in self._own_types else self.preset.types.get(plain(name))
-            )
-        return self._kinds[name]
+        own = event_type(name)
+        return own if own in self._own_types else self.preset.types.get(self._plain(name))
 
     def meaning(self, name: str) -> str | None:
         """The usual name of a type that the preset would take for a plain click."""
@@ -85,7 +79,7 @@ class Flattener:
         return name
 
     def _links(self, action: Record) -> list[Flat]:
-        """A visitor who has not logged in has only the one id."""
+        """The link from an alias to its user. A visitor who has not logged in has none."""
         link = {field: self._field(field, action) for field in ("user", "timestamp", "id")}
         alias = self._field("alias", action)
         return [] if alias in (None, link["user"]) else [link | {"event": LINK, "item": alias}]
@@ -218,15 +212,11 @@ def preset_columns(columns: Iterable[Any], settings: EventSettings) -> dict[Any,
     names = [*chain(*preset.fields.values()), *preset.columns]
     prefixes = tuple(name for name in names if name.endswith("_"))
     names += chosen + [name.partition(".")[0] for name in chosen]
-    names = [name for name in names if name not in prefixes]
-    spellings = {plain(name): name for name in reversed(names)}
+    index = NameIndex(name for name in names if name not in prefixes)
     found = {}
     for column in columns:
-        text = str(column)
-        if text in names:
-            found[column] = text
-        elif plain(text) in spellings:
-            found[column] = spellings[plain(text)]
+        if spellings := index.like(text := str(column)):
+            found[column] = text if text in spellings else spellings[0]
         elif text.lower().startswith(prefixes) and "." not in text:
             found[column] = text.lower()
     return found

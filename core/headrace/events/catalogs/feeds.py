@@ -18,25 +18,19 @@ Product = tuple[int, dict[str, Any]]
 """Its line, and its elements by name. One that is repeated is a list."""
 
 
-class _NoFeed(Exception):
-    pass
-
-
 def feed_products(source: object, file: IO[bytes], encoding: str | None) -> Iterator[Product]:
-    feed, size = _Feed(encoding), 0
+    feed, size = _Feed(source, encoding), 0
     try:
         while part := file.read(_STEP_BYTES):
             feed.parser.Parse(part if size else part.lstrip())
             size += len(part)
             if size - feed.taken_bytes > MAX_RECORD_BYTES:
-                raise _NoFeed(f"XML with no whole product in {MAX_RECORD_BYTES >> 20} MB")
+                raise feed.refusal(f"XML with no whole product in {MAX_RECORD_BYTES >> 20} MB")
             yield from feed.products
             feed.products.clear()
         feed.parser.Parse(b"", True)
         yield from feed.products
         feed.check_is_googles()
-    except _NoFeed as error:
-        raise HeadraceError(f"{source} is {error}, not a Google Merchant feed") from None
     except (expat.ExpatError, ValueError, LookupError) as error:
         raise HeadraceError(
             f"{source} is XML that is damaged, cut short or in need of --encoding: {error}"
@@ -44,13 +38,14 @@ def feed_products(source: object, file: IO[bytes], encoding: str | None) -> Iter
 
 
 class _Feed:
-    def __init__(self, encoding: str | None) -> None:
+    def __init__(self, source: object, encoding: str | None) -> None:
+        self._source = source
         self.products: list[Product] = []
         self.taken_bytes = 0
         self._is_googles = False
         self._open: list[str] = []
         self._depth = 0
-        """That of the open product, or 0."""
+        """The depth of the open product's element, or 0 outside a product."""
         self._line = 0
         self._elements: dict[bool, dict[str, list[str]]] = {}
         """By whether they are in Google's namespace."""
@@ -62,13 +57,16 @@ class _Feed:
         self.parser.CharacterDataHandler = self._text.append
         self.parser.EndElementHandler = self._end
 
+    def refusal(self, what: str) -> HeadraceError:
+        return HeadraceError(f"{self._source} is {what}, not a Google Merchant feed")
+
     def check_is_googles(self) -> None:
         if not self._is_googles:
-            raise _NoFeed(f"RSS or Atom without the namespace http://{_GOOGLE}")
+            raise self.refusal(f"RSS or Atom without the namespace http://{_GOOGLE}")
 
     def _refuse_doctype(self, name: str, *_: object) -> None:
-        """Entities, whether they expand or name other files, can be declared nowhere else."""
-        raise _NoFeed(f"XML with the DOCTYPE {name[:40]}")
+        """Only a DOCTYPE can declare entities, which could fill memory or read other files."""
+        raise self.refusal(f"XML with the DOCTYPE {name[:40]}")
 
     def _note_namespace(self, _: str | None, address: str | None) -> None:
         self._is_googles |= _GOOGLE in (address or "")
@@ -76,7 +74,7 @@ class _Feed:
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         name = tag.rpartition(" ")[2]
         if not self._open and name not in _ROOTS:
-            raise _NoFeed(f"XML that begins <{name[:40]}>")
+            raise self.refusal(f"XML that begins <{name[:40]}>")
         self._open.append(name)
         if name in _PRODUCTS and not self._depth:
             self._depth, self._line = len(self._open), self.parser.CurrentLineNumber

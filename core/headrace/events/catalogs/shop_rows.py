@@ -12,6 +12,7 @@ from headrace.events.cells.values import YES, Invalid, is_absent, read_cell, rea
 from headrace.events.presets.base import Record
 from headrace.settings.events import EventSettings
 
+# Exports put an apostrophe before what a spreadsheet would take for a formula or a number.
 _FORMULA_GUARD = re.compile(r"^'(?=[-+=@]|\d+$)")
 _DAY = 86_400 * 10**6
 

@@ -72,7 +72,7 @@ def _families(shop: ShopLayout, rows: list[_Row]) -> Iterator[list[_Row]]:
 
 
 def _items(family: list[_Row], column: str | None) -> Records:
-    """Records that share an id are one item, as a Shopify product's are by their handle."""
+    """Rows that share an id are one item, as a Shopify product's are by their handle."""
     product, by_item = family[0], defaultdict(list)
     for row in family:
         if row.offer is not None:

@@ -104,7 +104,7 @@ def read_label(content: Any) -> str:
 
 
 def are_clean_ids(texts: list[str]) -> bool:
-    """True if `read_id` would change none of `texts`. It checks them all at once."""
+    """True if `read_id` would change none of `texts`. It is faster than a call for each."""
     try:
         "".join(set(filterfalse(str.isascii, texts))).encode()
     except UnicodeEncodeError:

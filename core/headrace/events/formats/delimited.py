@@ -22,7 +22,7 @@ _SEPARATORS = (",", ";", "\t", "|", "::")
 _TITLE_LINES = 50
 _LONGEST_LINE = 100_000
 _MAX_CELLS = 32_000_000
-"""Of a block, with short rows filled up. Full rows give some 4 million at most."""
+"""The most cells in a block once short rows are padded. Full rows give 4 million at most."""
 _QUOTED, _ESCAPED = r'"(?:[^"]|"")*"', r'"(?:[^"\\\n]|\\.)*"'
 _NUMBER_OR_DATE = re.compile(r"-?\d[\d.,:/TZ +-]*")
 # Polars holds only Unicode, so bytes that the encoding forbids travel as private characters.
@@ -35,7 +35,7 @@ class _Header(NamedTuple):
     separator: str
     names: list[str]
     padded: bool
-    """Spaces around the names show that those around cells are no part of an id."""
+    """Whether the names have spaces around them. If so, spaces around cells are removed too."""
 
 
 def csv_chunks(

@@ -88,9 +88,8 @@ class EventFile:
     @cached_property
     def rows(self) -> InputRows:
         """All at once, in the file's order."""
-        parts = [replace(batch, names={}) for batch in self.batches()]
-        whole = InputRows.join(parts) if len(parts) > 1 else parts[0]
-        return replace(whole, names=self._names).with_own_names()
+        whole = InputRows.join(list(self.batches())) if self._spill else self._held[0]
+        return whole.with_own_names()
 
     @cached_property
     def events(self) -> Events:

@@ -39,7 +39,7 @@ def unnested(chunk: Chunk, settings: EventSettings) -> Chunk:
 
 
 def _entries(record: Record, path: str, settings: EventSettings) -> Iterator[Record]:
-    """An entry's fields go before its record's, whose own `id` is not an event's."""
+    """An entry's fields override its record's. The record's `id` is not used as an event id."""
     chosen = chosen_fields(settings)
     named = list(filter(None, chosen))
     inner = {name: name[len(path) + 1 :] for name in named if name.startswith(f"{path}.")}

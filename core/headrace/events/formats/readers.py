@@ -1,4 +1,4 @@
-"""Takes a file's rows out, a bounded chunk at a time, whatever they describe."""
+"""Reads the rows of an event file or a catalogue file, a bounded chunk at a time."""
 
 import csv
 import io
@@ -78,7 +78,7 @@ def read_chunks(source: Source, settings: EventSettings, score: HeaderScore) -> 
         chunks = csv_chunks(source.name, chunks, score, settings.columns)
     for chunk in chunks:
         rows += len(chunk.lines)
-        # Packed logs take some 5 to 10 bytes a row. Far fewer would let a small file fill memory.
+        # A compressed log takes 5 to 10 bytes a row. With far fewer, it could fill memory.
         if name != "parquet" and rows > max(_FREE_ROWS, source.path.stat().st_size):
             raise HeadraceError(
                 f"{source.name} unpacks to more rows than it has bytes; "
@@ -93,7 +93,7 @@ def file_records(
     score: HeaderScore,
     xml: Callable[[IO[bytes]], Records] | None = None,
 ) -> Records:
-    """Each row of any file, with its line. A row of CSV must reach every named column."""
+    """Each row of any file, with its line. A row of CSV needs a cell for each named column."""
     with reading(path):
         for source in find_sources(path):
             if xml and format_of(source, settings) == "XML":
@@ -218,7 +218,7 @@ _check = msgspec.json.Decoder(msgspec.Raw).decode
 
 
 def array_values(source: Source, settings: EventSettings) -> Iterator[Chunk]:
-    """Those of an array, or the file's one object."""
+    """The values of a JSON array, or the file's one object."""
     with source.open_text(settings.encoding) as text:
         first = text.read(1).removeprefix("\ufeff")
         while not first.strip():
@@ -246,7 +246,7 @@ def array_values(source: Source, settings: EventSettings) -> Iterator[Chunk]:
 
 
 def _split(parts: Iterator[bytes]) -> Iterator[list[bytes]]:
-    """Cuts what follows an array's `[` at its own commas."""
+    """Splits the bytes after an array's `[` at the commas that are outside its values."""
     begun, escape, quoted, depth = b"", b"", False, 0
     for part in parts:
         plain = (escape + part).replace(b"\\\\", b"__").replace(b'\\"', b"__")[len(escape) :]

@@ -58,7 +58,7 @@ def is_tsv_header(line: bytes) -> bool:
 
 
 def parse_tsv(line: bytes) -> Record:
-    """The pipeline takes tabs out of the cells and quotes none, but a spreadsheet adds quotes."""
+    """The pipeline removes tabs from cells and never quotes them, but a spreadsheet does."""
     cells = line.decode(errors="surrogateescape").split("\t", _TSV_CELLS)
     if len(cells) > _TSV_CELLS and cells[-1].strip():
         raise Invalid(f"the line has more than Snowplow's {_TSV_CELLS} cells")
