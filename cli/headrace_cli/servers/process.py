@@ -46,7 +46,7 @@ class ServerProcess(ABC):
 
     name: str
     ready_line: str
-    """What its log says once it serves. An open port proves less: it may be someone else's."""
+    """What its log says once it serves. An open port might belong to another program."""
     environment: Mapping[str, str] | None = None
 
     def __init__(self) -> None:

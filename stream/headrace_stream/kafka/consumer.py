@@ -23,7 +23,7 @@ _COMMIT_SECONDS = 0.2
 _BATCHES_AHEAD, _BYTES_AHEAD = 2, 16_000_000
 _BATCH_BYTES = 2_000_000
 """Parsed, JSON can take 25 times its size."""
-_PACE_SECONDS = 0.02
+_PAUSE_SECONDS = 0.02
 _size = attrgetter("size")
 _LAG_SECONDS, _BOUNDS_SECONDS = 5, 30
 
@@ -41,11 +41,11 @@ class Fetched(NamedTuple):
     stops: dict[int, int]
     """By partition, the offset that follows it."""
     epoch: int
-    """The consumer's, when the batch was taken."""
+    """The consumer's epoch when the batch was taken."""
 
 
 class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Holds a bounded amount ahead. Partitions stay paused until `seek` says where to start."""
+    """Fetches ahead, up to a limit. Partitions stay paused until `seek` says where to start."""
 
     def __init__(self, settings: Settings) -> None:
         session_ms = int(1000 * settings.kafka_session_timeout)
@@ -62,17 +62,19 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """None while the group is rebalancing."""
         self._has_position = False
         self.epoch = 0
-        """Rises whenever what was taken or looked up before no longer holds."""
+        """Rises at each `reset`. Batches and offsets from an earlier epoch are out of date."""
         self.finished: dict[int, int] = {}
         """By partition, the offset before which events, lists and dead letters are stored."""
         self.busy = asyncio.Lock()
         """Held during a batch, so that a rebalance can wait for it."""
         self._taken: dict[int, int] = {}
         self._committed: dict[int, int] = {}
-        self._left_at: dict[int, int] = {}
+        self._finished_before_rebalance: dict[int, int] = {}
         self._waiting: list[KafkaRecord] = []
         self._waiting_bytes = 0
-        self._news, self._room, self._done = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._changed = asyncio.Event()
+        """Set when records arrive or the assignment changes."""
+        self._has_room, self._batch_done = asyncio.Event(), asyncio.Event()
 
     @property
     def is_reading(self) -> bool:
@@ -103,16 +105,16 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         """Lost partitions come here too. Their commit is refused, and the new owner reads again."""
         self.partitions = None
         await self._within_session(self._hand_over)
-        self._left_at, self.finished = self.finished, {}
+        self._finished_before_rebalance, self.finished = self.finished, {}
         self.reset()
 
     def reset(self) -> None:
-        """Drops what was fetched. This is the one way back from every kind of trouble."""
+        """Drops what was fetched and waits for `seek`. Every recovery from a fault starts here."""
         self._consumer.pause(*self._consumer.assignment())
         self._has_position, self._waiting, self._waiting_bytes = False, [], 0
         self.epoch += 1
-        self._room.set()
-        self._news.set()
+        self._has_room.set()
+        self._changed.set()
 
     def seek(self, offsets: dict[int, int]) -> None:
         for partition, offset in offsets.items():
@@ -132,9 +134,9 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         }
 
     async def lag(self) -> int:
-        """Asked of the brokers: a worker that is held up fetches nothing to learn it from."""
-        # One that is stuck for long is put out of the group, or cannot seek in its new partitions.
-        done = self.finished or (self._left_at if self.partitions is None else {})
+        """Asks the brokers, because a stalled worker makes no fetches that would tell it."""
+        # A worker that stalls for long loses its partitions, or has no position in its new ones.
+        done = self.finished or (self._finished_before_rebalance if self.partitions is None else {})
         async with within(_LAG_SECONDS, self._settings):
             if self.partitions and not done:
                 bounds = (await self.bounds(self.partitions)).values()
@@ -150,14 +152,14 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
     def fetch_now(self) -> None:
         """Says that the batch in hand is done."""
         if not self._waiting:
-            self._done.set()
+            self._batch_done.set()
 
     async def wait(self, seconds: float) -> None:
         """Returns early if there are records or the assignment has changed."""
         self.fetch_now()
         if not (self._waiting and self.is_reading):
-            await _at_most(seconds, self._news)
-        self._news.clear()
+            await _wait_for_event(seconds, self._changed)
+        self._changed.clear()
 
     async def take(self, most: int) -> Fetched | None:
         """Whatever has arrived, up to `most` records. None until `seek`."""
@@ -167,11 +169,11 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         count = min(max(bisect(ends, _BATCH_BYTES) - 1, 1), len(self._waiting))
         records, self._waiting = self._waiting[:count], self._waiting[count:]
         self._waiting_bytes -= ends[count]
-        self._room.set()
+        self._has_room.set()
         if self._waiting:
             stops = {record.partition: record.offset + 1 for record in records}
         else:
-            # Never suspends, since every partition has a position; so it agrees with the records.
+            # Every partition has a position, so this does not suspend and no fetch comes between.
             # Positions also pass over transaction markers, which no record shows.
             stops = {at: await self._consumer.position(self._named(at)) for at in self._taken}
         self._taken = self._taken | stops
@@ -185,19 +187,19 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
     async def keep_fetching(self) -> None:
         while True:
             while not self._room_left():
-                self._room.clear()
-                await self._room.wait()
+                self._has_room.clear()
+                await self._has_room.wait()
             await self._fetch()
             is_full = len(self._waiting) >= self._settings.batch_size
             if self._waiting and not is_full and self._waiting_bytes < _BATCH_BYTES / 2:
-                await self._rest()
+                await self._pause_during_batch()
 
-    async def _rest(self) -> None:
-        """Until the batch is done. aiokafka would fetch at once, so the next batch would lack
-        all that comes meanwhile."""
+    async def _pause_during_batch(self) -> None:
+        """Otherwise aiokafka would fetch again at once, and the next batch would lack the events
+        that arrive while this one is processed."""
         self._consumer.pause(*self._consumer.assignment())
-        self._done.clear()
-        await _at_most(_PACE_SECONDS, self._done)
+        self._batch_done.clear()
+        await _wait_for_event(_PAUSE_SECONDS, self._batch_done)
         if self._has_position:
             self._consumer.resume(*self._consumer.assignment())
 
@@ -212,7 +214,7 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             for records in fetched.values():
                 self._waiting += records
                 self._waiting_bytes += sum(map(_size, records))
-                self._news.set()
+                self._changed.set()
 
     def _room_left(self) -> int:
         most = _BATCHES_AHEAD * self._settings.batch_size
@@ -243,7 +245,7 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
         return TopicPartition(self._settings.kafka_topic, partition)
 
 
-async def _at_most(seconds: float, event: asyncio.Event) -> None:
+async def _wait_for_event(seconds: float, event: asyncio.Event) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
