@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from headrace_stream.changes.journal import Journal
 
 
-class Context(ExitStack):
+class CommandContext(ExitStack):
     """The store is opened on first use, and closed when the command ends."""
 
     def __init__(self, settings: "Settings") -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from headrace.errors import HeadraceError
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 
 Command = Callable[..., None]
 
@@ -61,7 +61,7 @@ Assignments = Annotated[
 def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
     """Gives a command the groups' flags, `--set` and `--config`, in place of its first parameter.
 
-    That parameter receives a `Context` with the loaded settings.
+    That parameter receives a `CommandContext` with the loaded settings.
     """
     named = {name: text for group in groups for name, text in group.items()}
     options: dict[str, object] = {
@@ -81,7 +81,9 @@ def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
             given = {name: text for name in named if (text := arguments.pop(name)) is not None}
             # Empty text unsets any other setting, but an empty name of a column reads nothing.
             unread = {name: "" for name in _OPTIONAL_FIELDS if given.get(name) == ""}
-            with Context(load_settings(config, flags | given).model_copy(update=unread)) as context:
+            with CommandContext(
+                load_settings(config, flags | given).model_copy(update=unread)
+            ) as context:
                 command(context, **arguments)
 
         _, *own = inspect.signature(command).parameters.values()

@@ -8,13 +8,13 @@ from headrace.errors import HeadraceError
 from headrace.placements.definition import SitePlacement, SitePlacements
 from headrace.store.placements import PlacementSet
 from headrace.store.serving.loaded_engine import LoadedEngine
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_stream.changes.site import read_placements, replace_placements
 
 _MOST_FILE_BYTES = 5_000_000
 
 
-def apply_file(context: Context, file: Path, dry_run: bool) -> str:
+def apply_file(context: CommandContext, file: Path, dry_run: bool) -> str:
     """Says what changed, or what would change."""
     wanted = _read(file)
     with context.open_journal() as journal:

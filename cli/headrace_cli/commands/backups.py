@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from headrace.errors import HeadraceError
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import REDIS, with_settings
 from headrace_cli.terminal import say
 
@@ -17,7 +17,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS)
 def backup(
-    context: Context,
+    context: CommandContext,
     file: Annotated[Path, typer.Argument(help="Where to write; an older backup is replaced.")],
     force: Annotated[
         bool,
@@ -33,7 +33,7 @@ def backup(
 @app.command()
 @with_settings(REDIS)
 def restore(
-    context: Context,
+    context: CommandContext,
     file: Annotated[Path, typer.Argument(help="What backup wrote.")],
     without_kafka: Annotated[
         bool, typer.Option("--without-kafka", help="The store is to leave its Kafka for good.")

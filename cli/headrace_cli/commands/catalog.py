@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.reports.words import utc_time
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, DryRun, with_settings
 from headrace_cli.terminal import say, show_table
 
@@ -27,7 +27,7 @@ _FIELDS = ("line", "item", "title", "categories", "group", *_TIMES, "hidden", "a
 @app.command()
 @with_settings(REDIS, _READING)
 def catalog(
-    context: Context,
+    context: CommandContext,
     file: Annotated[Path, typer.Argument(help=_FILE_HELP)],
     item_column: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The column with the item's id.")

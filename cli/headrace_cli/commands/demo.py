@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import COLUMNS, with_settings
 
 app = typer.Typer()
@@ -16,7 +16,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(COLUMNS)
 def demo(
-    context: Context,
+    context: CommandContext,
     file: Annotated[
         Path | None, typer.Argument(help="Your own log, in place of the simulated shop.")
     ] = None,

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import KAFKA, REDIS, with_settings
 from headrace_cli.terminal import say
 
@@ -18,7 +18,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(KAFKA)
 def setup(
-    context: Context,
+    context: CommandContext,
     keys: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Also write a settings file with random API keys."),
@@ -37,7 +37,7 @@ def setup(
 @app.command()
 @with_settings(REDIS)
 def traffic(
-    context: Context, url: Annotated[str, typer.Argument(help="Where the API is.")]
+    context: CommandContext, url: Annotated[str, typer.Argument(help="Where the API is.")]
 ) -> None:
     """Send a simulated shop's traffic to the API. The store must be empty at first."""
     from headrace_cli.demo.traffic import send_traffic

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from headrace.errors import HeadraceError
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import REDIS, with_settings
 from headrace_cli.terminal import say
 
@@ -26,7 +26,7 @@ def _names(flag: str, text: str) -> object:
 @app.command()
 @with_settings(REDIS)
 def forget(
-    context: Context,
+    context: CommandContext,
     user: Annotated[str, typer.Argument(parser=_name, metavar="USER", help="The user's id.")],
 ) -> None:
     """Erase a user for good. That is their history, list, dead letters and aliases."""
@@ -43,7 +43,7 @@ def forget(
 @app.command()
 @with_settings(REDIS)
 def purge(
-    context: Context,
+    context: CommandContext,
     since: Annotated[
         str | None, typer.Option(metavar="TIME", help="From this time, such as 2026-03-01T14:00Z.")
     ] = None,
@@ -73,7 +73,7 @@ def purge(
         say("Their lists are dropped, and workers make them again.")
 
 
-def _time(flag: str, text: str, context: Context) -> int:
+def _time(flag: str, text: str, context: CommandContext) -> int:
     from headrace.events.cells.times import NO_TIME, read_time
     from headrace.events.cells.values import Invalid
     from headrace.settings.events import EventSettings

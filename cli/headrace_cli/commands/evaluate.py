@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from headrace.models import MODELS
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import COLUMNS, FILE_HELP, RATINGS, REDIS, AsJson, with_settings
 from headrace_cli.terminal import printable, say
 
@@ -30,7 +30,7 @@ class _AllModelsByDefault(TyperCommand):
 @app.command(cls=_AllModelsByDefault)
 @with_settings(COLUMNS, RATINGS)
 def evaluate(
-    context: Context,
+    context: CommandContext,
     file: Annotated[Path, typer.Argument(help=FILE_HELP)],
     k: Annotated[int, typer.Option("-k", min=1, max=100, help="The length of a list.")] = 10,
     samples: Annotated[
@@ -82,7 +82,7 @@ def evaluate(
 @app.command()
 @with_settings(REDIS, COLUMNS, RATINGS)
 def tune(
-    context: Context,
+    context: CommandContext,
     file: Annotated[
         Path | None,
         typer.Argument(help=f"{FILE_HELP} By default, the store."),

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from headrace.errors import HeadraceError
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import (
     COLUMNS,
     FILE_HELP,
@@ -25,7 +25,7 @@ app = typer.Typer()
 @app.command("import")
 @with_settings(REDIS, COLUMNS, RATINGS)
 def import_files(
-    context: Context,
+    context: CommandContext,
     files: Annotated[list[Path], typer.Argument(help=FILE_HELP)],
     dry_run: DryRun = False,
 ) -> None:
@@ -63,7 +63,7 @@ def import_files(
 
 @app.command()
 @with_settings(REDIS)
-def export(context: Context) -> None:
+def export(context: CommandContext) -> None:
     """Write every event to stdout, as JSON Lines for import."""
     from headrace_batch.exporting import export_events, export_links
 

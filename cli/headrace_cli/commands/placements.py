@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import REDIS, with_settings
 from headrace_cli.terminal import say
 
@@ -19,7 +19,7 @@ _FILE_HELP = "TOML or JSON, with a table for each name. Those that it lacks are 
 @app.command()
 @with_settings(REDIS)
 def placements(
-    context: Context,
+    context: CommandContext,
     file: Annotated[
         Path | None, typer.Argument(help=_FILE_HELP, exists=True, dir_okay=False)
     ] = None,

@@ -8,7 +8,7 @@ import typer
 from headrace.errors import HeadraceError
 from headrace.placements.built_in import PLACEMENTS, check_seen, window_days
 from headrace.reports.words import counted
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import REDIS, AsJson, with_settings
 from headrace_cli.terminal import progress_bar, say, show_json, show_table, warn
 
@@ -18,7 +18,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS)
 def recommend(
-    context: Context,
+    context: CommandContext,
     user: Annotated[str | None, typer.Argument(help="The user's id; none with --all.")] = None,
     k: Annotated[
         int | None, typer.Option("-k", min=1, help="How many items; list_size by default.")
@@ -79,7 +79,7 @@ def recommend(
 
 
 def _write_all(
-    context: Context,
+    context: CommandContext,
     out: Path,
     k: int,
     options: dict[str, Any],
@@ -111,7 +111,7 @@ def _write_all(
 
 
 def _show_one(
-    context: Context,
+    context: CommandContext,
     user: str,
     k: int | None,
     options: dict[str, Any],
@@ -142,7 +142,7 @@ def _show_one(
 @app.command()
 @with_settings(REDIS)
 def predict(
-    context: Context,
+    context: CommandContext,
     user: Annotated[str, typer.Argument(help="The user's id.")],
     items: Annotated[list[str], typer.Argument(metavar="ITEM...", help="The items' ids.")],
     as_json: AsJson = False,

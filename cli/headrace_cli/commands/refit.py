@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import RATINGS, REDIS, AsJson, with_settings
 from headrace_cli.terminal import say, show_json, show_table
 
@@ -17,7 +17,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS, RATINGS)
 def refit(
-    context: Context,
+    context: CommandContext,
     nightly: Annotated[
         bool, typer.Option("--nightly", help="Stay, and refit every day at refit_at.")
     ] = False,
@@ -61,7 +61,7 @@ def refit(
 
 @app.command()
 @with_settings(REDIS)
-def rollback(context: Context) -> None:
+def rollback(context: CommandContext) -> None:
     """Serve the generation before the current one."""
     from headrace.reports.generations import describe
     from headrace_batch import refit as job
@@ -71,7 +71,7 @@ def rollback(context: Context) -> None:
 
 @app.command()
 @with_settings(REDIS)
-def status(context: Context, as_json: AsJson = False) -> None:
+def status(context: CommandContext, as_json: AsJson = False) -> None:
     """Show generations, the last refit, the store and outcomes."""
     from headrace.reports import status as job
 

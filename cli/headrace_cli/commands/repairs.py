@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from headrace.reports.words import utc_time
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, AsJson, with_settings
 from headrace_cli.terminal import say, show_json, show_table
 
@@ -20,7 +20,7 @@ _BYTES_SHOWN = 200
 @app.command()
 @with_settings(REDIS)
 def backfill(
-    context: Context,
+    context: CommandContext,
     rate: Annotated[int, typer.Option(min=1, help="The most lists a second.")] = 5000,
     everyone: Annotated[
         bool, typer.Option("--all", help="Also for users who have a history and no list.")
@@ -36,7 +36,7 @@ def backfill(
 @app.command("dead-letters")
 @with_settings(REDIS, COLUMNS)
 def dead_letters(
-    context: Context,
+    context: CommandContext,
     limit: Annotated[int, typer.Option(min=1, max=10**9, help="How many to list.")] = 20,
     replay: Annotated[
         bool, typer.Option("--replay", help="Store all that the present settings can read.")
@@ -54,7 +54,7 @@ def dead_letters(
         show_table(map(_as_row, letters), header=("origin", "sent (UTC)", "reason", "record"))
 
 
-def _replay(context: Context, as_json: bool) -> None:
+def _replay(context: CommandContext, as_json: bool) -> None:
     from headrace_stream.jobs.retry_dead_letters import retry_dead_letters
 
     done = retry_dead_letters(context.store, context.settings)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from headrace_cli.context import Context
+from headrace_cli.context import CommandContext
 from headrace_cli.options import (
     API,
     COLUMNS,
@@ -25,7 +25,7 @@ app = typer.Typer()
 @app.command()
 @with_settings(REDIS, KAFKA, COLUMNS, RATINGS)
 def worker(
-    context: Context,
+    context: CommandContext,
     file: Annotated[
         Path | None, typer.Option(help="Take this file's events, not Kafka's, then exit.")
     ] = None,
@@ -59,7 +59,7 @@ def worker(
 
 @app.command()
 @with_settings(KAFKA, COLUMNS)
-def produce(context: Context, file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
+def produce(context: CommandContext, file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
     """Send a file's events to the Kafka topic, in time order."""
     from headrace_cli.file_notes import tell_of_skips, warn_of_refusals
     from headrace_stream.jobs.produce import produce_file
@@ -75,7 +75,7 @@ def produce(context: Context, file: Annotated[Path, typer.Argument(help=FILE_HEL
 
 @app.command()
 @with_settings(API, REDIS, KAFKA)
-def serve(context: Context) -> None:
+def serve(context: CommandContext) -> None:
     """Serve lists over HTTP, with the console."""
     from headrace.kernels.cpus import cpu_count
     from headrace.reports.status import status
