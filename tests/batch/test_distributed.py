@@ -30,7 +30,7 @@ from headrace.training.matrices import ratings_before
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.distributed import als, cluster, timeline
 from headrace_batch.distributed.cluster import connected, on_cluster
-from headrace_batch.evaluation.baselines import Trend
+from headrace_batch.evaluation.baselines import DecayedCounts
 from headrace_batch.gate.counts import store_counts
 from headrace_batch.refit import Rejected, refit
 from headrace_cli.commands.refit import app
@@ -98,7 +98,7 @@ def test_shards_teach_what_one_timeline_does_and_stay_where_they_are(store, sett
         assert len(sharded.histories) <= len(positions)
         assert_same_state(sharded.engine.state(), local.engine.state())
 
-        ours, theirs = Trend(sharded, 86_400), Trend(local, 86_400)
+        ours, theirs = DecayedCounts(sharded, 86_400), DecayedCounts(local, 86_400)
         ours.advance(len(sharded))
         theirs.advance(len(local))
         np.testing.assert_allclose(ours.counts - ours.total, theirs.counts - theirs.total)

@@ -63,14 +63,17 @@ def trending(
     timeline: Timeline, cases: Cases, k: int, half_life: float, placement: str = "for-you"
 ) -> Ints:
     """(cases, k) item rows by decayed count, then `MISSED`. The timeline does not move."""
-    trend, lister = Trend(timeline, half_life, placement), Lister(timeline, cases, k, placement)
+    trend, lister = (
+        DecayedCounts(timeline, half_life, placement),
+        Lister(timeline, cases, k, placement),
+    )
     for case, instant in enumerate(cases.instants.tolist()):
         trend.advance(instant)
         lister.fill(case, trend.counts)
     return lister.lists
 
 
-class Trend:
+class DecayedCounts:
     """log2 of each item's sum of 2^(time / half-life), which no span of time can overflow.
 
     For a shop's placements it is what sells: other events than carts and purchases count little.
@@ -152,7 +155,7 @@ def _list_best(
 
 
 def _on_top_of(
-    trend: Trend, top: Ints, cases: Cases, votes: Votes, listers: dict[float, Lister]
+    trend: DecayedCounts, top: Ints, cases: Cases, votes: Votes, listers: dict[float, Lister]
 ) -> None:
     """Fills each prior's lists by an item's votes plus that prior times its share of the trend.
 
@@ -201,7 +204,7 @@ def best_counting(timeline: LocalTimeline, cases: Cases, k: int, placement: str)
 
     def run(some: Cases, top: Ints, chosen: dict[str, float]) -> Run:
         listers = {prior: Lister(timeline, some, k, placement) for prior in SALES_PRIORS}
-        trend = Trend(timeline, selling, placement)
+        trend = DecayedCounts(timeline, selling, placement)
         _on_top_of(trend, top, some, vote(timeline, some, **chosen), listers)
         cold, chosen = some.starts == some.stops, chosen | {"sales_half_life_seconds": selling}
         return _best((Run(listers[p].lists, cold, chosen | {"prior": p}) for p in listers), some)
@@ -285,7 +288,7 @@ def covisitation(
             )
 
     listers = {prior: Lister(timeline, cases, top.shape[1]) for prior in PRIORS}
-    _on_top_of(Trend(timeline, half_life), top, cases, votes(), listers)
+    _on_top_of(DecayedCounts(timeline, half_life), top, cases, votes(), listers)
     chosen = {"half_life_seconds": half_life, "pair_half_life_seconds": memory * half_life}
     return [Run(listers[p].lists, starts == stops, chosen | {"prior": p}) for p in listers]
 
