@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bytes, Floats, Ints
+from headrace.arrays import Bools, Bytes, Floats, Ints
 
 
 class _Reasons(NamedTuple):
@@ -57,6 +57,10 @@ class Lists:
     def columns(self, user: int) -> tuple[list[int], list[float]]:
         length = self.lengths[user]
         return self.rows[user, :length].tolist(), self.scores[user, :length].tolist()
+
+    def filled(self) -> Bools:
+        """By user and place: whether the list has an entry there."""
+        return np.arange(self.rows.shape[1]) < self.lengths[:, None]
 
     def write(self, user: int, entries: dict[int, float]) -> None:
         """As many of these rows and their scores as there is room for."""

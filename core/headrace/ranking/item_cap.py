@@ -49,7 +49,7 @@ class ItemCap:
         for first, last, cart in runs:
             some = viewed.of_users(np.arange(first, last))
             pin.finish(lists.part(slice(first, last)), some, Scope(now, mode, cart=cart))
-        self._used += np.bincount(lists.rows[_filled(lists)], minlength=len(self._used))
+        self._used += np.bincount(lists.rows[lists.filled()], minlength=len(self._used))
         return lists
 
     def _fill(
@@ -71,7 +71,7 @@ class ItemCap:
 
     def _allowed(self, drafts: Lists, query: Query, lists: Lists, users: Longs) -> Bools:
         """Which entries of the users' drafts may join what their lists hold already."""
-        allowed = _filled(drafts)
+        allowed = drafts.filled()
         for place in range(lists.lengths[users].max()):
             held = np.where(lists.lengths[users] > place, lists.rows[users, place], -1)
             allowed &= drafts.rows != held[:, None]
@@ -115,10 +115,6 @@ def _winners(rows: Ints, scores: Floats, room: Longs) -> Bools:
 
 
 def _sort_by_score(lists: Lists) -> None:
-    order = np.argsort(np.where(_filled(lists), -lists.scores, np.inf), axis=1, kind="stable")
+    order = np.argsort(np.where(lists.filled(), -lists.scores, np.inf), axis=1, kind="stable")
     for column in lists.rows, lists.scores:
         column[:] = np.take_along_axis(column, order, axis=1)
-
-
-def _filled(lists: Lists) -> Bools:
-    return np.arange(lists.rows.shape[1]) < lists.lengths[:, None]

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import polars as pl
 
 from headrace.data.lists import Lists
@@ -28,7 +27,7 @@ def queries_for(
 
 def as_frame(users: Sequence[str], lists: Lists) -> pl.DataFrame:
     """A row for each entry: user, rank, item and score. The first rank is 1."""
-    filled = np.arange(lists.rows.shape[1]) < lists.lengths[:, None]
+    filled = lists.filled()
     user, place = filled.nonzero()
     return pl.DataFrame(
         {

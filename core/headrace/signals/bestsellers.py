@@ -9,10 +9,7 @@ from headrace.data.histories import DAY
 from headrace.data.updates import Purged, UpdateColumns
 from headrace.kernels.jit import no_alloc
 from headrace.placements.built_in import LONGEST_WINDOW, USUAL_WINDOW
-from headrace.signals.shared.base import (
-    Feature,
-    UserBatch,
-)
+from headrace.signals.shared.base import Feature, UserBatch
 from headrace.signals.shared.chart import Chart
 from headrace.signals.shared.tables import State, Tables
 

@@ -12,16 +12,8 @@ from headrace.kernels.simd import LANES
 from headrace.models.item_scores import ItemScores, blank_signal, score_candidates, signal_scratch
 from headrace.models.neural.network import Network, blank_network, network_scratch, score_by_network
 from headrace.settings.signals import LINEAR, NEURAL
-from headrace.signals.shared.base import (
-    Feature,
-    Fitter,
-    Output,
-    Signal,
-    TrainingData,
-    User,
-    UserBatch,
-    put,
-)
+from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch, put
+from headrace.signals.shared.fitting import Fitter, TrainingData
 from headrace.signals.shared.tables import State, named, wrong_shape
 
 _FAINT_SUM = np.float32(0.01)

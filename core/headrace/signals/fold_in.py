@@ -31,16 +31,15 @@ from headrace.models.ann import Index
 from headrace.models.content import BUCKETS, learn_map, no_map, predict_factors
 from headrace.signals.shared.base import (
     Feature,
-    Fitter,
     Output,
     Signal,
-    TrainingData,
     User,
     UserBatch,
     put,
     take_log,
     tile_of,
 )
+from headrace.signals.shared.fitting import Fitter, TrainingData
 from headrace.signals.shared.tables import State, wrong_shape
 
 QUOTA, COLD_QUOTA = 64, 16

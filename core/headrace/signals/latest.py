@@ -11,13 +11,9 @@ import numpy as np
 from headrace.arrays import Array, Doubles, Floats, Ints, Keys, name_key
 from headrace.data.catalog import Listing, attribute_of, quantity
 from headrace.data.counts import FIRST_CLOCK, FIRST_TIME, ItemCounts
-from headrace.signals.shared.base import (
-    Feature,
-    Fitter,
-    TrainingData,
-    UserBatch,
-)
+from headrace.signals.shared.base import Feature, UserBatch
 from headrace.signals.shared.chart import Chart
+from headrace.signals.shared.fitting import Fitter, TrainingData
 from headrace.signals.shared.tables import State
 
 _LONGEST_DATE = 9999_12_31

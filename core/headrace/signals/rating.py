@@ -27,16 +27,8 @@ from headrace.models.ratings.items import (
     learn_rating,
     resized,
 )
-from headrace.signals.shared.base import (
-    Feature,
-    Fitter,
-    Output,
-    Signal,
-    TrainingData,
-    User,
-    UserBatch,
-    put,
-)
+from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch, put
+from headrace.signals.shared.fitting import Fitter, TrainingData
 from headrace.signals.shared.tables import State, named, wrong_shape
 
 PREDICTOR = "rating"

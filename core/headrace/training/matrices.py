@@ -18,7 +18,7 @@ from headrace.models.content import item_features
 from headrace.models.ratings.als import Ratings, equations_scratch, solve_rows
 from headrace.models.ratings.items import MEAN, SPREAD, RatedItems, resized
 from headrace.settings.model import ModelSettings
-from headrace.signals.shared.base import AlsTrainer
+from headrace.signals.shared.fitting import AlsTrainer
 from headrace.training.timeline import LocalTimeline, Timeline
 
 

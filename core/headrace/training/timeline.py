@@ -24,7 +24,7 @@ from headrace.data.weights import weighed
 from headrace.engine import Engine
 from headrace.kernels.jit import no_alloc
 from headrace.settings.model import ModelSettings
-from headrace.signals.shared.base import AlsTrainer
+from headrace.signals.shared.fitting import AlsTrainer
 from headrace.training.als import LocalAlsTrainer
 from headrace.training.invented import invented_items
 from headrace.training.thinning import LONGEST_HISTORY, NONE_SUMMED, SummedLikes

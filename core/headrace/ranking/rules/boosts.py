@@ -10,15 +10,10 @@ import numpy as np
 
 from headrace.arrays import Floats, Ints
 from headrace.conditions.condition import Condition, parse
-from headrace.data.counts import (
-    SLOWEST,
-    ItemCounts,
-)
+from headrace.data.counts import SLOWEST, ItemCounts
 from headrace.data.histories import SECOND
 from headrace.data.lists import Reasons
-from headrace.data.profile import (
-    FILTERED,
-)
+from headrace.data.profile import FILTERED
 from headrace.data.query import Query
 from headrace.placements.definition import SitePlacement
 from headrace.ranking.catalog_index import Bound, CatalogIndex

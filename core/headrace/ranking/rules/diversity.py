@@ -5,10 +5,7 @@ from collections import Counter
 import numpy as np
 
 from headrace.data.lists import Lists
-from headrace.data.profile import (
-    FILTERED,
-    EncodedHistories,
-)
+from headrace.data.profile import FILTERED, EncodedHistories
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.ranking.rules.base import Rule

@@ -8,20 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from headrace.arrays import Bytes, Doubles, Floats, Ints, Longs
-from headrace.data.counts import (
-    FIRST_CLOCK,
-    HALF_LIVES,
-    SLOWEST,
-    ItemCounts,
-    log_counts,
-)
+from headrace.data.counts import FIRST_CLOCK, HALF_LIVES, SLOWEST, ItemCounts, log_counts
 from headrace.data.histories import SECOND
 from headrace.data.lists import Lists
-from headrace.data.profile import (
-    HIDDEN,
-    IN_CATALOG,
-    EncodedHistories,
-)
+from headrace.data.profile import HIDDEN, IN_CATALOG, EncodedHistories
 from headrace.data.query import Query
 from headrace.placements.built_in import PLACEMENTS
 from headrace.ranking.rules.base import Rule

@@ -7,9 +7,7 @@ import numpy as np
 
 from headrace.arrays import Ints
 from headrace.conditions.condition import Condition, parse
-from headrace.data.profile import (
-    FILTERED,
-)
+from headrace.data.profile import FILTERED
 from headrace.data.query import Query
 from headrace.placements.definition import SitePlacement
 from headrace.ranking.rules.base import Rule, within

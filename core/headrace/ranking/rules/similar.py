@@ -1,9 +1,7 @@
 """Gives an unknown item an empty `similar` list, and not the popular items."""
 
 from headrace.data.lists import TRENDING, Lists
-from headrace.data.profile import (
-    EncodedHistories,
-)
+from headrace.data.profile import EncodedHistories
 from headrace.data.query import Query
 from headrace.ranking.rules.base import Rule
 from headrace.ranking.scoring import Scope

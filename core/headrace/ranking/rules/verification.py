@@ -7,17 +7,8 @@ once enough people have met it.
 import numpy as np
 
 from headrace.arrays import Bytes, Ints
-from headrace.data.counts import (
-    ENOUGH_PEOPLE,
-    SLOWEST,
-    is_tiny,
-    log_counts,
-)
-from headrace.data.profile import (
-    FILTERED,
-    IN_CATALOG,
-    UNVERIFIED,
-)
+from headrace.data.counts import ENOUGH_PEOPLE, SLOWEST, is_tiny, log_counts
+from headrace.data.profile import FILTERED, IN_CATALOG, UNVERIFIED
 from headrace.data.query import Query
 from headrace.kernels.jit import no_alloc
 from headrace.placements.built_in import PLACEMENTS

@@ -1,12 +1,10 @@
 """What a signal declares, and what its kernels are handed."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
-from scipy.sparse import csr_array
-
-from headrace.arrays import Array, Floats, Ints, Longs, Single
-from headrace.data.catalog import Catalog, Listing
+from headrace.arrays import Array, Floats, Ints, Single
+from headrace.data.catalog import Listing
 from headrace.data.counts import ItemCounts
 from headrace.data.histories import SECOND, VISIT_GAP
 from headrace.data.profile import EncodedHistories, Profile
@@ -15,6 +13,7 @@ from headrace.kernels.jit import inline
 from headrace.kernels.linalg import rough_logs
 from headrace.kernels.simd import LANES, Pointer, broadcast, load, maximum, pointer, store
 from headrace.settings.model import ModelSettings
+from headrace.signals.shared.fitting import Fitter, TrainingData
 from headrace.signals.shared.tables import State, Tables
 
 
@@ -45,44 +44,6 @@ class UserBatch(NamedTuple):
     """Working memory, which a signal may overwrite."""
     passed: Ints | None = None
     """Every row that the filters let through, ascending, if there are any."""
-
-
-class AlsTrainer(Protocol):
-    """Item factors pass in and out. User factors stay with their rows, from call to call."""
-
-    def load(self, stop: int) -> int:
-        """Takes the events before position `stop`, and returns how many items they have."""
-
-    def fit(self, iterations: int, items: Floats | None) -> Floats:
-        """Goes on from `items` and the users' factors, or with None starts afresh."""
-
-    def fold_in(self, factors: Floats, diagonal: Floats) -> None:
-        """Solves the users' factors exactly, against those of an `ItemFactors`."""
-
-    def loss(self, items: Floats) -> float:
-        """As `ALS.loss`."""
-
-
-class TrainingData(Protocol):
-    """A refit's events. A position counts them in time order, and the last fit is to `stop`."""
-
-    stop: int
-    has_ratings: bool
-    catalog: Catalog | None
-    names: list[str]
-    """The item id of each row."""
-
-    def popularity(self) -> Longs:
-        """By row: how many of the events before `stop` that this process holds are the item's."""
-
-    def als(self) -> AlsTrainer: ...
-
-    def fitted(self, model: str, stop: int, features: csr_array | None = None) -> Any:
-        """What a generation keeps of one of `MODELS`, fitted to the events before `stop`."""
-
-
-Fitter = Callable[[int], State]
-"""Fits to the events before a position, and returns what `Signal.load` takes."""
 
 
 class Signal:
