@@ -5,6 +5,7 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from typing import Any, Literal, Self, TypeVar
 
@@ -49,10 +50,6 @@ class Shard:
         return Payload(work(getattr(self, attribute) if attribute else self, *arguments))
 
 
-def _installed_version(_: Shard | None = None) -> str:
-    return metadata.version("headrace")
-
-
 class Shards:
     """Calls a function on all shards at once. Its first argument is the worker's `Shard`.
 
@@ -61,20 +58,26 @@ class Shards:
 
     def __init__(self, client: Any, addresses: list[str]) -> None:
         self._client, self._addresses, self._attribute = client, addresses, ""
-        self._futures = [
-            client.submit(Shard, actor=True, workers=[address], pure=False) for address in addresses
-        ]
-        ours = _installed_version()
+        ours = metadata.version("headrace")
         mend = f"install Headrace {ours} for the scheduler and every worker"
         try:
+            # This comes first, because a worker exits if it is sent an actor that it cannot import.
+            # A lambda is sent by value, so a worker can run it without this module.
+            versions = client.run(lambda: metadata.version("headrace"), workers=addresses)
+            for address, theirs in versions.items():
+                if theirs != ours:
+                    raise HeadraceError(
+                        f"the Dask worker at {address} has Headrace {theirs}; {mend}"
+                    )
+            start = partial(client.submit, Shard, actor=True, pure=False)
+            self._futures = [start(workers=[address]) for address in addresses]
             self._actors = [self._wait(future) for future in self._futures]
+        except OSError as error:
+            raise ShardLost(str(error)) from None
         except (ImportError, RuntimeError) as error:
             raise HeadraceError(
                 f"the Dask cluster cannot load the refit: {error}; {mend}"
             ) from None
-        for address, theirs in zip(addresses, self.call(_installed_version), strict=True):
-            if theirs != ours:
-                raise HeadraceError(f"the Dask worker at {address} has Headrace {theirs}; {mend}")
 
     def __len__(self) -> int:
         return len(self._addresses)
