@@ -9,6 +9,7 @@ import numpy as np
 import structlog
 
 from headrace.data.histories import Histories
+from headrace.data.items import UNKNOWN, Items
 from headrace.events.batch import Events
 from headrace.settings.model import ModelSettings
 from headrace.store.histories.append import Appender
@@ -81,13 +82,12 @@ class StoredHistories:
         """
         done = stored = suppressed = 0
         with self._server.session() as session:
-            named: set[int] = set()
+            named = Items()
             for batch in [events] if isinstance(events, Events) else events:
                 identify = IdentifyEvents(session, self._dead_letters)
                 identify.carry_out(batch)
                 if len(self._keys.buckets) == 1:  # One bucket needs each name only once.
-                    named |= (unnamed := set(batch.keys().tolist()) - named)
-                    batch = replace(batch, names={key: batch.names[key] for key in unnamed})
+                    batch = _without_names_in(named, batch)
                 appender = Appender(session, batch, drop_lists=True)
                 for read, new in appender.load():
                     done, stored = done + read, stored + new
@@ -181,6 +181,15 @@ class StoredHistories:
         plain = own.revisions.tolist() + again.revisions.tolist()
         revisions = [joint.get(user) or plain[place[user]] for user in users]
         return Snapshot(users, histories, np.array(revisions, np.int64), again.now)
+
+
+def _without_names_in(named: Items, events: Events) -> Events:
+    """The batch with only the names that `named` lacks, which are then added to it."""
+    keys = events.keys()
+    keys = keys[named.rows(keys) == UNKNOWN]
+    names = {key: events.names[key] for key in keys.tolist()}
+    named.extend(keys, list(names.values()))
+    return replace(events, names=names)
 
 
 def _users(session: Session) -> list[str]:
