@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from io import BytesIO
 from typing import Any, Self, SupportsInt, TypedDict, Unpack
 
-import msgpack
 import msgspec
 import numpy as np
 import polars as pl
@@ -208,13 +207,13 @@ class Recommender:
         with saving.reading(file, "Recommender") as (settings, arrays):
             loaded = cls(Settings(**settings))
             loaded._histories = MemoryHistories.unpack(arrays.pop("histories").tobytes())
-            listings = msgpack.unpackb(arrays.pop("catalog"), use_list=False)
+            listings = msgspec.msgpack.decode(arrays.pop("catalog").data)
             loaded._placements = msgspec.msgpack.decode(
                 arrays.pop("placements").data, type=dict[str, SitePlacement]
             )
             loaded._clock.now = int(arrays.pop("now"))
             loaded._engine = Engine.from_state(arrays, loaded.settings)
-            loaded.update_catalog([Listing(**fields) for fields in listings])
+            loaded.update_catalog([Listing(**_with_tuples(fields)) for fields in listings])
         return loaded
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -229,6 +228,13 @@ class Recommender:
 
     def _resolved(self, k: int, filters: Filters, user: str | None = None) -> Query:
         return query_for(self._checked(k, filters), user, self._placements)
+
+
+def _with_tuples(saved: Any) -> Any:
+    """A listing is decoded with no types, so that a caller's whole numbers stay whole."""
+    if isinstance(saved, dict):
+        return {name: _with_tuples(value) for name, value in saved.items()}
+    return tuple(saved) if isinstance(saved, list) else saved
 
 
 def _described(item: Any) -> Listing | Edit:

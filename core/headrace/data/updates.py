@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeVar
 
-import msgpack
+import msgspec
 import numpy as np
 
 from headrace.arrays import ODD, Array, Bools, Floats, Ints, Keys, Longs
@@ -166,11 +166,11 @@ class Updates:
         """A map of the items' names and of the tables that there are."""
         keys = {*self.columns.item.tolist(), *(self.ratings.item.tolist() if self.ratings else ())}
         tables = {name: _packed(table) for name in _BLANKS if (table := getattr(self, name))}
-        return bytes(msgpack.packb({"names": {key: self.names[key] for key in keys}, **tables}))
+        return msgspec.msgpack.encode({"names": {key: self.names[key] for key in keys}, **tables})
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
-        entry = msgpack.unpackb(data, strict_map_key=False)
+        entry = msgspec.msgpack.decode(data)
         entry = entry if isinstance(entry, dict) else _from_list(*entry)
         names = entry.pop("names")
         return cls(names=names, **{name: _unpacked(name, *table) for name, table in entry.items()})

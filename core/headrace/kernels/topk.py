@@ -71,17 +71,17 @@ def keep_best(rows: Ints, scores: Floats, count: int, best_rows: Ints, best_scor
 
 @inline
 def promote(lists: Ints, lengths: Ints, index: int, levels: Doubles, column: int, row: int) -> None:
-    """Moves a row whose level has risen to its place in one of the lists of leaders."""
-    leaders, count, level = lists[index], lengths[index], levels[row, column]
-    if count == len(leaders) and level < levels[leaders[count - 1], column]:
+    """Moves a row whose level has risen to its place in one of the lists of top items."""
+    top, count, level = lists[index], lengths[index], levels[row, column]
+    if count == len(top) and level < levels[top[count - 1], column]:
         return
     place = 0
-    while place < count and leaders[place] != row:
+    while place < count and top[place] != row:
         place += 1
     if place == count:
-        lengths[index] = min(count + 1, len(leaders))
-        place = min(count, len(leaders) - 1)
-    while place > 0 and levels[leaders[place - 1], column] < level:
-        leaders[place] = leaders[place - 1]
+        lengths[index] = min(count + 1, len(top))
+        place = min(count, len(top) - 1)
+    while place > 0 and levels[top[place - 1], column] < level:
+        top[place] = top[place - 1]
         place -= 1
-    leaders[place] = row
+    top[place] = row
