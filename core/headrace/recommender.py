@@ -41,6 +41,7 @@ Ids = Id | Iterable[Id]
 
 _USERS_A_BATCH = 10_000
 _PAST_ANY_PIN = 1000
+"""A list of this length holds every pin, so `explain` can say that an item is pinned."""
 _SAVED_SETTINGS = {
     name
     for name in EventSettings.model_fields | ModelSettings.model_fields
@@ -50,7 +51,7 @@ _SAVED_SETTINGS = {
 
 
 class Filters(TypedDict, total=False):
-    """What any list can be asked. Where several are allowed, so is one."""
+    """The options of any list. Where several values are allowed, a single one needs no list."""
 
     placement: str
     """The kind of list, such as "next-purchase" or one of your own. The default is "for-you"."""

@@ -95,3 +95,13 @@ def test_errors_name_the_field_and_say_whether_to_retry(shop):
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         with Client(url) as client, pytest.raises(Outage, match=f"no answer from {url}"):
             client.trending()
+
+
+def test_arguments_go_by_position_or_name_and_the_server_refuses_an_unknown_one(shop):
+    client = shop.client
+    by_name = client.recommend(user="visitor-3", k=3, track=False)
+    assert names(by_name) == names(client.recommend("visitor-3", k=3, track=False))
+    with pytest.raises(Refused, match="unknown parameter 'limit'"):
+        client.trending(limit=3)
+    with pytest.raises(TypeError, match="user"):
+        client.recommend()

@@ -7,10 +7,10 @@ import msgspec
 import pytest
 
 from headrace.client import Refused, sign_token
+from headrace.client.requests import PageSlot, Visit
 from headrace.errors import HeadraceError
 from headrace.settings.loading import load_settings
 from headrace_stream.api import serve_in_background
-from headrace_stream.api.schemas import Slot, Visit
 
 ORIGIN = "https://shop.example"
 USER = "visitor-1"
@@ -74,7 +74,7 @@ def test_a_token_learns_only_the_fields_that_a_placement_lists(visitor):
     for name, value in (closed | {"rules": {}}).items():
         page = {"placements": [{}, {name: value}]}
         assert refusal(visitor.post("/v1/page", json=page)) == (403, name)
-    options = {each.name for kind in (Slot, Visit) for each in msgspec.structs.fields(kind)}
+    options = {each.name for kind in (PageSlot, Visit) for each in msgspec.structs.fields(kind)}
     assert options - {*closed, "rules"} == {
         "k",
         "placement",

@@ -1,9 +1,10 @@
-"""One call of the API, apart from how it is sent: its request, and what its answer means."""
+"""One call of the API: its request and how its answer is read. Both clients send these."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import wraps
+from inspect import Parameter, signature
 from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, overload
 
 import httpx2
@@ -32,7 +33,7 @@ class Call(Generic[Answer]):
     answer: type[Answer]
     method: str
     path: str
-    """Under /v1. An id goes in the query and - in its place, since URLs fold `..` away."""
+    """Under /v1. An id goes in the query, with - in the path: a URL's path cannot hold `..`."""
     query: Mapping[str, Any] = field(default_factory=dict)
     body: object = None
 
@@ -76,7 +77,7 @@ class _Awaiting(Protocol):
 
 
 class route(Generic[Arguments, Answer]):
-    """Makes a method that describes a call into one that sends it, in its client's own way."""
+    """Turns a method that returns a `Call` into one that sends it, for both kinds of client."""
 
     def __init__(self, describe: Callable[Concatenate[Any, Arguments], Call[Answer]]) -> None:
         self._describe = describe
@@ -91,3 +92,29 @@ class route(Generic[Arguments, Answer]):
             return client.call(self._describe(client, *given, **named))
 
         return send if client is None else send.__get__(client)
+
+
+def route_taking(
+    request: Callable[Arguments, object],
+    answer: type[Answer],
+    method: str,
+    path: str,
+    id_field: str = "",
+) -> route[Arguments, Answer]:
+    """A method whose arguments are the fields of the struct `request`."""
+    fields = signature(request)
+
+    def describe(self: object, /, *given: Any, **named: Any) -> Call[Answer]:
+        # An unknown option is sent too, so that the server's refusal can say what is wrong.
+        known = {name: named[name] for name in named if name in fields.parameters}
+        values = fields.bind(*given, **known).arguments | named
+        if id_field:
+            values["id"] = values.pop(id_field)
+        if method == "GET":
+            return Call(answer, method, path, query=values)
+        return Call(answer, method, path, body=values)
+
+    parameters = Parameter("self", Parameter.POSITIONAL_ONLY), *fields.parameters.values()
+    describe.__signature__ = fields.replace(parameters=parameters)  # type: ignore[attr-defined]
+    describe.__doc__ = f"Calls {method} /v1/{path}."
+    return route(describe)

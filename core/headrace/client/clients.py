@@ -1,4 +1,4 @@
-"""The two ways to send a call."""
+"""The blocking client and the asynchronous one."""
 
 from typing import Any, Self
 

@@ -1,7 +1,7 @@
 """Every route as a method. docs/guide/api.md says what each does."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any
 
 import msgspec
 
@@ -19,60 +19,45 @@ from headrace.answers import (
     SavedPlacement,
     SavedPlacements,
 )
-from headrace.client.calls import Call, route
+from headrace.client.calls import Call, route, route_taking
+from headrace.client.requests import (
+    CursorOptions,
+    ItemQuery,
+    ToRank,
+    ToRate,
+    UserBatch,
+    UserSearch,
+    Visit,
+)
 from headrace.data.catalog import Listing
-from headrace.placements.built_in import Seen
 from headrace.placements.definition import SitePlacement
 
 Record = Mapping[str, Any]
 
 
-class ListOptions(TypedDict, total=False):
-    k: int
-    placement: str
-    seen: Seen
-    window: float | str
-    category: Sequence[str]
-    attribute: Sequence[str]
-    filter: str
-    fields: Sequence[str]
-    exclude: Sequence[str]
-    explain: bool
-    track: bool
+class _ForUser(CursorOptions, frozen=True):
+    user: str
 
 
-class PageOptions(ListOptions, total=False):
-    cursor: str
-
-
-class Slot(ListOptions, total=False):
-    rules: SitePlacement | Record
+class _ForItem(CursorOptions, frozen=True):
+    item: str
 
 
 class Routes:
-    @route
-    def recommend(self, user: str, **options: Unpack[PageOptions]) -> Call[ItemList]:
-        """A user's list."""
-        return Call(ItemList, "GET", "users/-/recommendations", {"id": user, **options})
-
-    @route
-    def similar(self, item: str, **options: Unpack[PageOptions]) -> Call[ItemList]:
-        return Call(ItemList, "GET", "items/-/similar", {"id": item, **options})
-
-    @route
-    def trending(self, **options: Unpack[PageOptions]) -> Call[ItemList]:
-        return Call(ItemList, "GET", "trending", options)
-
-    @route
-    def for_items(
-        self, items: Sequence[str] = (), **options: Unpack[PageOptions]
-    ) -> Call[ItemList]:
-        """The list for a cart or an anonymous visit, or one that needs no items."""
-        return Call(ItemList, "POST", "recommendations", body={"items": items, **options})
+    recommend = route_taking(_ForUser, ItemList, "GET", "users/-/recommendations", id_field="user")
+    similar = route_taking(_ForItem, ItemList, "GET", "items/-/similar", id_field="item")
+    trending = route_taking(CursorOptions, ItemList, "GET", "trending")
+    for_items = route_taking(Visit, ItemList, "POST", "recommendations")
+    rank = route_taking(ToRank, ItemList, "POST", "rank")
+    batch = route_taking(UserBatch, ItemLists, "POST", "batch")
+    predict = route_taking(ToRate, Predictions, "POST", "predict")
+    link = route_taking(Link, Link, "POST", "aliases")
+    active_users = route_taking(UserSearch, ActiveUsers, "GET", "users")
+    find_items = route_taking(ItemQuery, FoundItems, "GET", "items")
 
     @route
     def page(
-        self, placements: Sequence[str | Slot], user: str | None = None, items: Sequence[str] = ()
+        self, placements: Sequence[str | Record], user: str | None = None, items: Sequence[str] = ()
     ) -> Call[ItemLists]:
         """Several lists, with no item twice. Each is a placement's name, or a list's options."""
         slots = [{"placement": each} if isinstance(each, str) else each for each in placements]
@@ -80,33 +65,9 @@ class Routes:
         return Call(ItemLists, "POST", "page", body=body)
 
     @route
-    def rank(
-        self, items: Sequence[str], user: str | None = None, **options: Unpack[ListOptions]
-    ) -> Call[ItemList]:
-        return Call(ItemList, "POST", "rank", body={"items": items, "user": user, **options})
-
-    @route
-    def batch(self, users: Sequence[str], **options: Unpack[ListOptions]) -> Call[ItemLists]:
-        return Call(ItemLists, "POST", "batch", body={"users": users, **options})
-
-    @route
-    def predict(self, user: str, items: Sequence[str]) -> Call[Predictions]:
-        return Call(Predictions, "POST", "predict", body={"user": user, "items": items})
-
-    @route
     def send(self, events: Record | Iterable[Record]) -> Call[Accepted]:
         """One event or up to 1,000: all are taken, or none."""
         return Call(Accepted, "POST", "events", body=_many(events))
-
-    @route
-    def link(self, alias: str, user: str) -> Call[Link]:
-        """Joins a visitor's history to an account."""
-        return Call(Link, "POST", "aliases", body=Link(alias, user))
-
-    @route
-    def active_users(self, q: str = "", k: int | None = None) -> Call[ActiveUsers]:
-        """Users who have had events lately, and whose id holds `q`."""
-        return Call(ActiveUsers, "GET", "users", {"q": q, "k": k})
 
     @route
     def history(self, user: str, k: int | None = None) -> Call[History]:
@@ -116,19 +77,6 @@ class Routes:
     def forget(self, user: str) -> Call[Erased]:
         """Erases a user and their aliases, for good."""
         return Call(Erased, "DELETE", "users/-", {"id": user})
-
-    @route
-    def find_items(
-        self,
-        q: str = "",
-        category: str | None = None,
-        k: int | None = None,
-        fields: Sequence[str] = (),
-    ) -> Call[FoundItems]:
-        """Items whose title or id holds every word of `q`."""
-        return Call(
-            FoundItems, "GET", "items", {"q": q, "category": category, "k": k, "fields": fields}
-        )
 
     @route
     def item(self, item: str) -> Call[Listing]:

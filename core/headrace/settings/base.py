@@ -22,7 +22,7 @@ class Section(BaseModel):
 
 
 def check_setting(name: str, kind: Any, value: Any) -> None:
-    """For a model's own. Whole numbers start at 1, but a seed at 0; other numbers start at 0."""
+    """Checks a model's argument. Whole numbers start at 1; a seed and other numbers start at 0."""
     least = int(name != "seed")
     if kind is int and not (isinstance(value, Integral) and int(value) >= least):
         raise HeadraceError(f"{name} must be a whole number from {least} up, not {value!r}")

@@ -48,7 +48,7 @@ PLACE = (
     "kafka_security_protocol",
     "kafka_sasl_mechanism",
 )
-"""What workers note in Redis, so that a command finds their Kafka without being told."""
+"""The settings that workers store in Redis, so that a command can find their Kafka."""
 _BROKER = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?")
 
 

@@ -5,14 +5,12 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import NoneType
-from typing import Any, NamedTuple, get_args
+from typing import NamedTuple, get_args, get_origin
 
 from pydantic import SecretStr, ValidationError
-from pydantic.fields import FieldInfo
-from pydantic_settings import EnvSettingsSource
 
 from headrace.errors import HeadraceError
 from headrace.settings import Settings
@@ -44,8 +42,8 @@ def load_settings(config: Path | None = None, flags: Mapping[str, str] | None = 
     }
     layers = [
         *_from_file(config),
-        *_TextSource(variables, lambda name: PREFIX + name.upper()).given(),
-        *_TextSource(flags or {}, lambda _: "the command line").given(),
+        *(_from_text(name, text, PREFIX + name.upper()) for name, text in variables.items()),
+        *(_from_text(name, text, "the command line") for name, text in (flags or {}).items()),
     ]
     given = {entry.name: entry for entry in layers}
     for entry in layers:
@@ -69,7 +67,6 @@ def as_environment(settings: Settings) -> dict[str, str]:
 
 
 def _from_file(path: Path | None) -> list[Given]:
-    """Not the library's TOML source, which skips a missing file or a pipe and refuses a BOM."""
     if path is None and os.environ.get(CONFIG_VARIABLE):
         path = Path(os.environ[CONFIG_VARIABLE])
     if path is None and not DEFAULT_CONFIG.exists():
@@ -86,27 +83,20 @@ def _from_file(path: Path | None) -> list[Given]:
     return [Given(name, value, str(path)) for name, value in table.items()]
 
 
-class _TextSource(EnvSettingsSource):
-    """Variables or flags. Tables and lists are JSON, and empty text unsets an optional setting."""
-
-    def __init__(self, texts: Mapping[str, str], place: Callable[[str], str]) -> None:
-        super().__init__(Settings)  # type: ignore[arg-type]
-        self.env_vars, self._place = texts, place
-
-    def given(self) -> Iterator[Given]:
-        values = {**self.env_vars, **self()}  # The library leaves out names that it does not know.
-        for name, value in values.items():
-            field = Settings.model_fields.get(name)
-            unset = value == "" and field and NoneType in get_args(field.annotation)
-            yield Given(name, None if unset else value, self._place(name))
-
-    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
-        """Text such as `1-5` or `ease,bpr` is left to the setting's own validator."""
-        try:
-            return json.loads(value) if value.lstrip().startswith(("{", "[")) else value
-        except json.JSONDecodeError as error:
-            place = self._place(field_name)
-            raise HeadraceError(f"{field_name} (from {place}) is not valid JSON: {error}") from None
+def _from_text(name: str, text: str, place: str) -> Given:
+    """A variable or a flag. Tables and lists are JSON, and "" unsets an optional setting."""
+    field = Settings.model_fields.get(name)
+    kinds = (field.annotation, *get_args(field.annotation)) if field else ()
+    if text == "" and NoneType in kinds:
+        return Given(name, None, place)
+    is_collection = any(get_origin(kind) in (dict, list, tuple) for kind in kinds)
+    # Other text, such as `1-5` or `ease,bpr`, is left to the setting's own validator.
+    if not (is_collection and text.lstrip().startswith(("{", "["))):
+        return Given(name, text, place)
+    try:
+        return Given(name, json.loads(text), place)
+    except json.JSONDecodeError as error:
+        raise HeadraceError(f"{name} (from {place}) is not valid JSON: {error}") from None
 
 
 def _unknown(entry: Given) -> str:

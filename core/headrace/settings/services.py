@@ -91,7 +91,7 @@ class ApiSettings(Section):
     @field_validator("api_token_secret")
     @classmethod
     def _long_enough_to_sign(cls, secret: SecretStr | None) -> SecretStr | None:
-        # Every visitor holds a signature, against which to try guesses at leisure.
+        # Any visitor can test guesses offline against their own token, so it must be long.
         if not all(re.fullmatch(r"[!-~]{32,}", each) for each in split_keys(secret)):
             raise ValueError(
                 "a secret is 32 or more ASCII characters with no space; try `openssl rand -hex 32`"

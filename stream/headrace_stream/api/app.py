@@ -1,8 +1,8 @@
-"""The ASGI application: it finds the endpoint, which is checked, called and encoded."""
+"""The ASGI application: it finds the endpoint, checks the caller and encodes the answer."""
 
-import gc
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
+from contextlib import AbstractAsyncContextManager
 from http import HTTPStatus
 from time import perf_counter
 
@@ -20,17 +20,16 @@ from headrace_stream.api.auth import Access, Auth
 from headrace_stream.api.endpoint import Endpoint, document
 from headrace_stream.api.errors import ApiError
 from headrace_stream.api.routes import ENDPOINTS
-from headrace_stream.api.state import Service, StatusOf, running, stop_with_parent
+from headrace_stream.api.state import Service
 from headrace_stream.console import FILES
 from headrace_stream.kafka.errors import KafkaOutage
 from headrace_stream.monitoring.monitor import Monitor
-from headrace_stream.monitoring.multiprocess import Reporter
 
 log = structlog.get_logger()
 
 MOST_BODY_BYTES = 1_000_000
 MOST_OPEN_BODY_BYTES = 64_000
-"""What is read of a caller who has yet to say who they are."""
+"""The limit for a route that needs no key, whose body is read before the caller is known."""
 MOST_QUERY_BYTES = 32_000
 
 Headers = list[tuple[bytes, bytes]]
@@ -54,33 +53,28 @@ class App:
     _service: Service
 
     def __init__(
-        self,
-        settings: Settings,
-        status: StatusOf | None,
-        monitor: Monitor,
-        reporter: Reporter | None,
+        self, settings: Settings, monitor: Monitor, service: AbstractAsyncContextManager[Service]
     ) -> None:
-        """It has a `reporter` if it runs in a process of its own."""
-        self._settings, self._status = settings, status
-        self._monitor, self._reporter = monitor, reporter
+        """`service` is entered when the server starts, and left when it stops."""
+        self._monitor, self._running = monitor, service
         self._auth = Auth(settings)
         endpoints = [*ENDPOINTS, browser.BEACON]
         self._routes: dict[bytes, dict[str, Endpoint | Reply]] = {
             path.encode(): {"GET": reply} for path, reply in _files(endpoints, settings).items()
         }
         for each in endpoints:
-            # No path that is sent has a space.
+            # A space marks the id's place, since a real path cannot hold one.
             path = each.path.replace(f"{{{each.id}}}", " ").encode()
             self._routes.setdefault(path, {})[each.method] = each
         self._for_pages: ASGIApp = CORSMiddleware(
             self._serve, settings.api_origins, ["GET", "POST"], ["Authorization"], max_age=7200
         )
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] == "lifespan":
-            return await self._lifespan(receive, send)
+            return self._lifespan(receive, send)
         headers = scope["by_name"] = dict(scope["headers"])
-        await (self._for_pages if b"origin" in headers else self._serve)(scope, receive, send)
+        return (self._for_pages if b"origin" in headers else self._serve)(scope, receive, send)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, label = perf_counter(), "other"
@@ -130,15 +124,8 @@ class App:
 
     async def _lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
-        if self._reporter:
-            gc.set_threshold(20_000)  # Or a loading catalogue, and each batch, is scanned in vain.
         try:
-            watching = self._monitor, self._reporter
-            async with running(self._settings, self._status, *watching) as self._service:
-                if self._reporter:
-                    stop_with_parent()
-                    gc.freeze()  # A full collection of what was imported would stall requests.
-                    log.info("model loaded", generation=self._service.breaker.live.generation)
+            async with self._running as self._service:
                 await send({"type": "lifespan.startup.complete"})
                 await receive()
         except HeadraceError as error:
@@ -181,7 +168,7 @@ async def _read_body(endpoint: Endpoint, scope: Scope, receive: Receive) -> byte
 
 
 def _failure(error: Exception) -> Reply:
-    """A server's own words go to the log only: they may name its address or another user."""
+    """Redis's and Kafka's messages go only to the log: they may name an address or another user."""
     if isinstance(error, ApiError):
         return _refusal(error.status, error.problem, error.headers)
     log.error("A request failed", reason=str(error), exc_info=not isinstance(error, HeadraceError))

@@ -12,7 +12,7 @@ from headrace_stream.api.errors import ApiError
 
 
 class Access(IntEnum):
-    """Each includes those before it."""
+    """What a key allows. Each level includes those before it."""
 
     OPEN = 0
     READ = 1
@@ -40,7 +40,7 @@ class Auth:
             Access.HISTORY: settings.api_history_key,
             Access.WRITE: settings.api_write_key,
         }
-        # Digests have one length, so a comparison's time tells nothing of a key's.
+        # Digests are compared, so that the time taken does not reveal a key's length.
         self._keys = [
             (sha256(key.encode()).digest(), access)
             for access, secret in secrets.items()
@@ -62,7 +62,7 @@ class Auth:
                 return matches[0]
         else:
             self._check_host(headers.get(b"host", b""))
-        # An allowed page can read the answers, so it never passes for a local program.
+        # A page of an allowed origin can read the answers, so it needs a token even with no keys.
         if headers.get(b"origin") in self._origins or (
             self._settings.api_token_secret and key.count(b".") == 2
         ):
@@ -77,7 +77,7 @@ class Auth:
         return Access.WRITE
 
     def _check_host(self, host: bytes) -> None:
-        """A web page can reach loopback through the operator's browser, even under its own name."""
+        """Stops DNS rebinding, in which a web page points its own host name at loopback."""
         if host != self._local_host:
             text = host.decode("latin-1")
             name = text[1:].partition("]")[0] if text[:1] == "[" else text.partition(":")[0]

@@ -1,7 +1,6 @@
-"""All that a token opens. Its holder is any visitor, so whatever is not named here is closed."""
+"""What a browser may do with a token. Any visitor has one, so all that is not named is refused."""
 
 from collections.abc import Mapping
-from functools import cache
 from http import HTTPStatus
 from importlib.resources import files
 from typing import Annotated, Any, Literal
@@ -32,12 +31,11 @@ ROUTES = {
     "POST /v1/recommendations",
     "POST /v1/page",
 }
-OPTIONS = {"placement", "placements", "k", "item", "items", "category", "exclude", "cursor"}
-"""Filters and `fields` would tell of private attributes, and so would the boosts in a reason."""
+OPTIONS = {"k", "item", "items", "category", "exclude", "cursor"}
+"""The others would reveal private attributes: `filter`, `fields`, and the boosts in `explain`."""
 
 _USUAL_FIELDS = EventSettings()
 """The site's own field names, preset, and types that link or erase do not apply to a beacon."""
-_fields_of = cache(msgspec.structs.fields)
 
 
 def check_route(endpoint: Endpoint) -> None:
@@ -47,26 +45,25 @@ def check_route(endpoint: Endpoint) -> None:
 
 
 async def answer(api: Service, endpoint: Endpoint, arguments: dict[str, Any], user: str) -> object:
-    placements = api.breaker.live.placements
-    for name, given in arguments.items():
-        _check(_chosen(given) if isinstance(given, Struct) else {name: given}, user, placements)
+    # Options that have their default value are left out of this.
+    _check(msgspec.to_builtins(arguments), user, api.live.placements)
     found = await endpoint.call(api, arguments, Access.HISTORY)
     lists: list[ItemList] = [found] if isinstance(found, ItemList) else found.lists
     for each in lists:
-        # A score tells which boosts its item met, or how many of it were sold.
+        # A true score would reveal the item's boosts or its sales, so it is replaced.
         for place, entry in enumerate(reversed(each.items), 1):
             entry.score = place
     return found
 
 
-def _chosen(options: Struct) -> dict[str, Any]:
-    given, fields = msgspec.structs.asdict(options), _fields_of(type(options))
-    return {each.name: given[each.name] for each in fields if given[each.name] != each.default}
-
-
 def _check(chosen: Mapping[str, Any], user: str, placements: SitePlacements) -> None:
     for name, value in chosen.items():
-        if name == "user":
+        if name in ("query", "body"):
+            _check(value, user, placements)
+        elif name == "placements":
+            for slot in value:
+                _check(slot, user, placements)
+        elif name == "user":
             if value != user:
                 raise ApiError("the token is for another user", name, HTTPStatus.FORBIDDEN)
         elif name == "placement":
@@ -74,9 +71,6 @@ def _check(chosen: Mapping[str, Any], user: str, placements: SitePlacements) -> 
         elif name not in OPTIONS:
             message = f"{name} is closed to a token; set it in a placement, or ask with a key"
             raise ApiError(message, name, HTTPStatus.FORBIDDEN)
-        for part in value if isinstance(value, tuple | list) else [value]:
-            if isinstance(part, Struct):
-                _check(_chosen(part), user, placements)
 
 
 def _check_placement(name: str, placements: SitePlacements) -> None:
@@ -110,8 +104,8 @@ async def beacon(api: Service, body: Beacon) -> Accepted:
 
 
 def _is_public(api: Service, item: str) -> bool:
-    """Or else a visitor could make up an item, and have it shown to others."""
-    live = api.breaker.live
+    """Only known items count. Otherwise a visitor could invent one, and have it shown to others."""
+    live = api.live
     if listing := live.catalog.get(item):
         return not is_withheld(listing)
     return bool(live.engine.items.rows_of([item])[0] != UNKNOWN)

@@ -4,6 +4,7 @@ No public option of uvicorn or Granian limits the time to send a body or to read
 """
 
 import asyncio
+from collections import deque
 from http import HTTPStatus
 from operator import attrgetter
 from time import monotonic
@@ -26,7 +27,7 @@ MOST_CONNECTIONS = 900
 """For each process. With its other files, that fits the usual limit of 1,024."""
 REQUEST_SECONDS = 20
 IDLE_SECONDS = 75
-"""Longer than a balancer's, which must be the one to hang up."""
+"""Longer than a load balancer's limit, or it would send requests on a closing connection."""
 _STEP_BYTES = 8000
 
 
@@ -37,9 +38,12 @@ class Connection(HttpToolsProtocol):
         super().connection_made(transport)
         self._receiving, self._seconds_left, self._head_bytes = True, REQUEST_SECONDS, 0
         self._used = monotonic()
+        # uvicorn calls `self.app` for each request, in the order in which the requests came.
+        self._application, self.app = self.app, self._answer
+        self._unanswered = deque[RequestResponseCycle]()
         self._timer = self.loop.call_later(1, self._tick)
         if len(self.connections) > MOST_CONNECTIONS:
-            # Not the newest, or silent clients could keep everyone out.
+            # The longest unused one is closed. Otherwise silent clients could keep everyone out.
             waiting = (each for each in cast(set[Connection], self.connections) if not each._busy())
             min(waiting, key=attrgetter("_used"))._drop()
 
@@ -91,6 +95,7 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_headers_complete()
+            self._unanswered.append(self.cycle)
 
     def on_body(self, body: bytes) -> None:
         self._head_bytes = 0  # What follows counts again: a chunked body may end in headers.
@@ -103,27 +108,31 @@ class Connection(HttpToolsProtocol):
         self._used = monotonic()
         super().on_message_complete()
 
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self.tasks.add(self.loop.create_task(self._answer(cycle, app)))
+    def on_response_complete(self) -> None:
+        if self.pipeline:
+            super().on_response_complete()  # It starts the next request.
+        else:
+            self.flow.resume_reading()  # uvicorn would also set an idle timer; `_tick` does that.
 
-    async def _answer(self, cycle: RequestResponseCycle, app: Any) -> None:
+    async def _answer(self, scope: Any, receive: Any, _: Any) -> None:
         """Sends the head and the body in one write. uvicorn's two would wake the client twice."""
+        cycle = self._unanswered.popleft()
         messages: list[Any] = []
 
         async def send(message: Any) -> None:
             messages.append(message)
 
         try:
-            await app(cycle.scope, cycle.receive, send)
+            await self._application(scope, receive, send)
             if self.flow.write_paused:
                 await self.flow.drain()
-            if not self.transport.is_closing():
-                self._write(cycle, *messages)
         except BaseException:
             self._drop()
             raise
         finally:
-            self.tasks.discard(asyncio.current_task(self.loop))
+            cycle.response_started = cycle.response_complete = True
+        if not self.transport.is_closing():
+            self._write(cycle, *messages)
 
     def _write(self, cycle: RequestResponseCycle, start: Any, end: Any) -> None:
         lines = list(map(b": ".join, (*cycle.default_headers, *start["headers"])))
@@ -131,12 +140,10 @@ class Connection(HttpToolsProtocol):
             lines.append(b"connection: close")
         lines += b"", b"" if cycle.scope["method"] == "HEAD" else end["body"]
         self.transport.write(STATUS_LINE[start["status"]] + b"\r\n".join(lines))
-        cycle.response_started = cycle.response_complete = True
-        if not cycle.keep_alive:
-            return self.transport.close()
-        self.flow.resume_reading()
-        if self.pipeline:
-            self._start_asgi_task(*self.pipeline.pop())
+        if cycle.keep_alive:
+            self.on_response_complete()
+        else:
+            self.transport.close()
 
     def _busy(self) -> bool:
         """Whether the client waits for the server, and not the other way round."""
@@ -155,7 +162,7 @@ class Connection(HttpToolsProtocol):
             self._drop()
 
     def _refuse(self, status: HTTPStatus, message: str) -> None:
-        # While an earlier request is unanswered, this would pass for its answer.
+        # While an earlier request is unanswered, the client would take this for its answer.
         if (self.cycle is None or self.cycle.response_complete) and not self.transport.is_closing():
             body = msgspec.json.encode(Failure(Problem(message, "headers")))
             head = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d"

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from xxhash import xxh32_digest
 
+from headrace.client.requests import MOST_ITEMS
 from headrace_stream.api.errors import ApiError
-from headrace_stream.api.schemas import MOST_ITEMS
 
 _KEY_BYTES, _CHECK_BYTES = 8, 4
 

@@ -9,12 +9,13 @@ from urllib.parse import parse_qsl, unquote_to_bytes
 import msgspec
 
 from headrace.answers import Failure, Id
+from headrace.client.requests import Record, Records
 from headrace.events.cells.values import MAX_ID_CHARACTERS
 from headrace_stream.api.auth import Access
 from headrace_stream.api.errors import ApiError, naming_the_field
 
 ID_IN_QUERY = "-"
-"""Stands in a path for the parameter `id`: clients fold `.` and `..` out of a path."""
+"""In a path, it means that the id is in the query. Clients remove `.` and `..` from a path."""
 
 
 class Endpoint:
@@ -30,7 +31,7 @@ class Endpoint:
         self.id = path.partition("{")[2].partition("}")[0]
         self._asks_access = "access" in hints
         self.parameters = msgspec.structs.fields(self.query) if self.query else ()
-        self._repeatable = {each.name: each.default == () for each in self.parameters}
+        self._repeatable = {each.name: each.default_factory is list for each in self.parameters}
         self._decoder = msgspec.json.Decoder(self.body or Any)
         self._read_query = lru_cache(256)(self._parse_query)
 
@@ -52,9 +53,10 @@ class Endpoint:
         return self.handler(api, **arguments)
 
     def _checked(self, name: str) -> str:
+        # msgspec words the error. It is slow to ask, so it only sees ids that are known to be bad.
         if not (name.strip() and len(name) <= MAX_ID_CHARACTERS):
             with naming_the_field(self.id):
-                msgspec.convert(name, Id)  # Only for its words: it compiles the type each time.
+                msgspec.convert(name, Id)
         return name
 
     def _parse_query(self, query_string: bytes) -> tuple[Any, str | None]:
@@ -81,6 +83,17 @@ def _text(segment: bytes, field: str) -> str:
         return unquote_to_bytes(segment).decode()
     except UnicodeError:
         raise ApiError(f"{field} is not percent-encoded UTF-8", field) from None
+
+
+def records_in(body: list[Record] | Record, name: str) -> list[Record]:
+    """A write's records. The body is one record, an array, or an object with one under `name`."""
+    if isinstance(body, list):
+        return body
+    with naming_the_field(name):
+        records: list[Record] = msgspec.convert(
+            body[name] if body.keys() == {name} else [body], Records
+        )
+    return records
 
 
 Schema = dict[str, Any]

@@ -61,7 +61,7 @@ def refuse_any(problems: list[Problem]) -> None:
 
 @contextmanager
 def shown_to_caller(field: str, status: int = HTTPStatus.BAD_REQUEST) -> Iterator[None]:
-    """Gives an error's own words to the caller. The store's are for the write key alone."""
+    """Shows an error's message to the caller. Wrap the store's calls only for the write key."""
     try:
         yield
     except (Outage, RedisFault):

@@ -7,6 +7,7 @@ from secrets import randbits
 import numpy as np
 
 from headrace.answers import Problem
+from headrace.client.requests import Record
 from headrace.errors import HeadraceError, Outage
 from headrace.events.batch import Events, RowError
 from headrace.events.columns import place_timeless
@@ -17,7 +18,6 @@ from headrace.settings import Settings
 from headrace.settings.events import EventSettings
 from headrace.store.store import Store
 from headrace_stream.api.errors import refuse_any
-from headrace_stream.api.schemas import Record
 from headrace_stream.concurrency import StepThread
 from headrace_stream.kafka.errors import KafkaOutage
 from headrace_stream.kafka.producer import Sender, open_sender

@@ -74,7 +74,7 @@ def _folded(text: str) -> str:
 def _replaced(
     table: pl.DataFrame, changed: set[str], listings: list[Listing], others: list[str]
 ) -> pl.DataFrame:
-    """The rows of `changed` give way to `listings`, and to those of `others` that have none."""
+    """Drops the rows of `changed`, and adds rows for `listings` and for the ids in `others`."""
     listed = {listing.item for listing in listings}
     new = _rows(listings + [Listing(item) for item in others if item not in listed])
     return pl.concat([table.filter(~pl.col("item").is_in(list(changed))), new], rechunk=True)
@@ -98,7 +98,7 @@ def _rows(listings: list[Listing]) -> pl.DataFrame:
 def _search(
     table: pl.DataFrame, text: str, category: str | None, k: int, withheld: bool
 ) -> Matches:
-    """Every word must occur. The very id is first, then titles that start so, then words."""
+    """Every word must occur. The exact id is first, then a title's start, then a word's start."""
     words, column = _folded(text).split()[:MOST_WORDS], pl.col("text")
     found = table if withheld else table.filter(pl.col("public_from") <= time.time())
     for word in words:

@@ -1,4 +1,4 @@
-"""What the lesser keys may not learn from a list: a user's history, and withheld items."""
+"""What a key without the right to it must not learn: a user's history, and withheld items."""
 
 import time
 
@@ -12,11 +12,11 @@ _VAGUE = "recommended for you"
 
 
 def access_for(query: Query) -> Access:
-    """The least that may have this list for a named user.
+    """The lowest access that may get this list for a named user.
 
-    Every other list tells something more: it holds the user's items, completes their cart, or
-    leaves out just what they dislike. Any `seen` does too, beside the list without it, and so
-    does a condition on the item in hand, which is the user's last.
+    Only the plain `for-you` and `trending` are safe. Other lists hold the user's own items,
+    complete their cart, or leave out just what they dislike. Comparing lists with and without
+    `seen` shows what they have seen, and a condition on `item.` describes their last item.
     """
     is_plain = query.placement in ("for-you", "trending") and query.seen is None
     return Access.READ if is_plain and not reads_cart(query) else Access.HISTORY
@@ -27,8 +27,8 @@ def is_withheld(listing: Listing | None) -> bool:
 
 
 def without_history(why: Why, is_personal: bool, personal_signals: set[str]) -> Why:
-    """The personal signals become one, since some speak only for an item that was bought."""
-    signals = {"personal": 0.0}  # Always first, or its place would tell which of them spoke.
+    """Sums the personal signals, since some have a part only if the user has bought the item."""
+    signals = {"personal": 0.0}  # Always first, or its position would reveal the signal.
     for name, part in why.signals.items():
         shown = "personal" if name in personal_signals else name
         signals[shown] = signals.get(shown, 0) + part

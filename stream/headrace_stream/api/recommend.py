@@ -1,8 +1,8 @@
-"""From what callers ask to their lists: one read of Redis and one call of the engine for many."""
+"""Makes lists. Requests that come together share one read of Redis and one call of the engine."""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Generic, TypeVar
@@ -11,12 +11,14 @@ import numpy as np
 
 from headrace.answers import Cause, Entry, ItemList, Why
 from headrace.arrays import name_key
+from headrace.client.requests import CursorOptions, ListOptions
+from headrace.conditions.columns import value_of
+from headrace.data.catalog import Attribute, Listing
 from headrace.data.histories import Histories, visit
-from headrace.data.lists import TRENDING, Lists
+from headrace.data.lists import TRENDING
 from headrace.data.query import Query
 from headrace.outcomes.attribution import Given, Origin, list_id, source_name
-from headrace.outcomes.experiments import Assignment, assign, experiment_of
-from headrace.placements.definition import SitePlacements
+from headrace.outcomes.experiments import Assignment, experiment_of
 from headrace.settings import Settings
 from headrace.store.histories.codec import concatenated
 from headrace.store.lists.outcomes import Served
@@ -25,7 +27,6 @@ from headrace_stream.api.auth import Access
 from headrace_stream.api.cursors import write_cursor
 from headrace_stream.api.privacy import without_history
 from headrace_stream.api.redis_breaker import RedisBreaker
-from headrace_stream.api.schemas import ListOptions, PageOptions
 
 
 @dataclass(slots=True)
@@ -33,15 +34,13 @@ class ListRequest:
     options: ListOptions
     query: Query
     user: str | None = None
-    items: tuple[str, ...] = ()
-    """In hand. They follow the user's history, if there is a user."""
+    items: Sequence[str] = ()
+    """The page's item or the cart. They count as the newest events of the user, if there is one."""
     access: Access = Access.READ
     assignment: Assignment | None = None
     """None for a list that is counted nowhere."""
-
-    def __post_init__(self) -> None:
-        if self.access < Access.WRITE:
-            self.query = self.query._replace(conceals=True)
+    fields: tuple[str, ...] = ()
+    """The catalogue's fields that each entry shows."""
 
     def given(self) -> Given:
         if self.query.candidates is not None:
@@ -60,16 +59,13 @@ class ListService:
         self._breaker, self._live, self._settings = breaker, breaker.live, settings
         self.served: list[Served] = []
         """The lists that are yet to be counted."""
+        self._users, self._visits = MicroBatcher(self.for_users), MicroBatcher(self.for_visits)
 
-    def assign(
-        self, query: Query, user: str | None, options: ListOptions, placements: SitePlacements
-    ) -> Assignment:
-        """Which placement is to serve a query that is not yet resolved."""
-        share = 0 if query.seen == "only" else self._settings.control_share
-        return assign(query.placement, user if options.track else None, placements, share)
+    def submit(self, request: ListRequest) -> asyncio.Future[ItemList]:
+        return (self._users if request.user else self._visits).submit(request)
 
     def experiments(self) -> set[int]:
-        """The numbers of those that are set now."""
+        """The numbers of the experiments that are running."""
         placements, share = self._live.placements, self._settings.control_share
         found = (experiment_of(name, placements, share) for name in ("for-you", *placements))
         return {experiment.number for experiment in found if experiment}
@@ -80,11 +76,11 @@ class ListService:
             return self.for_visits(requests)
         histories, now = snapshot.histories, snapshot.now
         if any(request.items for request in requests):
-            histories = _then_meeting(histories, [request.items for request in requests], now)
+            histories = _followed_by(histories, [request.items for request in requests], now)
         return self._answer(requests, histories, now, snapshot.revisions.tolist())
 
     def for_visits(self, requests: list[ListRequest]) -> list[ItemList]:
-        """Needs nothing but memory."""
+        """For requests with no user. It does not need Redis."""
         now = time.time_ns() // 1000
         histories = concatenated([visit(request.items, now) for request in requests])
         return self._answer(requests, histories, now, [0] * len(requests))
@@ -98,24 +94,11 @@ class ListService:
     ) -> list[ItemList]:
         engine, breaker = self._live.engine, self._breaker
         lists = engine.recommend(histories, [request.query for request in requests], now)
-        answers = self._build_answers(requests, lists, histories, now, revisions)
-        monitored = [at for at, request in enumerate(requests) if request.is_monitored()]
-        breaker.monitor.record_lists(SERVED, engine, lists, histories, monitored, breaker.up)
-        return answers
-
-    def _build_answers(
-        self,
-        requests: list[ListRequest],
-        lists: Lists,
-        histories: Histories,
-        now: int,
-        revisions: list[int],
-    ) -> list[ItemList]:
         generation, promotion, seconds = self._live.generation, self._live.promotion, now // 10**6
         titled = len(self._live.catalog) > 0
         lengths, fell_back = lists.lengths.tolist(), (lists.sources == TRENDING).tolist()
         rows, scores = lists.rows.tolist(), lists.scores.astype(np.float64).round(6).tolist()
-        name_of, degraded, answers, served = lists.names.__getitem__, self._breaker.degraded, [], []
+        name_of, degraded, answers, served = lists.names.__getitem__, breaker.degraded, [], []
         for at, request in enumerate(requests):
             length, query = lengths[at], request.query
             source = source_name(query.placement, query.seen, fell_back[at])
@@ -124,15 +107,20 @@ class ListService:
             entries = list(map(Entry, items, scores[at], titles))
             answer = ItemList(entries, source, generation, promotion, revisions[at], seconds)
             answer.degraded = degraded
+            if request.fields:
+                for entry in entries:
+                    entry.fields = fields_of(self._live.catalog.get(entry.item), request.fields)
             if request.options.explain and items:
                 self._explain(request, entries, histories.of_user(at), now)
-            if isinstance(request.options, PageOptions) and length == query.k:
+            if isinstance(request.options, CursorOptions) and length == query.k:
                 answer.cursor = write_cursor([*query.shown, *map(name_key, items)])
             if request.options.track and request.assignment:
                 origin = Origin(source, generation, request.assignment, request.given())
                 answer.list = list_id(origin, items)
                 served.append((origin, request.user))
             answers.append(answer)
+        monitored = [at for at, request in enumerate(requests) if request.is_monitored()]
+        breaker.monitor.record_lists(SERVED, engine, lists, histories, monitored, breaker.up)
         self.served += served
         return answers
 
@@ -151,7 +139,11 @@ class ListService:
             entry.reasons = why
 
 
-def _then_meeting(histories: Histories, items: list[tuple[str, ...]], now: int) -> Histories:
+def fields_of(listing: Listing | None, names: tuple[str, ...]) -> dict[str, Attribute]:
+    return {name: value for name in names if (value := value_of(listing, name)) is not None}
+
+
+def _followed_by(histories: Histories, items: list[Sequence[str]], now: int) -> Histories:
     """Each user's history, followed by their own items as a visit."""
     pairs = ((histories.of_user(user), visit(own, now)) for user, own in enumerate(items))
     both = concatenated([part for pair in pairs for part in pair])
@@ -164,11 +156,14 @@ Answer = TypeVar("Answer")
 
 _MOST_GATHERED = 48
 _QUIET_TURNS = 2
-"""A request is read in one turn of the loop, and asks in the next."""
+"""A request is read in one turn of the event loop, and submitted only in the next."""
 
 
 class MicroBatcher(Generic[Question, Answer]):
-    """Gathers while more keep coming, since a call costs as much as ten lists. It never sleeps."""
+    """Collects requests for as long as more keep coming, and then answers them in one call.
+
+    A call's fixed cost is that of ten lists. It never sleeps, so a lone request is not delayed.
+    """
 
     def __init__(self, answer_all: Callable[[list[Question]], list[Answer]]) -> None:
         self._answer_all = answer_all
@@ -193,7 +188,7 @@ class MicroBatcher(Generic[Question, Answer]):
             self._settle(waiting)
 
     def _settle(self, waiting: list[tuple[Question, asyncio.Future[Answer]]]) -> None:
-        """A failure is narrowed down by halves, so that it reaches only its own request."""
+        """After a failure each half is tried again, so that only the request at fault fails."""
         try:
             answers = self._answer_all([question for question, _ in waiting])
         except Exception as error:

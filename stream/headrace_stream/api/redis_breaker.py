@@ -1,4 +1,4 @@
-"""A circuit breaker: the event loop stops using Redis at a failure, until it answers a thread."""
+"""A circuit breaker: after a failure the event loop avoids Redis until a thread can ping it."""
 
 import asyncio
 import time
@@ -25,8 +25,8 @@ WRITE_CHECK_SECONDS = 1
 class RedisBreaker:
     """Reads, ranking and learning all run on the loop, so learning runs alone and needs no lock.
 
-    A Redis that hangs holds the loop for one short timeout, and is not asked again until it
-    has answered a thread.
+    A Redis that hangs blocks the loop for one short timeout. After that only a thread tries it,
+    until it answers again.
     """
 
     def __init__(self, settings: Settings, monitor: Monitor, journal: Journal) -> None:
@@ -78,7 +78,7 @@ class RedisBreaker:
                 epoch, is_rewound = self._rewinds.epoch, self._rewinds.check()
                 self.monitor.rewinds += is_rewound
                 if is_rewound or epoch != self._rewinds.epoch or not self.up:
-                    # First, so that an item whose hiding Redis has lost is not shown meanwhile.
+                    # Redis may have lost that an item is hidden, so the journal is read first.
                     await asyncio.to_thread(self._journal.try_to_catch_up)
                 self.catch_up()
                 if not self.up or time.monotonic() > self._write_check_due:

@@ -35,7 +35,8 @@ _NOT_STARTED = "the API could not start; the log says why"
 
 class _Supervisor(Multiprocess):
     def keep_subprocess_alive(self) -> None:
-        # While this end is open too, a health check waits out its time for a process that is gone.
+        # If the supervisor keeps the child's end of the pipe open, it does not see the child die,
+        # and the health check waits for its whole timeout.
         for process in self.processes:
             process.child_conn.close()
         super().keep_subprocess_alive()
@@ -53,7 +54,7 @@ class _SayReady:
 
 
 def serve(settings: Settings, status: "StatusOf", prepare: Callable[[], None]) -> None:
-    """Until SIGTERM or SIGINT, then finishes the requests in hand. Each process runs `prepare`."""
+    """Serves until SIGTERM or SIGINT, and finishes open requests. Each process runs `prepare`."""
     reports = Reports()
     with _reserved(settings) as (listener, url), reports.collecting() as reporter:
         log.info("Starting the API", url=url, processes=settings.api_processes)
@@ -118,9 +119,11 @@ def _app(
         if prepare:
             prepare()
         from headrace_stream.api.app import App  # The supervisor needs no engine.
+        from headrace_stream.api.state import running
         from headrace_stream.monitoring.monitor import Monitor
 
-        return App(settings, status, monitor or Monitor(settings), reporter)
+        monitor = monitor or Monitor(settings)
+        return App(settings, monitor, running(settings, status, monitor, reporter))
     except Exception:
         # uvicorn would hide a TypeError's traceback, and after any other error try again for ever.
         log.exception("The API could not start")
@@ -144,7 +147,7 @@ def _reserved(settings: Settings) -> Iterator[tuple[socket.socket, str]]:
 
 
 def bound(host: str, port: int, shared: bool = False) -> socket.socket:
-    """Not listening yet. Unless `shared`, it fails if anything listens there."""
+    """A socket that does not listen yet. Unless it is `shared`, a port in use is an error."""
     own = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     try:
         own.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

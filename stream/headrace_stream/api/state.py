@@ -1,6 +1,7 @@
 """What one process holds, and what it does between requests."""
 
 import asyncio
+import gc
 import signal
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import structlog
 
+from headrace.client.requests import ListOptions
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
@@ -18,9 +20,8 @@ from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.api.ingest import ToKafka, ToRedis
 from headrace_stream.api.item_search import ItemSearch
-from headrace_stream.api.recommend import ListRequest, ListService, MicroBatcher
+from headrace_stream.api.recommend import ListRequest, ListService
 from headrace_stream.api.redis_breaker import RedisBreaker
-from headrace_stream.api.schemas import ListOptions
 from headrace_stream.changes.journal import Journal
 from headrace_stream.kafka.backlog import BacklogWatch
 from headrace_stream.monitoring.monitor import Monitor
@@ -34,7 +35,7 @@ StatusOf = Callable[[Store], object]
 
 COUNT_SECONDS = 0.25
 MOST_UNCOUNTED = 500_000
-"""Lists that are kept through an outage."""
+"""How many served lists wait to be counted while Redis is down."""
 _CHANGING_THREADS = 64
 
 
@@ -43,19 +44,17 @@ class Service:
         self, settings: Settings, journal: Journal, breaker: RedisBreaker, status: StatusOf | None
     ) -> None:
         self.settings, self.breaker, self.status = settings, breaker, status
-        self.journal, self.store = journal, journal.store
+        self.journal, self.store, self.live = journal, journal.store, breaker.live
         self.lists = ListService(breaker, settings)
         self.items = ItemSearch(breaker.live)
         self.backlog = BacklogWatch()
-        self.users = MicroBatcher(self.lists.for_users)
-        self.visits = MicroBatcher(self.lists.for_visits)
         self.to_kafka: ToKafka | None = ToKafka(settings) if settings.has_kafka else None
         self.to_redis = None if self.to_kafka else ToRedis(self.store, settings, breaker.monitor)
         # Changes may wait for Kafka, and must not use up the threads that reads need.
         self._changing = ThreadPoolExecutor(_CHANGING_THREADS, "headrace-change")
 
     async def send(self, events: Events) -> int:
-        """To the store's Kafka, from the moment that it has one. Gives how many were dropped."""
+        """Uses Kafka if the store has one by now, or else Redis. Gives how many were dropped."""
         if self.to_redis and not self.to_kafka:
             if not (settings := await self.in_thread(self.journal.settings)).has_kafka:
                 return await self.to_redis.send(events)
@@ -66,7 +65,7 @@ class Service:
     async def in_thread(
         self, work: Callable[Arguments, Result], *given: Arguments.args, **named: Arguments.kwargs
     ) -> Result:
-        """For work on `store`, whose timeout is too long for the loop."""
+        """For work on `store`, which may wait for Redis too long to run on the event loop."""
         self.breaker.require_redis()
         return await asyncio.to_thread(work, *given, **named)
 
@@ -83,15 +82,16 @@ class Service:
 
     def warm_up(self) -> None:
         """Loads or compiles the kernels, so that no request waits for them."""
-        items = (*self.breaker.live.engine.names[:1], "-")
+        items = (*self.live.engine.names[:1], "-")
         options = ListOptions(explain=True, track=False)
-        queries = Query(explore=True), Query(categories=("-",)), Query(candidates=items)
+        kinds = Query(explore=True), Query(categories=("-",)), Query(candidates=items)
+        queries = [query._replace(conceals=True) for query in kinds]
         self.lists.for_users([ListRequest(options, query, "-") for query in queries])
         self.lists.for_visits([ListRequest(options, query, items=items) for query in queries])
-        self.breaker.live.engine.warm_up()
+        self.live.engine.warm_up()
 
     async def count_served(self) -> None:
-        """At most once: after a failure it is unknown whether Redis counted them."""
+        """A failure is not retried, since Redis may have counted the lists already."""
         served = self.lists.served
         del served[MOST_UNCOUNTED:]
         if served and self.breaker.up:
@@ -118,6 +118,9 @@ class Service:
 async def running(
     settings: Settings, status: StatusOf | None, monitor: Monitor, reporter: Reporter | None
 ) -> AsyncIterator[Service]:
+    """Starts the service and its tasks. It has a `reporter` if it runs in a process of its own."""
+    if reporter:
+        gc.set_threshold(20_000)  # The default would scan a loading catalogue and every batch.
     with (
         Store.open(settings) as store,
         Journal(store, settings) as journal,
@@ -131,6 +134,9 @@ async def running(
             tasks.append(asyncio.create_task(service.to_redis.keep_lists_fresh()))
         if reporter:
             tasks.append(asyncio.create_task(service.keep_reporting(reporter)))
+            _stop_with_parent()
+            gc.freeze()  # A full collection of what was imported would stall requests.
+            log.info("model loaded", generation=service.live.generation)
         try:
             yield service
         finally:
@@ -145,8 +151,8 @@ async def running(
                 reporter.report(monitor.readings())
 
 
-def stop_with_parent() -> None:
-    """A supervisor that is killed outright must leave no process holding its port."""
+def _stop_with_parent() -> None:
+    """If the supervisor is killed, its processes must stop too, or they would keep the port."""
     if parent := parent_process():
         loop = asyncio.get_running_loop()
 

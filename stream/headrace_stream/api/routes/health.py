@@ -5,11 +5,11 @@ from http import HTTPStatus
 import msgspec
 
 from headrace.answers import Healthy
+from headrace.client.requests import Record
 from headrace.errors import HeadraceError, Outage
 from headrace.reports.findings import redis_finding
 from headrace.store.redis.faults import RedisFault, cause_of
 from headrace_stream.api.errors import ApiError
-from headrace_stream.api.schemas import Record
 from headrace_stream.api.state import Service
 from headrace_stream.kafka.backlog import Backlog
 from headrace_stream.kafka.errors import KafkaOutage

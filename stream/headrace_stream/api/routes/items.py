@@ -3,23 +3,24 @@
 from http import HTTPStatus
 
 from headrace.answers import Accepted, Category, FoundItem, FoundItems, Problem, Removed
+from headrace.client.requests import ItemQuery, Record, Records
 from headrace.data.catalog import Listing
 from headrace.events.edits import BadField, to_edit
 from headrace_stream.api.auth import Access
+from headrace_stream.api.endpoint import records_in
 from headrace_stream.api.errors import ApiError, refuse_any
 from headrace_stream.api.privacy import is_withheld
-from headrace_stream.api.routes.bodies import records_in
-from headrace_stream.api.routes.queries import asked_fields, fields_of
-from headrace_stream.api.schemas import ItemQuery, Record, Records
+from headrace_stream.api.recommend import fields_of
+from headrace_stream.api.routes.queries import checked_fields
 from headrace_stream.api.state import Service
 from headrace_stream.changes.items import NO_SUCH_ITEM, Change, Mode, change_items
 
 
 async def find_items(api: Service, query: ItemQuery, access: Access) -> FoundItems:
     """Items by title, id or category. Hidden and unpublished ones need the write key."""
-    names, sees_all = asked_fields(api, query.fields), access >= Access.WRITE
+    names, sees_all = checked_fields(api, query.fields), access >= Access.WRITE
     matches = await api.items.find(query.q, query.category, query.k, sees_all)
-    listings = [api.breaker.live.catalog.get(item) or Listing(item) for item in matches.items]
+    listings = [api.live.catalog.get(item) or Listing(item) for item in matches.items]
     items = [
         FoundItem(each.item, each.title, fields_of(each, names) if names else None, withheld)
         for each in listings

@@ -21,7 +21,7 @@ class Expected(Struct, frozen=True, forbid_unknown_fields=True):
 async def get_placements(api: Service) -> SavedPlacements:
     """The site's own placements, by name, and the catalogue's columns."""
     found = await api.in_thread(api.store.placements.read)
-    columns = sorted(api.breaker.live.engine.catalog.names)
+    columns = sorted(api.live.engine.catalog.names)
     return SavedPlacements({name: _shown(saved) for name, saved in found.saved.items()}, columns)
 
 
@@ -61,7 +61,7 @@ async def _change(
         api.breaker.catch_up()  # The items and attributes that it names may have just come.
         with shown_to_caller("body" if definition else "name"):
             before.followed_by(wanted, before.stamp)
-            api.breaker.live.engine.check_placements(wanted, before.changed_by(wanted))
+            api.live.engine.check_placements(wanted, before.changed_by(wanted))
         after = await api.change(replace_placements, before, wanted)
     api.breaker.catch_up()
     return after

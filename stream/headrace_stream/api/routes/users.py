@@ -5,13 +5,13 @@ from http import HTTPStatus
 import msgspec
 
 from headrace.answers import Accepted, ActiveUser, ActiveUsers, Erased, History, Link, PastEvent
+from headrace.client.requests import HistoryOptions, Record, Records, UserSearch
 from headrace.events.batch import Events
 from headrace.events.cells.values import is_placeholder
 from headrace.store.serving.recent import recent_events, recent_users
+from headrace_stream.api.endpoint import records_in
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.ingest import read_posted
-from headrace_stream.api.routes.bodies import records_in
-from headrace_stream.api.schemas import HistoryOptions, Record, Records, UserSearch
 from headrace_stream.api.state import Service
 from headrace_stream.changes import erase, site
 
