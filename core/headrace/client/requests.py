@@ -75,7 +75,7 @@ class ToRank(ListOptions, frozen=True):
     user: Id | None = None
 
 
-class UserBatch(ListOptions, frozen=True):
+class BatchRequest(ListOptions, frozen=True):
     users: ManyIds
 
 

@@ -21,11 +21,11 @@ from headrace.answers import (
 )
 from headrace.client.calls import Call, route, route_taking
 from headrace.client.requests import (
+    BatchRequest,
     CursorOptions,
     ItemQuery,
     ToRank,
     ToRate,
-    UserBatch,
     UserSearch,
     Visit,
 )
@@ -49,7 +49,7 @@ class Routes:
     trending = route_taking(CursorOptions, ItemList, "GET", "trending")
     for_items = route_taking(Visit, ItemList, "POST", "recommendations")
     rank = route_taking(ToRank, ItemList, "POST", "rank")
-    batch = route_taking(UserBatch, ItemLists, "POST", "batch")
+    batch = route_taking(BatchRequest, ItemLists, "POST", "batch")
     predict = route_taking(ToRate, Predictions, "POST", "predict")
     link = route_taking(Link, Link, "POST", "aliases")
     active_users = route_taking(UserSearch, ActiveUsers, "GET", "users")

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from headrace.answers import ItemList, ItemLists, Prediction, Predictions
 from headrace.arrays import name_key
 from headrace.client.requests import (
+    BatchRequest,
     CursorOptions,
     PageSlot,
     ToRank,
     ToRate,
-    UserBatch,
     Visit,
     WebPage,
 )
@@ -66,7 +66,7 @@ async def rank(api: Service, body: ToRank, access: Access) -> ItemList:
     return await options.answer(body.user)
 
 
-async def batch(api: Service, body: UserBatch, access: Access) -> ItemLists:
+async def batch(api: Service, body: BatchRequest, access: Access) -> ItemLists:
     """A list for each of several users."""
     options = CheckedOptions(api, body, access)
     most = MOST_USERS_EXPLAINED if body.explain else MOST_ENTRIES // options.query.k
