@@ -190,7 +190,7 @@ def test_a_journal_whose_last_offset_holds_no_record_is_read(site):
 
 
 def test_the_journal_is_created_on_a_broker_that_refuses_the_compaction_lag(site, monkeypatch):
-    monkeypatch.setattr(journal_topic, "_PROMPTLY", {"a.setting.that.brokers.refuse": "1"})
+    monkeypatch.setattr(journal_topic, "_COMPACT_HOURLY", {"a.setting.that.brokers.refuse": "1"})
     with site.store() as store:
         change(site, store, {"item": "tea"})
     assert len(site.records(site.settings.journal_topic, partitions=1)) == 1

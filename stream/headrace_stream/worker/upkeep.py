@@ -117,8 +117,10 @@ class Upkeep:
         }
         # An engine that has had no refit knows nothing of an import.
         if page.has_room and self._live.generation is not None:
-            unlisted = [user for user in found if user not in listed]
-            causes |= dict.fromkeys(self._store.lists.recently_active(unlisted, page.time), MISSING)
+            without_list = [user for user in found if user not in listed]
+            causes |= dict.fromkeys(
+                self._store.lists.recently_active(without_list, page.time), MISSING
+            )
         if causes:
             exploring = {user for user, cause in causes.items() if cause == STALE}
             published = remaker.remake({user: found[user] for user in causes}, page.time, exploring)
