@@ -25,7 +25,7 @@ MOST_EVENTS = 1000
 _ACTIVE = "active"
 
 
-class Amounts(NamedTuple):
+class EventValues(NamedTuple):
     """What each row of some histories counts for."""
 
     is_click: Bools
@@ -70,7 +70,7 @@ class ExperimentCounts:
         return list(map(_decode, filter(None, found)))
 
     def observe(
-        self, started: Started, users: list[str], histories: "Histories", earned: Amounts
+        self, started: Started, users: list[str], histories: "Histories", values: EventValues
     ) -> None:
         """Counts the fresh events of `histories`, with or without a list's id."""
         experiment, owner = started.experiment, owners(histories.offsets)
@@ -80,7 +80,7 @@ class ExperimentCounts:
         active = [users[at] for at in np.unique(owner[counted & histories.fresh]).tolist()]
         if active:
             arms = np.array(list(map(experiment.arm, users)))
-            amounts = increments(arms, owner, counted & ~histories.fresh, counted, earned)
+            amounts = increments(arms, owner, counted & ~histories.fresh, counted, values)
             self.add(experiment.number, amounts)
             self._session.pipeline(*self._noting(experiment.number, _ACTIVE, active))
 
@@ -115,12 +115,12 @@ class ExperimentCounts:
 
 
 def increments(
-    arms: Longs, owner: Longs, before: Bools, after: Bools, earned: Amounts
+    arms: Longs, owner: Longs, before: Bools, after: Bools, values: EventValues
 ) -> dict[str, float]:
     """How each arm's sums grow when its users' events go from the rows `before` to `after`."""
     amounts: dict[str, float] = defaultdict(float)
     for rows, sign in (before, -1), (after, 1):
-        clicks, purchases, revenue = (np.bincount(owner, rows * each, len(arms)) for each in earned)
+        clicks, purchases, revenue = (np.bincount(owner, rows * each, len(arms)) for each in values)
         bought = np.minimum(purchases, 1)
         measures = {
             "clicks": (clicks, clicks),

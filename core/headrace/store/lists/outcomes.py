@@ -16,7 +16,7 @@ from headrace.outcomes.report import DAY, POSITIONS, STRAYS, DailyReport, by_row
 from headrace.placements.built_in import PLACEMENTS
 from headrace.settings.event_types import StandardType
 from headrace.store.histories.names import read_names
-from headrace.store.lists.experiment_counts import Amounts, ExperimentCounts
+from headrace.store.lists.experiment_counts import EventValues, ExperimentCounts
 from headrace.store.lists.outcome_keys import DAYS_KEPT, Amounts, OutcomeKeys, count, fields
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Command, Session
@@ -78,11 +78,11 @@ class Outcomes:
             if not (running or events.served):
                 return
             since = min((each.time * 1_000_000 for each in running), default=snapshot.now)
-            earned = _amounts(session, snapshot, since, listings)
+            values = _event_values(session, snapshot, since, listings)
             for started in running:
-                experiments.observe(started, snapshot.users, snapshot.histories, earned)
+                experiments.observe(started, snapshot.users, snapshot.histories, values)
             numbered = {each.experiment.number: each.experiment for each in running}
-            tally = _credits(events, snapshot, earned, numbered)
+            tally = _credits(events, snapshot, values, numbered)
             session.pipeline(*tally.commands(OutcomeKeys(session.keys)))
             for number, amounts in tally.experiments.items():
                 experiments.add(number, amounts)
@@ -140,7 +140,7 @@ class _Tally:
 
 
 def _credits(
-    events: "Events", snapshot: "Snapshot", earned: Amounts, running: dict[int, Experiment]
+    events: "Events", snapshot: "Snapshot", values: EventValues, running: dict[int, Experiment]
 ) -> _Tally:
     tally = _Tally()
     for row, at in _newly_stored(events, snapshot):
@@ -157,19 +157,21 @@ def _credits(
         elif experiment.arm(events.users[events.user[row]]) != listed.arm:
             tally.experiments[listed.experiment]["crossed"] += 1
         day = snapshot.histories.time.item(at) // (DAY * 1_000_000)
-        if earned.is_click[at]:
+        if values.is_click[at]:
             tally.add(listed, day, "clicks")
             if position:
                 tally.days[day][str(listed.row), str(min(position, POSITIONS))] += 1
-        elif earned.is_purchase[at]:
+        elif values.is_purchase[at]:
             tally.add(listed, day, "purchases")
-            tally.add(listed, day, "thousandths", round(1000 * earned.revenue.item(at)))
+            tally.add(listed, day, "thousandths", round(1000 * values.revenue.item(at)))
         else:
             tally.add(listed, day, "others")
     return tally
 
 
-def _amounts(session: Session, snapshot: "Snapshot", since: int, listings: ReadListings) -> Amounts:
+def _event_values(
+    session: Session, snapshot: "Snapshot", since: int, listings: ReadListings
+) -> EventValues:
     """Revenue is worked out for fresh purchases, and their users' others from `since` on."""
     # Here, since it brings in numba, which `status` need not wait for.
     from headrace.data.event_types import standard_types
@@ -182,7 +184,7 @@ def _amounts(session: Session, snapshot: "Snapshot", since: int, listings: ReadL
     quantity = np.where(np.isnan(histories.value), 1, histories.value).clip(0, _LARGEST)
     revenue = wanted * quantity * _prices(session, snapshot, wanted, listings).clip(0, _LARGEST)
     is_click = (kinds == StandardType.CLICK) | (kinds == StandardType.VIEW)
-    return Amounts(is_click, is_purchase, revenue)
+    return EventValues(is_click, is_purchase, revenue)
 
 
 def _prices(
