@@ -18,7 +18,9 @@ _PATIENT_MS, _QUICK_MS = 600_000, 1500
 class Node(LocalRedis):
     def __init__(self, *arguments):
         super().__init__("--repl-diskless-sync-delay", "0", *arguments)
-        self.client = redis.Redis(HOST, self.port, protocol=2, retry=Retry(NoBackoff(), 0))
+        self.client = redis.Redis(
+            HOST, self.port, protocol=2, retry=Retry(NoBackoff(), 0), socket_timeout=60
+        )
         self._own = list(self.arguments)
 
     def start_under(self, master):
