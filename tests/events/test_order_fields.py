@@ -13,8 +13,9 @@ EVENT = {"user": "ann", "item": "tea", "timestamp": 1_700_000_000}
 IGLU = "iglu:com.snowplowanalytics.snowplow.ecommerce/{}/jsonschema/1-0-0".format
 
 
-def test_an_order_and_a_price_are_no_part_of_a_fingerprint():
-    plain, full = to_events([EVENT, EVENT | {"order_id": 7, "price": 2}], Settings()).fingerprint
+def test_optional_fields_are_no_part_of_a_fingerprint():
+    more = {"order_id": 7, "price": 2, "currency": "EUR", "storefront": "de", "progress": 0.5}
+    plain, full = to_events([EVENT, EVENT | more], Settings()).fingerprint
     assert plain == full
 
 
@@ -25,6 +26,24 @@ def test_a_file_gives_them_by_their_usual_names(tmp_path, rows):
     events = read_events(path, Settings()).events.take(np.array([1, 0]))
     assert events.orders == {1: "007"}
     np.testing.assert_array_equal(events.price, [np.nan, 2.5])
+
+
+@pytest.mark.parametrize("rows", [1, 2000])
+def test_a_file_gives_progress_currency_and_storefront_and_bad_ones_are_left_out(tmp_path, rows):
+    path, lines = tmp_path / "plays.csv", f"ann,tea,0.25, eur,7\nbo,tea,95,euro,{'x' * 65}\n"
+    path.write_text("user,item,Progress,Currency Code,storefront\n" + lines * rows)
+    events = read_events(path, Settings()).events.take(np.array([1, 0]))
+    assert (events.currencies, events.storefronts) == ({1: "EUR"}, {1: "7"})
+    np.testing.assert_array_equal(events.progress, [np.nan, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("field", "cell", "error"),
+    [("progress", 95, "from 0 to 1"), ("currency", "€", "4217"), ("storefront", "x" * 65, "64")],
+)
+def test_a_named_field_with_a_bad_cell_says_what_is_wanted(field, cell, error):
+    with pytest.raises(HeadraceError, match=error):
+        to_events([EVENT | {field: cell}], Settings(**{f"{field}_field": field}))
 
 
 def test_a_bad_price_refuses_its_event_only_if_a_setting_names_the_field():
@@ -42,17 +61,24 @@ def test_a_bad_price_refuses_its_event_only_if_a_setting_names_the_field():
         (
             "segment",
             {"type": "track", "event": "Order Completed", "userId": "ann"}
-            | {"properties": {"order_id": "o1", "products": [{"sku": "tea", "price": 2.5}]}},
+            | {
+                "properties": {
+                    "order_id": "o1",
+                    "currency": "eur",
+                    "products": [{"sku": "tea", "price": 2.5}],
+                }
+            },
         ),
         (
             "ga4",
             {"event_name": "purchase", "user_id": "ann", "ecommerce": {"transaction_id": "o1"}}
+            | {"event_params": [{"key": "currency", "value": {"string_value": "EUR"}}]}
             | {"items": [{"item_id": "tea", "price": 2.5}]},
         ),
         (
             "snowplow",
             {"event": "transaction_item", "user_id": "ann"}
-            | {"ti_orderid": "o1", "ti_sku": "tea", "ti_price": "2.5"},
+            | {"ti_orderid": "o1", "ti_sku": "tea", "ti_price": "2.5", "ti_currency": "EUR"},
         ),
         (
             "snowplow",
@@ -68,7 +94,10 @@ def test_a_bad_price_refuses_its_event_only_if_a_setting_names_the_field():
                 "contexts": {
                     "data": [
                         {"schema": IGLU("product"), "data": {"id": "tea", "price": 2.5}},
-                        {"schema": IGLU("transaction"), "data": {"transaction_id": "o1"}},
+                        {
+                            "schema": IGLU("transaction"),
+                            "data": {"transaction_id": "o1", "currency": "EUR"},
+                        },
                     ]
                 },
             },
@@ -78,3 +107,4 @@ def test_a_bad_price_refuses_its_event_only_if_a_setting_names_the_field():
 def test_a_preset_fills_them(preset, record):
     events, _ = Decoder(Settings(preset=preset)).decode([json.dumps(record).encode()], [1])
     assert (events.orders, events.price.tolist()) == ({0: "o1"}, [2.5])
+    assert events.currencies == {0: "EUR"}

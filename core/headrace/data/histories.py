@@ -44,9 +44,11 @@ class Histories:
     leaves out old events in its own way.
     """
     order: Keys = field(default_factory=lambda: np.zeros(0, np.uint64))
-    """The key of the event's order id, or 0. Empty, with `price`, if no event has either."""
+    """The key of the event's order id, or 0. Empty, with the next two, if no event has any."""
     price: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     """The item's unit price, or NaN."""
+    progress: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    """The share of the item that was watched or read, or NaN."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -56,9 +58,8 @@ class Histories:
         start, stop = self.offsets[user : user + 2]
         own = slice(start, stop)
         columns = self.item[own], self.kind[own], self.time[own], self.value[own], self.fresh[own]
-        return Histories(
-            np.array([0, stop - start]), *columns, None, self.order[own], self.price[own]
-        )
+        optional = self.order[own], self.price[own], self.progress[own]
+        return Histories(np.array([0, stop - start]), *columns, None, *optional)
 
     def omitted(self) -> Longs:
         """`left_out`, with zeros for None."""

@@ -16,6 +16,9 @@ FORGET = np.uint64(name_key(""))
 ANONYMOUS = "anonymous events"
 """Why a row is skipped whose sender had no id for its user."""
 _COLUMNS = "item", "kind", "time", "value", "fingerprint", "sent"
+_OPTIONAL = {"price": np.nan, "progress": np.nan, "undated": False}
+"""The columns that only some batches have, and what stands for them in the others' rows."""
+_TEXTS = "served", "orders", "currencies", "storefronts"
 
 
 class RejectedRow(NamedTuple):
@@ -54,9 +57,13 @@ class InputRows:
     names: dict[int, str] = field(default_factory=dict)
     """The text behind every key in `item` and `kind`."""
     orders: dict[int, str] = field(default_factory=dict)
-    """The order id by row, for the events that have one."""
+    """The order id by row, for the events that have one. The next two are held likewise."""
+    currencies: dict[int, str] = field(default_factory=dict)
+    storefronts: dict[int, str] = field(default_factory=dict)
     price: Doubles | None = None
     """NaN where the event has none. None if no event has one."""
+    progress: Doubles | None = None
+    """The share that was watched or read, held as `price` is."""
     sent: Longs | None = None
     """The Kafka record's time in Unix microseconds, for events that came in one."""
     undated: Bools | None = None
@@ -78,18 +85,21 @@ class InputRows:
     def cut(self, rows: Longs, sizes: Sequence[int] | Longs) -> Iterator[Self]:
         """As `pick`, in consecutive pieces of these sizes."""
         bounds = np.append(0, np.cumsum(sizes))
-        columns = {name: getattr(self, name) for name in (*_COLUMNS, "price", "undated", "place")}
+        columns = {name: getattr(self, name) for name in (*_COLUMNS, *_OPTIONAL, "place")}
         columns = {name: each.take(rows) for name, each in columns.items() if each is not None}
         owners, position = self.user.take(rows), np.empty(len(self.users), np.int32)
-        texts = (_cut(each, len(self), rows, bounds) for each in (self.served, self.orders))
-        for (start, stop), served, orders in zip(pairwise(bounds), *texts, strict=True):
+        texts = {
+            name: _cut(each, len(self), rows, bounds)
+            for name in _TEXTS
+            if (each := getattr(self, name))
+        }
+        for start, stop in pairwise(bounds):
             present = distinct(user := owners[start:stop])
             position[present] = np.arange(len(present))
             users = list(map(self.users.__getitem__, present.tolist()))
             own: Any = {name: each[start:stop] for name, each in columns.items()}
-            yield type(self)(
-                users, position[user], served=served, names=self.names, orders=orders, **own
-            )
+            own |= {name: next(pieces) for name, pieces in texts.items()}
+            yield type(self)(users, position[user], names=self.names, **own)
 
     def keys(self) -> Keys:
         """Those in `item` and `kind`, in order."""
@@ -125,26 +135,25 @@ class InputRows:
     def join(batches: "Sequence[InputRows]") -> "InputRows":
         """One or more batches, end to end."""
         users, position = numbered(list(chain.from_iterable(batch.users for batch in batches)))
-        user, served, orders, names, start = [], {}, {}, {}, 0
+        user, names, start = [], {}, 0
+        columns: dict[str, Any] = {name: {} for name in _TEXTS}
         for batch in batches:
             user.append(position[batch.user])
             position = position[len(batch.users) :]
-            served.update({start + row: name for row, name in batch.served.items()})
-            orders.update({start + row: name for row, name in batch.orders.items()})
+            for name in _TEXTS:
+                columns[name] |= {start + row: text for row, text in getattr(batch, name).items()}
             names.update(batch.names)
             start += len(batch)
-        columns: dict[str, Any] = {}
         for name in _COLUMNS:
             parts = [getattr(batch, name) for batch in batches]
             if all(part is not None for part in parts):
                 columns[name] = np.concatenate(parts)
-        for name, filler in ("price", np.nan), ("undated", False):
+        for name, filler in _OPTIONAL.items():
             if any(getattr(batch, name) is not None for batch in batches):
                 parts = [(getattr(batch, name), len(batch)) for batch in batches]
                 filled = [np.full(size, filler) if part is None else part for part, size in parts]
                 columns[name] = np.concatenate(filled)
-        owners = users, np.concatenate(user)
-        return InputRows(*owners, served=served, names=names, orders=orders, **columns)
+        return InputRows(users, np.concatenate(user), names=names, **columns)
 
 
 def numbered(texts: list[Any]) -> tuple[list[str], Ints]:
@@ -164,9 +173,9 @@ def distinct(values: Array) -> Array:
 
 def _cut(by_row: dict[int, str], size: int, rows: Longs, bounds: Longs) -> Iterator[dict[int, str]]:
     if len(by_row) < len(rows):  # With few texts, an array is faster than a look-up per row.
-        entry = np.full(size if by_row else 0, -1, np.int32)
+        entry = np.full(size, -1, np.int32)
         entry[np.fromiter(by_row, np.intp, len(by_row))] = np.arange(len(by_row))
-        entry = entry.take(rows) if by_row else entry
+        entry = entry.take(rows)
         places = np.flatnonzero(entry >= 0)
         texts = np.fromiter(by_row.values(), object, len(by_row))[entry[places]]
     else:

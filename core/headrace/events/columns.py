@@ -17,7 +17,9 @@ from headrace.events.cells.values import (
     Invalid,
     is_placeholder,
     read_cell,
+    read_currency,
     read_id,
+    read_storefront,
 )
 from headrace.events.reader import FieldColumn, FieldReader
 from headrace.settings.event_types import (
@@ -31,7 +33,7 @@ from headrace.settings.events import EventSettings
 from headrace.settings.model import ModelSettings
 
 _LINK_KEY = name_key(LINK)
-_ID_FIELDS = ("user", "item", "event", "id", "list", "alias", "order")
+_ID_FIELDS = ("user", "item", "event", "id", "list", "alias", "order", "currency", "storefront")
 
 
 def record_micros(record_times_ms: Sequence[int]) -> Longs:
@@ -75,8 +77,16 @@ def assemble(
     if "meaning" in columns:  # Fingerprints were made from the preset's type, and keep it.
         clicks = (kind == np.uint64(name_key(CLICK))) & (fingerprint != identity.UNSET)
         kind[clicks] = reader.kinds("meaning")[clicks]
-    texts = reader.texts("list"), reader.names, reader.texts("order")
-    events = InputRows(users, user, item, kind, time, value, fingerprint, *texts, reader.prices())
+    events = InputRows(
+        *(users, user, item, kind, time, value, fingerprint),
+        names=reader.names,
+        served=reader.texts("list"),
+        orders=reader.texts("order"),
+        currencies=reader.texts("currency", read_currency),
+        storefronts=reader.texts("storefront", read_storefront),
+        price=reader.optional_values("price"),
+        progress=reader.optional_values("progress"),
+    )
     rows, errors = np.arange(size), reader.errors
     if errors:
         rows = np.delete(rows, list(errors))

@@ -22,6 +22,9 @@ class _ExportedEvent(msgspec.Struct, omit_defaults=True, gc=False):
     list: str | None = None
     order: str | None = None
     price: float | None = None
+    currency: str | None = None
+    storefront: str | None = None
+    progress: float | None = None
 
 
 def is_exported(record: Mapping[Any, Any]) -> bool:
@@ -47,13 +50,16 @@ def json_records(events: InputRows) -> list[bytes]:
         _numbers(events.value),
         _texts(events.served),
         _texts(events.orders),
-        repeat(None) if events.price is None else _numbers(events.price),
+        _numbers(events.price),
+        _texts(events.currencies),
+        _texts(events.storefronts),
+        _numbers(events.progress),
     )
     return list(map(msgspec.json.Encoder().encode, records))
 
 
-def _numbers(column: Doubles) -> Iterable[float | None]:
-    if np.isnan(column).all():
+def _numbers(column: Doubles | None) -> Iterable[float | None]:
+    if column is None or np.isnan(column).all():
         return repeat(None)
     return [None if number != number else number for number in column.tolist()]
 

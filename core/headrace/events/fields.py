@@ -21,9 +21,13 @@ USUAL_NAMES = {
     "alias": "alias previous_id anonymous_id",
     "order": "order order_id transaction_id invoice_no",
     "price": "price unit_price",
+    "currency": "currency currency_code",
+    "storefront": "storefront",
+    "progress": "progress",
 }
 FIELDS = tuple(USUAL_NAMES)
 REQUIRED = ("user", "item")
+_DETAILS = ("order", "price", "currency", "storefront", "progress")
 
 Chosen = tuple[str | None, ...]
 """The name that the settings give for each standard field, if any."""
@@ -53,8 +57,8 @@ def chosen_fields(settings: EventSettings) -> Chosen:
 
 
 def is_guess(field: str, settings: EventSettings) -> bool:
-    """A bad order or price refuses its event only if a setting names that field."""
-    return field in ("order", "price") and getattr(settings, f"{field}_field") is None
+    """A bad detail, such as a price, refuses its event only if a setting names that field."""
+    return field in _DETAILS and getattr(settings, f"{field}_field") is None
 
 
 @lru_cache(maxsize=64)

@@ -13,7 +13,7 @@ import numpy as np
 from headrace.arrays import Array, Doubles, Ints, Keys, Longs, name_key
 from headrace.events import identity
 from headrace.events.batch import RowError, RowErrors, numbered
-from headrace.events.cells.numbers import read_value
+from headrace.events.cells.numbers import read_share, read_value
 from headrace.events.cells.times import NO_TIME, read_time, read_unix_times
 from headrace.events.cells.values import Ambiguous, Invalid, are_clean_ids, read_id, shown
 from headrace.events.fields import is_guess
@@ -41,7 +41,9 @@ class FieldReader:
         self.errors: RowErrors = {}
         self.names: dict[int, str] = {}
 
-    def ids(self, field: str, required: bool = False) -> tuple[list[str], Ints]:
+    def ids(
+        self, field: str, required: bool = False, rule: Callable[[Any], str] = read_id
+    ) -> tuple[list[str], Ints]:
         """The distinct ids, "" among them if a row has none, and each row's position there."""
         if field not in self.columns:
             self.columns[field] = FieldColumn([""] * self.size)
@@ -50,8 +52,8 @@ class FieldReader:
         types = set(map(type, cells))
         if types == {int}:
             cells = list(map(str, cells))
-        if not (types in ({str}, {int}) and are_clean_ids(cells)):
-            cells = self._each(field, cells, read_id, "")
+        if not (rule is read_id and types in ({str}, {int}) and are_clean_ids(cells)):
+            cells = self._each(field, cells, rule, "")
         elif column.rows is not None and not (required and "" in cells):
             return cells, column.rows
         names, positions = numbered(cells)
@@ -88,11 +90,11 @@ class FieldReader:
         kept = identity.read_fingerprints(_as_list(self.columns["fingerprint"].cells))
         return self._spread("fingerprint", kept)
 
-    def texts(self, field: str) -> dict[int, str]:
+    def texts(self, field: str, rule: Callable[[Any], str] = read_id) -> dict[int, str]:
         """By row, for the rows that have one."""
         if field not in self.columns:
             return {}
-        names, codes = self.ids(field)
+        names, codes = self.ids(field, rule=rule)
         rows = np.flatnonzero(codes != (names.index("") if "" in names else -1))
         return dict(zip(rows.tolist(), map(names.__getitem__, codes[rows].tolist()), strict=True))
 
@@ -110,19 +112,20 @@ class FieldReader:
             times = np.array(each, np.int64)
         return self._spread("timestamp", times)
 
-    def prices(self) -> Doubles | None:
-        prices = self.values("price") if "price" in self.columns else None
-        return None if prices is None or np.isnan(prices).all() else prices
+    def optional_values(self, field: str) -> Doubles | None:
+        """None if no row has one."""
+        values = self.values(field) if field in self.columns else None
+        return None if values is None or np.isnan(values).all() else values
 
     def values(self, field: str = "value") -> Doubles:
         if field not in self.columns:
             return np.full(self.size, np.nan)
         cells, mark = self.columns[field].cells, self.settings.decimal_mark
         numbers = _as_numbers(cells)
-        if numbers is None or np.isinf(numbers).any():
-            numbers = np.array(
-                self._each(field, cells, lambda cell: read_value(cell, mark), np.nan)
-            )
+        rule = read_share if field == "progress" else read_value
+        is_bad = np.isinf if rule is read_value else lambda shares: (shares < 0) | (shares > 1)
+        if numbers is None or is_bad(numbers).any():
+            numbers = np.array(self._each(field, cells, lambda cell: rule(cell, mark), np.nan))
         return self._spread(field, numbers.astype(np.float64))
 
     def _each(

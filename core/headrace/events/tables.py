@@ -27,7 +27,7 @@ Cells = pl.Series | list[Any]
 Table = Mapping[Any, Cells]
 
 _FEW_ROWS = 2000
-_NUMERIC_FIELDS = ("timestamp", "value", "price")
+_NUMERIC_FIELDS = ("timestamp", "value", "price", "progress")
 _ISO = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:[0-5]\d(\.\d{1,9})?"
 _ISO_ZONE = r"(Z| UTC|[+-]\d\d(:?\d\d)?)$"
 

@@ -26,6 +26,7 @@ from headrace.settings.events import EventSettings
 Flat = dict[str, Any]
 """An event's standard fields, and as `line` its place among the products that came with it."""
 
+_DETAILS = ("list", "order", "price", "currency", "storefront", "progress")
 _VENDORS_TIME = re.compile(r".*tstamp|(original|event)?timestamp|(sent|received|loaded)at|uuidts")
 
 
@@ -40,6 +41,11 @@ class Flattener:
         self._forget = settings.forget_event and event_type(settings.forget_event)
         self._identify = settings.identify_event and event_type(settings.identify_event)
         self._own_types = own_types(settings) | {self._forget}
+        # Fields that the vendor lacks and no setting names are not looked for, which saves time.
+        named = {field for field, name in self._chosen.items() if name}
+        known = named | self.preset.fields.keys() - {"order"}
+        self._of_product = [field for field in _DETAILS if field in known]
+        self._of_order = [field for field in ("order", "currency") if self._chosen[field] is None]
         self._plain = cache(plain)  # A batch has many events and few types.
 
     def kind(self, name: str) -> str | None:
@@ -98,22 +104,21 @@ class Flattener:
         }
         if kind and kind == self._forget:
             return [shared]
-        order, value = None, "rating" if kind == "rating" else "value"
-        if kind in ("purchase", "refund") and self._chosen["order"] is None:
+        value = "rating" if kind == "rating" else "value"
+        order: Record = {}
+        if kind in ("purchase", "refund"):
             with suppress(Invalid):
-                order = read("order", self.preset.order_of(action))
-        events = [
-            {
-                **shared,
-                "line": line,
-                "item": read("item", product, action),
-                "value": read(value, product, action),
-                "list": read("list", product, action),
-                "order": order if self._chosen["order"] is None else read("order", product, action),
-                "price": read("price", product, action),
-            }
-            for line, product in enumerate(self.preset.products(action)[: MAX_PRODUCTS + 1])
-        ]
+                order = self.preset.order_of(action)
+        events = []
+        for line, product in enumerate(self.preset.products(action)[: MAX_PRODUCTS + 1]):
+            event = {**shared, "line": line, "item": read("item", product, action)}
+            event["value"] = read(value, product, action)
+            for field in self._of_product:
+                event[field] = read(field, product, action)
+            for field in self._of_order if order else ():
+                if event.get(field) is None:
+                    event[field] = read(field, order)
+            events.append(event)
         if kind and (kind in STANDARD_TYPES or kind in self._own_types):
             return events
         # The refund of a whole order, for one, need name no product.
@@ -165,7 +170,8 @@ def read_vendor_records(
             continue
         flat += [event | {"user": users[row]} for event in found] if users else found
         origins += [row] * len(found)
-    cells = {field: [event.get(field) for event in flat] for field in _COLUMNS}
+    given = set().union(*flat)
+    cells = {field: [event.get(field) for event in flat] for field in _COLUMNS if field in given}
     columns = {
         field: FieldColumn(column)
         for field, column in cells.items()

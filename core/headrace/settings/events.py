@@ -48,6 +48,12 @@ class EventSettings(Section):
     none."""
     price_field: str | None = None
     """The field with the item's unit price, if not price or unit_price. "" reads none."""
+    currency_field: str | None = None
+    """The field with the price's ISO 4217 code, if not currency or currency_code. "" reads none."""
+    storefront_field: str | None = None
+    """The field with the shop or edition where it happened, if not storefront. "" reads none."""
+    progress_field: str | None = None
+    """The field with the share that was watched or read, if not progress. "" reads none."""
     alias_field: str | None = None
     """The field with an identify event's earlier id, if not alias, anonymous_id or previous_id."""
     identify_event: str | None = None

@@ -1,4 +1,4 @@
-"""An event's order id and price, from a record to the engine's columns and back."""
+"""An event's optional fields, from a record to the engine's columns and back."""
 
 import io
 import json
@@ -21,9 +21,10 @@ START = 1_700_000_000
 RECORDS = [
     {"item": "plain"},
     {"item": "listed", "list": "home"},
-    {"item": "priced", "price": 1234567.89},
-    {"item": "ordered", "order": "nº 7"},
-    {"item": "all", "list": "cart", "order": "nº 7", "price": 0.0},
+    {"item": "priced", "price": 1234567.89, "currency": "JPY"},
+    {"item": "ordered", "order": "nº 7", "progress": 0.0},
+    {"item": "all", "list": "cart", "order": "nº 7", "price": 0.0}
+    | {"currency": "EUR", "storefront": "österreich", "progress": 0.3},
 ]
 RECORDS = [{"user": "ann", "timestamp": START + at, **each} for at, each in enumerate(RECORDS)]
 ORDERS = [0, 0, 0, name_key("nº 7"), name_key("nº 7")]
@@ -47,9 +48,10 @@ def test_the_engine_gets_orders_and_prices_once_an_event_has_one(
     found = store.histories.read(["phone", "bo"]).histories
     assert found.order.tolist() == [*ORDERS, 0]
     np.testing.assert_array_equal(found.of_user(0).price, PRICES, strict=True)
+    np.testing.assert_allclose(found.of_user(0).progress, [np.nan, np.nan, np.nan, 0, 0.3], 1e-6)
 
 
-def test_orders_and_prices_outlast_a_purge_and_an_export(store, settings):
+def test_optional_fields_outlast_a_purge_and_an_export(store, settings):
     store.histories.load(to_events(RECORDS, settings))
     list(purge_events(store.server, settings, EventFilter(items=(name_key("plain"),))))
     records = exported(store)
@@ -60,7 +62,7 @@ def test_orders_and_prices_outlast_a_purge_and_an_export(store, settings):
     assert list(map(json.loads, json_records(to_events(records, renamed)))) == records
 
 
-def test_orders_and_prices_outlast_a_backup_and_a_restore(store, settings, tmp_path):
+def test_optional_fields_outlast_a_backup_and_a_restore(store, settings, tmp_path):
     store.histories.load(to_events(RECORDS, settings))
     back_up(store, tmp_path / "backup")
     target = settings.model_copy(update={"key_prefix": settings.key_prefix + ":copy"})

@@ -52,6 +52,14 @@ def read_value(content: Any, decimal_mark: str) -> float:
     return float(number)
 
 
+def read_share(content: Any, decimal_mark: str) -> float:
+    """As `read_value`, from 0 to 1."""
+    share = read_value(content, decimal_mark)
+    if share < 0 or share > 1:
+        raise Invalid("is not a share from 0 to 1; divide a percentage by 100")
+    return share
+
+
 def read_price(text: str, settings: EventSettings) -> float:
     """A number that may have a currency, as in "15.00 USD" and "1.299,00 €"."""
     if not (parts := _PRICE.fullmatch(normalize("NFKC", text).strip())):

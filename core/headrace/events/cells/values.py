@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 MAX_ID_CHARACTERS = 2048
+MAX_STOREFRONT_CHARACTERS = 64
 MAX_RECORD_BYTES = 4 << 20
 MAX_PRODUCTS = 10_000
 MALFORMED = (msgspec.DecodeError, ValueError, TypeError, OverflowError)
@@ -83,6 +84,18 @@ def read_id(content: Any) -> str:
     if not isinstance(content, str):
         raise Invalid("is neither text nor an exact whole number")
     return str(content) if checked_text(content, MAX_ID_CHARACTERS).strip() else ""
+
+
+def read_storefront(content: Any) -> str:
+    return checked_text(read_id(content), MAX_STOREFRONT_CHARACTERS)
+
+
+def read_currency(content: Any) -> str:
+    """Any three letters count, since new codes appear."""
+    code = read_id(content).strip()
+    if code and not (len(code) == 3 and code.isascii() and code.isalpha()):
+        raise Invalid("is not an ISO 4217 code, such as EUR")
+    return code.upper()
 
 
 def checked_text(text: str, limit: int) -> str:

@@ -28,7 +28,7 @@ class Preset(NamedTuple):
     actions: Callable[[Record], Sequence[Record]] = lambda record: [record]
     """The vendor's events in one record."""
     order_of: Callable[[Record], Record] = lambda record: record
-    """The part of a purchase or a refund that has the order's id."""
+    """The part of a purchase or a refund that has the order's id and currency."""
     other_type: str | None = None
     """What a type outside `types` counts as, if it has an item. None skips it."""
     request_columns: Set[str] | None = None

@@ -1,6 +1,20 @@
 """The rows of Google Analytics 4's BigQuery export, nested or with `items` unnested."""
 
-from headrace.events.presets.base import Preset, as_object, as_objects
+from contextlib import suppress
+
+from headrace.events.cells.values import Invalid
+from headrace.events.presets.base import Preset, Record, as_object, as_objects
+
+
+def _order_of(row: Record) -> Record:
+    """The currency is one of the event's parameters, unless a query has made it a column."""
+    currency = row.get("currency")
+    with suppress(Invalid):
+        for parameter in as_objects(row.get("event_params"), "event_params"):
+            if parameter.get("key") == "currency":
+                currency = as_object(parameter.get("value"), "currency").get("string_value")
+    return {**(as_object(row.get("ecommerce"), "ecommerce") or row), "currency": currency}
+
 
 GA4 = Preset(
     vendor="GA4",
@@ -23,9 +37,10 @@ GA4 = Preset(
         "list": ["item_list_id"],
         "order": ["transaction_id"],
         "price": ["price"],
+        "currency": ["currency"],
     },
-    columns=["event_name", "items", "ecommerce"],
+    columns=["event_name", "items", "ecommerce", "event_params"],
     type_of=lambda row: row.get("event_name"),
     products=lambda row: as_objects(row.get("items"), "items") or [row],
-    order_of=lambda row: as_object(row.get("ecommerce"), "ecommerce") or row,
+    order_of=_order_of,
 )

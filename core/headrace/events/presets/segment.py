@@ -58,6 +58,7 @@ SEGMENT = Preset(
         "list": ["list_id"],
         "order": ["order_id", "orderId"],
         "price": ["price"],
+        "currency": ["currency"],
     },
     columns=["type", "event", "properties", "products", "batch"],
     type_of=lambda call: first_field(call, ["event", "type"]),

@@ -26,6 +26,7 @@ _TSV_PLACES = {
     "ti_sku": 68,
     "ti_price": 71,
     "ti_quantity": 72,
+    "ti_currency": 112,
     "page_url": 29,
     "page_urlpath": 35,
     "derived_tstamp": 124,
@@ -146,6 +147,7 @@ SNOWPLOW = Preset(
         "id": ["event_id"],
         "order": ["transaction_id", "ti_orderid"],
         "price": ["price", "ti_price"],
+        "currency": ["currency", "ti_currency"],
     },
     columns=[
         *("event", "event_name", "se_action", "type", "contexts"),

@@ -11,7 +11,6 @@ from headrace.arrays import (
     Bools,
     Bytes,
     Doubles,
-    Floats,
     Keys,
     Longs,
     joined,
@@ -185,6 +184,12 @@ def read_blocks(
 
 
 _EVENT_COLUMNS = ("item", "kind", "time", "value", "fresh")
+_OPTIONAL_COLUMNS = {
+    "order": np.uint64(0),
+    "price": np.float32("nan"),
+    "progress": np.float32("nan"),
+}
+"""With what stands for a missing cell. `Histories` have all of them or none."""
 _LARGEST_PRICE = float(np.finfo(np.float32).max)
 
 
@@ -267,35 +272,41 @@ class Records:
         time = self.times()
         offsets, rows, fresh = in_time_order(self.offsets, time, self.stamp, until, known)
         columns = self.item[rows], self.kind[rows], time[rows], self.value[rows], fresh
-        if not (found := details.orders_and_prices(self.data, self.text_spans)):
+        found = details.numbers(self.data, self.text_spans)
+        if not found:
             return Histories(offsets, *columns)
-        order, price = found[0][rows], found[1][rows].clip(-_LARGEST_PRICE, _LARGEST_PRICE)
-        return Histories(offsets, *columns, None, order, price.astype(np.float32))
+        if "price" in found:
+            found["price"] = found["price"].clip(-_LARGEST_PRICE, _LARGEST_PRICE)
+        optional = blank_columns(len(rows))
+        for name, column in found.items():
+            optional[name][:] = column[rows]
+        return Histories(offsets, *columns, None, **optional)
 
     def events(self, users: list[str], names: dict[int, str]) -> Events:
         """The events as they were given."""
         user = self.owners().astype(np.int32)
-        served, orders = details.texts(self.data, self.text_spans)
-        _, price = details.orders_and_prices(self.data, self.text_spans) or (None, None)
+        found: dict[str, Any] = details.numbers(self.data, self.text_spans)
+        found.pop("order", None)  # Events have the order's id, and not its key.
+        found |= details.texts(self.data, self.text_spans)
         columns = self.item, self.kind, self.time, self.value, self.fingerprint
-        return Events(users, user, *columns, served, names, orders, price)
+        return Events(users, user, *columns, names=names, **found)
 
 
 def event_columns(histories: Histories, rows: Longs | slice) -> dict[str, Any]:
     """Those rows of each column that has one for every event."""
-    names = (*_EVENT_COLUMNS, "order", "price") if len(histories.order) else _EVENT_COLUMNS
+    names = (*_EVENT_COLUMNS, *_OPTIONAL_COLUMNS) if len(histories.order) else _EVENT_COLUMNS
     return {name: getattr(histories, name)[rows] for name in names}
 
 
-def no_orders(count: int) -> tuple[Keys, Floats]:
-    """The columns `order` and `price` of events that have neither."""
-    return np.zeros(count, np.uint64), np.full(count, np.nan, np.float32)
+def blank_columns(count: int) -> dict[str, Array]:
+    """The optional columns of events that have nothing in them."""
+    return {name: np.full(count, missing) for name, missing in _OPTIONAL_COLUMNS.items()}
 
 
-def orders_of(histories: Histories) -> tuple[Keys, Floats]:
-    """The columns `order` and `price`, with a row for every event."""
-    given = histories.order, histories.price
-    return given if len(histories.order) else no_orders(len(histories.item))
+def optional_columns(histories: Histories) -> dict[str, Array]:
+    """With a row for every event."""
+    given = {name: getattr(histories, name) for name in _OPTIONAL_COLUMNS}
+    return given if len(histories.order) else blank_columns(len(histories.item))
 
 
 def between(histories: Histories, starts: Longs, stops: Longs) -> Histories:
@@ -315,8 +326,8 @@ def concatenated(parts: list[Histories]) -> Histories:
     lengths = np.concatenate([np.diff(part.offsets) for part in parts])
     columns = {name: np.concatenate([getattr(p, name) for p in parts]) for name in _EVENT_COLUMNS}
     if any(len(part.order) for part in parts):
-        both = zip(*map(orders_of, parts), strict=True)
-        columns["order"], columns["price"] = map(np.concatenate, both)
+        optional = list(map(optional_columns, parts))
+        columns |= {name: np.concatenate([own[name] for own in optional]) for name in optional[0]}
     left_out = np.concatenate([part.omitted() for part in parts])
     offsets = np.concatenate(([0], np.cumsum(lengths)))
     return Histories(offsets, **columns, left_out=left_out)
@@ -325,14 +336,14 @@ def concatenated(parts: list[Histories]) -> Histories:
 def accumulated(parts: Iterable[Histories]) -> Histories:
     """As `concatenated`, in half the memory: each column grows in place, and no part is kept."""
     empty, count = Records.decode([], []).histories(), 0
-    columns = {name: bytearray() for name in (*_EVENT_COLUMNS, "order", "price")}
+    columns = {name: bytearray() for name in (*_EVENT_COLUMNS, *_OPTIONAL_COLUMNS)}
     lengths, left_out = [np.zeros(1, np.int64)], [empty.omitted()]
     for part in parts:
         own = {name: getattr(part, name) for name in _EVENT_COLUMNS}
         if len(part.order) and not columns["order"]:
-            columns["order"], columns["price"] = (bytearray(each.data) for each in no_orders(count))
+            columns |= {name: bytearray(each.data) for name, each in blank_columns(count).items()}
         if len(part.order) or columns["order"]:
-            own["order"], own["price"] = orders_of(part)
+            own |= optional_columns(part)
         for name, column in own.items():
             columns[name].extend(column.data)
         lengths.append(np.diff(part.offsets))

@@ -10,10 +10,10 @@ from headrace.data.histories import RECENT, Histories
 from headrace.store.histories.codec import (
     TRAILER,
     Records,
+    blank_columns,
     concatenated,
     event_columns,
-    no_orders,
-    orders_of,
+    optional_columns,
 )
 from headrace.store.histories.suppression import NEVER
 
@@ -58,8 +58,8 @@ class LongHistory:
         self._count = 0
         dtypes = (np.uint64, np.uint64, np.int64, np.float64)
         self._columns: list[Array] = [np.zeros(0, dtype) for dtype in dtypes]
-        """Item, type, time and value, in time order, with room to grow. Order and price follow,
-        once an event has either."""
+        """Item, type, time and value, in time order, with room to grow. The optional columns
+        follow, once an event has any."""
         self._pairs: Keys = np.zeros((2, 0), np.uint64)
         """Each distinct item and type, apart for the events that have a value."""
         self._pair_places: dict[int, int] = {}
@@ -102,13 +102,13 @@ class LongHistory:
         # By their own times, so that a refund still follows its purchase.
         order = np.argsort(self._pair_times[:stand_ins], kind="stable")
         rows: tuple[Array, ...] = *pairs[:, order], times[order], self._pair_values[order]
-        heads = zip((*rows, *no_orders(stand_ins)), self._columns, strict=False)
+        heads = zip((*rows, *blank_columns(stand_ins).values()), self._columns, strict=False)
         columns = [np.concatenate((a, b[first : self._count])) for a, b in heads]
-        item, kind, time, value, *orders = columns
+        item, kind, time, value, *others = columns
         is_fresh = np.zeros(len(item), np.bool_)
         is_fresh[fresh - left_out] = True
         offsets = np.array([0, len(item)])
-        return Histories(offsets, item, kind, time, value, is_fresh, np.array([left_out]), *orders)
+        return Histories(offsets, item, kind, time, value, is_fresh, np.array([left_out]), *others)
 
     def _note_pairs(self, events: Histories) -> None:
         item, kind, time = events.item[::-1], events.kind[::-1], events.time[::-1]
@@ -127,13 +127,13 @@ class LongHistory:
     def _merge(self, new: Histories) -> Longs:
         """Only the events that are later than a new one move."""
         if len(new.order) and len(self._columns) == 4:
-            self._columns += no_orders(len(self._columns[0]))
+            self._columns += blank_columns(len(self._columns[0])).values()
         count, self._count = self._count, self._count + len(new.time)
         if self._count > len(self._columns[0]):
             room = self._count // 4 + self._count - count
             self._columns = [np.pad(column[:count], (0, room)) for column in self._columns]
         start = int(self._columns[2][:count].searchsorted(new.time[0], "right"))
-        added = (new.item, new.kind, new.time, new.value, *orders_of(new))
+        added = (new.item, new.kind, new.time, new.value, *optional_columns(new).values())
         for column, rows in zip(self._columns, added, strict=False):
             column[count : self._count] = rows
         if start == count:
