@@ -18,6 +18,7 @@ QUERIES = {
     "verification": Query(),
     "pins": Query(rules=SitePlacement(pins=tuple(Pin(str(n), n + 1) for n in range(8)))),
     "boosts": Query(rules=SitePlacement(boosts=(Boost("price < 50", 1e6),))),
+    "fatigue": Query(),
     "exploration": Query(explore=True),
     "diversity": Query(per_category=3),
     "similar": Query(placement="similar"),

@@ -7,6 +7,7 @@ from headrace import Recommender
 from headrace.data.histories import visit
 from headrace.data.lists import Reasons
 from headrace.data.query import Query
+from headrace.ranking.ranker import Ranker
 from headrace_cli.demo.shop import catalogue, item_id, simulate
 
 END, DAY = 1_700_000_000, 86_400
@@ -131,3 +132,20 @@ def test_what_is_bought_again_tells_of_the_users_own_purchases(site):
         beans: ("you buy this about every 12 days", True),
         tent: ("you have bought it before", True),
     }
+
+
+def test_no_people_are_said_to_like_an_item_that_has_no_events():
+    shop = Shop()
+    shop.put([listing(1000), listing(1004)])
+    for seen, entry in ("1000", "1004"), ("1000", "4"), ("4", "1000"):
+        for query in Query(), Query(placement="similar"):
+            (reasons,) = shop.engine.explain(visit([seen], NOW), 0, [entry], NOW, query)
+            assert reasons.text.startswith("related to") or not reasons.is_personal
+
+
+def test_popularity_is_no_reason_where_it_lowers_the_score():
+    engine = Shop().engine
+    engine.scorers.use("for-you", Ranker.linear({"trend_3": -1}))
+    (reasons,) = engine.explain(visit([], NOW), 0, ["0"], NOW)
+    assert reasons.signals["trend"] < 0
+    assert reasons.text == ""

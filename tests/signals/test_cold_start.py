@@ -9,6 +9,7 @@ from headrace.data.counts import count_event, empty_counts
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.models.content import _ridge
+from headrace.placements.definition import Boost, SitePlacement
 from headrace.ranking.rules.exploration import Bandit
 
 NEW = range(1000, 1040)
@@ -73,6 +74,15 @@ def test_exploration_takes_its_share_and_only_when_asked():
     assert len(set(NEW) & set(tried.flat)) > len(NEW) / 2
     assert 1000 not in tried
     assert not any(shop.seen(str(user)) & set(tried[user]) for user in range(800))
+
+
+def test_explored_items_end_the_list_even_if_they_score_best():
+    shop = stocked(explore_share=0.2)
+    # The boost lifts every new item over the rest, and only a few of them are retrieved.
+    rules = SitePlacement(boosts=(Boost("item >= 1000", 1e6),))
+    plain, tried = explored(shop, 1, rules=rules), explored(shop, 1, explore=True, rules=rules)
+    others = np.array([~np.isin(row, own) for row, own in zip(tried, plain, strict=True)])
+    assert others.any() and (np.sort(others) == others).all()
 
 
 def test_exploration_obeys_filters_and_groups():

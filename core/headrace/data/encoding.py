@@ -6,9 +6,13 @@ from headrace.arrays import Bools, Floats, Ints, Longs, owners
 from headrace.data.event_types import standard_types, type_table
 from headrace.data.histories import DAY, FOREVER, VISITED, Histories
 from headrace.data.items import UNKNOWN, Items
-from headrace.data.profile import NO_RULES, VISIT, EncodedHistories
+from headrace.data.profile import BOUNCE, NO_IMPRESSIONS, NO_RULES, VISIT, EncodedHistories
 from headrace.data.weights import type_weights, weighed
+from headrace.settings.event_types import StandardType
 from headrace.settings.model import ModelSettings
+
+_BOUNCE_BELOW = 0.25
+"""A view or a click with less progress than this is a bounce."""
 
 
 def hidden_until(
@@ -62,9 +66,13 @@ def _pairs(offsets: Longs, rows: Ints) -> Longs:
 def encode(histories: Histories, items: Items, settings: ModelSettings) -> EncodedHistories:
     """A void event gets no row, so it neither hides its item nor is a first contact with it."""
     weights, ratings, void = weighed(histories, settings)
-    rows = items.rows(histories.item)
+    rows, kinds = items.rows(histories.item), standard_types(histories.kind)
+    kinds[histories.kind == VISITED] = VISIT
+    if len(histories.progress):
+        kinds[(histories.progress < _BOUNCE_BELOW) & (kinds <= StandardType.CLICK.value)] = BOUNCE
+    is_shown = kinds == StandardType.IMPRESSION.value
+    shown = np.where(is_shown, rows, UNKNOWN) if np.count_nonzero(is_shown) else NO_IMPRESSIONS
     rows[void] = UNKNOWN
     until = hidden_until(histories, rows, weights, settings)
-    kinds = standard_types(histories.kind)
-    kinds[histories.kind == VISITED] = VISIT
-    return EncodedHistories(histories.offsets, rows, weights, histories.time, kinds, until, ratings)
+    columns = rows, weights, histories.time, kinds, until, ratings, shown
+    return EncodedHistories(histories.offsets, *columns)

@@ -7,7 +7,7 @@ import numpy as np
 
 from headrace.arrays import Array, Bytes, Floats, Ints, Longs, rows_between
 from headrace.data.histories import RECENT
-from headrace.kernels.jit import no_alloc
+from headrace.kernels.jit import inline, no_alloc
 from headrace.settings.event_types import StandardType
 
 DEPTH = 200
@@ -23,9 +23,12 @@ HIDDEN = SEEN | FILTERED | UNVERIFIED
 LIKE, CART, PURCHASE = map(int, (StandardType.LIKE, StandardType.CART, StandardType.PURCHASE))
 VISIT = 255
 """The kind of a `visit`'s events."""
+BOUNCE = 254
+"""The kind of a view of an item that was left soon."""
 
 NO_RULES = np.zeros(0, np.int64)
 NO_RATINGS = np.zeros(0, np.float32)
+NO_IMPRESSIONS = np.zeros(0, np.int32)
 
 
 class EncodedHistories(NamedTuple):
@@ -37,11 +40,13 @@ class EncodedHistories(NamedTuple):
     weight: Floats
     time: Longs
     kind: Bytes
-    """A `StandardType`, or `VISIT`."""
+    """A `StandardType`, `VISIT` or `BOUNCE`."""
     until: Longs = NO_RULES
     """Until when each event hides its item, if there are repeat rules."""
     rating: Floats = NO_RATINGS
     """Each event's rating, if any has one. NaN for none, and for one that was replaced."""
+    shown: Ints = NO_IMPRESSIONS
+    """The item's row for each impression, if there are any. Negative for other events."""
 
     def between(self, start: int, stop: int) -> "EncodedHistories":
         """One user, whose events are those rows."""
@@ -63,7 +68,7 @@ class EncodedHistories(NamedTuple):
 
 class Profile(NamedTuple):
     rows: Ints
-    """Distinct liked items, newest first."""
+    """Distinct liked items, newest first. Those that were only bounced from come last."""
     weights: Floats
     """log2(1 + the weights of the item's events), so that repeats count less and less."""
     times: Longs
@@ -79,28 +84,43 @@ def empty_profile(items: int) -> Profile:
     return Profile(rows, weights, np.zeros(DEPTH, np.int64), flags, places)
 
 
+@inline
+def _add_like(events: EncodedHistories, event: int, profile: Profile, count: int) -> int:
+    """Returns how many items the profile then has."""
+    row, flags = events.row[event], profile.flags
+    if flags[row] & PROFILED:
+        profile.weights[profile.places[row]] += events.weight[event]
+    elif count < DEPTH and not flags[row] & DISLIKED:
+        profile.rows[count], profile.weights[count] = row, events.weight[event]
+        profile.times[count], profile.places[row] = events.time[event], count
+        flags[row] |= PROFILED
+        count += 1
+    return count
+
+
 @no_alloc
 def read_profile(
     events: EncodedHistories, user: int, now: int, repeats: bool, profile: Profile
 ) -> int:
     """Flags the user's items, and returns how many liked ones it put in the profile."""
     flags, count, start, stop = profile.flags, 0, events.offsets[user], events.offsets[user + 1]
-    has_rules = len(events.until) > 0
+    has_rules, has_bounces = len(events.until) > 0, False
     for event in range(stop - 1, start - 1, -1):
         row, weight = events.row[event], events.weight[event]
         if row < 0:
             continue
         if weight > 0 and event >= stop - RECENT:
-            if flags[row] & PROFILED:
-                profile.weights[profile.places[row]] += weight
-            elif count < DEPTH and not flags[row] & DISLIKED:
-                profile.rows[count], profile.weights[count] = row, weight
-                profile.times[count], profile.places[row] = events.time[event], count
-                flags[row] |= PROFILED
-                count += 1
+            if events.kind[event] == BOUNCE:
+                has_bounces = True
+            else:
+                count = _add_like(events, event, profile, count)
         flags[row] |= BOUGHT * (weight > 0 and events.kind[event] == PURCHASE)
         hides = events.until[event] > now if has_rules else not repeats
         flags[row] |= DISLIKED | SEEN if weight < 0 else SEEN * hides
+    # Most signals go by the order of the items and not by their weights.
+    for event in range(stop - 1, max(start, stop - RECENT) - 1 if has_bounces else stop, -1):
+        if events.kind[event] == BOUNCE and events.row[event] >= 0 and events.weight[event] > 0:
+            count = _add_like(events, event, profile, count)
     for place in range(count):
         weight = profile.weights[place]
         profile.weights[place] = weight if weight == 1 else math.log2(1 + weight)

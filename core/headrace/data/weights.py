@@ -106,6 +106,8 @@ def _zero_undone(
 
 _TYPES_NAMED = 5
 _RATING = int(StandardType.RATING)
+_AT_NO_PROGRESS = 0.1
+"""The share of its weight that a like has at a progress of 0. It grows evenly to all of it at 1."""
 
 
 class Weighed(NamedTuple):
@@ -122,6 +124,9 @@ def weighed(histories: Histories, settings: ModelSettings) -> Weighed:
     table = type_table(settings)
     rows = table.rows(histories.kind)
     weights, types = table.weight.take(rows), table.standard.take(rows)
+    if len(histories.progress):
+        partial = (weights > 0) & (histories.progress < 1)
+        weights[partial] *= _AT_NO_PROGRESS + (1 - _AT_NO_PROGRESS) * histories.progress[partial]
     last_type = types.max(initial=0)
     if last_type >= FIRST_UNDOING:
         zero_undone(histories, types, weights)

@@ -14,6 +14,7 @@ from headrace.ranking.rules.registry import rules_for
 from headrace.ranking.scoring import Scope, Scorer
 from headrace.ranking.site import Site
 from headrace.ranking.views import cart_of, view
+from headrace.signals.shared.base import Signal
 
 TRIED, NAMED = 32, 3
 """How many of a user's newest items are tried as an entry's causes, and how many are named."""
@@ -49,7 +50,7 @@ def explain(
     found = _explain_scores(site, site.scorers.of(query.placement), events, scope, rows)
     for row, reasons in zip(rows.tolist(), found, strict=True):
         for rule in rules if reasons.signals else ():
-            if rule.explain(row, reasons, scope):
+            if rule.explain(row, reasons, events, scope):
                 break
     return found
 
@@ -122,8 +123,9 @@ def _reasons(
     parts, lifts, features = entry
     signals = {name: part.item(0) for name, part in parts.items()}
     signals = {name: part for name, part in signals.items() if abs(part) > 1e-6 or name == "base"}
-    words = {name: signal.reason_for(features) for name, signal in scorer.by_part.items()}
     personal = [name for name, signal in scorer.by_part.items() if signal.personal]
+    # Only a part that the answer shows as positive may give the words.
+    helping = [name for name in scorer.by_part if signals.get(name, 0) > 0]
 
     lift = sum((lifts[name] for name in personal), np.zeros(1 + len(tried)))
     rest = sum(each[0] for name, each in lifts.items() if name not in personal)
@@ -131,29 +133,47 @@ def _reasons(
     # A varied history lifts the typical item too, so one of its newest items alone is enough.
     is_personal = own_only or bool(lift[: 1 + NAMED].max() > max(least, LEAST_PERSONAL * rest))
 
-    best = 1 + np.argsort(-lift[1:], kind="stable")[: NAMED * is_personal]
+    best = 1 + np.argsort(-lift[1:], kind="stable")[:NAMED]
     causes = best[lift[best] > max(least, LEAST_SHARE * lift[1:].max(initial=0))].tolist()
     # Of causes that do about as much, one from the entry's own category is the plainer reason.
     kin = [at for at in causes if _categories(site, tried[at - 1]) & _categories(site, row)]
     causes = kin or causes
-    reasons = Reasons(signals, [(site.items.names[tried[at - 1]], lift.item(at)) for at in causes])
 
-    if not is_personal:
-        speaking = sorted(
-            (name for name in words if name in signals and name not in personal),
-            key=lambda name: -lifts[name][0],
-        )
-    elif not is_own or not (speaking := [name for name in ABOUT_THE_ENTRY if name in words]):
-        # Only a positive part may give the words. Those of any other would be untrue.
-        at = causes[0] if causes else 0
-        helping = [name for name in personal if parts[name][at] > 0]
-        speaking = sorted(helping, key=lambda name: -lifts[name][at])
-        if "orders" in helping and lifts["orders"][at] > least:
-            speaking = ["orders"]  # What is bought together is seen together too, which says less.
-    cause = _title(site, tried[causes[0] - 1]) if causes else "your recent items"
-    reasons.text = next(filter(None, map(words.get, speaking)), "").format(cause)
-    reasons.is_personal = is_personal
+    first = causes[0] if causes else 0
+    speaking = [name for name in helping if name in personal and parts[name][first] > 0]
+    speaking.sort(key=lambda name: -lifts[name][first])
+    # A list of the user's own items holds them for that reason, whatever their parts are.
+    if own := [name for name in ABOUT_THE_ENTRY if name in (parts if own_only else helping)]:
+        speaking = own if is_own else speaking
+    if "orders" in speaking and lifts["orders"][first] > least:
+        speaking = ["orders"]  # What is bought together is seen together too, which says less.
+    if not (is_personal := is_personal and bool(speaking)):
+        causes, speaking = [], [name for name in helping if name not in personal]
+        if scorer.log_scores:  # Any item with an event has such a part, but few are popular.
+            speaking = [name for name in speaking if parts[name][0] > -lifts[name][0]]
+        speaking.sort(key=lambda name: -lifts[name][0])
+
+    reasons = Reasons(signals, [])
+    for name in speaking:
+        if words := scorer.by_part[name].reason_for(features):
+            named = {tried[at - 1]: lift.item(at) for at in causes if parts[name][at] > 0}
+            reasons.because.extend((site.items.names[own], by) for own, by in named.items())
+            reasons.text = _sentence(site, scorer.by_part[name], words, row, list(named), tried)
+            reasons.is_personal = is_personal
+            break
     return reasons
+
+
+def _sentence(
+    site: Site, signal: Signal, words: str, row: int, causes: list[int], tried: list[int]
+) -> str:
+    """An item that the refit did not fit has factors from its catalogue record, not from people."""
+    cause = causes[0] if causes else min(tried, default=row)
+    if signal is site.signals.factors and max(row, cause) >= len(
+        site.signals.factors.fitted.factors
+    ):
+        words = "related to {}"
+    return words.format(_title(site, cause) if causes else "your recent items")
 
 
 def _categories(site: Site, row: int) -> set[str]:

@@ -51,7 +51,7 @@ class Rule:
     def finish(self, lists: Lists, events: EncodedHistories, scope: Scope) -> None:
         """Changes the lists once they are sorted."""
 
-    def explain(self, row: int, reasons: Reasons, scope: Scope) -> bool:
+    def explain(self, row: int, reasons: Reasons, events: EncodedHistories, scope: Scope) -> bool:
         """Adds to an entry's reasons. If it returns true, no later rule adds to them."""
         return False
 

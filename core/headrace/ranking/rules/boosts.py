@@ -13,7 +13,7 @@ from headrace.conditions.condition import Condition, parse
 from headrace.data.counts import SLOWEST, ItemCounts
 from headrace.data.histories import SECOND
 from headrace.data.lists import Reasons
-from headrace.data.profile import FILTERED
+from headrace.data.profile import FILTERED, EncodedHistories
 from headrace.data.query import Query
 from headrace.placements.definition import SitePlacement
 from headrace.ranking.catalog_index import Bound, CatalogIndex
@@ -63,7 +63,7 @@ class BoostRule(Rule):
                 extra.append(rows[scope.flags[rows] & FILTERED == 0][: self.query.k * 3 // 2])
         return scope._replace(boosts=self._cache.log_factors(bounds), extra=np.concatenate(extra))
 
-    def explain(self, row: int, reasons: Reasons, scope: Scope) -> bool:
+    def explain(self, row: int, reasons: Reasons, events: EncodedHistories, scope: Scope) -> bool:
         if (bounds := self._bounds(scope)) and (boost := self._cache.log_factors(bounds).item(row)):
             score = sum(reasons.signals.values())
             reasons.signals["boost"] = (

@@ -1,4 +1,4 @@
-"""Gives a share of the slots to little-shown items. The best entry always keeps its slot.
+"""Gives a share of the slots, at the ends of lists, to little-shown items.
 
 The items are chosen by Thompson sampling on their events per showing. Each item is an arm.
 """
@@ -62,13 +62,16 @@ class ExplorationRule(Rule):
                 each.best(own, arms, ARMS) for each in (site.scorers["liking"], self.scorer)
             )
             for at, user in enumerate(users.tolist()):
-                # The arms that best suit the user's taste, at their real scores.
+                # The arms that best suit the user's taste.
                 rows, scores = drafts.columns(user)
                 real = dict(zip(*scored.columns(at), strict=True))
                 new = [row for row in liked.columns(at)[0] if row in real and row not in rows[:k]]
                 bandit.shown[chosen := new[: slots[user]]] += 1
                 entries = dict(zip(rows[:1], scores[:1], strict=True))
-                entries |= {row: real[row] for row in chosen}
+                # They come early in the draft so that they stay, and score lowest so that they end
+                # the list.
+                lowest = float(np.nextafter(np.float32(min(scores, default=np.inf)), -np.inf))
+                entries |= {row: min(real[row], lowest) for row in chosen}
                 entries |= zip(rows, scores, strict=True)
                 drafts.write(user, entries)
 

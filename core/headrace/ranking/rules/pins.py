@@ -58,7 +58,7 @@ class PinRule(Rule):
                 columns = lists.rows, lists.scores, lists.lengths
                 _insert(pins, events, scope.now, scope.mode, scratch.space.profile, columns)
 
-    def explain(self, row: int, reasons: Reasons, scope: Scope) -> bool:
+    def explain(self, row: int, reasons: Reasons, events: EncodedHistories, scope: Scope) -> bool:
         places = {pinned: place for place, pinned in self.pins(scope.now, scope.cart).tolist()}
         if row in places:
             reasons.text, reasons.is_personal = f"pinned at position {places[row] + 1}", False

@@ -6,6 +6,7 @@ from headrace.ranking.rules.base import Rule
 from headrace.ranking.rules.boosts import BoostRule
 from headrace.ranking.rules.diversity import DiversityRule
 from headrace.ranking.rules.exploration import ExplorationRule
+from headrace.ranking.rules.fatigue import FatigueRule
 from headrace.ranking.rules.filters import FilterRule
 from headrace.ranking.rules.pins import PinRule
 from headrace.ranking.rules.similar import SimilarRule
@@ -17,6 +18,7 @@ RULES: tuple[type[Rule], ...] = (
     VerificationRule,
     PinRule,
     BoostRule,
+    FatigueRule,
     ExplorationRule,
     DiversityRule,
     SimilarRule,
