@@ -73,6 +73,10 @@ class PastEvent(Struct, omit_defaults=True):
     timestamp: float
     title: str = ""
     value: Annotated[float | None, Meta(description="Such as a rating's stars.")] = None
+    price: float | None = None
+    currency: str | None = None
+    storefront: str | None = None
+    progress: float | None = None
 
 
 class History(Struct):

@@ -27,6 +27,14 @@ def test_events_are_stored_with_their_list_before_the_answer_and_a_retry_adds_no
         assert {entry["item"] for entry in stored_list(store, "bo")["items"]} == {"7", "tea"}
 
 
+def test_a_history_gives_back_the_optional_fields_of_its_events(start):
+    api, event = start(), {"item": "tea", "event": "play", "timestamp": 1_700_000_000}
+    full = event | {"price": 19.99, "currency": "EUR", "storefront": "de", "progress": 0.95}
+    events = [event | {"item": "mug"}, full]
+    api.ok("POST", "/v1/events", [each | {"user": "ann", "order": "o1"} for each in events])
+    assert api.get("/v1/users/ann/history")["events"] == events[::-1]
+
+
 def test_bad_events_are_named_and_none_is_stored(start):
     api, good = start(), {"user": "ann", "item": "tea"}
     code, found = api.call("POST", "/v1/events", [good, {"user": "ann"}, good | {"time": "soon"}])

@@ -128,11 +128,12 @@ def test_only_a_short_lived_token_that_a_current_secret_signed_is_taken(shop, vi
 
 def test_a_beacon_stores_its_users_events_on_public_items_at_the_servers_time(shop, visitor):
     items = "tea-1", "made-up", "secret"
-    events = [{"event": "cart", "item": item} for item in items]
+    events = [{"event": "cart", "item": item, "storefront": "de", "progress": 1} for item in items]
     answer = beacon(visitor, sign_token("ann", shop.secret), *events)
     assert answer.json() == {"accepted": 1, "skipped": 2}
     (stored,) = shop.client.history("ann").events
     assert (stored.item, stored.event) == ("tea-1", "cart")
+    assert (stored.storefront, stored.progress) == ("de", 1)
     assert stored.timestamp == pytest.approx(time.time(), abs=600)
 
 

@@ -30,7 +30,7 @@ def test_a_file_gives_them_by_their_usual_names(tmp_path, rows):
 
 @pytest.mark.parametrize("rows", [1, 2000])
 def test_a_file_gives_progress_currency_and_storefront_and_bad_ones_are_left_out(tmp_path, rows):
-    path, lines = tmp_path / "plays.csv", f"ann,tea,0.25, eur,7\nbo,tea,95,euro,{'x' * 65}\n"
+    path, lines = tmp_path / "plays.csv", f"ann,tea,25%, eur,7\nbo,tea,95,euro,{'x' * 65}\n"
     path.write_text("user,item,Progress,Currency Code,storefront\n" + lines * rows)
     events = read_events(path, Settings()).events.take(np.array([1, 0]))
     assert (events.currencies, events.storefronts) == ({1: "EUR"}, {1: "7"})

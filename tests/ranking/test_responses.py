@@ -34,6 +34,15 @@ def test_a_finished_film_counts_for_more_than_a_later_one_that_was_left(site, fi
     assert items(site) == [f"{finished}2", f"{left}2"]
 
 
+def test_a_view_counts_by_the_furthest_progress_that_any_event_tells(site):
+    send(site, "ann", "a", NOW - 20, event="play", progress=0)
+    send(site, "ann", "a", NOW - 10, event="video_progress", progress=0.9)
+    send(site, "ann", "b", NOW - 5, event="play")
+    assert items(site) == ["b2", "a2"]
+    send(site, "ann", "b", event="pause", progress=0.02)
+    assert items(site) == ["a2", "b2"]
+
+
 def test_an_ignored_item_gives_way_for_a_week(site):
     send(site, "ann", "a")
     send(site, "ann", "a2", times=10, event="impression")

@@ -7,7 +7,7 @@ from headrace.data.event_types import standard_types, type_table
 from headrace.data.histories import DAY, FOREVER, VISITED, Histories
 from headrace.data.items import UNKNOWN, Items
 from headrace.data.profile import BOUNCE, NO_IMPRESSIONS, NO_RULES, VISIT, EncodedHistories
-from headrace.data.weights import type_weights, weighed
+from headrace.data.weights import type_weights, view_progress, weighed
 from headrace.settings.event_types import StandardType
 from headrace.settings.model import ModelSettings
 
@@ -68,8 +68,8 @@ def encode(histories: Histories, items: Items, settings: ModelSettings) -> Encod
     weights, ratings, void = weighed(histories, settings)
     rows, kinds = items.rows(histories.item), standard_types(histories.kind)
     kinds[histories.kind == VISITED] = VISIT
-    if len(histories.progress):
-        kinds[(histories.progress < _BOUNCE_BELOW) & (kinds <= StandardType.CLICK.value)] = BOUNCE
+    if (progress := view_progress(histories, kinds)) is not None:
+        kinds[progress < _BOUNCE_BELOW] = BOUNCE
     is_shown = kinds == StandardType.IMPRESSION.value
     shown = np.where(is_shown, rows, UNKNOWN) if np.count_nonzero(is_shown) else NO_IMPRESSIONS
     rows[void] = UNKNOWN

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Bools, Bytes, Doubles, Floats, Keys, Longs, name_key
+from headrace.arrays import ODD, Bools, Bytes, Doubles, Floats, Keys, Longs, name_key, owners
 from headrace.data.event_types import type_table
 from headrace.data.histories import Histories
 from headrace.data.profile import NO_RATINGS
@@ -107,7 +107,7 @@ def _zero_undone(
 _TYPES_NAMED = 5
 _RATING = int(StandardType.RATING)
 _AT_NO_PROGRESS = 0.1
-"""The share of its weight that a like has at a progress of 0. It grows evenly to all of it at 1."""
+"""The share of its weight that a view has at a progress of 0. It grows evenly to all of it at 1."""
 
 
 class Weighed(NamedTuple):
@@ -124,9 +124,8 @@ def weighed(histories: Histories, settings: ModelSettings) -> Weighed:
     table = type_table(settings)
     rows = table.rows(histories.kind)
     weights, types = table.weight.take(rows), table.standard.take(rows)
-    if len(histories.progress):
-        partial = (weights > 0) & (histories.progress < 1)
-        weights[partial] *= _AT_NO_PROGRESS + (1 - _AT_NO_PROGRESS) * histories.progress[partial]
+    if (progress := view_progress(histories, types)) is not None:
+        weights *= np.where(weights > 0, _AT_NO_PROGRESS + (1 - _AT_NO_PROGRESS) * progress, 1)
     last_type = types.max(initial=0)
     if last_type >= FIRST_UNDOING:
         zero_undone(histories, types, weights)
@@ -138,6 +137,21 @@ def weighed(histories: Histories, settings: ModelSettings) -> Weighed:
     weights[may_be_like & _is_low(histories.value, settings)] = -1
     weights[may_be_like & np.isnan(ratings) & ~np.isnan(given)] = 0
     return Weighed(weights, ratings, void & np.isnan(given) & (weights == 0))
+
+
+def view_progress(histories: Histories, types: Bytes) -> Floats | None:
+    """For each view or click, the furthest that its user got in its item, and otherwise 1.
+
+    A player tells the progress in later events than the one that starts it. None if no event does.
+    """
+    if not len(histories.progress) or (missing := np.isnan(histories.progress)).all():
+        return None
+    keys = histories.item * ODD + owners(histories.offsets).astype(np.uint64)
+    _, pair = np.unique_inverse(keys)
+    furthest = np.full(len(pair), -1, np.float32)
+    np.maximum.at(furthest, pair[~missing], histories.progress[~missing])
+    is_view = (types <= StandardType.CLICK.value) & (furthest[pair] >= 0)
+    return np.where(is_view, furthest[pair], np.float32(1))
 
 
 def are_likes(histories: Histories, rows: Longs, settings: ModelSettings) -> Bools:

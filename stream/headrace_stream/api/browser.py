@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from headrace.answers import Accepted, Id, ItemList
 from headrace.data.items import UNKNOWN
+from headrace.events.cells.values import MAX_STOREFRONT_CHARACTERS
 from headrace.placements.built_in import PLACEMENTS
 from headrace.placements.definition import SitePlacements
 from headrace.settings.events import EventSettings
@@ -84,6 +85,8 @@ class Action(Struct, forbid_unknown_fields=True):
     event: Literal["view", "click", "cart"]
     item: Id
     list: Annotated[Id | None, Meta(description="The id of the list that led to it.")] = None
+    progress: Annotated[float, Meta(ge=0, le=1)] | None = None
+    storefront: Annotated[str, Meta(max_length=MAX_STOREFRONT_CHARACTERS)] | None = None
 
 
 class Beacon(Struct, forbid_unknown_fields=True):

@@ -59,16 +59,17 @@ globalThis.Headrace = (() => {
       throw Object.assign(error, { status: answer.status });
     }
 
-    view(item, list) {
-      return this.#report("view", item, list);
+    /** `more` may have `progress`, from 0 to 1, and `storefront`. */
+    view(item, list, more) {
+      return this.#report("view", item, list, more);
     }
 
-    click(item, list) {
-      return this.#report("click", item, list);
+    click(item, list, more) {
+      return this.#report("click", item, list, more);
     }
 
-    cart(item, list) {
-      return this.#report("cart", item, list);
+    cart(item, list, more) {
+      return this.#report("cart", item, list, more);
     }
 
     /** Gets a new token now, as after a login. */
@@ -92,10 +93,11 @@ globalThis.Headrace = (() => {
     }
 
     /** A beacon outlives the page. It is sent as plain text, which needs no preflight. */
-    async #report(event, item, list) {
+    async #report(event, item, list, more) {
+      const { progress, storefront } = more ?? {};
       const { token } = this.#inDate() ?? (await this.renew());
       const id = typeof list === "string" ? list : list?.list;
-      const events = [{ event, item: String(item), list: id || null }];
+      const events = [{ event, item: String(item), list: id || null, progress, storefront }];
       return navigator.sendBeacon(`${this.#url}/v1/beacon`, JSON.stringify({ token, events }));
     }
   };

@@ -1,6 +1,7 @@
 """Makes lists. Requests that come together share one read of Redis and one call of the engine."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -130,9 +131,13 @@ class ListService:
         engine, query = self._live.engine, request.query
         found = engine.explain(history, 0, [entry.item for entry in entries], now, query)
         parts = engine.scorers.of(query.placement).by_part
-        personal = {name for name, signal in parts.items() if signal.personal}
+        personal = {name for name, signal in parts.items() if signal.personal} | {"ignored"}
         for entry, reasons in zip(entries, found, strict=True):
             causes = [Cause(item, weight, self.title(item)) for item, weight in reasons.because]
+            # A pinned or an explored entry takes its score from its place in the list.
+            total = sum(reasons.signals.values())
+            if reasons.signals and not math.isclose(total, entry.score, rel_tol=1e-4, abs_tol=1e-3):
+                reasons.signals["position"] = entry.score - total
             why = Why(reasons.text, reasons.signals, causes)
             if request.user and request.access < Access.HISTORY:
                 why = without_history(why, reasons.is_personal, personal)

@@ -17,6 +17,8 @@ const SIGNALS = {
   sales: ["sales", "How well the item sells, and how often people buy it again."],
   catalog: ["category, words and price", "The items share a category, a brand, words or a price."],
   embedding: ["alike in content", "The catalogue's embeddings of the items are close."],
+  ignored: ["often ignored", "The user was shown the item many times this week, and did not respond."],
+  position: ["its position", "A pinned or explored item takes the score of its place in the list."],
   personal: ["their history", "All that comes from the user's own events."],
   base: ["starting score", "What every item starts with."],
 };

@@ -53,7 +53,9 @@ def read_value(content: Any, decimal_mark: str) -> float:
 
 
 def read_share(content: Any, decimal_mark: str) -> float:
-    """As `read_value`, from 0 to 1."""
+    """As `read_value`, from 0 to 1. A spreadsheet writes 0.5 as 50%."""
+    if isinstance(content, str) and content.endswith("%"):
+        content = read_value(content[:-1], decimal_mark) / 100
     share = read_value(content, decimal_mark)
     if share < 0 or share > 1:
         raise Invalid("is not a share from 0 to 1; divide a percentage by 100")

@@ -1,36 +1,45 @@
 """One user's newest events, in words, and the users who have had events lately."""
 
-import math
 from itertools import chain, islice, pairwise
-from typing import NamedTuple
 
-from headrace.data.histories import RECENT
+import numpy as np
+
+from headrace.answers import PastEvent
+from headrace.data.histories import SECOND
+from headrace.store.histories import details
 from headrace.store.histories.names import names_in_any_bucket
 from headrace.store.histories.reading import read_whole
 from headrace.store.redis.session import history_revisions, scan_users
 from headrace.store.store import Store
+from headrace.store.users.aliases import find_linked
 
 SAMPLED_USERS = 5000
 _USERS_READ = 200
 
 
-class Recent(NamedTuple):
-    item: str
-    kind: str
-    time: int
-    """Unix microseconds."""
-    value: float | None
-
-
-def recent_events(store: Store, user: str, count: int) -> list[Recent]:
-    """Newest first, with their aliases' among them. At most `RECENT`."""
-    history, newest = store.histories.read([user]).histories, slice(-min(count, RECENT), None)
-    items, kinds = history.item[newest], history.kind[newest]
+def recent_events(store: Store, user: str, count: int) -> list[PastEvent]:
+    """Newest first, with their aliases' among them. They have no titles."""
     with store.server.session() as session:
-        names = names_in_any_bucket(session, list({*items.tolist(), *kinds.tolist()}))
-    values = [None if math.isnan(value) else value for value in history.value[newest].tolist()]
-    rows = zip(items.tolist(), kinds.tolist(), history.time[newest].tolist(), values, strict=True)
-    return [Recent(names[item], names[kind], time, value) for item, kind, time, value in rows][::-1]
+        records = read_whole(session, find_linked(session, [user]).get(user, [user]))
+        times = records.times()
+        rows = np.argsort(times, kind="stable")[::-1][:count]
+        items, kinds = records.item[rows].tolist(), records.kind[rows].tolist()
+        names = names_in_any_bucket(session, list({*items, *kinds}))
+    spans = records.text_spans[rows]
+    numbers = {"value": records.value[rows], **details.numbers(records.data, spans)}
+    numbers.pop("order", None)
+    texts = details.texts(records.data, spans)
+    return [
+        PastEvent(
+            names[items[at]],
+            names[kinds[at]],
+            time / SECOND,
+            currency=texts["currencies"].get(at),
+            storefront=texts["storefronts"].get(at),
+            **{name: own.item(at) for name, own in numbers.items() if not np.isnan(own[at])},
+        )
+        for at, time in enumerate(times[rows].tolist())
+    ]
 
 
 def recent_users(store: Store, part: str, count: int) -> tuple[list[tuple[str, int]], bool]:

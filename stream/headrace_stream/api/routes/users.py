@@ -4,7 +4,7 @@ from http import HTTPStatus
 
 import msgspec
 
-from headrace.answers import Accepted, ActiveUser, ActiveUsers, Erased, History, Link, PastEvent
+from headrace.answers import Accepted, ActiveUser, ActiveUsers, Erased, History, Link
 from headrace.client.requests import HistoryOptions, Record, Records, UserSearch
 from headrace.events.batch import Events
 from headrace.events.cells.values import is_placeholder
@@ -35,13 +35,9 @@ async def accept(api: Service, events: Events, skipped: int) -> Accepted:
 async def history(api: Service, user: str, query: HistoryOptions) -> History:
     """A user's newest events, newest first."""
     events = await api.in_thread(recent_events, api.store, user, query.k)
-    title = api.lists.title
-    return History(
-        [
-            PastEvent(item, kind, time / 1e6, title(item), value)
-            for item, kind, time, value in events
-        ]
-    )
+    for event in events:
+        event.title = api.lists.title(event.item)
+    return History(events)
 
 
 async def active_users(api: Service, query: UserSearch) -> ActiveUsers:
