@@ -1,4 +1,4 @@
-"""Brings a generation or checkpoint of format 1 up to date."""
+"""Brings a generation or checkpoint of an earlier release up to date."""
 
 from collections.abc import Mapping
 
@@ -21,11 +21,14 @@ _USER_FEATURES = """
 
 
 def upgraded(state: Mapping[str, Array], uses_trend: bool) -> State:
-    """It counted events, not people, and its ranker knew its features by their places."""
+    """Format 1 counted events, not people, and its ranker knew its features by their places."""
     state = dict(state)
-    if "trend.people" in state:
+    if "trend.newcomers" in state:
         return state
     counts = empty_counts(len(state["keys"]))
+    # Later, each item's newest people waited uncounted. The next refit counts them.
+    if state.pop("trend.pending", None) is not None:
+        return named(counts, "trend.") | state
     if state["trend.items"].shape != counts.items.shape:
         raise wrong_shape("trend.items")
     counts.items[:], counts.clock[:] = state["trend.items"], state["trend.clock"]

@@ -22,6 +22,7 @@ END = 1_700_000_000
 LOG = simulate(events=16_000, users=3_000, end=END)
 USERS = LOG["user"].reverse().unique(maintain_order=True)[:400].to_list()
 BY_POPULARITY = LOG["item"].value_counts().sort("count", "item", descending=True)["item"].to_list()
+REGULARS = LOG[:4000].filter(pl.len().over("user") > 8)["user"].unique().sort().to_list()
 JUNK, RARE = [f"junk-{number}" for number in range(10)], BY_POPULARITY[-10:]
 
 
@@ -119,10 +120,19 @@ def test_what_a_complete_catalogue_lacks_is_listed_for_its_buyer_and_as_a_crowds
     assert not any(listed(USERS[0], name) for name in ("for-you", "next-purchase", "latest"))
 
 
-def test_breaking_news_rises_with_no_refit():
+def test_breaking_news_rises_with_a_few_established_readers_and_no_refit():
     recommender = site()
-    recommender.learn(purchases([["news"]] * 40).with_columns(event=pl.lit("click")))
+    recommender.learn([{"user": user, "item": "news", "timestamp": END} for user in REGULARS[:6]])
     assert "news" in [entry.item for entry in recommender.recommend("stranger")]
+
+
+@pytest.mark.parametrize("before, after", [(0, 0), (3, 0), (0, 3)])
+def test_fifty_new_ids_do_not_push_a_rare_item_whatever_else_they_meet(before, after):
+    recommender, item = site(), BY_POPULARITY[-60]
+    recommender.learn(purchases([[*BY_POPULARITY[:before], item, *BY_POPULARITY[:after]]] * 50))
+    assert np.mean([item in listed for listed in lists_of(recommender).values()]) <= 0.05
+    for placement in "trending", "bestsellers":
+        assert item not in dict(recommender.recommend("stranger", placement=placement))
 
 
 def test_tiny_site_lists_what_one_person_met():

@@ -20,17 +20,15 @@ def test_items_keep_their_rows_as_the_table_grows():
     assert (items.rows(keys + np.uint64(1)) == UNKNOWN).all()
 
 
-def test_trend_counts_the_people_who_were_followed_and_lists_the_top_items():
+def test_trend_counts_the_people_and_lists_the_top_items():
     random = np.random.default_rng(0)
     rows, weights = random.integers(0, 600, 5000), random.uniform(0.1, 3, 5000)
     opens = random.random(5000) < 0.4
     trend, first = trends.empty_counts(600), random.random(5000) < 0.9
-    trend.followers[0] = trends.TINY_SITE
     for row, weight, opens_visit, is_first in zip(rows, weights, opens, first, strict=True):
         trends.count_event(trend, row, weight, 0.0, bool(opens_visit), bool(is_first))
 
-    followed = [(first[at + 1 :] & (rows[at + 1 :] == row)).sum() for at, row in enumerate(rows)]
-    people = weights.clip(max=1) * first * (np.array(followed) >= trends.PENDING)
+    people = weights.clip(max=1) * first
     assert trend.people.tolist() == np.bincount(rows, first).tolist()
 
     later = weights.sum() - weights.cumsum()

@@ -15,6 +15,7 @@ from headrace.settings.model import ModelSettings
 _BUSY_DAY = 200
 _LONG_LIFE = 5_000
 _MOST_AS_CONTEXT = 2
+_PAST_EVENTS, _PAST_AGE = 3, DAY // 2
 LEAST_SHARE = 0.5
 """A user whose events are damped below this no longer counts as a person."""
 
@@ -94,6 +95,17 @@ def _counted(contacts: Contacts, start: int, stop: int) -> int:
     for index in range(stop - start):
         found += counts[index]
     return found
+
+
+@inline
+def is_newcomer(contacts: Contacts, user: int, event: int) -> bool:
+    """Whether the user lacks a past, which is a few events from well before this one."""
+    found, before = 0, contacts.time[event] - _PAST_AGE
+    for other in range(max(contacts.offsets[user], event - RECENT), event):
+        if found == _PAST_EVENTS or contacts.time[other] > before:
+            break
+        found += contacts.counts[other]
+    return found < _PAST_EVENTS
 
 
 @no_alloc

@@ -7,7 +7,14 @@ import msgspec
 import numpy as np
 
 from headrace.arrays import ODD, Array, Bools, Floats, Ints, Keys, Longs
-from headrace.data.damping import Contacts, activity_share, damping, is_overused, occurrences
+from headrace.data.damping import (
+    Contacts,
+    activity_share,
+    damping,
+    is_newcomer,
+    is_overused,
+    occurrences,
+)
 from headrace.data.histories import DAY, RECENT, VISIT_GAP, Histories
 from headrace.data.weights import weighed
 from headrace.kernels.jit import in_parallel, no_alloc
@@ -91,6 +98,8 @@ class UpdateColumns(NamedTuple):
     """How many items of the context belong to the event's own visit."""
     first: Bools
     """Whether it is its user's first contact with the item, and so counts one more person."""
+    newcomer: Bools
+    """Whether its user has no past, and so may be one of many ids that one sender made up."""
     bought: Floats
     """For a purchase, 1 or a hyperactive user's share. Otherwise 0, as are the columns below."""
     order: Keys
@@ -112,10 +121,11 @@ class Purged(NamedTuple):
     time: Longs
     first: Bools
     bought: Bools
+    newcomer: Bools
 
 
 def blank_purged(count: int) -> Purged:
-    return Purged._make(np.zeros(count, kind) for kind in (np.uint64, np.int64, bool, bool))
+    return Purged._make(np.zeros(count, kind) for kind in (np.uint64, np.int64, bool, bool, bool))
 
 
 Table = TypeVar("Table", UpdateColumns, RatingUpdates)
@@ -128,6 +138,7 @@ def blank_columns(count: int) -> UpdateColumns:
         np.zeros(count, np.float32),
         np.zeros(count, np.int64),
         np.zeros(count, np.int32),
+        np.zeros(count, np.bool_),
         np.zeros(count, np.bool_),
         np.zeros(count, np.float32),
         np.zeros(count, np.uint64),
@@ -203,7 +214,7 @@ def _from_list(length: int, names: dict[Any, Any], *rest: Any) -> dict[str, Any]
     if rated := rest[5:]:
         entry["ratings"] = rated[0], dict(zip(RatingUpdates._fields, rated[1:], strict=True))
     if purged := names.pop("purged", None):
-        entry["purged"] = len(purged[-1]), dict(zip(Purged._fields, purged, strict=True))
+        entry["purged"] = len(purged[-1]), dict(zip(Purged._fields, purged, strict=False))
     return entry
 
 
@@ -234,6 +245,7 @@ def _draw_updates(
         out.item[update], out.time[update] = item[event], time[event]
         share, out.first[update] = damping(contacts, user, event)
         out.weight[update] = weights[event] * share
+        out.newcomer[update] = is_newcomer(contacts, user, event)
         if len(contacts.order) and contacts.order[event] >= 0:
             _describe_purchase(contacts, user, event, out, update)
         # A repeat counts at its newest place, and a dislike takes the item back.

@@ -162,9 +162,7 @@ def _add_popular(candidates: Candidates, counts: ItemCounts, quota: int) -> None
     for row in range(items):
         flags, popularity = candidates.flags[row], 0.0
         if has_events(counts, row):
-            level = log_count(counts, row, SLOWEST)
-            pending = 1e-9 * (counts.people[row] + 1)
-            popularity = 1 / (64 - min(level, 63)) if level > -1e3 else pending
+            popularity = 1 / (64 - min(max(log_count(counts, row, SLOWEST), -1e3), 63))
         elif flags & IN_CATALOG:
             popularity = 1e-12
         candidates.scores[row] = 0 if flags & (HIDDEN | CHOSEN) else popularity

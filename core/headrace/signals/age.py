@@ -6,11 +6,11 @@ from headrace.arrays import Ints
 from headrace.data.candidates import Candidates
 from headrace.data.counts import (
     FAINTEST,
+    FEW_PEOPLE,
     FIRST_CLOCK,
     FIRST_TIME,
     HALF_LIVES,
     LAST_TIME,
-    PENDING,
     SLOWEST,
     log_count,
 )
@@ -84,8 +84,7 @@ class AgeInputs(NamedTuple):
                 # The ranker never saw an item with no events, so it is shown an old, unused one.
                 first, last, popularity = items[0, FIRST_TIME], items[0, FIRST_TIME], FAINTEST
             put(out, place, NEVER_MET, clock == 0)
-            # The counts leave out an item's newest people, who are all that a rare one has.
-            put(out, place, PEOPLE, min(max(counts.people[row], 1), PENDING + 1))
+            put(out, place, PEOPLE, min(max(counts.people[row], 1), FEW_PEOPLE))
             age = counts.clock[0] - clock
             put(out, place, IN_EVENTS, age)
             put(out, place, IN_SECONDS, seconds - first)

@@ -7,7 +7,9 @@ from typing import cast
 
 from headrace.arrays import Array, Ints
 from headrace.data.catalog import Listing
-from headrace.data.counts import ItemCounts, count_events, empty_counts, remove_people
+from headrace.data.counts import ItemCounts, empty_counts, remove_people
+from headrace.data.damping import LEAST_SHARE
+from headrace.data.trust import count_trusted
 from headrace.data.updates import Purged, RatingUpdates, UpdateColumns
 from headrace.kernels.jit import side_by_side
 from headrace.settings.model import ModelSettings
@@ -65,20 +67,16 @@ class Signals:
 
     def learn(self, updates: UpdateColumns) -> None:
         clock = self.counts.clock.item(0)
+        trusted = count_trusted(self.counts, updates)
 
         def teach(signals: list[Signal]) -> None:
             for signal in signals:
-                signal.learn(updates, clock)
-
-        def count() -> None:
-            count_events(self.counts, updates)
-            teach(self._counting)
+                signal.learn(trusted, clock)
 
         if len(updates.item) < _WORTH_A_THREAD:
-            teach(self._descending)
-            count()
+            teach(self._descending + self._counting)
         else:
-            side_by_side(partial(teach, self._descending), count)
+            side_by_side(partial(teach, self._descending), partial(teach, self._counting))
 
     def learn_ratings(self, updates: RatingUpdates) -> None:
         for signal in self:
@@ -86,7 +84,8 @@ class Signals:
 
     def unlearn(self, purged: Purged) -> None:
         """Its items are known rows."""
-        kept = remove_people(self.counts, purged.item[purged.first], purged.time[purged.first])
+        kept, counted = remove_people(self.counts, purged)
+        purged = purged._replace(bought=purged.bought & (counted >= LEAST_SHARE))
         for signal in self:
             signal.unlearn(purged, kept)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from headrace.arrays import Bools, Floats, Ints, Keys, Longs
-from headrace.data.counts import PENDING
+from headrace.data.counts import FEW_PEOPLE
 from headrace.data.event_types import standard_types
 from headrace.data.histories import FOREVER, Histories
 from headrace.data.items import Items
@@ -25,8 +25,6 @@ LONGEST_TAIL = 300_000
 """The rankers' examples come from at most so many of the newest likes."""
 LONGEST_HISTORY = 20_000
 """More events than this are a bot's, and a timeline takes only the newest `RECENT` of them."""
-_PEOPLE = PENDING + 1
-"""No signal tells more people of long ago from so many."""
 
 
 class SummedLikes(NamedTuple):
@@ -117,5 +115,5 @@ def _hold_first_people(
     for user in range(len(offsets) - 1):
         for event in range(offsets[user], offsets[user + 1]):
             own = people[rows[event]]
-            if likes[event] and own[0] < _PEOPLE and own[1] != before + user + 1:
+            if likes[event] and own[0] < FEW_PEOPLE and own[1] != before + user + 1:
                 own[0], own[1], held[event] = own[0] + 1, before + user + 1, True

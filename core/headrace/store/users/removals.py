@@ -59,7 +59,7 @@ def _lost(records: Records, gone: Bools, settings: Settings) -> Iterator[tuple[i
     events = np.flatnonzero(gone & (weights > 0))
     updates = build_updates(events, contacts, weights)
     counted = updates.first | (updates.bought > 0)
-    lost = updates.item, updates.time, updates.first, updates.bought > 0
+    lost = updates.item, updates.time, updates.first, updates.bought > 0, updates.newcomer
     users, starts = np.unique(owners(offsets)[events[counted]], return_index=True)
     for user, own in zip(
         users.tolist(), np.split(np.flatnonzero(counted), starts)[1:], strict=True

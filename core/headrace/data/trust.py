@@ -1,0 +1,90 @@
+"""How far an update is trusted. Every live signal learns from what is left of it.
+
+A user with a past counts at once. Anyone can make up new ids, so an item's newcomers count
+together, and only as far as `_room` allows.
+"""
+
+import math
+
+import numpy as np
+
+from headrace.data.counts import (
+    HALF_LIVES,
+    LATELY,
+    LEVEL,
+    REFUSED,
+    ItemCounts,
+    count_event,
+    decayed,
+    is_tiny,
+    raised,
+)
+from headrace.data.damping import LEAST_SHARE
+from headrace.data.histories import SECOND
+from headrace.data.items import UNKNOWN
+from headrace.data.updates import UpdateColumns
+from headrace.kernels.jit import inline, no_alloc
+
+LEEWAY, HEAD_START = 3, 4
+"""An item may draw `LEEWAY` times the site's usual newcomers for each of its established users,
+and the usual ones for `HEAD_START` more."""
+BURST, GROWTH = 2, 0.3
+"""Newcomers may raise an item's fastest count to `BURST` and this share of its next fastest. So an
+item that only they meet can double about every 100 events."""
+
+
+def count_trusted(counts: ItemCounts, updates: UpdateColumns) -> UpdateColumns:
+    """Counts the updates, and returns a copy that is cut down to what counted."""
+    changed = "weight", "first", "bought", "context"
+    trusted = updates._replace(**{name: getattr(updates, name).copy() for name in changed})
+    _count(counts, trusted)
+    return trusted
+
+
+@no_alloc
+def _count(counts: ItemCounts, updates: UpdateColumns) -> None:
+    for at, row in enumerate(updates.item):
+        if updates.weight[at] <= 0:
+            continue
+        is_first, is_newcomer = updates.first[at], updates.newcomer[at]
+        if is_newcomer and not is_tiny(counts):
+            _cut_down(counts, updates, at)
+        weight, seconds = np.float64(updates.weight[at]), updates.time[at] / SECOND
+        count_event(counts, row, weight, seconds, updates.in_visit[at] == 0, is_first)
+
+        person, own = min(weight, 1.0) * is_first, counts.newcomers[row]
+        for kind in range(2):
+            counts.traffic[kind] *= math.exp2(-weight / HALF_LIVES[LATELY])
+        counts.traffic[int(is_newcomer)] += person
+        if is_newcomer:
+            own[LEVEL] = raised(counts, own[LEVEL], LATELY, person)
+
+
+@inline
+def _cut_down(counts: ItemCounts, updates: UpdateColumns, at: int) -> None:
+    row, context = updates.item[at], updates.context[at]
+    room = _room(counts, row)
+    counts.newcomers[row, REFUSED] = room < LEAST_SHARE
+    if room < 1:
+        updates.weight[at] = min(updates.weight[at], 1) * room
+        updates.bought[at] *= room
+        updates.first[at] &= room >= LEAST_SHARE
+    # A pushed item could otherwise tie itself to any items that are met after it.
+    for step, earlier in enumerate(context):
+        if earlier != UNKNOWN and counts.newcomers[earlier, REFUSED]:
+            context[step] = UNKNOWN
+
+
+@inline
+def _room(counts: ItemCounts, row: int) -> float:
+    """How many more newcomers may count for the item now.
+
+    On a site of anonymous visits the usual ratio is huge, and only the bound on a burst is left.
+    What is refused does not move the clock, so sending more does not make room.
+    """
+    levels, newcomers = counts.items[row], decayed(counts, counts.newcomers[row, LEVEL], LATELY)
+    established = max(decayed(counts, levels[LATELY], LATELY) - newcomers, 0)
+    usual_ratio = (counts.traffic[1] + 1) / (counts.traffic[0] + 1)
+    in_proportion = usual_ratio * (LEEWAY * established + HEAD_START) - newcomers
+    in_a_burst = BURST + GROWTH * decayed(counts, levels[1], 1) - decayed(counts, levels[0], 0)
+    return float(max(min(in_proportion, in_a_burst), 0))
