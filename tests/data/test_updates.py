@@ -50,9 +50,9 @@ def test_what_a_bot_can_teach_in_a_day_is_bounded():
 def test_a_trail_entry_of_an_earlier_release_is_read_whole(format_1):
     """Those releases wrote a list, with the newer columns and a purge among the names."""
     updates = updates_of((1, "a"), (2, "b", "purchase"))
-    purged = Purged(np.array([7], np.uint64), np.array([9]), np.array([True]), np.array([False]))
+    purged = Purged(np.array([7], np.uint64), np.array([9]), *np.array([[True], [False], [False]]))
     newer = {name: getattr(updates.columns, name).data for name in ("first", "bought", "order")}
-    newer["purged"] = [column.data for column in purged]
+    newer["purged"] = [column.data for column in purged[:4]]
     names = updates.names | ({} if format_1 else newer)
     read = Updates.unpack(msgpack.packb([2, names, *(each.data for each in updates.columns[:5])]))
     for entry in read, Updates.unpack(read.pack()):

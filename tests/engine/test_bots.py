@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 
 from headrace import Recommender, Settings
+from headrace.data.counts import SLOWEST, log_counts
 from headrace.data.histories import RECENT
 from headrace.data.query import Query
-from headrace.data.updates import Updates
+from headrace.data.updates import Purged, Updates, blank_columns
 from headrace.engine import Engine
 from headrace.events.memory import to_events
 from headrace.store.users.memory import MemoryHistories
@@ -166,3 +167,55 @@ def test_refit_takes_all_of_a_heavy_user_and_little_of_a_bot():
     replay = LocalTimeline(Engine(Settings()), *histories.everything())
     kept = [*range(LONGEST_HISTORY), *number[-RECENT:]]
     assert sorted(map(int, replay.engine.names)) == kept and len(replay) == len(kept)
+
+
+def anonymous(visits, start):
+    return purchases(visits, start).with_columns(
+        pl.col("user") + f"-{start}", event=pl.lit("click")
+    )
+
+
+def count_of(recommender, item):
+    engine = recommender._engine
+    return 2 ** log_counts(engine.signals.counts, SLOWEST)[engine.items.rows_of([item])[0]]
+
+
+def test_anonymous_site_bounds_a_burst_and_lets_steady_interest_grow():
+    recommender, usual = Recommender(), [[f"item-{number % 100}"] for number in range(1000)]
+    recommender.learn(anonymous(usual, END))
+    recommender.learn(anonymous([["pushed"]] * 200, END + 1000))
+    mixed = [["news"] if at % 5 == 0 else visit for at, visit in enumerate(usual)]
+    recommender.learn(anonymous(mixed, END + 2000))
+    assert count_of(recommender, "pushed") < 3 and count_of(recommender, "news") > 150
+
+
+def test_new_ids_that_hide_among_real_traffic_count_in_proportion_to_established_users():
+    recommender, random = Recommender(), np.random.default_rng(0)
+    users, items = random.integers(0, 50, 6000).astype(str), random.integers(0, 500, 6000)
+    times = END + 600 * np.arange(6000)
+    log = pl.DataFrame({"user": users, "item": items.astype(str), "timestamp": times})
+    fakes = log[3000::60].with_columns(
+        user="fake-" + pl.col("timestamp").cast(str), item=pl.lit("x")
+    )
+    recommender.learn(pl.concat([log, fakes]))
+    assert count_of(recommender, "x") < 1
+
+
+def test_purge_of_new_ids_takes_no_more_than_they_had_added():
+    recommender, item = site(), BY_POPULARITY[50]
+    before, events = count_of(recommender, item), to_events(purchases([[item]] * 500), Settings())
+    sent = Updates.of(MemoryHistories().append(events, 2**60), events.names, Settings())
+    recommender._engine.learn(sent)
+    rows = sent.columns
+    purged = Purged(rows.item, rows.time, rows.first, rows.bought > 0, rows.newcomer)
+    recommender._engine.learn(Updates(blank_columns(0), {}, purged=purged))
+    assert before / 5 < count_of(recommender, item) <= before
+
+
+def test_generation_that_kept_people_waiting_still_serves():
+    recommender, state = site(), dict(fitted_state())
+    before = lists_of(recommender)
+    del state["trend.newcomers"], state["trend.traffic"]
+    state["trend.pending"] = np.zeros((len(state["keys"]), 6, 4))
+    recommender._engine = Engine.from_state(state, recommender.settings)
+    assert lists_of(recommender) == before

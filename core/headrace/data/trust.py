@@ -28,7 +28,7 @@ from headrace.kernels.jit import inline, no_alloc
 LEEWAY, HEAD_START = 3, 4
 """An item may draw `LEEWAY` times the site's usual newcomers for each of its established users,
 and the usual ones for `HEAD_START` more."""
-BURST, GROWTH = 2, 0.3
+BURST, GROWTH = 1.5, 0.3
 """Newcomers may raise an item's fastest count to `BURST` and this share of its next fastest. So an
 item that only they meet can double about every 100 events."""
 

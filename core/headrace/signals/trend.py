@@ -24,6 +24,8 @@ BURST = TIME_SCALES
 """How far an item is above several times its usual rate. A site that has never had a burst cannot
 teach its ranker about one, and there the blend's weight lets breaking news rise."""
 _FAST, _SLOW, _SURPRISE = 1, 3, 3
+_FEWEST = 2
+"""log2 of the people that are not yet a burst. Newcomers alone cannot bring so many at once."""
 
 
 class TrendInputs(NamedTuple):
@@ -47,7 +49,7 @@ class TrendInputs(NamedTuple):
                 put(out, place, scale, max(log_count(counts, row, scale) + floor, FAINTEST))
         for place in range(0, len(rows), LANES):
             tile = tile_of(out, place)
-            expected = maximum(load(tile, _SLOW * LANES) + broadcast(usual), broadcast(1))
+            expected = maximum(load(tile, _SLOW * LANES) + broadcast(usual), broadcast(_FEWEST))
             store(tile, BURST * LANES, maximum(load(tile, _FAST * LANES) - expected, broadcast(0)))
 
 

@@ -19,6 +19,7 @@ from headrace_stream.worker.from_file import FileWorker
 SHOP, END = "fitted-shop", 1_700_000_000
 LOG = simulate(events=16_000, users=3_000, end=END)
 RARE = LOG[:4000]["item"].value_counts().sort("count", "item")["item"][0]
+DAYS = [END - days * 86_400 for days in (3, 2, 1)]
 FAKES = [f"fake-{number}" for number in range(100)]
 
 
@@ -45,11 +46,17 @@ def store(settings, fitted):
 
 
 def push(settings, item):
-    """Then a visitor with only a dislike comes, whose stored list is the trending one."""
+    """The fake users have a past, or they would count for little.
+
+    Then a visitor with only a dislike comes, whose stored list is the trending one.
+    """
+    past = [
+        {"user": user, "item": f"{user}-{day}", "timestamp": day} for user in FAKES for day in DAYS
+    ]
     fakes = pl.DataFrame({"user": FAKES}).with_columns(item=pl.lit(item), timestamp=END + 1)
     visitor = [{"user": "visitor", "item": "other", "event": "dislike", "timestamp": END}]
     with FileWorker(settings) as worker:
-        worker.send_all((to_events(each, settings), ()) for each in (fakes, visitor))
+        worker.send_all((to_events(each, settings), ()) for each in (past, fakes, visitor))
 
 
 def items(answer):
