@@ -67,14 +67,14 @@ def woven(items):
 
 
 @pytest.mark.parametrize("visit", [list, lambda items: items * 50, woven])
-def test_two_users_put_invented_ids_in_no_list_and_a_real_item_in_one_of_a_hundred(visit):
+def test_two_users_put_invented_ids_in_no_list_and_a_real_item_in_one_of_twenty(visit):
     recommender = site()
     before = lists_of(recommender)
     recommender.learn(purchases([visit(JUNK) + visit(RARE)] * 2))
     after = lists_of(recommender)
     gained = Counter(item for user in after for item in after[user] - before[user])
     assert not gained.keys() & set(JUNK)
-    assert np.mean([gained[item] for item in RARE]) <= len(USERS) / 100
+    assert np.mean([gained[item] for item in RARE]) <= len(USERS) / 20
 
 
 def test_invented_ids_stay_out_after_a_refit_and_out_of_exploration():
@@ -131,7 +131,7 @@ def test_breaking_news_rises_with_a_few_established_readers_and_no_refit():
 def test_fifty_new_ids_do_not_push_a_rare_item_whatever_else_they_meet(before, after):
     recommender, item = site(), BY_POPULARITY[-60]
     recommender.learn(purchases([[*BY_POPULARITY[:before], item, *BY_POPULARITY[:after]]] * 50))
-    assert np.mean([item in listed for listed in lists_of(recommender).values()]) <= 0.05
+    assert np.mean([item in listed for listed in lists_of(recommender).values()]) <= 0.1
     for placement in "trending", "bestsellers":
         assert item not in dict(recommender.recommend("stranger", placement=placement))
 

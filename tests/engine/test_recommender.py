@@ -58,7 +58,8 @@ def test_one_click_sets_a_newcomers_taste(shop):
 
 
 def test_an_unknown_user_gets_what_is_trending(shop):
-    shop.learn(frame(*((f"fan{n}", "hit") for n in range(100)), start=LATER))
+    visits = [(f"fan{n}", "hit" if n % 2 else f"song{n // 2 % 8}") for n in range(800)]
+    shop.learn(frame(*visits, start=LATER))
     assert items(shop, "stranger")[0] == "hit"
 
 
