@@ -24,7 +24,7 @@ from headrace.kernels.jit import calling, no_alloc
 from headrace.kernels.linalg import clear
 from headrace.kernels.simd import LANES, aligned_zeros, padded, pointer
 from headrace.kernels.topk import keep_best, select_best
-from headrace.ranking.ranker import UNITS, Weights, score
+from headrace.ranking.ranker import UNITS, Weights, clip, score
 from headrace.signals.registry import CLASSES
 from headrace.signals.shared.base import Output, User
 
@@ -90,6 +90,7 @@ def rank_users(
     signals: tuple[Any, ...],
     layout: Ints,
     weights: Weights,
+    bounds: Floats,
     counts: ItemCounts,
     events: EncodedHistories,
     now: int,
@@ -110,7 +111,8 @@ def rank_users(
         candidates.filled[0] = 0
         for at in range(len(layout)):
             if layout[at, FEATURE] != UNUSED:
-                _retrieve(signals, at, (user, candidates, layout[at, RETRIEVES] > 0 and retrieves))
+                wanted = layout[at, RETRIEVES] > 0 or candidates.filled[0] < k
+                _retrieve(signals, at, (user, candidates, wanted and retrieves))
             added[at] = candidates.filled[0]
         for row in choice.given:
             add(candidates, row)
@@ -127,8 +129,9 @@ def rank_users(
                 of_user = pointer(user_features, layout[at, USER_FEATURE])
                 _write(signals, at, (user, rows, Output(first, room.shape[1] * LANES, of_user)))
 
+        tiles = room[: len(rows) // LANES]
+        clip(bounds, user_features, tiles)
         if k:
-            tiles = room[: len(rows) // LANES]
             score(weights, user_features, tiles, space.biases, space.units, space.scores)
             count = int(candidates.filled[0])
             _boost(choice, rows[:count], space.scores)

@@ -1,4 +1,8 @@
-"""Scores candidates: linear . x + output . relu(hidden x + by_user u + bias)."""
+"""Scores candidates: linear . x + output . relu(hidden x + by_user u + bias).
+
+A network's answer means nothing outside the range that it was trained on, so x and u are first
+clipped to that range.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
@@ -13,6 +17,7 @@ from headrace.kernels.simd import LANES, broadcast, fma, load, maximum, pointer,
 from headrace.signals.shared.tables import State, named, wrong_shape
 
 UNITS = 32
+UNBOUNDED = np.finfo(np.float32).max * np.array([-1, 1], np.float32)
 
 
 class Weights(NamedTuple):
@@ -35,42 +40,62 @@ class Ranker(NamedTuple):
     features: tuple[str, ...]
     user_features: tuple[str, ...]
     weights: Weights
+    bounds: Floats
+    """The lowest and highest value of each feature, and then of each user feature."""
 
     @classmethod
     def linear(cls, weights: Mapping[str, float], user_features: Sequence[str] = ()) -> Self:
         zeros = zero_weights(len(weights), len(user_features))
         zeros.linear[:] = list(weights.values())
-        return cls(tuple(weights), tuple(user_features), zeros)
+        bounds = np.tile(UNBOUNDED, (len(weights) + len(user_features), 1))
+        return cls(tuple(weights), tuple(user_features), zeros, bounds)
 
     def over(self, features: Sequence[str], user_features: Sequence[str]) -> "Ranker":
         """The same weights for these features, in this order. One that it lacks weighs nothing."""
-        own, new = self.weights, zero_weights(len(features), len(user_features))
+        ranker = Ranker.linear(dict.fromkeys(features, 0), user_features)
+        own, new = self.weights, ranker.weights
         for at, name in enumerate(self.features):
             if name in features:
                 place = features.index(name)
                 new.linear[place], new.hidden[place] = own.linear[at], own.hidden[at]
+                ranker.bounds[place] = self.bounds[at]
         for at, name in enumerate(self.user_features):
             if name in user_features:
-                new.by_user[user_features.index(name)] = own.by_user[at]
+                place = user_features.index(name)
+                new.by_user[place] = own.by_user[at]
+                ranker.bounds[len(features) + place] = self.bounds[len(self.features) + at]
         new.by_user[-1], new.output[:] = own.by_user[-1], own.output
-        return Ranker(tuple(features), tuple(user_features), new)
+        return ranker
 
     def state(self, prefix: str) -> State:
         return named(self.weights, prefix) | {
+            prefix + "bounds": self.bounds,
             prefix + "features": pack_names(self.features),
             prefix + "user_features": pack_names(self.user_features),
         }
 
     @classmethod
     def load(cls, state: Mapping[str, Array], prefix: str) -> Self:
-        features = tuple(unpack_names(state[prefix + "features"]))
-        user_features = tuple(unpack_names(state[prefix + "user_features"]))
-        weights = zero_weights(len(features), len(user_features))
-        for name, array in named(weights, prefix).items():
+        """One that was stored with no bounds is not clipped."""
+        features = dict.fromkeys(unpack_names(state[prefix + "features"]), 0)
+        ranker = cls.linear(features, unpack_names(state[prefix + "user_features"]))
+        bounds = {prefix + "bounds": ranker.bounds} if prefix + "bounds" in state else {}
+        for name, array in (named(ranker.weights, prefix) | bounds).items():
             if state[name].shape != array.shape:
                 raise wrong_shape(name)
             array[:] = state[name]
-        return cls(features, user_features, weights)
+        return ranker
+
+
+@no_alloc
+def clip(bounds: Floats, user: Floats, tiles: Floats) -> None:
+    features, zero = tiles.shape[1], broadcast(0)
+    for feature in range(features):
+        low, minus_high = broadcast(bounds[feature, 0]), broadcast(-bounds[feature, 1])
+        for at in range(feature * LANES, tiles.size, features * LANES):
+            store(tiles, at, maximum(zero - maximum(zero - load(tiles, at), minus_high), low))
+    for at, value in enumerate(user):
+        user[at] = min(max(value, bounds[features + at, 0]), bounds[features + at, 1])
 
 
 @no_alloc

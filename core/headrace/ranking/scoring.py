@@ -1,5 +1,6 @@
 """Each placement's ranker, and the calls of the ranking kernel that score with it."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ NO_ROWS = np.zeros(0, np.int32)
 NO_FLAGS = np.zeros(1, np.uint8)
 NO_BOOSTS = np.zeros(0, np.float32)
 _LEAST_ROOM = 128
+_RETIRED = {"never_met"}
+"""Features that stored rankers may name, and that they do well without."""
 
 
 class Scope(NamedTuple):
@@ -74,7 +77,7 @@ class Scorer:
     """A ranker over the signals that it names. Any number of threads may use it at once."""
 
     def __init__(self, signals: Signals, placement: str, ranker: Ranker) -> None:
-        names = {*ranker.features}
+        names = {*ranker.features} - _RETIRED
         used = [
             each
             for each in signals
@@ -101,7 +104,12 @@ class Scorer:
         features = [feature.name for feature in self.features]
         if not names <= {*features} or not {*ranker.user_features} <= {*user_features}:
             raise HeadraceError(OTHER_VERSION)
-        self.ranker = ranker.over(features, user_features)
+        fixed = [own.name for own in self.features if own.fixed]
+        learned = ranker.over([name for name in features if name not in fixed], user_features)
+        self.ranker = learned.over(features, user_features)
+        blend = ChainMap(*(dict(each.blends.get(placement, {})) for each in used))
+        for name in fixed:
+            self.ranker.weights.linear[features.index(name)] = blend.get(name, 0)
         self.by_part = {own.part or each.name: each for each in used for own in each.features}
         self._linear = dict(zip(features, self.ranker.weights.linear.tolist(), strict=True))
         self._counts, self._capacity = signals.counts, signals.capacity
@@ -156,7 +164,7 @@ class Scorer:
         inputs = tuple(
             each.inputs(own, batch) for each, own in zip(self.signals, by_signal, strict=True)
         )
-        model = inputs, self._layout, self.ranker.weights, self._counts
+        model = inputs, self._layout, self.ranker.weights, self.ranker.bounds, self._counts
         out = lists.rows, lists.scores, lists.lengths, lists.sources
         choice = Choice(given is None, extra if given is None else given, boosts, self.log_scores)
         arguments = *model, events, now, mode, choice, space, out

@@ -17,6 +17,7 @@ SIGNALS = {
     "own_items": Registered("own_items.OwnItems"),
     "orders": Registered("orders.Orders"),
     "sales": Registered("sales.Sales"),
+    "add_ons": Registered("add_ons.AddOns"),
     "bestsellers": Registered("bestsellers.Bestsellers"),
     "latest": Registered("latest.Latest"),
     "catalog": Registered("catalog.CatalogSignal"),

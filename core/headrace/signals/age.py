@@ -18,7 +18,6 @@ from headrace.data.histories import SECOND
 from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.linalg import rough_log2, unsigned
 from headrace.kernels.simd import LANES, broadcast, load, maximum, store
-from headrace.placements.built_in import LEARNED
 from headrace.signals.shared.base import (
     Feature,
     Output,
@@ -38,12 +37,11 @@ FEATURES = (
     "new_since_last_visit",
     "popularity_unlike_user",
     "age_unlike_user",
-    "never_met",
     "few_people",
     "idle_events",
 )
-IN_EVENTS, IN_SECONDS, IDLE_SECONDS, NEW, POPULARITY_UNLIKE, AGE_UNLIKE, NEVER_MET, PEOPLE, IDLE = (
-    range(len(FEATURES))
+IN_EVENTS, IN_SECONDS, IDLE_SECONDS, NEW, POPULARITY_UNLIKE, AGE_UNLIKE, PEOPLE, IDLE = range(
+    len(FEATURES)
 )
 _DEPTH, _DECAY = 20, 0.85
 
@@ -83,7 +81,6 @@ class AgeInputs(NamedTuple):
             if clock == 0:
                 # The ranker never saw an item with no events, so it is shown an old, unused one.
                 first, last, popularity = items[0, FIRST_TIME], items[0, FIRST_TIME], FAINTEST
-            put(out, place, NEVER_MET, clock == 0)
             put(out, place, PEOPLE, min(max(counts.people[row], 1), FEW_PEOPLE))
             age = counts.clock[0] - clock
             put(out, place, IN_EVENTS, age)
@@ -110,8 +107,7 @@ class AgeInputs(NamedTuple):
 class Age(Signal):
     features = tuple(Feature(name, None) for name in FEATURES)
     user_features = ("popularity", "item_age")
-    # A ranker's guess about an item with no events can be far too high, having never seen one.
-    blends = {placement: {"never_met": -6} for placement in LEARNED}
+    blends = {"for-you": {}, "next-purchase": {}}
 
     def inputs(self, scratch: None, batch: UserBatch) -> AgeInputs:
         return AgeInputs(bool(batch.weights.get("idle_seconds")))

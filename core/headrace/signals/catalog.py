@@ -14,7 +14,7 @@ from headrace.data.candidates import Candidates, add
 from headrace.data.catalog import Listing
 from headrace.data.counts import has_events
 from headrace.data.histories import DAY
-from headrace.data.profile import BOUGHT
+from headrace.data.profile import BOUGHT, IN_CATALOG
 from headrace.data.tag_counts import (
     FOLLOWERS,
     GROUPS,
@@ -58,6 +58,7 @@ DEPTH, FAINTEST = 100, 0.003
 VISIT_DECAY, TASTE_DECAY = 0.7, 0.97
 OWN_CATEGORIES, NEXT_CATEGORIES, FOLLOWED, ALIKE_TO, ALIKE = 4, 2, 8, 3, 24
 """Candidates come from so many categories, and are so many items like the newest few."""
+FEW_PEOPLE = 6
 
 _LANES_OF = np.array(
     [[name.startswith(kind) for name in LOGGED] for kind in (*KINDS, "tags", "follows")], np.float32
@@ -68,6 +69,16 @@ _KINDS, _SPANS = len(KINDS), len(SPANS)
 class TagSums(NamedTuple):
     by_tag: SparseSums
     by_item: SparseSums
+
+
+@no_alloc
+def novelty(user: User) -> float:
+    """1 if nobody else has met the user's items, so that only their content says what the user
+    wants. It falls to 0 as they reach `FEW_PEOPLE` more."""
+    people = 0.0
+    for row in user.profile.rows[: min(user.n_liked, FEW_PEOPLE + 1)]:
+        people += max(user.counts.people[row], 1)
+    return min(max(1 - (people - 1) / FEW_PEOPLE, 0), 1)
 
 
 @inline
@@ -163,24 +174,23 @@ def _add_by_category(
 
 @no_alloc
 def _add_alike(
-    candidates: Candidates, sums: SparseSums, tags: Tags, user: User, with_new: bool
+    candidates: Candidates, sums: SparseSums, tags: Tags, user: User, thorough: bool
 ) -> None:
     """Adds items that share tags with the user's newest items.
 
-    Without `with_new`, it skips items that have no events, and tags that are too common for
-    `tags.newest` to hold all their items.
+    Unless it is thorough, it skips tags that are too common for `tags.newest` to hold their items.
     """
     used = 1
     for place, row in enumerate(user.profile.rows[: min(user.n_liked, ALIKE_TO)]):
         share = VISIT_DECAY**place / _length(tags, row)
         for tag in tags.of_item[row]:
-            if not with_new and tags.holders[tag] > NEWEST:
+            if not thorough and tags.holders[tag] > NEWEST:
                 continue
             for other in tags.newest[tag, : min(tags.given[tag], NEWEST)]:
-                if with_new or has_events(user.counts, other):
+                if candidates.flags[other] & IN_CATALOG or has_events(user.counts, other):
                     used = add_to(sums, other, used, broadcast(share * tags.rarity[tag]))
     sums.used[0] = used
-    add_highest(sums, candidates, 0, ALIKE * (1 + 3 * with_new))
+    add_highest(sums, candidates, 0, ALIKE * (1 + 3 * thorough))
     clear_sums(sums)
 
 
@@ -188,18 +198,18 @@ class CatalogInputs(NamedTuple):
     tags: Tags
     counts: TagCounts
     scratch: TagSums
-    with_new: bool
+    thorough: bool
 
     @no_alloc
     def retrieve(self, user: User, candidates: Candidates, wanted: bool) -> None:
-        tags, counts, (by_tag, by_item), with_new = self
+        tags, counts, (by_tag, by_item), thorough = self
         _sum_tags(by_tag, tags, counts, user)
         if wanted and user.n_liked:
             _add_by_category(candidates, by_tag, tags, counts, user)
             _add_top_items(
                 candidates, counts, user, tags.of_item[user.profile.rows[0], BRAND], BRAND
             )
-            _add_alike(candidates, by_item, tags, user, with_new)
+            _add_alike(candidates, by_item, tags, user, thorough or novelty(user) > 0)
 
     @no_alloc
     def write(self, user: User, rows: Ints, out: Output) -> None:
@@ -209,13 +219,14 @@ class CatalogInputs(NamedTuple):
             price = tags.prices[row] or counts.paid[row]
             usual, shares, share = usual + share * price, shares + share * (price > 0), share * 0.8
         usual = out.user[0] = usual / shares
+        new = novelty(user)
         for first in range(0, len(rows), LANES):
             for lane, row in enumerate(rows[first : first + LANES]):
                 store(sums.block, lane * LANES, _shared(sums, tags, row))
                 visit, taste = sums.block[lane, COSINE], sums.block[lane, COSINE + 1]
                 put(out, first + lane, LIKENESS, visit / (1 - VISIT_DECAY))
-                liking = 0 if has_events(user.counts, row) else rough_log2(1 + taste / FAINTEST)
-                put(out, first + lane, NEW_LIKENESS, liking)
+                share = new if has_events(user.counts, row) else 1
+                put(out, first + lane, NEW_LIKENESS, share * taste)
             write_block(sums.block, out, first, LANES, FAINTEST)
         for place, row in enumerate(rows):
             category, price = tags.of_item[row, CATEGORY], tags.prices[row] or counts.paid[row]
@@ -239,15 +250,15 @@ def _top_level(counts: TagCounts, category: int, row: int, clock: float) -> floa
 class CatalogSignal(Signal):
     features = (
         *(Feature(name, log_of(FAINTEST)) for name in LOGGED),
-        *map(Feature, ("category_leader", "likeness", "new_likeness")),
+        *map(Feature, ("category_leader", "likeness")),
+        Feature("new_likeness", fixed=True),  # Where the candidate or the user's items are new.
         *(Feature(name, None) for name in ("price", "price_unlike_user", "category_size")),
     )
     user_features = ("usual_price",)
-    # No example has an item without events, so `new_likeness` keeps its weight in a learned ranker.
     blends = {
-        "for-you": {"category_visit": 0.05, "category_bought": -0.1, "new_likeness": 0.3},
-        "next-purchase": {"category_visit": 0.05},
-        "bought-together": {"category_visit": -0.15},
+        "for-you": {"category_visit": 0.05, "category_bought": -0.1, "new_likeness": 10},
+        "next-purchase": {"category_visit": 0.05, "new_likeness": 5},
+        "bought-together": {"category_visit": -0.15, "new_likeness": 1},
         "similar": {"likeness": 1.5, "price_unlike_user": -0.02},
         "liking": {"likeness": 0.1},
     }

@@ -9,11 +9,12 @@ from headrace.arrays import Bools, Floats, Ints
 from headrace.data.candidates import Candidates, add_best
 from headrace.data.catalog import Listing
 from headrace.data.counts import has_events
-from headrace.data.profile import HIDDEN
+from headrace.data.profile import HIDDEN, IN_CATALOG
 from headrace.kernels.jit import no_alloc
 from headrace.kernels.linalg import add_scaled, clear, dot
 from headrace.kernels.simd import aligned_zeros
 from headrace.models.content import WIDTH, embeddings_of
+from headrace.signals.catalog import novelty
 from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch, put
 
 QUOTA, DEPTH = 32, 100
@@ -27,13 +28,12 @@ class EmbeddingInputs(NamedTuple):
     vectors: Floats
     """(items, WIDTH), of length 1, or 0 for an item that has none."""
     searched: Ints
-    with_new: bool
     means: Floats
     """Scratch: the user's, for each of `DECAYS`."""
 
     @no_alloc
     def retrieve(self, user: User, candidates: Candidates, wanted: bool) -> None:
-        vectors, searched, with_new, means = self
+        vectors, searched, means = self
         for which, decay in enumerate(DECAYS):
             mean, share = means[which], 1.0
             clear(mean, WIDTH)
@@ -46,29 +46,34 @@ class EmbeddingInputs(NamedTuple):
                 mean[at] /= length
         if wanted and user.n_liked:
             for place, row in enumerate(searched):
-                fit = not candidates.flags[row] & HIDDEN and (
-                    with_new or has_events(user.counts, row)
+                flags = candidates.flags[row]
+                fit = not flags & HIDDEN and (
+                    flags & IN_CATALOG > 0 or has_events(user.counts, row)
                 )
                 candidates.scores[place] = dot(vectors, row * WIDTH, means, 0, WIDTH) if fit else 0
             add_best(candidates, searched, len(searched), QUOTA)
 
     @no_alloc
     def write(self, user: User, rows: Ints, out: Output) -> None:
+        new = novelty(user)
         for place, row in enumerate(rows):
             cosine = np.float32(0)
             for which in range(len(DECAYS)):
                 if row < len(self.vectors):
                     cosine = dot(self.vectors, row * WIDTH, self.means, which * WIDTH, WIDTH)
                 put(out, place, which, cosine)
-            put(out, place, len(DECAYS), 0 if has_events(user.counts, row) else cosine)
+            put(out, place, len(DECAYS), cosine * (new if has_events(user.counts, row) else 1))
 
 
 class Embedding(Signal):
-    features = tuple(map(Feature, ("embedding_visit", "embedding_taste", "new_embedding")))
+    features = (
+        *map(Feature, ("embedding_visit", "embedding_taste")),
+        Feature("new_embedding", fixed=True),
+    )
     blends = {
         "for-you": {"embedding_visit": 0.5, "embedding_taste": 0.5, "new_embedding": 2},
         "next-purchase": {"embedding_visit": 0.3},
-        "bought-together": {},
+        "bought-together": {"new_embedding": 0.5},
         "similar": {"embedding_visit": 3},
     }
     describes_only = ("bought-together",)
@@ -89,10 +94,8 @@ class Embedding(Signal):
         return aligned_zeros(len(DECAYS), WIDTH)
 
     def inputs(self, scratch: Floats, batch: UserBatch) -> EmbeddingInputs:
-        whole = batch.placement == "similar"
-        return EmbeddingInputs(
-            self._vectors, self._rows if whole else self._rows[-SEARCHED:], whole, scratch
-        )
+        searched = self._rows if batch.placement == "similar" else self._rows[-SEARCHED:]
+        return EmbeddingInputs(self._vectors, searched, scratch)
 
     def use_listings(self, changes: Mapping[int, Listing | None]) -> None:
         changed = []

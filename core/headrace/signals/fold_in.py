@@ -43,8 +43,6 @@ from headrace.signals.shared.fitting import Fitter, TrainingData
 from headrace.signals.shared.tables import State, wrong_shape
 
 QUOTA, COLD_QUOTA = 64, 16
-COLD_FOR_RANKER = 2
-"""A learned ranker can overrate items that have no events, so it is offered only the best."""
 COLD_SEARCHED = 4096
 """Every list searches so many cold items, the newest. Filters and exploration reach them all."""
 SEARCHED_FOR_EXAMPLES = 32_768
@@ -125,8 +123,7 @@ class FoldInInputs(NamedTuple):
             cold = ItemFactors(
                 items.factors, items.diagonal, items.norms, self.cold_rows, self.cold_tiles
             )
-            quota = COLD_FOR_RANKER if self.by_content else COLD_QUOTA
-            add_nearest(candidates, cold, between, quota)
+            add_nearest(candidates, cold, between, COLD_QUOTA)
 
     @no_alloc
     def write(self, user: User, rows: Ints, out: Output) -> None:
@@ -161,13 +158,13 @@ class FoldIn(Signal):
     features = (
         *map(Feature, ("taste_dot", "visit_dot", "taste_cosine", "visit_cosine")),
         Feature("norm", None),
-        Feature("content", part="content"),
+        Feature("content", part="content", fixed=True),
     )
     user_features = ("taste_norm", "visit_norm")
     blends = {
-        "for-you": {"taste_cosine": 1.5, "visit_cosine": 1.5, "content": 1},
-        "next-purchase": {"taste_cosine": 0.5, "content": 0.3},
-        "bought-together": {},
+        "for-you": {"taste_cosine": 1.5, "visit_cosine": 1.5, "content": 0.3},
+        "next-purchase": {"taste_cosine": 0.5, "content": 0.1},
+        "bought-together": {"content": 0.1},
         "similar": {"taste_cosine": 2},
         "liking": {"taste_dot": 1},
     }

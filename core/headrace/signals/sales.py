@@ -93,7 +93,7 @@ class Sales(Signal):
         *(Feature(f"sales_{scale}", log_of(FAINTEST)) for scale in range(TIME_SCALES)),
         *(Feature(name, None) for name in ("rebuyer_share", "repeat_rate", "item_gap")),
     )
-    blends = {"next-purchase": {"sales_2": 0.15}, "bought-together": {"sales_2": 0.05}}
+    blends = {"next-purchase": {"sales_2": 0.15}}
     quota = QUOTA * len(TOP_SCALES)
     personal = False
     reason = "selling well"

@@ -18,7 +18,7 @@ from headrace.kernels.simd import (
     total,
     transpose,
 )
-from headrace.ranking.ranker import UNITS, Ranker, Weights, score
+from headrace.ranking.ranker import UNBOUNDED, UNITS, Ranker, Weights, score
 from headrace.training.examples import MISSED, STEP, Examples, unpack_tiles
 
 ENOUGH_EXAMPLES = 300
@@ -41,7 +41,8 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
     sampled = random.integers(0, count, 4000)
     tiles = examples.starts[sampled] + random.integers(0, examples.counts[sampled]) // LANES
     mean, spread = _mean_and_spread(examples.tiles[tiles] * STEP, (0, 2))
-    spread[np.count_nonzero(examples.tiles[tiles], (0, 2)) < len(tiles) * LANES * RARE] = 1
+    rare = np.count_nonzero(examples.tiles[tiles], (0, 2)) < len(tiles) * LANES * RARE
+    spread[rare], bounds = 1, _bounds(examples)
     user_mean, user_spread = _mean_and_spread(examples.users, (0,))
     examples = examples._replace(users=(examples.users - user_mean) / user_spread)
 
@@ -57,14 +58,24 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
     scale = np.reciprocal(spread)
     _descend(ranker, slopes, examples, mean, scale, (runs, order), weights, gradient, prior)
 
-    # The examples say nothing of a feature that is 0 in all of them, so it keeps its blend.
-    idle = ~examples.tiles[tiles].any(axis=(0, 2))
+    # The examples say nothing of a feature that never varies, so it keeps its blend. They do not
+    # show how far a rare one goes, so the blend's rare features are not clipped either.
+    idle = np.ptp(examples.tiles[tiles].astype(np.int32), (0, 2)) == 0
+    bounds[: len(idle)][idle | rare & (blend.linear > 0)] = UNBOUNDED
     linear = np.where(idle, blend.linear, ranker.linear / spread)
     hidden, by_user = ranker.hidden * ~idle[:, None] / spread[:, None], ranker.by_user.copy()
     by_user[:-1] /= user_spread[:, None]
     by_user[-1] -= mean @ hidden + user_mean @ by_user[:-1]
     # The linear term's offset is the same for all of a user's candidates, so it can go.
-    return start._replace(weights=Weights(linear, hidden, by_user, ranker.output.copy()))
+    learned = Weights(linear, hidden, by_user, ranker.output.copy())
+    return start._replace(weights=learned, bounds=bounds)
+
+
+def _bounds(examples: Examples) -> Floats:
+    tiles, users = examples.tiles[: examples.starts.max() + 1], examples.users
+    lowest = np.append(tiles.min(0).min(1) * STEP, users.min(0))
+    highest = np.append(tiles.max(0).max(1) * STEP, users.max(0))
+    return np.stack((lowest, highest), axis=1)
 
 
 def _mean_and_spread(values: Floats, axes: tuple[int, ...]) -> tuple[Floats, Floats]:

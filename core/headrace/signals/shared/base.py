@@ -24,6 +24,8 @@ class Feature(NamedTuple):
     """Its value when the signal has nothing to say. With None it is part of every score's base."""
     part: str = ""
     """The part of an explanation that it counts towards, if not its signal's."""
+    fixed: bool = False
+    """Whether it always has its weight in the blend, because past events cannot teach one."""
 
 
 class UserBatch(NamedTuple):
@@ -61,7 +63,7 @@ class Signal:
     blends: Mapping[str, Mapping[str, float]] = {}
     """The placements that use the signal, and its features' weights until they have a ranker."""
     describes_only: ClassVar[tuple[str, ...]] = ()
-    """The placements that take its features but not its candidates."""
+    """The placements that take its features but its candidates only for a list that is short."""
     quota: ClassVar[int] = 0
     """The most candidates that it adds."""
     personal: ClassVar[bool] = True
