@@ -8,7 +8,7 @@ from headrace.data.profile import HIDDEN
 from headrace.kernels.simd import LANES
 from headrace.kernels.topk import keep_best, select_best
 from headrace.models.als.search import add_nearest, arrange
-from headrace.ranking.ranker import UNITS, Ranker, Weights, score, zero_weights
+from headrace.ranking.ranker import UNITS, Ranker, Weights, clip, score, zero_weights
 from headrace.training.examples import STEP, Examples, answer_ranks
 from headrace.training.ranker import ENOUGH_EXAMPLES, add_slopes, fit_ranker
 
@@ -85,6 +85,19 @@ def examples_where_the_user_decides(count):
 def test_the_ranker_learns_what_no_blend_could():
     ranker = fit_ranker(examples_where_the_user_decides(3000), BLEND, seed=0)
     assert np.mean(answer_ranks(ranker.weights, examples_where_the_user_decides(500)) == 0) > 0.8
+
+
+def test_features_are_clipped_to_the_range_that_the_ranker_was_trained_on():
+    examples = examples_where_the_user_decides(500)
+    examples.tiles[:, 1] = 0
+    ranker = Ranker.load(fit_ranker(examples, BLEND, seed=0).state("r."), "r.")
+    tiles = np.random.default_rng(0).normal(0, 50, (2, len(FEATURES), LANES)).astype(np.float32)
+    seen, user = examples.tiles * STEP, np.array([-5, 0.5, 5], np.float32)
+    expected = tiles.clip(seen.min((0, 2))[:, None], seen.max((0, 2))[:, None])
+    expected[:, 1] = tiles[:, 1]  # It never varied, so it keeps its blend, which has no range.
+    clip(ranker.bounds, user, tiles)
+    np.testing.assert_equal(tiles, expected)
+    assert user.tolist() == [0, 0.5, 1]
 
 
 def test_too_few_examples_leave_the_fixed_blend():

@@ -6,6 +6,7 @@ import scipy.sparse as sp
 
 from engine.shelves import AISLES, ITEMS, NOW, Shop, listing
 from headrace.data.counts import count_event, empty_counts
+from headrace.data.histories import visit
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.models.content import _ridge
@@ -53,6 +54,27 @@ def test_a_new_item_enters_a_plain_list_where_its_rivals_are_weak():
     shop.put(listing(item, hidden=True) for item in range(0, ITEMS, 4))
     new = [item for item in shop.items() if item in NEW]
     assert {item % 4 for item in new} == {0}
+
+
+def test_a_new_sequel_ranks_high_for_a_fan_of_its_series():
+    shop, series = stocked(), ["0", "4", "8"]
+    shop.put(listing(item, title=f"Moon Garden {item}") for item in (0, 4, 8, 2000))
+    assert "2000" in dict(shop.engine.recommend(visit(series, NOW), Query(3), NOW).entries(0))
+
+
+@pytest.mark.parametrize("item", NEW[:4])
+def test_a_visitor_whose_only_item_is_new_gets_items_like_it(item):
+    shop, like_it = stocked(), 300 + item % 4
+    shop.put(listing(each, title="Moon Garden") for each in (item, like_it))
+    entries = shop.engine.recommend(visit([str(item)], NOW), Query(), NOW).entries(0)
+    assert entries[0].item == str(like_it)
+    assert {int(entry.item) % 4 for entry in entries} == {item % 4}
+
+
+def test_new_items_that_are_like_nothing_stay_out_of_plain_lists():
+    shop = Shop()
+    shop.put(listing(item, title=f"thing {item}", categories=()) for item in range(1000, 1500))
+    assert explored(shop, 1).max() < ITEMS
 
 
 def test_an_item_with_no_events_goes_when_its_listing_does():

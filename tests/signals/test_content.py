@@ -54,6 +54,16 @@ def test_a_new_item_is_similar_to_its_like_at_once_with_no_refit():
     assert recommender.similar("unknown") == []
 
 
+@pytest.mark.parametrize("placement", ["for-you", "next-purchase", "bought-together"])
+def test_content_fills_the_lists_of_a_site_with_no_events(placement):
+    recommender, stands = Recommender(), ["Glass cake stand", "Tin cake stand", "Oak cake stand"]
+    titles = [*(f"Thing {number}" for number in range(300)), *stands, "Red mug"]
+    recommender.update_catalog([{"item": title, "title": title} for title in titles])
+    recommender.learn([{"user": "ann", "item": stands[0], "event": "view"}])
+    listed = ids(recommender.recommend("ann", 3, placement=placement, exclude=stands[:1]))
+    assert set(listed[:2]) == set(stands[1:])
+
+
 def test_the_categories_that_follow_a_users_own_are_counted_and_retrieved():
     recommender = Recommender(Settings(signals=["ranker"]))
     kinds = "tent", "stove", "sofa"

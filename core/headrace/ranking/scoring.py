@@ -108,8 +108,12 @@ class Scorer:
         learned = ranker.over([name for name in features if name not in fixed], user_features)
         self.ranker = learned.over(features, user_features)
         blend = ChainMap(*(dict(each.blends.get(placement, {})) for each in used))
-        for name in fixed:
-            self.ranker.weights.linear[features.index(name)] = blend.get(name, 0)
+        for at, own in enumerate(self.features):
+            if own.fixed:
+                self.ranker.weights.linear[at] = blend.get(own.name, 0)
+            if own.silent is not None:
+                low, high = self.ranker.bounds[at].tolist()
+                self.features[at] = own._replace(silent=min(max(own.silent, low), high))
         self.by_part = {own.part or each.name: each for each in used for own in each.features}
         self._linear = dict(zip(features, self.ranker.weights.linear.tolist(), strict=True))
         self._counts, self._capacity = signals.counts, signals.capacity
