@@ -138,6 +138,21 @@ def _shared(sums: SparseSums, tags: Tags, row: int) -> Vector:
 
 
 @no_alloc
+def _new_share(sums: SparseSums, tags: Tags, user: User, row: int) -> float:
+    """1 / how many items with no events have the rarest tag that this one shares with the user.
+    A batch of new items thus divides one lift among them, and does not fill the list."""
+    rarest, rivals = 0, 0
+    for tag in tags.of_item[row]:
+        if sums.places[tag] and (not rarest or tags.holders[tag] < tags.holders[rarest]):
+            rarest = tag
+    if tags.holders[rarest] > NEWEST:
+        return float(1 / tags.holders[rarest])
+    for other in tags.newest[rarest, : min(tags.given[rarest], NEWEST)]:
+        rivals += not has_events(user.counts, other)
+    return 1 / max(rivals, 1)
+
+
+@no_alloc
 def _add_top_items(
     candidates: Candidates, counts: TagCounts, user: User, tag: int, slot: int
 ) -> None:
@@ -225,8 +240,8 @@ class CatalogInputs(NamedTuple):
                 store(sums.block, lane * LANES, _shared(sums, tags, row))
                 visit, taste = sums.block[lane, COSINE], sums.block[lane, COSINE + 1]
                 put(out, first + lane, LIKENESS, visit / (1 - VISIT_DECAY))
-                share = new if has_events(user.counts, row) else 1
-                put(out, first + lane, NEW_LIKENESS, share * taste)
+                share = 0 if has_events(user.counts, row) else _new_share(sums, tags, user, row)
+                put(out, first + lane, NEW_LIKENESS, max(share, new) * taste)
             write_block(sums.block, out, first, LANES, FAINTEST)
         for place, row in enumerate(rows):
             category, price = tags.of_item[row, CATEGORY], tags.prices[row] or counts.paid[row]
