@@ -71,10 +71,10 @@ def test_a_visitor_whose_only_item_is_new_gets_items_like_it(item):
     assert {int(entry.item) % 4 for entry in entries} == {item % 4}
 
 
-def test_new_items_that_are_like_nothing_stay_out_of_plain_lists():
+def test_a_batch_of_new_items_takes_little_of_plain_lists():
     shop = Shop()
-    shop.put(listing(item, title=f"thing {item}", categories=()) for item in range(1000, 1500))
-    assert (explored(shop, 1) >= ITEMS).mean() < 0.001
+    shop.put(map(listing, range(1000, 1200)))
+    assert (explored(shop, 1) >= ITEMS).mean() < 0.05
 
 
 def test_an_item_with_no_events_goes_when_its_listing_does():

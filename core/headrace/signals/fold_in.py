@@ -135,9 +135,10 @@ class FoldInInputs(NamedTuple):
                 taste = dot(factors, row * rank, vectors, 0, rank)
                 visit = dot(factors, row * rank, vectors, rank, rank)
                 norm = self.items.norms[np.uint32(row)]
-            if self.by_content and not has_events(user.counts, row):
-                # A ranker learns on fitted factors, and orders predicted ones badly.
-                content = np.float32(np.arcsinh(taste / _FAINT_LIKING))
+            if self.by_content and len(factors) and not has_events(user.counts, row):
+                # A ranker learns on fitted factors, and orders predicted ones badly. This is about
+                # the log of the predicted liking, and is defined below 0 too.
+                content = np.float32(np.arcsinh(taste / _FAINT_LIKING) + np.log(_FAINT_LIKING / 2))
                 content += _APPEAL * self.appeal[row] if row < len(self.appeal) else 0
                 taste = visit = norm = np.float32(0)
             put(out, place, DOT, taste)
@@ -162,8 +163,8 @@ class FoldIn(Signal):
     )
     user_features = ("taste_norm", "visit_norm")
     blends = {
-        "for-you": {"taste_cosine": 1.5, "visit_cosine": 1.5, "content": 0.3},
-        "next-purchase": {"taste_cosine": 0.5, "content": 0.1},
+        "for-you": {"taste_cosine": 1.5, "visit_cosine": 1.5, "content": 1},
+        "next-purchase": {"taste_cosine": 0.5, "content": 0.5},
         "bought-together": {"content": 0.1},
         "similar": {"taste_cosine": 2},
         "liking": {"taste_dot": 1},
