@@ -10,7 +10,7 @@ from headrace.data.histories import visit
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.models.content import _ridge
-from headrace.placements.definition import Boost, SitePlacement
+from headrace.ranking.ranker import Ranker
 from headrace.ranking.rules.exploration import Bandit
 
 NEW = range(1000, 1040)
@@ -100,9 +100,9 @@ def test_exploration_takes_its_share_and_only_when_asked():
 
 def test_explored_items_end_the_list_even_if_they_score_best():
     shop = stocked(explore_share=0.2)
-    # The boost lifts every new item over the rest, and only a few of them are retrieved.
-    rules = SitePlacement(boosts=(Boost("item >= 1000", 1e6),))
-    plain, tried = explored(shop, 1, rules=rules), explored(shop, 1, explore=True, rules=rules)
+    # It is offered the popular items, and prefers any other.
+    shop.engine.scorers.use("for-you", Ranker.linear({"trend_3": -1}))
+    plain, tried = explored(shop, 1), explored(shop, 1, explore=True)
     others = np.array([~np.isin(row, own) for row, own in zip(tried, plain, strict=True)])
     assert others.any() and (np.sort(others) == others).all()
 
