@@ -143,6 +143,13 @@ def test_no_people_are_said_to_like_an_item_that_has_no_events():
             assert reasons.text.startswith("related to") or not reasons.is_personal
 
 
+def test_a_new_item_is_put_down_to_the_users_item_that_it_resembles():
+    shop = Shop()
+    shop.put([listing(1000)])
+    (reasons,) = shop.engine.explain(visit(["4", "5"], NOW), 0, ["1000"], NOW)
+    assert reasons.text == "related to tea no. 4"
+
+
 def test_popularity_is_no_reason_where_it_lowers_the_score():
     engine = Shop().engine
     engine.scorers.use("for-you", Ranker.linear({"trend_3": -1}))

@@ -127,6 +127,8 @@ def _reasons(
     # Only a part that the answer shows as positive may give the words.
     helping = [name for name in scorer.by_part if signals.get(name, 0) > 0]
 
+    if "content" in lifts:  # It is negative for most new items, which is no fault of the history.
+        lifts = lifts | {"content": lifts["content"].clip(min=0)}
     lift = sum((lifts[name] for name in personal), np.zeros(1 + len(tried)))
     rest = sum(each[0] for name, each in lifts.items() if name not in personal)
     least = LEAST_LIFT if scorer.ranker.weights.output.any() else LEAST_LIFT / 5
@@ -151,7 +153,7 @@ def _reasons(
         causes, speaking = [], [name for name in helping if name not in personal]
         if scorer.log_scores:  # Any item with an event has such a part, but few are popular.
             speaking = [name for name in speaking if parts[name][0] > -lifts[name][0]]
-        speaking.sort(key=lambda name: -lifts[name][0])
+        speaking.sort(key=lambda name: -signals[name])
 
     reasons = Reasons(signals, [])
     for name in speaking:
