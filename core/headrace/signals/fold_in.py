@@ -163,8 +163,8 @@ class FoldIn(Signal):
     )
     user_features = ("taste_norm", "visit_norm")
     blends = {
-        "for-you": {"taste_cosine": 1.5, "visit_cosine": 1.5, "content": 1},
-        "next-purchase": {"taste_cosine": 0.5, "content": 0.5},
+        "for-you": {"taste_cosine": 1.5, "visit_cosine": 1.5, "content": 0.5},
+        "next-purchase": {"taste_cosine": 0.5, "content": 0.4},
         "bought-together": {"content": 0.1},
         "similar": {"taste_cosine": 2},
         "liking": {"taste_dot": 1},
