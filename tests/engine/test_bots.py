@@ -132,8 +132,7 @@ def test_fifty_new_ids_do_not_push_a_rare_item_whatever_else_they_meet(before, a
     recommender, item = site(), BY_POPULARITY[-60]
     recommender.learn(purchases([[*BY_POPULARITY[:before], item, *BY_POPULARITY[:after]]] * 50))
     assert np.mean([item in listed for listed in lists_of(recommender).values()]) <= 0.1
-    for placement in "trending", "bestsellers":
-        assert item not in dict(recommender.recommend("stranger", placement=placement))
+    assert item not in dict(recommender.recommend("stranger", placement="trending"))
 
 
 def test_tiny_site_lists_what_one_person_met():
@@ -189,6 +188,20 @@ def test_anonymous_site_bounds_a_burst_and_lets_steady_interest_grow():
     assert count_of(recommender, "pushed") < 3 and count_of(recommender, "news") > 150
 
 
+def test_quiet_anonymous_site_counts_every_visitor_who_comes_after_a_pause():
+    recommender = Recommender()
+    recommender.learn(anonymous([[f"item-{number % 100}"] for number in range(1000)], END))
+    for hour in range(1, 21):
+        recommender.learn(anonymous([["hit"]], END + 3600 * hour))
+    assert count_of(recommender, "hit") == pytest.approx(20, rel=0.01)
+
+
+def test_shop_of_first_time_buyers_counts_every_sale():
+    recommender, sold = Recommender(), {"shirt": 200, "mug": 15, "jeans": 12, "pen": 8}
+    recommender.learn(purchases([[item] for item, count in sold.items() for _ in range(count)]))
+    assert list(dict(recommender.recommend("stranger", placement="bestsellers"))) == list(sold)
+
+
 def test_new_ids_that_hide_among_real_traffic_count_in_proportion_to_established_users():
     recommender, random = Recommender(), np.random.default_rng(0)
     users, items = random.integers(0, 50, 6000).astype(str), random.integers(0, 500, 6000)
@@ -197,8 +210,9 @@ def test_new_ids_that_hide_among_real_traffic_count_in_proportion_to_established
     fakes = log[3000::60].with_columns(
         user="fake-" + pl.col("timestamp").cast(str), item=pl.lit("x")
     )
-    recommender.learn(pl.concat([log, fakes]))
+    recommender.learn(pl.concat([log, fakes]).with_columns(event=pl.lit("purchase")))
     assert count_of(recommender, "x") < 1
+    assert "x" not in dict(recommender.recommend("stranger", 100, placement="bestsellers"))
 
 
 def test_purge_of_new_ids_takes_no_more_than_they_had_added():

@@ -107,7 +107,8 @@ def test_a_camping_entry_is_not_put_down_to_a_coffee_grinder(site):
 
 def test_an_entry_that_is_there_for_its_trend_says_so():
     site, fad = site_before_a_refit(), item_id(190)
-    site.learn([{"user": f"fan-{n}", "item": fad, "timestamp": END} for n in range(150)])
+    fans = [{"user": f"fan-{n}", "item": fad, "timestamp": END + 1800 * n} for n in range(150)]
+    site.learn(fans)
     meet(site, "camper", [item_id(2)])
     for user in "camper", "stranger":
         reasons = explained(site, user)[fad]

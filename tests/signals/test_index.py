@@ -33,8 +33,9 @@ def stored(clicks, store=None):
     return store, Updates.of(store.append(events, NOW), events.names, SETTINGS)
 
 
-def later(user, items):
-    return pl.DataFrame({"user": user, "item": list(map(str, items)), "timestamp": START + 10**5})
+def later(user, items, hours=0):
+    time = START + 10**5 + 3600 * hours
+    return pl.DataFrame({"user": user, "item": list(map(str, items)), "timestamp": time})
 
 
 def fit_with_index(store, settings):
@@ -136,8 +137,8 @@ def test_an_item_newer_than_the_index_is_listed(store):
     engine = fit_with_index(store, Settings(factors=16, signals=["fold_in", "covisitation"]))
     assert engine.signals.factors.index
     for user in range(30):
-        engine.learn(stored(later(f"early {user}", [7, "new"]), store)[1])
-    engine.learn(stored(later("late", [7]), store)[1])
+        engine.learn(stored(later(f"early {user}", [7, "new"], user), store)[1])
+    engine.learn(stored(later("late", [7], 30), store)[1])
     assert "new" in listed(engine, store, ["late"])[0]
 
 

@@ -1,7 +1,7 @@
 """How far an update is trusted. Every live signal learns from what is left of it.
 
 A user with a past counts at once. Anyone can make up new ids, so an item's newcomers count
-together, and only as far as `_room` allows.
+together, and only as far as two bounds allow.
 """
 
 import math
@@ -10,6 +10,7 @@ import numpy as np
 
 from headrace.data.counts import (
     HALF_LIVES,
+    LAST_TIME,
     LATELY,
     LEVEL,
     REFUSED,
@@ -20,7 +21,7 @@ from headrace.data.counts import (
     raised,
 )
 from headrace.data.damping import LEAST_SHARE
-from headrace.data.histories import SECOND
+from headrace.data.histories import SECOND, VISIT_GAP
 from headrace.data.items import UNKNOWN
 from headrace.data.updates import UpdateColumns
 from headrace.kernels.jit import inline, no_alloc
@@ -57,17 +58,19 @@ def _count(counts: ItemCounts, updates: UpdateColumns) -> None:
             counts.traffic[kind] *= math.exp2(-weight / HALF_LIVES[LATELY])
         counts.traffic[int(is_newcomer)] += person
         if is_newcomer:
-            own[LEVEL] = raised(counts, own[LEVEL], LATELY, person)
+            own[LEVEL] = raised(counts, own[LEVEL], LATELY, max(person, updates.bought[at]))
 
 
 @inline
 def _cut_down(counts: ItemCounts, updates: UpdateColumns, at: int) -> None:
     row, context = updates.item[at], updates.context[at]
-    room = _room(counts, row)
+    in_proportion = _room_in_proportion(counts, row)
+    room = min(in_proportion, _room_in_a_burst(counts, row, updates.time[at]))
     counts.newcomers[row, REFUSED] = room < LEAST_SHARE
+    # Real sales come in bursts too, and a beacon cannot report one.
+    updates.bought[at] *= min(in_proportion, 1)
     if room < 1:
         updates.weight[at] = min(updates.weight[at], 1) * room
-        updates.bought[at] *= room
         updates.first[at] &= room >= LEAST_SHARE
     # A pushed item could otherwise tie itself to any items that are met after it.
     for step, earlier in enumerate(context):
@@ -76,15 +79,20 @@ def _cut_down(counts: ItemCounts, updates: UpdateColumns, at: int) -> None:
 
 
 @inline
-def _room(counts: ItemCounts, row: int) -> float:
-    """How many more newcomers may count for the item now.
-
-    On a site of anonymous visits the usual ratio is huge, and only the bound on a burst is left.
-    What is refused does not move the clock, so sending more does not make room.
-    """
-    levels, newcomers = counts.items[row], decayed(counts, counts.newcomers[row, LEVEL], LATELY)
-    established = max(decayed(counts, levels[LATELY], LATELY) - newcomers, 0)
+def _room_in_proportion(counts: ItemCounts, row: int) -> float:
+    """How many more newcomers may count. On a site of anonymous visits, this is no bound."""
+    newcomers = decayed(counts, counts.newcomers[row, LEVEL], LATELY)
+    established = max(decayed(counts, counts.items[row, LATELY], LATELY) - newcomers, 0)
     usual_ratio = (counts.traffic[1] + 1) / (counts.traffic[0] + 1)
-    in_proportion = usual_ratio * (LEEWAY * established + HEAD_START) - newcomers
-    in_a_burst = BURST + GROWTH * decayed(counts, levels[1], 1) - decayed(counts, levels[0], 0)
-    return float(max(min(in_proportion, in_a_burst), 0))
+    return float(max(usual_ratio * (LEEWAY * established + HEAD_START) - newcomers, 0))
+
+
+@inline
+def _room_in_a_burst(counts: ItemCounts, row: int, time: int) -> float:
+    """What is refused does not move the clock, so sending more makes no room.
+
+    The clock of a quiet site hardly moves, so a pause as long as a visit's makes room for one.
+    """
+    levels = counts.items[row]
+    room = BURST + GROWTH * decayed(counts, levels[1], 1) - decayed(counts, levels[0], 0)
+    return float(max(room, (time - levels[LAST_TIME] * SECOND) / VISIT_GAP, 0))
