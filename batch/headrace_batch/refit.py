@@ -10,6 +10,7 @@ import structlog
 from msgspec.structs import replace
 
 from headrace.data.catalog import Catalog
+from headrace.data.products import ProductCatalog
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
 from headrace.models.ratings.items import HIGH, LOW
@@ -67,7 +68,7 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
 
 
 def _run(store: Store, settings: Settings, held: RefitLock, force: bool) -> Generation:
-    catalog = load_catalog(store.catalog)
+    catalog = ProductCatalog.of(load_catalog(store.catalog))
     work = partial(_fit_and_promote, store, settings, held, force, catalog)
     # The gate must know which events no kept generation has seen, whatever their own times.
     cut, since = held.cut, max((g.cut for g in store.generations.manifest().generations), default=0)

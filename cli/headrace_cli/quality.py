@@ -14,6 +14,7 @@ from headrace.errors import HeadraceError
 from headrace.events.catalogs.files import read_listings
 from headrace.events.formats.files import read_events
 from headrace.settings import Settings
+from headrace.store.catalog import load_catalog
 from headrace.store.histories.suppression import NEVER
 from headrace.store.store import Store
 from headrace.store.users.memory import MemoryHistories
@@ -61,7 +62,9 @@ def read_store(store: Store) -> Log:
     log = Log(*store.histories.everything(until=NEVER))
     if not len(log.histories):
         raise HeadraceError("the store holds no events; import some, or name a file")
-    return log
+    # Without its groups, each variant would be judged as a product of its own.
+    catalog = load_catalog(store.catalog)
+    return log.with_catalog(catalog) if catalog and catalog.has_groups else log
 
 
 def track(label: str, steps: Sequence[Step]) -> Iterator[Step]:

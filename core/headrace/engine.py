@@ -6,17 +6,19 @@ It does no I/O, and is handed its clock.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from headrace.arrays import Array, Keys, name_key
-from headrace.data.catalog import Catalog
+from headrace.data.catalog import Catalog, Listing
 from headrace.data.damping import LEAST_SHARE
 from headrace.data.encoding import encode
 from headrace.data.histories import Histories, visit
-from headrace.data.items import Items, pack_names, unpack_names
+from headrace.data.items import pack_names, unpack_names
 from headrace.data.lists import Lists, Reasons, empty_lists
+from headrace.data.products import ProductCatalog, Products, variant_sales
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import Query
 from headrace.data.updates import Purged, Table, Updates, blank_ratings
@@ -41,14 +43,15 @@ class Engine:
     """Any number of threads may ask for lists at once, but whatever changes it runs alone."""
 
     def __init__(self, settings: ModelSettings) -> None:
-        self.settings, self.items, self.signals = settings, Items(), Signals(settings)
-        self.scorers, self.catalog = Scorers(self.signals), CatalogIndex(self.signals.capacity)
+        self.settings, self.items, self.signals = settings, Products(), Signals(settings)
+        self.scorers, self.catalog = Scorers(self.signals), CatalogIndex(self.items)
         self.site = Site(settings, self.items, self.signals, self.scorers, self.catalog)
         self._source: Catalog | None = None
         self._source_version = 0
 
     @property
     def names(self) -> list[str]:
+        """Of the products, by row."""
         return self.items.names
 
     @property
@@ -71,7 +74,8 @@ class Engine:
             self.rank(events.of_users(np.array(users)), query, now)
             for query, users in users_of.items()
         ]
-        lists = found[0] if len(found) == 1 else _joined(found, list(users_of.values()), self.names)
+        names = self.items.ids.names
+        lists = found[0] if len(found) == 1 else _joined(found, list(users_of.values()), names)
         return with_unknown_candidates(lists, self.items, histories, queries, self.settings)
 
     def check(self, query: Query) -> None:
@@ -129,6 +133,12 @@ class Engine:
     def encode(self, histories: Histories) -> EncodedHistories:
         return encode(histories, self.items, self.settings)
 
+    def updates_from(self, histories: Histories, names: dict[int, str]) -> Updates:
+        """What the fresh events teach their products. It may run while the engine changes."""
+        merged, names = self.items.merged(histories, names)
+        sold = variant_sales(histories, merged, histories.fresh)
+        return replace(Updates.of(merged, names, self.settings), sold=dict(sold))
+
     def learn(self, updates: Updates) -> None:
         """An item gets a row only from a user who counts as a person, and so not from a bot."""
         liked, rated = updates.columns, updates.ratings
@@ -137,6 +147,8 @@ class Engine:
         if rated:
             self.add_items(rated.item[rated.weight >= LEAST_SHARE], updates.names)
             self.signals.learn_ratings(self.look_up(rated))
+        if updates.sold:
+            self.items.count_sales(updates.sold)
         if updates.purged:
             rows = self.items.rows(updates.purged.item)
             self.signals.unlearn(
@@ -153,29 +165,46 @@ class Engine:
     def add_items(self, keys: Keys, names: Mapping[int, str]) -> None:
         """Gives a row to each key that has none."""
         self.items.add(keys, names)
-        if len(self.items) > self.signals.capacity:
-            self.signals.make_room(len(self.items))
-            self.catalog.grow(self.signals.capacity)
+        self._make_room()
+
+    def _make_room(self) -> None:
+        self.signals.make_room(len(self.items))
+        self.catalog.make_room(self.signals.capacity)
 
     def use_catalog(self, catalog: Catalog) -> None:
         """Takes in what has changed since the last call, or all of another catalogue."""
         changed = catalog.changed_since(self._source_version if catalog is self._source else 0)
         if catalog is not self._source:
-            changed += [self.names[row] for row in self.catalog.listings]
+            changed += [listing.item for listing in self.catalog.by_id.values()]
         self._source, self._source_version = catalog, catalog.version
         if changed:
-            names = {name_key(item): item for item in changed if catalog.get(item)}
-            self.add_items(np.array(list(names), np.uint64), names)
-            rows = zip(self.items.rows_of(changed).tolist(), changed, strict=True)
-            changes = {row: catalog.get(item) for row, item in rows if row >= 0}
-            self.catalog.put(changes)
-            self.signals.use_listings(changes)
+            by_id, by_product = self.items.regroup(catalog, changed, self.signals.counts.people)
+            self._make_room()
+            self.catalog.put(by_id, by_product)
+            self.signals.use_listings(by_product)
             self.scorers.refresh()
 
+    def use_groups(self, catalog: Catalog | None) -> None:
+        """Knows each variant's product from now on, with none of the catalogue's rules."""
+        if isinstance(catalog, ProductCatalog):
+            source = catalog.source
+            self.items.regroup(source, source.changed_since(0), self.signals.counts.people)
+            self._make_room()
+
     def describe_items(self, catalog: Catalog | None) -> None:
-        """Tells the signals of the known items' listings, with none of the catalogue's rules."""
+        """Tells the signals of the known products' listings, with none of the catalogue's rules."""
+        names: Iterable[str] = self.names
+        if isinstance(catalog, ProductCatalog):
+            self.items.groups, self.items.sold = catalog.products.groups, catalog.products.sold
+            names = map(catalog.source.product_of, names)  # An older row may bear a variant's id.
         if catalog:
-            self.signals.use_listings(dict(enumerate(map(catalog.get, self.names))))
+            self.signals.use_listings(dict(enumerate(map(catalog.get, names))))
+
+    def listing(self, item: str) -> Listing | None:
+        """A variant's has what it takes from its product's, and a product has one too."""
+        if not self.items.has_variants:
+            return self._source.get(item) if self._source else None
+        return self.catalog.by_id.get(self.items.ids.rows_of([item]).item())
 
     def warm_up(self) -> None:
         """Loads or compiles the kernels that this generation needs. It learns nothing."""
@@ -196,6 +225,7 @@ class Engine:
     def state(self) -> State:
         """Everything the engine knows, as views of plain numeric arrays."""
         items: State = {"keys": self.items.keys, "names": pack_names(self.names)}
+        items |= self.items.state()
         return items | self.signals.state(len(self.items)) | self.scorers.state()
 
     @classmethod
@@ -206,6 +236,8 @@ class Engine:
         engine, state = cls(settings), upgraded(state, "trend" in settings.signals)
         keys, names = state["keys"], unpack_names(state["names"])
         engine.add_items(keys, dict(zip(keys.tolist(), names, strict=True)))
+        engine.items.load(state)
+        engine._make_room()
         engine.signals.load(state, len(engine.items))
         engine.scorers.load(state)
         if not state.keys() <= engine.state().keys():

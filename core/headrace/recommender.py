@@ -15,7 +15,6 @@ from headrace.data.catalog import Catalog, Listing
 from headrace.data.histories import visit
 from headrace.data.lists import Entry, Reasons, empty_lists
 from headrace.data.query import Query
-from headrace.data.updates import Updates
 from headrace.data.weights import type_counts, weight_fault
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
@@ -101,7 +100,7 @@ class Recommender:
         arrival = time.time_ns() // 1000
         self._clock(batch, arrival)
         histories = self._histories.append(batch, arrival)
-        self._engine.learn(Updates.of(histories, batch.names, self.settings))
+        self._engine.learn(self._engine.updates_from(histories, batch.names))
 
     def update_catalog(self, items: Any = (), removed: Ids = ()) -> None:
         """Takes a polars or pandas frame, or mappings or `Listing`s. Each replaces its whole item.

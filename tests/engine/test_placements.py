@@ -234,12 +234,12 @@ def test_any_list_hides_keeps_or_holds_only_what_was_seen(shop, placement):
     assert ranked("only") == FOODS[:2]
 
 
-def test_a_page_to_rank_keeps_every_variant_and_a_purchase_takes_them_out_of_for_you(shop):
+def test_a_page_to_rank_keeps_every_variant_and_a_seen_one_takes_them_out_of_for_you(shop):
     shop.update_catalog([{"item": item, "group": "shirt"} for item in FOODS[:4]])
     shop.learn(bought("buyer", FOODS[:1], END) + bought("viewer", FOODS[:1], END, "view"))
     assert len(shop.recommend("buyer", 50, candidates=FOODS, seen="keep")) == len(FOODS)
-    assert not set(items(shop.recommend("buyer", 100))) & set(FOODS[:4])
-    assert set(items(shop.recommend("viewer", 100))) & set(FOODS[1:4])
+    for user in "buyer", "viewer":
+        assert not set(items(shop.recommend(user, 100))) & set(FOODS[:4])
 
 
 def test_orders_are_learned_from_the_trail_and_survive_a_checkpoint():

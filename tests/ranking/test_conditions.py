@@ -9,6 +9,7 @@ from headrace import HeadraceError, Listing
 from headrace.conditions.condition import MOST_SEARCHES
 from headrace.conditions.syntax import FUNCTIONS
 from headrace.data.catalog import quantity
+from headrace.data.products import Products
 from headrace.data.query import Query
 from headrace.placements.definition import Boost, SitePlacement
 from headrace.ranking.catalog_index import CatalogIndex
@@ -47,7 +48,8 @@ ITEMS = [
 
 
 def index(listings=ITEMS):
-    catalog = CatalogIndex(len(listings) + 2)  # The last rows are items outside the catalogue.
+    catalog = CatalogIndex(Products())
+    catalog.make_room(len(listings) + 2)  # The last rows are items outside the catalogue.
     catalog.put(dict(enumerate(listings)))
     return catalog
 
@@ -216,7 +218,7 @@ def test_generated_conditions_agree_with_sqlite(seed):
 
 @pytest.mark.parametrize("rows", [100, 215_000, 2_000_000])
 def test_ordinary_conditions_are_allowed_for_a_full_batch_on_any_catalogue(rows):
-    (catalog := index()).grow(rows)
+    (catalog := index()).make_room(rows)
     query = Query(
         filters=("title NOT ILIKE '%used%' AND category = item.category AND price > item.price",),
         rules=SitePlacement(boosts=(Boost("brand = item.brand", 2),)),
@@ -229,7 +231,7 @@ def test_a_filter_follows_the_catalogue():
     assert passing("price < item.price", (2,), catalog) == "007"
     catalog.put({2: Listing("tent", attributes={"price": 500.0})})
     assert passing("price < item.price", (2,), catalog) == "007 7"
-    catalog.grow(20)
+    catalog.make_room(20)
     catalog.put({0: None, 12: Listing("pen", attributes={"price": 1.0})})
     assert passing("price < item.price", (2,), catalog) == "7 pen"
     assert passing("lower(item) LIKE 'p%'", (), catalog) == "pen"

@@ -21,6 +21,7 @@ QUERIES = {
     "fatigue": Query(),
     "exploration": Query(explore=True),
     "diversity": Query(per_category=3),
+    "variants": Query(),
     "similar": Query(placement="similar"),
 }
 """By the name of a rule's file: a query that the rule applies to."""
@@ -30,6 +31,7 @@ QUERIES = {
 def shop():
     shop = Shop(explore_share=0.5)
     shop.put(listing(i, hidden=i in HIDDEN, attributes={"price": float(i)}) for i in range(ITEMS))
+    shop.put(listing(i, group="pair", attributes={"price": float(i)}) for i in (397, 398))
     return shop
 
 

@@ -81,19 +81,17 @@ def test_one_querys_exclusions_reach_no_other(shop):
 
 def test_pages_hold_every_group_once(shop):
     shop.put(listing(i, group=f"g{i // 8}") for i in range(ITEMS))
-    pages = []
+    pages, unseen = [], set(range(50)) - {item // 8 for item in shop.seen()}
     while page := shop.items(k=7, shown=tuple(name_key(str(item)) for item in pages)):
-        assert len(page) == min(7, 50 - len(pages))
+        assert len(page) == min(7, len(unseen) - len(pages))
         pages += page
-    assert sorted(item // 8 for item in pages) == list(range(50))
+    assert sorted(item // 8 for item in pages) == sorted(unseen)
 
 
 def test_a_list_is_filled_though_its_best_items_share_a_group(shop):
-    best = shop.items()[0]
     shop.put(listing(i, group="all tea") for i in range(0, ITEMS, 4))
-    entries = shop.engine.recommend(shop.store.read(["0"]), Query(10), NOW).entries(0)
-    assert len(entries) == 10
-    assert [entry.item for entry in entries if int(entry.item) % 4 == 0] == [str(best)]
+    entries = shop.entries(seen="keep")
+    assert len(entries) == 10 and sum(int(entry.item) % 4 == 0 for entry in entries) == 1
     assert entries == sorted(entries, key=lambda entry: -entry.score)
 
 

@@ -4,6 +4,7 @@ The coordinator has an index of the newest events and the histories of the users
 samples. Updates pass through it a chunk at a time.
 """
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from copy import copy
 from typing import NamedTuple, Self
@@ -14,6 +15,7 @@ from headrace.arrays import Array, Bytes, Doubles, Ints, Keys, Longs
 from headrace.data.catalog import Catalog
 from headrace.data.histories import Histories
 from headrace.data.items import UNKNOWN
+from headrace.data.products import ProductCatalog, Products
 from headrace.data.updates import UpdateColumns
 from headrace.engine import Engine
 from headrace.settings import Settings
@@ -23,7 +25,7 @@ from headrace.store.histories.codec import between, concatenated
 from headrace.store.store import Store
 from headrace.training.invented import invented_items
 from headrace.training.thinning import LONGEST_TAIL
-from headrace.training.timeline import CHUNK, Arguments, LocalTimeline, Result, Timeline
+from headrace.training.timeline import CHUNK, Arguments, LocalTimeline, Result, Timeline, by_product
 from headrace_batch.distributed.als import ShardedAlsTrainer
 from headrace_batch.distributed.shards import Shard, Shards
 
@@ -60,6 +62,8 @@ def read_timeline(
     )
     count = len(shards)
     shards.call_each(_read, [(store, model, (cut, at, count, since)) for at in range(count)])
+    if isinstance(catalog, ProductCatalog):
+        catalog.products.sold = sum(shards.call(_merge_variants, catalog.products), Counter[int]())
     ignored = invented_items(shards.on("histories").call, catalog)
     return ShardedTimeline(Engine(settings), shards, shards.call(_start_timeline, model, ignored))
 
@@ -182,6 +186,12 @@ def _merged(parts: Sequence[Sequence[Array]], by: int) -> list[Array]:
 def _read(shard: Shard, store: StoreSettings, model: ModelSettings, share: tuple[int, ...]) -> None:
     with Store.open(store) as opened:
         shard.histories, shard.names, shard.summed = opened.histories.for_refit(model, *share)
+
+
+def _merge_variants(shard: Shard, products: Products) -> Counter[int]:
+    held = shard.histories, shard.names, shard.summed
+    shard.histories, shard.names, shard.summed, sold = by_product(products, *held)
+    return sold
 
 
 def _start_timeline(shard: Shard, model: ModelSettings, ignored: Keys) -> ShardItems:

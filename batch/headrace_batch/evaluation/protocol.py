@@ -12,6 +12,7 @@ from headrace.arrays import Bools, Ints
 from headrace.data.catalog import Catalog
 from headrace.data.histories import SECOND, Histories
 from headrace.data.lists import PERSONAL
+from headrace.data.products import ProductCatalog
 from headrace.data.query import Query
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
@@ -46,6 +47,12 @@ class Log(NamedTuple):
     """Signals read it. It hides nothing, and every id is then taken to be real."""
     undated_from: float = math.inf
     """Rows with no time are given times from this one on, which keep their order and no more."""
+
+    def with_catalog(self, catalog: Catalog) -> "Log":
+        """Its groups make each variant's events count for its product, for every contender."""
+        if not isinstance(found := ProductCatalog.of(catalog), ProductCatalog):
+            return self._replace(catalog=catalog)
+        return Log(*found.products.merged(self.histories, self.names), found, self.undated_from)
 
     def replay(self, settings: ModelSettings) -> LocalTimeline:
         return LocalTimeline(Engine(settings), self.histories, self.names)

@@ -21,7 +21,7 @@ from headrace.training.timeline import Timeline
 from headrace_batch.evaluation.metrics import ndcg
 
 K = 10
-QUERY = Query(K, unverified=True)
+QUERY = Query(K, unverified=True, as_products=True)
 """The rankers' examples hold unverified items, so the current generation may list them too."""
 HELD_OUT = 1 / 3
 """The share of a ranker's examples, the newest, that the recipe is scored on."""

@@ -49,6 +49,7 @@ class Incumbent:
         today, engine = candidate.engine.settings.model_dump(include=shared), self.engine
         if today != engine.settings.model_dump(include=shared):
             engine = Engine.from_state(engine.state(), engine.settings.model_copy(update=today))
+        engine.use_groups(candidate.catalog)
         timeline = candidate.timeline.through(engine)
         newer = int(timeline.times.searchsorted(self.newest, "right"))
         # It goes back far enough to learn a backfill that ends at its newest event.

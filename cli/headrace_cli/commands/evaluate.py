@@ -63,7 +63,7 @@ def evaluate(
     names = [] if models is None else chosen_models(models)
     log = quality.read_log(file, context.settings)
     if catalog:
-        log = log._replace(catalog=quality.read_catalog(catalog, context.settings, catalog_id))
+        log = log.with_catalog(quality.read_catalog(catalog, context.settings, catalog_id))
     with quality.writing_to(out):
         out.mkdir(parents=True, exist_ok=True)
     found = job.evaluate(log, context.settings, k, samples, quality.track, names)

@@ -11,6 +11,7 @@ import msgspec
 
 Attribute = str | float | bool | tuple[str, ...]
 
+_GROUP_MARK = "\0group"
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 """Chinese and Japanese have no spaces, so there a character is a word."""
 
@@ -23,7 +24,7 @@ class Listing(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     categories: tuple[str, ...] = ()
     attributes: dict[str, Attribute] = {}
     group: str | None = None
-    """A list holds one item of a group, such as the sizes of one shirt."""
+    """The items of a group are variants of one product, such as the sizes of one shirt."""
     expires: float | None = None
     """In Unix seconds. From then on the item is hidden."""
     hidden: bool = False
@@ -61,6 +62,7 @@ class Catalog:
         """Rises with every change."""
         self._listings: dict[str, Listing] = {}
         self._changed_at: dict[str, int] = {}
+        self._groups: dict[str, set[str]] = {}
 
     def __len__(self) -> int:
         return len(self._listings)
@@ -75,9 +77,13 @@ class Catalog:
         """Each listing replaces its item's earlier one. Then the `removed` items go."""
         for listing in listings:
             if self._listings.get(listing.item) != listing:
+                self._leave_group(listing.item)
                 self._listings[listing.item] = listing
+                if listing.group:
+                    self._groups.setdefault(listing.group, set()).add(listing.item)
                 self._note(listing.item)
         for item in removed:
+            self._leave_group(item)
             if self._listings.pop(item, None):
                 self._note(item)
 
@@ -85,6 +91,42 @@ class Catalog:
         """The items that were written or removed after `version`, oldest change first."""
         changed = self._changed_at
         return list(takewhile(lambda item: changed[item] > version, reversed(changed)))[::-1]
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self._groups)
+
+    def product_of(self, item: str) -> str:
+        listing = self.get(item)
+        return self._product_name(listing.group) if listing and listing.group else item
+
+    def variants_of(self, product: str) -> list[Listing]:
+        group = product.removesuffix(_GROUP_MARK)
+        items = self._groups.get(group, ()) if self._product_name(group) == product else ()
+        return [self._listings[item] for item in sorted(items)]
+
+    def products_near(self, names: Iterable[str]) -> list[str]:
+        """The products that a change to the items or products of these names may have changed."""
+        found: dict[str, None] = {}
+        for name in names:
+            found[self.product_of(name)] = None
+            if name in self._groups:  # The group's product may have got another name.
+                found[self._product_name(name)] = found[name + _GROUP_MARK] = None
+        return list(found)
+
+    def _product_name(self, group: str) -> str:
+        """The group's own name, so that events which name the product meet its variants'.
+
+        Groups and items may be numbered apart, so that name can be the id of another's variant.
+        """
+        own = self.get(group)
+        return group + _GROUP_MARK if own and own.group not in (None, group) else group
+
+    def _leave_group(self, item: str) -> None:
+        if (old := self.get(item)) and old.group:
+            self._groups[old.group].remove(item)
+            if not self._groups[old.group]:
+                del self._groups[old.group]
 
     def _note(self, item: str) -> None:
         self.version += 1

@@ -5,8 +5,9 @@ import numpy as np
 from headrace.arrays import Bools, Floats, Ints, Longs, owners
 from headrace.data.event_types import standard_types, type_table
 from headrace.data.histories import DAY, FOREVER, VISITED, Histories
-from headrace.data.items import UNKNOWN, Items
-from headrace.data.profile import BOUNCE, NO_IMPRESSIONS, NO_RULES, VISIT, EncodedHistories
+from headrace.data.items import UNKNOWN
+from headrace.data.products import Products
+from headrace.data.profile import BOUNCE, NO_IDS, NO_IMPRESSIONS, NO_RULES, VISIT, EncodedHistories
 from headrace.data.weights import type_weights, view_progress, weighed
 from headrace.settings.event_types import StandardType
 from headrace.settings.model import ModelSettings
@@ -63,10 +64,11 @@ def _pairs(offsets: Longs, rows: Ints) -> Longs:
     return owners(offsets) << 32 | rows + 1
 
 
-def encode(histories: Histories, items: Items, settings: ModelSettings) -> EncodedHistories:
+def encode(histories: Histories, items: Products, settings: ModelSettings) -> EncodedHistories:
     """A void event gets no row, so it neither hides its item nor is a first contact with it."""
     weights, ratings, void = weighed(histories, settings)
-    rows, kinds = items.rows(histories.item), standard_types(histories.kind)
+    ids, kinds = items.ids.rows(histories.item), standard_types(histories.kind)
+    rows, ids = items.of_ids(ids), ids if items.has_variants else NO_IDS
     kinds[histories.kind == VISITED] = VISIT
     if (progress := view_progress(histories, kinds)) is not None:
         kinds[progress < _BOUNCE_BELOW] = BOUNCE
@@ -74,5 +76,5 @@ def encode(histories: Histories, items: Items, settings: ModelSettings) -> Encod
     shown = np.where(is_shown, rows, UNKNOWN) if np.count_nonzero(is_shown) else NO_IMPRESSIONS
     rows[void] = UNKNOWN
     until = hidden_until(histories, rows, weights, settings)
-    columns = rows, weights, histories.time, kinds, until, ratings, shown
+    columns = rows, weights, histories.time, kinds, until, ratings, shown, ids
     return EncodedHistories(histories.offsets, *columns)

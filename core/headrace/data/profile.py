@@ -29,6 +29,7 @@ BOUNCE = 254
 NO_RULES = np.zeros(0, np.int64)
 NO_RATINGS = np.zeros(0, np.float32)
 NO_IMPRESSIONS = np.zeros(0, np.int32)
+NO_IDS = np.zeros(0, np.int32)
 
 
 class EncodedHistories(NamedTuple):
@@ -47,6 +48,12 @@ class EncodedHistories(NamedTuple):
     """Each event's rating, if any has one. NaN for none, and for one that was replaced."""
     shown: Ints = NO_IMPRESSIONS
     """The item's row for each impression, if there are any. Negative for other events."""
+    ids: Ints = NO_IDS
+    """If the site has variants: the row of the id that each event named. `row` is its product's."""
+
+    def id_rows(self) -> Ints:
+        """By event: the row of the id that it named, or a negative number as in `row`."""
+        return np.where(self.row < 0, self.row, self.ids) if len(self.ids) else self.row
 
     def between(self, start: int, stop: int) -> "EncodedHistories":
         """One user, whose events are those rows."""

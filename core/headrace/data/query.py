@@ -35,12 +35,19 @@ class Query(NamedTuple):
     explore: bool = False
     unverified: bool = False
     """Whether it may hold ids that could be invented, as the ranker's examples do."""
+    as_products: bool = False
+    """Whether the lists keep the rows of products, and name no variant."""
     conceals: bool = False
     """Whether a withheld item, in hand or in `shown`, counts as an unknown id."""
 
     @property
     def has_filter(self) -> bool:
         return bool(self.categories or self.attributes or self.filters)
+
+    @property
+    def own_only(self) -> bool:
+        """Whether the list holds only the user's own items."""
+        return "only" in (self.seen, placement_named(self.placement).seen)
 
     def without_rules(self) -> "Query":
         """With the request's own filters only, and none of its placement's rules."""

@@ -1,6 +1,6 @@
 """What events teach: the item, a damped weight and the items before it. No user ids."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
 import msgspec
@@ -157,6 +157,8 @@ class Updates:
     ratings: RatingUpdates | None = None
     """What the ratings among the events teach besides, low ones too."""
     purged: Purged | None = None
+    sold: dict[int, int] = field(default_factory=dict)
+    """By key, the purchases of each variant. The tables name only its product."""
 
     @classmethod
     def of(cls, histories: Histories, names: dict[int, str], settings: ModelSettings) -> Self:
@@ -177,14 +179,15 @@ class Updates:
         """A map of the items' names and of the tables that there are."""
         keys = {*self.columns.item.tolist(), *(self.ratings.item.tolist() if self.ratings else ())}
         tables = {name: _packed(table) for name in _BLANKS if (table := getattr(self, name))}
-        return msgspec.msgpack.encode({"names": {key: self.names[key] for key in keys}, **tables})
+        names = {key: self.names[key] for key in keys}
+        return msgspec.msgpack.encode({"names": names, "sold": self.sold, **tables})
 
     @classmethod
     def unpack(cls, data: bytes) -> Self:
         entry = msgspec.msgpack.decode(data)
         entry = entry if isinstance(entry, dict) else _from_list(*entry)
-        names = entry.pop("names")
-        return cls(names=names, **{name: _unpacked(name, *table) for name, table in entry.items()})
+        tables = {name: _unpacked(name, *entry.pop(name)) for name in _BLANKS if name in entry}
+        return cls(**tables, **entry)
 
 
 _BLANKS = {"columns": blank_columns, "ratings": blank_ratings, "purged": blank_purged}
@@ -198,8 +201,8 @@ def _packed(table: Any) -> tuple[int, dict[str, memoryview]]:
 
 def _unpacked(name: str, length: int, columns: dict[str, bytes]) -> Any:
     table = _BLANKS[name](length)
-    for field, content in columns.items():
-        column = getattr(table, field).ravel()
+    for column_name, content in columns.items():
+        column = getattr(table, column_name).ravel()
         column[:] = np.frombuffer(content, column.dtype)
     return table
 
@@ -209,7 +212,7 @@ def _from_list(length: int, names: dict[Any, Any], *rest: Any) -> dict[str, Any]
     columns and a purge were in the map of names, under text keys."""
     fields = UpdateColumns._fields
     columns = {"first": b"\1" * length, **dict(zip(fields[:5], rest, strict=False))}
-    columns |= {field: names.pop(field) for field in fields if field in names}
+    columns |= {each: names.pop(each) for each in fields if each in names}
     entry = {"names": names, "columns": (length, columns)}
     if rated := rest[5:]:
         entry["ratings"] = rated[0], dict(zip(RatingUpdates._fields, rated[1:], strict=True))

@@ -84,8 +84,6 @@ def _terms(listing: Listing) -> Iterator[str]:
     yield from words
     yield from map(" ".join, pairwise(words))
     yield from (f"category:{category}" for category in listing.categories)
-    if listing.group:
-        yield f"group:{listing.group}"
     for name, values in listing.attributes.items():
         for value in attribute_values(values):
             yield f"{name}={value}"

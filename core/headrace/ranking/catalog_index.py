@@ -1,6 +1,5 @@
 """The catalogue by an engine's rows: which items a list may hold."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
@@ -13,6 +12,7 @@ from headrace.conditions.columns import FIELDS, Case, CatalogColumn, Value, read
 from headrace.conditions.condition import Condition, Context, InHand, Work, parse
 from headrace.data.catalog import Listing
 from headrace.data.histories import FOREVER, SECOND
+from headrace.data.products import Listings, Products
 from headrace.data.profile import FILTERED, IN_CATALOG
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
@@ -24,9 +24,11 @@ ANY_CART = (-2,)
 
 class Eligible(NamedTuple):
     flags: Bytes
-    """By row: `FILTERED` and `IN_CATALOG`. It is shared, so copy it to change it."""
+    """By product: `FILTERED` and `IN_CATALOG`. It is shared, so copy it to change it."""
+    ids: Bytes
+    """The same by id."""
     rows: Ints | None = None
-    """Every row that is not filtered out, if a filter chose them."""
+    """Every product that is not filtered out, if a filter chose them."""
 
 
 class Bound(NamedTuple):
@@ -39,17 +41,18 @@ class Bound(NamedTuple):
 
 
 class CatalogIndex:
-    """An item that the catalogue lacks passes every rule but a filter."""
+    """Its columns have a row for each id. An id that the catalogue lacks fails only a filter."""
 
-    _on_show: tuple[int, int, Bytes]
+    _on_show: tuple[int, int, Eligible]
     """The times between which some flags hold, and those flags."""
     version: object
     """A new object whenever an item has entered or left, or its times have changed."""
 
-    def __init__(self, capacity: int) -> None:
-        self.listings: dict[int, Listing] = {}
-        self.groups: dict[int, str] = {}
-        self._members: dict[str, set[int]] = defaultdict(set)
+    def __init__(self, products: Products) -> None:
+        self._products, self._product_capacity = products, 0
+        self.by_id: dict[int, Listing] = {}
+        self.listings = self.by_id
+        """By product."""
         self.names = {*FIELDS}
         """All that it has ever had."""
         self._spellings = {name: [name] for name in FIELDS}
@@ -61,36 +64,38 @@ class CatalogIndex:
         self._in_catalog: Bytes = np.zeros(0, np.uint8)
         self.matching = lru_cache(_CACHED)(self._match)
         self._filtered = lru_cache(_CACHED)(self._filter)
-        self.grow(capacity)
+        self.make_room(1)
 
-    def grow(self, capacity: int) -> None:
-        more = capacity - len(self._in_catalog)
+    def make_room(self, products: int) -> None:
+        """For so many products, and for every id."""
+        capacity = max(len(self._products.columns.product), products)
+        if (products, capacity) == (self._product_capacity, self.capacity):
+            return
+        self._product_capacity, more = products, capacity - self.capacity
         self._times = np.hstack([self._times, np.tile([[-FOREVER], [FOREVER]], more)])
         self._in_catalog = np.pad(self._in_catalog, (0, more))
         for column in self._columns.values():
             column.grow(capacity)
         self._forget_flags()
 
-    def put(self, changes: dict[int, Listing | None]) -> None:
-        """Takes each row's new listing, or None for one that has left the catalogue."""
-        for row, listing in changes.items():
-            self.listings.pop(row, None)
-            if group := self.groups.pop(row, None):
-                self._members[group].remove(row)
-            if listing:
-                self.listings[row] = listing
-                if not self.names.issuperset(listing.attributes):
-                    self._add_names(listing.attributes.keys() - self.names)
-                if listing.group:
-                    self.groups[row] = listing.group
-                    self._members[listing.group].add(row)
+    def put(self, changes: Listings, by_product: Listings | None = None) -> None:
+        """Takes the new listings by id and, if the site has variants, by product."""
+        if by_product is not None and by_product is not changes:
+            self.listings = dict(self.listings) if self.listings is self.by_id else self.listings
+            _update(self.listings, by_product)
+        _update(self.by_id, changes)
+        for listing in filter(None, changes.values()):
+            if not self.names.issuperset(listing.attributes):
+                self._add_names(listing.attributes.keys() - self.names)
         for column in self._columns.values():
             column.put(changes, self._spellings_of(column.name))
         self._filtered.cache_clear()
         rows = list(changes)
         times = np.array(list(map(_shown_between, changes.values())), np.int64).reshape(-1, 2).T
         present = [IN_CATALOG if listing else 0 for listing in changes.values()]
-        if (self._times[:, rows] != times).any() or self._in_catalog[rows].tolist() != present:
+        # The ids that stand for a product may have changed, though no id's own flags have.
+        is_new = self._products.take_regrouped() or self._in_catalog[rows].tolist() != present
+        if is_new or (self._times[:, rows] != times).any():
             self._times[:, rows], self._in_catalog[rows] = times, present
             self._forget_flags()
 
@@ -112,22 +117,23 @@ class CatalogIndex:
                 mend = f"it has {list(by_lower.values())[:30]}, and text goes in single quotes"
             raise HeadraceError(f"the catalogue has nothing named {name[:80]!r}; {mend}")
 
-    def on_show(self, now: int) -> Bytes:
-        """The flags that keep out what is hidden, expired or yet to be published."""
-        start, stop, flags = self._on_show
+    def on_show(self, now: int) -> Eligible:
+        """Keeps out what is hidden, expired or yet to be published."""
+        start, stop, shown = self._on_show
         if not start <= now < stop:
             past = self._times <= now
             start = int(self._times.max(initial=-FOREVER, where=past))
             stop = int(self._times.min(initial=FOREVER, where=~past))
             flags = self._in_catalog | (past[1] | ~past[0]) * np.uint8(FILTERED)
-            self._on_show = start, stop, flags
-        return flags
+            shown = Eligible(self._by_product(flags), flags)
+            self._on_show = start, stop, shown
+        return shown
 
     def eligible(self, query: Query, now: int, cart: tuple[int, ...] = ()) -> Eligible:
         """What the query's filters let through, of the items that are on show."""
-        flags = self.on_show(now)
+        shown = self.on_show(now)
         if not query.has_filter:
-            return Eligible(flags)
+            return shown
         terms = (term for text in query.filters for term in parse(text).terms)
         used = (term for term in terms if not (term.hand and cart == ANY_CART))
         conditions = tuple(self.bind(term, now, cart) for term in used)
@@ -136,18 +142,18 @@ class CatalogIndex:
     def bind(self, condition: Condition, now: int, cart: tuple[int, ...]) -> Bound:
         return Bound(
             condition,
-            condition.in_hand(list(map(self.listings.get, cart))) if condition.hand else (),
+            condition.in_hand(list(map(self.by_id.get, cart))) if condition.hand else (),
             now // SECOND if condition.timed else 0,
             (self.version, *(self.column(*each).version for each in condition.columns)),
         )
 
-    def with_groups(self, rows: list[int]) -> list[int]:
-        """The rows, and all that share a group with one."""
-        groups = {self.groups[row] for row in rows if row in self.groups}
-        return [*rows, *(row for group in groups for row in self._members[group])]
+    def matching_products(self, bound: Bound) -> Bools:
+        """By product: whether any of its variants meets the condition."""
+        return self._any_variant(self.matching(bound))
 
     def in_category(self, category: str) -> Bools:
-        return self.column("categories").having([category])
+        """By product."""
+        return self._any_variant(self.column("categories").having([category]))
 
     def column(self, name: str, case: Case = None) -> CatalogColumn:
         """A column is kept only if the catalogue has its name, so callers cannot fill memory."""
@@ -158,7 +164,7 @@ class CatalogIndex:
             return self.column(name.removesuffix(bare) + spellings[0], case)
         column = CatalogColumn(name, case, self.capacity)
         if spellings:
-            column.put(self.listings, spellings)
+            column.put(self.by_id, spellings)
             self._columns[name, case] = column
         return column
 
@@ -181,9 +187,18 @@ class CatalogIndex:
     def _spellings_of(self, name: str) -> list[str]:
         return self._spellings.get(name.removeprefix(".").lower(), [])
 
+    def _by_product(self, flags: Bytes) -> Bytes:
+        return self._products.flags_by_product(flags, self._product_capacity)
+
+    def _any_variant(self, by_id: Bools) -> Bools:
+        if not self._products.has_variants:
+            return by_id
+        found: Bools = self._by_product((~by_id).view(np.uint8) * np.uint8(FILTERED)) == 0
+        return found
+
     def _forget_flags(self) -> None:
         self.version = object()
-        self._on_show = 0, 0, self._in_catalog
+        self._on_show = 0, 0, Eligible(self._in_catalog, self._in_catalog)
         self._filtered.cache_clear()
 
     def _match(self, bound: Bound) -> Bools:
@@ -201,13 +216,22 @@ class CatalogIndex:
         wanted: dict[str, list[Value]] = {"categories": [*categories]} if categories else {}
         for name, text in attributes:
             wanted.setdefault(attribute_column(name), []).extend(readings(text))
-        passes = self.on_show(now) == IN_CATALOG
+        passes = self.on_show(now).ids == IN_CATALOG
         for name, values in wanted.items():
             passes &= self.column(name).having(values)
         for condition in conditions:
             passes &= self.matching(condition)
         flags = self._in_catalog | (~passes).view(np.uint8) * np.uint8(FILTERED)
-        return Eligible(flags, np.flatnonzero(passes).astype(np.int32))
+        if (products := self._by_product(flags)) is not flags:
+            passes = products == IN_CATALOG
+        return Eligible(products, flags, np.flatnonzero(passes).astype(np.int32))
+
+
+def _update(listings: dict[int, Listing], changes: Listings) -> None:
+    for row, listing in changes.items():
+        listings.pop(row, None)
+        if listing:
+            listings[row] = listing
 
 
 def attribute_column(name: str) -> str:

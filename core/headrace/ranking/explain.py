@@ -61,13 +61,16 @@ def _explain_scores(
     """Each of the user's items is tried alone. Leaving one out instead would move the others to
     new places in the history, and give it the credit for that. A withheld item is not
     tried, so no reason can name it."""
-    liked = events.row[-RECENT:][(events.weight[-RECENT:] > 0) & (events.row[-RECENT:] >= 0)]
-    newest = dict.fromkeys(liked[::-1].tolist())
-    tried = [row for row in newest if not site.is_withheld(row, scope.now)][:TRIED]
-    histories = [events, *(_only(events, row) for row in tried)]
+    is_liked = (events.weight[-RECENT:] > 0) & (events.row[-RECENT:] >= 0)
+    liked, ids = events.row[-RECENT:][is_liked], events.id_rows()[-RECENT:][is_liked]
+    met: dict[int, int] = {}  # By product, the id that the user met last.
+    for product, id_row in zip(liked[::-1].tolist(), ids[::-1].tolist(), strict=True):
+        if len(met) < TRIED and not site.is_withheld(id_row, scope.now):
+            met.setdefault(product, id_row)
+    histories = [events, *(_only(events, row) for row in met)]
     found = _weigh(site, scorer, histories, scope, rows[rows >= 0])
     return [
-        _reasons(site, scorer, row, found[row], tried, row in liked, scope.mode.own_only)
+        _reasons(site, scorer, row, found[row], met, row in liked, scope.mode.own_only)
         if row in found
         else Reasons({}, [])
         for row in rows.tolist()
@@ -116,11 +119,11 @@ def _reasons(
     scorer: Scorer,
     row: int,
     entry: Evidence,
-    tried: list[int],
+    met: dict[int, int],
     is_own: bool,
     own_only: bool,
 ) -> Reasons:
-    parts, lifts, features = entry
+    (parts, lifts, features), tried = entry, list(met)
     signals = {name: part.item(0) for name, part in parts.items()}
     signals = {name: part for name, part in signals.items() if abs(part) > 1e-6 or name == "base"}
     personal = [name for name, signal in scorer.by_part.items() if signal.personal]
@@ -159,23 +162,23 @@ def _reasons(
     for name in speaking:
         if words := scorer.by_part[name].reason_for(features):
             named = {tried[at - 1]: lift.item(at) for at in causes if parts[name][at] > 0}
-            reasons.because.extend((site.items.names[own], by) for own, by in named.items())
-            reasons.text = _sentence(site, scorer.by_part[name], words, row, list(named), tried)
+            reasons.because.extend((site.items.ids.names[met[own]], named[own]) for own in named)
+            reasons.text = _sentence(site, scorer.by_part[name], words, row, list(named), met)
             reasons.is_personal = is_personal
             break
     return reasons
 
 
 def _sentence(
-    site: Site, signal: Signal, words: str, row: int, causes: list[int], tried: list[int]
+    site: Site, signal: Signal, words: str, row: int, causes: list[int], met: dict[int, int]
 ) -> str:
     """An item that the refit did not fit has factors from its catalogue record, not from people."""
-    cause = causes[0] if causes else min(tried, default=row)
+    cause = causes[0] if causes else min(met, default=row)
     if signal is site.signals.factors and max(row, cause) >= len(
         site.signals.factors.fitted.factors
     ):
         words = "related to {}"
-    return words.format(_title(site, cause) if causes else "your recent items")
+    return words.format(_title(site, met[cause]) if causes else "your recent items")
 
 
 def _categories(site: Site, row: int) -> set[str]:
@@ -183,9 +186,9 @@ def _categories(site: Site, row: int) -> set[str]:
     return set(listing.categories if listing else ())
 
 
-def _title(site: Site, row: int) -> str:
-    listing = site.catalog.listings.get(row)
-    return (listing.title if listing else "") or site.items.names[row]
+def _title(site: Site, id_row: int) -> str:
+    listing = site.catalog.by_id.get(id_row)
+    return (listing.title if listing else "") or site.items.ids.names[id_row]
 
 
 def split_scores(

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import product
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from headrace.data.query import Query
 from headrace.ranking.pipeline import MAX_K, ranking, reads_cart
 from headrace.ranking.rules.diversity import DiversityRule
 from headrace.ranking.rules.pins import PinRule
+from headrace.ranking.rules.variants import VariantRule
 from headrace.ranking.scoring import Scope
 from headrace.ranking.site import Site
 from headrace.ranking.views import cart_of, view
@@ -35,21 +37,24 @@ class ItemCap:
 
     def rank(self, events: EncodedHistories, query: Query, now: int) -> Lists:
         site, pin = self._site, PinRule(self._site, query)
-        lists = empty_lists(len(events.offsets) - 1, query.k, site.items.names)
+        lists = empty_lists(len(events.offsets) - 1, query.k, site.items.ids.names)
         self._served += len(lists)
         room = math.ceil(self._most * self._served / self._users) - self._used
-        # A filter on the item in hand can let a pin through for some users only.
+        # A filter on the item in hand can let a pin or a variant through for some users only.
         runs: list[tuple[int, int, tuple[int, ...]]] = [(0, len(lists), ())]
-        if query.rules.pins and reads_cart(query):
+        if (query.rules.pins or site.items.has_variants) and reads_cart(query):
             runs = [(user, user + 1, cart_of(events, user)) for user in range(len(lists))]
         for _, _, cart in runs:
-            room[site.catalog.with_groups(pin.pins(now, cart)[:, 1].tolist())] = 0
-        self._fill(lists, room, events, query._replace(rules=replace(query.rules, pins=())), now)
+            room[pin.pins(now, cart)[:, 1]] = 0
+        unpinned = query._replace(rules=replace(query.rules, pins=()), as_products=True)
+        self._fill(lists, room, events, unpinned, now)
         viewed, mode = view(events, query, site.settings.repeats)
-        for first, last, cart in runs:
+        last_rules = [pin, VariantRule(site, query)] if site.items.has_variants else [pin]
+        for (first, last, cart), rule in product(runs, last_rules):
             some = viewed.of_users(np.arange(first, last))
-            pin.finish(lists.part(slice(first, last)), some, Scope(now, mode, cart=cart))
-        self._used += np.bincount(lists.rows[lists.filled()], minlength=len(self._used))
+            rule.finish(lists.part(slice(first, last)), some, Scope(now, mode, cart=cart))
+        listed = site.items.of_ids(lists.rows[lists.filled()])
+        self._used += np.bincount(listed, minlength=len(self._used))
         return lists
 
     def _fill(
@@ -58,7 +63,7 @@ class ItemCap:
         waiting, depth = np.arange(len(lists)), min(max(3 * query.k, _LEAST_DEPTH), MAX_K)
         # Each round uses up an item, and ranks again for those whom that has left short.
         while len(waiting):
-            used_up = [lists.names[row] for row in np.flatnonzero(room <= 0)]
+            used_up = [self._site.items.names[row] for row in np.flatnonzero(room <= 0)]
             wider = query._replace(k=depth, exclude=(*query.exclude, *used_up))
             with ranking(self._site, events.of_users(waiting), wider, now) as (drafts, ready):
                 list(ready)

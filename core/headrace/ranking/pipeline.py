@@ -44,7 +44,8 @@ def ranking(
     viewed, mode = view(events, query, site.settings.repeats)
     rules = rules_for(site, query)
     scorer, depth = site.scorers.of(query.placement), max(rule.depth for rule in rules)
-    lists = empty_lists(len(events.offsets) - 1, query.k, site.items.names)
+    names = site.items.names if query.as_products else site.items.ids.names
+    lists = empty_lists(len(events.offsets) - 1, query.k, names)
 
     def scope_for(cart: tuple[int, ...]) -> Scope:
         whole = Scope(now, mode, query.window, cart=cart)
@@ -75,12 +76,17 @@ def ranking(
 
 
 def kept_out(site: Site, query: Query, now: int) -> Bools:
-    """By row: the items that the rules keep out of this query's list, whoever the user is."""
+    """By id: the items that the rules keep out of this query's list, whoever the user is."""
     scope = FilterRule(site, query).narrow(Scope(now, ListMode(), cart=ANY_CART))
     if VerificationRule.applies(site, query):
         scope = VerificationRule(site, query).narrow(scope)
     out: Bools = scope.flags & FILTERED > 0
-    out[PinRule(site, query).pins(now, ANY_CART)[:, 1]] = False
+    if (items := site.items).has_variants:
+        with_product = out[items.columns.product[: len(items.ids)]]
+        out = site.catalog.eligible(query, now, ANY_CART).ids & FILTERED > 0
+        out[: len(items.ids)] |= with_product
+    pins = PinRule(site, query).pins(now, ANY_CART)
+    out[pins[:, 2]] = False
     return out
 
 
@@ -99,7 +105,8 @@ def concealed(site: Site, events: EncodedHistories, query: Query, now: int) -> E
         return events
     is_about_cart = placement_named(query.placement).reads == "cart" or reads_cart(query)
     in_hand = np.flatnonzero(in_carts(events) if is_about_cart else events.kind == VISIT)
-    if withheld := [at for at in in_hand.tolist() if site.is_withheld(events.row.item(at), now)]:
+    ids = events.id_rows()
+    if withheld := [at for at in in_hand.tolist() if site.is_withheld(ids.item(at), now)]:
         events = events._replace(row=events.row.copy())
         events.row[withheld] = UNKNOWN
     return events

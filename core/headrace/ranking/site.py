@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from headrace.data.histories import SECOND
-from headrace.data.items import Items
+from headrace.data.products import Products
 from headrace.ranking.catalog_index import CatalogIndex
 from headrace.ranking.scoring import Scorers
 from headrace.settings.model import ModelSettings
@@ -17,7 +17,7 @@ Shared = TypeVar("Shared")
 @dataclass(frozen=True, slots=True)
 class Site:
     settings: ModelSettings
-    items: Items
+    items: Products
     signals: Signals
     scorers: Scorers
     catalog: CatalogIndex
@@ -29,5 +29,6 @@ class Site:
         return cast(Shared, found)
 
     def is_withheld(self, row: int, now: int) -> bool:
-        listing = self.catalog.listings.get(row)
+        """`row` is an id's."""
+        listing = self.catalog.by_id.get(row)
         return listing is not None and listing.is_withheld(now / SECOND)

@@ -18,7 +18,7 @@ def view(
     placement = placement_named(query.placement)
     check_seen(query.seen)
     seen = query.seen or placement.seen
-    own_only = seen == "only" or placement.seen == "only"
+    own_only = query.own_only
     if seen:
         events, repeats = events._replace(until=NO_RULES), seen != "hide"
     if placement.reads != "history" and not own_only:
@@ -34,9 +34,9 @@ def view(
 
 
 def cart_of(events: EncodedHistories, user: int) -> tuple[int, ...]:
-    """Its rows, oldest first."""
+    """The rows of its ids, oldest first."""
     own = events.of_users(np.array([user])).compact()
-    return tuple(reversed(dict.fromkeys(own.row[in_carts(own)][::-1].tolist())))
+    return tuple(reversed(dict.fromkeys(own.id_rows()[in_carts(own)][::-1].tolist())))
 
 
 def in_carts(events: EncodedHistories) -> Bools:

@@ -11,7 +11,6 @@ class Registered(NamedTuple):
 
 
 SIGNALS = {
-    "variants": Registered("variants.Variants"),
     "repeat": Registered("repeat.Repeat"),
     "age": Registered("age.Age"),
     "own_items": Registered("own_items.OwnItems"),

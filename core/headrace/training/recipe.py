@@ -9,6 +9,7 @@ import numpy as np
 from headrace.arrays import ODD, Longs
 from headrace.data.catalog import Catalog
 from headrace.data.histories import Histories
+from headrace.data.products import ProductCatalog
 from headrace.engine import Engine
 from headrace.kernels.jit import cores
 from headrace.placements.built_in import LEARNED
@@ -38,8 +39,9 @@ def fit(
     settings: ModelSettings,
     catalog: Catalog | None = None,
 ) -> Engine:
-    timeline = LocalTimeline.of(settings, histories, names, catalog=catalog)
-    fit_until(timeline, len(timeline), catalog)
+    products = ProductCatalog.of(catalog)
+    timeline = LocalTimeline.of(settings, histories, names, catalog=products)
+    fit_until(timeline, len(timeline), products)
     if catalog is not None:
         timeline.engine.use_catalog(catalog)
     return timeline.engine

@@ -1,6 +1,7 @@
 """Every stored event in time order, as a refit reads it, wherever the histories are held."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from typing import Self, TypeVar, TypeVarTuple
 
@@ -12,6 +13,7 @@ from headrace.data.catalog import Catalog
 from headrace.data.damping import Contacts
 from headrace.data.encoding import free_to_list
 from headrace.data.histories import DAY, RECENT, Histories
+from headrace.data.products import ProductCatalog, Products, variant_sales
 from headrace.data.profile import CART, PURCHASE, EncodedHistories
 from headrace.data.updates import (
     RatingUpdates,
@@ -182,6 +184,9 @@ class LocalTimeline(Timeline):
         catalog: Catalog | None = None,
     ) -> Self:
         """A timeline for a new engine. It leaves out the item ids that bots have invented."""
+        if isinstance(catalog, ProductCatalog):
+            products = catalog.products
+            histories, names, summed, products.sold = by_product(products, histories, names, summed)
         ignored = invented_items(lambda work, *more: [work(histories, *more)], catalog)
         return cls(Engine(settings), histories, names, summed, ignored)
 
@@ -282,6 +287,15 @@ class LocalTimeline(Timeline):
         return position, self.updates(position, position + CHUNK)
 
 
+def by_product(
+    products: Products, histories: Histories, names: dict[int, str], summed: SummedLikes
+) -> tuple[Histories, dict[int, str], SummedLikes, Counter[int]]:
+    """The events as a refit learns them, and the sales of each variant."""
+    merged, names = products.merged(histories, names)
+    summed = summed._replace(keys=products.product_keys(summed.keys))
+    return merged, names, summed, variant_sales(histories, merged)
+
+
 @no_alloc
 def _sum_cells(
     events: EncodedHistories,
@@ -300,8 +314,10 @@ def _sum_cells(
             for cell in range(summed.starts[user], summed.starts[user + 1]):
                 row = summed_rows[summed.items[cell]]
                 if row >= 0:
-                    places[row], columns[used], values[used] = used, row, summed.weights[cell]
-                    used += 1
+                    if places[row] < starts[user]:  # Several variants may share the row.
+                        places[row], columns[used] = used, row
+                        used += 1
+                    values[places[row]] += summed.weights[cell]
         for event in range(events.offsets[user], events.offsets[user + 1]):
             if kept[event]:
                 row = events.row[event]

@@ -109,7 +109,7 @@ async def beacon(api: Service, body: Beacon) -> Accepted:
 def _is_public(api: Service, item: str) -> bool:
     """Only known items count. Otherwise a visitor could invent one, and have it shown to others."""
     live = api.live
-    if listing := live.catalog.get(item):
+    if listing := live.engine.listing(item):
         return not is_withheld(listing)
     return bool(live.engine.items.rows_of([item])[0] != UNKNOWN)
 

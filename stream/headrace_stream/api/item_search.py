@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from headrace.arrays import name_key
 from headrace.data.catalog import Catalog, Listing
 from headrace.data.items import UNKNOWN
 from headrace.store.serving.live_engine import LiveEngine
@@ -59,6 +60,8 @@ class ItemSearch:
             others = list(compress(others, engine.items.rows_of(others) != UNKNOWN))
         else:
             table, changed, listings, others = _rows([]), set(), list(catalog), names[:]
+        if groups := engine.items.groups:  # A group's name is no item.
+            others = [item for item in others if name_key(item) not in groups]
         if changed or table is not self._table:
             self._table = await asyncio.to_thread(_replaced, table, changed, listings, others)
         self._catalog, self._names, self._version, self._named = catalog, names, version, named

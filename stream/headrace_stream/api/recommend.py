@@ -87,7 +87,7 @@ class ListService:
         return self._answer(requests, histories, now, [0] * len(requests))
 
     def title(self, item: str) -> str:
-        listing = self._live.catalog.get(item)
+        listing = self._live.engine.listing(item)
         return listing.title if listing else ""
 
     def _answer(
@@ -110,7 +110,7 @@ class ListService:
             answer.degraded = degraded
             if request.fields:
                 for entry in entries:
-                    entry.fields = fields_of(self._live.catalog.get(entry.item), request.fields)
+                    entry.fields = fields_of(self._live.engine.listing(entry.item), request.fields)
             if request.options.explain and items:
                 self._explain(request, entries, histories.of_user(at), now)
             if isinstance(request.options, CursorOptions) and length == query.k:

@@ -10,8 +10,8 @@ from typing import TypeVar
 import numpy as np
 
 from headrace.arrays import name_key
-from headrace.data.items import Items
 from headrace.data.lists import TRENDING, Lists
+from headrace.data.products import Products
 from headrace.settings import Settings
 from headrace.store.samples import STAGES, Listed, Monitoring
 from headrace.store.store import Store
@@ -60,15 +60,17 @@ class Fleet:
         self.click_limit = self._rate_limit()
         self._unsurveyed: set[str] = set()
 
-    def add_lists(self, stage: str, items: Items, lists: Lists, users: Sequence[int]) -> None:
+    def add_lists(self, stage: str, items: Products, lists: Lists, users: Sequence[int]) -> None:
         if not (some := self._list_limits[stage].take(len(users))):
             return
-        keys = items.keys
-        if lists.names is not items.names:  # They were ranked along with a caller's own ids.
+        keys = items.ids.keys
+        if lists.names is not items.ids.names:  # They were ranked along with a caller's own ids.
             keys = np.array([name_key(name) for name in lists.names], np.uint64)
         for user in users[some]:
             rows = lists.rows[user, : min(lists.lengths.item(user), self._k)]
-            self._lists[stage].append(Listed(lists.sources.item(user) == TRENDING, keys[rows]))
+            self._lists[stage].append(
+                Listed(lists.sources.item(user) == TRENDING, items.product_keys(keys[rows]))
+            )
 
     def add_clicks(self, items: list[int]) -> None:
         self._clicks.extend(items)

@@ -37,15 +37,16 @@ def count_hits(
         # Another worker may have made a list from a history that holds this click already.
         if payload and (found := decode_list(payload)).revision < snapshot.revisions[users[at]]:
             judged.append(at)
-            listed = {name_key(entry.item) for entry in found.items}
-            personal += histories.item.item(rows[at]) in listed
+            keys = [histories.item[rows[at]], *(name_key(entry.item) for entry in found.items)]
+            clicked, *listed = engine.items.product_keys(np.array(keys, np.uint64)).tolist()
+            personal += clicked in listed
     if not judged:
         return Hits()
     rows, users = rows[judged], users[judged]
     before = between(histories, histories.offsets[users], rows)
     # Where the stored list may hold seen items, trending may too: repeats are the easiest hits.
     repeats = (asked.seen or PLACEMENTS[asked.placement].seen) in ("keep", "only")
-    query = Query(asked.k, "trending", seen="keep" if repeats else None)
+    query = Query(asked.k, "trending", seen="keep" if repeats else None, as_products=True)
     lists = engine.rank(engine.encode(before), query, now)
     filled = np.arange(query.k) < lists.lengths[:, None]
     trending = filled & (lists.rows == engine.items.rows(histories.item[rows])[:, None])

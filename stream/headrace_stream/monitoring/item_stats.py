@@ -40,7 +40,7 @@ class ItemStats(NamedTuple):
 
     @classmethod
     def of(cls, engine: Engine, now: int) -> Self:
-        flags = engine.catalog.on_show(now) if engine.catalog.listings else None
+        flags = engine.catalog.on_show(now).flags if engine.catalog.listings else None
         counts, norms = engine.signals.counts, engine.signals.factors.fitted.norms
         return cls(engine.items, len(engine.items), counts, flags, norms)
 

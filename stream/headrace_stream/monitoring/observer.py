@@ -93,7 +93,9 @@ class Observer:
         counts["new_user_events_total",] += int(np.count_nonzero(active & new))
         if some := self.fleet.click_limit.take(len(fresh)):
             liked = are_likes(histories, fresh[some], engine.settings)
-            self.fleet.add_clicks(histories.item[fresh[some][liked]].tolist())
+            self.fleet.add_clicks(
+                engine.items.product_keys(histories.item[fresh[some][liked]]).tolist()
+            )
         returning = active > new
         if some := self._judging_limit.take(int(np.count_nonzero(returning))):
             firsts = fresh[bounds[:-1][returning][some]]

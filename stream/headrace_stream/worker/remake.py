@@ -84,8 +84,8 @@ class Remaker:
             return ranked == _items(lists, at)
         if ranked != _items(lists, at)[: len(ranked)] or lists.lengths[at] > len(old.items):
             return False
-        rows = engine.items.rows_of(entry.item for entry in old.items)
-        flags = engine.catalog.eligible(query, now).flags
+        rows = engine.items.ids.rows_of(entry.item for entry in old.items)
+        flags = engine.catalog.eligible(query, now).ids
         if rows.min() < 0 or (flags[rows] & FILTERED).take(old.explored, mode="clip").any():
             return False
         lists.write(at, dict(zip(rows.tolist(), (e.score for e in old.items), strict=True)))

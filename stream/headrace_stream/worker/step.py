@@ -8,7 +8,6 @@ import structlog
 
 from headrace.data.lists import Lists
 from headrace.data.query import Query
-from headrace.data.updates import Updates
 from headrace.data.weights import are_unknown
 from headrace.events.batch import Events
 from headrace.settings import Settings
@@ -93,8 +92,9 @@ class Step:
         self.batch_size = min(max(fitting, _SAFE_BATCH), self._settings.batch_size)
         if stored:
             self._store.outcomes.credit(events, snapshot, self._store.catalog.get)
-        settings = self.live.engine.settings  # It may have its rating scale from the generation.
-        updates = Updates.of(snapshot.histories, events.names, settings) if stored else None
+        updates = (
+            self.live.engine.updates_from(snapshot.histories, events.names) if stored else None
+        )
         packed = updates.pack() if updates else None
         lap("append")
         return Appended(snapshot, packed, self._clock(events, snapshot.now))

@@ -93,7 +93,7 @@ class Upkeep:
         """By list: whether it has an item that its user's arm no longer lets through."""
         names = [old.names() for old in listed.values()]
         items = list(set(chain.from_iterable(names)))
-        rows = self._live.engine.items.rows_of(items)
+        rows = self._live.engine.items.ids.rows_of(items)
         gone = [set(compress(items, (out[rows] & (rows >= 0)).tolist())) for out in self._withdrawn]
         arms = self._remaker.placement.arms_of(list(listed)).tolist()
         return [not gone[arm].isdisjoint(own) for arm, own in zip(arms, names, strict=True)]

@@ -91,12 +91,15 @@ class BoostCache:
         if period != self._period or len(self._top) >= _MOST_CACHED:
             self._period, self._top = period, {}
         if (rows := self._top.get(bound)) is None:
-            rows = np.flatnonzero(self._catalog.matching(bound)).astype(np.int32)
+            rows = np.flatnonzero(self._catalog.matching_products(bound)).astype(np.int32)
             if len(rows) > TOP_ITEMS:
                 rows = rows[np.argpartition(-counts.items[rows, SLOWEST], TOP_ITEMS)[:TOP_ITEMS]]
             rows = self._top[bound] = rows[np.argsort(-counts.items[rows, SLOWEST])]
         return rows
 
     def _log_factors(self, bounds: Bounds) -> Floats:
-        parts = [self._catalog.matching(bound) * np.float32(math.log(by)) for bound, by in bounds]
+        parts = [
+            self._catalog.matching_products(bound) * np.float32(math.log(by))
+            for bound, by in bounds
+        ]
         return sum(parts[1:], parts[0])

@@ -1,4 +1,4 @@
-"""Keeps one entry for each group, and no more than a cap for each category."""
+"""Keeps no more than a cap of entries for each category."""
 
 from collections import Counter
 
@@ -24,7 +24,7 @@ class DiversityRule(Rule):
     def applies(site: Site, query: Query) -> bool:
         # With `keep`, the caller's candidates are a page to sort, and none of them may go.
         whole = query.candidates is not None and query.seen == "keep" and query.per_category is None
-        return bool(_cap(site, query) or site.catalog.groups) and not whole
+        return bool(_cap(site, query)) and not whole
 
     def apply(self, drafts: Lists, events: EncodedHistories, scope: Scope) -> None:
         catalog, k, width = self.site.catalog, self.query.k, drafts.rows.shape[1]
@@ -34,7 +34,7 @@ class DiversityRule(Rule):
             # Too few are left, so it retrieves again without all that it would now refuse.
             while len(kept) < k and len(offered[0]) == width:
                 flags = scope.flags.copy()
-                flags[catalog.with_groups(list(kept))] |= FILTERED
+                flags[list(kept)] |= FILTERED
                 for category, count in categories.items():
                     if count == self._cap:
                         flags[catalog.in_category(category)] |= FILTERED
@@ -48,18 +48,13 @@ class DiversityRule(Rule):
     ) -> None:
         """Adds to `kept` the entries that break no limit, and counts their categories."""
         catalog, cap = self.site.catalog, self._cap
-        groups = {catalog.groups[row] for row in kept if row in catalog.groups}
         for row, score in zip(rows, scores, strict=True):
             if len(kept) >= self.query.k:
                 return
-            if (group := catalog.groups.get(row)) in groups:
-                continue
             if cap and (listing := catalog.listings.get(row)):
                 if any(categories[category] >= cap for category in listing.categories):
                     continue
                 categories.update(set(listing.categories))
-            if group:
-                groups.add(group)
             kept[row] = score
 
 

@@ -3,6 +3,8 @@
 It acts inside retrieval, so a list is full if enough items pass.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from headrace.arrays import Ints
@@ -33,10 +35,12 @@ class FilterRule(Rule):
 
     def narrow(self, scope: Scope) -> Scope:
         site, query, mode = self.site, self.query, scope.mode
-        flags, passed = site.catalog.eligible(query, scope.now, scope.cart)
+        flags, _, passed = site.catalog.eligible(query, scope.now, scope.cart)
         given = None
         if query.candidates is not None:
-            given = _known(site.items.rows_of(query.candidates))
+            given = site.items.of_ids(
+                passing_ids(site, query, query.candidates, scope.now, scope.cart)
+            )
         elif passed is not None and len(passed) <= RANKED_WHOLE and mode.fills:
             given = passed
         if mode.own_only and given is not None:
@@ -47,14 +51,28 @@ class FilterRule(Rule):
         return scope.without(left_out(site, query, scope.now))
 
 
+def passing_ids(
+    site: Site, query: Query, items: Iterable[str], now: int, cart: tuple[int, ...]
+) -> Ints:
+    """The rows of those ids that are known and pass the filters. A product's own id does so if
+    any of its variants does."""
+    products, (flags, by_id, _) = site.items, site.catalog.eligible(query, now, cart)
+    ids = _known(products.ids.rows_of(items))
+    ids = ids[products.of_ids(ids) >= 0]
+    own = np.where(products.are_groups(ids), flags[products.of_ids(ids)], by_id[ids])
+    passing: Ints = ids[own & FILTERED == 0]
+    return passing
+
+
 def left_out(site: Site, query: Query, now: int) -> list[int]:
-    """The rows that the caller excludes, and those of earlier pages with their groups."""
+    """The products that the caller excludes, and those of earlier pages."""
     if not (query.exclude or query.shown):
         return []
-    shown = _known(site.items.rows(np.array(query.shown, np.uint64))).tolist()
+    shown = _known(site.items.ids.rows(np.array(query.shown, np.uint64)))
     if query.conceals:
-        shown = [row for row in shown if not site.is_withheld(row, now)]
-    return [*_known(site.items.rows_of(query.exclude)).tolist(), *site.catalog.with_groups(shown)]
+        shown = shown[[not site.is_withheld(row, now) for row in shown.tolist()]]
+    rows = np.append(site.items.rows_of(query.exclude), site.items.of_ids(shown))
+    return list(_known(rows).tolist())
 
 
 def _known(rows: Ints) -> Ints:

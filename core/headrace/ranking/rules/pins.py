@@ -12,7 +12,6 @@ from headrace.arrays import Floats, Ints
 from headrace.data.lists import Lists, Reasons
 from headrace.data.profile import (
     BOUGHT,
-    FILTERED,
     PROFILED,
     SEEN,
     EncodedHistories,
@@ -26,7 +25,7 @@ from headrace.kernels.jit import no_alloc
 from headrace.placements.definition import Pin, SitePlacement
 from headrace.ranking.kernel import ListMode
 from headrace.ranking.rules.base import Rule, within
-from headrace.ranking.rules.filters import left_out
+from headrace.ranking.rules.filters import left_out, passing_ids
 from headrace.ranking.schedule import in_force, span_of
 from headrace.ranking.scoring import Scope
 from headrace.ranking.site import Site
@@ -48,9 +47,8 @@ class PinRule(Rule):
                 _check(site, pin, placement.pins[:at])
 
     def narrow(self, scope: Scope) -> Scope:
-        """A pinned item and the others of its group appear nowhere else in the list."""
-        rows = self.pins(scope.now, scope.cart)[:, 1].tolist()
-        return scope.without(self.site.catalog.with_groups(rows))
+        """A pinned product appears nowhere else in the list."""
+        return scope.without(self.pins(scope.now, scope.cart)[:, 1].tolist())
 
     def finish(self, lists: Lists, events: EncodedHistories, scope: Scope) -> None:
         if len(pins := self.pins(scope.now, scope.cart)):
@@ -59,36 +57,38 @@ class PinRule(Rule):
                 _insert(pins, events, scope.now, scope.mode, scratch.space.profile, columns)
 
     def explain(self, row: int, reasons: Reasons, events: EncodedHistories, scope: Scope) -> bool:
-        places = {pinned: place for place, pinned in self.pins(scope.now, scope.cart).tolist()}
+        places = {pinned: place for place, pinned, _ in self.pins(scope.now, scope.cart).tolist()}
         if row in places:
             reasons.text, reasons.is_personal = f"pinned at position {places[row] + 1}", False
             reasons.because.clear()
         return row in places
 
     def pins(self, now: int, cart: tuple[int, ...]) -> Ints:
-        """Pairs of a place on this page and a row, sorted by place."""
+        """For each: its place on this page, its product's row and its id's. Sorted by place."""
         if cart not in self._by_cart:
-            self._by_cart[cart] = np.array(self._find(now, cart), np.int32).reshape(-1, 2)
+            self._by_cart[cart] = np.array(self._find(now, cart), np.int32).reshape(-1, 3)
         return self._by_cart[cart]
 
-    def _find(self, now: int, cart: tuple[int, ...]) -> list[tuple[int, int]]:
+    def ids(self, now: int, cart: tuple[int, ...]) -> Ints:
+        return self.pins(now, cart)[:, 2]
+
+    def variants(self, now: int, cart: tuple[int, ...]) -> list[int]:
+        """The pinned ids that lists must name as they are. A pin may also name a whole product."""
+        ids = self.ids(now, cart)
+        return list(ids[~self.site.items.are_groups(ids)].tolist())
+
+    def _find(self, now: int, cart: tuple[int, ...]) -> list[tuple[int, int, int]]:
         site, query = self.site, self.query
-        pins = sorted(in_force(query.rules.pins, now), key=lambda pin: pin.position)
-        flags = {
-            always: site.catalog.eligible(
-                query.without_rules() if always else query, now, cart
-            ).flags
-            for always in {pin.always for pin in pins}
-        }
-        out, pairs = set(left_out(site, query, now)), []
-        for pin, row in zip(pins, site.items.rows_of(each.item for each in pins), strict=True):
+        out, found = set(left_out(site, query, now)), []
+        for pin in sorted(in_force(query.rules.pins, now), key=lambda pin: pin.position):
             place = pin.position - 1 - query.offset
-            offered = query.candidates is None or pin.item in query.candidates
-            fits = offered and 0 <= place < query.k and row not in out
-            if fits and row >= 0 and not flags[pin.always][row] & FILTERED:
-                pairs.append((place, row))
-                out.update(site.catalog.with_groups([row]))
-        return pairs
+            if 0 <= place < query.k and (query.candidates is None or pin.item in query.candidates):
+                obeyed = query.without_rules() if pin.always else query
+                ids = passing_ids(site, obeyed, [pin.item], now, cart)
+                if len(ids) and (row := site.items.of_ids(ids).item()) not in out:
+                    found.append((place, row, ids.item()))
+                    out.add(row)
+        return found
 
 
 def _check(site: Site, pin: Pin, earlier: Sequence[Pin]) -> None:

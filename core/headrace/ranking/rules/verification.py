@@ -11,7 +11,6 @@ from headrace.data.counts import ENOUGH_PEOPLE, SLOWEST, is_tiny, log_counts
 from headrace.data.profile import FILTERED, IN_CATALOG, UNVERIFIED
 from headrace.data.query import Query
 from headrace.kernels.jit import no_alloc
-from headrace.placements.built_in import PLACEMENTS
 from headrace.ranking.rules.base import Rule
 from headrace.ranking.scoring import Scope
 from headrace.ranking.site import Site
@@ -30,8 +29,7 @@ class VerificationRule(Rule):
         shows them to nobody else. Neither needs this rule."""
         if query.has_filter or query.candidates is not None or query.unverified:
             return False
-        own_only = "only" in (query.seen, PLACEMENTS[query.placement].seen)
-        return not own_only and not is_tiny(site.signals.counts)
+        return not query.own_only and not is_tiny(site.signals.counts)
 
     def narrow(self, scope: Scope) -> Scope:
         site, needed, flag = self.site, ENOUGH_PEOPLE, UNVERIFIED
