@@ -23,7 +23,7 @@ from headrace.training.thinning import Thinner
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.importing import import_file
 from headrace_batch.refit import refit, rollback
-from headrace_cli.demo.shop import catalogue, item_id, simulate
+from headrace_cli.demo.shop import catalogue, item_id, simulate, variants
 from headrace_cli.demo.traffic import client_of
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background
@@ -54,7 +54,7 @@ def _learn(store: Store, settings: Settings, folder: Path) -> None:
     past, present = folder / "past.parquet", folder / "present.csv"
     pl.concat([log.head(-1000), long_history]).write_parquet(past)
     pl.concat([log.tail(1000), long_history.tail(1), refund]).write_csv(present)
-    store.catalog.write([*catalogue(), Listing("new", "New tent")])
+    store.catalog.write([*catalogue(), *variants(), Listing("new", "New tent")])
     import_file(store, past, settings)
     refit(store, settings, force=True)
     warm_kernels(Engine(settings), settings)

@@ -204,6 +204,18 @@ def test_placements_are_those_of_a_local_refit(store, settings, shared):
         assert scores.current.ours == scores.current.theirs > 0.3
 
 
+def test_variants_are_merged_as_in_a_local_refit(store, settings, shared):
+    exact = {"signals": [name for name in settings.signals if name != "fold_in"]}
+    store.catalog.write(Listing(str(item), group=f"g{item // 2}") for item in range(ITEMS))
+    load(store, settings, orders_by_habit(600))
+    fitted = [
+        refit(store, each.model_copy(update=exact), force=True) for each in (shared, settings)
+    ]
+    state, expected = (store.generations.read(each.blob) for each in fitted)
+    assert len(state["keys"]) <= (ITEMS + 1) // 2 and state["variants.sold"].sum() > 0
+    assert_same_state(state, expected)
+
+
 @pytest.mark.parametrize("events", [1, 3])
 def test_shards_may_be_empty(store, settings, shared, events):
     with pytest.raises(HeadraceError, match="there are no events"):

@@ -32,6 +32,8 @@ PRICES = (
     (350, 9, 18, 12, 160, 75),
 )
 DAYS_TO_RUN_OUT = {"piping bag": 5, "coffee beans": 7, "compost": 9, "guitar strings": 12}
+SIZES = ("S", "M", "L", "XL")
+IN_SIZES = ("running shoes", "running socks", "running shorts", "rain jacket", "helmet")
 BRANDS = ("Alder", "Birch", "Cedar", "Elm", "Hazel", "Larch", "Maple", "Rowan")
 PRODUCTS = [
     (department, name, price)
@@ -108,6 +110,28 @@ def catalogue() -> list[Listing]:
             Listing(item_id(item), title, (department,), {"brand": brand, "price": price})
         )
     return listings
+
+
+def variants() -> list[Listing]:
+    """The sizes of the clothes. Each takes its other fields from its product's listing."""
+    return [
+        Listing(
+            f"{product.item}-{size}", f"{product.title}, {size}", (), {"size": size}, product.item
+        )
+        for product in catalogue()
+        if product.title.endswith(IN_SIZES)
+        for size in SIZES
+    ]
+
+
+def in_sizes(log: pl.DataFrame) -> pl.DataFrame:
+    """As a shop's tracker sends them: a view names the product, and a cart or a purchase a size."""
+    size = pl.lit(pl.Series(SIZES)).gather(pl.col("user").hash() % len(SIZES))
+    is_sized = pl.col("item").is_in([each.group for each in variants()])
+    is_chosen = is_sized & pl.col("event").is_in(["cart", "purchase"])
+    return log.with_columns(
+        item=pl.when(is_chosen).then(pl.format("{}-{}", "item", size)).otherwise("item")
+    )
 
 
 def _price(item: int) -> float:

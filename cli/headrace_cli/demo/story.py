@@ -16,7 +16,7 @@ from headrace.events.batch import InputRows
 from headrace.events.export import json_records
 from headrace.events.formats.files import read_events
 from headrace.settings import Settings
-from headrace_cli.demo.shop import catalogue, simulate
+from headrace_cli.demo.shop import catalogue, in_sizes, simulate, variants
 from headrace_cli.file_notes import warn_of_refusals
 
 PAST_SHARE = 0.9
@@ -45,7 +45,7 @@ class Story:
 
 def shop_story(folder: Path) -> Story:
     path = folder / "shop.parquet"
-    log, listings = simulate(end=time.time() - 60), catalogue()
+    log, listings = in_sizes(simulate(end=time.time() - 60)), catalogue() + variants()
     log.write_parquet(path)
     ids = {listing.title: listing.item for listing in listings}
     return replace(

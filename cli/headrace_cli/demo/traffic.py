@@ -18,7 +18,7 @@ from headrace.settings import Settings
 from headrace.settings.services import split_keys
 from headrace.store.store import Store
 from headrace_batch.refit import refit
-from headrace_cli.demo.shop import catalogue, item_id, simulate
+from headrace_cli.demo.shop import catalogue, in_sizes, item_id, simulate, variants
 
 log = structlog.get_logger()
 
@@ -30,6 +30,7 @@ NEAR_CHANCE, FAR_CHANCE = 0.06, 0.01
 """That the first entry is clicked, if it is from the shopper's aisle and if it is not."""
 BUY_CHANCE = 0.15
 LISTINGS = {listing.item: listing for listing in catalogue()}
+LISTINGS |= {each.item: LISTINGS[each.group] for each in variants() if each.group}
 PLACEMENTS = {
     "home-trending": SitePlacement("trending"),
     "home": SitePlacement(variants=(Variant("home-trending", 0.3),)),
@@ -49,7 +50,9 @@ class Shoppers:
     def __init__(self) -> None:
         step = pl.int_range(pl.len()).over(pl.col("user").rle_id())
         due = pl.int_range(pl.len()) + step * SECONDS_BETWEEN_CLICKS * EVENTS_A_SECOND
-        self._rows = simulate(ROUND, users=ROUND // 15).sort(due % ROUND, "timestamp").to_dicts()
+        self._rows = (
+            in_sizes(simulate(ROUND, users=ROUND // 15)).sort(due % ROUND, "timestamp").to_dicts()
+        )
 
     def between(self, start: int, stop: int) -> list[Event]:
         """The events from one Unix second until another."""
@@ -94,7 +97,7 @@ def open_shop(store: Store, settings: Settings, shoppers: Shoppers) -> None:
             "the store holds data of your own, which made-up shoppers would spoil; "
             "send the traffic to an empty one"
         )
-    store.catalog.write(catalogue())
+    store.catalog.write(catalogue() + variants())
     now = int(time.time())
     past = shoppers.between(now - ROUND // EVENTS_A_SECOND, now)
     store.histories.load(to_events(past, Settings()))

@@ -172,10 +172,11 @@ class Products(Items):
         return out
 
     def state(self) -> dict[str, Array]:
+        keys = sorted(self.sold)
         state = {
             "variants.groups": _keys(sorted(self.groups)),
-            "variants.keys": _keys(self.sold),
-            "variants.sold": np.array(list(self.sold.values()), np.int64),
+            "variants.keys": _keys(keys),
+            "variants.sold": np.array([self.sold[key] for key in keys], np.int64),
         }
         return state if self.groups or self.sold else {}
 

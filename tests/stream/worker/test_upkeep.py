@@ -295,3 +295,14 @@ def test_stamps_that_are_a_year_ahead_change_no_list(open_shop):
     shop.sweep()
     assert not shop.sweep() and shop.holders("tea-3") == []
     assert 0 < shop.lifetime("u0") <= shop.settings.list_ttl_days * day
+
+
+def test_a_hidden_size_leaves_stored_lists_and_another_takes_its_place(open_shop):
+    shop = open_shop()
+    shop.store.catalog.write(Listing(f"hat-{size}", group="hat") for size in "SM")
+    shop.send([(f"buyer-{n}", "hat-M") for n in range(30)], event="purchase")
+    shop.send([(user, "tea-9") for user in USERS])
+    assert shop.holders("hat-M") == USERS and not shop.holders("hat-S")
+    shop.store.catalog.write([Listing("hat-M", group="hat", hidden=True)])
+    shop.sweep()
+    assert shop.holders("hat-S") == USERS and not shop.holders("hat-M")
