@@ -11,8 +11,9 @@ import polars as pl
 
 from headrace.arrays import name_key
 from headrace.conditions.columns import value_of
-from headrace.data.catalog import Attribute, Catalog, attribute_values
+from headrace.data.catalog import Attribute, attribute_values
 from headrace.data.query import Query
+from headrace.engine import Engine
 from headrace.errors import HeadraceError
 from headrace.events.cells.values import read_label
 from headrace.kernels.threads import ahead
@@ -83,7 +84,7 @@ def write_lists(
 
         rows = pl.scan_ipc(parts, glob=False)
         counts = rows.group_by("item").len().sort("len", "item").collect(engine="streaming")
-        details = _details(loaded.catalog_copy.catalog, counts["item"], ["title", *fields])
+        details = _details(loaded.engine, counts["item"], ["title", *fields])
         table = rows.join(details.lazy(), "item", "left", maintain_order="left")
         if ending == ".csv":
             table = table.with_columns(_as_text(pl.col(pl.String)))
@@ -124,9 +125,9 @@ def _batches(
             yield len(lists), frame
 
 
-def _details(catalog: Catalog, items: pl.Series, fields: list[str]) -> pl.DataFrame:
+def _details(engine: Engine, items: pl.Series, fields: list[str]) -> pl.DataFrame:
     """A field that has the name of a fixed column is given as `item_NAME`."""
-    listings = list(map(catalog.get, items))
+    listings = list(map(engine.listing, items))
     columns = {
         f"item_{name}" if name in _COLUMNS else name: _column([value_of(i, name) for i in listings])
         for name in fields

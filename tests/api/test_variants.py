@@ -38,7 +38,7 @@ def test_a_store_that_gets_groups_serves_before_and_after_its_refit_and_a_restor
         check(shop)
         back_up(store, tmp_path / "backup")
 
-        all_lists.write_all(store, settings, Query(5), out := tmp_path / "all.csv", max_share=0.05)
+        all_lists.write_lists(store, settings, Query(5), out := tmp_path / "all.csv", (), 0.05)
         rows = pl.read_csv(out).with_columns(product=pl.col("item").replace(PRODUCT_OF))
         assert rows["product"].value_counts()["count"].max() <= 0.05 * rows["user"].n_unique()
         assert not set(rows["item"]) & set(PRODUCT_OF.values())
