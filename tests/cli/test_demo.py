@@ -35,7 +35,7 @@ def test_the_list_follows_the_visitor_and_no_server_of_the_users_is_touched(
         output = headrace_process("demo", *options).stdout
         assert redis.Redis.from_url(theirs.url).info()["total_connections_received"] == 1
     assert "simulated" in output
-    assert "384 items in the catalogue" in output
+    assert "544 items in the catalogue" in output
     lists = lists_by_click(output)
     assert any("sleeping bag" in item for item in lists["Cedar tent"])
     assert any("coffee beans" in item for item in lists["Maple coffee grinder"])
