@@ -14,7 +14,7 @@ from pathlib import Path
 
 FOLDERS = {
     "accuracy": "quality signals models ratings challengers cold_start exploration thirty_days "
-    "experiments stored_lists",
+    "experiments stored_lists papers",
     "scale": "width predict growth cluster large_catalogue generation_load monitoring_cost "
     "dask_refit merchandising large_site",
     "faults": "whole_loop fake_users gate drills",

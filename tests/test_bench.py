@@ -105,6 +105,17 @@ def test_daily_looks_at_an_experiment_seldom_give_a_false_win_and_find_a_true_on
     assert win + loss <= 5 < ordinary and found > 90
 
 
+def test_papers_predicts_each_last_item_without_learning_it(bench, tmp_path):
+    walks = [[(user + step) % 40 for step in range(6)] for user in range(200)]
+    unlearned = [[*walk[:-1], "last"] for walk in walks]
+    for name, sequences in ("Toys_and_Games", walks), ("other", unlearned):
+        lines = (" ".join(map(str, [user, *items])) for user, items in enumerate(sequences))
+        (tmp_path / f"{name}.txt").write_text("\n".join(lines))
+    _, known, other = bench("papers", tmp_path / "Toys_and_Games.txt", tmp_path / "other.txt")
+    assert number(known[2]) > 0.9 and known[3] == "0.0805"
+    assert other[1:3] == ["200", "0.0000"]
+
+
 def test_the_list_names_what_the_docs_name_and_each_has_a_test_here():
     listed = subprocess.check_output([sys.executable, "-m", "bench"], cwd=ROOT, text=True)
     names = {line.split()[0] for line in listed.splitlines()}
