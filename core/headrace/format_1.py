@@ -42,6 +42,5 @@ def upgraded(state: Mapping[str, Array], uses_trend: bool) -> State:
     old = Ranker.load(state, "ranker.")
     # With the trend switched off, its features were all 0.
     kept = [name for name in features if uses_trend or not name.startswith("trend_")]
-    ranker = old.over([*kept, "content"], old.user_features)
-    ranker.weights.linear[-1] = 1
+    ranker = old.over(kept, old.user_features)
     return named(counts, "trend.") | state | ranker.state("ranker.")
