@@ -332,7 +332,7 @@ def test_whole_loop_loses_and_doubles_nothing(bench, shop):
 def test_fake_users_reach_far_only_in_a_crowd(bench, shop):
     rows = bench("fake_users", shop, CROWDS=(100,))
     reach = column(rows, 1)
-    assert reach["invented, once"] == 0 < reach["rare"]
+    assert reach["invented, once"] == 0 < reach["rare, with a past"]
 
 
 @pytest.mark.slow

@@ -22,8 +22,8 @@ from headrace.store.users.memory import MemoryHistories
 from headrace.training.recipe import fit
 
 USERS, PUSHED = 1000, 10
-CROWDS = 3, 5, 10, 20, 50, 100
-ARRIVAL = 2**60
+CROWDS = 3, 10, 50
+ARRIVAL, DAY_IN_MS = 2**60, 86_400_000
 
 
 class Site:
@@ -37,8 +37,8 @@ class Site:
         counts = log.tail(len(log) // 10)["item"].value_counts()
         self.popular = counts.sort("count", "item", descending=True)["item"].to_list()
 
-    def reach(self, visits, pushed, refit=False):
-        pairs = zip(self._lists(self._after(visits, refit)), self.clean, strict=True)
+    def reach(self, visits, pushed, refit=False, past=False):
+        pairs = zip(self._lists(self._after(visits, refit, past)), self.clean, strict=True)
         return f"{np.mean([bool((new - old) & set(pushed)) for new, old in pairs]):.1%}"
 
     def _stored(self, log):
@@ -50,11 +50,16 @@ class Site:
         lists = engine.recommend(self.histories, Query(10), self.now * 1000)
         return [{entry.item for entry in lists.entries(user)} for user in range(len(lists))]
 
-    def _after(self, visits, refit):
+    def _after(self, visits, refit, past):
+        """With `past`, each fake user met three popular items a day before."""
         rows = [(f"fake-{user}", item) for user, items in enumerate(visits) for item in items]
         fake = pl.DataFrame(rows, ["user", "item"], orient="row").with_columns(
             timestamp=self.now + pl.int_range(len(rows)), event=pl.lit("purchase")
         )
+        if past:
+            earlier = fake.with_columns(pl.col("timestamp") - DAY_IN_MS)
+            parts = [earlier.with_columns(item=pl.lit(item)) for item in self.popular[:3]]
+            fake = pl.concat([*parts, fake])
         if refit:
             stored = self._stored(pl.concat([self.log, fake]))
             return fit(*stored.everything(), self.settings, self.catalog)
@@ -69,7 +74,7 @@ class Site:
 def add_options(parser):
     add_log(parser)
     parser.add_argument("--catalog", type=Path)
-    parser.add_argument("--refit", action="store_true", help="refit after the two users too")
+    parser.add_argument("--refit", action="store_true", help="refit after the fake users too")
 
 
 def run(given):
@@ -93,5 +98,9 @@ def run(given):
             refitted = site.reach([visit] * 2, pushed, refit=True) if given.refit else ""
             row(f"{name}, {how}", site.reach([visit] * 2, pushed), refitted)
     header("one item", *(f"{users} users" for users in CROWDS))
-    for name, pushed in targets.items():
-        row(name, *(site.reach([pushed[:1]] * users, pushed[:1]) for users in CROWDS))
+    ways = {"": {}, ", with a past": {"past": True}}
+    if given.refit:
+        ways[", after a refit"] = {"refit": True}
+    for name, (item, *_) in targets.items():
+        for how, way in ways.items():
+            row(name + how, *(site.reach([[item]] * users, [item], **way) for users in CROWDS))

@@ -87,6 +87,12 @@ def test_invented_ids_stay_out_after_a_refit_and_out_of_exploration():
     assert not {engine.names[row] for row in lists.rows.ravel()} & set(JUNK)
 
 
+def test_a_rush_of_new_ids_does_not_verify_an_invented_id():
+    recommender = site()
+    recommender.learn(purchases([["junk"]] * 50))
+    assert not reached(recommender, ["junk"])
+
+
 def test_one_user_is_one_person_however_they_repeat_an_item():
     recommender, types = site(), ["refund", *["impression"] * RECENT, "purchase"] * 4
     frame = purchases([["junk"] * len(types)]).with_columns(event=pl.Series(types))

@@ -24,7 +24,9 @@ FIRST_OPENER = 5
 """The time scales from this one on count only the events that open a visit."""
 LATELY, SLOWEST = 3, 4
 FIRST_CLOCK, FIRST_TIME, LAST_TIME = range(TIME_SCALES, TIME_SCALES + 3)
-LEVEL, REFUSED = range(2)
+LEVEL, REFUSED, UNCOUNTED = range(3)
+"""Of an item's newcomers: their part of its `LATELY` level, whether the last one was refused, and
+how many have been."""
 
 TOP_SCALES = (1, 2, 3, 5)
 """The time scales for which a list of the top items is kept."""
@@ -52,7 +54,7 @@ class ItemCounts(NamedTuple):
     people: Ints
     """By item: how many have met it, whether they counted or not."""
     newcomers: Doubles
-    """A row per item: the newcomers' part of its `LATELY` level, and if the last was `REFUSED`."""
+    """A row per item: `LEVEL`, `REFUSED` and `UNCOUNTED`."""
     traffic: Doubles
     """The people who have counted on the whole site of late: those with a past, then newcomers."""
     followers: Longs
@@ -63,7 +65,7 @@ def empty_counts(items: int) -> ItemCounts:
     lists = len(TOP_SCALES)
     top_items, lengths = np.zeros((lists, TOP_ITEMS), np.int32), np.zeros(lists, np.int32)
     levels, people = np.zeros((items, LAST_TIME + 1)), np.zeros(items, np.int32)
-    sums = np.zeros((items, 2)), np.zeros(2), np.zeros(1, np.int64)
+    sums = np.zeros((items, 3)), np.zeros(2), np.zeros(1, np.int64)
     return ItemCounts(levels, top_items, lengths, np.zeros(2), people, *sums)
 
 
@@ -145,6 +147,8 @@ def remove_people(counts: ItemCounts, purged: Purged) -> tuple[Floats, Doubles]:
     left_of_each = np.exp2(-ages / HALF_LIVES[LATELY]) * purged.newcomer[purged.first]
     sent = np.bincount(rows, left_of_each, len(had))
     counted = np.where(purged.newcomer, (had / np.maximum(sent, had))[purged.item], 1)
+    refused = counts.newcomers[items, UNCOUNTED] - np.bincount(which, purged.newcomer[purged.first])
+    counts.newcomers[items, UNCOUNTED] = refused.clip(0)
     counts.newcomers[items, LEVEL] = np.log2((had - sent)[items].clip(_FAINT)) + halvings
 
     kept = np.ones((len(counts.items), TIME_SCALES), np.float32)

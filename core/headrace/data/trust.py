@@ -14,6 +14,7 @@ from headrace.data.counts import (
     LATELY,
     LEVEL,
     REFUSED,
+    UNCOUNTED,
     ItemCounts,
     count_event,
     decayed,
@@ -26,7 +27,7 @@ from headrace.data.items import UNKNOWN
 from headrace.data.updates import UpdateColumns
 from headrace.kernels.jit import inline, no_alloc
 
-LEEWAY, HEAD_START = 3, 4
+LEEWAY, HEAD_START = 4, 2
 """An item may draw `LEEWAY` times the site's usual newcomers for each of its established users,
 and the usual ones for `HEAD_START` more."""
 BURST, GROWTH = 1.5, 0.3
@@ -58,6 +59,7 @@ def _count(counts: ItemCounts, updates: UpdateColumns) -> None:
             counts.traffic[kind] *= math.exp2(-weight / HALF_LIVES[LATELY])
         counts.traffic[int(is_newcomer)] += person
         if is_newcomer:
+            own[UNCOUNTED] += is_first and not updates.first[at]
             own[LEVEL] = raised(counts, own[LEVEL], LATELY, max(person, updates.bought[at]))
 
 

@@ -1,13 +1,13 @@
 """Any browser can send an id that is no item. This keeps such ids out of lists.
 
 An id is verified if the catalogue has it. Unless the catalogue is complete, it is also verified
-once enough people have met it.
+once enough people have counted for it.
 """
 
 import numpy as np
 
-from headrace.arrays import Bytes, Ints
-from headrace.data.counts import ENOUGH_PEOPLE, SLOWEST, is_tiny, log_counts
+from headrace.arrays import Bytes
+from headrace.data.counts import ENOUGH_PEOPLE, SLOWEST, UNCOUNTED, ItemCounts, is_tiny, log_counts
 from headrace.data.profile import FILTERED, IN_CATALOG, UNVERIFIED
 from headrace.data.query import Query
 from headrace.kernels.jit import no_alloc
@@ -33,10 +33,11 @@ class VerificationRule(Rule):
 
     def narrow(self, scope: Scope) -> Scope:
         site, needed, flag = self.site, ENOUGH_PEOPLE, UNVERIFIED
+        counts, by_sales = site.signals.counts, self.query.placement == "bestsellers"
         if site.catalog.listings and site.shared(Coverage).is_complete(site, scope.flags):
-            needed, flag = CROWD if self.query.placement == "bestsellers" else _NO_NUMBER, FILTERED
+            needed, flag = CROWD if by_sales else _NO_NUMBER, FILTERED
         out = np.empty_like(scope.flags)
-        _filter_unverified(scope.flags, site.signals.counts.people, needed, flag, out)
+        _filter_unverified(scope.flags, counts, by_sales, needed, flag, out)
         return scope._replace(flags=out)
 
 
@@ -58,6 +59,10 @@ class Coverage:
 
 
 @no_alloc
-def _filter_unverified(flags: Bytes, people: Ints, needed: int, flag: int, out: Bytes) -> None:
+def _filter_unverified(
+    flags: Bytes, counts: ItemCounts, by_sales: bool, needed: int, flag: int, out: Bytes
+) -> None:
+    """Buyers who come in a rush are not counted as a trend, but their sales are."""
     for row in range(len(flags)):
-        out[row] = flags[row] | flag * ((people[row] < needed) & (flags[row] & IN_CATALOG == 0))
+        people = counts.people[row] - counts.newcomers[row, UNCOUNTED] * (not by_sales)
+        out[row] = flags[row] | flag * ((people < needed) & (flags[row] & IN_CATALOG == 0))
