@@ -87,9 +87,9 @@ def test_invented_ids_stay_out_after_a_refit_and_out_of_exploration():
     assert not {engine.names[row] for row in lists.rows.ravel()} & set(JUNK)
 
 
-def test_a_rush_of_new_ids_does_not_verify_an_invented_id():
+def test_a_few_new_ids_in_a_rush_do_not_verify_an_invented_id():
     recommender = site()
-    recommender.learn(purchases([["junk"]] * 50))
+    recommender.learn(purchases([["junk"]] * 6))
     assert not reached(recommender, ["junk"])
 
 
@@ -127,9 +127,9 @@ def test_what_a_complete_catalogue_lacks_is_listed_for_its_buyer_and_as_a_crowds
     assert not any(listed(USERS[0], name) for name in ("for-you", "next-purchase", "latest"))
 
 
-def test_breaking_news_rises_with_a_few_established_readers_and_no_refit():
+def test_breaking_news_rises_with_ten_established_readers_and_no_refit():
     recommender = site()
-    recommender.learn([{"user": user, "item": "news", "timestamp": END} for user in REGULARS[:6]])
+    recommender.learn([{"user": user, "item": "news", "timestamp": END} for user in REGULARS[:10]])
     assert "news" in [entry.item for entry in recommender.recommend("stranger")]
 
 

@@ -116,7 +116,9 @@ def test_an_event_of_unknown_type_hides_nothing_and_teaches_nothing(shop):
 
 def test_one_users_repeats_count_for_less_than_a_few_other_users(shop):
     spam = [("bot", "spam")] * 5000
-    shop.learn(frame(*((f"fan{n}", "hit") for n in range(4)), *spam, start=LATER))
+    for hour in range(4):
+        shop.learn(frame((f"fan{hour}", "hit"), start=LATER + 3600 * hour))
+    shop.learn(frame(*spam, start=LATER + 3600 * 4))
     found = items(shop, "stranger", 20)
     assert "hit" in found and "spam" not in found
 

@@ -31,8 +31,8 @@ LEEWAY, HEAD_START = 4, 2
 """An item may draw `LEEWAY` times the site's usual newcomers for each of its established users,
 and the usual ones for `HEAD_START` more."""
 BURST, GROWTH = 1.5, 0.3
-"""Newcomers may raise an item's fastest count to `BURST` and this share of its next fastest. So an
-item that only they meet can double about every 100 events."""
+"""Newcomers may raise an item's fastest count to `BURST` times their share of the site, plus
+`GROWTH` times its next fastest. So an item that only they meet can double every 100 events."""
 
 
 def count_trusted(counts: ItemCounts, updates: UpdateColumns) -> UpdateColumns:
@@ -95,6 +95,7 @@ def _room_in_a_burst(counts: ItemCounts, row: int, time: int) -> float:
 
     The clock of a quiet site hardly moves, so a pause as long as a visit's makes room for one.
     """
-    levels = counts.items[row]
-    room = BURST + GROWTH * decayed(counts, levels[1], 1) - decayed(counts, levels[0], 0)
+    levels, usual_share = counts.items[row], (counts.traffic[1] + 1) / (counts.traffic.sum() + 1)
+    most = BURST * usual_share + GROWTH * decayed(counts, levels[1], 1)
+    room = most - decayed(counts, levels[0], 0)
     return float(max(room, (time - levels[LAST_TIME] * SECOND) / VISIT_GAP, 0))

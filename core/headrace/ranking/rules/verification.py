@@ -1,7 +1,7 @@
 """Any browser can send an id that is no item. This keeps such ids out of lists.
 
 An id is verified if the catalogue has it. Unless the catalogue is complete, it is also verified
-once enough people have counted for it.
+once enough people have met it.
 """
 
 import numpy as np
@@ -19,6 +19,8 @@ COMPLETE = 0.9
 """A catalogue whose items draw this share of the people is taken to name every item."""
 CROWD = 12
 """An id that a complete catalogue lacks may be a best seller once so many people have met it."""
+_DOUBT = 0.8
+"""A newcomer who was refused is so much less than a person, so a rush must bring seven or more."""
 _NO_NUMBER = 2**31 - 1
 
 
@@ -64,5 +66,5 @@ def _filter_unverified(
 ) -> None:
     """Buyers who come in a rush are not counted as a trend, but their sales are."""
     for row in range(len(flags)):
-        people = counts.people[row] - counts.newcomers[row, UNCOUNTED] * (not by_sales)
+        people = counts.people[row] - counts.newcomers[row, UNCOUNTED] * _DOUBT * (not by_sales)
         out[row] = flags[row] | flag * ((people < needed) & (flags[row] & IN_CATALOG == 0))
