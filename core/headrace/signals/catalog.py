@@ -271,7 +271,7 @@ class CatalogSignal(Signal):
     )
     user_features = ("usual_price",)
     blends = {
-        "for-you": {"category_visit": 0.05, "category_bought": -0.1, "new_likeness": 10},
+        "for-you": {"category_visit": 0.05, "category_bought": -0.1, "new_likeness": 15},
         "next-purchase": {"category_visit": 0.05, "new_likeness": 5},
         "bought-together": {"category_visit": -0.15, "new_likeness": 1},
         "similar": {"likeness": 1.5, "price_unlike_user": -0.02},
