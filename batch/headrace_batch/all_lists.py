@@ -110,11 +110,11 @@ def _batches(
     """How many users each has, and their rows."""
     engine, users_of = loaded.engine, defaultdict(list)
     for user in accounts:
-        users_of[assign(query.placement, user, loaded.placements).served].append(user)
+        users_of[assign(query.placement, user, loaded.placements)].append(user)
     rank = ItemCap(engine.site, max_share, len(accounts)).rank if max_share else engine.rank
     size = min(_ENTRIES_A_BATCH / query.k, _MOST_USERS_A_BATCH)
-    for placement, users in users_of.items():
-        own = query._replace(placement=placement).resolved(loaded.placements)
+    for assignment, users in users_of.items():
+        own, placement = query.assigned(assignment, loaded.placements), assignment.served
         batches = int(np.ceil(len(users) / size))
         shares = [users[batch::batches] for batch in range(batches)]
         for snapshot in ahead(map(store.histories.read, shares)):

@@ -26,6 +26,17 @@ class SavedPlacements(Struct):
     columns: Annotated[list[str], Meta(description="The names that a condition may use.")] = []
 
 
+class Ending(Struct, frozen=True, forbid_unknown_fields=True):
+    keep: Annotated[Id, Meta(description="A variant, or the placement itself for its own rules.")]
+    number: Annotated[int | None, Meta(description="The experiment that must still run.")] = None
+
+
+class Ended(Struct):
+    placement: str
+    kept: str
+    rules: Annotated[SitePlacement, Meta(description="What all its users get from now on.")]
+
+
 class Link(Struct, frozen=True, forbid_unknown_fields=True):
     alias: Id
     user: Id
@@ -61,6 +72,7 @@ class ItemList(Struct, omit_defaults=True, gc=False):
     list: str = ""
     cursor: str = ""
     degraded: bool = False
+    variant: Annotated[str, Meta(description="In an experiment, the user's group.")] = ""
 
 
 class ItemLists(Struct):

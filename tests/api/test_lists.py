@@ -5,7 +5,6 @@ from urllib.parse import quote
 import pytest
 import redis
 
-from headrace.outcomes.experiments import assign
 from headrace.store.serving.answers import fresh_list
 from headrace.store.store import Store
 from headrace_stream.api.cursors import read_cursor, write_cursor
@@ -106,9 +105,10 @@ def test_reasons_add_up_to_the_score_and_name_the_users_own_items(shop):
 def test_the_control_group_gets_trending_items_that_it_has_not_seen(start):
     shop = start(control_share=0.5).fill()
     trending, arms = shop.items("/v1/trending?k=24"), set()
-    for user in (f"visitor-{n}" for n in range(10)):
+    for user in (f"visitor-{n}" for n in range(30)):
         path = f"/v1/users/{user}/recommendations?k=24"
-        answer, control = shop.get(path), assign("for-you", user, {}, 0.5).arm == 0
+        answer = shop.get(path)
+        control = answer["variant"] == "trending"
         arms.add(control)
         assert answer["source"] == ("trending" if control else "personal")
         seen = {event["item"] for event in shop.get(f"/v1/users/{user}/history")["events"]}

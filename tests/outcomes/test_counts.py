@@ -96,12 +96,6 @@ def test_users_are_split_by_the_shares_and_the_rest_are_the_control_group():
     assert list(pairs.values()) == pytest.approx([1000] * 4, abs=100)
 
 
-def test_control_share_is_an_experiment_of_for_you_against_trending():
-    served = Counter(assign("for-you", user, {}, 0.1).served for user in USERS)
-    assert served == pytest.approx({"trending": 400, "for-you": 3600}, abs=60)
-    assert assign("buy-again", "ann", {}, 0.5).experiment is None
-
-
 def test_an_id_knows_its_items_places_and_fits_where_it_must_go():
     items = [f"item-{number}" for number in range(1000)]
     assert len(list_id(origin(source="bought-together", generation=9999), items[:20])) <= 100

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from headrace.errors import HeadraceError
-from headrace.placements.definition import Boost, Pin, SitePlacement
+from headrace.placements.definition import Boost, Pin, SitePlacement, Variant
 from headrace.store import journal
 from headrace.store.backup import back_up
 from headrace.store.journal.entries import Recovery
@@ -75,3 +75,28 @@ def test_a_backup_holds_the_placements(store, settings, tmp_path):
 def test_bad_names_and_too_much_are_refused(wanted, told):
     with pytest.raises(HeadraceError, match=told):
         PlacementSet().followed_by(wanted, 1)
+
+
+def test_experiments_of_the_release_keep_their_groups_until_their_rules_change(store):
+    # The release gave these two numbers, and it split users by them.
+    home, control = 213146244, 390604124
+    rules = b'{"filter":"stock > 0","variants":[{"placement":"latest","share":0.3}]}'
+    old = b'{"stamp":7,"saved":{"home":{"definition":%b,"revision":7,"format":2}}}' % rules
+    store.placements.redo(decode(old))
+    store.server.call(("HSET", store.server.keys.outcomes + ":running", control, ""))
+    current = store.placements.start_control(0.1).current
+    running = write(store, **current, cart=PLAIN).current.running
+    assert (running["home"].number, running["for-you"].number) == (home, control)
+    assert running["home"].rules[1] == SitePlacement("latest")
+    edited = write(store, home=msgspec.structs.replace(current["home"], filter="stock > 1"))
+    assert edited.current.running["home"].number != home
+    assert edited.current.running["home"].rules[1].filter == "stock > 1"
+
+
+def test_the_oldest_ended_experiments_make_room():
+    found = PlacementSet()
+    for stamp in range(1, 13):
+        home = SitePlacement(filter=str(stamp) * 30_000, variants=(Variant("latest", 0.5),))
+        found = found.followed_by({"home": home}, stamp)
+    starts = [each.start for each in found.experiments]
+    assert 1 < starts[0] < 12 and starts == list(range(starts[0], 13))

@@ -8,6 +8,8 @@ import msgspec
 from headrace.answers import (
     Accepted,
     ActiveUsers,
+    Ended,
+    Ending,
     Erased,
     FoundItems,
     History,
@@ -111,6 +113,11 @@ class Routes:
     @route
     def delete_placement(self, name: str) -> Call[Removed]:
         return Call(Removed, "DELETE", "placements/-", {"id": name})
+
+    @route
+    def end_experiment(self, name: str, keep: str, number: int | None = None) -> Call[Ended]:
+        """Gives all of a placement's users the rules of `keep`: a variant, or `name` itself."""
+        return Call(Ended, "POST", "placements/-/end", {"id": name}, Ending(keep, number))
 
     @route
     def status(self) -> Call[dict[str, Any]]:

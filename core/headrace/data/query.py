@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from headrace.outcomes.experiments import Assignment
 from headrace.placements.built_in import Seen, placement_named, window_days
 from headrace.placements.definition import SitePlacement, SitePlacements
 
@@ -52,6 +53,13 @@ class Query(NamedTuple):
     def without_rules(self) -> "Query":
         """With the request's own filters only, and none of its placement's rules."""
         return self._replace(filters=self.filters[bool(self.rules.filter) :], rules=_NO_RULES)
+
+    def assigned(self, assignment: Assignment, placements: SitePlacements) -> "Query":
+        """Resolved, with the rules that the assignment's users get."""
+        query = self
+        if assignment.served != self.placement:
+            query = self._replace(placement=assignment.served)
+        return query.resolved(assignment.rules(placements))
 
     def resolved(self, placements: SitePlacements) -> "Query":
         """With a site's own placement replaced by its base and its rules, as the engine needs.

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from headrace.errors import HeadraceError
+from headrace.outcomes.experiments import planned
 from headrace.placements.built_in import placement_named, window_days
 from headrace.placements.definition import SitePlacement, SitePlacements
 from headrace.ranking.rules.base import within
@@ -11,6 +12,7 @@ from headrace.ranking.site import Site
 
 
 def check_placements(site: Site, placements: SitePlacements, changed: Iterable[str]) -> None:
+    changed = list(changed)
     for name in changed:
         if name in placements:
             with within(f"placement {name!r}"):
@@ -18,6 +20,11 @@ def check_placements(site: Site, placements: SitePlacements, changed: Iterable[s
     for name, placement in placements.items():
         with within(f"placement {name!r}"), within("variants"):
             _check_variants(name, placement, placements)
+            # A variant's filter is joined to the placement's, and the two may be too much together.
+            plan = planned(name, placements)
+            if plan and {name, *(arm.placement for arm in plan.arms)}.intersection(changed):
+                for rules in plan.rules:
+                    _check(site, SitePlacement(filter=rules.filter))
 
 
 def _check(site: Site, placement: SitePlacement) -> None:

@@ -12,16 +12,16 @@ from headrace.placements.definition import SitePlacements
 
 def query_for(query: Query, user: str | None, placements: SitePlacements) -> Query:
     """Resolved, with a named user's own variant if the placement has any."""
-    variant = assign(query.placement, user, placements).served
-    return query._replace(placement=variant).resolved(placements)
+    return query.assigned(assign(query.placement, user, placements), placements)
 
 
 def queries_for(
     query: Query, users: Sequence[str], placements: SitePlacements
 ) -> Query | list[Query]:
     """As `query_for`: one for each user, or without an experiment one for all."""
-    if experiment_of(query.placement, placements):
-        return [query_for(query, user, placements) for user in users]
+    if experiment := experiment_of(query.placement, placements):
+        arms = [query.assigned(each, placements) for each in experiment.assignments]
+        return [arms[experiment.arm(user)] for user in users]
     return query.resolved(placements)
 
 

@@ -1,11 +1,19 @@
-"""A site's own placements in Redis: one small document, replaced whole."""
+"""A site's own placements and its experiments in Redis: one small document, replaced whole."""
 
 import re
+from collections.abc import Callable, Mapping
 
 import msgspec
 from msgspec.structs import force_setattr, replace
 
 from headrace.errors import HeadraceError
+from headrace.outcomes.experiments import (
+    CONTROLLED,
+    Experiment,
+    LivePlacements,
+    control_experiment,
+    planned,
+)
 from headrace.placements.built_in import PLACEMENTS
 from headrace.placements.definition import SitePlacement, SitePlacements
 from headrace.store.redis.clock import new_stamp
@@ -15,6 +23,8 @@ from headrace.store.redis.session import script
 MOST_PLACEMENTS = 200
 MOST_BYTES = 800_000
 """With their previous definitions. The journal needs them in one Kafka message."""
+MOST_ENDED = 100
+"""Experiments on record. The oldest go first, also to keep within `MOST_BYTES`."""
 _FORMAT = 2
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 
@@ -48,10 +58,24 @@ class PlacementSet(msgspec.Struct, frozen=True):
     stamp: int = 0
     """Of the last change; 0 if there never was one."""
     saved: dict[str, Saved] = {}
+    experiments: tuple[Experiment, ...] = ()
+    """Running and ended, the oldest first."""
+
+    def __post_init__(self) -> None:
+        # An earlier version stored only the variants. They go on with the same groups and rules.
+        if not self.experiments:
+            current = self.current
+            found = (
+                replace(plan, start=saved.revision, from_release=True)
+                for name, saved in self.saved.items()
+                if (plan := planned(name, current, inherit=False))
+            )
+            force_setattr(self, "experiments", tuple(found))
 
     @property
-    def current(self) -> dict[str, SitePlacement]:
-        return {name: saved.definition for name, saved in self.saved.items()}
+    def current(self) -> LivePlacements:
+        definitions = {name: saved.definition for name, saved in self.saved.items()}
+        return LivePlacements(definitions, self.experiments)
 
     def changed_by(self, wanted: SitePlacements) -> list[str]:
         """Those of `wanted` that are new or differ."""
@@ -66,14 +90,55 @@ class PlacementSet(msgspec.Struct, frozen=True):
         for name in self.changed_by(wanted):
             check_name(name)
             saved[name] = Saved(wanted[name], stamp, current.get(name), _FORMAT)
-        following = PlacementSet(stamp, {name: saved[name] for name in sorted(wanted)})
-        if len(encode(following)) > MOST_BYTES:
-            raise HeadraceError(
-                f"the placements and their previous definitions would take over {MOST_BYTES:,} "
-                "bytes; shorten or remove some"
-            )
-        return following
+        plans = {name: planned(name, wanted) for name in sorted({*current, *wanted})}
+        changed = {name: plan for name, plan in plans.items() if plan != planned(name, current)}
+        return self._with({name: saved[name] for name in sorted(wanted)}, changed, stamp)
 
+    def with_control(self, plan: Experiment, stamp: int) -> "PlacementSet":
+        return self._with(self.saved, {CONTROLLED: plan}, stamp)
+
+    def keeping(self, experiment: Experiment, kept: str, stamp: int) -> "PlacementSet":
+        """Ends a running experiment, and makes the rules of `kept` its placement's own."""
+        name, arms = experiment.placement, [arm.placement for arm in experiment.arms]
+        wanted = self.current
+        if kept != name and name in PLACEMENTS:
+            raise HeadraceError(
+                f"{name} is built in and cannot change; ask for {kept} in its place"
+            )
+        if kept not in (name, *arms):
+            choices = ", ".join(dict.fromkeys([name, *arms]))
+            raise HeadraceError(f"{kept[:60]!r} is not in the experiment; keep one of {choices}")
+        if own := wanted.get(name):
+            rules = own if kept == name else experiment.rules[arms.index(kept)]
+            wanted[name] = replace(rules, variants=(), public=own.public)
+        ended = replace(experiment, end=stamp, kept=kept)
+        experiments = tuple(ended if each == experiment else each for each in self.experiments)
+        return replace(self, experiments=experiments).followed_by(wanted, stamp)
+
+    def _with(
+        self, saved: dict[str, Saved], plans: Mapping[str, Experiment | None], stamp: int
+    ) -> "PlacementSet":
+        """Ends the experiments on the placements in `plans`, and starts those that have a plan."""
+        experiments = [
+            replace(each, end=stamp) if each.placement in plans and not each.end else each
+            for each in self.experiments
+        ]
+        experiments += [replace(plan, start=stamp) for plan in plans.values() if plan]
+        while True:
+            following = PlacementSet(stamp, saved, tuple(experiments))
+            ended = [each for each in experiments if each.end]
+            if len(ended) <= MOST_ENDED and len(encode(following)) <= MOST_BYTES:
+                return following
+            if not ended:
+                raise HeadraceError(
+                    "the placements, their previous definitions and their experiments would take "
+                    f"over {MOST_BYTES:,} bytes; shorten or remove some"
+                )
+            experiments.remove(min(ended, key=lambda each: each.end))
+
+
+Change = Callable[[int], PlacementSet]
+"""Makes the next set, given its stamp."""
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(PlacementSet).decode
@@ -101,8 +166,23 @@ class StoredPlacements:
         """None, and writes nothing, if another writer has come since `read`."""
         if wanted == read.current:
             return read
-        following = read.followed_by(wanted, new_stamp(self._server))
+        return self.change(read, lambda stamp: read.followed_by(wanted, stamp))
+
+    def change(self, read: PlacementSet, make: Change) -> PlacementSet | None:
+        """As `replace`, for any change of `read`."""
+        following = make(new_stamp(self._server))
         return following if self._swap(read, following) else None
+
+    def start_control(self, share: float) -> PlacementSet | None:
+        """Starts the experiment of `control_share` unless it runs. None after a conflict."""
+        read, plan = self.read(), control_experiment(share)
+        earlier = [each for each in read.experiments if each.placement == CONTROLLED]
+        if any(each.arms == plan.arms and not each.end for each in earlier):
+            return read
+        # An earlier version noted only among its counts that this experiment was running.
+        noted = "HEXISTS", self._keys.outcomes + ":running", plan.number
+        adopted = replace(plan, from_release=not earlier and bool(self._server.call(noted)))
+        return self.change(read, lambda stamp: read.with_control(adopted, stamp))
 
     def redo(self, earlier: PlacementSet) -> PlacementSet:
         """Stores a set from the journal or a backup, unless Redis has a later one. Gives either."""

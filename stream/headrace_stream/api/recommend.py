@@ -19,7 +19,7 @@ from headrace.data.histories import Histories, visit
 from headrace.data.lists import TRENDING
 from headrace.data.query import Query
 from headrace.outcomes.attribution import Given, Origin, list_id, source_name
-from headrace.outcomes.experiments import Assignment, experiment_of
+from headrace.outcomes.experiments import Assignment
 from headrace.settings import Settings
 from headrace.store.histories.codec import concatenated
 from headrace.store.lists.outcomes import Served
@@ -67,9 +67,7 @@ class ListService:
 
     def experiments(self) -> set[int]:
         """The numbers of the experiments that are running."""
-        placements, share = self._live.placements, self._settings.control_share
-        found = (experiment_of(name, placements, share) for name in ("for-you", *placements))
-        return {experiment.number for experiment in found if experiment}
+        return {experiment.number for experiment in self._live.placements.running.values()}
 
     def for_users(self, requests: list[ListRequest]) -> list[ItemList]:
         snapshot = self._breaker.read([request.user or "" for request in requests])
@@ -118,6 +116,8 @@ class ListService:
             if request.options.track and request.assignment:
                 origin = Origin(source, generation, request.assignment, request.given())
                 answer.list = list_id(origin, items)
+                if request.assignment.experiment:
+                    answer.variant = request.assignment.served
                 served.append((origin, request.user))
             answers.append(answer)
         monitored = [at for at, request in enumerate(requests) if request.is_monitored()]

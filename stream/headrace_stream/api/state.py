@@ -23,6 +23,7 @@ from headrace_stream.api.item_search import ItemSearch
 from headrace_stream.api.recommend import ListRequest, ListService
 from headrace_stream.api.redis_breaker import RedisBreaker
 from headrace_stream.changes.journal import Journal
+from headrace_stream.changes.site import start_control
 from headrace_stream.kafka.backlog import BacklogWatch
 from headrace_stream.monitoring.monitor import Monitor
 from headrace_stream.monitoring.multiprocess import REPORT_SECONDS, Reporter
@@ -37,6 +38,7 @@ COUNT_SECONDS = 0.25
 MOST_UNCOUNTED = 500_000
 """How many served lists wait to be counted while Redis is down."""
 _CHANGING_THREADS = 64
+_START_SECONDS = 5
 
 
 class Service:
@@ -103,6 +105,16 @@ class Service:
             except HeadraceError as error:
                 log.warning("Served lists went uncounted", lists=len(served), reason=str(error))
 
+    async def start_control_group(self) -> None:
+        """Stores `control_share` as an experiment, which every server then follows."""
+        while share := self.settings.control_share:
+            try:
+                if await self.change(start_control, share):
+                    return self.breaker.catch_up()
+            except HeadraceError as error:
+                log.warning("control_share is not stored yet", reason=str(error))
+                await asyncio.sleep(_START_SECONDS)
+
     async def keep_counting(self) -> None:
         while True:
             await asyncio.sleep(COUNT_SECONDS)
@@ -130,6 +142,8 @@ async def running(
         service = Service(settings, journal, breaker, status)
         service.warm_up()
         tasks = [asyncio.create_task(job) for job in (breaker.follow(), service.keep_counting())]
+        tasks.append(asyncio.create_task(service.start_control_group()))
+        await asyncio.wait(tasks[-1:], timeout=_START_SECONDS)  # Lists do not wait for an outage.
         if service.to_redis:
             tasks.append(asyncio.create_task(service.to_redis.keep_lists_fresh()))
         if reporter:

@@ -66,9 +66,8 @@ class StoredPlacement:
         self.resolved, name = self._query.resolved(placements), self._query.placement
         self._placements, self._note_at = placements, 0.0
         experiment = experiment_of(name, placements)
-        served = [arm.placement for arm in experiment.arms] if experiment else [name]
-        self._assignments = [Assignment(name, own, experiment, at) for at, own in enumerate(served)]
-        self.arms = [self._query._replace(placement=own).resolved(placements) for own in served]
+        self._assignments = experiment.assignments if experiment else [Assignment(name, name)]
+        self.arms = [self._query.assigned(each, placements) for each in self._assignments]
         self._sources = [
             source_name(query.placement, query.seen, fell_back)
             for query in self.arms

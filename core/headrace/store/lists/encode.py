@@ -51,6 +51,10 @@ class ListEncoder:
             if labels:
                 starts, seeds = zip(*map(id_label, labels.origins), strict=True)
                 fields = [f | {"list": starts[at // len(SOURCES)]} for at, f in enumerate(fields)]
+                for at, each in enumerate(fields):
+                    assignment = labels.origins[at // len(SOURCES)].assignment
+                    if assignment.experiment:
+                        fields[at] = {"variant": assignment.served} | each
                 kinds += len(SOURCES) * labels.arms
                 ids, id_lengths = self._ids(lists, np.take(seeds, labels.arms).tolist())
             # The last field's text is left open, for the rest of the id.

@@ -9,7 +9,7 @@ import structlog
 from headrace.data.catalog import Catalog
 from headrace.engine import Engine
 from headrace.errors import HeadraceError
-from headrace.placements.definition import SitePlacements
+from headrace.outcomes.experiments import LivePlacements
 from headrace.settings import Settings
 from headrace.store.catalog import CatalogCopy
 from headrace.store.serving.checkpoints import Checkpointer
@@ -42,7 +42,7 @@ class LiveEngine:
         return self._loaded.catalog_copy.catalog
 
     @property
-    def placements(self) -> SitePlacements:
+    def placements(self) -> LivePlacements:
         return self._loaded.placements
 
     @property

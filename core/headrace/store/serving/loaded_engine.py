@@ -7,7 +7,7 @@ import structlog
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.errors import HeadraceError, Outage
-from headrace.placements.definition import SitePlacements
+from headrace.outcomes.experiments import LivePlacements
 from headrace.settings.model import ModelSettings
 from headrace.store.catalog import CatalogCopy
 from headrace.store.generations.manifest import Checkpoint, Manifest
@@ -33,7 +33,7 @@ class LoadedEngine:
     """Redis has lost what the engine came from, as after a flush, so this is the best there is."""
     furthest: int = 0
     """The highest position that it has reached."""
-    placements: SitePlacements = field(default_factory=dict)
+    placements: LivePlacements = field(default_factory=lambda: LivePlacements({}))
     """The site's own. A change replaces the mapping, and never alters it."""
     placements_stamp: int = 0
 
@@ -87,8 +87,12 @@ class LoadedEngine:
         if self.catalog_copy.catch_up(page.catalog, keep_missing=lost):
             self.engine.use_catalog(self.catalog_copy.catalog)
         if page.placements != self.placements_stamp:
-            found, kept = store.placements.read(), self.placements if lost else {}
-            self.placements, self.placements_stamp = {**kept, **found.current}, page.placements
+            found = store.placements.read().current
+            if lost:
+                running = self.placements.running.items()
+                kept = [each for name, each in running if name not in found]
+                found = LivePlacements(self.placements | found, [*kept, *found.running.values()])
+            self.placements, self.placements_stamp = found, page.placements
         while page.entries:
             for entry in page.entries:
                 self.outdated |= entry.start != self.position

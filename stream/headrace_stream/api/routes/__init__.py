@@ -25,6 +25,7 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/placements/{name}", Access.WRITE, placements.get_placement),
     Endpoint("PUT", "/v1/placements/{name}", Access.WRITE, placements.put_placement),
     Endpoint("DELETE", "/v1/placements/{name}", Access.WRITE, placements.delete_placement),
+    Endpoint("POST", "/v1/placements/{name}/end", Access.WRITE, placements.end_experiment),
     Endpoint("POST", "/v1/events", Access.WRITE, users.post_events),
     Endpoint("POST", "/v1/aliases", Access.WRITE, users.link_alias),
     Endpoint("GET", "/v1/users", Access.WRITE, users.active_users),

@@ -1,17 +1,18 @@
-"""A site's own placements."""
+"""A site's own placements, and ending their experiments."""
 
+from functools import partial
 from http import HTTPStatus
 from typing import Annotated
 
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from headrace.answers import Removed, SavedPlacement, SavedPlacements
+from headrace.answers import Ended, Ending, Removed, SavedPlacement, SavedPlacements
 from headrace.placements.definition import SitePlacement
 from headrace.store.placements import PlacementSet, Saved, check_name
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.state import Service
-from headrace_stream.changes.site import read_placements, replace_placements
+from headrace_stream.changes.site import change_placements, read_placements, replace_placements
 
 
 class Expected(Struct, frozen=True, forbid_unknown_fields=True):
@@ -47,6 +48,24 @@ async def delete_placement(api: Service, name: str, query: Expected) -> Removed:
         check_name(name)
     await _change(api, name, None, query.revision)
     return Removed(name)
+
+
+async def end_experiment(api: Service, name: str, body: Ending) -> Ended:
+    """Ends a placement's experiment, and keeps a variant's rules or its own. 409 if none runs."""
+    after = None
+    while after is None:
+        before = await api.change(read_placements)
+        if not (running := before.current.running.get(name)):
+            raise ApiError("no experiment runs on this placement", "name", HTTPStatus.CONFLICT)
+        if body.number not in (None, running.number):
+            message = "that experiment has ended, and another runs; read the outcomes again"
+            raise ApiError(message, "number", HTTPStatus.CONFLICT)
+        change = partial(before.keeping, running, body.keep)
+        with shown_to_caller("keep"):
+            change(before.stamp)
+        after = await api.change(change_placements, before, change)
+    api.breaker.catch_up()
+    return Ended(name, body.keep, after.current.get(name, SitePlacement(name)))
 
 
 async def _change(

@@ -8,9 +8,9 @@ from headrace.answers import ItemList
 from headrace.arrays import name_key
 from headrace.client.requests import CursorOptions, ListOptions
 from headrace.data.query import Query
-from headrace.outcomes.experiments import assign
+from headrace.outcomes.experiments import assign, experiment_of
 from headrace.placements.built_in import PLACEMENTS, Seen, check_seen, placement_named, window_days
-from headrace.placements.definition import SitePlacement, SitePlacements
+from headrace.placements.definition import SitePlacements
 from headrace.ranking.cost import allowed_seconds, columns_read, estimated_seconds
 from headrace.ranking.pipeline import reads_cart
 from headrace_stream.api.auth import Access
@@ -23,7 +23,6 @@ from headrace_stream.api.state import Service
 _PAUSE_SECONDS = 0.01
 _USUAL_CART = 20
 """The size that is assumed for a user's own cart, since their history is yet to be read."""
-_NO_RULES = SitePlacement()
 _USUAL_FIELDS = "price", "image"
 """These are allowed even if the catalogue lacks them, since the console always asks for them."""
 
@@ -43,7 +42,6 @@ class CheckedOptions:
         self._placements = placements or api.live.placements
         self.query = self._query(usual if options.placement is None else options.placement)
         """Not yet resolved: it may name one of the site's own placements."""
-        self._own = self._placements.get(self.query.placement, _NO_RULES)
         self._fields = checked_fields(api, options.fields) if options.fields else None
 
     async def answer(self, user: str | None = None, items: Sequence[str] = ()) -> ItemList:
@@ -56,11 +54,9 @@ class CheckedOptions:
         """With a user, `items` count only if the list is about an item or a cart."""
         options, placements = self._options, self._placements
         # The control group gets trending items, which cannot stand in for a user's own items.
-        share = 0 if self.query.seen == "only" else self._api.settings.control_share
-        assignment = assign(
-            self.query.placement, user if options.track else None, placements, share
-        )
-        query = self._resolved(assignment.served)
+        name, with_control = self.query.placement, self.query.seen != "only"
+        assignment = assign(name, user if options.track else None, placements, with_control)
+        query = self.query.assigned(assignment, placements)
         if user and items and not _is_about_cart(query):
             items = ()
         if user:
@@ -71,9 +67,7 @@ class CheckedOptions:
         if self.query.shown:
             own_items = len(set(items)) if query.placement == "similar" else 0
             query = query._replace(offset=len(query.shown) - own_items)
-        fields = self._fields
-        if fields is None:
-            fields = placements.get(assignment.served, _NO_RULES).fields or self._own.fields
+        fields = query.rules.fields if self._fields is None else self._fields
         return ListRequest(options, query, user, items, self._access, assignment, fields)
 
     def _query(self, placement: str) -> Query:
@@ -104,19 +98,20 @@ class CheckedOptions:
                 self._api.live.engine.check(Query(filters=query.filters))
         return query
 
-    def _resolved(self, placement: str) -> Query:
-        query = self.query
-        if placement != query.placement:
-            query = query._replace(placement=placement)
-        return query.resolved(self._placements)
-
     def _require_history(self) -> None:
         """Every variant is checked, so that a key works for all users or for none."""
         if self._access >= Access.HISTORY:
             return
-        for name in self.query.placement, *[each.placement for each in self._own.variants]:
+        query, placements = self.query, self._placements
+        experiment = experiment_of(query.placement, placements)
+        arms = (
+            [query.assigned(each, placements) for each in experiment.assignments]
+            if experiment
+            else []
+        )
+        for each in query.resolved(placements), *arms:
             what = "this list can show a named user's history, so it"
-            self._access.require(access_for(self._resolved(name)), what)
+            self._access.require(access_for(each), what)
 
 
 async def check_cost(api: Service, requests: Sequence[ListRequest], field: str) -> float:
