@@ -77,7 +77,7 @@ class ApiSettings(Section):
     api_timeout_seconds: float = Field(0.5, gt=0)
     """How long a list waits for Redis before a degraded one is given."""
     control_share: float = Field(0, ge=0, le=0.5)
-    """The share of users who get trending in place of for-you, as an experiment's control group."""
+    """The share of users who get trending in place of for-you, until that experiment is ended."""
 
     @field_validator("api_read_key", "api_history_key", "api_write_key")
     @classmethod

@@ -41,7 +41,7 @@ export class Editor {
       element("div.row", {}, Object.values(this.buttons)),
     );
     this.warning = note(
-      "An experiment is using this placement. A change now would mix old and new rules in its result.",
+      "An experiment is using this placement. Saving other rules ends it and starts a new one, from nothing. The filter of the placement that it runs on applies to all its groups.",
     );
     this.node = element(
       "div.editor",
@@ -221,7 +221,7 @@ export class Editor {
       throw new Error("Nothing was changed, because someone else saved first.");
     }
     if (error.field === "name" && error.message.includes("variants")) {
-      throw new Error("An experiment uses this placement. Stop it under Earnings first.");
+      throw new Error("An experiment uses this placement. End it under Earnings first.");
     }
     throw this.showFault(error) ? new Error(`Not saved. ${faultOf(error).reason}`) : error;
   }

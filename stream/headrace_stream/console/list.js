@@ -14,6 +14,7 @@ const SIGNALS = {
   rating: ["predicted rating", "The user is likely to rate the item well."],
   own_items: ["their own items", "How lately and how often the user viewed or bought the item."],
   orders: ["bought together", "The items are often in one order."],
+  add_ons: ["added to orders", "People often add the item to an order that they have begun."],
   sales: ["sales", "How well the item sells, and how often people buy it again."],
   catalog: ["category, words and price", "The items share a category, a brand, words or a price."],
   embedding: ["alike in content", "The catalogue's embeddings of the items are close."],

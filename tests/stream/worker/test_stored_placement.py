@@ -35,8 +35,12 @@ def test_stored_lists_follow_the_placement_and_outlast_its_removal(settings):
         place(home=cheap)
         with closing(Step(store, settings, Counters())) as step:
             assert listed() == {("tea",)}
-            place(home=SitePlacement(filter=cheap.filter, variants=(Variant("b", 0.5),)), b=dear)
+            place(
+                home=SitePlacement(variants=(Variant("a", 0.5), Variant("b", 0.5))), a=cheap, b=dear
+            )
             assert listed() == {("tea",), ("pot",)}
+            for answer in (stored_list(store, f"u{n}") for n in range(20)):
+                assert answer["variant"] == {"tea": "a", "pot": "b"}[answer["items"][0]["item"]]
             place(home=dear)
             assert listed() == {("pot",)}
             place()
