@@ -22,7 +22,7 @@ def shown(default):
 def fresh_page():
     lines = []
     for section in Settings.__bases__:
-        title = section.__name__.removesuffix("Settings")
+        title = section.__name__.removesuffix("Settings").replace("Api", "API")
         lines += ["", f"## {title} settings", "", "| name | default | meaning |", "|---|---|---|"]
         for name, field in section.model_fields.items():
             assert field.description, f"{name} has no docstring"

@@ -52,7 +52,7 @@ class RefitSettings(Section):
 
 class CatalogSettings(Section):
     kafka_catalog_topic: TopicName | None = None
-    """A topic of catalogue records, keyed by item, that workers also read. A tombstone removes."""
+    """A topic of catalogue records that workers also read. An empty one removes its item."""
 
 
 class ApiSettings(Section):
@@ -63,13 +63,13 @@ class ApiSettings(Section):
     api_processes: int = Field(2, ge=1, le=256)
     """How many processes answer; unset, one on a single core. Each holds the model in memory."""
     api_read_key: SecretStr | None = None
-    """The key for lists and items: 16 characters or more. Separate several by commas."""
+    """The key for lists and items. Any key has 16 characters or more, and commas part several."""
     api_history_key: SecretStr | None = None
-    """As the read key, and also for lists and reasons that show a user's history. Likewise."""
+    """As the read key, and also for lists and reasons that show a user's history."""
     api_write_key: SecretStr | None = None
-    """The key for everything, with writes, histories and the status. Likewise."""
+    """The key for everything, with writes, histories and the status."""
     api_token_secret: SecretStr | None = None
-    """What your backend signs browsers' tokens with: 32 characters or more. Likewise."""
+    """What your backend signs browsers' tokens with: 32 characters or more."""
     api_origins: list[str] = Field([])
     """The sites whose pages may call the API with a token, such as https://shop.example."""
     api_image_origins: list[str] = Field([])
