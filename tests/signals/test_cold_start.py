@@ -25,7 +25,7 @@ def stocked(**settings):
 def explored(shop, rounds, **query):
     users = [str(user) for user in range(800)] * rounds
     lists = shop.engine.recommend(shop.store.read(users), [Query(**query)] * len(users), NOW)
-    return np.array(lists.names, int)[lists.rows]
+    return np.array(lists.names)[lists.rows].astype(int)
 
 
 def test_the_map_is_the_ridge_solution():
