@@ -85,7 +85,7 @@ def test_a_product_has_the_sales_of_all_its_variants(shop):
         assert sorted(products(listed(shop))) == ["belt", "jeans", "mug", "pen", "shirt"]
         shop.refit()
     best = listed(shop, placement="bestsellers")
-    assert products(best)[:2] == ["shirt", "belt"] and "jeans-L" in best and len(best) == 5
+    assert products(best) == ["shirt", "belt", "mug", "jeans", "pen"] and best[3] == "jeans-L"
 
 
 def test_every_variant_has_its_products_standing_even_a_new_one(shop):
