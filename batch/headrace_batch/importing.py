@@ -114,10 +114,12 @@ def import_file(
             report.forgotten += events.forgets.users
             report.duplicates += len(events)  # Until they prove to be new.
             report.count(events, settings)
+            credited.update(store.outcomes.affected(events))
             yield events
 
-    erased: list[str] = []
+    erased, credited = list[str](), set[str]()
     report.stored = store.histories.load(ahead(counted()), tell, erased.extend)
+    store.outcomes.recount(credited)
     report.duplicates -= report.stored
     report.forgotten = list(dict.fromkeys(report.forgotten + erased))
     return report

@@ -46,7 +46,7 @@ def refit(store: Store, settings: Settings, force: bool = False) -> Generation:
     """Runs once, unless another refit is running, and records how it ended."""
     # Retention runs before the cut is taken, because it gives shortened histories new stamps.
     days = settings.retention_days
-    refusal = apply_retention(store.server, days, force) if days else None
+    refusal = apply_retention(store.server, days, force, store.outcomes.close) if days else None
     with store.refits.hold_lock() as held:
         started = time.time()
         store.refits.record_start(held.lock, started)

@@ -52,6 +52,7 @@ class Origin(NamedTuple):
     generation: int | None
     assignment: Assignment
     given: Given
+    storefront: str = ""
 
     def row(self) -> Row:
         return Row(self.assignment.asked, self.assignment.served, self.given)

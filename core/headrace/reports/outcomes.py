@@ -1,7 +1,9 @@
 """What `headrace status` says of outcomes and experiments."""
 
 from headrace.outcomes.lift import Lift
-from headrace.outcomes.report import ExperimentReport, Measure, Rates, Report
+from headrace.outcomes.rates import Rates
+from headrace.outcomes.report import Report
+from headrace.outcomes.results import ExperimentReport, Measure
 from headrace.reports.table import Rows
 from headrace.reports.words import counted
 

@@ -8,6 +8,8 @@ from pydantic import Field, FilePath, SecretStr, model_validator
 
 from headrace.settings.base import Section
 
+Currency = Annotated[str, Field(pattern=r"^[A-Z]{3}$")]
+
 
 class StoreSettings(Section):
     redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
@@ -30,12 +32,24 @@ class StoreSettings(Section):
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
     """Each refit first removes the events that are older than this, for good. Unset, none are.
     Removing over half of the store takes `refit --force`."""
+    credit_days: float = Field(default=7, gt=0, le=400)
+    """How long after a click on a list's entry a purchase of that product is credited to it."""
+    currency: Currency | None = None
+    """The currency of reported revenue, and of prices that name none. Unset, the commonest."""
+    currency_rates: dict[Currency, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = {}
+    """What one unit of each other currency is worth in `currency`, such as `{ JPY = 0.006 }`."""
     dead_letter_megabytes: float = Field(default=64, gt=0)
     """Past this size the oldest dead letters are evicted."""
     trail_megabytes: float = Field(default=256, gt=0)
     """The most that the trail may hold. Checkpoints usually keep it far smaller."""
     checkpoint_seconds: float = Field(default=300, gt=0)
     """How often one worker saves what was learned since the last refit."""
+
+    @model_validator(mode="after")
+    def _rates_have_a_currency(self) -> Self:
+        if self.currency_rates and not self.currency:
+            raise ValueError("currency_rates needs `currency`, which the rates convert to; set it")
+        return self
 
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]

@@ -20,6 +20,7 @@ from headrace.store.journal import stored_entries
 from headrace.store.lists.outcome_keys import saved_keys
 from headrace.store.redis.session import Session, pages, scan_hash, scan_users
 from headrace.store.store import Store
+from headrace.store.users.credits import closed_tables
 
 _NAME = b"headrace backup "
 _MAGIC = _NAME + b"1\n"
@@ -186,5 +187,6 @@ def _sections(store: Store, session: Session) -> Iterator[Section]:
         yield "erasures", [(HORIZON, horizon)]
     yield from (("outcomes", rows) for rows in scan_hash(session, keys.outcomes))
     yield from (("outcome-keys", rows) for rows in saved_keys(session))
+    yield from (("closed-outcomes", rows) for rows in closed_tables(session))
     if stamp := session.call(("HGET", keys.state, "stamp")):
         yield "clock", [(b"stamp", stamp)]

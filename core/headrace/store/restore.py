@@ -28,6 +28,7 @@ from headrace.store.redis.connection import Server
 from headrace.store.redis.guard import FORMAT_SECONDS, RESTORING, check_server, store_format
 from headrace.store.redis.session import Command, Session, if_holds, scan_keys, scan_users
 from headrace.store.store import Store
+from headrace.store.users.credits import restore_closed
 
 _Field = tuple[bytes, bytes]
 
@@ -76,6 +77,7 @@ class _Restore:
             "histories": (tuple[str, bytes], self._put_histories),
             "outcomes": (_Field, partial(self._put_fields, [keys.outcomes])),
             "outcome-keys": (SavedKey, partial(restore_keys, self._session)),
+            "closed-outcomes": (tuple[str, dict[str, int]], partial(restore_closed, self._session)),
             "dead-letters": (tuple[DeadLetter, int], self._put_letters),
             "positions": (_Field, partial(self._put_fields, keys.watermarks if positions else [])),
         }
@@ -91,12 +93,14 @@ class _Restore:
                 self._swap_format(self._claim, self._claim)
                 write(rows)
                 counts[kind] += len(rows)
+        self._store.outcomes.restored()
         # Last, since a user may have been forgotten after the backup read their history.
         entries: dict[str, bytes | None] = {}
         for kind, (row_type, entries_of) in _ENTRIES.items():
             for row in chain.from_iterable(archive.sections(kind, row_type)):
                 entries.update(entries_of(row))
         journal.redo(Recovery(self._store, self._settings), entries)
+        self._store.outcomes.recount()
         self._swap_format(self._claim, store_format(len(keys.buckets)))
         return counts + counted("journal", list(entries.items()))
 

@@ -39,7 +39,9 @@ class Store:
         self.catalog = StoredCatalog(server)
         self.placements = StoredPlacements(server)
         self.aliases = Aliases(server)
-        self.outcomes = Outcomes(server)
+        self.outcomes = Outcomes(
+            server, settings, self.catalog.get, lambda: self.placements.read().experiments
+        )
         self.workers = Workers(server)
         self.activity = Activity(server)
 

@@ -65,10 +65,6 @@ class ListService:
     def submit(self, request: ListRequest) -> asyncio.Future[ItemList]:
         return (self._users if request.user else self._visits).submit(request)
 
-    def experiments(self) -> set[int]:
-        """The numbers of the experiments that are running."""
-        return {experiment.number for experiment in self._live.placements.running.values()}
-
     def for_users(self, requests: list[ListRequest]) -> list[ItemList]:
         snapshot = self._breaker.read([request.user or "" for request in requests])
         if snapshot is None:

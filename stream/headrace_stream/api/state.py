@@ -99,9 +99,7 @@ class Service:
         if served and self.breaker.up:
             self.lists.served = []
             try:
-                await asyncio.to_thread(
-                    self.store.outcomes.served, served, self.lists.experiments()
-                )
+                await asyncio.to_thread(self.store.outcomes.served, served)
             except HeadraceError as error:
                 log.warning("Served lists went uncounted", lists=len(served), reason=str(error))
 

@@ -71,6 +71,7 @@ class Step:
         self._observer = observer
         self.batch_size = min(_SAFE_BATCH, settings.batch_size)
         """The most events that the next batch should have."""
+        store.outcomes.begin()
         self.live = LiveEngine(store, settings, checkpoints=True)
         warm_kernels(self.live.engine, settings)
 
@@ -90,8 +91,8 @@ class Step:
         self._count(events, stored, dead_letters)
         fitting = _HISTORY_ROWS * len(events) // max(len(snapshot.histories.item), 1)
         self.batch_size = min(max(fitting, _SAFE_BATCH), self._settings.batch_size)
-        if stored:
-            self._store.outcomes.credit(events, snapshot, self._store.catalog.get)
+        # Also for duplicates: a crash may have come between their append and their credit.
+        self._store.outcomes.credit(events, snapshot)
         updates = (
             self.live.engine.updates_from(snapshot.histories, events.names) if stored else None
         )

@@ -1,19 +1,17 @@
 """Where outcomes are kept, for how long, and how a backup holds them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from headrace.outcomes.report import DAY
+from headrace.outcomes.rates import DAY
 from headrace.store.redis.keys import KeyNames
-from headrace.store.redis.session import Command, Session, pages, scan_keys, script
+from headrace.store.redis.session import Session, pages, scan_keys, script
+from headrace.store.users.credits import DAYS_KEPT
 
-DAYS_KEPT = 400
 KEPT_SECONDS = DAYS_KEPT * DAY
-OPEN_FIELDS = 1000
-"""An event can arrive before its list is counted, so a hash below this size takes it on trust."""
-
-Amounts = Mapping[tuple[str, str], float]
-"""By row and measure. A hash's field is the two with a colon between."""
+MOST_TRUSTED = 1000
+"""An event can arrive before its list is counted, so this many unknown origins are counted too."""
+MOST_STOREFRONTS = 64
 
 SavedKey = tuple[str, int, bytes | list[bytes]]
 """What follows the stem, when it expires (or -1), and a string or a hash's fields and values."""
@@ -24,7 +22,8 @@ class OutcomeKeys:
         self.totals, self.stem = keys.outcomes, keys.outcomes + ":"
         self.rows = self.stem + "rows"
         self.experiments = self.stem + "experiments"
-        self.running = self.stem + "running"
+        """Those that an earlier version counted."""
+        self.crediting = self.stem + "crediting"
 
     def day(self, day: int) -> str:
         """Counted from 1970, in UTC."""
@@ -38,24 +37,32 @@ class OutcomeKeys:
         return f"{self.stem}users:{number}:{arm}"
 
 
-# KEYS: the counts, and the hash that has `ROW:lists` for each row that was served.
-# ARGV: the size up to which any field may be made, then a row, a measure and an amount each.
-_COUNT = """#!lua
-local open = tonumber(ARGV[1])
-for i = 2, #ARGV, 3 do
-  local row, measure = ARGV[i], ARGV[i + 1]
-  if measure == 'lists' or redis.call('HEXISTS', KEYS[2], row .. ':lists') == 1
-      or redis.call('HLEN', KEYS[1]) < open then
-    redis.call('HINCRBYFLOAT', KEYS[1], row .. ':' .. measure, ARGV[i + 2])
+# KEYS: the totals, the rows' names, the names that were taken on trust, the storefronts.
+# ARGV: the most names to take on trust, the most storefronts, then each name.
+_ADMIT = """#!lua flags=allow-oom
+local admitted = {}
+for at = 3, #ARGV do
+  local name, key, most = ARGV[at], KEYS[3], ARGV[1]
+  if string.sub(name, 1, 1) == '@' then key, most = KEYS[4], ARGV[2] end
+  if redis.call('HEXISTS', KEYS[1], name .. ':lists') == 1
+      or redis.call('HEXISTS', KEYS[2], name .. ':lists') == 1 then
+    redis.call('HDEL', key, name)
+    table.insert(admitted, name)
+  elseif redis.call('HEXISTS', key, name) == 1 or redis.call('HLEN', key) < tonumber(most) then
+    redis.call('HSET', key, name, '')
+    table.insert(admitted, name)
   end
 end
+return admitted
 """
 
 
-def count(key: str, amounts: Amounts, served_in: str = "") -> Command:
-    """Made-up list ids take bounded room."""
-    arguments = (part for field, amount in amounts.items() for part in (*field, amount))
-    return script(_COUNT, [key, served_in or key], OPEN_FIELDS, *arguments)
+def admit(session: Session, names: Iterable[str]) -> set[str]:
+    """Those that may be counted, so that made-up list ids and storefronts take bounded room."""
+    keys = OutcomeKeys(session.keys)
+    touched = [keys.totals, keys.rows, keys.stem + "trusted", keys.stem + "storefronts"]
+    asked = (script(_ADMIT, touched, MOST_TRUSTED, MOST_STOREFRONTS, *p) for p in pages(names))
+    return {name.decode() for reply in session.pipeline(*asked) for name in reply}
 
 
 def fields(flat: list[bytes]) -> dict[str, str]:

@@ -1,225 +1,231 @@
 """Counts of the lists that were served, and of the events that they led to."""
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from itertools import chain, compress
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from headrace.arrays import Bools, Doubles, Longs, owners
-from headrace.data.catalog import Listing, number_of
-from headrace.outcomes.attribution import ListId, Origin, Row, read_list_id
+from headrace.outcomes.amounts import Exchange
+from headrace.outcomes.attribution import ListId, Origin, Row
+from headrace.outcomes.credit import TOTALS, Rules, source_row
 from headrace.outcomes.experiments import Experiment
-from headrace.outcomes.report import DAY, POSITIONS, STRAYS, DailyReport, by_row, report
-from headrace.placements.built_in import PLACEMENTS
-from headrace.settings.event_types import StandardType
-from headrace.store.histories.names import read_names
-from headrace.store.lists.experiment_counts import EventValues, ExperimentCounts
-from headrace.store.lists.outcome_keys import DAYS_KEPT, Amounts, OutcomeKeys, count, fields
+from headrace.outcomes.rates import DAY, Counts, by_row
+from headrace.outcomes.report import DailyReport, report
+from headrace.settings.connections import StoreSettings
+from headrace.store.histories.suppression import HORIZON
+from headrace.store.lists.experiment_counts import enrolling, read_counted
+from headrace.store.lists.outcome_keys import OutcomeKeys, admit, fields
+from headrace.store.redis.clock import read_time
 from headrace.store.redis.connection import Server
-from headrace.store.redis.session import Command, Session
+from headrace.store.redis.session import Command, Session, even_if_full, scan_hash, scan_users
+from headrace.store.users.credits import DAYS_KEPT, no_longer_due, read_tables
 
 if TYPE_CHECKING:
     from headrace.events.batch import Events
     from headrace.store.histories.snapshot import Snapshot
+    from headrace.store.lists.crediting import Crediting, ReadListings
 
 USUAL_DAYS = 30
-_LARGEST = 1e12
-"""A price or a quantity, so that no sum of squares overflows."""
+_DUE_SECONDS = 30
+"""How often a worker credits the users who are due. A report does so first, too."""
 
 Served = tuple[Origin, str | None]
 """A list's origin and its user."""
-ReadListings = Callable[[list[str]], Sequence[Listing | None]]
+
+
+class _State(NamedTuple):
+    rules: Rules
+    since: int
+    """An earlier version has counted the events before this time."""
+    is_used: bool
+    """Whether anybody may have a credit record."""
+    any_links: bool
 
 
 class Outcomes:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(
+        self,
+        server: Server,
+        settings: StoreSettings,
+        listings: "ReadListings",
+        experiments: Callable[[], Sequence[Experiment]],
+    ) -> None:
+        self._server, self._settings = server, settings
+        self._listings, self._read_experiments = listings, experiments
+        self._experiments: tuple[bytes | None, Sequence[Experiment]] = None, ()
+        """With the stamp of the placements that they were read from."""
+        self._due_at = 0.0
 
-    def served(self, lists: Sequence[Served], defined: Collection[int] | None = None) -> None:
-        """`defined` has the numbers of the experiments that are set now. The others end."""
+    @property
+    def _keys(self) -> OutcomeKeys:
+        return OutcomeKeys(self._server.keys)
+
+    def served(self, lists: Sequence[Served]) -> None:
         users: dict[Origin, list[str]] = defaultdict(list)
         for origin, user in lists:
             users[origin].append(user or "")
-        now, tally, keys = int(time.time()), _Tally(), OutcomeKeys(self._server.keys)
-        enrolled: dict[tuple[Experiment, int], list[str]] = defaultdict(list)
-        for origin, some in users.items():
-            row, (*_, experiment, arm) = origin.row(), origin.assignment
-            listed = ListId(origin.source, origin.generation or 0, row.key())
-            tally.add(listed, now // DAY, "lists", len(some))
-            if experiment:
-                enrolled[experiment, arm] += some
+        today, keys, counts = int(time.time()) // DAY, self._keys, Counter[tuple[str, str]]()
+        enrolled: dict[tuple[int, int], list[str]] = defaultdict(list)
         with self._server.session() as session:
-            session.pipeline(*_naming(keys, users), *tally.commands(keys))
-            ExperimentCounts(session).enrol(enrolled, now)
-            if defined is not None:
-                ExperimentCounts(session).end_all_but(defined)
+            storefronts = admit(session, {"@" + each.storefront for each in users} - {"@"})
+            for origin, some in users.items():
+                source = source_row(ListId(origin.source, origin.generation or 0))
+                storefront = "@" + origin.storefront
+                row = f"{origin.row().key()}{storefront if storefront in storefronts else ''}"
+                counts.update({(keys.totals, source): len(some), (keys.day(today), row): len(some)})
+                if experiment := origin.assignment.experiment:
+                    enrolled[experiment.number, origin.assignment.arm] += some
+            session.pipeline(
+                *_naming(keys, users),
+                *(("HINCRBYFLOAT", key, f"{row}:lists", n) for (key, row), n in counts.items()),
+                ("EXPIREAT", keys.day(today), (today + DAYS_KEPT) * DAY),
+                *enrolling(keys, enrolled, served=True),
+            )
 
     def stored(self, origins: Sequence[Origin]) -> None:
-        """Lists of one placement are being stored. That counts none, but starts its experiment."""
-        name, _, current, _ = origins[0].assignment
-        with self._server.session() as session:
-            session.pipeline(*_naming(OutcomeKeys(session.keys), origins))
-            counts = ExperimentCounts(session)
-            if current:
-                counts.enrol({(current, 0): []}, int(time.time()))
-            if name not in PLACEMENTS:  # Or its experiment is the API's `control_share`.
-                running = (started.experiment for started in counts.running())
-                kept = [each for each in running if each.placement != name or each == current]
-                counts.end_all_but([each.number for each in kept])
+        """Lists of these origins are being stored. That counts none, but gives their rows names."""
+        self._server.pipeline(*_naming(self._keys, origins))
 
-    def credit(self, events: "Events", snapshot: "Snapshot", listings: ReadListings) -> None:
-        """Counts the events that the append behind `snapshot` stored."""
-        with self._server.session() as session:
-            experiments = ExperimentCounts(session)
-            running = experiments.running()
-            if not (running or events.served):
-                return
-            since = min((each.time * 1_000_000 for each in running), default=snapshot.now)
-            values = _event_values(session, snapshot, since, listings)
-            for started in running:
-                experiments.observe(started, snapshot.users, snapshot.histories, values)
-            numbered = {each.experiment.number: each.experiment for each in running}
-            tally = _credits(events, snapshot, values, numbered)
-            session.pipeline(*tally.commands(OutcomeKeys(session.keys)))
-            for number, amounts in tally.experiments.items():
-                experiments.add(number, amounts)
+    def begin(self) -> None:
+        """Notes, once, up to when an earlier version has counted the events."""
+        keys, last = self._keys, ("HGET", self._server.keys.state, "stamp")
+        asked = ("HKEYS", keys.totals), ("EXISTS", keys.experiments), last
+        measures, any_experiments, stamp = self._server.pipeline(*asked)
+        if any_experiments or not all(each.endswith(b":lists") for each in measures):
+            self._server.call(even_if_full("HSETNX", keys.crediting, "since", int(stamp or 0) + 1))
 
-    def report(self, days: int = USUAL_DAYS) -> DailyReport:
-        """Changes no count. The last of the `days` is today."""
-        keys, today = OutcomeKeys(self._server.keys), int(time.time()) // DAY
-        asked = range(today - days + 1, today + 1)
+    def restored(self) -> None:
+        """Notes that the lists since the backup's last write are lost, unlike their events."""
+        self.begin()
+        asked = ("HGET", self._server.keys.state, "stamp"), ("EXISTS", self._keys.totals)
+        stamp, any_lists = self._server.pipeline(*asked)
+        if stamp and any_lists:
+            gap = b"gap:" + stamp, read_time(self._server)
+            self._server.call(("HSET", self._keys.crediting, *gap))
+
+    def credit(self, events: "Events", snapshot: "Snapshot") -> None:
+        """Follows the append behind `snapshot`. Safe to redo."""
+        is_time = time.monotonic() >= self._due_at
+        if not (events.total or is_time):
+            return
         with self._server.session() as session:
+            state = self._state(session)
+            users = _affected(events, state)
+            if state.is_used and (events.links or events.forgets) and snapshot.joined:
+                users.update(snapshot.joined.users)
+            # A robot's history would be read whole for every batch, so long ones wait.
+            long = {snapshot.users[at] for at in np.flatnonzero(snapshot.histories.omitted())}
+            waiting = (("HINCRBY", session.keys.of(u).credits_due, u, 1) for u in users & long)
+            if users:
+                session.pipeline(*waiting)
+                self._crediting(session, state).settle(users - long)
+            if is_time:
+                self._due_at = time.monotonic() + _DUE_SECONDS
+                self._settle_due(session, state)
+
+    def affected(self, events: "Events") -> set[str]:
+        """The users whom `recount` needs once these events are loaded."""
+        with self._server.session() as session:
+            return _affected(events, self._state(session))
+
+    def recount(self, users: Collection[str] | None = None) -> None:
+        """Makes the figures what the stored events give: those of `users`, or of everybody."""
+        with self._server.session() as session:
+            state = self._state(session)
+            if users or (users is None and (state.is_used or state.rules.experiments)):
+                self.begin()
+                crediting = self._crediting(session, self._state(session))
+                for page in [users] if users else scan_users(session):
+                    crediting.settle(page)
+
+    def close(self, horizon: int) -> None:
+        """Keeps what the events before `horizon` have earned, since they are about to go."""
+        with self._server.session() as session:
+            state = self._state(session)
+            for rows in scan_hash(session, *(bucket.credits for bucket in session.keys.buckets)):
+                self._crediting(session, state).settle([user.decode() for user, _ in rows], horizon)
+
+    def report(self, days: int = USUAL_DAYS, storefront: str = "") -> DailyReport:
+        """The last of the `days` is today. A `storefront` narrows the placements and the days."""
+        keys, now, settings = self._keys, time.time(), self._settings
+        asked = range(int(now) // DAY - days + 1, int(now) // DAY + 1)
+        with self._server.session() as session:
+            self._settle_due(session, state := self._state(session))
             wanted = keys.totals, keys.rows, *map(keys.day, asked)
             totals, names, *daily = map(fields, session.pipeline(*(("HGETALL", k) for k in wanted)))
-            counted = list(ExperimentCounts(session).read())
-        rows = {
-            field.removesuffix(":lists"): msgspec.json.decode(row, type=Row)
-            for field, row in names.items()
-        }
+            tables = read_tables(session, [TOTALS, *(f"day:{day}" for day in asked)])
+            counted = list(read_counted(session, self._experiments[1]))
+            horizon = session.call(("HGET", session.keys.buckets[0].erasures, HORIZON))
+
+        def named(rows: dict[str, Counts]) -> Iterator[tuple[Row, Counts]]:
+            for row, counts in rows.items():
+                key, _, own = row.partition("@")
+                if storefront in ("", own) and (name := names.get(f"{key}:lists")):
+                    yield msgspec.json.decode(name, type=Row), counts
+
         by_day = {
-            day: {rows[key]: counts for key, counts in by_row(stored).items() if key in rows}
-            for day, stored in zip(asked, daily, strict=True)
+            day: named(by_row(lists, tables[f"day:{day}"]))
+            for day, lists in zip(asked, daily, strict=True)
         }
-        return report(by_row(totals), by_day, counted)
+        exchange = Exchange(settings.currency or "", {"": 1, **settings.currency_rates})
+        marks = state.rules.gaps, max(state.since, int(horizon or 0))
+        return report(by_row(totals, tables[TOTALS]), by_day, counted, exchange, *marks, now)
+
+    def _state(self, session: Session) -> _State:
+        noted, stamp, any_links = session.pipeline(
+            ("HGETALL", self._keys.crediting),
+            ("HGET", session.keys.state, "placements"),
+            ("EXISTS", session.keys.aliases),
+        )
+        if stamp != self._experiments[0]:
+            self._experiments = stamp, self._read_experiments()
+        marks = {name: int(value) for name, value in fields(noted).items()}
+        since = marks.get("since", 0)
+        experiments = {
+            each.number: replace(each, start=since) if each.from_release and since else each
+            for each in self._experiments[1]
+        }
+        gaps = sorted((int(name[4:]), end) for name, end in marks.items() if name[:4] == "gap:")
+        rules = Rules(round(self._settings.credit_days * DAY * 1e6), experiments, gaps, ())
+        return _State(rules, since, "used" in marks, bool(any_links))
+
+    def _crediting(self, session: Session, state: _State) -> "Crediting":
+        # Here, since it brings in numba, which `status` need not wait for.
+        from headrace.store.lists.crediting import Crediting
+
+        return Crediting(session, state.rules, state.since, self._listings, state.any_links)
+
+    def _settle_due(self, session: Session, state: _State) -> None:
+        buckets = session.keys.buckets
+        sizes = session.pipeline(*(("HLEN", bucket.credits_due) for bucket in buckets))
+        for bucket in compress(buckets, sizes):
+            for rows in scan_hash(session, bucket.credits_due):
+                # The links are looked for after the users are, since a link makes its users due.
+                crediting = self._crediting(session, state._replace(any_links=True))
+                crediting.settle([user.decode() for user, _ in rows])
+                session.call(no_longer_due(bucket, rows))
+
+
+def _affected(events: "Events", state: _State) -> set[str]:
+    """The users whose credit these events may change."""
+    experiments = state.rules.experiments.values()
+    if not (events.served or state.is_used or experiments):
+        return set()
+    from headrace.store.lists.crediting import are_sales
+
+    rows = are_sales(events.kind) & (state.is_used or bool(events.served))
+    rows[list(events.served)] = True
+    for each in experiments:
+        rows |= (events.time >= each.start) & (events.time < (each.end or 2**63 - 1))
+    users = (events.users[at] for at in set(events.user[rows].tolist()))
+    return set(chain(users, events.links.users if state.is_used else ()))
 
 
 def _naming(keys: OutcomeKeys, origins: Iterable[Origin]) -> Iterator[Command]:
     for row in map(Origin.row, origins):
         yield "HSET", keys.rows, f"{row.key()}:lists", msgspec.json.encode(row)
-
-
-class _Tally:
-    """Amounts on their way to Redis."""
-
-    def __init__(self) -> None:
-        self.totals: dict[tuple[str, str], float] = defaultdict(int)
-        self.days: dict[int, dict[tuple[str, str], float]] = defaultdict(lambda: defaultdict(int))
-        self.experiments: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(int))
-
-    def add(self, listed: ListId, day: int, measure: str, amount: float = 1) -> None:
-        self.totals[f"source:{listed.source}:{listed.generation}", measure] += amount
-        if listed.bucket:
-            self.totals[listed.bucket, measure] += amount
-        if listed.row:
-            self.days[day][str(listed.row), measure] += amount
-        if listed.experiment:
-            self.experiments[listed.experiment][f"{listed.arm}:{measure}"] += amount
-
-    def commands(self, keys: OutcomeKeys) -> Iterator[Command]:
-        totals: Amounts = {field: n for field, n in self.totals.items() if field[0] != STRAYS}
-        if totals:
-            yield count(keys.totals, totals)
-        for row, measure in self.totals.keys() - totals.keys():
-            yield "HINCRBYFLOAT", keys.totals, f"{row}:{measure}", self.totals[row, measure]
-        for day, amounts in self.days.items():
-            yield count(keys.day(day), amounts, keys.rows)
-            yield "EXPIREAT", keys.day(day), (day + DAYS_KEPT) * DAY
-
-
-def _credits(
-    events: "Events", snapshot: "Snapshot", values: EventValues, running: dict[int, Experiment]
-) -> _Tally:
-    tally = _Tally()
-    for row, at in _newly_stored(events, snapshot):
-        if not (listed := read_list_id(events.served[row])):
-            tally.totals[STRAYS, "unknown_ids"] += 1
-            continue
-        position = listed.position(events.names[events.item.item(row)])
-        if listed.row and not position:
-            tally.totals[STRAYS, "not_in_list"] += 1
-            continue
-        experiment = running.get(listed.experiment)
-        if not experiment or listed.arm >= len(experiment.arms):
-            listed = listed._replace(experiment=0)
-        elif experiment.arm(events.users[events.user[row]]) != listed.arm:
-            tally.experiments[listed.experiment]["crossed"] += 1
-        day = snapshot.histories.time.item(at) // (DAY * 1_000_000)
-        if values.is_click[at]:
-            tally.add(listed, day, "clicks")
-            if position:
-                tally.days[day][str(listed.row), str(min(position, POSITIONS))] += 1
-        elif values.is_purchase[at]:
-            tally.add(listed, day, "purchases")
-            tally.add(listed, day, "thousandths", round(1000 * values.revenue.item(at)))
-        else:
-            tally.add(listed, day, "others")
-    return tally
-
-
-def _event_values(
-    session: Session, snapshot: "Snapshot", since: int, listings: ReadListings
-) -> EventValues:
-    """Revenue is worked out for fresh purchases, and their users' others from `since` on."""
-    # Here, since it brings in numba, which `status` need not wait for.
-    from headrace.data.event_types import standard_types
-
-    histories, owner = snapshot.histories, owners(snapshot.histories.offsets)
-    kinds = standard_types(histories.kind)
-    is_purchase = kinds == StandardType.PURCHASE
-    of_buyers = np.isin(owner, owner[is_purchase & histories.fresh])
-    wanted = is_purchase & of_buyers & (histories.fresh | (histories.time >= since))
-    quantity = np.where(np.isnan(histories.value), 1, histories.value).clip(0, _LARGEST)
-    revenue = wanted * quantity * _prices(session, snapshot, wanted, listings).clip(0, _LARGEST)
-    is_click = (kinds == StandardType.CLICK) | (kinds == StandardType.VIEW)
-    return EventValues(is_click, is_purchase, revenue)
-
-
-def _prices(
-    session: Session, snapshot: "Snapshot", wanted: Bools, listings: ReadListings
-) -> Doubles:
-    """The event's own, or else the catalogue's, or else 0."""
-    histories, prices = snapshot.histories, np.where(wanted, np.nan, 0)
-    if len(histories.price):  # Through text, so that a float32's 19.99 stays 19.99.
-        prices[wanted] = histories.price[wanted].astype(str).astype(np.float64)
-    if len(lacking := np.flatnonzero(np.isnan(prices))):
-        offsets: Longs = lacking.searchsorted(histories.offsets)
-        names = read_names(session, snapshot.users, offsets, histories.item[lacking])
-        found = dict(zip(names, listings(list(names.values())), strict=True))
-        prices[lacking] = [
-            number_of(found[key], "price") for key in histories.item[lacking].tolist()
-        ]
-    return prices
-
-
-def _newly_stored(events: "Events", snapshot: "Snapshot") -> Iterator[tuple[int, int]]:
-    """Each row of `events` that has a list and was stored, and its row in the snapshot."""
-    if not events.served:
-        return
-    histories = snapshot.histories
-    fresh = np.flatnonzero(histories.fresh)
-    owner = histories.offsets.searchsorted(fresh, "right") - 1
-    stored = owner, histories.item[fresh], histories.kind[fresh], histories.time[fresh]
-    unmatched: dict[tuple[int, ...], list[int]] = defaultdict(list)
-    for at, *event in zip(*(column[::-1].tolist() for column in (fresh, *stored)), strict=True):
-        unmatched[tuple(event)].append(at)
-    # A history's times are never later than the stamp of their block, or than the present.
-    times = np.minimum(events.time, snapshot.revisions[events.user]).clip(max=snapshot.now)
-    given = events.user, events.item, events.kind, times
-    for row, key in enumerate(zip(*(column.tolist() for column in given), strict=True)):
-        if places := unmatched.get(key):
-            at = places.pop()
-            if row in events.served:
-                yield row, at

@@ -29,6 +29,8 @@ class Bucket:
         self.joint_revisions = stem + "joint-revisions"
         self.watermarks = stem + "watermarks"
         self.list_promotion = stem + "list-promotion"
+        self.credits = stem + "credits"
+        self.credits_due = stem + "credits-due"
         self.sweep = stem + "sweep"
         self.sweep_pages = stem + "sweep-pages"
 

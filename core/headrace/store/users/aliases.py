@@ -96,7 +96,7 @@ def _script(session: Session, source: str, *arguments: Argument) -> Command:
     return script(source, [session.keys.accounts, session.keys.aliases], *arguments)
 
 
-# KEYS: the joint revisions, each user's list.
+# KEYS: the joint revisions, the credit records, the users who are due, each user's list.
 # ARGV: the revision (0: the users are linked no more), whether to drop lists, each user.
 _RAISE = """#!lua flags=allow-oom
 local revision = tonumber(ARGV[1])
@@ -107,7 +107,11 @@ for at = 2, #ARGV - 1 do
   elseif tonumber(redis.call('HGET', KEYS[1], user) or 0) < revision then
     redis.call('HSET', KEYS[1], user, ARGV[1])
   end
-  if ARGV[2] == '1' then redis.call('DEL', KEYS[at]) end
+  if ARGV[2] == '1' then
+    redis.call('DEL', KEYS[at + 2])
+    -- No worker has this change in hand, so nobody is about to credit the user again.
+    if redis.call('HEXISTS', KEYS[2], user) == 1 then redis.call('HINCRBY', KEYS[3], user, 1) end
+  end
 end
 """
 
@@ -160,7 +164,8 @@ def _raise(session: Session, users: Sequence[str], revision: int, drop_lists: bo
     for page in pages(users):
         commands = []
         for bucket, some, _ in session.keys.groups(page):
-            touched = [bucket.joint_revisions, *map(bucket.list.__add__, some)]
+            touched = [bucket.joint_revisions, bucket.credits, bucket.credits_due]
+            touched += map(bucket.list.__add__, some)
             commands.append(script(_RAISE, touched, revision, int(drop_lists), *some))
         session.pipeline(*commands)
 

@@ -1,6 +1,6 @@
 """Removing events from every history: by a purge's filter, or for their age."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 
 import msgspec
 import numpy as np
@@ -26,6 +26,9 @@ from headrace.store.users.removals import publishing_removals
 from headrace.store.users.rewrite import Decision, rewrite
 
 log = structlog.get_logger()
+
+Close = Callable[[int], None]
+"""Is told the horizon before any event goes, so that it can keep what they have earned."""
 
 _FORCED = "forced_retention_days"
 """A field of the state: the retention that the operator has forced, which needs no force again."""
@@ -73,7 +76,7 @@ def purge_events(
             yield dict.fromkeys(linked, 0) | removed
 
 
-def expire(server: Server, days: float) -> int:
+def expire(server: Server, days: float, close: Close | None = None) -> int:
     """Removes the events that are older than `days`, and returns how many."""
 
     def decide(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
@@ -85,6 +88,8 @@ def expire(server: Server, days: float) -> int:
     with server.session() as session:
         horizon = _horizon(session, days)
         session.pipeline(*(script(_RAISE, [b.erasures], HORIZON, horizon) for b in keys.buckets))
+        if close:
+            close(horizon)
         return sum(
             sum(rewrite(session, users, decide, keep_lists=True).values())
             for users in scan_users(session)
@@ -107,7 +112,7 @@ def _noted(
     }
 
 
-def apply_retention(server: Server, days: float, force: bool) -> str | None:
+def apply_retention(server: Server, days: float, force: bool, close: Close) -> str | None:
     """Removes the events that are older than `days`, or else returns why it has not."""
     if force or days < float(server.call(("HGET", server.keys.state, _FORCED)) or "inf"):
         old, total = _count(server, days)
@@ -120,7 +125,7 @@ def apply_retention(server: Server, days: float, force: bool) -> str | None:
             )
         if total > old > total / 2:
             server.call(("HSET", server.keys.state, _FORCED, days))
-    log.info("retention applied", days=days, removed=expire(server, days))
+    log.info("retention applied", days=days, removed=expire(server, days, close))
     return None
 
 

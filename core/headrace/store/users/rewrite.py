@@ -12,17 +12,19 @@ from headrace.store.histories.suppression import ErasureRecord, pseudonym, read_
 from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.keys import placed
 from headrace.store.redis.session import Argument, Session, script
+from headrace.store.users.credits import ADD_TABLES
 
-# KEYS: the erasures, the erasure records, the joint revisions, then each user's history and list.
+# KEYS: the erasures, the erasure records, the joint revisions, the credit records, the users who
+# are due to be credited again, then each user's history and list.
 # ARGV: the stamp, whether to keep lists, then for each user: the id, the revisions of the history
 # and of the erasure record as they were read, the new history, the erasure record's field and its
 # new value, if any.
 # Returns the users whose history or erasure record changed meanwhile.
-_REWRITE = r"""#!lua flags=allow-oom
-local call, sub, none, conflicts = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {}
-local function head(revision) return string.format('{"revision":%.0f,', revision) end
+_REWRITE = rf"""#!lua flags=allow-oom{ADD_TABLES}
+local call, sub, none, conflicts = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {{}}
+local function head(revision) return string.format('{{"revision":%.0f,', revision) end
 for user = 0, (#ARGV - 2) / 5 - 1 do
-  local history, list = KEYS[4 + 2 * user], KEYS[5 + 2 * user]
+  local history, list = KEYS[6 + 2 * user], KEYS[7 + 2 * user]
   local id, revisions, rest, field, erasure = unpack(ARGV, 3 + 5 * user, 7 + 5 * user)
   local revision = call('GETRANGE', history, -8, -1)
   if revision == '' then revision = none end
@@ -31,6 +33,14 @@ for user = 0, (#ARGV - 2) / 5 - 1 do
   else
     if erasure ~= '' then call('HSET', KEYS[2], field, erasure) end
     if rest == '' then call('DEL', history) else call('SET', history, rest) end
+    local credited = call('HGET', KEYS[4], id)
+    if rest == '' then
+      if credited then add_tables(KEYS[4] .. ':', cmsgpack.unpack(credited)[1], -1) end
+      call('HDEL', KEYS[4], id)
+      call('HDEL', KEYS[5], id)
+    elseif credited then
+      call('HINCRBY', KEYS[5], id, 1)
+    end
     local old = head(struct.unpack('<i8', revision))
     local kept = ARGV[2] == '1' and rest ~= '' and call('GET', list)
     if kept and sub(kept, 1, #old) == old then
@@ -78,6 +88,7 @@ def rewrite(
         for group in groups:
             bucket = group.bucket
             touched = [bucket.erasures, bucket.erasure_records, bucket.joint_revisions]
+            touched += bucket.credits, bucket.credits_due
             arguments: list[Argument] = [stamp, int(keep_lists)]
             for at in group.pick(changed):
                 read = np.array([revisions[at], erasures[at].revision], np.int64).tobytes()
