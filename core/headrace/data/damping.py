@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from headrace.arrays import Bools, Floats, Keys, Longs
-from headrace.data.histories import DAY, RECENT, Histories
+from headrace.data.histories import DAY, RECENT, Histories, currency_key
 from headrace.data.orders import order_starts
 from headrace.data.weights import type_weights
 from headrace.kernels.jit import inline, no_alloc
@@ -36,12 +36,14 @@ class Contacts(NamedTuple):
     order: Longs
     """By event, as `order_starts` gives it. Empty if there is no purchase."""
     price: Floats
+    """NaN if it names another currency than the site's, since prices are compared."""
 
     @classmethod
     def of(cls, histories: Histories, learned: Bools, settings: ModelSettings) -> Self:
         counts, stops = type_weights(histories.kind, settings) != 0, histories.offsets[1:].copy()
         _back_to_learned(histories.offsets, learned, stops)
         columns = histories.offsets, histories.item, histories.time
+        is_own = (histories.currency == 0) | (histories.currency == currency_key(settings.currency))
         return cls(
             *columns,
             counts,
@@ -49,7 +51,7 @@ class Contacts(NamedTuple):
             stops,
             histories.omitted(),
             order_starts(histories),
-            histories.price,
+            np.where(is_own, histories.price, np.float32(np.nan)),
         )
 
 

@@ -34,6 +34,8 @@ class ModelSettings(Section):
     """By event type, the days after which its item may be listed again, such as {purchase = 30}."""
     per_category: int | None = Field(None, ge=1)
     """The most items of one category in a list. No limit by default."""
+    currency: str = Field("", pattern="^([A-Z]{3})?$")
+    """The ISO 4217 code of the catalogue's prices. Ranking ignores an event's price in another."""
     explore_share: float = Field(0.02, ge=0, le=0.5)
     """The share of the API's slots that go to little-shown items."""
     signals: list[str] = Field([name for name in CHOICES["signals"] if name != "rating"])

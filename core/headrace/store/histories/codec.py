@@ -188,6 +188,7 @@ _OPTIONAL_COLUMNS = {
     "order": np.uint64(0),
     "price": np.float32("nan"),
     "progress": np.float32("nan"),
+    "currency": np.uint32(0),
 }
 """With what stands for a missing cell. `Histories` have all of them or none."""
 _LARGEST_PRICE = float(np.finfo(np.float32).max)
@@ -277,6 +278,7 @@ class Records:
             return Histories(offsets, *columns)
         if "price" in found:
             found["price"] = found["price"].clip(-_LARGEST_PRICE, _LARGEST_PRICE)
+            found["currency"] = details.currency_keys(self.data, self.text_spans)
         optional = blank_columns(len(rows))
         for name, column in found.items():
             optional[name][:] = column[rows]

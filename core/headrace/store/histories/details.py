@@ -59,6 +59,20 @@ def numbers(data: bytes, spans: Longs) -> dict[str, Array]:
     return found
 
 
+def currency_keys(data: bytes, spans: Longs) -> Array:
+    """By record, its currency's three letters as a number, or 0."""
+    codes, keys = np.frombuffer(data, np.uint8), np.zeros(len(spans), np.uint32)
+    rows = np.flatnonzero(spans[:, 0] >= 0)
+    at, stop = spans[rows].T
+    for _, tag, _ in _WORDS:  # Their eight bytes may hold any tag, but no text after them can.
+        at = at + _WORD_BYTES * ((at < stop) & (codes.take(at, mode="clip") == tag[0]))
+    tags = np.append(np.flatnonzero(codes == _TEXTS["currencies"][0]), len(codes))
+    at = tags[tags.searchsorted(at)]
+    words = np.ndarray(len(data) - 3, "<u4", data, strides=1)
+    keys[rows[at < stop]] = words[at[at < stop]] >> 8
+    return keys
+
+
 def texts(data: bytes, spans: Longs) -> dict[str, dict[int, str]]:
     """`served`, `orders`, `currencies` and `storefronts`, each by record."""
     found: dict[str, dict[int, str]] = {name: {} for name in (*_TEXTS, "served")}
