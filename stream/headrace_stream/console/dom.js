@@ -63,6 +63,9 @@ export function ago(seconds) {
 
 export const count = (number) => number.toLocaleString("en");
 
+export const money = (amount, currency = "") =>
+  `${amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 })} ${currency}`.trim();
+
 export function date(seconds) {
   const time = new Date(seconds * 1000);
   return isNaN(time) ? "" : `${time.toISOString().slice(0, 16).replace("T", " ")} UTC`;

@@ -1,6 +1,7 @@
-// Starting and stopping experiments, and their verdicts in words.
+// Starting and ending experiments, and their verdicts in words.
 
-import { badge, code, count, element, note, panel, table, term } from "./dom.js";
+import { call } from "./api.js";
+import { badge, code, count, element, money, note, panel, table, term } from "./dom.js";
 import { button, field, offer, plain, problem, select, writing } from "./forms.js";
 import { BUILT_IN, faultOf, isInExperiment, rulesOf, savePlacement } from "./saved.js";
 
@@ -8,10 +9,9 @@ const percent = (share) => `${Number((100 * share).toFixed(1))}%`;
 const signed = (share) => `${share < 0 ? "−" : "+"}${percent(Math.abs(share))}`;
 const range = ({ low, high }) => `${signed(low)} to ${high > 10 ? "over +1,000%" : signed(high)}`;
 const decimal = (number) => number.toFixed(2);
-const isDecided = (verdict) => verdict === "better" || verdict === "worse";
 
 const MEASURES = {
-  revenue: ["Revenue per user", decimal],
+  revenue: ["Revenue per user", money],
   conversion: ["Share of users who bought", percent],
   clicks: ["Clicks per user", decimal],
 };
@@ -25,72 +25,73 @@ const VERDICTS = {
 const control = () =>
   term("control group", "The users whom the others are compared with. Chance decides who is in it.");
 
-// A report shows a start or a stop only after the next list is served, so the placements decide what is running.
-export function experiments(reports, placements, reload) {
-  const isCurrent = ({ placement, groups }) => {
-    const { variants = [] } = placements.get(placement) ?? {};
-    const counted = groups.filter((group) => group.placement !== placement);
-    const split = (parts) => String(parts.map((part) => [part.placement, part.share]));
-    return variants.length > 0 && split(variants) === split(counted);
-  };
-  const running = [...placements]
-    .filter(([, { variants }]) => variants.length)
-    .map(([name, saved]) => {
-      const report = reports.find((each) => each.placement === name && isCurrent(each));
-      const failure = problem();
-      const stop = button(
-        "Stop",
-        writing(failure, () => setVariants(name, saved, [], reload)),
-        ".small",
-        { ariaLabel: `Stop the experiment on ${name}` },
-      );
-      return panel(
-        `Experiment on ${name}`,
-        [badge("Running", "accent"), stop],
-        failure,
-        report ? result(report) : waiting(name, saved),
-      );
-    });
-  const others = reports
-    .filter((report) => !isCurrent(report))
-    .map((report) => {
-      if (report.running && report.placement in BUILT_IN) {
-        return panel(
-          `Experiment on ${report.placement}`,
-          [badge("Running", "accent"), element("span.because", {}, "set by ", code("control_share"))],
-          result(report),
-        );
-      }
-      const summary = element(
-        "summary",
-        {},
-        `Ended: experiment on ${report.placement}`,
-        report.first_day && `, ${period(report)}`,
-      );
-      return element("details.panel.folded", {}, summary, result(report, true));
-    });
-  return [running, others];
+export function experiments(reports, reload) {
+  const running = reports.filter((report) => report.running);
+  const ended = reports.filter((report) => !report.running);
+  return [running.map((report) => runningPanel(report, reload)), ended.map(endedPanel)];
 }
 
-async function setVariants(name, saved, variants, reload) {
+function runningPanel(report, reload) {
+  const { placement, number, groups } = report;
+  const failure = problem();
+  const isBuiltIn = placement in BUILT_IN;
+  const keeper = (keep) => {
+    const end = async () => {
+      const rules = keep === placement ? "its own rules" : `the rules of ${keep}`;
+      if (!confirm(`End the experiment? All users of ${placement} will get ${rules}.`)) return;
+      await call("placements/-/end", { query: { id: placement }, body: { keep, number } });
+      await reload();
+      return `The experiment has ended, and ${placement} has ${rules}`;
+    };
+    return button(keep === placement ? "Keep the original" : `Keep ${keep}`, writing(failure, end), ".small");
+  };
+  const choices = new Set([placement, ...(isBuiltIn ? [] : groups.map((group) => group.placement))]);
+  return panel(
+    `Experiment on ${placement}`,
+    [badge("Running", "accent"), [...choices].map(keeper)],
+    failure,
+    isBuiltIn && note("The setting ", code("control_share"), " starts this. Remove it before you end the experiment."),
+    result(report),
+    rulesTable(groups, "Rules that are live"),
+  );
+}
+
+function endedPanel(report) {
+  const { placement, first_day, kept, groups } = report;
+  const ending = kept && (kept === placement ? ", kept the original" : `, kept ${kept}`);
+  const title = ["Ended: experiment on ", placement, first_day && `, ${period(report)}`, ending];
+  const summary = element("summary", {}, title);
+  return element("details.panel.folded", {}, summary, result(report), rulesTable(groups, "Rules that were tested"));
+}
+
+// An experiment that an earlier version ended has no rules on record.
+function rulesTable(groups, heading) {
+  const describe = ({ base = "for-you", filter, boosts = [], pins = [], ...options }) => [
+    base,
+    filter && [", only where ", code(filter)],
+    boosts.map(({ where, by }) => [`, ×${by} where `, code(where)]),
+    pins.map(({ item, position }) => [", ", code(item), ` pinned at ${position}`]),
+    Object.entries(options).map(([name, value]) => `, ${name} ${value}`),
+  ];
+  const rows = groups
+    .filter((group) => group.rules)
+    .map(({ placement, share, rules }) => [placement, percent(share), describe(rules)]);
+  return rows.length > 0 && table(["Group", "Users", heading], rows);
+}
+
+async function start(name, saved, variants, reload) {
   await savePlacement(name, { ...rulesOf(saved), variants }, saved.revision).catch((error) => {
     const stale = `Someone has just changed ${name}. Try again once the page has refreshed.`;
     throw new Error(error.cause === 409 ? stale : faultOf(error).reason);
   });
   await reload();
-  return variants.length ? "The experiment has started" : "The experiment has stopped";
-}
-
-function waiting(name, { variants }) {
-  const shares = variants.map(({ placement, share }) => `${percent(share)} of users get ${placement}`);
-  const text = `${shares.join(", and ")}. Counting starts when your site next asks for ${name}.`;
-  return element("div.verdict", {}, element("h3", {}, VERDICTS["too early"][0]), element("p", {}, text));
+  return "The experiment has started";
 }
 
 const period = ({ first_day, last_day }) =>
   first_day === last_day ? `on ${first_day}` : `from ${first_day} to ${last_day}`;
 
-function result(report, hasEnded) {
+function result(report) {
   const [base, ...variants] = report.groups;
   if (!base) return countedByList(report);
   const warnings = report.warnings.map((warning) =>
@@ -114,42 +115,44 @@ function result(report, hasEnded) {
       const { per_user, lift, verdict } = variant[key];
       return [
         label,
-        format(base[key].per_user),
-        format(per_user),
+        format(base[key].per_user, report.currency),
+        format(per_user, report.currency),
         lift ? range(lift) : "–",
         badge(...VERDICTS[verdict]),
       ];
     });
     const lines = [
-      element("p", {}, finding(variant, hasEnded)),
+      element("p", {}, finding(variant, report.running)),
       element("p.muted", {}, compared),
       warnings.splice(0),
     ];
     return [
       element("div.verdict", {}, element(`h3.${tone}`, {}, words), lines),
       table(["Measure", base.placement, variant.placement, "Likely change", "Verdict"], rows),
+      capping(report, [base, variant]),
       note("The true change is within the likely range 19 times in 20, however often you look."),
     ];
   });
 }
 
-function finding(variant, hasEnded) {
-  const { placement, judged_by, verdict } = variant;
-  const { lift, more_days } = variant[judged_by];
-  const measure = MEASURES[judged_by][0].toLowerCase();
-  if (isDecided(verdict))
-    return [
-      `With ${placement}, the change in ${measure} is `,
-      element("strong", {}, signed(lift.estimate)),
-      ".",
-    ];
-  if (verdict !== "too early") return `With ${placement}, the change in ${measure} is under 5% either way.`;
-  const doubt = lift
-    ? `The difference in ${measure} could still be chance.`
-    : "Nobody has clicked or bought.";
-  if (hasEnded) return `${doubt} The experiment ended before there was a verdict.`;
-  if (!more_days) return `${doubt} Let it run, for whole weeks if you can.`;
-  return `${doubt} At this rate, a verdict needs about ${count(more_days)} more day${more_days > 1 ? "s" : ""}.`;
+function finding(variant, isRunning) {
+  const { summary, judged_by, verdict } = variant;
+  const { more_days } = variant[judged_by];
+  const said = `${summary.replace(/^(the|no) /, (word) => word[0].toUpperCase() + word.slice(1))}.`;
+  if (verdict !== "too early") return element("strong", {}, said);
+  if (!isRunning) return `${said} The experiment ended before there was a verdict.`;
+  if (!more_days) return `${said} Let it run, for whole weeks if you can.`;
+  return `${said} At this rate, a verdict needs about ${count(more_days)} more day${more_days > 1 ? "s" : ""}.`;
+}
+
+function capping({ revenue_cap, currency }, groups) {
+  const capped = groups
+    .filter((group) => group.capped_users)
+    .map((group) => `${money(group.capped_revenue, currency)} from ${count(group.capped_users)} in ${group.placement}`);
+  return (
+    capped.length > 0 &&
+    note(`No user counts for more than ${money(revenue_cap, currency)}. That took ${capped.join(", and ")}.`)
+  );
 }
 
 // A store from an earlier version has counts by list, with no groups.
@@ -175,7 +178,7 @@ export function starter(reload) {
   let known;
   const onsubmit = writing(failure, () => {
     const variants = [{ placement: rival.value, share: share.valueAsNumber / 100 }];
-    return setVariants(subject.value, known.get(subject.value), variants, reload);
+    return start(subject.value, known.get(subject.value), variants, reload);
   });
   const parts = [
     field("On the placement", subject),

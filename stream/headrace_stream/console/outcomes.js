@@ -2,14 +2,13 @@
 
 import { call } from "./api.js";
 import { dailyChart } from "./charts.js";
-import { code, count, element, empty, note, panel, route, table } from "./dom.js";
+import { code, count, element, empty, money, note, panel, route, table } from "./dom.js";
 import { experiments, starter } from "./experiments.js";
 import { readPlacements } from "./saved.js";
 
 const PERIODS = ["7", "30", "90", "365"];
 const FIGURES = ["Lists shown", "Clicks", "Clicks per list", "Purchases", "Revenue"];
 
-const money = (amount) => amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const sum = (rows, figure) => rows.reduce((total, row) => total + row[figure], 0);
 const own = (rows, name) => rows.filter((row) => row.placement === name);
 
@@ -29,7 +28,7 @@ export const outcomes = {
     return [
       hint(report),
       earnings(report, days),
-      experiments(report.experiments, placements, reload),
+      experiments(report.experiments, reload),
       form(placements),
     ];
   },
