@@ -20,11 +20,14 @@ def shown(default):
 
 
 def fresh_page():
-    lines = []
+    lines, listed = [], set()
     for section in Settings.__bases__:
         title = section.__name__.removesuffix("Settings").replace("Api", "API")
         lines += ["", f"## {title} settings", "", "| name | default | meaning |", "|---|---|---|"]
         for name, field in section.model_fields.items():
+            if name in listed:
+                continue
+            listed.add(name)
             assert field.description, f"{name} has no docstring"
             meaning = " ".join(field.description.split()).replace("|", r"\|")
             default = field.get_default(call_default_factory=True)

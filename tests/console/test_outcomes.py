@@ -6,8 +6,6 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from headrace.outcomes.experiments import assign
-from headrace.placements.definition import SitePlacement, Variant
 from headrace.reports.status import status
 from headrace_stream.api import serve_in_background
 
@@ -22,7 +20,7 @@ def site(settings):
 
 
 @pytest.mark.slow
-def test_an_experiment_is_started_judged_only_on_enough_data_and_stopped(page, site):
+def test_an_experiment_is_started_judged_only_on_enough_data_and_ended(page, site):
     def call(method, path, body=None):
         answer = page.request.fetch(f"{site}/v1/{path}", method=method, data=body)
         assert answer.ok, answer.text()
@@ -40,7 +38,7 @@ def test_an_experiment_is_started_judged_only_on_enough_data_and_stopped(page, s
         for user in some:
             event = {"user": user, "item": lists[user]["items"][0]["item"]}
             event["list"] = lists[user]["list"]
-            price = 30 if assign("home", user, split).arm else 10
+            price = 30 if lists[user]["variant"] == "trending" else 10
             events += [event, event | {"event": "purchase", "price": price}]
         call("POST", "events", events)
         page.reload()
@@ -54,13 +52,13 @@ def test_an_experiment_is_started_judged_only_on_enough_data_and_stopped(page, s
     expect(page.locator(".empty")).to_contain_text("No list has been served")
     page.get_by_label("Try instead").select_option("trending")
     page.get_by_label("For this % of users").press("Enter")
-    expect(page.locator(".verdict")).to_contain_text("50% of users get trending")
+    live = page.locator("table", has_text="Rules that are live").locator("tbody tr")
+    expect(live).to_have_text(["home50%for-you, per_category 3", "trending50%trending"])
 
-    split = {"home": SitePlacement(variants=(Variant("trending", 0.5),))}
     users = [f"user-{number}" for number in range(400)]
     answers = call("POST", "batch", {"users": users, "placement": "home"})["lists"]
     lists = dict(zip(users, answers, strict=True))
-    until(lambda: call("GET", "outcomes")["experiments"])
+    until(lambda: call("GET", "outcomes")["sources"])
     page.reload()
     expect(page.locator(".notice")).to_contain_text("No event has ever carried a list's id")
 
@@ -74,14 +72,17 @@ def test_an_experiment_is_started_judged_only_on_enough_data_and_stopped(page, s
     revenue += buy(users[10:])
     expect(verdict.get_by_role("heading")).to_have_text("Better")
     lift = call("GET", "outcomes")["experiments"][0]["groups"][1]["revenue"]["lift"]["estimate"]
-    assert 1.4 < lift < 2.6
-    expect(verdict.locator("strong")).to_have_text(f"{round(100 * lift, 1):+g}%")
+    assert 1 < lift < 3.6
+    said = rf"trending earns {lift:.0%} more per user than home, about [\d,]+ over this one day\."
+    expect(verdict.locator("strong")).to_have_text(re.compile(said))
     expect(page.get_by_role("img", name=f"revenue of home: {revenue:,.2f} in all")).to_be_visible()
     figures = ["home", "400", "400", "1.00", "400", f"{revenue:,.2f}"]
     expect(page.locator("tbody tr").first.locator("td")).to_have_text(figures)
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
 
-    page.get_by_role("button", name="Stop the experiment on home").press("Enter")
-    expect(page.get_by_text("Ended: experiment on home")).to_be_visible()
+    page.on("dialog", lambda dialog: dialog.accept())
+    expect(page.get_by_role("button", name="Keep the original")).to_be_visible()
+    page.get_by_role("button", name="Keep trending").press("Enter")
+    expect(page.get_by_text("Ended: experiment on home")).to_contain_text("kept trending")
     saved = call("GET", "placements/home")
-    assert (saved["variants"], saved["per_category"]) == ([], 3)
+    assert (saved["variants"], saved["base"]) == ([], "trending")

@@ -1,6 +1,5 @@
 """Prices in events, as ranking sees them."""
 
-
 from headrace import Recommender, Settings
 
 

@@ -43,7 +43,8 @@ class Contacts(NamedTuple):
         counts, stops = type_weights(histories.kind, settings) != 0, histories.offsets[1:].copy()
         _back_to_learned(histories.offsets, learned, stops)
         columns = histories.offsets, histories.item, histories.time
-        is_own = (histories.currency == 0) | (histories.currency == currency_key(settings.currency))
+        own = currency_key(settings.currency or "")
+        is_own = (histories.currency == 0) | (histories.currency == own)
         return cls(
             *columns,
             counts,

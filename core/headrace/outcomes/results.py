@@ -10,6 +10,7 @@ from headrace.outcomes.amounts import Bin, cap_of, capped, read_bins
 from headrace.outcomes.experiments import Experiment
 from headrace.outcomes.lift import Lift, Sums, Verdict, is_uneven, lift
 from headrace.outcomes.rates import DAY, Counts, Money, Rates, Stored, by_row, date_of, rates
+from headrace.outcomes.wording import summary
 from headrace.placements.definition import SitePlacement
 
 MEASURES = "revenue", "conversion", "clicks"
@@ -58,6 +59,7 @@ class GroupResult(msgspec.Struct, frozen=True):
     """The revenue that its users brought in above the control group's rate."""
     rules: SitePlacement | None = None
     summary: str = ""
+    """The verdict as a sentence."""
 
 
 class ExperimentReport(msgspec.Struct, frozen=True):
@@ -142,6 +144,10 @@ def result(counted: Counted, money: Money, now: float) -> ExperimentReport:
             worth=round(sums(arm, "revenue").total - usual, 3) if revenue.lift else None,
             rules=experiment.rules[arm] if experiment.rules else None,
         )
+        if arm:
+            found = judged_by, measure(arm, judged_by).lift, days, group.worth, exchange.currency
+            said = summary(variant.placement, arms[0].placement, *found)
+            group = msgspec.structs.replace(group, summary=said)
         groups.append(group)
     warnings = list(_warnings(groups, int(rows[""]["crossed"])))
     currencies = {currency for counts in own for currency, _ in read_bins(counts, "spent")}

@@ -2,11 +2,13 @@
 
 from math import inf
 from numbers import Integral, Real
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from headrace.errors import HeadraceError
+
+Currency = Annotated[str, Field(pattern=r"^[A-Z]{3}$")]
 
 
 class Section(BaseModel):
@@ -19,6 +21,14 @@ class Section(BaseModel):
         hide_input_in_errors=True,
         allow_inf_nan=False,
     )
+
+
+class CurrencySection(Section):
+    """Both the engine and the store read prices."""
+
+    currency: Currency | None = None
+    """The currency of reported revenue, and of prices that name none. Ranking ignores prices that
+    name another. Unset, revenue is reported in the commonest."""
 
 
 def check_setting(name: str, kind: Any, value: Any) -> None:

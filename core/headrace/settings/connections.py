@@ -6,12 +6,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, FilePath, SecretStr, model_validator
 
-from headrace.settings.base import Section
-
-Currency = Annotated[str, Field(pattern=r"^[A-Z]{3}$")]
+from headrace.settings.base import Currency, CurrencySection, Section
 
 
-class StoreSettings(Section):
+class StoreSettings(CurrencySection):
     redis_url: SecretStr = SecretStr("redis://127.0.0.1:6379/0")
     """Where Redis is; `rediss://` for TLS, `redis+sentinel://host:port,host:port/service` for
     Sentinel. For a cluster, any of its nodes: `redis://host:port,host:port`."""
@@ -34,8 +32,6 @@ class StoreSettings(Section):
     Removing over half of the store takes `refit --force`."""
     credit_days: float = Field(default=7, gt=0, le=400)
     """How long after a click on a list's entry a purchase of that product is credited to it."""
-    currency: Currency | None = None
-    """The currency of reported revenue, and of prices that name none. Unset, the commonest."""
     currency_rates: dict[Currency, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = {}
     """What one unit of each other currency is worth in `currency`, such as `{ JPY = 0.006 }`."""
     dead_letter_megabytes: float = Field(default=64, gt=0)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from headrace.settings.base import Section
+from headrace.settings.base import CurrencySection
 from headrace.settings.event_types import event_type
 from headrace.settings.signals import CHOICES
 
@@ -22,7 +22,7 @@ DEFAULT_WEIGHTS = {
 _SCALE = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(?:-|,|\.\.)\s*(-?\d+(?:\.\d+)?)\s*")
 
 
-class ModelSettings(Section):
+class ModelSettings(CurrencySection):
     weights: dict[str, float] = DEFAULT_WEIGHTS
     """Weights of event types, added to the defaults. Negative is a dislike. A usual name such as
     AddToCart weighs as its standard type, and an unknown type weighs 0."""
@@ -34,8 +34,6 @@ class ModelSettings(Section):
     """By event type, the days after which its item may be listed again, such as {purchase = 30}."""
     per_category: int | None = Field(None, ge=1)
     """The most items of one category in a list. No limit by default."""
-    currency: str = Field("", pattern="^([A-Z]{3})?$")
-    """The ISO 4217 code of the catalogue's prices. Ranking ignores an event's price in another."""
     explore_share: float = Field(0.02, ge=0, le=0.5)
     """The share of the API's slots that go to little-shown items."""
     signals: list[str] = Field([name for name in CHOICES["signals"] if name != "rating"])

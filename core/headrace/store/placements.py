@@ -16,7 +16,7 @@ from headrace.outcomes.experiments import (
 )
 from headrace.placements.built_in import PLACEMENTS
 from headrace.placements.definition import SitePlacement, SitePlacements
-from headrace.store.redis.clock import new_stamp
+from headrace.store.redis.clock import new_stamp, own_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import script
 
@@ -111,7 +111,7 @@ class PlacementSet(msgspec.Struct, frozen=True):
         if own := wanted.get(name):
             rules = own if kept == name else experiment.rules[arms.index(kept)]
             wanted[name] = replace(rules, variants=(), public=own.public)
-        ended = replace(experiment, end=stamp, kept=kept)
+        ended = replace(experiment, end=_time_of(stamp), kept=kept)
         experiments = tuple(ended if each == experiment else each for each in self.experiments)
         return replace(self, experiments=experiments).followed_by(wanted, stamp)
 
@@ -119,11 +119,12 @@ class PlacementSet(msgspec.Struct, frozen=True):
         self, saved: dict[str, Saved], plans: Mapping[str, Experiment | None], stamp: int
     ) -> "PlacementSet":
         """Ends the experiments on the placements in `plans`, and starts those that have a plan."""
+        now = _time_of(stamp)
         experiments = [
-            replace(each, end=stamp) if each.placement in plans and not each.end else each
+            replace(each, end=now) if each.placement in plans and not each.end else each
             for each in self.experiments
         ]
-        experiments += [replace(plan, start=stamp) for plan in plans.values() if plan]
+        experiments += [replace(plan, start=now) for plan in plans.values() if plan]
         while True:
             following = PlacementSet(stamp, saved, tuple(experiments))
             ended = [each for each in experiments if each.end]
@@ -142,6 +143,11 @@ Change = Callable[[int], PlacementSet]
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder(PlacementSet).decode
+
+
+def _time_of(stamp: int) -> int:
+    """A stamp may be far ahead of the time, and an experiment counts events by their times."""
+    return min(stamp, own_time())
 
 
 def check_name(name: str) -> None:

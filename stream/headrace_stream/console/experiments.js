@@ -130,6 +130,7 @@ function result(report) {
       element("div.verdict", {}, element(`h3.${tone}`, {}, words), lines),
       table(["Measure", base.placement, variant.placement, "Likely change", "Verdict"], rows),
       capping(report, [base, variant]),
+      !report.recountable && note("An earlier version counted some of this. No refund or purge corrects that part."),
       note("The true change is within the likely range 19 times in 20, however often you look."),
     ];
   });
@@ -148,7 +149,7 @@ function finding(variant, isRunning) {
 function capping({ revenue_cap, currency }, groups) {
   const capped = groups
     .filter((group) => group.capped_users)
-    .map((group) => `${money(group.capped_revenue, currency)} from ${count(group.capped_users)} in ${group.placement}`);
+    .map((group) => `${money(group.capped_revenue, currency)} off ${count(group.capped_users)} of the users of ${group.placement}`);
   return (
     capped.length > 0 &&
     note(`No user counts for more than ${money(revenue_cap, currency)}. That took ${capped.join(", and ")}.`)

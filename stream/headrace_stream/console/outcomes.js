@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { dailyChart } from "./charts.js";
-import { code, count, element, empty, money, note, panel, route, table } from "./dom.js";
+import { code, count, date, element, empty, money, note, panel, route, table } from "./dom.js";
 import { experiments, starter } from "./experiments.js";
 import { readPlacements } from "./saved.js";
 
@@ -11,6 +11,7 @@ const FIGURES = ["Lists shown", "Clicks", "Clicks per list", "Purchases", "Reven
 
 const sum = (rows, figure) => rows.reduce((total, row) => total + row[figure], 0);
 const own = (rows, name) => rows.filter((row) => row.placement === name);
+const notice = (...text) => element("div.notice.calm", {}, element("span", {}, text));
 
 let form;
 
@@ -27,6 +28,7 @@ export const outcomes = {
     form ??= starter(reload);
     return [
       hint(report),
+      cautions(report),
       earnings(report, days),
       experiments(report.experiments, reload),
       form(placements),
@@ -35,7 +37,6 @@ export const outcomes = {
 };
 
 function hint({ sources, list_ids_seen, unknown_ids, not_in_list }) {
-  const notice = (...text) => element("div.notice.calm", {}, element("span", {}, text));
   if (!list_ids_seen && (sources.length || unknown_ids)) {
     const mend = [
       "Ask your developers to send each answer's ",
@@ -56,7 +57,30 @@ function hint({ sources, list_ids_seen, unknown_ids, not_in_list }) {
   );
 }
 
-function earnings({ placements: rows, days, sources, generations }, period) {
+// What the figures leave out, or cannot put right.
+function cautions({ placements: rows, days, currency, gaps, recountable_from }) {
+  const isShown = (time) => time.slice(0, 10) >= days[0].day;
+  const moment = (time) => date(Date.parse(time) / 1000);
+  const [apart, amount] = [sum(rows, "set_apart"), money(sum(rows, "set_apart_revenue"), currency)];
+  const totals = new Map();
+  for (const [name, part] of rows.flatMap((row) => Object.entries(row.revenue_by_currency)))
+    totals.set(name, (totals.get(name) ?? 0) + part);
+  const each = [...totals].map(([name, total]) => money(total, name)).join(", ");
+  return [
+    [...totals.keys()].some((name) => name && name !== currency) &&
+      notice(`By currency, revenue is ${each}. The figures below include only ${currency || "prices with no currency"} and what has a rate in `, code("currency_rates"), "."),
+    apart > 0 && notice(`Revenue leaves out ${count(apart)} of the purchases, worth ${amount}, as absurdly large.`),
+    gaps
+      .filter(([, end]) => isShown(end))
+      .map(([start, end]) => notice(`A restore lost the counts of lists from ${moment(start)} to ${moment(end)}.`)),
+    recountable_from &&
+      isShown(recountable_from) &&
+      sum(days.filter(({ day }) => day < recountable_from.slice(0, 10)).flatMap((day) => day.placements), "clicks") > 0 &&
+      notice(`No refund or purge corrects the figures from before ${moment(recountable_from)}.`),
+  ];
+}
+
+function earnings({ placements: rows, days, sources, generations, currency }, period) {
   const links = PERIODS.map((each) =>
     element(
       "a.period",
@@ -105,7 +129,7 @@ function earnings({ placements: rows, days, sources, generations }, period) {
     ),
     folded("By generation of the model", ["Generation", "Source", ...FIGURES], byGeneration),
     note(
-      "Days are in UTC. A placement is credited with what was clicked or bought from its lists. Some of that would have sold anyway; an experiment shows what it adds.",
+      `Days are in UTC, and revenue is ${currency && `in ${currency}, `}less refunds. A placement is credited with what was clicked or bought from its lists. Some of that would have sold anyway; an experiment shows what it adds.`,
     ),
   );
 }

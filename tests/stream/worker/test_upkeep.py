@@ -102,10 +102,11 @@ def stocked(item, stock):
 @pytest.mark.parametrize("condition", ["stock > 0", "stock > 0 AND brand = item.brand"])
 def test_an_item_leaves_the_lists_whose_filter_it_now_fails(open_shop, bare_site, condition):
     pins = Pin("tea-5", 1, always=True), Pin("tea-6", 2)
-    home = SitePlacement(filter=condition, pins=pins, variants=(Variant("all", 0.5),))
+    home = SitePlacement(variants=(Variant("some", 0.5), Variant("for-you", 0.5)))
+    some = SitePlacement(filter=condition, pins=pins)
     with bare_site.store() as store:
         store.catalog.write(stocked(f"tea-{n}", 1) for n in range(8))
-        store.placements.replace(store.placements.read(), {"home": home, "all": SitePlacement()})
+        store.placements.replace(store.placements.read(), {"home": home, "some": some})
     shop = open_shop(list_placement="home")
     shop.sweep()
     filtered = {u for u in USERS if shop.step.placement.queries([u])[0].filters}
