@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-_BINS_A_DOUBLING = 3
+BINS_A_DOUBLING = 3
 
 
 class Bin(NamedTuple):
@@ -19,7 +19,7 @@ def bin_field(name: str, currency: str, amount: int) -> dict[str, int]:
     """The measures that count `amount` in its bin."""
     if amount <= 0:
         return {}
-    field = f"{name}/{currency}/{int(_BINS_A_DOUBLING * math.log2(amount))}"
+    field = f"{name}/{currency}/{int(BINS_A_DOUBLING * math.log2(amount))}"
     return {field: amount, f"count-{field}": 1}
 
 
@@ -29,7 +29,7 @@ def read_bins(counts: Mapping[str, float], name: str) -> Iterator[tuple[str, Bin
         if field.startswith(name + "/"):
             _, currency, place = field.split("/")
             members = counts.get(f"count-{field}", 0)
-            low, high = (2 ** ((int(place) + step) / _BINS_A_DOUBLING) for step in (0, 1))
+            low, high = (2 ** ((int(place) + step) / BINS_A_DOUBLING) for step in (0, 1))
             # Retention can leave a bin with a total that its members do not explain.
             yield currency, Bin(min(max(total / (members or 1), low), high), members, total)
 
