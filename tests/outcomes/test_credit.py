@@ -26,6 +26,7 @@ from headrace.outcomes.attribution import list_id
 from headrace.settings import Settings
 from headrace.store.backup import back_up
 from headrace.store.histories.suppression import EventFilter
+from headrace.store.lists import outcomes
 from headrace.store.lists.outcome_keys import OutcomeKeys
 from headrace.store.redis.session import Session
 from headrace.store.restore import restore
@@ -160,6 +161,7 @@ def test_earnings_outlast_retention_a_backup_and_a_new_price(store, settings, tm
 
 def test_a_forgotten_user_leaves_no_credit_and_no_id(store, redis_url):
     deliver(store, purchase(serve(store), price=9))
+    assert home(store).purchases == 1
     store.aliases.link("visitor", "ann")
     store.histories.forget("ann")
     with redis.Redis.from_url(redis_url) as client:
@@ -173,7 +175,6 @@ def test_a_long_history_is_counted_whole(store):
     for batch in range(3):
         deliver(store, *(click(None, "b", id=f"{batch}-{n}") for n in range(3000)))
     deliver(store, purchase(None, price=7))
-    assert store.server.call(("HLEN", store.server.keys.buckets[0].credits_due)) == 1
     assert (home(store).clicks, home(store).revenue) == (1, 7)
 
 
@@ -204,6 +205,14 @@ def test_outcomes_can_be_split_by_storefront(store):
     deliver(store, click(list_id(german, "a"), storefront="de"), click(serve(store), user="bo"))
     (row,) = store.outcomes.report(storefront="de").placements
     assert (row.lists, row.clicks, home(store).lists, home(store).clicks) == (1, 1, 3, 2)
+
+
+def test_a_worker_credits_users_with_no_report_and_a_report_says_who_waits(store, monkeypatch):
+    monkeypatch.setattr(outcomes, "_REPORT_SECONDS", 0)
+    served = serve(store)
+    deliver(store, *(click(served, user=user) for user in USERS[:250]))
+    report = store.outcomes.report()
+    assert report.placements[0].clicks == 250 - report.users_waiting == 200
 
 
 def figures(report):
@@ -267,13 +276,13 @@ def test_the_live_figures_equal_a_recount_of_the_stored_events(
             redone_after_a_crash(work, [link])
         elif draw < 0.89:
             redone_after_a_crash(store.histories.forget, user)
-        elif draw < 0.96:
+        else:
             wanted = EventFilter(items=(name_key(chance.choice(items)),))
             redone_after_a_crash(
                 lambda *a: list(purge_events(store.server, linking, *a)), wanted, [user]
             )
-        else:
-            store.outcomes.report()
+        if chance.random() < 0.6:
+            redone_after_a_crash(store.outcomes.report, 1)
     live = figures(store.outcomes.report())
     assert live[1][0].purchases > 0
     back_up(store, tmp_path / "backup")

@@ -60,6 +60,8 @@ class Report(msgspec.Struct, frozen=True):
     """From a backup to its restore: the periods whose counts of lists were lost."""
     recountable_from: str | None
     """Earlier events were counted by an earlier version, or are past retention."""
+    users_waiting: int
+    """Those whose newest events are yet to be counted. It is 0 unless the workers are very busy."""
 
 
 class DailyReport(Report, frozen=True):
@@ -77,6 +79,7 @@ def report(
     exchange: Exchange,
     gaps: Iterable[tuple[int, int]],
     since: int,
+    waiting: int,
     now: float,
 ) -> DailyReport:
     """`gaps` and `since` are in Unix microseconds, and `now` in seconds."""
@@ -114,6 +117,7 @@ def report(
         money.exchange.currency,
         [(_moment(start), _moment(end)) for start, end in gaps],
         _moment(since) if since else None,
+        waiting,
         [Day(date_of(day * DAY), _placements(rows, money)) for day, rows in by_day.items()],
     )
 

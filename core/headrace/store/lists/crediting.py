@@ -23,7 +23,7 @@ from headrace.store.lists.experiment_counts import enrolling
 from headrace.store.lists.outcome_keys import OutcomeKeys, admit
 from headrace.store.redis.clock import TIME, time_from
 from headrace.store.redis.keys import gathered
-from headrace.store.redis.session import Command, Session, even_if_full, history_revisions, pages
+from headrace.store.redis.session import Command, Session, history_revisions, pages
 from headrace.store.users.aliases import find_linked
 from headrace.store.users.credits import CLOSED, CreditRecord, Swap, swap_records
 
@@ -72,7 +72,7 @@ class Crediting:
         for number, experiment in self._rules.experiments.items():
             for user in page.changed[f"experiment:{number}"]:
                 active[number, experiment.arm(user)].append(user)
-        yield even_if_full("HSET", keys.crediting, "used", 1)
+        yield keys.using()
         yield from enrolling(keys, active, served=False)
 
     def _swaps(self, page: "_Page", people: list[tuple[str, ...]], horizon: int) -> Iterator[Swap]:

@@ -5,7 +5,7 @@ from itertools import chain
 
 from headrace.outcomes.rates import DAY
 from headrace.store.redis.keys import KeyNames
-from headrace.store.redis.session import Session, pages, scan_keys, script
+from headrace.store.redis.session import Command, Session, even_if_full, pages, scan_keys, script
 from headrace.store.users.credits import DAYS_KEPT
 
 KEPT_SECONDS = DAYS_KEPT * DAY
@@ -24,6 +24,10 @@ class OutcomeKeys:
         self.experiments = self.stem + "experiments"
         """Those that an earlier version counted."""
         self.crediting = self.stem + "crediting"
+
+    def using(self) -> Command:
+        """Notes that users may have credit records. Until then, a batch costs next to nothing."""
+        return even_if_full("HSET", self.crediting, "used", 1)
 
     def day(self, day: int) -> str:
         """Counted from 1970, in UTC."""

@@ -3,11 +3,10 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain, compress
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from headrace.outcomes.amounts import Exchange
@@ -23,7 +22,13 @@ from headrace.store.lists.outcome_keys import OutcomeKeys, admit, fields
 from headrace.store.redis.clock import read_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Command, Session, even_if_full, scan_hash, scan_users
-from headrace.store.users.credits import DAYS_KEPT, no_longer_due, read_tables
+from headrace.store.users.credits import (
+    DAYS_KEPT,
+    marking_due,
+    no_longer_due,
+    read_tables,
+    some_due,
+)
 
 if TYPE_CHECKING:
     from headrace.events.batch import Events
@@ -31,8 +36,10 @@ if TYPE_CHECKING:
     from headrace.store.lists.crediting import Crediting, ReadListings
 
 USUAL_DAYS = 30
-_DUE_SECONDS = 30
-"""How often a worker credits the users who are due. A report does so first, too."""
+_USERS_A_STEP, _REST, _IDLE_SECONDS = 200, 5, 1
+"""After crediting some users, a worker gives its batches `_REST` times as long as that took."""
+_REPORT_SECONDS = 3
+"""How long a report first credits the users who are due."""
 
 Served = tuple[Origin, str | None]
 """A list's origin and its user."""
@@ -109,8 +116,12 @@ class Outcomes:
             self._server.call(("HSET", self._keys.crediting, *gap))
 
     def credit(self, events: "Events", snapshot: "Snapshot") -> None:
-        """Follows the append behind `snapshot`. Safe to redo."""
-        is_time = time.monotonic() >= self._due_at
+        """Follows the append behind `snapshot`. Safe to redo.
+
+        It marks the batch's users as due, and credits some of all who are. So a backlog of events
+        is not slowed much, and a busy user's history is read once for many batches.
+        """
+        is_time = (started := time.monotonic()) >= self._due_at
         if not (events.total or is_time):
             return
         with self._server.session() as session:
@@ -118,15 +129,12 @@ class Outcomes:
             users = _affected(events, state)
             if state.is_used and (events.links or events.forgets) and snapshot.joined:
                 users.update(snapshot.joined.users)
-            # A robot's history would be read whole for every batch, so long ones wait.
-            long = {snapshot.users[at] for at in np.flatnonzero(snapshot.histories.omitted())}
-            waiting = (("HINCRBY", session.keys.of(u).credits_due, u, 1) for u in users & long)
             if users:
-                session.pipeline(*waiting)
-                self._crediting(session, state).settle(users - long)
+                session.pipeline(self._keys.using(), *marking_due(session, list(users)))
             if is_time:
-                self._due_at = time.monotonic() + _DUE_SECONDS
-                self._settle_due(session, state)
+                is_more = (state.is_used or users) and self._settle_some(session, state)
+                now = time.monotonic()
+                self._due_at = now + (_REST * (now - started) if is_more else _IDLE_SECONDS)
 
     def affected(self, events: "Events") -> set[str]:
         """The users whom `recount` needs once these events are loaded."""
@@ -147,7 +155,9 @@ class Outcomes:
         """Keeps what the events before `horizon` have earned, since they are about to go."""
         with self._server.session() as session:
             state = self._state(session)
-            for rows in scan_hash(session, *(bucket.credits for bucket in session.keys.buckets)):
+            buckets = session.keys.buckets
+            hashes = (key for each in buckets for key in (each.credits_due, each.credits))
+            for rows in scan_hash(session, *hashes):
                 self._crediting(session, state).settle([user.decode() for user, _ in rows], horizon)
 
     def report(self, days: int = USUAL_DAYS, storefront: str = "") -> DailyReport:
@@ -155,7 +165,12 @@ class Outcomes:
         keys, now, settings = self._keys, time.time(), self._settings
         asked = range(int(now) // DAY - days + 1, int(now) // DAY + 1)
         with self._server.session() as session:
-            self._settle_due(session, state := self._state(session))
+            state, stop = self._state(session), time.monotonic() + _REPORT_SECONDS
+            while time.monotonic() < stop and self._settle_some(session, state):
+                pass
+            waiting = sum(
+                session.pipeline(*(("HLEN", b.credits_due) for b in session.keys.buckets))
+            )
             wanted = keys.totals, keys.rows, *map(keys.day, asked)
             totals, names, *daily = map(fields, session.pipeline(*(("HGETALL", k) for k in wanted)))
             tables = read_tables(session, [TOTALS, *(f"day:{day}" for day in asked)])
@@ -173,7 +188,7 @@ class Outcomes:
             for day, lists in zip(asked, daily, strict=True)
         }
         exchange = Exchange(settings.currency or "", {"": 1, **settings.currency_rates})
-        marks = state.rules.gaps, max(state.since, int(horizon or 0))
+        marks = state.rules.gaps, max(state.since, int(horizon or 0)), waiting
         return report(by_row(totals, tables[TOTALS]), by_day, counted, exchange, *marks, now)
 
     def _state(self, session: Session) -> _State:
@@ -200,15 +215,13 @@ class Outcomes:
 
         return Crediting(session, state.rules, state.since, self._listings, state.any_links)
 
-    def _settle_due(self, session: Session, state: _State) -> None:
-        buckets = session.keys.buckets
-        sizes = session.pipeline(*(("HLEN", bucket.credits_due) for bucket in buckets))
-        for bucket in compress(buckets, sizes):
-            for rows in scan_hash(session, bucket.credits_due):
-                # The links are looked for after the users are, since a link makes its users due.
-                crediting = self._crediting(session, state._replace(any_links=True))
-                crediting.settle([user.decode() for user, _ in rows])
-                session.call(no_longer_due(bucket, rows))
+    def _settle_some(self, session: Session, state: _State) -> bool:
+        """Credits some of those who are due, and says whether there were any."""
+        if due := some_due(session, _USERS_A_STEP):
+            # The links are looked for after the users are, since a link makes its users due.
+            self._crediting(session, state._replace(any_links=True)).settle(due)
+            session.pipeline(*no_longer_due(session, due))
+        return bool(due)
 
 
 def _affected(events: "Events", state: _State) -> set[str]:

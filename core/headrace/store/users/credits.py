@@ -1,15 +1,14 @@
-"""Each user's record of what they add to the outcomes, and the totals of their bucket.
+"""Each user's record of what they add to the outcomes, their bucket's totals, and who is due.
 
 A script changes a record and the totals together, so the totals are always the records' sum.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
 from headrace.outcomes.credit import Tables
-from headrace.store.redis.keys import Bucket
 from headrace.store.redis.session import Command, Session, as_dict, pages, scan_keys, script
 
 DAYS_KEPT = 400
@@ -59,6 +58,14 @@ end
 return conflicts
 """
 
+# KEYS: the users who are due, then each user's history. ARGV: each user.
+# The check keeps out the id of a user who has just been forgotten.
+_MARK = """#!lua flags=allow-oom
+for at, user in ipairs(ARGV) do
+  if redis.call('EXISTS', KEYS[1 + at]) == 1 then redis.call('HINCRBY', KEYS[1], user, 1) end
+end
+"""
+
 # KEYS: the users who are due. ARGV: each user, and their count as it was read.
 _DONE = """#!lua flags=allow-oom
 for at = 1, #ARGV, 2 do
@@ -78,8 +85,24 @@ def swap_records(session: Session, swaps: Sequence[Swap]) -> Iterator[Command]:
             yield script(_SWAP, touched, *(part for swap in some for part in swap))
 
 
-def no_longer_due(bucket: Bucket, read: Iterable[tuple[bytes, bytes]]) -> Command:
-    return script(_DONE, [bucket.credits_due], *(part for row in read for part in row))
+def marking_due(session: Session, users: Sequence[str]) -> Iterator[Command]:
+    for bucket, own, _ in session.keys.groups(users):
+        for some in pages(own):
+            yield script(_MARK, [bucket.credits_due, *map(bucket.history.__add__, some)], *some)
+
+
+def some_due(session: Session, about: int) -> dict[str, bytes]:
+    """With how often each was marked. They are drawn by chance, so workers seldom share one."""
+    buckets = session.keys.buckets
+    count = max(about // len(buckets), 10)
+    asked = (("HRANDFIELD", bucket.credits_due, count, "WITHVALUES") for bucket in buckets)
+    found = (as_dict(reply).items() for reply in session.pipeline(*asked))
+    return {user.decode(): marks for some in found for user, marks in some}
+
+
+def no_longer_due(session: Session, due: Mapping[str, bytes]) -> Iterator[Command]:
+    for bucket, users, _ in session.keys.groups(list(due)):
+        yield script(_DONE, [bucket.credits_due], *(x for u in users for x in (u, due[u])))
 
 
 def read_tables(session: Session, names: Sequence[str]) -> Tables:
