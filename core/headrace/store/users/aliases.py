@@ -15,6 +15,7 @@ from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.connection import Server
 from headrace.store.redis.keys import gathered
 from headrace.store.redis.session import Argument, Command, Session, pages, scan_hash, script
+from headrace.store.users.credits import MARK_DUE
 
 MAX_ALIASES = 64
 
@@ -98,7 +99,7 @@ def _script(session: Session, source: str, *arguments: Argument) -> Command:
 
 # KEYS: the joint revisions, the credit records, the users who are due, each user's list.
 # ARGV: the revision (0: the users are linked no more), whether to drop lists, each user.
-_RAISE = """#!lua flags=allow-oom
+_RAISE = f"""#!lua flags=allow-oom{MARK_DUE}
 local revision = tonumber(ARGV[1])
 for at = 2, #ARGV - 1 do
   local user = ARGV[at + 1]
@@ -110,7 +111,7 @@ for at = 2, #ARGV - 1 do
   if ARGV[2] == '1' then
     redis.call('DEL', KEYS[at + 2])
     -- No worker has this change in hand, so nobody is about to credit the user again.
-    if redis.call('HEXISTS', KEYS[2], user) == 1 then redis.call('HINCRBY', KEYS[3], user, 1) end
+    if redis.call('HEXISTS', KEYS[2], user) == 1 then mark_due(KEYS[3], user) end
   end
 end
 """

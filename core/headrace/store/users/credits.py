@@ -39,6 +39,13 @@ end
 """
 """The tables' keys are not declared, which Redis allows since they have the bucket's tag."""
 
+MARK_DUE = """
+local function mark_due(key, user)
+  redis.call('HSET', key, user, table.concat(redis.call('TIME'), '.'))
+end
+"""
+"""The time tells whoever credits a user that they were marked again meanwhile."""
+
 # KEYS: the records, then each user's history. ARGV: for each user the id, the history's revision
 # and the record as they were read, the new record, and the changes to the totals.
 # Returns the users whose history or record changed meanwhile.
@@ -60,13 +67,13 @@ return conflicts
 
 # KEYS: the users who are due, then each user's history. ARGV: each user.
 # The check keeps out the id of a user who has just been forgotten.
-_MARK = """#!lua flags=allow-oom
+_MARK = f"""#!lua flags=allow-oom{MARK_DUE}
 for at, user in ipairs(ARGV) do
-  if redis.call('EXISTS', KEYS[1 + at]) == 1 then redis.call('HINCRBY', KEYS[1], user, 1) end
+  if redis.call('EXISTS', KEYS[1 + at]) == 1 then mark_due(KEYS[1], user) end
 end
 """
 
-# KEYS: the users who are due. ARGV: each user, and their count as it was read.
+# KEYS: the users who are due. ARGV: each user, and their mark as it was read.
 _DONE = """#!lua flags=allow-oom
 for at = 1, #ARGV, 2 do
   if redis.call('HGET', KEYS[1], ARGV[at]) == ARGV[at + 1] then
@@ -92,7 +99,7 @@ def marking_due(session: Session, users: Sequence[str]) -> Iterator[Command]:
 
 
 def some_due(session: Session, about: int) -> dict[str, bytes]:
-    """With how often each was marked. They are drawn by chance, so workers seldom share one."""
+    """With their marks. They are drawn by chance, so workers seldom share one."""
     buckets = session.keys.buckets
     count = max(about // len(buckets), 10)
     asked = (("HRANDFIELD", bucket.credits_due, count, "WITHVALUES") for bucket in buckets)

@@ -12,7 +12,7 @@ from headrace.store.histories.suppression import ErasureRecord, pseudonym, read_
 from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.keys import placed
 from headrace.store.redis.session import Argument, Session, script
-from headrace.store.users.credits import ADD_TABLES
+from headrace.store.users.credits import ADD_TABLES, MARK_DUE
 
 # KEYS: the erasures, the erasure records, the joint revisions, the credit records, the users who
 # are due to be credited again, then each user's history and list.
@@ -20,7 +20,7 @@ from headrace.store.users.credits import ADD_TABLES
 # and of the erasure record as they were read, the new history, the erasure record's field and its
 # new value, if any.
 # Returns the users whose history or erasure record changed meanwhile.
-_REWRITE = rf"""#!lua flags=allow-oom{ADD_TABLES}
+_REWRITE = rf"""#!lua flags=allow-oom{ADD_TABLES}{MARK_DUE}
 local call, sub, none, conflicts = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {{}}
 local function head(revision) return string.format('{{"revision":%.0f,', revision) end
 for user = 0, (#ARGV - 2) / 5 - 1 do
@@ -39,7 +39,7 @@ for user = 0, (#ARGV - 2) / 5 - 1 do
       call('HDEL', KEYS[4], id)
       call('HDEL', KEYS[5], id)
     elseif credited then
-      call('HINCRBY', KEYS[5], id, 1)
+      mark_due(KEYS[5], id)
     end
     local old = head(struct.unpack('<i8', revision))
     local kept = ARGV[2] == '1' and rest ~= '' and call('GET', list)
