@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from io import BytesIO
 from typing import Any, Self, SupportsInt, TypedDict, Unpack
 
@@ -63,9 +63,16 @@ class Filters(TypedDict, total=False):
     """An item must be in one of them."""
     attributes: Mapping[str, Any]
     """For every name, an item must have the value, or one of the values."""
+    params: Mapping[str, Any]
+    """The values that conditions read as `param.NAME`."""
+    storefront: str
     exclude: Ids
     candidates: Ids
     """Only these are ranked."""
+    scores: Sequence[float]
+    """Each candidate's relevance, on any scale."""
+    personal: float
+    """How far taste may move the candidates against their scores, from 0 to 1."""
     per_category: int
 
 
@@ -261,6 +268,10 @@ def _labels(content: Any) -> tuple[str, ...]:
     return tuple(map(read_label, content if _is_many(content) else [content]))
 
 
+def _pairs(values: Mapping[str, Any]) -> tuple[tuple[str, str], ...]:
+    return tuple((name, text) for name, own in values.items() for text in _labels(own))
+
+
 def _is_many(content: Any) -> bool:
     return not isinstance(content, str | bytes) and np.iterable(content)
 
@@ -272,7 +283,6 @@ def _query(k: int, filters: Filters) -> Query:
         known = ", ".join(Filters.__annotations__)
         raise HeadraceError(f"there is no filter named {min(unknown)}; use {known}")
     given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
-    attributes = given.get("attributes", {}).items()
     return Query(
         k,
         placement=given.get("placement", "for-you"),
@@ -280,7 +290,11 @@ def _query(k: int, filters: Filters) -> Query:
         seen=given.get("seen"),
         window=window_days(given["window"]) if "window" in given else None,
         categories=_labels(given.get("categories", ())),
-        attributes=tuple((name, text) for name, values in attributes for text in _labels(values)),
+        attributes=_pairs(given.get("attributes", {})),
+        params=_pairs(given.get("params", {})),
+        storefront=_id(given["storefront"], "storefront") if given.get("storefront") else "",
+        relevance=tuple(map(float, given.get("scores", ()))),
+        personal=given.get("personal"),
         exclude=_ids(given.get("exclude", ())),
         candidates=_ids(given["candidates"]) if "candidates" in given else None,
         per_category=given.get("per_category"),

@@ -54,6 +54,12 @@ class ListOptions(_Input, frozen=True, kw_only=True):
         Meta(max_length=100, description="NAME:VALUE. An item needs one value of every name."),
     ] = []
     filter: Annotated[str, Meta(description="An SQL condition on the catalogue.")] = ""
+    param: Annotated[
+        Sequence[Pair], Meta(max_length=20, description="NAME:VALUE, for a condition's param.NAME.")
+    ] = []
+    storefront: Annotated[
+        Word | None, Meta(description="The country, language or store that the list is for.")
+    ] = None
     fields: Fields = []
     exclude: Annotated[Ids, Meta(description="Items to leave out.")] = []
     explain: Annotated[bool, Meta(description="Whether each entry gives its reasons.")] = False
@@ -73,6 +79,14 @@ class Visit(CursorOptions, frozen=True):
 class ToRank(ListOptions, frozen=True):
     items: ManyIds
     user: Id | None = None
+    scores: Annotated[
+        Sequence[float],
+        Meta(max_length=MOST_RECORDS, description="Each item's relevance, on any scale."),
+    ] = []
+    personal: Annotated[
+        Annotated[float, Meta(ge=0, le=1)] | None,
+        Meta(description="How far taste may move items against their scores, from 0 to 1."),
+    ] = None
 
 
 class BatchRequest(ListOptions, frozen=True):

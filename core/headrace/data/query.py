@@ -18,15 +18,22 @@ class Query(NamedTuple):
     """Names and values. An item must have, for every name, one of the values given for it."""
     filters: tuple[str, ...] = ()
     """SQL conditions on the catalogue. An item must meet them all."""
+    params: tuple[tuple[str, str], ...] = ()
+    """Names and values, which conditions read as `param.NAME`."""
+    storefront: str = ""
     rules: SitePlacement = _NO_RULES
     """The settings of the site's own placement. Its filter, if any, is the first of `filters`."""
     exclude: tuple[str, ...] = ()
     shown: tuple[int, ...] = ()
-    """The keys of earlier pages' items. They and their groups stay out."""
+    """The keys of earlier pages' items. Their products stay out."""
     offset: int = 0
     """How many entries the earlier pages had."""
     candidates: tuple[str, ...] | None = None
     """If given, only these are ranked. Those that the engine does not know come last."""
+    relevance: tuple[float, ...] = ()
+    """If given, the caller's own score for each of the `candidates`."""
+    personal: float | None = None
+    """How far taste may move the candidates against their `relevance`, from 0 to 1."""
     per_category: int | None = None
     """The most items of one category; the setting if None."""
     seen: Seen | None = None

@@ -78,6 +78,8 @@ class CheckedOptions:
             categories=tuple(options.category),
             attributes=tuple([pair.partition(":")[::2] for pair in options.attribute]),
             filters=(options.filter,) if options.filter.strip() else (),
+            params=tuple([pair.partition(":")[::2] for pair in options.param]),
+            storefront=options.storefront or "",
             exclude=tuple(options.exclude),
             shown=read_cursor(options.cursor) if isinstance(options, CursorOptions) else (),
             explore=options.track,
