@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from headrace.arrays import Ints
+from headrace.arrays import Ints, name_key
 from headrace.conditions.condition import Condition, parse
 from headrace.data.profile import FILTERED
 from headrace.data.query import Query
@@ -68,11 +68,11 @@ def left_out(site: Site, query: Query, now: int) -> list[int]:
     """The products that the caller excludes, and those of earlier pages."""
     if not (query.exclude or query.shown):
         return []
-    shown = _known(site.items.ids.rows(np.array(query.shown, np.uint64)))
-    if query.conceals:
-        shown = shown[[not site.is_withheld(row, now) for row in shown.tolist()]]
-    rows = np.append(site.items.rows_of(query.exclude), site.items.of_ids(shown))
-    return list(_known(rows).tolist())
+    keys = np.array([*map(name_key, query.exclude), *query.shown], np.uint64)
+    ids = _known(site.items.ids.rows(keys))
+    if query.conceals:  # Or a withheld variant would take its product out, and so give itself away.
+        ids = ids[[not site.is_withheld(row, now) for row in ids.tolist()]]
+    return list(_known(site.items.of_ids(ids)).tolist())
 
 
 def _known(rows: Ints) -> Ints:
