@@ -25,13 +25,13 @@ from headrace.data.updates import Purged, Table, Updates, blank_ratings
 from headrace.errors import HeadraceError
 from headrace.format_1 import upgraded
 from headrace.placements.definition import Pin, SitePlacement, SitePlacements
+from headrace.ranking.candidates import check_search, finish_candidates, for_pipeline
 from headrace.ranking.catalog_index import CatalogIndex
 from headrace.ranking.checks import check_placements
 from headrace.ranking.explain import explain
 from headrace.ranking.pipeline import ranking
 from headrace.ranking.scoring import OTHER_VERSION, Scorers
 from headrace.ranking.site import Site
-from headrace.ranking.unknown import with_unknown_candidates
 from headrace.settings.model import ModelSettings
 from headrace.signals.registry import Signals
 from headrace.signals.shared.tables import State
@@ -71,15 +71,16 @@ class Engine:
             for user, query in enumerate(queries):
                 users_of[query].append(user)
         found = [
-            self.rank(events.of_users(np.array(users)), query, now)
+            self.rank(events.of_users(np.array(users)), for_pipeline(query), now)
             for query, users in users_of.items()
         ]
         names = self.items.ids.names
         lists = found[0] if len(found) == 1 else _joined(found, list(users_of.values()), names)
-        return with_unknown_candidates(lists, self.items, histories, queries, self.settings)
+        return finish_candidates(self.site, lists, histories, queries, now)
 
     def check(self, query: Query) -> None:
-        """Refuses a filter that is no condition, or names what the catalogue has never had."""
+        """Refuses wrong scores, and a filter that is no condition or has an unknown name."""
+        check_search(query)
         for text in query.filters:
             self.catalog.check_condition(text)
 
@@ -118,7 +119,7 @@ class Engine:
     ) -> list[Reasons]:
         """The reasons for each item's score in the user's list for that query."""
         history = self.encode(histories.of_user(user))
-        return explain(self.site, history, query, now, self.items.rows_of(items))
+        return explain(self.site, history, for_pipeline(query), now, self.items.rows_of(items))
 
     def predict(self, histories: Histories, user: int, items: Sequence[str]) -> list[float]:
         """The rating that the user should give each item, within the scale.

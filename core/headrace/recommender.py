@@ -38,6 +38,7 @@ Id = str | bytes | SupportsInt
 """Text or a whole number, read as in an event: 7, 7.0 and "7" are one id."""
 Ids = Id | Iterable[Id]
 
+_USUAL_K = 10
 _USERS_A_BATCH = 10_000
 _PAST_ANY_PIN = 1000
 """A list of this length holds every pin, so `explain` can say that an item is pinned."""
@@ -70,7 +71,7 @@ class Filters(TypedDict, total=False):
     candidates: Ids
     """Only these are ranked."""
     scores: Sequence[float]
-    """Each candidate's relevance, on any scale."""
+    """Each candidate's relevance, on any scale. Seen and disliked candidates then stay."""
     personal: float
     """How far taste may move the candidates against their scores, from 0 to 1."""
     per_category: int
@@ -149,14 +150,17 @@ class Recommender:
             warnings.warn(fault, stacklevel=2)
         self._engine = fit(histories, names, self.settings, self._catalog)
 
-    def recommend(self, user: Id, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
-        """The user's best `k` items, best first. An unknown user gets trending items."""
+    def recommend(self, user: Id, k: int | None = None, **filters: Unpack[Filters]) -> list[Entry]:
+        """The user's best `k` items, best first. An unknown user gets trending items.
+
+        `k` is 10 by default, and a search with `scores` gives all of its candidates.
+        """
         user = _id(user, "user")
         histories, query = self._histories.read([user]), self._resolved(k, filters, user)
         return self._engine.recommend(histories, query, self._clock.now).entries(0)
 
     def recommend_many(
-        self, users: Ids | None = None, k: int = 10, **filters: Unpack[Filters]
+        self, users: Ids | None = None, k: int | None = None, **filters: Unpack[Filters]
     ) -> pl.DataFrame:
         """The lists of `users`, or of everyone, as a frame of user, rank, item and score."""
         everyone = self._histories.users() if users is None else _ids(users, "user")
@@ -168,7 +172,9 @@ class Recommender:
             frames.append(as_frame(batch, self._engine.recommend(histories, queries, now)))
         return pl.concat(frames)
 
-    def recommend_after(self, items: Ids, k: int = 10, **filters: Unpack[Filters]) -> list[Entry]:
+    def recommend_after(
+        self, items: Ids, k: int | None = None, **filters: Unpack[Filters]
+    ) -> list[Entry]:
         """For someone who has just met `items`, such as a cart's. Nothing is stored."""
         query, now = self._resolved(k, filters), self._clock.now
         return self._engine.recommend(visit(_ids(items), now), query, now).entries(0)
@@ -229,11 +235,11 @@ class Recommender:
         saved.seek(0)
         return self.load, (saved,)
 
-    def _checked(self, k: int, filters: Filters) -> Query:
+    def _checked(self, k: int | None, filters: Filters) -> Query:
         self._engine.check(query := _query(k, filters))
         return query
 
-    def _resolved(self, k: int, filters: Filters, user: str | None = None) -> Query:
+    def _resolved(self, k: int | None, filters: Filters, user: str | None = None) -> Query:
         return query_for(self._checked(k, filters), user, self._placements)
 
 
@@ -276,15 +282,16 @@ def _is_many(content: Any) -> bool:
     return not isinstance(content, str | bytes) and np.iterable(content)
 
 
-def _query(k: int, filters: Filters) -> Query:
+def _query(k: int | None, filters: Filters) -> Query:
     if not filters:
-        return Query(k)
+        return Query(_USUAL_K if k is None else k)
     if unknown := filters.keys() - Filters.__annotations__.keys():
         known = ", ".join(Filters.__annotations__)
         raise HeadraceError(f"there is no filter named {min(unknown)}; use {known}")
     given: dict[str, Any] = {name: value for name, value in filters.items() if value is not None}
+    relevance = tuple(map(float, given.get("scores", ())))
     return Query(
-        k,
+        (len(relevance) or _USUAL_K) if k is None else k,
         placement=given.get("placement", "for-you"),
         filters=(str(given["filter"]),) if given.get("filter") else (),
         seen=given.get("seen"),
@@ -293,7 +300,7 @@ def _query(k: int, filters: Filters) -> Query:
         attributes=_pairs(given.get("attributes", {})),
         params=_pairs(given.get("params", {})),
         storefront=_id(given["storefront"], "storefront") if given.get("storefront") else "",
-        relevance=tuple(map(float, given.get("scores", ()))),
+        relevance=relevance,
         personal=given.get("personal"),
         exclude=_ids(given.get("exclude", ())),
         candidates=_ids(given["candidates"]) if "candidates" in given else None,

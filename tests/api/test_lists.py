@@ -1,13 +1,14 @@
 import asyncio
+from base64 import urlsafe_b64encode
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import pytest
 import redis
+from xxhash import xxh32_digest
 
 from headrace.store.serving.answers import fresh_list
 from headrace.store.store import Store
-from headrace_stream.api.cursors import read_cursor, write_cursor
 from headrace_stream.api.recommend import MicroBatcher
 
 OURS = "/v1/users/visitor-1/recommendations"
@@ -50,10 +51,55 @@ def test_pages_neither_repeat_nor_skip_while_things_move_and_across_servers(shop
     assert sorted(shown) == sorted(everything - SEEN)
 
 
-def test_a_cursor_ends_before_it_outgrows_a_url():
-    keys = tuple(range(2**64 - 500, 2**64))
-    assert read_cursor(write_cursor(keys)) == keys and len(write_cursor(keys)) < 6000
-    assert write_cursor([*keys, 1]) == ""
+def test_a_large_category_is_followed_to_its_end_with_a_cursor_of_one_size(start):
+    shop, items = start(per_category=2).fill(), [f"cup-{n}" for n in range(1978)]
+    for half in items[:1000], items[1000:]:
+        shop.ok("POST", "/v1/items", [{"item": item, "category": "cups"} for item in half])
+    shop.until(lambda: shop.items("/v1/trending?category=cups&track=false") != [])
+    shown, sizes, answer = [], set(), {"cursor": ""}
+    while "cursor" in answer:
+        path = f"{OURS}?category=cups&k=96&cursor={answer['cursor']}"
+        shop.get(path)  # A request may be sent twice.
+        shown += names(answer := shop.get(path))
+        sizes.add(len(answer.get("cursor", "")))
+        movers = [{"user": f"mover-{n}", "item": items[-len(shown)]} for n in range(10)]
+        shop.ok("POST", "/v1/events", [*movers, {"user": "visitor-1", "item": shown[-1]}])
+    assert sorted(shown) == sorted(items) and len(sizes - {0}) == 1
+
+
+def test_a_cursor_that_has_expired_or_is_of_the_last_release_is_refused(shop, redis_url):
+    cursor = shop.get(f"{OURS}?k=2&cursor={shop.get(OURS + '?k=2')['cursor']}")["cursor"]
+    with redis.Redis.from_url(redis_url) as client:
+        (key,) = client.keys(f"{shop.settings.key_prefix}:*:cursor:*")
+        assert 0 < client.ttl(key) <= 3600
+        client.delete(key)
+    released = urlsafe_b64encode(bytes(80) + xxh32_digest(bytes(80))).decode()
+    for refused, cause in (cursor, "over an hour old"), (released, "earlier version"):
+        code, answer = shop.call("GET", f"{OURS}?cursor={refused}")
+        assert code == 400 and cause in answer["error"]["message"]
+
+
+def test_paging_goes_on_while_redis_is_full(shop, redis_url):
+    shown, answer = [], {"cursor": ""}
+    with redis.Redis.from_url(redis_url) as client:
+        try:
+            while "cursor" in answer:
+                client.config_set("maxmemory", int(8 <= len(shown) < 16))
+                shown += names(answer := shop.get(f"/v1/trending?k=4&cursor={answer['cursor']}"))
+        finally:
+            client.config_set("maxmemory", 0)
+    assert len(shown) == len(set(shown)) == 24
+
+
+def test_rank_follows_the_scores_and_keeps_what_was_seen(shop):
+    search = {"user": "visitor-1", "items": ["tea-3", "tea-0", "new", "saw-8"]}
+    assert sorted(shop.items("/v1/rank", search)) == sorted(search["items"])
+    assert shop.items("/v1/rank", search | {"seen": "hide"}) == ["tea-3", "saw-8", "new"]
+    scored = search | {"scores": [1, 5, 9, 13], "explain": True}
+    assert shop.items("/v1/rank", scored) == search["items"][::-1]
+    assert shop.items("/v1/rank", scored | {"personal": 1})[0].startswith("tea")
+    for wrong in {"scores": [1]}, {"personal": 0.5}:
+        assert shop.refusal("POST", "/v1/rank", search | wrong) == (400, "scores")
 
 
 def test_similar_visit_rank_and_batch(shop):

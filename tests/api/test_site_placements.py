@@ -8,7 +8,7 @@ import pytest
 from api.test_guards import HISTORY, KEYS, OURS, READ, WRITE
 from headrace.arrays import name_key
 from headrace.client import sign_token
-from headrace_stream.api.cursors import write_cursor
+from headrace_stream.api.cursors import FIRST_PAGE
 
 ITEMS = [
     {"item": f"{kind}-{number}", "category": kind, "price": number, "image": f"{number}.png"}
@@ -151,6 +151,17 @@ def test_a_write_is_checked_whole_and_can_be_undone(shop):
     assert list(shop.get("/v1/placements")["placements"]) == names
 
 
+def test_a_pin_of_a_later_page_waits_for_it_and_one_past_the_end_comes_last(shop):
+    first, second, *rest = shop.items("/v1/trending?k=50")
+    pins = [{"item": first, "position": 12}, {"item": second, "position": 99}]
+    shop.ok("PUT", "/v1/placements/pinned", {"base": "trending", "pins": pins})
+    shown, answer = [], {"cursor": ""}
+    while "cursor" in answer:
+        answer = shop.get(f"/v1/trending?placement=pinned&k=5&cursor={answer['cursor']}")
+        shown += ids(answer)
+    assert (shown[11], shown[-1], len(shown)) == (first, second, len(rest) + 2)
+
+
 def test_pins_count_from_the_first_page_and_a_page_has_no_item_twice(shop):
     pins = [{"item": "saw-11", "position": 2}, {"item": "saw-10", "position": 5}]
     pins = [pin | {"always": True} for pin in pins]
@@ -242,7 +253,7 @@ def test_a_withheld_item_is_an_unknown_id_to_all_but_the_write_key(start, withhe
         lists = [
             api.get(f"/v1/items/{item}/similar", key=key),
             api.get(f"/v1/recommendations?items={item}", key=key),
-            api.get(f"/v1/trending?k=50&cursor={write_cursor([name_key(item)])}", key=key),
+            api.get(f"/v1/trending?k=50&cursor={FIRST_PAGE.after([name_key(item)])}", key=key),
         ]
         for slot in pages:
             page = {"items": [item], "placements": [slot]}

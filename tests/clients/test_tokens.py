@@ -81,6 +81,8 @@ def test_a_token_learns_only_the_fields_that_a_placement_lists(visitor):
         "category",
         "exclude",
         "cursor",
+        "storefront",
+        "param",
         "items",
     }
 

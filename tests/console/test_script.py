@@ -114,6 +114,15 @@ def test_a_token_that_has_expired_or_is_refused_is_renewed(page, site):
     until(lambda: {("view", "tea-1"), ("cart", "tea-2")} <= stored(site))
 
 
+def test_the_script_sends_its_storefront_and_a_lists_parameters(page, site):
+    page.goto(site.origin)
+    options = "{token: () => token, storefront: 'de', url: new URL('.', document.scripts[0].src)}"
+    page.evaluate(f"(token) => {{ de = new Headrace({options}) }}", sign_token(USER, SECRET))
+    with page.expect_request(lambda request: "budget" in (request.post_data or "")) as asked:
+        assert page.evaluate("de.list('home', {param: ['budget:2']})")["items"]
+    assert asked.value.post_data_json["placements"][0]["storefront"] == "de"
+
+
 def test_a_refusal_reaches_the_page_in_words(page, site):
     page.goto(site.origin)
     failure = page.evaluate("headrace.list('hoem').catch((error) => [error.status, error.message])")

@@ -15,7 +15,7 @@ from headrace.placements.built_in import PLACEMENTS
 from headrace.placements.definition import SitePlacement
 
 MOST_ITEMS = 500
-"""The limit on items in a list, a visit or a filter, and in all the pages of one cursor."""
+"""The limit on items in a list, a visit or a filter."""
 MOST_RECORDS = 1000
 """The limit on users in a batch, on candidates, and on events or items in one write."""
 

@@ -38,8 +38,7 @@ def ranking(
     site: Site, events: EncodedHistories, query: Query, now: int
 ) -> Iterator[tuple[Lists, Iterator[slice]]]:
     """Gives lists that other threads are still filling, and each run of users once it is ready."""
-    if not 1 <= query.k <= MAX_K:
-        raise HeadraceError(f"k is {query.k}; ask for between 1 and {MAX_K:,} items")
+    check_k(query.k)
     events = concealed(site, events, query, now)
     viewed, mode = view(events, query, site.settings.repeats)
     rules = rules_for(site, query)
@@ -73,6 +72,11 @@ def ranking(
 
     with under_way(rank_some, len(lists), _USERS_A_THREAD) as ready:
         yield lists, ready
+
+
+def check_k(k: int) -> None:
+    if not 1 <= k <= MAX_K:
+        raise HeadraceError(f"k is {k}; ask for between 1 and {MAX_K:,} items")
 
 
 def kept_out(site: Site, query: Query, now: int) -> Bools:

@@ -32,7 +32,7 @@ ROUTES = {
     "POST /v1/recommendations",
     "POST /v1/page",
 }
-OPTIONS = {"k", "item", "items", "category", "exclude", "cursor"}
+OPTIONS = {"k", "item", "items", "category", "exclude", "cursor", "storefront", "param"}
 """The others would reveal private attributes: `filter`, `fields`, and the boosts in `explain`."""
 
 _USUAL_FIELDS = EventSettings()

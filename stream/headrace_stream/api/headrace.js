@@ -18,12 +18,17 @@ globalThis.Headrace = (() => {
   return class Headrace {
     #url;
     #getToken;
+    #storefront;
     #held;
     #renewing;
     #due = 0;
 
-    /** `token` gives a new token, or a promise of one. `url` is where this script came from. */
-    constructor({ token, url = new URL(".", home) }) {
+    /**
+     * `token` gives a new token, or a promise of one. `url` is where this script came from.
+     * `storefront` is that of every list and event that names none.
+     */
+    constructor({ token, url = new URL(".", home), storefront }) {
+      this.#storefront = storefront;
       this.#url = String(url).replace(/\/$/, "");
       this.#getToken = token;
       // Renewed ahead, since a click that leaves the page cannot wait for a token.
@@ -36,7 +41,7 @@ globalThis.Headrace = (() => {
       document.addEventListener("visibilitychange", renewIfDue);
     }
 
-    /** One list. Its options are `items`, `k`, `category` and `exclude`. */
+    /** One list. Its options are `items`, `k`, `category`, `exclude`, `storefront` and `param`. */
     async list(placement, { items, ...options } = {}) {
       const [list] = await this.page([{ placement, ...options }], { items });
       return list;
@@ -44,7 +49,10 @@ globalThis.Headrace = (() => {
 
     /** Several lists, with no item twice. Each is a placement's name, or `{placement, ...}`. */
     async page(lists, { items = [] } = {}) {
-      const placements = lists.map((one) => (typeof one === "string" ? { placement: one } : one));
+      const placements = lists.map((one) => ({
+        storefront: this.#storefront,
+        ...(typeof one === "string" ? { placement: one } : one),
+      }));
       const ask = ({ token, user }) =>
         fetch(`${this.#url}/v1/page`, {
           method: "POST",
@@ -94,7 +102,7 @@ globalThis.Headrace = (() => {
 
     /** A beacon outlives the page. It is sent as plain text, which needs no preflight. */
     async #report(event, item, list, more) {
-      const { progress, storefront } = more ?? {};
+      const { progress, storefront = this.#storefront } = more ?? {};
       const { token } = this.#inDate() ?? (await this.renew());
       const id = typeof list === "string" ? list : list?.list;
       const events = [{ event, item: String(item), list: id || null, progress, storefront }];

@@ -25,7 +25,7 @@ from headrace.store.histories.codec import concatenated
 from headrace.store.lists.outcomes import Served
 from headrace.store.samples import SERVED
 from headrace_stream.api.auth import Access
-from headrace_stream.api.cursors import write_cursor
+from headrace_stream.api.cursors import FIRST_PAGE, Cursor
 from headrace_stream.api.privacy import without_history
 from headrace_stream.api.redis_breaker import RedisBreaker
 
@@ -42,6 +42,7 @@ class ListRequest:
     """None for a list that is counted nowhere."""
     fields: tuple[str, ...] = ()
     """The catalogue's fields that each entry shows."""
+    cursor: Cursor = FIRST_PAGE
 
     def given(self) -> Given:
         if self.query.candidates is not None:
@@ -108,7 +109,7 @@ class ListService:
             if request.options.explain and items:
                 self._explain(request, entries, histories.of_user(at), now)
             if isinstance(request.options, CursorOptions) and length == query.k:
-                answer.cursor = write_cursor([*query.shown, *map(name_key, items)])
+                answer.cursor = request.cursor.after(list(map(name_key, items)))
             if request.options.track and request.assignment:
                 origin = Origin(source, generation, request.assignment, request.given())
                 answer.list = list_id(origin, items)

@@ -24,7 +24,8 @@ class DiversityRule(Rule):
     def applies(site: Site, query: Query) -> bool:
         # With `keep`, the caller's candidates are a page to sort, and none of them may go.
         whole = query.candidates is not None and query.seen == "keep" and query.per_category is None
-        return bool(_cap(site, query)) and not whole
+        # A search is capped later, once it is in order of relevance.
+        return bool(_cap(site, query)) and not whole and not query.relevance
 
     def apply(self, drafts: Lists, events: EncodedHistories, scope: Scope) -> None:
         catalog, k, width = self.site.catalog, self.query.k, drafts.rows.shape[1]
@@ -59,7 +60,9 @@ class DiversityRule(Rule):
 
 
 def _cap(site: Site, query: Query) -> int | None:
-    cap = site.settings.per_category if query.per_category is None else query.per_category
+    # The setting would end a category's own page after a few items.
+    usual = None if len(query.categories) == 1 else site.settings.per_category
+    cap = usual if query.per_category is None else query.per_category
     if cap is not None and cap < 1:
         raise HeadraceError(f"per_category is {cap}; ask for 1 or more")
     return cap if site.catalog.listings else None

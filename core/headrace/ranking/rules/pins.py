@@ -64,7 +64,10 @@ class PinRule(Rule):
         return row in places
 
     def pins(self, now: int, cart: tuple[int, ...]) -> Ints:
-        """For each: its place on this page, its product's row and its id's. Sorted by place."""
+        """For each: its place on this page, its product's row and its id's. Sorted by place.
+
+        A pin of a later page is among them, so that no earlier page shows its item.
+        """
         if cart not in self._by_cart:
             self._by_cart[cart] = np.array(self._find(now, cart), np.int32).reshape(-1, 3)
         return self._by_cart[cart]
@@ -82,7 +85,7 @@ class PinRule(Rule):
         out, found = set(left_out(site, query, now)), []
         for pin in sorted(in_force(query.rules.pins, now), key=lambda pin: pin.position):
             place = pin.position - 1 - query.offset
-            if 0 <= place < query.k and (query.candidates is None or pin.item in query.candidates):
+            if place >= 0 and (query.candidates is None or pin.item in query.candidates):
                 obeyed = query.without_rules() if pin.always else query
                 ids = passing_ids(site, obeyed, [pin.item], now, cart)
                 if len(ids) and (row := site.items.of_ids(ids).item()) not in out:
@@ -121,7 +124,7 @@ def _insert(
         read_profile(events, user, now, mode.repeats, profile)
         for pin in range(len(pins)):
             place, row, length = min(pins[pin, 0], lengths[user]), pins[pin, 1], lengths[user]
-            if profile.flags[row] & (SEEN | needed) != needed:
+            if place == rows.shape[1] or profile.flags[row] & (SEEN | needed) != needed:
                 continue
             lengths[user] = min(length + 1, rows.shape[1])
             for at in range(lengths[user] - 1, place, -1):

@@ -87,6 +87,8 @@ class KeyNames:
         """A blob's id follows."""
         self.receipt = meta + "receipt:"
         """A hash of the request follows."""
+        self.cursor = meta + "cursor:"
+        """A random name follows."""
         self.format = meta + "format"
         self.state = meta + "state"
         self.trail = meta + "trail"

@@ -18,6 +18,7 @@ from headrace.client.requests import (
     WebPage,
 )
 from headrace.data.histories import visit
+from headrace.ranking.candidates import check_search
 from headrace_stream.api.auth import Access
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.privacy import is_withheld
@@ -61,8 +62,17 @@ async def for_visit(api: Service, body: Visit, access: Access) -> ItemList:
 
 async def rank(api: Service, body: ToRank, access: Access) -> ItemList:
     """The caller's own items, best first; all of them unless k is given."""
-    options, items = CheckedOptions(api, body, access), tuple(dict.fromkeys(body.items))
-    options.query = options.query._replace(k=body.k or len(items), candidates=items, explore=False)
+    options, items = CheckedOptions(api, body, access), tuple(body.items)
+    query = options.query._replace(
+        k=body.k or len(items),
+        candidates=items,
+        relevance=tuple(body.scores),
+        personal=body.personal,
+        explore=False,
+    )
+    with shown_to_caller("scores"):
+        check_search(query)
+    options.query = query._replace(relevance=query.relevance or (0.0,) * len(items))
     return await options.answer(body.user)
 
 

@@ -14,7 +14,7 @@ from headrace.placements.definition import SitePlacements
 from headrace.ranking.cost import allowed_seconds, columns_read, estimated_seconds
 from headrace.ranking.pipeline import reads_cart
 from headrace_stream.api.auth import Access
-from headrace_stream.api.cursors import read_cursor
+from headrace_stream.api.cursors import FIRST_PAGE, follow_cursor
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.privacy import access_for
 from headrace_stream.api.recommend import ListRequest
@@ -43,6 +43,10 @@ class CheckedOptions:
         self.query = self._query(usual if options.placement is None else options.placement)
         """Not yet resolved: it may name one of the site's own placements."""
         self._fields = checked_fields(api, options.fields) if options.fields else None
+        self._cursor = FIRST_PAGE
+        if isinstance(options, CursorOptions) and options.cursor:
+            self._cursor = follow_cursor(options.cursor, self.query.k, api.breaker)
+            self.query = self.query._replace(shown=self._cursor.shown())
 
     async def answer(self, user: str | None = None, items: Sequence[str] = ()) -> ItemList:
         request = self.list_request(user, items)
@@ -68,7 +72,9 @@ class CheckedOptions:
             own_items = len(set(items)) if query.placement == "similar" else 0
             query = query._replace(offset=len(query.shown) - own_items)
         fields = query.rules.fields if self._fields is None else self._fields
-        return ListRequest(options, query, user, items, self._access, assignment, fields)
+        return ListRequest(
+            options, query, user, items, self._access, assignment, fields, self._cursor
+        )
 
     def _query(self, placement: str) -> Query:
         options = self._options
@@ -81,7 +87,6 @@ class CheckedOptions:
             params=tuple([pair.partition(":")[::2] for pair in options.param]),
             storefront=options.storefront or "",
             exclude=tuple(options.exclude),
-            shown=read_cursor(options.cursor) if isinstance(options, CursorOptions) else (),
             explore=options.track,
             conceals=self._access < Access.WRITE,
         )
