@@ -1,7 +1,7 @@
 """What the API answers. The server encodes these types, and the client decodes them."""
 
 import builtins
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
@@ -89,10 +89,34 @@ class PastEvent(Struct, omit_defaults=True):
     currency: str | None = None
     storefront: str | None = None
     progress: float | None = None
+    order: str | None = None
+    list: str | None = None
+    user: Annotated[str | None, Meta(description="Whose it is, if ids are linked.")] = None
 
 
-class History(Struct):
+class History(Struct, omit_defaults=True):
     events: list[PastEvent]
+    cursor: Annotated[str | None, Meta(description="Present if there is another page.")] = None
+
+
+class StoredId(Struct, omit_defaults=True):
+    alias_of: str | None = None
+    stored_list: dict[str, Any] | None = None
+    credit: Annotated[dict[str, Any] | None, Meta(description="What it adds to outcomes.")] = None
+    forgotten: Annotated[float | None, Meta(description="When it was last erased.")] = None
+    for_good: bool = False
+
+
+class UnreadRecord(Struct):
+    raw: str
+    origin: str
+    reason: str
+    user: Annotated[str | None, Meta(description="If null, its owner is only a guess.")]
+
+
+class UserData(History, omit_defaults=True):
+    ids: dict[str, StoredId] = {}
+    dead_letters: list[UnreadRecord] = []
 
 
 class ActiveUser(Struct):
@@ -134,6 +158,10 @@ class Accepted(Struct):
 class Erased(Struct):
     events: int
     dead_letters: int
+
+
+class Lifted(Struct):
+    ids: int
 
 
 class Removed(Struct):

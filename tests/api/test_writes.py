@@ -30,8 +30,8 @@ def test_events_are_stored_with_their_list_before_the_answer_and_a_retry_adds_no
 def test_a_history_gives_back_the_optional_fields_of_its_events(start):
     api, event = start(), {"item": "tea", "event": "play", "timestamp": 1_700_000_000}
     full = event | {"price": 19.99, "currency": "EUR", "storefront": "de", "progress": 0.95}
-    events = [event | {"item": "mug"}, full]
-    api.ok("POST", "/v1/events", [each | {"user": "ann", "order": "o1"} for each in events])
+    events = [event | {"item": "mug"}, full | {"order": "o1", "list": "home"}]
+    api.ok("POST", "/v1/events", [each | {"user": "ann"} for each in events])
     assert api.get("/v1/users/ann/history")["events"] == events[::-1]
 
 

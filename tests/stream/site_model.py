@@ -18,6 +18,8 @@ class SiteModel:
         """By alias."""
         self.events = set()
         """Each is a user, an item and a time."""
+        self.bans = {}
+        """For each id that is forgotten for good, the ids that were forgotten with it."""
 
     def update(self, item, fields):
         """None clears a field, and so does a `hidden` that is false."""
@@ -62,8 +64,15 @@ class SiteModel:
         account = self.accounts.get(user, user)
         return {account} | {alias for alias, own in self.accounts.items() if own == account}
 
-    def forget(self, user):
+    def lift(self, user):
+        together = self.bans.get(user, set())
+        self.bans = {other: own for other, own in self.bans.items() if other not in together}
+        return len(together)
+
+    def forget(self, user, for_good):
         linked = self.linked(user)
+        if for_good:
+            self.bans = dict.fromkeys(linked, linked) | self.bans
         self.events = {event for event in self.events if event[0] not in linked}
         self.accounts = {alias: own for alias, own in self.accounts.items() if own not in linked}
 

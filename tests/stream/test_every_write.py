@@ -21,6 +21,7 @@ from hypothesis.stateful import (
 from chaos.audit import published
 from chaos.waiting import within
 from headrace.settings import Settings
+from headrace.store.histories.suppression import read_erasure_records
 from headrace_cli.servers import LocalRedis
 from headrace_stream.api import serve_in_background
 from stream.commands import command
@@ -94,7 +95,7 @@ class SiteMachine(RuleBasedStateMachine):
             self.command(True, "produce", self.file("events.jsonl", *rows))
         else:
             self.ask("POST", "/v1/events", rows)
-        self.model.events.update(events)
+        self.model.events.update(event for event in events if event[0] not in self.model.bans)
         self.sent += len(events)
 
     @rule(item=items, fields=fields)
@@ -157,17 +158,28 @@ class SiteMachine(RuleBasedStateMachine):
     @rule(pair=st.permutations(USERS).map(lambda shuffled: shuffled[:2]))
     def link(self, pair):
         alias, user = pair
-        answer = self.ask("POST", "/v1/aliases", {"alias": alias, "user": user})
-        assert answer["user"] == self.model.link(alias, user)
+        status = 200 if self.model.bans.keys().isdisjoint(pair) else 409
+        answer = self.ask("POST", "/v1/aliases", {"alias": alias, "user": user}, status)
+        assert status == 409 or answer["user"] == self.model.link(alias, user)
         self.check_state()
 
-    @rule(user=users, by_command=st.booleans(), told=told)
-    def forget(self, user, by_command, told):
+    @rule(user=users, for_good=st.booleans(), by_command=st.booleans(), told=told)
+    def forget(self, user, for_good, by_command, told):
         if by_command:
-            self.command(told, "forget", user)
+            self.command(told, "forget", user, *["--for-good"] * for_good)
         else:
-            self.ask("DELETE", f"/v1/users/{user}")
-        self.model.forget(user)
+            self.ask("DELETE", f"/v1/users/{user}?for_good={json.dumps(for_good)}")
+        self.model.forget(user, for_good)
+        self.check_state()
+
+    @rule(which=st.integers(0, 3), by_command=st.booleans(), told=told)
+    def lift(self, which, by_command, told):
+        candidates = sorted(self.model.bans) or USERS
+        count = self.model.lift(user := candidates[which % len(candidates)])
+        if by_command:
+            self.command(told, "forget", user, "--lift")
+        else:
+            assert self.ask("POST", f"/v1/users/{user}/lift")["ids"] <= count  # It may be a retry.
         self.check_state()
 
     @rule(name=items | users, told=told)
@@ -234,6 +246,9 @@ class SiteMachine(RuleBasedStateMachine):
         assert found == self.model.placements
         with self.site.store() as store:
             assert store.aliases.everything() == self.model.accounts
+            with store.server.session() as session:
+                banned = [erasure.is_banned for erasure in read_erasure_records(session, USERS)]
+        assert banned == [user in self.model.bans for user in USERS]
         assert set(self.events()) <= self.model.events
 
     def events(self):

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from headrace.errors import HeadraceError
+from headrace.reports.words import counted
 from headrace_cli.context import CommandContext
 from headrace_cli.options import REDIS, with_settings
 from headrace_cli.terminal import say
@@ -12,7 +13,7 @@ from headrace_cli.terminal import say
 app = typer.Typer()
 
 
-def _name(text: str) -> str:
+def checked_id(text: str) -> str:
     """Refuses an empty id, which usually comes from a shell variable that is not set."""
     if not text or text != text.encode(errors="replace").decode():
         raise typer.BadParameter("it is empty, or not UTF-8")
@@ -20,24 +21,38 @@ def _name(text: str) -> str:
 
 
 def _names(flag: str, text: str) -> object:
-    return typer.Option(flag, metavar="TEXT", parser=_name, help=f"{text}; repeatable.")
+    return typer.Option(flag, metavar="TEXT", parser=checked_id, help=f"{text}; repeatable.")
 
 
 @app.command()
 @with_settings(REDIS)
 def forget(
     context: CommandContext,
-    user: Annotated[str, typer.Argument(parser=_name, metavar="USER", help="The user's id.")],
+    user: Annotated[str, typer.Argument(parser=checked_id, metavar="USER", help="The user's id.")],
+    for_good: Annotated[
+        bool, typer.Option("--for-good", help="Keep their later events out too.")
+    ] = False,
+    lift: Annotated[
+        bool, typer.Option("--lift", help="Erase nothing, and end an earlier --for-good.")
+    ] = False,
 ) -> None:
-    """Erase a user for good. That is their history, list, dead letters and aliases."""
+    """Erase a user. That is their history, list, dead letters and aliases."""
     from headrace_stream.changes import erase
 
+    if for_good and lift:
+        raise HeadraceError("--lift undoes --for-good; give only one of them")
     with context.open_journal() as journal:
-        events, letters, aliases = erase.forget(journal, user)
+        if lift:
+            count = erase.lift(journal, user)
+            done = f"Lifted for {counted(count, 'id')}" if count else "Nothing to lift"
+            return say(f"{done}: new events of {user} are stored")
+        events, letters, aliases = erase.forget(journal, user, for_good)
         topic = journal.settings().kafka_list_topic
     told = f"; a tombstone is on {topic}" if topic else ""
     linked = f" and {len(aliases):,} linked ids" if aliases else ""
     say(f"Forgot {user}{linked}: {events:,} events and {letters:,} dead letters removed{told}")
+    if for_good:
+        say("Their later events are kept out, until you run this command with --lift.")
 
 
 @app.command()

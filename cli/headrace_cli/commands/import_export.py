@@ -4,9 +4,11 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 
 from headrace.errors import HeadraceError
+from headrace_cli.commands.erasures import checked_id
 from headrace_cli.context import CommandContext
 from headrace_cli.options import (
     COLUMNS,
@@ -63,8 +65,22 @@ def import_files(
 
 @app.command()
 @with_settings(REDIS)
-def export(context: CommandContext) -> None:
+def export(
+    context: CommandContext,
+    user: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID", parser=checked_id, help="Write all of this user's data instead, as JSON."
+        ),
+    ] = None,
+) -> None:
     """Write every event to stdout, as JSON Lines for import."""
+    if user:
+        from headrace.store.serving.recent import user_data
+
+        data = msgspec.json.encode(user_data(context.store, user, count=None))
+        return typer.echo(msgspec.json.format(data))
+
     from headrace_batch.exporting import export_events, export_links
 
     # An empty export is an error, so that `export > new && mv new old` keeps the old one.

@@ -111,7 +111,12 @@ class ToRate(_Input, frozen=True):
 
 
 class HistoryOptions(_Input, frozen=True):
-    k: Annotated[Count, Meta(description="How many events.")] = 100
+    k: Annotated[int, Meta(ge=1, le=10_000, description="How many events.")] = 100
+    cursor: Annotated[str, Meta(pattern="^[0-9a-f]{16}$")] | None = None
+
+
+class ForgetOptions(_Input, frozen=True):
+    for_good: Annotated[bool, Meta(description="Keeps later events out too.")] = False
 
 
 class UserSearch(_Input, frozen=True):

@@ -15,11 +15,13 @@ from headrace.answers import (
     History,
     ItemList,
     ItemLists,
+    Lifted,
     Link,
     Predictions,
     Removed,
     SavedPlacement,
     SavedPlacements,
+    UserData,
 )
 from headrace.client.calls import Call, route, route_taking
 from headrace.client.requests import (
@@ -72,13 +74,21 @@ class Routes:
         return Call(Accepted, "POST", "events", body=_many(events))
 
     @route
-    def history(self, user: str, k: int | None = None) -> Call[History]:
-        return Call(History, "GET", "users/-/history", {"id": user, "k": k})
+    def history(self, user: str, k: int | None = None, cursor: str | None = None) -> Call[History]:
+        return Call(History, "GET", "users/-/history", {"id": user, "k": k, "cursor": cursor})
 
     @route
-    def forget(self, user: str) -> Call[Erased]:
-        """Erases a user and their aliases, for good."""
-        return Call(Erased, "DELETE", "users/-", {"id": user})
+    def export(self, user: str, k: int | None = None, cursor: str | None = None) -> Call[UserData]:
+        return Call(UserData, "GET", "users/-/export", {"id": user, "k": k, "cursor": cursor})
+
+    @route
+    def forget(self, user: str, for_good: bool = False) -> Call[Erased]:
+        """Erases a user and their aliases. `for_good` keeps their later events out until `lift`."""
+        return Call(Erased, "DELETE", "users/-", {"id": user, "for_good": for_good or None})
+
+    @route
+    def lift(self, user: str) -> Call[Lifted]:
+        return Call(Lifted, "POST", "users/-/lift", {"id": user})
 
     @route
     def item(self, item: str) -> Call[Listing]:

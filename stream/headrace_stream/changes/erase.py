@@ -26,12 +26,20 @@ class PurgeCounts(NamedTuple):
     users: int
 
 
-def forget(journal: Journal, user: str) -> Forgotten:
+def forget(journal: Journal, user: str, for_good: bool = False) -> Forgotten:
     """Safe to run again. An outage of Kafka does not keep the erasure from Redis."""
     with journal.changing(urgent=True):
-        forgotten = journal.store.histories.forget(user)
+        forgotten = journal.store.histories.forget(user, for_good)
         _announce(journal, [user, *forgotten.aliases], forgotten.aliases)
     return forgotten
+
+
+def lift(journal: Journal, user: str) -> int:
+    """Ends a `forget` that was for good, and returns for how many ids. Safe to run again."""
+    with journal.changing():
+        count, entries = erasures.lift_ban(journal.store, user)
+        journal.append(entries)
+    return count
 
 
 def send_tombstones(store: Store, settings: Settings, users: list[str]) -> None:

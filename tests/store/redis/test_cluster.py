@@ -109,7 +109,7 @@ def test_half_moved_slot_is_read_at_once_and_written_when_it_has_arrived(spread,
         assert spread.watermarks.read("source", [0]) == {0: None}
     spread.histories.append(batch([(new, "y")]), progress(None, 1))
     assert spread.watermarks.read("source", [0]) == {0: 1}
-    assert recent_events(spread, new, 5)[0].item == "y"
+    assert recent_events(spread, new, 5).events[0].item == "y"
 
 
 def test_script_that_empties_a_key_is_not_cut_in_half_by_a_move(spread, mover):

@@ -167,6 +167,11 @@ class DeadLetters:
             found, after = zip(self._fetch(session, flat[::2]), flat[1::2], strict=True), flat[-1]
             yield [(letter, int(float(arrival))) for letter, arrival in found if letter]
 
+    def sent_by(self, session: Session, users: Sequence[str]) -> list[DeadLetter]:
+        """Those that forgetting these users would remove."""
+        letters = (letter for page in self.scan(session) for letter, _ in page)
+        return [letter for letter in letters if not owners_of(letter).isdisjoint(users)]
+
     def remove(self, session: Session, letters: Sequence[DeadLetter]) -> int:
         return int(session.call(self._script(_REMOVE, list(map(_id, letters))))) if letters else 0
 
@@ -210,7 +215,7 @@ def owners_of(letter: DeadLetter) -> set[str]:
 def _asked(session: Session, users: list[str]) -> dict[str, int]:
     """When each of those who were forgotten asked for it."""
     found = zip(users, read_erasure_records(session, users), strict=True)
-    return {user: erasure.asked for user, erasure in found if erasure.asked != ALWAYS}
+    return {user: erasure.bounds()[1] for user, erasure in found if erasure.asked != ALWAYS}
 
 
 def _is_forgotten(letter: DeadLetter, owners: set[str], asked: dict[str, int]) -> bool:

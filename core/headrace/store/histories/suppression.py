@@ -16,6 +16,8 @@ from headrace.store.redis.session import Argument, Command, Session, as_dict, ev
 
 ALWAYS, NEVER = -(2**63), 2**63 - 1
 _HEAD = struct.Struct("<qqq")
+_BAN = struct.Struct("<qqx")
+"""Ends the record of a user who was ever banned. Its odd length shows that it is there."""
 
 
 def pseudonym(user: str) -> bytes:
@@ -34,7 +36,7 @@ def mask(user: str) -> np.uint64:
 
 
 class ErasureRecord(NamedTuple):
-    """Of one user. The revision is a stamp, and the other two are times in Unix microseconds."""
+    """Of one user. `cutoff` and `asked` are times in Unix microseconds."""
 
     revision: int = 0
     cutoff: int = ALWAYS
@@ -43,13 +45,31 @@ class ErasureRecord(NamedTuple):
     """When the request to forget was sent."""
     fingerprints: bytes = b""
     """Of the events that were removed, masked."""
+    ban: int = 0
+    """The stamp of the last request to forget for good. Ids that were linked then share it."""
+    lifted: int = 0
+    """The last ban that was lifted. Both only rise, so records may be joined in any order."""
 
     @classmethod
     def unpack(cls, packed: bytes | None) -> "ErasureRecord":
-        return cls._make((*_HEAD.unpack_from(packed), packed[_HEAD.size :])) if packed else cls()
+        if not packed:
+            return cls()
+        if len(packed) % 8:
+            ban, lifted = _BAN.unpack(packed[-_BAN.size :])
+            return cls.unpack(packed[: -_BAN.size])._replace(ban=ban, lifted=lifted)
+        return cls._make((*_HEAD.unpack_from(packed), packed[_HEAD.size :], 0, 0))
 
     def pack(self) -> bytes:
-        return _HEAD.pack(*self[:3]) + self.fingerprints
+        ban = _BAN.pack(self.ban, self.lifted) if self.ban else b""
+        return _HEAD.pack(*self[:3]) + self.fingerprints + ban
+
+    @property
+    def is_banned(self) -> bool:
+        return self.ban > self.lifted
+
+    def bounds(self) -> tuple[int, int]:
+        """The `cutoff` and `asked` for what arrives now. A ban keeps everything out."""
+        return (NEVER, NEVER) if self.is_banned else (self.cutoff, self.asked)
 
     def holds(self, user: str, fingerprints: Keys) -> Bools:
         return np.isin(fingerprints ^ mask(user), np.frombuffer(self.fingerprints, np.uint64))
@@ -61,7 +81,8 @@ class ErasureRecord(NamedTuple):
         """What either keeps out, with the fingerprints in order."""
         both = np.unique(np.frombuffer(self.fingerprints + other.fingerprints, np.uint64))
         bounds = max(self.cutoff, other.cutoff), max(self.asked, other.asked)
-        return ErasureRecord(self.revision, *bounds, both.tobytes())
+        bans = max(self.ban, other.ban), max(self.lifted, other.lifted)
+        return ErasureRecord(self.revision, *bounds, both.tobytes(), *bans)
 
     def covers(self, other: "ErasureRecord") -> bool:
         return self.joined(other) == self.joined(ErasureRecord())
@@ -183,9 +204,7 @@ class Suppressions:
                 found |= was_waiting & purged.matches(self._users, user, item, kind, time)
         if self.records:
             bounds = np.full((len(self._users), 2), ALWAYS)
-            bounds[list(self.records)] = [
-                (erasure.cutoff, erasure.asked) for erasure in self.records.values()
-            ]
+            bounds[list(self.records)] = [erasure.bounds() for erasure in self.records.values()]
             found |= forgotten(time, sent, *bounds[user].T)
             if events.undated is not None:  # A row with no date may be from before the erasure.
                 found |= events.undated[rows] & (bounds[user, 0] != ALWAYS)

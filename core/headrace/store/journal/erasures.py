@@ -13,7 +13,7 @@ from headrace.store.histories.codec import Records
 from headrace.store.histories.dead_letters import owners_of
 from headrace.store.histories.suppression import ALWAYS, ErasureRecord, bucket_of, pseudonym
 from headrace.store.journal.entries import JournalEntry, Recovery
-from headrace.store.redis.clock import new_stamp
+from headrace.store.redis.clock import new_stamp, read_time
 from headrace.store.redis.session import STEP, Session, pages, scan_hash, scan_users, script
 from headrace.store.store import Store
 from headrace.store.users.aliases import dissolve, renew
@@ -62,11 +62,28 @@ def _decoded(values: Iterable[bytes]) -> ErasureRecords:
 
 def stored_users(store: Store) -> Iterator[JournalEntry]:
     with store.server.session() as session:
-        for rows in scan_hash(
-            session, *(bucket.erasure_records for bucket in session.keys.buckets)
-        ):
-            for name, packed in rows:
-                yield from record_entries(name, ErasureRecord.unpack(packed))
+        yield from chain.from_iterable(starmap(record_entries, _scan(session)))
+
+
+def lift_ban(store: Store, user: str) -> tuple[int, list[JournalEntry]]:
+    """For all the ids that were banned with `user`. Also returns how many were still banned.
+
+    They count as forgotten now, so that nothing comes back that was sent during the ban.
+    """
+    with store.server.session() as session:
+        if not (ban := suppression.read_erasure_records(session, [user])[0].ban):
+            return 0, []
+        together = {name: erasure for name, erasure in _scan(session) if erasure.ban == ban}
+        banned, now = [name for name in together if together[name].is_banned], read_time(session)
+        _join(session, dict.fromkeys(banned, ErasureRecord(cutoff=now, asked=now, lifted=ban)))
+        # Also for those lifted before, since an earlier try may not have reached the journal.
+        entries = starmap(record_entries, _read(session, together).items())
+        return len(banned), list(chain.from_iterable(entries))
+
+
+def _scan(session: Session) -> Iterator[tuple[bytes, ErasureRecord]]:
+    for rows in scan_hash(session, *(bucket.erasure_records for bucket in session.keys.buckets)):
+        yield from ((name, ErasureRecord.unpack(packed)) for name, packed in rows)
 
 
 def stored_purges(store: Store) -> list[JournalEntry]:
@@ -137,7 +154,7 @@ def record_entries(name: bytes, erasure: ErasureRecord) -> Iterator[JournalEntry
 def _remove_recorded(recovery: Recovery, session: Session, erasures: ErasureRecords) -> list[str]:
     """Only a pseudonym is known, so every id must be tried."""
 
-    def decide(users: list[str], records: Records, *_: object) -> Decision:
+    def decide(users: list[str], records: Records, stored: list[ErasureRecord]) -> Decision:
         gone = np.zeros(len(records.item), np.bool_)
         for at, user in enumerate(users):
             erasure, own = erasures[pseudonym(user)], slice(*records.offsets[at : at + 2])
@@ -145,6 +162,8 @@ def _remove_recorded(recovery: Recovery, session: Session, erasures: ErasureReco
                 records.time[own], records.stamp[own], erasure.cutoff, erasure.asked
             )
             gone[own] = earlier | erasure.holds(user, records.fingerprint[own])
+            # The stored record decides on a ban, since it may know that this one was lifted.
+            gone[own] |= stored[at].is_banned
         return Decision(gone, {})
 
     return _remove_events(recovery, session, decide, lambda user: pseudonym(user) in erasures)

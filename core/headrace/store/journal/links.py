@@ -1,10 +1,11 @@
 """Entries for aliases. They alone hold ids, so an erasure withdraws them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
 
+from headrace.errors import HeadraceError
 from headrace.events.cells.values import is_placeholder
 from headrace.store.histories.suppression import pseudonym, read_erasure_records
 from headrace.store.journal.entries import JournalEntry, Recovery
@@ -13,6 +14,7 @@ from headrace.store.redis.clock import read_time
 from headrace.store.redis.session import Session, pages
 from headrace.store.store import Store
 from headrace.store.users.aliases import add_links, dissolve, find_linked, renew
+from headrace.store.users.forget import forget_now
 
 LINK = "link/"
 
@@ -27,8 +29,22 @@ class LinkEntry(NamedTuple):
 def link(store: Store, alias: str, user: str) -> tuple[str, list[JournalEntry]]:
     """As `Aliases.link`. The time is read first, so an erasure of this link has a later one."""
     time = read_time(store.server)
-    account = store.aliases.link(alias, user)
-    return account, [entry(LinkEntry(alias, account, time))] if account != alias else []
+    with store.server.session() as session:
+        if not _ban(session, (alias, user)):
+            account = store.aliases.link(alias, user)
+            if not _ban(session, (alias, account)):  # One may have come since the check.
+                return account, [entry(LinkEntry(alias, account, time))] if account != alias else []
+            dissolve(session, [alias])
+            renew(session, [account], drop_lists=True)
+    raise HeadraceError(
+        f"{alias!r} or {user!r} is forgotten for good, so they are not linked; "
+        "if the person agrees, lift that with `headrace forget --lift`"
+    )
+
+
+def _ban(session: Session, ends: Sequence[str]) -> int:
+    """The ban that stands on either end of a link, or 0."""
+    return max(each.ban if each.is_banned else 0 for each in read_erasure_records(session, ends))
 
 
 def unlink_placeholders(store: Store, users: Iterable[str]) -> tuple[list[str], list[JournalEntry]]:
@@ -80,7 +96,8 @@ def _finish_erasure(recovery: Recovery, session: Session, link: LinkEntry) -> No
     ends, store = link[:2], recovery.store
     for user, erasure in zip(ends, read_erasure_records(session, ends), strict=True):
         if erasure.asked <= link.time and not any(map(is_placeholder, ends)):
-            users = [user, *store.histories.forget(user).aliases]
+            forgotten = forget_now(session, store.dead_letters, user, _ban(session, ends))
+            users = [user, *forgotten.aliases]
             recovery.corrections += user_entries(store, users) + withdrawals(users)
             recovery.relisted += users
     recovery.corrections += withdrawals([link.alias])

@@ -1,45 +1,91 @@
-"""One user's newest events, in words, and the users who have had events lately."""
+"""What is stored for one user, in words, and the users who have had events lately."""
 
 from itertools import chain, islice, pairwise
 
+import msgspec
 import numpy as np
+from msgspec.structs import asdict
 
-from headrace.answers import PastEvent
+from headrace.answers import History, PastEvent, StoredId, UnreadRecord, UserData
 from headrace.data.histories import SECOND
+from headrace.errors import HeadraceError
 from headrace.store.histories import details
 from headrace.store.histories.names import names_in_any_bucket
 from headrace.store.histories.reading import read_whole
+from headrace.store.histories.suppression import ALWAYS, mask, read_erasure_records
 from headrace.store.redis.session import history_revisions, scan_users
 from headrace.store.store import Store
 from headrace.store.users.aliases import find_linked
+from headrace.store.users.credits import CreditRecord
 
 SAMPLED_USERS = 5000
 _USERS_READ = 200
 
 
-def recent_events(store: Store, user: str, count: int) -> list[PastEvent]:
-    """Newest first, with their aliases' among them. They have no titles."""
+def recent_events(store: Store, user: str, count: int | None, cursor: str | None = None) -> History:
+    """Newest first, with their aliases' among them. They have no titles.
+
+    A cursor names the last event of a page, so events that arrive later do not move the next one.
+    """
     with store.server.session() as session:
-        records = read_whole(session, find_linked(session, [user]).get(user, [user]))
-        times = records.times()
-        rows = np.argsort(times, kind="stable")[::-1][:count]
+        ids = sorted(find_linked(session, [user]).get(user, [user]))
+        records = read_whole(session, ids)
+        times, owners = records.times(), records.owners()
+        identities = records.fingerprint ^ np.array(list(map(mask, ids)))[owners]
+        rest = np.argsort(times, kind="stable")[::-1]
+        if cursor:
+            if not len(last := np.flatnonzero(identities[rest] == np.uint64(int(cursor, 16)))):
+                raise HeadraceError("the cursor's event is not in this history; start again")
+            rest = rest[last[-1] + 1 :]
+        rows = rest[:count]
         items, kinds = records.item[rows].tolist(), records.kind[rows].tolist()
         names = names_in_any_bucket(session, list({*items, *kinds}))
     spans = records.text_spans[rows]
     numbers = {"value": records.value[rows], **details.numbers(records.data, spans)}
     numbers.pop("order", None)
     texts = details.texts(records.data, spans)
-    return [
+    events = [
         PastEvent(
             names[items[at]],
             names[kinds[at]],
-            time / SECOND,
+            times.item(row) / SECOND,
+            user=ids[owners[row]] if len(ids) > 1 else None,
             currency=texts["currencies"].get(at),
             storefront=texts["storefronts"].get(at),
+            order=texts["orders"].get(at),
+            list=texts["served"].get(at),
             **{name: own.item(at) for name, own in numbers.items() if not np.isnan(own[at])},
         )
-        for at, time in enumerate(times[rows].tolist())
+        for at, row in enumerate(rows.tolist())
     ]
+    return History(events, f"{identities[rows[-1]]:016x}" if len(rows) < len(rest) else None)
+
+
+def user_data(store: Store, user: str, count: int | None, cursor: str | None = None) -> UserData:
+    """A page of `recent_events`. The first page also has all else that is stored for the ids."""
+    page = recent_events(store, user, count, cursor)
+    data = UserData(page.events, page.cursor)
+    if cursor:
+        return data
+    ids = list(store.aliases.linked_ids(user))
+    lists = store.lists.read(ids)
+    with store.server.session() as session:
+        credits = session.pipeline(*(("HGET", session.keys.of(own).credits, own) for own in ids))
+        erasures = read_erasure_records(session, ids)
+        letters = store.dead_letters.sent_by(session, ids)
+    for own, listed, credit, erasure in zip(ids, lists, credits, erasures, strict=True):
+        data.ids[own] = StoredId(
+            alias_of=ids[0] if own != ids[0] else None,
+            stored_list=msgspec.json.decode(listed or b"null"),
+            credit=credit and asdict(msgspec.msgpack.decode(credit, type=CreditRecord)),
+            forgotten=erasure.asked / SECOND if erasure.asked != ALWAYS else None,
+            for_good=erasure.is_banned,
+        )
+    data.dead_letters = [
+        UnreadRecord(x.raw.decode(errors="backslashreplace"), x.origin, x.reason, x.user)
+        for x in letters
+    ]
+    return data
 
 
 def recent_users(store: Store, part: str, count: int) -> tuple[list[tuple[str, int]], bool]:

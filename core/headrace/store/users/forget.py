@@ -20,7 +20,14 @@ from headrace.arrays import Keys
 from headrace.events.batch import Events
 from headrace.store.histories.codec import Records
 from headrace.store.histories.dead_letters import DeadLetters
-from headrace.store.histories.suppression import ErasureRecord, forgotten, latest, sent_times
+from headrace.store.histories.suppression import (
+    ErasureRecord,
+    forgotten,
+    latest,
+    read_erasure_records,
+    sent_times,
+)
+from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.session import Session, even_if_full, pages
 from headrace.store.users.aliases import dissolve, find_linked
 from headrace.store.users.rewrite import Decision, rewrite
@@ -33,13 +40,21 @@ class Forgotten(NamedTuple):
     """The other ids that were erased."""
 
 
-def forget_now(session: Session, dead_letters: DeadLetters, user: str) -> Forgotten:
+def ban_stamp(session: Session, user: str) -> int:
+    """A ban that stands is used again, so that after a retry the linked ids still share one."""
+    erasures = read_erasure_records(session, find_linked(session, [user]).get(user, [user]))
+    standing = max(erasure.ban if erasure.is_banned else 0 for erasure in erasures)
+    lifted = max(erasure.lifted for erasure in erasures)
+    return standing if standing > lifted else new_stamp(session, after=max(standing, lifted))
+
+
+def forget_now(session: Session, dead_letters: DeadLetters, user: str, ban: int = 0) -> Forgotten:
     """Also erases every id that is linked with `user`. Links go last, so a retry finds them."""
 
     def everything(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
         parts = np.split(records.fingerprint, records.offsets[1:-1])
         noted = map(ErasureRecord.with_fingerprints, erasures, users, parts)
-        request = ErasureRecord(cutoff=records.now, asked=records.now)
+        request = ErasureRecord(cutoff=records.now, asked=records.now, ban=ban)
         changed = {at: erasure.joined(request) for at, erasure in enumerate(noted)}
         return Decision(np.ones(len(records.item), np.bool_), changed)
 

@@ -24,7 +24,7 @@ from headrace.store.histories.watermarks import Progress
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Session, pages, scan_users
 from headrace.store.users.aliases import LinkedIds, find_linked, read_revisions, renew
-from headrace.store.users.forget import Forgotten, forget_now
+from headrace.store.users.forget import Forgotten, ban_stamp, forget_now
 from headrace.store.users.identify import IdentifyEvents
 from headrace.training.thinning import NONE_SUMMED, SummedLikes, Thinner
 
@@ -105,10 +105,11 @@ class StoredHistories:
             )
         return stored
 
-    def forget(self, user: str) -> Forgotten:
-        """Removes the user's history, list, dead letters and aliases, for good."""
+    def forget(self, user: str, for_good: bool = False) -> Forgotten:
+        """Removes the user's history, list, dead letters and aliases. `for_good` bans them too."""
         with self._server.session() as session:
-            return forget_now(session, self._dead_letters, user)
+            ban = ban_stamp(session, user) if for_good else 0
+            return forget_now(session, self._dead_letters, user, ban)
 
     def read(self, users: list[str]) -> Snapshot:
         """Each user's events together with those of their aliases. Writes nothing."""

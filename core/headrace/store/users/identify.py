@@ -81,7 +81,7 @@ class IdentifyEvents:
         """Which of these links have an end that was forgotten after them."""
         ends = [user for pair in _pairs(links, rows) for user in pair]
         erasures, now = self._read_erasures(ends)
-        bounds = np.array([(erasure.cutoff, erasure.asked) for erasure in erasures], np.int64)
+        bounds = np.array([erasure.bounds() for erasure in erasures], np.int64)
         cutoff, asked = bounds.reshape(-1, 2, 2).max(axis=1).T
         time, sent = links.time[rows], sent_times(links, rows, now)
         # A date in the future is wrong. Such a link goes by when it was sent, and one from a file,

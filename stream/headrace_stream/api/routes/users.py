@@ -1,14 +1,24 @@
 """Events, and what is done to one user."""
 
+from contextlib import nullcontext
 from http import HTTPStatus
 
 import msgspec
 
-from headrace.answers import Accepted, ActiveUser, ActiveUsers, Erased, History, Link
-from headrace.client.requests import HistoryOptions, Record, Records, UserSearch
+from headrace.answers import (
+    Accepted,
+    ActiveUser,
+    ActiveUsers,
+    Erased,
+    History,
+    Lifted,
+    Link,
+    UserData,
+)
+from headrace.client.requests import ForgetOptions, HistoryOptions, Record, Records, UserSearch
 from headrace.events.batch import Events
 from headrace.events.cells.values import is_placeholder
-from headrace.store.serving.recent import recent_events, recent_users
+from headrace.store.serving.recent import recent_events, recent_users, user_data
 from headrace_stream.api.endpoint import records_in
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.ingest import read_posted
@@ -34,10 +44,17 @@ async def accept(api: Service, events: Events, skipped: int) -> Accepted:
 
 async def history(api: Service, user: str, query: HistoryOptions) -> History:
     """A user's newest events, newest first."""
-    events = await api.in_thread(recent_events, api.store, user, query.k)
-    for event in events:
+    with shown_to_caller("cursor") if query.cursor else nullcontext():
+        page = await api.in_thread(recent_events, api.store, user, query.k, query.cursor)
+    for event in page.events:
         event.title = api.lists.title(event.item)
-    return History(events)
+    return page
+
+
+async def export_user(api: Service, user: str, query: HistoryOptions) -> UserData:
+    """Everything that is stored for a user and their linked ids. Later pages hold only events."""
+    with shown_to_caller("cursor") if query.cursor else nullcontext():
+        return await api.in_thread(user_data, api.store, user, query.k, query.cursor)
 
 
 async def active_users(api: Service, query: UserSearch) -> ActiveUsers:
@@ -46,11 +63,17 @@ async def active_users(api: Service, query: UserSearch) -> ActiveUsers:
     return ActiveUsers([ActiveUser(user, time / 1e6) for user, time in users], sampled)
 
 
-async def erase_user(api: Service, user: str) -> Erased:
-    """Erases a user and their aliases, for good."""
+async def erase_user(api: Service, user: str, query: ForgetOptions) -> Erased:
+    """Erases a user and their aliases."""
     with shown_to_caller("user", HTTPStatus.SERVICE_UNAVAILABLE):
-        forgotten = await api.change(erase.forget, user)
+        forgotten = await api.change(erase.forget, user, query.for_good)
     return Erased(forgotten.events, forgotten.dead_letters)
+
+
+async def lift(api: Service, user: str) -> Lifted:
+    """Takes events again from a user who was forgotten for good, and from their former aliases."""
+    with shown_to_caller("user", HTTPStatus.SERVICE_UNAVAILABLE):
+        return Lifted(await api.change(erase.lift, user))
 
 
 async def link_alias(api: Service, body: Link) -> Link:
