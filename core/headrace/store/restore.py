@@ -126,7 +126,7 @@ class _Restore:
             # A running API has filled it from the journal, which can do so again.
             return any(scan_users(session))
         # What a running API, or a refit that found nothing, leaves in a store that has no data.
-        idle: tuple[str, ...] = keys.format, keys.state, keys.outcomes, keys.monitoring
+        idle: tuple[str, ...] = keys.format, keys.state, keys.outcomes, keys.monitoring, keys.cursor
         traces = tuple(map(str.encode, (*idle, *(bucket.sweep for bucket in keys.buckets))))
         held = chain.from_iterable(scan_keys(session, *keys.stems))
         return not all(key.startswith(traces) for key in held)
