@@ -317,3 +317,22 @@ def test_no_acknowledged_write_is_lost_and_nothing_erased_or_hidden_comes_back(k
     )
     with LocalRedis() as server:
         run_state_machine_as_test(lambda: SiteMachine(server, kafka, tmp_path), settings=settings)
+
+
+@pytest.mark.usefixtures("brief_training")
+def test_a_ban_and_its_lifting_hold_through_every_loss_of_redis(kafka, tmp_path):
+    with LocalRedis() as server, ExitStack() as stack:
+        site = SiteMachine(server, kafka, tmp_path)
+        stack.callback(site.teardown)
+        site.open_the_site()
+        site.link(["phone", "ann"])
+        ban = partial(site.forget, "ann", for_good=True, by_command=True, told=True)
+        lift = partial(site.lift, 0, by_command=True, told=True)
+        for write in ban, lift:
+            write()
+            for lose in partial(site.rewind_redis, 0), partial(site.restore, 0), site.lose_redis:
+                site.send_events([("ann", "mug"), ("phone", "saw")], by_command=False)
+                lose()
+                site.let_a_worker_catch_up(stays=False)
+            site.snapshot_and_back_up()
+        assert len(site.model.events) == 8
