@@ -336,3 +336,7 @@ def test_a_ban_and_its_lifting_hold_through_every_loss_of_redis(kafka, tmp_path)
                 site.let_a_worker_catch_up(stays=False)
             site.snapshot_and_back_up()
         assert len(site.model.events) == 8
+        site.restore(1)  # Redis is back in the ban, and no worker has told it of the lifting.
+        row = {"user": "ann", "item": "pot", "timestamp": time.time()}
+        site.command(True, "import", site.file("later.jsonl", row))
+        assert ("ann", "pot") in [event[:2] for event in site.events()]

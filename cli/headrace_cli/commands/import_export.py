@@ -41,7 +41,8 @@ def import_files(
     from headrace_cli.file_notes import skipped, tell_of_import
 
     refused = 0
-    if context.settings.forget_event:  # To erase a user, the store must have all of their aliases.
+    # To erase a user, the store must have all their aliases. It must also know of a lifted ban.
+    if context.settings.forget_event or context.store.histories.any_erased():
         with context.open_journal() as journal:
             journal.try_to_catch_up()
     for file in files:

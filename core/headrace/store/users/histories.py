@@ -111,6 +111,9 @@ class StoredHistories:
             ban = ban_stamp(session, user) if for_good else 0
             return forget_now(session, self._dead_letters, user, ban)
 
+    def any_erased(self) -> bool:
+        return any(self._server.pipeline(*(("EXISTS", b.erasures) for b in self._keys.buckets)))
+
     def read(self, users: list[str]) -> Snapshot:
         """Each user's events together with those of their aliases. Writes nothing."""
         with self._server.session() as session:
