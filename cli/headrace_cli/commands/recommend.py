@@ -37,6 +37,13 @@ def recommend(
     window: Annotated[
         str | None, typer.Option(metavar="DAYS", help="What bestsellers counts, such as 7d or 24h.")
     ] = None,
+    storefront: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose best sellers and trends to follow.")
+    ] = None,
+    params: Annotated[
+        list[str] | None,
+        typer.Option("--param", metavar="NAME:VALUE", help="What conditions read as param.NAME."),
+    ] = None,
     stored: Annotated[
         bool, typer.Option("--stored", help="The list as the worker last published it.")
     ] = False,
@@ -68,6 +75,12 @@ def recommend(
         options["seen"] = seen
     if window is not None:
         options["window"] = window_days(window)
+    if storefront:
+        options["storefront"] = storefront
+    if params:
+        if not all(":" in pair[1:] for pair in params):
+            raise typer.BadParameter("--param takes NAME:VALUE, such as store:s3")
+        options["params"] = tuple(pair.partition(":")[::2] for pair in params)
     if everyone:
         if out is None or user is not None or stored or as_json:
             raise typer.BadParameter("--all takes --out FILE, and no user, --stored or --json")

@@ -4,8 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from headrace.arrays import Bools, Floats, Keys, Longs
-from headrace.data.histories import DAY, RECENT, Histories, currency_key
+from headrace.arrays import Array, Bools, Floats, Keys, Longs
+from headrace.data.histories import DAY, RECENT, Histories, text_key
 from headrace.data.orders import order_starts
 from headrace.data.weights import type_weights
 from headrace.kernels.jit import inline, no_alloc
@@ -37,13 +37,14 @@ class Contacts(NamedTuple):
     """By event, as `order_starts` gives it. Empty if there is no purchase."""
     price: Floats
     """NaN if it names another currency than the site's, since prices are compared."""
+    storefront: Array
 
     @classmethod
     def of(cls, histories: Histories, learned: Bools, settings: ModelSettings) -> Self:
         counts, stops = type_weights(histories.kind, settings) != 0, histories.offsets[1:].copy()
         _back_to_learned(histories.offsets, learned, stops)
         columns = histories.offsets, histories.item, histories.time
-        own = currency_key(settings.currency or "")
+        own = text_key(settings.currency or "")
         is_own = (histories.currency == 0) | (histories.currency == own)
         return cls(
             *columns,
@@ -53,6 +54,7 @@ class Contacts(NamedTuple):
             histories.omitted(),
             order_starts(histories),
             np.where(is_own, histories.price, np.float32(np.nan)),
+            histories.storefront,
         )
 
 

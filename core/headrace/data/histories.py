@@ -1,5 +1,6 @@
 """Users' histories as the engine reads them."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -44,13 +45,15 @@ class Histories:
     leaves out old events in its own way.
     """
     order: Keys = field(default_factory=lambda: np.zeros(0, np.uint64))
-    """The key of the event's order id, or 0. Empty, with the next three, if no event has any."""
+    """The key of the event's order id, or 0. Empty, with the next four, if no event has any."""
     price: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     """The item's unit price, or NaN."""
     progress: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     """The share of the item that was watched or read, or NaN."""
     currency: Array = field(default_factory=lambda: np.zeros(0, np.uint32))
-    """The `currency_key` of the price's currency, or 0."""
+    """The `text_key` of the price's currency, or 0."""
+    storefront: Array = field(default_factory=lambda: np.zeros(0, np.uint32))
+    """The `text_key` of the event's storefront, or 0."""
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -60,16 +63,17 @@ class Histories:
         start, stop = self.offsets[user : user + 2]
         own = slice(start, stop)
         columns = self.item[own], self.kind[own], self.time[own], self.value[own], self.fresh[own]
-        optional = self.order[own], self.price[own], self.progress[own], self.currency[own]
-        return Histories(np.array([0, stop - start]), *columns, None, *optional)
+        optional = self.order, self.price, self.progress, self.currency, self.storefront
+        return Histories(np.array([0, stop - start]), *columns, None, *(c[own] for c in optional))
 
     def omitted(self) -> Longs:
         """`left_out`, with zeros for None."""
         return np.zeros(len(self), np.int64) if self.left_out is None else self.left_out
 
 
-def currency_key(code: str) -> int:
-    return int.from_bytes(code.encode(), "little")
+def text_key(text: str) -> int:
+    """It is 0 for no text. Generations hold the keys of storefronts, so it must not change."""
+    return zlib.crc32(text.encode())
 
 
 def visit(items: Sequence[str], now: int) -> Histories:

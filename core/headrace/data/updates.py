@@ -109,6 +109,8 @@ class UpdateColumns(NamedTuple):
     gap: Floats
     """The days since they last did."""
     price: Floats
+    storefront: Array
+    """For any event, the key of its storefront, or 0."""
 
     def part(self, rows: slice | Bools) -> "UpdateColumns":
         return UpdateColumns._make([column[rows] for column in self])
@@ -145,6 +147,7 @@ def blank_columns(count: int) -> UpdateColumns:
         np.zeros(count, np.int32),
         np.zeros(count, np.float32),
         np.zeros(count, np.float32),
+        np.zeros(count, np.uint32),
     )
 
 
@@ -228,6 +231,8 @@ def in_time_order(histories: Histories, events: Longs) -> Longs:
 def build_updates(events: Longs, contacts: Contacts, weights: Floats) -> UpdateColumns:
     """What the given rows of the histories teach, each from the rows before it."""
     columns = blank_columns(len(events))
+    if len(contacts.storefront):
+        columns.storefront[:] = contacts.storefront[events]
 
     def draw(first: int, last: int) -> None:
         met, out = np.empty(2 * CONTEXT + 1, np.uint64), columns.part(slice(first, last))

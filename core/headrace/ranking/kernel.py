@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from headrace.arrays import Bytes, Floats, Ints
-from headrace.data.candidates import Candidates, add, add_own, empty_candidates
+from headrace.data.candidates import Candidates, add, add_first, add_own, empty_candidates
 from headrace.data.counts import SLOWEST, ItemCounts, has_events, log_count
 from headrace.data.lists import PERSONAL, TRENDING
 from headrace.data.profile import (
@@ -42,6 +42,22 @@ class ListMode(NamedTuple):
     """Whether popular items fill a list that the signals leave short."""
 
 
+class Local(NamedTuple):
+    """A storefront's counts. For a user who likes nothing yet, an item's score becomes
+    `site_share` times the whole site's, plus its own `scores`."""
+
+    rows: Ints
+    """The items that have a count, best first."""
+    scores: Floats
+    """By row."""
+    site_share: float
+
+
+WHOLE_SITE = Local(np.zeros(0, np.int32), np.zeros(0, np.float32), 1.0)
+LOCAL_QUOTA = 40
+"""How many more than `k` of a storefront's items become candidates."""
+
+
 class Choice(NamedTuple):
     retrieves: bool
     given: Ints
@@ -49,6 +65,7 @@ class Choice(NamedTuple):
     boosts: Floats
     """By row, if any: the log of the item's factor."""
     log_scores: bool
+    local: Local
 
 
 class Workspace(NamedTuple):
@@ -116,6 +133,9 @@ def rank_users(
             added[at] = candidates.filled[0]
         for row in choice.given:
             add(candidates, row)
+        is_local = n_liked == 0 and len(choice.local.rows) > 0
+        if is_local and retrieves:
+            add_first(candidates, choice.local.rows, k + LOCAL_QUOTA)
         if mode.own_only:
             _add_own(candidates, user, mode.only_bought)
         elif retrieves and mode.fills and candidates.filled[0] < k:
@@ -134,11 +154,19 @@ def rank_users(
         if k:
             score(weights, user_features, tiles, space.biases, space.units, space.scores)
             count = int(candidates.filled[0])
+            if is_local:
+                _localise(choice.local, rows[:count], space.scores)
             _boost(choice, rows[:count], space.scores)
             lengths[place] = keep_best(rows, space.scores, count, best[place], scores[place])
             sources[place] = PERSONAL if n_liked else TRENDING
         clear_flags(events.row[start:stop], profile.flags)
         clear_flags(rows, profile.flags)
+
+
+@no_alloc
+def _localise(local: Local, rows: Ints, scores: Floats) -> None:
+    for at, row in enumerate(rows):
+        scores[at] = local.site_share * scores[at] + local.scores[row]
 
 
 @no_alloc

@@ -16,7 +16,17 @@ from headrace.data.profile import FILTERED, EncodedHistories
 from headrace.errors import HeadraceError
 from headrace.kernels.simd import LANES
 from headrace.placements.built_in import COUNTED, PLACEMENTS
-from headrace.ranking.kernel import UNUSED, Choice, ListMode, Workspace, empty_workspace, rank_users
+from headrace.ranking.kernel import (
+    LOCAL_QUOTA,
+    UNUSED,
+    WHOLE_SITE,
+    Choice,
+    ListMode,
+    Local,
+    Workspace,
+    empty_workspace,
+    rank_users,
+)
 from headrace.ranking.ranker import Ranker
 from headrace.signals.registry import Signals
 from headrace.signals.shared.base import Feature, UserBatch
@@ -49,6 +59,7 @@ class Scope(NamedTuple):
     """Every row that the filters let through, if there are any."""
     cart: tuple[int, ...] = ()
     """The user's, oldest first, if a condition reads it."""
+    local: Local = WHOLE_SITE
 
     def without(self, rows: list[int]) -> "Scope":
         if not rows:
@@ -144,7 +155,7 @@ class Scorer:
     def scratch(self, scope: Scope, k: int = 0) -> Iterator[Scratch]:
         """Lends one thread's memory, with the scope's flags in it."""
         room = max(
-            k + len(scope.extra),
+            k + len(scope.extra) + min(k + LOCAL_QUOTA, len(scope.local.rows)),
             _LEAST_ROOM,
             0 if scope.given is None else len(scope.given),
             RECENT * scope.mode.own_only,
@@ -170,7 +181,8 @@ class Scorer:
         )
         model = inputs, self._layout, self.ranker.weights, self.ranker.bounds, self._counts
         out = lists.rows, lists.scores, lists.lengths, lists.sources
-        choice = Choice(given is None, extra if given is None else given, boosts, self.log_scores)
+        rows = extra if given is None else given
+        choice = Choice(given is None, rows, boosts, self.log_scores, scope.local)
         arguments = *model, events, now, mode, choice, space, out
         # numba takes longer to find the types of the model's arrays than to make a list. They
         # never change, so only the other arguments are looked at.

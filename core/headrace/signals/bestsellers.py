@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Array, Floats, Ints, Longs
+from headrace.arrays import Array, Bools, Floats, Ints, Longs
 from headrace.data.histories import DAY
 from headrace.data.updates import Purged, UpdateColumns
 from headrace.kernels.jit import no_alloc
@@ -29,11 +29,20 @@ def empty_daily(items: int) -> DailySales:
     return DailySales(np.zeros((items, DAYS), np.uint16), np.zeros(2, np.int64))
 
 
+def first_day(now: int, window: float | None) -> int:
+    """A window begins with the whole of its first day, in UTC."""
+    return int(now - (window or USUAL_WINDOW) * DAY) // DAY
+
+
+def new_buyers(updates: UpdateColumns) -> Bools:
+    return (updates.bought >= 0.5) & ((updates.repeats == 0) | (updates.gap >= LEAST_GAP))
+
+
 @no_alloc
-def _count_sales(daily: DailySales, updates: UpdateColumns) -> None:
+def _count_sales(daily: DailySales, updates: UpdateColumns, counted: Bools) -> None:
     buyers, today = daily
     for at, row in enumerate(updates.item):
-        if updates.bought[at] < 0.5 or (updates.repeats[at] and updates.gap[at] < LEAST_GAP):
+        if not counted[at]:
             continue
         day = updates.time[at] // DAY
         for past in range(max(today[0], day - DAYS) + 1, day + 1):
@@ -51,22 +60,28 @@ class Bestsellers(Chart):
     reason = "a best seller"
     counted = True
     tables: Tables[DailySales] = Tables("daily_sales", empty_daily)
+    _summed: tuple[Any, Floats] = None, np.zeros(0, np.float32)
 
     def version(self, batch: UserBatch) -> Any:
-        """A window begins with the whole of its first day, in UTC."""
-        first = int(batch.now - (batch.window or USUAL_WINDOW) * DAY) // DAY
-        return first, *self.tables.arrays.today.tolist()
+        return first_day(batch.now, batch.window), *self.tables.arrays.today.tolist()
+
+    def buyers(self, first: int) -> Floats:
+        """By row, from that day on."""
+        (daily, (today, changes)), (known, sums) = self.tables.arrays, self._summed
+        if (version := (first, changes, len(daily))) != known:
+            counted = np.zeros(DAYS, np.uint16)
+            counted[np.arange(max(first, today - DAYS + 1), today + 1) % DAYS] = 1
+            sums = np.einsum("id,d->i", daily, counted, dtype=np.float32)
+            self._summed = version, sums
+        return sums
 
     def sort(self, batch: UserBatch) -> tuple[Ints, Floats]:
-        first, today, _ = self.version(batch)
-        counted = np.zeros(DAYS, np.uint16)
-        counted[np.arange(max(first, today - DAYS + 1), today + 1) % DAYS] = 1
-        buyers = np.einsum("id,d->i", self.tables.arrays.buyers, counted, dtype=np.float32)
+        buyers = self.buyers(first_day(batch.now, batch.window))
         sold = np.flatnonzero(buyers).astype(np.int32)
         return sold[np.argsort(-buyers[sold], kind="stable")], buyers
 
     def learn(self, updates: UpdateColumns, clock: float) -> None:
-        _count_sales(self.tables.arrays, updates)
+        _count_sales(self.tables.arrays, updates, new_buyers(updates))
 
     def unlearn(self, purged: Purged, kept: Floats) -> None:
         (buyers, today), days = self.tables.arrays, purged.time // DAY

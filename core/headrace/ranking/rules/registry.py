@@ -10,6 +10,7 @@ from headrace.ranking.rules.fatigue import FatigueRule
 from headrace.ranking.rules.filters import FilterRule
 from headrace.ranking.rules.pins import PinRule
 from headrace.ranking.rules.similar import SimilarRule
+from headrace.ranking.rules.storefronts import StorefrontRule
 from headrace.ranking.rules.variants import VariantRule
 from headrace.ranking.rules.verification import VerificationRule
 from headrace.ranking.site import Site
@@ -17,6 +18,7 @@ from headrace.ranking.site import Site
 RULES: tuple[type[Rule], ...] = (
     FilterRule,
     VerificationRule,
+    StorefrontRule,
     PinRule,
     BoostRule,
     FatigueRule,

@@ -189,6 +189,7 @@ _OPTIONAL_COLUMNS = {
     "price": np.float32("nan"),
     "progress": np.float32("nan"),
     "currency": np.uint32(0),
+    "storefront": np.uint32(0),
 }
 """With what stands for a missing cell. `Histories` have all of them or none."""
 _LARGEST_PRICE = float(np.finfo(np.float32).max)
@@ -274,11 +275,13 @@ class Records:
         offsets, rows, fresh = in_time_order(self.offsets, time, self.stamp, until, known)
         columns = self.item[rows], self.kind[rows], time[rows], self.value[rows], fresh
         found = details.numbers(self.data, self.text_spans)
+        if (keys := details.text_keys(self.data, self.text_spans, "storefronts")).any():
+            found["storefront"] = keys
         if not found:
             return Histories(offsets, *columns)
         if "price" in found:
             found["price"] = found["price"].clip(-_LARGEST_PRICE, _LARGEST_PRICE)
-            found["currency"] = details.currency_keys(self.data, self.text_spans)
+            found["currency"] = details.text_keys(self.data, self.text_spans, "currencies")
         optional = blank_columns(len(rows))
         for name, column in found.items():
             optional[name][:] = column[rows]

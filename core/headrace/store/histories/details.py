@@ -13,6 +13,7 @@ import numpy as np
 
 from headrace.arrays import Array, Bytes, Longs, joined, name_key
 from headrace.events.batch import InputRows
+from headrace.kernels.jit import no_alloc
 
 _NUMBERS = {"price": b"\xff", "progress": b"\xfd"}
 _TEXTS = {"orders": b"\xfe", "currencies": b"\xfc", "storefronts": b"\xfb"}
@@ -21,6 +22,7 @@ _WORDS = (
     ("order", _TEXTS["orders"], np.uint64(0)),
 )
 """The fields that begin with a tag and eight bytes, and what stands for a missing one."""
+_WORD_TAGS = tuple(tag[0] for _, tag, _ in _WORDS)
 _WORD_BYTES = 9
 
 
@@ -59,18 +61,33 @@ def numbers(data: bytes, spans: Longs) -> dict[str, Array]:
     return found
 
 
-def currency_keys(data: bytes, spans: Longs) -> Array:
-    """By record, its currency's three letters as a number, or 0."""
-    codes, keys = np.frombuffer(data, np.uint8), np.zeros(len(spans), np.uint32)
-    rows = np.flatnonzero(spans[:, 0] >= 0)
-    at, stop = spans[rows].T
-    for _, tag, _ in _WORDS:  # Their eight bytes may hold any tag, but no text after them can.
-        at = at + _WORD_BYTES * ((at < stop) & (codes.take(at, mode="clip") == tag[0]))
-    tags = np.append(np.flatnonzero(codes == _TEXTS["currencies"][0]), len(codes))
-    at = tags[tags.searchsorted(at)]
-    words = np.ndarray(len(data) - 3, "<u4", data, strides=1)
-    keys[rows[at < stop]] = words[at[at < stop]] >> 8
+def text_keys(data: bytes, spans: Longs, name: str) -> Array:
+    """By record, the `text_key` of one of the `currencies` or `storefronts`, or 0."""
+    keys = np.zeros(len(spans), np.uint32)
+    _hash_texts(np.frombuffer(data, np.uint8), spans, _TEXTS[name][0], keys)
     return keys
+
+
+@no_alloc
+def _hash_texts(codes: Bytes, spans: Longs, tag: int, keys: Array) -> None:
+    """The CRC-32 of each record's bytes between two of the tag."""
+    for row in range(len(spans)):
+        at, stop = spans[row]
+        if at < 0:
+            continue
+        for word_tag in _WORD_TAGS:  # Their eight bytes may hold any tag, but no later text can.
+            if at < stop and codes[at] == word_tag:
+                at += _WORD_BYTES
+        while at < stop and codes[at] != tag:
+            at += 1
+        crc = 0xFFFFFFFF
+        for code in codes[at + 1 : stop]:
+            if code == tag:
+                break
+            crc ^= code
+            for _ in range(8):
+                crc = (crc >> 1) ^ (0xEDB88320 * (crc & 1))
+        keys[row] = crc ^ 0xFFFFFFFF
 
 
 def texts(data: bytes, spans: Longs) -> dict[str, dict[int, str]]:
