@@ -48,3 +48,15 @@ def test_a_site_runs_an_experiment_and_reads_what_each_placement_earned(start):
     shop.until(
         lambda: shop.get("/v1/trending", key=READ) and not outcomes()["experiments"][0]["running"]
     )
+
+
+def test_a_storefronts_list_follows_its_buyers_and_is_counted_under_it(start):
+    shop, path = start().fill(), "/v1/recommendations?placement=bestsellers&storefront=de"
+    sale = {"item": "saw-1", "event": "purchase", "storefront": "de"}
+    shop.ok("POST", "/v1/events", [sale | {"user": f"de-{n}"} for n in range(6)])
+    shop.until(lambda: shop.get(path + "&track=false")["items"][:1])
+    assert shop.get(path)["items"][0]["item"] == "saw-1"
+    shop.get("/v1/trending")
+    shop.until(lambda: len(shop.get("/v1/outcomes")["placements"]) == 2)
+    (row,) = shop.get("/v1/outcomes?storefront=de")["placements"]
+    assert (row["variant"], row["lists"]) == ("bestsellers", 1)

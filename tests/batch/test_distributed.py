@@ -80,7 +80,8 @@ def assert_same_state(ours, theirs):
 
 
 def test_shards_teach_what_one_timeline_does_and_stay_where_they_are(store, settings, shared):
-    local = load(store, settings, DISTINCT)
+    storefront = (pl.int_range(pl.len()) % 3).replace_strict({0: "de", 1: "uk", 2: None})
+    local = load(store, settings, DISTINCT.with_columns(storefront=storefront))
 
     def check(sharded):
         assert sharded.older > 5_000 and sharded.older + len(sharded) == len(local)
@@ -97,6 +98,7 @@ def test_shards_teach_what_one_timeline_does_and_stay_where_they_are(store, sett
             np.testing.assert_equal(known.compact().row, expected.compact().row)
         assert len(sharded.histories) <= len(positions)
         assert_same_state(sharded.engine.state(), local.engine.state())
+        assert len(sharded.engine.signals.storefront_sales)
 
         ours, theirs = DecayedCounts(sharded, 86_400), DecayedCounts(local, 86_400)
         ours.advance(len(sharded))

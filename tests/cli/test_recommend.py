@@ -33,3 +33,20 @@ def test_bad_options_name_the_mend(headrace):
     for options, mend in mends.items():
         assert mend in headrace("recommend", "ann", *options.split(), status=1).stderr
     assert "--out FILE" in headrace("recommend", "--all", status=2).stderr
+
+
+def test_a_storefronts_list_is_stored_and_a_refit_drops_its_purged_buyers(headrace):
+    def first(*options):
+        told = headrace("recommend", "new", "--placement", "bestsellers", "--json", *options)
+        return json.loads(told.stdout)["items"][0]["item"]
+
+    sales = [("uk", "tea")] * 12 + [("de", "beer")] * 9 + [("de", "mug")] * 7
+    now = int(time.time())
+    rows = [f"u{n},{item},purchase,{now - n},{own}" for n, (own, item) in enumerate(sales)]
+    Path("log.csv").write_text("\n".join(["user,item,event,timestamp,storefront", *rows]))
+    headrace("worker", "--file", "log.csv")
+    assert (first(), first("--storefront", "de")) == ("tea", "beer")
+    assert "NAME:VALUE" in headrace("recommend", "new", "--param", "s3", status=2).stderr
+    headrace("purge", "--item", "beer")
+    headrace("refit", "--force")
+    assert first("--storefront", "de") == "mug"

@@ -288,3 +288,12 @@ def test_the_live_figures_equal_a_recount_of_the_stored_events(
     back_up(store, tmp_path / "backup")
     with restored(store, settings, tmp_path / "backup") as recounted:  # A backup has no totals.
         assert figures(recounted.outcomes.report()) == live
+
+
+def test_invented_storefronts_leave_room_in_outcomes_for_an_established_one(store):
+    invented = [origin()._replace(storefront=f"made-up-{n}") for n in range(100)]
+    store.outcomes.served([(each, "ann") for each in invented])
+    deliver(store, *(click(serve(store), user=f"u{n}", storefront=f"x{n}") for n in range(70)))
+    store.outcomes.report()
+    store.outcomes.served([(origin()._replace(storefront="de", established=True), "ann")])
+    assert store.outcomes.report(storefront="de").placements[0].lists == 1

@@ -53,6 +53,8 @@ class Origin(NamedTuple):
     assignment: Assignment
     given: Given
     storefront: str = ""
+    established: bool = False
+    """Whether the storefront has people of its own, and so is not just a name in a request."""
 
     def row(self) -> Row:
         return Row(self.assignment.asked, self.assignment.served, self.given)

@@ -20,6 +20,7 @@ from headrace.data.lists import TRENDING
 from headrace.data.query import Query
 from headrace.outcomes.attribution import Given, Origin, list_id, source_name
 from headrace.outcomes.experiments import Assignment
+from headrace.ranking.rules.storefronts import is_established
 from headrace.settings import Settings
 from headrace.store.histories.codec import concatenated
 from headrace.store.lists.outcomes import Served
@@ -112,6 +113,9 @@ class ListService:
                 answer.cursor = request.cursor.after(list(map(name_key, items)))
             if request.options.track and request.assignment:
                 origin = Origin(source, generation, request.assignment, request.given())
+                if storefront := query.storefront:
+                    established = is_established(engine.site, storefront, now)
+                    origin = origin._replace(storefront=storefront, established=established)
                 answer.list = list_id(origin, items)
                 if request.assignment.experiment:
                     answer.variant = request.assignment.served

@@ -25,7 +25,7 @@ MOST_STOREFRONTS = 64
 """So many have their counts kept between requests."""
 SITE_PEOPLE = 5
 """The whole site's first item weighs as much as so many of the storefront's own people."""
-HALF_LIFE = 1000
+HALF_LIFE = 3000
 """In the storefront's own people. Its counts also fade with the whole site's, in case it stops."""
 
 
@@ -38,7 +38,8 @@ class StorefrontRule(Rule):
 
     def narrow(self, scope: Scope) -> Scope:
         since = None if self.scorer.log_scores else first_day(scope.now, scope.window)
-        return scope._replace(local=local_scores(self.site, self.query, scope.now, since))
+        scores = self.site.shared(LocalScores, self.site.signals)
+        return scope._replace(local=scores.of(self.query.storefront, since, scope.now))
 
     def explain(self, row: int, reasons: Reasons, events: EncodedHistories, scope: Scope) -> bool:
         local = self.narrow(scope).local
@@ -51,9 +52,9 @@ class StorefrontRule(Rule):
         return False
 
 
-def local_scores(site: Site, query: Query, now: int, since: int | None = None) -> Local:
-    """By the buyers `since` that day, or with None by the people of late."""
-    return site.shared(LocalScores, site.signals).of(text_key(query.storefront), since, now)
+def is_established(site: Site, storefront: str, now: int) -> bool:
+    """Whether its own people outweigh the whole site's. Naming it in requests cannot do that."""
+    return site.shared(LocalScores, site.signals).of(storefront, None, now).site_share < 0.5
 
 
 class LocalScores:
@@ -63,19 +64,18 @@ class LocalScores:
         self._signals, self._as_of = signals, (0, 0.0, 0)
         self._counted = lru_cache(2 * MOST_STOREFRONTS)(self._count)
 
-    def of(self, storefront: int, since: int | None, now: int) -> Local:
+    def of(self, storefront: str, since: int | None, now: int) -> Local:
+        """By the buyers `since` that day, or with None by the people of late."""
         signals, (version, before, second) = self._signals, self._as_of
         clock = signals.counts.clock.item(0)
         most_behind = before / 100 if second == now // SECOND else 0
         if version != signals.version or clock - before > most_behind:
             self._counted.cache_clear()
             self._as_of = signals.version, clock, now // SECOND
-        return self._counted(storefront, since)
+        return self._counted(text_key(storefront), since)
 
-    def _count(self, storefront: int, since: int | None) -> Local:
-        rows, counts = (
-            self._people(storefront) if since is None else self._buyers(storefront, since)
-        )
+    def _count(self, key: int, since: int | None) -> Local:
+        rows, counts = self._people(key) if since is None else self._buyers(key, since)
         if not len(rows):
             return WHOLE_SITE
         scores = np.zeros(self._signals.capacity, np.float32)
@@ -88,14 +88,14 @@ class LocalScores:
             counts = counts + share * buyers[rows]
         return Local(rows[np.argsort(-counts, kind="stable")], scores, float(share))
 
-    def _people(self, storefront: int) -> tuple[Ints, Doubles]:
-        events = self._signals.storefront_people.of(storefront)
-        later, rows, weights = (column[-8 * HALF_LIFE :] for column in events)
+    def _people(self, key: int) -> tuple[Ints, Doubles]:
+        events = self._signals.storefront_people.of(key)
+        later, rows, weights = (column[-6 * HALF_LIFE :] for column in events)
         halvings = np.arange(len(rows))[::-1] / HALF_LIFE + later / HALF_LIVES[LATELY]
         rows, which = np.unique(rows, return_inverse=True)
         return rows, np.bincount(which, weights * np.exp2(-halvings)).astype(float)
 
-    def _buyers(self, storefront: int, since: int) -> tuple[Ints, Doubles]:
-        _, rows, days = self._signals.storefront_sales.of(storefront)
+    def _buyers(self, key: int, since: int) -> tuple[Ints, Doubles]:
+        _, rows, days = self._signals.storefront_sales.of(key)
         rows, counts = np.unique(rows[days >= since], return_counts=True)
         return rows, counts.astype(float)

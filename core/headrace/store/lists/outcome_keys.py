@@ -11,7 +11,8 @@ from headrace.store.users.credits import DAYS_KEPT
 KEPT_SECONDS = DAYS_KEPT * DAY
 MOST_TRUSTED = 1000
 """An event can arrive before its list is counted, so this many unknown origins are counted too."""
-MOST_STOREFRONTS = 64
+MOST_STOREFRONTS, MOST_UNPROVEN = 64, 32
+"""Anybody can name a storefront, so the last places are kept for established ones."""
 
 SavedKey = tuple[str, int, bytes | list[bytes]]
 """What follows the stem, when it expires (or -1), and a string or a hash's fields and values."""
@@ -61,11 +62,11 @@ return admitted
 """
 
 
-def admit(session: Session, names: Iterable[str]) -> set[str]:
+def admit(session: Session, names: Iterable[str], storefronts: int = MOST_UNPROVEN) -> set[str]:
     """Those that may be counted, so that made-up list ids and storefronts take bounded room."""
     keys = OutcomeKeys(session.keys)
     touched = [keys.totals, keys.rows, keys.stem + "trusted", keys.stem + "storefronts"]
-    asked = (script(_ADMIT, touched, MOST_TRUSTED, MOST_STOREFRONTS, *p) for p in pages(names))
+    asked = (script(_ADMIT, touched, MOST_TRUSTED, storefronts, *p) for p in pages(names))
     return {name.decode() for reply in session.pipeline(*asked) for name in reply}
 
 

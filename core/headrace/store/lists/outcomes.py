@@ -18,7 +18,7 @@ from headrace.outcomes.report import DailyReport, report
 from headrace.settings.connections import StoreSettings
 from headrace.store.histories.suppression import HORIZON
 from headrace.store.lists.experiment_counts import enrolling, read_counted
-from headrace.store.lists.outcome_keys import OutcomeKeys, admit, fields
+from headrace.store.lists.outcome_keys import MOST_STOREFRONTS, OutcomeKeys, admit, fields
 from headrace.store.redis.clock import read_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Command, Session, even_if_full, scan_hash, scan_users
@@ -79,7 +79,9 @@ class Outcomes:
         today, keys, counts = int(time.time()) // DAY, self._keys, Counter[tuple[str, str]]()
         enrolled: dict[tuple[int, int], list[str]] = defaultdict(list)
         with self._server.session() as session:
-            storefronts = admit(session, {"@" + each.storefront for each in users} - {"@"})
+            named = {"@" + each.storefront: each.established for each in users if each.storefront}
+            storefronts = admit(session, filter(named.get, named), MOST_STOREFRONTS)
+            storefronts |= admit(session, named.keys() - storefronts)
             for origin, some in users.items():
                 source = source_row(ListId(origin.source, origin.generation or 0))
                 storefront = "@" + origin.storefront
