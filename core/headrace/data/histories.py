@@ -63,8 +63,9 @@ class Histories:
         start, stop = self.offsets[user : user + 2]
         own = slice(start, stop)
         columns = self.item[own], self.kind[own], self.time[own], self.value[own], self.fresh[own]
-        optional = self.order, self.price, self.progress, self.currency, self.storefront
-        return Histories(np.array([0, stop - start]), *columns, None, *(c[own] for c in optional))
+        optional = self.order[own], self.price[own], self.progress[own]
+        texts = self.currency[own], self.storefront[own]
+        return Histories(np.array([0, stop - start]), *columns, None, *optional, *texts)
 
     def omitted(self) -> Longs:
         """`left_out`, with zeros for None."""

@@ -35,7 +35,8 @@ def first_day(now: int, window: float | None) -> int:
 
 
 def new_buyers(updates: UpdateColumns) -> Bools:
-    return (updates.bought >= 0.5) & ((updates.repeats == 0) | (updates.gap >= LEAST_GAP))
+    is_new: Bools = (updates.repeats == 0) | (updates.gap >= LEAST_GAP)
+    return is_new & (updates.bought >= 0.5)
 
 
 @no_alloc

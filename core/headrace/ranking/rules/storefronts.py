@@ -89,8 +89,7 @@ class LocalScores:
         return Local(rows[np.argsort(-counts, kind="stable")], scores, float(share))
 
     def _people(self, key: int) -> tuple[Ints, Doubles]:
-        events = self._signals.storefront_people.of(key)
-        later, rows, weights = (column[-6 * HALF_LIFE :] for column in events)
+        later, rows, weights = self._signals.storefront_people.of(key, 6 * HALF_LIFE)
         halvings = np.arange(len(rows))[::-1] / HALF_LIFE + later / HALF_LIVES[LATELY]
         rows, which = np.unique(rows, return_inverse=True)
         return rows, np.bincount(which, weights * np.exp2(-halvings)).astype(float)
