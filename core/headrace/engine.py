@@ -15,21 +15,22 @@ from headrace.arrays import Array, Keys, name_key
 from headrace.data.catalog import Catalog, Listing
 from headrace.data.damping import LEAST_SHARE
 from headrace.data.encoding import encode
-from headrace.data.histories import Histories, visit
+from headrace.data.histories import RECENT, Histories, visit
 from headrace.data.items import pack_names, unpack_names
 from headrace.data.lists import Lists, Reasons, empty_lists
 from headrace.data.products import ProductCatalog, Products, variant_sales
-from headrace.data.profile import EncodedHistories
+from headrace.data.profile import VISIT, EncodedHistories
 from headrace.data.query import Query
 from headrace.data.updates import Purged, Table, Updates, blank_ratings
 from headrace.errors import HeadraceError
 from headrace.format_1 import upgraded
+from headrace.placements.built_in import placement_named
 from headrace.placements.definition import Pin, SitePlacement, SitePlacements
 from headrace.ranking.candidates import check_search, finish_candidates, for_pipeline
 from headrace.ranking.catalog_index import CatalogIndex
 from headrace.ranking.checks import check_placements
 from headrace.ranking.explain import explain
-from headrace.ranking.pipeline import ranking
+from headrace.ranking.pipeline import ranking, reads_cart
 from headrace.ranking.scoring import OTHER_VERSION, Scorers
 from headrace.ranking.site import Site
 from headrace.settings.model import ModelSettings
@@ -70,6 +71,7 @@ class Engine:
         else:
             for user, query in enumerate(queries):
                 users_of[query].append(user)
+            _join_storefronts(users_of, events)
         found = [
             self.rank(events.of_users(np.array(users)), for_pipeline(query), now)
             for query, users in users_of.items()
@@ -244,6 +246,21 @@ class Engine:
         if not state.keys() <= engine.state().keys():
             raise HeadraceError(OTHER_VERSION)
         return engine
+
+
+def _join_storefronts(users_of: defaultdict[Query, list[int]], events: EncodedHistories) -> None:
+    """A personal list is the same in every storefront, so one call can make those of them all."""
+    named = (query for query in users_of if query.storefront and not reads_cart(query))
+    local = [query for query in named if placement_named(query.placement).reads == "history"]
+    if not local:
+        return
+    likes = np.flatnonzero((events.weight > 0) & (events.row >= 0) & (events.kind != VISIT))
+    starts, stops = events.offsets[:-1], events.offsets[1:]
+    is_personal = likes.searchsorted(stops) > likes.searchsorted(np.maximum(starts, stops - RECENT))
+    for query in local:
+        joined = query._replace(storefront="")
+        for user in users_of.pop(query):
+            users_of[joined if is_personal[user] else query].append(user)
 
 
 def _joined(parts: list[Lists], users: list[list[int]], names: list[str]) -> Lists:

@@ -8,6 +8,7 @@ import pytest
 
 from headrace import Recommender, Settings
 from headrace.data.histories import text_key
+from headrace.data.query import Query
 from headrace.data.updates import Updates
 from headrace.engine import Engine
 from headrace.events.memory import to_events
@@ -60,7 +61,8 @@ def test_a_storefront_leans_on_the_whole_site_while_it_has_few_people(site, plac
     site.learn(bought("fr", wine=1))
     assert items(site, placement, "fr") == ["tea", "scone"]
     site.learn(bought("fr", NOW + DAY, cheese=12))
-    assert items(site, placement, "fr") == ["cheese", "tea"]
+    assert items(site, placement, "fr", 1) == ["cheese"]
+    assert "tea" in items(site, placement, "fr", 10)
 
 
 @each_placement
@@ -147,3 +149,20 @@ def test_storefronts_travel_on_the_trail_and_outlive_a_rollback():
     for name, sales in ("österreich", {"strudel": 3}), ("de", {"beer": 25, "mug": 15, "wurst": 8}):
         _, rows, _ = older.signals.storefront_sales.of(text_key(name))
         assert Counter(older.names[row] for row in rows) == sales
+
+
+def test_lists_that_are_made_together_are_those_that_are_made_alone(site):
+    asked = [(user, own) for user in ("uktea1", "debeer1", "stranger") for own in ("de", "uk", "")]
+    histories = site._histories.read([user for user, _ in asked])
+    queries = [Query(storefront=own) for _, own in asked]
+    lists = site._engine.recommend(histories, queries, site._clock.now)
+    for at, (user, own) in enumerate(asked):
+        assert lists.entries(at) == site.recommend(user, storefront=own)
+
+
+def test_a_storefront_with_the_whole_sites_taste_keeps_its_trends():
+    site = Recommender()
+    site.learn([event for own in ("de", "uk") for event in bought(own, NOW - DAY, old=30)])
+    site.learn([event for own in ("de", "uk") for event in bought(own, new=15)])
+    own, whole = (dict(site.recommend("stranger", storefront=each)) for each in ("de", ""))
+    assert own == pytest.approx(whole, abs=0.01)

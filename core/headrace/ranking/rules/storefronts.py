@@ -1,13 +1,13 @@
 """Makes the lists that are not personal follow the people of the query's storefront.
 
-The whole site's score keeps a share, which is small once the storefront has many people.
+They start from the whole site's scores, and move further from them the more people it has.
 """
 
 from functools import lru_cache
 
 import numpy as np
 
-from headrace.arrays import Doubles, Ints
+from headrace.arrays import Floats, Ints, Longs
 from headrace.data.counts import HALF_LIVES, LATELY
 from headrace.data.histories import SECOND, text_key
 from headrace.data.lists import Reasons
@@ -24,9 +24,11 @@ from headrace.signals.registry import Signals
 MOST_STOREFRONTS = 64
 """So many have their counts kept between requests."""
 SITE_PEOPLE = 5
-"""The whole site's first item weighs as much as so many of the storefront's own people."""
-HALF_LIFE = 3000
-"""In the storefront's own people. Its counts also fade with the whole site's, in case it stops."""
+"""The whole site weighs as much as so many of an item's people in the storefront."""
+ENOUGH = 500
+"""In trends, that weight has halved once the storefront has so many recent first contacts."""
+NEWEST = 2000
+"""A storefront's trending candidates are the commonest items of so many first contacts."""
 
 
 class StorefrontRule(Rule):
@@ -39,7 +41,7 @@ class StorefrontRule(Rule):
     def narrow(self, scope: Scope) -> Scope:
         since = None if self.scorer.log_scores else first_day(scope.now, scope.window)
         scores = self.site.shared(LocalScores, self.site.signals)
-        return scope._replace(local=scores.of(self.query.storefront, since, scope.now))
+        return scope._replace(local=scores.of(self.query.storefront, since, scope.now)[0])
 
     def explain(self, row: int, reasons: Reasons, events: EncodedHistories, scope: Scope) -> bool:
         local = self.narrow(scope).local
@@ -48,13 +50,14 @@ class StorefrontRule(Rule):
                 reasons.signals[name] *= local.site_share
             if own := local.scores.item(row):
                 reasons.signals["storefront"] = own
+            if own > 0:
                 reasons.text = f"{reasons.text or 'popular'} in this storefront"
         return False
 
 
 def is_established(site: Site, storefront: str, now: int) -> bool:
-    """Whether its own people outweigh the whole site's. Naming it in requests cannot do that."""
-    return site.shared(LocalScores, site.signals).of(storefront, None, now).site_share < 0.5
+    """Whether several of its people have lately met one item, which no request can bring about."""
+    return site.shared(LocalScores, site.signals).of(storefront, None, now)[1] > SITE_PEOPLE
 
 
 class LocalScores:
@@ -63,38 +66,51 @@ class LocalScores:
     def __init__(self, signals: Signals) -> None:
         self._signals, self._as_of = signals, (0, 0.0, 0)
         self._counted = lru_cache(2 * MOST_STOREFRONTS)(self._count)
+        self._site_shares = lru_cache(1)(self._count_site)
 
-    def of(self, storefront: str, since: int | None, now: int) -> Local:
-        """By the buyers `since` that day, or with None by the people of late."""
+    def of(self, storefront: str, since: int | None, now: int) -> tuple[Local, float]:
+        """With its top count: of buyers `since` that day, or with None of recent people."""
         signals, (version, before, second) = self._signals, self._as_of
         clock = signals.counts.clock.item(0)
         most_behind = before / 100 if second == now // SECOND else 0
         if version != signals.version or clock - before > most_behind:
             self._counted.cache_clear()
+            self._site_shares.cache_clear()
             self._as_of = signals.version, clock, now // SECOND
         return self._counted(text_key(storefront), since)
 
-    def _count(self, key: int, since: int | None) -> Local:
-        rows, counts = self._people(key) if since is None else self._buyers(key, since)
-        if not len(rows):
-            return WHOLE_SITE
-        scores = np.zeros(self._signals.capacity, np.float32)
-        if since is None:
-            share = SITE_PEOPLE / (SITE_PEOPLE + counts.max())
-            scores[rows] = (1 - share) * np.log1p(counts)
-        else:
-            buyers = self._signals.bestsellers.buyers(since)
-            share, scores[rows] = SITE_PEOPLE / buyers.max(initial=SITE_PEOPLE), counts
-            counts = counts + share * buyers[rows]
-        return Local(rows[np.argsort(-counts, kind="stable")], scores, float(share))
+    def _count(self, key: int, since: int | None) -> tuple[Local, float]:
+        return self._people(key) if since is None else self._buyers(key, since)
 
-    def _people(self, key: int) -> tuple[Ints, Doubles]:
-        later, rows, weights = self._signals.storefront_people.of(key, 6 * HALF_LIFE)
-        halvings = np.arange(len(rows))[::-1] / HALF_LIFE + later / HALF_LIVES[LATELY]
-        rows, which = np.unique(rows, return_inverse=True)
-        return rows, np.bincount(which, weights * np.exp2(-halvings)).astype(float)
-
-    def _buyers(self, key: int, since: int) -> tuple[Ints, Doubles]:
+    def _buyers(self, key: int, since: int) -> tuple[Local, float]:
         _, rows, days = self._signals.storefront_sales.of(key)
-        rows, counts = np.unique(rows[days >= since], return_counts=True)
-        return rows, counts.astype(float)
+        rows, own = np.unique(rows[days >= since], return_counts=True)
+        if not len(rows):
+            return WHOLE_SITE, 0
+        buyers = self._signals.bestsellers.buyers(since)
+        share, scores = SITE_PEOPLE / float(buyers.max(initial=SITE_PEOPLE)), np.zeros_like(buyers)
+        scores[rows] = own
+        best = rows[np.argsort(-own - share * buyers[rows], kind="stable")]
+        return Local(best, scores, share), own.max()
+
+    def _people(self, key: int) -> tuple[Local, float]:
+        """The log of an item's people here, over those that the whole site would lead one to
+        expect. The ranker still judges what is new, which a storefront has too few people for."""
+        later, rows, weights = self._signals.storefront_people.of(key)
+        if not len(rows):
+            return WHOLE_SITE, 0
+        own = self._by_row(later, rows, weights)
+        expected = self._site_shares() * own.sum()
+        prior = SITE_PEOPLE * ENOUGH / (ENOUGH + own.sum())
+        scores = np.log((own + prior) / (expected + prior))
+        newest, counts = np.unique(rows[-NEWEST:], return_counts=True)
+        return Local(newest[np.argsort(-counts, kind="stable")], scores, 1.0), own.max()
+
+    def _count_site(self) -> Floats:
+        people = self._by_row(*self._signals.storefront_people.of(None))
+        shares: Floats = people / people.sum()
+        return shares
+
+    def _by_row(self, later: Longs, rows: Ints, weights: Floats) -> Floats:
+        faded = weights * np.exp2(-later / HALF_LIVES[LATELY])
+        return np.bincount(rows, faded, self._signals.capacity).astype(np.float32)

@@ -29,10 +29,10 @@ class StorefrontLog:
             own.extend(new.astype(dtype).data)
             del own[: -self._most * _CELL_BYTES]
 
-    def of(self, storefront: int, newest: int | None = None) -> tuple[Longs, Ints, Floats]:
-        """Its events, oldest first: how many the log has after each, their rows and values."""
+    def of(self, storefront: int | None) -> tuple[Longs, Ints, Floats]:
+        """Its events, or all, oldest first: how many came after each, their rows and values."""
         keys, rows, values = self._views()
-        places = np.flatnonzero(keys == storefront)[-(newest or self._most) :]
+        places = np.arange(len(keys)) if storefront is None else np.flatnonzero(keys == storefront)
         return len(keys) - 1 - places, rows[places], values[places]
 
     def state(self) -> State:
