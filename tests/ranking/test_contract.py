@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from engine.shelves import ITEMS, NOW, Shop, listing
+from headrace.data.histories import text_key
 from headrace.data.query import Query
 from headrace.placements.definition import Boost, Pin, SitePlacement
 from headrace.ranking import rules
@@ -16,6 +17,7 @@ USERS = ["0", "1", "stranger"]
 QUERIES = {
     "filters": Query(filters=("price < 300",)),
     "verification": Query(),
+    "storefronts": Query(storefront="de"),
     "pins": Query(rules=SitePlacement(pins=tuple(Pin(str(n), n + 1) for n in range(8)))),
     "boosts": Query(rules=SitePlacement(boosts=(Boost("price < 50", 1e6),))),
     "fatigue": Query(),
@@ -32,6 +34,8 @@ def shop():
     shop = Shop(explore_share=0.5)
     shop.put(listing(i, hidden=i in HIDDEN, attributes={"price": float(i)}) for i in range(ITEMS))
     shop.put(listing(i, group="pair", attributes={"price": float(i)}) for i in (397, 398))
+    rows = np.arange(ITEMS)
+    shop.engine.signals.storefront_people.add(text_key("de") * (rows % 3 == 0), rows, rows + 1)
     return shop
 
 
