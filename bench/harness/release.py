@@ -1,4 +1,4 @@
-"""The last release, unpacked from git's history. A ratio to it does not move with the host."""
+"""An earlier release, unpacked from git's history. A ratio to it does not move with the host."""
 
 import subprocess
 from pathlib import Path
