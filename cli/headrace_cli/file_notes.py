@@ -14,21 +14,23 @@ from headrace_cli.terminal import say, warn
 
 REFUSALS_SHOWN = 5
 TYPES_SHOWN = 10
-_WITHOUT = {"timestamp": "no times, so rows are dated now", "event": "no types, so rows are clicks"}
 
 
 def tell_of_import(path: Path, report: ImportReport, settings: ModelSettings) -> None:
-    _tell_of_columns(path, report)
+    _tell_of_columns(path, report, getattr(settings, "default_event", None))
     tell_of_ratings(path, report.ratings, settings)
     tell_of_skips(path, report.skips)
     warn_of_refusals(path, report.refused, report.refusals)
     warn_of_unknown_types(report.unknown_types)
 
 
-def _tell_of_columns(path: Path, report: ImportReport) -> None:
+def _tell_of_columns(path: Path, report: ImportReport, default_event: str | None) -> None:
     read = [f"{field} from {', '.join(names)}" for field, names in report.columns.items()]
     if "user" in report.columns:
-        read += [lack for field, lack in _WITHOUT.items() if field not in report.columns]
+        kind = default_event or ("purchase" if "order" in report.columns else "click")
+        lacks = {"timestamp": "no times, so rows are dated now"}
+        lacks["event"] = f"no types, so each row is a {kind}"
+        read += [lack for field, lack in lacks.items() if field not in report.columns]
     if read:
         say(f"{path}: {'; '.join(read)}")
     for warning in report.warnings:

@@ -40,13 +40,18 @@ COLUMNS = {
     "currency_field": "The one with the price's currency.",
     "storefront_field": "The one with the shop or edition.",
     "progress_field": "The one with the share that was watched or read.",
+    "cancelled_field": "The one that marks an order as cancelled, as Status or Status=closed,lost.",
+    "default_event": "The type of rows that name none, such as purchase.",
+    "item_separator": "What stands between several items in one cell.",
     "time_format": "Such as seconds, day-first, month-first or %Y%m%d.",
     "time_zone": "The zone of times that name none.",
     "decimal_mark": "point or comma.",
     "encoding": "Of a file that is not Unicode, such as cp1252.",
     "columns": "For a file with no header, such as user,item,timestamp.",
+    "sheet": "The sheet of a workbook.",
 }
 _OPTIONAL_FIELDS = {name for name in COLUMNS if "_field" in name} - {"user_field", "item_field"}
+_OPTIONAL_FIELDS.add("item_separator")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DryRun = Annotated[

@@ -13,8 +13,8 @@ EVENT = {"user": "ann", "item": "tea", "timestamp": 1_700_000_000}
 IGLU = "iglu:com.snowplowanalytics.snowplow.ecommerce/{}/jsonschema/1-0-0".format
 
 
-def test_optional_fields_are_no_part_of_a_fingerprint():
-    more = {"order_id": 7, "price": 2, "currency": "EUR", "storefront": "de", "progress": 0.5}
+def test_optional_fields_but_the_order_are_no_part_of_a_fingerprint():
+    more = {"price": 2, "currency": "EUR", "storefront": "de", "progress": 0.5}
     plain, full = to_events([EVENT, EVENT | more], Settings()).fingerprint
     assert plain == full
 

@@ -17,7 +17,7 @@ app = typer.Typer()
 
 _READING = {
     name: COLUMNS[name]
-    for name in ("columns", "time_format", "time_zone", "decimal_mark", "encoding")
+    for name in ("columns", "time_format", "time_zone", "decimal_mark", "encoding", "sheet")
 }
 _FILE_HELP = "A table, a Shopify or WooCommerce export, or a Google Merchant feed; - for stdin."
 _TIMES = ("available from (UTC)", "expires (UTC)")

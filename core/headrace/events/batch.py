@@ -15,8 +15,8 @@ FORGET = np.uint64(name_key(""))
 """The item of a row that asks for its user to be forgotten. No real item has an empty id."""
 ANONYMOUS = "anonymous events"
 """Why a row is skipped whose sender had no id for its user."""
-_COLUMNS = "item", "kind", "time", "value", "fingerprint", "sent"
-_OPTIONAL = {"price": np.nan, "progress": np.nan, "undated": False}
+_COLUMNS = "item", "kind", "time", "value", "fingerprint", "sent", "stated"
+_OPTIONAL = {"price": np.nan, "progress": np.nan, "undated": False, "order_line": False}
 """The columns that only some batches have, and what stands for them in the others' rows."""
 _TEXTS = "served", "orders", "currencies", "storefronts"
 
@@ -68,6 +68,10 @@ class InputRows:
     """The Kafka record's time in Unix microseconds, for events that came in one."""
     undated: Bools | None = None
     """The rows of a file that gave no time. None if there are none."""
+    order_line: Bools | None = None
+    """The rows that have an order and are known by their time, so that two may be alike."""
+    stated: Keys | None = None
+    """The types as fingerprints cover them, while some rows wait for `place_timeless`."""
     place: Longs | None = None
     """Each row's place in its input, if `split` has moved some rows out."""
 

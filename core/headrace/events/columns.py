@@ -7,7 +7,7 @@ from time import time_ns
 
 import numpy as np
 
-from headrace.arrays import Ints, Keys, Longs, name_key
+from headrace.arrays import Bools, Ints, Keys, Longs, name_key
 from headrace.events import identity
 from headrace.events.batch import ANONYMOUS, FORGET, InputRows, ParseResult, RowError
 from headrace.events.cells.times import NO_TIME, TIME_LIMIT
@@ -62,7 +62,9 @@ def assemble(
     anonymous = RowError(ANONYMOUS, missing="user", skipped=True)
     reader.errors.update(dict.fromkeys(blanked["user"], anonymous))
     users, user = reader.ids("user", required=True)
-    kind = reader.kinds()
+    orders = reader.texts("order")
+    order = identity.order_keys(orders, size)
+    kind, purchases = _kinds(reader, order)
     links = _links(reader, kind, users, user)
     item = _items(reader, kind, list(links))
     time, value = reader.times(), reader.values()
@@ -73,15 +75,24 @@ def assemble(
             time[rows[time[rows] == NO_TIME]] = 0
     if record_times_ms is not None and NO_TIME in time:
         time = np.where(time == NO_TIME, record_micros(record_times_ms), time)
-    identity.by_content(fingerprint, reader.event_ids(), item, kind, time, value)
-    if "meaning" in columns:  # Fingerprints were made from the preset's type, and keep it.
-        clicks = (kind == np.uint64(name_key(CLICK))) & (fingerprint != identity.UNSET)
-        kind[clicks] = reader.kinds("meaning")[clicks]
+    event_id, order_line = reader.event_ids(), None
+    if orders:
+        order_line = (order != 0) & (time != NO_TIME) & (fingerprint | event_id == identity.UNSET)
+    # Stored fingerprints cover the type as it was written, and a click where none was.
+    stated = np.where(purchases, np.uint64(name_key(CLICK)), kind)
+    identity.by_content(fingerprint, event_id, item, stated, time, value)
+    if order_line is not None:
+        fingerprint += order * order_line
+    if "meaning" in columns:
+        clicks = kind == np.uint64(name_key(CLICK))
+        kind[clicks] = reader.kinds("meaning")[0][clicks]
     events = InputRows(
         *(users, user, item, kind, time, value, fingerprint),
         names=reader.names,
         served=reader.texts("list"),
-        orders=reader.texts("order"),
+        orders=orders,
+        order_line=None if settings.preset else order_line,
+        stated=stated if NO_TIME in time else None,
         currencies=reader.texts("currency", read_currency),
         storefronts=reader.texts("storefront", read_storefront),
         price=reader.optional_values("price"),
@@ -96,6 +107,16 @@ def assemble(
                 errors[row] = row_error._replace(user=users[user[row]] or None)
     _respell(events, settings)
     return ParseResult(events, errors, rows)
+
+
+def _kinds(reader: FieldReader, order: Keys) -> tuple[Keys, Bools]:
+    """Each row's type, and the rows that are purchases because they have an order and no type."""
+    (kind, untyped), default = reader.kinds(), reader.settings.default_event
+    name = event_type(default or "purchase")
+    purchases = untyped & (order != 0) & (name == "purchase")
+    if (rows := untyped if default else purchases).any():
+        kind[rows], reader.names[name_key(name)] = name_key(name), name
+    return kind, purchases
 
 
 def _blank_placeholders(reader: FieldReader, field: str, fingerprint: Keys) -> list[int]:
@@ -169,31 +190,24 @@ def own_types(settings: EventSettings) -> set[str]:
 
 
 def _respell(events: InputRows, settings: EventSettings) -> None:
-    """Gives a known type's rare spelling its usual one, whose hash the engine recognises.
-
-    Only events that have their fingerprint change, since that covers the type as it was written.
-    """
+    """Gives a known type's rare spelling its usual one, whose hash the engine recognises."""
     for key in np.unique_counts(events.kind).values:
         name = events.names[int(key)]
         usual = name not in usual_spellings() and usual_name(name)
         if usual and name not in own_types(settings):
-            identified = events.fingerprint != identity.UNSET
-            events.kind[(events.kind == key) & identified] = name_key(usual)
+            events.kind[events.kind == key] = name_key(usual)
             events.names[name_key(usual)] = usual
 
 
 _last_placed = threading.local()
 
 
-def place_timeless(
-    events: InputRows, places: Longs, source: Callable[[], int], settings: EventSettings
-) -> None:
+def place_timeless(events: InputRows, places: Longs, source: Callable[[], int]) -> None:
     """Gives events with no time an identity by place, and rising times that end now."""
     rows = np.flatnonzero(events.time == NO_TIME)
-    if len(rows):
-        identity.by_place(events.fingerprint, events.item, events.kind, np.uint64(source()), places)
+    if len(rows) and (kind := events.stated) is not None:
+        identity.by_place(events.fingerprint, events.item, kind, np.uint64(source()), places)
         # Rows are read faster than the clock advances, so start after the previous batch's end.
         start = max(time_ns() // 1000 - len(rows), getattr(_last_placed, "end", 0))
         _last_placed.end = start + len(rows)
         events.time[rows] = start + np.arange(len(rows))
-    _respell(events, settings)

@@ -1,8 +1,11 @@
 """Which of a site's names holds each of an event's standard fields."""
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
+
+import msgspec
 
 from headrace.errors import HeadraceError
 from headrace.events.presets import preset_advice
@@ -100,12 +103,21 @@ def advice(field: str, found: Collection[Any], vendors: bool = True) -> str:
     return f"(found: {names[:300] or 'nothing'}); {mend}"
 
 
+def opened(cell: Any) -> Any:
+    """The object or list that a cell holds as JSON text, or else the cell."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return msgspec.json.decode(cell)
+    return cell
+
+
 def nested(record: Any, name: str) -> Any:
     """The field of that name or, by its dots, inside other fields."""
     if name in record:
         return record[name]
     try:
         for step in name.split("."):
+            record = opened(record)
             record = record[int(step) if isinstance(record, list) else step]
     except (LookupError, TypeError, ValueError):
         return None

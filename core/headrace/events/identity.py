@@ -1,7 +1,8 @@
 """The 64 bits by which a second delivery of an event is known. Stored histories depend on them.
 
-They cover the item, the type and one of: the event's own id; its time and value; or, with
-neither id nor time, its source and its place there.
+They cover the item, the type and one of: the event's own id; its time, value and order; or, with
+neither id nor time, its source and its place there. The order's key is added last, so that the
+store can take it off again to recognise an event that was stored without it.
 """
 
 import re
@@ -10,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from headrace.arrays import ODD, Doubles, Keys, Longs
+from headrace.arrays import ODD, Doubles, Keys, Longs, name_key
+from headrace.events.batch import InputRows
 from headrace.events.cells.times import NO_TIME
 from headrace.kernels.jit import inline, kernel
 
@@ -44,6 +46,44 @@ def read_fingerprint(content: Any) -> int:
     """The identity that `write_fingerprints` wrote, or UNSET for anything else."""
     ours = isinstance(content, str) and _WRITTEN.fullmatch(content)
     return int(content[-16:], 16) if ours else UNSET
+
+
+def order_keys(orders: dict[int, str], size: int) -> Keys:
+    """By row, its order's key, or 0."""
+    keys = np.zeros(size, np.uint64)
+    keys[list(orders)] = np.fromiter(map(name_key, orders.values()), np.uint64, len(orders))
+    return keys
+
+
+def repeats(keys: Keys, earlier: Keys | None = None) -> Keys:
+    """How often each key has come before it, here and among the sorted `earlier` keys."""
+    order, counts = np.argsort(keys, kind="stable"), np.empty(len(keys), np.uint64)
+    ranked = keys[order]
+    before = np.arange(len(keys)) - ranked.searchsorted(ranked)
+    if earlier is not None:
+        before += earlier.searchsorted(ranked, "right") - earlier.searchsorted(ranked)
+    counts[order] = before
+    return counts
+
+
+class OrderLines:
+    """Tells apart the lines of one input that have the same order and product."""
+
+    def __init__(self) -> None:
+        self._seen: Keys = np.zeros(0, np.uint64)
+
+    def separate(self, events: InputRows) -> None:
+        """Adds one to a line's fingerprint for each such line before it."""
+        if events.order_line is not None:
+            keys = user_fingerprints(events)[events.order_line]
+            events.fingerprint[events.order_line] += repeats(keys, self._seen)
+            self._seen = np.sort(np.append(self._seen, np.sort(keys)), kind="stable")
+
+
+def user_fingerprints(events: InputRows) -> Keys:
+    """Equal for the rows that are duplicates of each other. Only for use within one process."""
+    users = np.fromiter(map(hash, events.users), np.int64, len(events.users))
+    return events.fingerprint + users.view(np.uint64)[events.user]
 
 
 @inline

@@ -13,6 +13,7 @@ from headrace.errors import HeadraceError
 from headrace.events.batch import Events, ParseResult
 from headrace.events.columns import place_timeless
 from headrace.events.fields import chosen_fields
+from headrace.events.identity import OrderLines
 from headrace.events.records import read_records
 from headrace.events.survey import columns_used
 from headrace.events.tables import Cells, Table, flat_columns, read_table
@@ -41,7 +42,8 @@ def to_events(events: Any, settings: EventSettings) -> Events:
     if errors:
         others = f" ({len(errors) - 1:,} more are bad)" if len(errors) > 1 else ""
         raise HeadraceError(f"event {min(errors)}: {errors[min(errors)].reason}{others}")
-    place_timeless(batch, np.arange(len(batch)), lambda: randbits(64), settings)
+    place_timeless(batch, np.arange(len(batch)), lambda: randbits(64))
+    OrderLines().separate(batch)
     return batch.split()
 
 

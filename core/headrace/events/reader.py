@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Array, Doubles, Ints, Keys, Longs, name_key
+from headrace.arrays import Array, Bools, Doubles, Ints, Keys, Longs, name_key
 from headrace.events import identity
 from headrace.events.batch import RowError, RowErrors, numbered
 from headrace.events.cells.numbers import read_share, read_value
@@ -68,12 +68,14 @@ class FieldReader:
         self.names.update(zip(keys, names, strict=True))
         return np.array(keys, np.uint64)[codes]
 
-    def kinds(self, field: str = "event") -> Keys:
+    def kinds(self, field: str = "event") -> tuple[Keys, Bools]:
+        """Each row's type, and the rows that name none and so are clicks for now."""
         if field not in self.columns:
             self.names[_CLICK_KEY] = CLICK
-            return np.full(self.size, _CLICK_KEY, np.uint64)
+            return np.full(self.size, _CLICK_KEY, np.uint64), np.ones(self.size, bool)
         names, codes = self.ids(field)
-        return self.named(list(map(event_type, names)), codes)
+        untyped = codes == (names.index("") if "" in names else -1)
+        return self.named(list(map(event_type, names)), codes), untyped
 
     def event_ids(self) -> Keys:
         if "id" not in self.columns:

@@ -18,10 +18,13 @@ import polars as pl
 
 from headrace.arrays import Array
 from headrace.errors import HeadraceError
+from headrace.events.batch import InputRows, distinct
 from headrace.events.cells.numbers import read_value
 from headrace.events.cells.times import NO_TIME, read_time
 from headrace.events.cells.values import NO_VALUE, Ambiguous, Invalid, is_absent
 from headrace.events.fields import FIELDS, Layout, chosen_fields, find_layout
+from headrace.events.identity import user_fingerprints
+from headrace.events.orders import FLAG_NAME, is_cancelled, status_columns
 from headrace.events.presets.base import Record
 from headrace.events.records import first_present
 from headrace.events.tables import Cells, Table, is_exported_table, needs_preset, objects
@@ -47,6 +50,14 @@ _LIKELY_TIMES = range(631_152_000 * 10**6, 2_208_988_800 * 10**6)  # From 1990 t
 _ANONYMOUS_IDS = NO_VALUE | {"<na>", "-", "-1", "anonymous", "anon", "guest", "unknown"}
 """Ids that often mean an unknown visitor, but may also belong to a real user."""
 _OUTSIZED_SHARE = 0.05
+_LATEST_RETRY = 3600 * 10**6
+"""A tracker that sends an event again may give it a later time, but not by more than this."""
+_ORDER_NAME = re.compile(
+    r"(amazon|merchant|sales)?(order|invoice|receipt|bestell|commande|pedido)(number|nummer|no|nr|id)"
+    r"|incrementid|invoice|ordername"
+)
+_ITEM_LIST = re.compile(r"([^\W\d]*-?)\d+(?P<gap> |[,;|] ?)\1\d+((?P=gap)\1\d+)*")
+"""Ids of one form, such as N1 N2 N3."""
 
 
 def columns_used(source: str, table: Table, settings: EventSettings) -> Layout:
@@ -59,8 +70,8 @@ def columns_used(source: str, table: Table, settings: EventSettings) -> Layout:
     idle = {"fingerprint"} if settings.identify_event else {"fingerprint", "alias"}
     used = {field: names for field, names in layout.items() if field not in idle}
     taken = {name for names in used.values() for name in names}
-    if taken.issuperset(table) and len(used.get("user", ())) < 2:
-        return used
+    statuses = [name for name in status_columns(table, settings) if name not in taken]
+    taken.update(statuses)
     sample = {str(name): _sampled(cells) for name, cells in table.items()}
     read = {
         field: first_present([sample[name] for name in names])
@@ -68,15 +79,41 @@ def columns_used(source: str, table: Table, settings: EventSettings) -> Layout:
         if sample.keys() >= set(names)
     }
     unread = {name: cells for name, cells in sample.items() if name not in taken}
+    is_orders = "event" not in used and ("order" in used or settings.default_event == "purchase")
+    has_status = any(name.lower() != "state" for name in statuses)  # A state may be a place.
     problems = [
         _unread_time(unread, read.get("timestamp", []), used, settings),
         _unread_type(unread, read.get("event", []), settings),
+        _unread_order(unread, used, settings),
+        _unread_status(unread, settings) if is_orders and not has_status else "",
+        _joined_items(read.get("item", []), settings),
         _unread_rating(unread, read.get("value", []), settings),
         _merged_visitors(sample, read.get("user", []), used, settings),
     ]
     if any(problems):
         raise HeadraceError(f"{source} " + ". It also ".join(filter(None, problems)))
-    return used
+    return used | {"cancelled": statuses} if statuses and is_orders else used
+
+
+def check_ids(source: str, events: InputRows, used: Layout) -> None:
+    """Raises if the id makes duplicates of rows that cannot be one event."""
+    keys = user_fingerprints(events)
+    if len(distinct(keys)) == len(keys):
+        return
+    rows = np.argsort(keys)
+    alike = np.flatnonzero(keys[rows[1:]] == keys[rows[:-1]])
+    rows, others = rows[alike], rows[alike + 1]
+    apart = np.abs(events.time[rows] - events.time[others]) > _LATEST_RETRY
+    # In an export of orders, `id` is often the order's, and so the same on each of its lines.
+    if apart.any() or ("order" in used and "event" not in used):
+        row, name = rows[apart.argmax()], used["id"][0]
+        user, item = events.users[events.user[row]], events.names[int(events.item[row])]
+        when = " that are hours or days apart" if apart.any() else ""
+        raise HeadraceError(
+            f"{source} has the same {name!r} in rows of the user {user!r} and the item {item!r}"
+            f"{when}, so it may not be the event's own id; keep all such rows with "
+            f'--id-column "", or only the first with --id-column {quote(name)}'
+        )
 
 
 def as_table(records: Sequence[Record]) -> Table:
@@ -122,7 +159,11 @@ def _unread_time(unread: Sample, times: list[Any], used: Layout, settings: Event
 
 
 def _unread_type(unread: Sample, types: list[Any], settings: EventSettings) -> str:
-    if settings.event_field is not None or any(map(_holds_something, types)):
+    if (
+        settings.event_field is not None
+        or settings.default_event
+        or any(map(_holds_something, types))
+    ):
         return ""
     known = [name for name, cells in unread.items() if _mostly(cells, _is_type)]
     named = [n for n, cells in unread.items() if _TYPE_NAME.fullmatch(plain(n)) and _mostly(cells)]
@@ -131,8 +172,42 @@ def _unread_type(unread: Sample, types: list[Any], settings: EventSettings) -> s
         for name in sorted(known or named, key=lambda name: name not in named)
         if {event_type(str(cell)) for cell in unread[name] if _holds_something(cell)} != {CLICK}
     ]
-    otherwise = 'take every row for a click with --event-column ""'
+    otherwise = 'read none with --event-column ""'
     return _suggestion("event", "gives no event types", names, otherwise)
+
+
+def _unread_order(unread: Sample, used: Layout, settings: EventSettings) -> str:
+    if settings.order_field is not None or "order" in used or "event" in used:
+        return ""
+    names = [
+        name
+        for name, cells in unread.items()
+        if (_ORDER_NAME.fullmatch(plain(name)) and _mostly(cells))
+        or (plain(name) == "name" and _mostly(cells, lambda cell: str(cell).startswith("#")))
+    ]
+    return _suggestion("order", "gives no orders", names, 'read none with --order-column ""')
+
+
+def _unread_status(unread: Sample, settings: EventSettings) -> str:
+    names = [
+        name
+        for name, cells in unread.items()
+        if settings.cancelled_field is None
+        and (FLAG_NAME.search(plain(name)) or len(set(map(str, cells))) <= 20)
+        and any(is_cancelled(name, cell, settings) for cell in filter(_holds_something, cells))
+    ]
+    otherwise = 'keep every order with --cancelled-column ""'
+    return _suggestion("cancelled", "gives no cancellations", names, otherwise)
+
+
+def _joined_items(items: list[Any], settings: EventSettings) -> str:
+    lists = [found for cell in items if (found := _ITEM_LIST.fullmatch(str(cell)[:2048]))]
+    if settings.item_separator is not None or not lists or len(lists) < 0.05 * len(items):
+        return ""
+    return (
+        f"seems to have several items in a cell, such as {lists[0][0][:60]!r}; split them with "
+        f'--item-separator {quote(lists[0]["gap"][0])}, or keep them whole with --item-separator ""'
+    )
 
 
 def _unread_rating(unread: Sample, values: list[Any], settings: EventSettings) -> str:

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from headrace.arrays import Keys
+from headrace.arrays import ODD
 from headrace.events.batch import ANONYMOUS, ParseResult, RowError, RowErrors
 from headrace.events.cells.times import as_moment
 from headrace.events.cells.values import LINK, MAX_PRODUCTS, Invalid, is_absent, read_id, shown
 from headrace.events.columns import assemble, own_types
 from headrace.events.export import is_exported
 from headrace.events.fields import FIELDS, NameIndex, advice, chosen_fields, is_guess, nested
-from headrace.events.identity import UNSET
+from headrace.events.identity import UNSET, repeats
 from headrace.events.presets import PRESETS, preset_advice
 from headrace.events.presets.base import Record, checked_size, first_field
 from headrace.events.reader import FieldColumn
@@ -180,7 +180,9 @@ def read_vendor_records(
     times = record_times_ms and [record_times_ms[row] for row in origins]
     events, flat_errors, kept = assemble(columns, len(flat), _in_vendors_zone(settings), times)
     if any(lines := [flat[at].get("line", 0) for at in kept.tolist()]):
-        _separate_repeats(events.fingerprint, (kept - lines).tolist())
+        # Two lines of one order may hold one product, as in two sizes. Each repeat adds one.
+        keys = events.fingerprint + (kept - lines).astype(np.uint64) * ODD
+        events.fingerprint[:] += repeats(keys) * (events.fingerprint != UNSET)
     for at, row_error in flat_errors.items():
         # Trackers leave out the ids of a visitor who has not consented.
         if row_error.missing == "user" and (row_error.skipped or not settings.user_field):
@@ -200,15 +202,6 @@ def _in_vendors_zone(settings: EventSettings) -> EventSettings:
     if settings.time_zone == "UTC" or (name and not _VENDORS_TIME.fullmatch(plain(name))):
         return settings
     return settings.model_copy(update={"time_zone": "UTC"})
-
-
-def _separate_repeats(fingerprints: Keys, orders: list[int]) -> None:
-    """Two lines of one order may hold one product, as in two sizes. Each repeat adds one."""
-    seen: dict[tuple[int, int], int] = {}
-    for row, key in enumerate(zip(fingerprints.tolist(), orders, strict=True)):
-        repeats = seen[key] = seen.get(key, -1) + 1
-        if repeats and key[0] != UNSET:
-            fingerprints[row] = (key[0] + repeats) % 2**64
 
 
 def preset_columns(columns: Iterable[Any], settings: EventSettings) -> dict[Any, str]:

@@ -54,6 +54,13 @@ class EventSettings(Section):
     """The field with the shop or edition where it happened, if not storefront. "" reads none."""
     progress_field: str | None = None
     """The field with the share that was watched or read, if not progress. "" reads none."""
+    cancelled_field: str | None = None
+    """A file's column that marks an order as cancelled or refunded, if not status or the like.
+    Status=closed,lost also names the statuses that do. "" reads none."""
+    default_event: str | None = None
+    """The type of events that name none. If unset, it is purchase with an order, else click."""
+    item_separator: str | None = None
+    """What stands between the items of a file's row, if a row may have several."""
     alias_field: str | None = None
     """The field with an identify event's earlier id, if not alias, anonymous_id or previous_id."""
     identify_event: str | None = None
@@ -73,6 +80,8 @@ class EventSettings(Section):
     """The encoding of text files that are not Unicode, such as cp1252."""
     columns: str | None = None
     """The columns of a CSV file that has no header, in order, such as user,item,timestamp."""
+    sheet: str | None = None
+    """The sheet to read, if several of a workbook's sheets have data."""
     schema_registry_url: str | None = None
     """The schema registry, for records in Confluent's wire format."""
     schema_registry_username: str | None = None

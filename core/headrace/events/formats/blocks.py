@@ -1,8 +1,9 @@
 """A file's events, a block at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence, Set
 from contextlib import suppress
-from typing import NamedTuple, cast
+from itertools import chain
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import polars as pl
@@ -12,12 +13,21 @@ from headrace.errors import HeadraceError
 from headrace.events.batch import ParseResult, RowError, RowErrors
 from headrace.events.cells.numbers import THOUSANDS_OR_FRACTION
 from headrace.events.cells.values import MAX_RECORD_BYTES, Ambiguous
-from headrace.events.fields import REQUIRED, Layout, advice, chosen_fields, find_layout, is_guess
+from headrace.events.fields import (
+    REQUIRED,
+    Layout,
+    advice,
+    chosen_fields,
+    find_layout,
+    is_guess,
+    nested,
+)
 from headrace.events.formats.lists import list_paths, unnested
 from headrace.events.formats.parsing import Chunk, parse_records
 from headrace.events.formats.readers import as_records, read_chunks
 from headrace.events.formats.sources import Source, as_bytes
 from headrace.events.identity import WRITTEN_PATTERN
+from headrace.events.orders import filled_lines, status_columns, without_cancelled
 from headrace.events.presets import preset_advice
 from headrace.events.presets.base import Record
 from headrace.events.records import read_records
@@ -44,6 +54,7 @@ class Block(NamedTuple):
     lines: Sequence[int] | Longs
     raw: Callable[[int], bytes]
     columns: Layout
+    unknown_statuses: Set[tuple[str, str]] = frozenset()
 
 
 class BlockReader:
@@ -52,11 +63,12 @@ class BlockReader:
     def __init__(self, source: Source, settings: EventSettings, vocabulary: Vocabulary) -> None:
         self._source, self._settings, self._vocabulary = source, settings, vocabulary
         self._surveyed_names, self._records_until_survey = frozenset[str](), 0
+        self._last_line: pl.DataFrame | None = None
 
     def __iter__(self) -> Iterator[Block]:
         settings = self._settings
         for chunk in ahead(read_chunks(self._source, settings, self._header_score)):
-            content, block = chunk.content, None
+            content, block = None if self._needs_records(chunk.content) else chunk.content, None
             if isinstance(content, str) and not settings.preset:
                 block = self._from_json_lines(content, chunk)
             elif isinstance(content, dict) and chunk.header:
@@ -67,6 +79,14 @@ class BlockReader:
                 if not any(table[path].dtype == pl.List for path in paths):
                     block = self._from_table(table, chunk)
             yield block or self._from_records(unnested(as_records(chunk), settings))
+
+    def _needs_records(self, content: Any) -> bool:
+        """Whether cells must be taken apart, as several items or as JSON text."""
+        settings, table = self._settings, content if isinstance(content, dict) else {}
+        paths = [name for name in chosen_fields(settings) if name and name not in table]
+        holders = [table[step] for path in paths if (step := path.split(".")[0]) in table]
+        has_json = any(isinstance(each, list) or each.dtype == pl.String for each in holders)
+        return bool(settings.item_separator) or (has_json and not settings.preset)
 
     def _header_score(self, names: list[str]) -> tuple[bool, int]:
         if {"user", "item", "fingerprint"} <= set(names):
@@ -91,12 +111,45 @@ class BlockReader:
             self._surveyed_names, self._records_until_survey = names, _RECORDS_A_SURVEY
         if names == self._surveyed_names:
             self._records_until_survey -= len(records)
-        return Block(reading, chunk.lines, chunk.raw, used)
+        statuses = {
+            name: [nested(record, name) for record in records] for name in self._statuses(names)
+        }
+        return self._block(reading, chunk, used, statuses)
+
+    def _statuses(self, names: Collection[str]) -> list[str]:
+        found = status_columns(names, self._settings)
+        if found and found[0] not in names and found[0].split(".")[0] not in names:
+            cause = f"has no column {found[0]!r} {advice('cancelled', names, vendors=False)}"
+            raise HeadraceError(f"{self._source.name} {cause}")
+        return found
+
+    def _block(self, reading: ParseResult, chunk: Chunk, used: Layout, statuses: Table) -> Block:
+        unknown = set[tuple[str, str]]()
+        if statuses:
+            reading, unknown = without_cancelled(reading, statuses, self._settings)
+        return Block(reading, chunk.lines, chunk.raw, used, unknown)
+
+    def _with_orders_filled(self, table: Table) -> Table:
+        layout = find_layout(frozenset(table), chosen_fields(self._settings))
+        if not ("order" in layout and "user" in layout):
+            return table
+        statuses = self._statuses(table)
+        names = {*statuses, *chain(*layout.values())}
+        if not all(isinstance(table.get(name), pl.Series) for name in names):
+            return table
+        # An order may have begun in the block before this one.
+        lines, last = pl.DataFrame({name: table[name] for name in sorted(names)}), self._last_line
+        carried = [last] if last is not None and last.schema == lines.schema else []
+        filled = filled_lines(pl.concat([*carried, lines]), layout, statuses)
+        self._last_line = filled.tail(1)
+        return {**table, **filled.tail(len(lines)).to_dict()}
 
     def _from_table(self, table: Table, chunk: Chunk) -> Block:
         source, settings = self._source.name, self._settings
+        table = self._with_orders_filled(table)
         reading = read_table(source, table, settings, self._vocabulary)
-        return Block(reading, chunk.lines, chunk.raw, columns_used(source, table, settings))
+        statuses = {name: table[name] for name in self._statuses(table) if name in table}
+        return self._block(reading, chunk, columns_used(source, table, settings), statuses)
 
     def _from_csv(self, table: Table, chunk: Chunk) -> Block:
         source, settings = self._source.name, self._settings

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, islice
 from pathlib import Path
+from shlex import quote
 
 import numpy as np
 
@@ -30,8 +31,8 @@ from headrace.events.formats.blocks import Block, BlockReader
 from headrace.events.formats.readers import reading
 from headrace.events.formats.sources import Source, find_sources
 from headrace.events.formats.spill import SHARDS, Spill
-from headrace.events.identity import WRITTEN_PATTERN
-from headrace.events.survey import outsized_users
+from headrace.events.identity import WRITTEN_PATTERN, OrderLines
+from headrace.events.survey import check_ids, outsized_users
 from headrace.events.vocabulary import Vocabulary
 from headrace.kernels.jit import kernel
 from headrace.kernels.threads import ahead
@@ -66,6 +67,8 @@ class EventFile:
     undated: int = 0
     padded: str | None = None
     """An id with spaces around it, which looks like the id without them but is another."""
+    unknown_statuses: set[tuple[str, str]] = field(default_factory=set)
+    """Of purchases that were kept, each with its column."""
     _held: list[InputRows] = field(default_factory=lambda: [NO_ROWS])
     _names: dict[int, str] = field(default_factory=dict)
     """The text behind the keys of every batch, and of refused rows too."""
@@ -82,6 +85,12 @@ class EventFile:
     def warnings(self) -> Iterator[str]:
         if self.undated and "timestamp" in self.columns:
             yield f"has no time in {self.undated:,} of its rows, so those are dated now"
+        if statuses := sorted(self.unknown_statuses)[:10]:
+            flag = quote("=".join(statuses[0]) + ",cancelled,refunded")
+            yield (
+                f"has purchases whose status is {', '.join(repr(each) for _, each in statuses)}; "
+                f"to leave some out, list all such statuses, as in --cancelled-column {flag}"
+            )
         if self.padded:
             yield f"has ids with spaces around them, such as {self.padded!r}; they are kept so"
 
@@ -155,6 +164,8 @@ class EventFile:
     def _end_batch(self) -> None:
         batch = replace(InputRows.join(self._held), names=self._names)
         self._held = [] if self._spill else [batch]
+        if "id" in self.columns and self.settings.id_field is None:
+            check_ids(self.sources[0].name, batch, self.columns)
         self.outsized.update(outsized_users(batch.users, np.bincount(batch.user)))
         self._note_padding(batch.users)
         events = batch.split()
@@ -236,10 +247,10 @@ def _blocks(
 
 
 def _read_source(source: Source, blocks: Iterator[Block], file: EventFile) -> None:
-    rows, extremes = 0, list[int]()
+    rows, extremes, order_lines = 0, list[int](), OrderLines()
     part = f" (in {source.name})" if len(file.sources) > 1 else ""
     for block in blocks:
-        (events, errors, origins), lines, _, columns = block
+        (events, errors, origins), lines, *_ = block
         for row in sorted(errors):
             if (error := errors[row]).ambiguous:
                 raise _AmbiguousFile(
@@ -257,10 +268,12 @@ def _read_source(source: Source, blocks: Iterator[Block], file: EventFile) -> No
         file.undated += int(undated.sum())
         if len(times := events.time[~undated]):
             extremes += times.min(), times.max()
-        events = replace(events, undated=undated if undated.any() else None)
-        place_timeless(events, rows + origins, lambda: source.content_hash, file.settings)
-        file.add(events)
-        file.columns |= columns
+        place_timeless(events, rows + origins, lambda: source.content_hash)
+        order_lines.separate(events)
+        file.columns |= block.columns
+        file.unknown_statuses |= block.unknown_statuses
+        undated_rows = undated if undated.any() else None
+        file.add(replace(events, undated=undated_rows, order_line=None, stated=None))
         rows += len(lines)
     if extremes and file.settings.time_format == "auto":
         _check_times_are_not_numeric_dates(source, min(extremes), max(extremes))

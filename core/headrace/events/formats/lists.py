@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from headrace.events.batch import RowError
 from headrace.events.cells.values import MAX_PRODUCTS
-from headrace.events.fields import chosen_fields, find_layout, nested
+from headrace.events.fields import chosen_fields, find_layout, nested, opened
 from headrace.events.formats.parsing import Chunk
 from headrace.events.presets.base import Record
 from headrace.settings.events import EventSettings
@@ -22,10 +22,19 @@ def list_paths(settings: EventSettings) -> list[str]:
 
 def unnested(chunk: Chunk, settings: EventSettings) -> Chunk:
     """A row for each entry of the list that holds the item, on its record's line."""
-    if not (paths := list_paths(settings)):
+    paths, separator = list_paths(settings), settings.item_separator
+    if separator and not paths:
+        names = frozenset[str]().union(*cast(list[Record], chunk.content))
+        paths = find_layout(names, chosen_fields(settings)).get("item", [])[:1]
+    if not paths:
         return chunk
     records, origins, errors = list[Record](), list[int](), {}
     for row, record in enumerate(cast(list[Record], chunk.content)):
+        if len(paths) > 1 and isinstance(record.get(paths[0]), str):
+            record = {**record, paths[0]: opened(record[paths[0]])}
+        if separator and isinstance(text := nested(record, paths[-1]), str):
+            items = filter(None, map(str.strip, text.split(separator)))
+            record = {**record, paths[-1]: list(items) or text}
         path = next((each for each in paths if isinstance(nested(record, each), list)), None)
         size, error = len(nested(record, path)) if path else 1, chunk.errors.get(row)
         if size > MAX_PRODUCTS or size * len(record) > _MAX_FIELDS:

@@ -187,7 +187,7 @@ def avro_records(source: Source, settings: EventSettings) -> Iterator[Chunk]:
 
 
 def sheet_rows(source: Source, settings: EventSettings) -> Iterator[tuple[int, str]]:
-    """A workbook's one sheet as blocks of CSV, since it may have a title and empty rows too."""
+    """A workbook's sheet as blocks of CSV, since it may have a title and empty rows too."""
     import openpyxl
 
     with source.open() as file, reading(source.name, Exception), catch_warnings(action="ignore"):
@@ -195,11 +195,12 @@ def sheet_rows(source: Source, settings: EventSettings) -> Iterator[tuple[int, s
         for sheet in sheets:
             sheet.reset_dimensions()  # Some programs write a wrong size.
         filled = [sheet for sheet in sheets if any(map(any, sheet.values))] or sheets[:1]
-        if len(filled) > 1:
-            raise HeadraceError(
-                f"{source.name} has several sheets ({', '.join(each.title for each in filled)}); "
-                "save the sheet as CSV, or in a workbook of its own"
-            )
+        titles, wanted = ", ".join(sheet.title for sheet in filled), settings.sheet
+        if wanted := wanted and wanted.lower().strip():
+            filled = [each for each in sheets if each.title.lower().strip() == wanted]
+        if len(filled) != 1:
+            cause = f"no sheet {settings.sheet!r}" if wanted else "several sheets"
+            raise HeadraceError(f"{source.name} has {cause}; choose with --sheet among {titles}")
         rows, line, width = filled[0].values, 1, 0
         while some := list(islice(rows, _SHEET_ROWS)):
             text, width = io.StringIO(), max(width, *map(len, some))

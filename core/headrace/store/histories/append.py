@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from headrace.arrays import Longs, owners, split
+from headrace.arrays import ODD, Bools, Keys, Longs, name_key, owners, split
 from headrace.events.batch import Events
+from headrace.events.identity import order_keys
+from headrace.settings.event_types import CLICK
 from headrace.store.histories import details
 from headrace.store.histories.codec import Records, write_blocks
 from headrace.store.histories.dedupe import by_user, unseen
@@ -40,6 +42,7 @@ class PendingBlocks:
         """The events that an erasure has kept out of their blocks."""
         self._offsets, self._rows = by_user(events.user, len(events.users))
         self._text, self._text_spans = details.encode(events)
+        self._order = order_keys(events.orders, len(events)) if events.orders else None
 
     def counts(self) -> Longs:
         return np.diff(self._offsets)
@@ -60,13 +63,19 @@ class PendingBlocks:
         offsets, rows = unseen(
             users, self._offsets, self._rows, events.fingerprint, known.offsets, known.fingerprint
         )
-        if long or suppressions:
-            new = np.ones(len(rows), np.bool_)
+        if long or suppressions or self._order is not None:
+            new, forms = np.ones(len(rows), np.bool_), [events.fingerprint[rows]]
+            if self._order is not None:
+                forms.append(forms[0] - self._order[rows])
+                new = ~_stored_without_order(forms[0], forms[1], owners(offsets), known)
             for at, fingerprints in (long or {}).items():
                 own = slice(offsets[at], offsets[at + 1])
-                new[own] = ~fingerprints.holds(events.fingerprint[rows[own]])
+                for form in forms:
+                    new[own] &= ~fingerprints.holds(form[own])
             if suppressions:
                 suppressed = suppressions.suppressed(events, rows, owners(offsets))
+                for form in forms[1:]:
+                    suppressed |= suppressions.removed(form, owners(offsets))
                 self.suppressed[rows] = suppressed
                 new &= ~suppressed
             offsets, rows = np.flatnonzero(new).searchsorted(offsets), rows[new]
@@ -75,6 +84,22 @@ class PendingBlocks:
         return split(*blocks), np.diff(offsets)
 
 
+def _stored_without_order(fingerprint: Keys, bare: Keys, user: Longs, known: Records) -> Bools:
+    """Which events are `known` by a `bare` fingerprint, which leaves out their order.
+
+    Histories hold those from before fingerprints covered orders, and for events sent without one.
+    """
+    order = details.numbers(known.data, known.text_spans).get("order", 0 * known.fingerprint)
+    # A click that has only a date may well be another event than a purchase on that date.
+    is_vague = (known.kind == np.uint64(name_key(CLICK))) & (known.time % _QUARTER_HOUR == 0)
+    user_keys = user.astype(np.uint64) * ODD
+    stored = known.fingerprint + known.owners().astype(np.uint64) * ODD
+    same_order = np.isin(fingerprint + user_keys, (stored + order)[order != 0])
+    return same_order | np.isin(bare + user_keys, stored[(order == 0) & ~is_vague])
+
+
+_QUARTER_HOUR = 900 * 10**6
+"""Midnight in every time zone is a multiple of this."""
 _EVENTS_A_STEP = 50_000
 
 # KEYS: the watermarks, the erasures, each user's history and, if they are to be dropped, lists.

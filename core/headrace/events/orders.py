@@ -1,0 +1,97 @@
+"""A shop's export of orders, which has a row for each line of an order."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from headrace.events.batch import InputRows, ParseResult, RowError, distinct, numbered
+from headrace.events.cells.values import NO, NO_VALUE
+from headrace.events.fields import Layout, NameIndex
+from headrace.settings.event_types import StandardType, plain, standard_type
+from headrace.settings.events import EventSettings
+
+_USUAL_NAMES = """
+    status state order_status order_state financial_status payment_status post_status item_status
+    cancelled canceled is_cancelled is_canceled cancelled_at canceled_at
+    refunded is_refunded returned is_returned"""
+FLAG_NAME = re.compile(r"cancel|refund|return|void|storn|annul|retour|rembours")
+"""In a column so named, any date or "yes" marks its row. Other columns hold a status."""
+_UNSOLD = re.compile(
+    r"(wc|order|payment|fully)?"
+    r"(cancel|refund|returned|void|failed|declined|rejected|expired|trash|fraud|chargeback"
+    r"|checkoutdraft|incomplete|storn|erstattet|abgebrochen|fehlgeschlagen|ann?ul|rembours"
+    r"|reembols|rimbors|geannuleerd|terugbetaald)"
+)
+_SOLD = re.compile(
+    r"(wc)?(paid|complete|processing|pending|onhold|(un)?shipped|delivered|(un)?fulfilled|partial"
+    r"|awaiting|authori[sz]ed|new|open|success|confirmed|approved|invoiced|ok$|$)"
+)
+_SHARED_BY_LINES = ("timestamp", "event", "currency", "storefront")
+
+
+def status_columns(names: Iterable[Any], settings: EventSettings) -> list[str]:
+    """Those that may mark an order as cancelled or refunded."""
+    if settings.cancelled_field is None:
+        return [] if settings.preset else NameIndex(names).find(_USUAL_NAMES)
+    name = settings.cancelled_field.partition("=")[0]
+    return (NameIndex(names).like(name) or [name]) if name else []
+
+
+def is_cancelled(name: str, cell: Any, settings: EventSettings) -> bool:
+    text = str(cell).strip().lower()
+    if statuses := (settings.cancelled_field or "").partition("=")[2]:
+        return plain(text) in map(plain, statuses.split(","))
+    if FLAG_NAME.search(plain(name)) and "stat" not in plain(name):
+        return text not in NO_VALUE | NO | {"nein", "non"} and bool(text.strip("0.,:- "))
+    return _UNSOLD.match(plain(text)) is not None
+
+
+def filled_lines(lines: pl.DataFrame, layout: Layout, statuses: list[str]) -> pl.DataFrame:
+    """Gives each line the user, the time and the status that only one line of its order has."""
+    order, users = pl.col(layout["order"][0]), layout["user"]
+    if "event" not in layout:  # Some exports do not even repeat the order's id.
+        names = [layout["order"][0], *users, *layout.get("timestamp", [])]
+        continues = pl.all_horizontal(pl.col(name).is_null() for name in names)
+        lines = lines.with_columns(pl.when(continues).then(order.forward_fill()).otherwise(order))
+    shared = [name for field in _SHARED_BY_LINES for name in layout.get(field, [])]
+    shared += [name for name in statuses if not re.search("item|line|return", plain(name))]
+    # An order's id may be unique only within one user's orders.
+    for names, keys in (users, [order]), (shared, [order, pl.coalesce(users)]):
+        for cell in (pl.col(name) for name in names if lines[name].has_nulls()):
+            is_sole = order.is_not_null() & (cell.min() == cell.max()).over(keys)
+            lines = lines.with_columns(cell.fill_null(pl.when(is_sole).then(cell.min().over(keys))))
+    return lines
+
+
+def without_cancelled(
+    reading: ParseResult, statuses: Mapping[str, pl.Series | list[Any]], settings: EventSettings
+) -> tuple[ParseResult, set[tuple[str, str]]]:
+    """Skips the purchases that a status marks. Also gives the unknown statuses of the others."""
+    events, unknown = reading.accepted, set[tuple[str, str]]()
+    purchases = _rows_of(events, StandardType.PURCHASE)
+    # A refund that is an event of its own needs its purchase, or it would undo an earlier one.
+    if refunded := set(map(events.orders.get, _rows_of(events, StandardType.REFUND))) - {None}:
+        purchases = [row for row in purchases if events.orders.get(row) not in refunded]
+    rows, gone = reading.rows[purchases].tolist(), np.zeros(len(events), bool)
+    for name, column in statuses.items() if rows else ():
+        cells = column if isinstance(column, list) else column.to_list()
+        texts, codes = numbered(["" if cells[row] is None else str(cells[row]) for row in rows])
+        marks = np.array([is_cancelled(name, text, settings) for text in texts], bool)
+        gone[purchases] |= marks[codes]
+        if "status" in plain(name) and settings.cancelled_field is None:
+            kept = (text for text, mark in zip(texts, marks, strict=True) if not mark)
+            unknown |= {(name, text) for text in kept if not _SOLD.match(plain(text))}
+    if gone.any():
+        skip = RowError("lines of cancelled or refunded orders", skipped=True)
+        reading.errors.update(dict.fromkeys(reading.rows[gone].tolist(), skip))
+        kept_events = events.pick(np.flatnonzero(~gone))
+        reading = reading._replace(accepted=kept_events, rows=reading.rows[~gone])
+    return reading, unknown
+
+
+def _rows_of(events: InputRows, kind: StandardType) -> list[int]:
+    keys = [key for key in distinct(events.kind) if standard_type(events.names[int(key)]) == kind]
+    return np.flatnonzero(np.isin(events.kind, keys)).tolist()
