@@ -16,7 +16,7 @@ from headrace.settings.events import EventSettings
 USUAL_NAMES = {
     "user": "user user_id visitor_id visitor customer_id customer session_id",
     "item": "item item_id product_id product movie_id article_id sku",
-    "timestamp": "timestamp event_timestamp event_time ts time datetime created_at date",
+    "timestamp": "timestamp event_timestamp event_time ts time datetime created_at date order_date",
     "event": "event event_type event_name action",
     "value": "value event_value rating",
     "id": "id event_id message_id",
