@@ -12,10 +12,10 @@ def test_catalog_stores_the_good_rows_and_a_dry_run_none(headrace, settings, tmp
 
 
 def test_catalog_says_which_columns_it_used_and_which_other_id_it_could(headrace, tmp_path):
-    (tmp_path / "items.csv").write_text("id,sku,name,status\n1,tea,Tea,draft\n")
+    (tmp_path / "items.csv").write_text("id,sku,name,status\n1,tea,Tea,active\n")
     told = headrace("catalog", "items.csv", "--dry-run").stdout
     assert "item from sku, title from name" in told and "attributes from id, status" in told
-    assert '--item-column "id"' in told and "status hides no item" in told
+    assert '--item-column "id"' in told
     told = headrace("catalog", "items.csv", "--dry-run", "--item-column", "id").stdout
     assert "item from id" in told and "--item-column" not in told
 
@@ -43,3 +43,13 @@ def test_catalog_follows_its_advice_on_a_file_with_no_header(headrace, settings,
     headrace("catalog", "items.csv", "--columns", "item,title")
     with Store.open(settings) as store:
         assert store.catalog.get(["1", "2"]) == [Listing("1", "Mug"), Listing("2", "Jug")]
+
+
+def test_catalog_takes_definitions_from_its_flags_and_the_settings(headrace, settings, tmp_path):
+    (tmp_path / "items.csv").write_text("sku,label,online\na,Mug,1\nb,Jug,2\n")
+    assert "'online'" in headrace("catalog", "items.csv", status=1).stderr
+    (tmp_path / "site.toml").write_text('catalog_columns = { title = "label" }')
+    headrace("catalog", "items.csv", "--config", "site.toml", "--column", "hidden=online != 1")
+    with Store.open(settings) as store:
+        found = [(each.title, each.hidden) for each in store.catalog.get(["a", "b"])]
+    assert found == [("Mug", False), ("Jug", True)]

@@ -117,8 +117,8 @@ def test_a_variant_without_its_product_is_refused(read):
     assert "5" not in read(WOOCOMMERCE.replace("id:4", "id:40"), "ID", refused=[6])
 
 
-def test_an_unknown_word_neither_hides_nor_sells_out(read):
-    assert "7" not in read(WOOCOMMERCE.replace("hidden", "oculto"), "ID", refused=[8])
+def test_an_unknown_word_neither_shows_nor_sells_out(read):
+    assert read(WOOCOMMERCE.replace("hidden", "oculto"), "ID")["7"].hidden
     assert told(read(TSV.replace("out_of_stock", "auf Lager"))["T-1"], "in_stock") == (None,)
 
 
@@ -159,6 +159,66 @@ def test_a_feed_that_drops_a_sale_ends_it(tmp_path):
         (tmp_path / "feed").write_text(feed)
         listing = read_listings(tmp_path / "feed", Settings()).edits[0].onto(listing)
     assert told(listing, "price", "sale_price") == (15, None)
+
+
+def test_a_feed_that_drops_an_expiry_clears_it(tmp_path):
+    listing, expiries = None, []
+    for more in "<g:expiration_date>2020-01-01</g:expiration_date>", "":
+        (tmp_path / "feed").write_text(RSS.replace("</item>", more + "</item>"))
+        listing = read_listings(tmp_path / "feed", Settings()).edits[0].onto(listing)
+        expiries.append(listing.expires)
+    assert expiries == [1_577_836_800, None]
+
+
+def test_a_structured_title_is_a_title_and_limited_availability_is_in_stock(read):
+    parts = "<g:digital_source_type>default</g:digital_source_type><g:content>Tea</g:content>"
+    rss = re.sub("<title><!.*?</title>", f"<g:structured_title>{parts}</g:structured_title>", RSS)
+    tsv = TSV.replace("title", "structured_title").replace("Tea & cup", 'default:"Tea"')
+    for feed in rss, tsv:
+        tea = read(re.sub("out.of.stock", "limited_availability", feed))["T-1"]
+        assert (tea.title, *told(tea, "in_stock")) == ("Tea", True)
+
+
+def test_shopify_without_quantities_knows_only_what_is_always_in_stock(read):
+    rows = "Handle,Title,Variant Inventory Tracker,Variant Inventory Policy,Variant Price\n"
+    items = read(rows + "a,A,shopify,continue,1\nb,B,,deny,1\nc,C,shopify,deny,1\nc,,,,\n")
+    assert [each.attributes.get("in_stock") for each in items.values()] == [True, True, None]
+
+
+def test_a_magento_export_has_variants_and_a_store_view_erases_nothing(read):
+    items = read(
+        "sku,store_view_code,categories,product_websites,name,product_online,visibility,price,"
+        "cost,configurable_variations\n"
+        "bib-m,,Kids,base,Bib M,1,Not Visible Individually,8.000000,2,\n"
+        'bib,,"Kids,Sale",base,Bib,1,"Catalog, Search",8.000000,2,"sku=bib-m,size=M"\n'
+        "bib,fr,,,Bavoir,,,,,\n"
+        "top,,Kids,base,Top,2,Catalog,3.000000,1,\n"
+        "pin,,Kids,base,Pin,1,Not Visible Individually,1.000000,1,\n"
+    )
+    assert (items["bib"].title, items["bib"].categories) == ("Bib", ("Kids", "Sale"))
+    assert told(items["bib"], "price", "cost") == (8, None)
+    assert (items["bib"].group, items["bib-m"].group) == (None, "bib")
+    assert {item for item in items if items[item].hidden} == {"top", "pin"}
+
+
+@pytest.mark.parametrize(
+    ("header", "variant", "yes", "no"),
+    [
+        (
+            "Item Type,Product ID,Product Name,Product Code/SKU,Price,Product Visible?",
+            "  SKU",
+            *"YN",
+        ),
+        ("Item,ID,Name,SKU,Price,Is Visible", "Variant", "TRUE", "FALSE"),
+    ],
+)
+def test_a_bigcommerce_variant_belongs_to_the_product_above_it(read, header, variant, yes, no):
+    rows = f"{header}\nProduct,1,Jar,J,4.00,{no}\n{variant},2,,J-L,,\nImage,9,,,,\n"
+    rows += f"Product,2,Lid,L,1.00,{yes}\n"
+    found = [(each.item, each.hidden, *told(each, "price")) for each in read(rows).values()]
+    assert found == [("1", True, 4), ("2", False, 1)]
+    large = read(rows, header.split(",")[3])["J-L"]
+    assert (large.title, large.group, large.hidden, *told(large, "price")) == ("Jar", "J", True, 4)
 
 
 def test_a_feed_of_ids_and_titles_is_enough(read):

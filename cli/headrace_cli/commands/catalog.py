@@ -1,10 +1,12 @@
 """`catalog`."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from headrace.errors import HeadraceError
 from headrace.reports.words import utc_time
 from headrace_cli.context import CommandContext
 from headrace_cli.options import COLUMNS, REDIS, ROWS_REFUSED, DryRun, with_settings
@@ -19,7 +21,8 @@ _READING = {
     name: COLUMNS[name]
     for name in ("columns", "time_format", "time_zone", "decimal_mark", "encoding", "sheet")
 }
-_FILE_HELP = "A table, a Shopify or WooCommerce export, or a Google Merchant feed; - for stdin."
+_FILE_HELP = "A table, a shop's export, or a Google Merchant feed; - for stdin."
+_COLUMN_HELP = "A field by a column or a condition, as in 'hidden=online != 1'; repeatable."
 _TIMES = ("available from (UTC)", "expires (UTC)")
 _FIELDS = ("line", "item", "title", "categories", "group", *_TIMES, "hidden", "attributes")
 
@@ -32,6 +35,9 @@ def catalog(
     item_column: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The column with the item's id.")
     ] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=TEXT", help=_COLUMN_HELP)
+    ] = None,
     dry_run: DryRun = False,
 ) -> None:
     """Add or update items. A row may give a title, categories, attributes, a group and more."""
@@ -40,7 +46,15 @@ def catalog(
     from headrace_cli.file_notes import warn_of_refusals
     from headrace_stream.changes.items import Change, Mode, change_items
 
-    edits, lines, refused, refusals, notes = read_listings(file, context.settings, item_column)
+    definitions = dict(context.settings.catalog_columns)
+    for field, equals, text in (each.partition("=") for each in column or ()):
+        if not (equals and re.fullmatch(r"[\w -]+", field)):
+            raise HeadraceError("--column takes FIELD=TEXT, as in --column 'hidden=online != 1'")
+        definitions[field.strip()] = text.strip()
+    settings = context.settings.model_copy(update={"catalog_columns": definitions})
+    edits, lines, refused, refusals, notes = read_listings(file, settings, item_column)
+    if hidden := len({edit.item for edit in edits if edit.fields.get("hidden")}):
+        notes.append(f"items that it hides: {hidden:,}")
     for note in notes:
         say(f"{file}: {note}")
     if dry_run:

@@ -1,5 +1,6 @@
 """The catalogue's fields and attributes as columns."""
 
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -22,6 +23,7 @@ Case = Callable[[str], str] | None
 FIELDS = ("item", "title", "category", "categories", "group", "expires", "available_from")
 _IDS = ("item", "group")
 _EXACT = 2**53
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?")
 
 
 def value_of(listing: Listing | None, name: str, spellings: Iterable[str] = ()) -> Attribute | None:
@@ -67,6 +69,8 @@ class CatalogColumn:
         self.version: object = None
         """A new object after each change."""
         self.only_numbers = True
+        self.has_number = self.has_text = False
+        """Whether it has held a value that was given as a number, and one that plainly is none."""
         self.value_count = self.characters = 0
         """Over all the distinct contents that it has ever held."""
         self.contents: list[Content] = [()]
@@ -157,5 +161,7 @@ class CatalogColumn:
             for value in content:
                 self._codes_with[value].append(code)
                 self.value_count += 1
+                self.has_number |= not isinstance(value, str)
+                self.has_text = self.has_text or not PLAIN_NUMBER.fullmatch(spelt(value))
                 self.characters += len(spelt(value))
         return code

@@ -233,6 +233,8 @@ class RowError(NamedTuple):
 
 
 RowErrors = dict[int, RowError]
+Dropped = dict[str, tuple[int, str]]
+"""By field: how many bad cells were left out of their events, and why the first was."""
 
 
 class ParseResult(NamedTuple):
@@ -242,6 +244,7 @@ class ParseResult(NamedTuple):
     errors: RowErrors
     rows: Longs
     """Where in the input each accepted row was."""
+    dropped: Dropped
 
 
 FIRST_ROWS = 10

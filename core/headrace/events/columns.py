@@ -95,8 +95,8 @@ def assemble(
         stated=stated if NO_TIME in time else None,
         currencies=reader.texts("currency", read_currency),
         storefronts=reader.texts("storefront", read_storefront),
-        price=reader.optional_values("price"),
-        progress=reader.optional_values("progress"),
+        price=reader.optional_values("price", together=record_times_ms is None),
+        progress=reader.optional_values("progress", together=record_times_ms is None),
     )
     rows, errors = np.arange(size), reader.errors
     if errors:
@@ -106,7 +106,7 @@ def assemble(
             if not row_error.skipped:
                 errors[row] = row_error._replace(user=users[user[row]] or None)
     _respell(events, settings)
-    return ParseResult(events, errors, rows)
+    return ParseResult(events, errors, rows, reader.dropped)
 
 
 def _kinds(reader: FieldReader, order: Keys) -> tuple[Keys, Bools]:

@@ -1,8 +1,10 @@
 """From a site's record of an item to a listing."""
 
+import math
 import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import lru_cache
@@ -14,6 +16,7 @@ from headrace.data.catalog import Attribute, Listing
 from headrace.errors import HeadraceError
 from headrace.events.cells.numbers import read_value
 from headrace.events.cells.values import (
+    Ambiguous,
     Invalid,
     checked_text,
     is_absent,
@@ -43,6 +46,12 @@ _USUAL_NAMES = {
     "embedding": "embedding",
     "attributes": "attributes",
 }
+LABEL_NAME = re.compile(
+    r"(?i:(\b|_)ids?|skus?|code|ean|gtin|isbn|zip|phone|sizes|tags|version|related|position"
+    r"|option.*value|value\(s\))$|[a-z]Ids?$"
+)
+"""Attributes whose digits are no quantity: there, 38,40 is a list or a name."""
+_FAR_FUTURE = 2.0**33 - 1
 _DEFAULTS = EventSettings()
 _BASE64, _SEPARATORS = re.compile(r"[A-Za-z0-9+/]+=*"), re.compile(r"[\s,;|]+")
 
@@ -95,7 +104,10 @@ def to_edit(
                 fields[field] = _READERS[field](content, settings)
         attributes = {}
         for name, content in given.items():
-            attributes[read_id(name)] = _attribute(content)
+            is_time = name in ("published", "Published")
+            attributes[read_id(name)] = _attribute(
+                _published(content, settings) if is_time else content
+            )
     except Invalid as error:
         told = f"{shown(content)} {error}" if field != "attributes" or given else str(error).strip()
         raise BadField(str(name), f"{shown(name)[1:-1]} {told}") from error
@@ -154,16 +166,20 @@ def _attribute(content: Any) -> Attribute | None:
     raise Invalid("is not text, a number, true, false or a list of texts")
 
 
-def _time(content: Any, settings: EventSettings) -> float | None:
+def _time(content: Any, settings: EventSettings, never: float | None = None) -> float | None:
     # Imported here because it loads numba, which would slow the start of `status`.
-    from headrace.events.cells.times import NO_TIME, read_time
+    from headrace.events.cells.times import read_bound
 
-    time = NO_TIME if is_absent(content) else read_time(content, settings)
-    # 20270301 or a spreadsheet's day number would be a time in 1970.
-    is_guess = settings.time_format in ("auto", "day-first", "month-first")
-    if is_guess and 30_000 * 10**6 < time < 22_000_000 * 10**6:
-        raise Invalid("may be a date written as a number; write it as 2027-03-01")
-    return None if time == NO_TIME else time / 1e6
+    seconds = None if is_absent(content) else read_bound(content, settings)
+    return never if seconds == math.inf else seconds
+
+
+def _published(content: Any, settings: EventSettings) -> Any:
+    from headrace.events.cells.times import as_time
+
+    with suppress(Ambiguous):
+        return as_time(content, settings)
+    return content
 
 
 def _embedding(content: Any) -> bytes:
@@ -196,7 +212,7 @@ _READERS: dict[str, Callable[[Any, EventSettings], Any]] = {
     "categories": lambda content, _: () if is_absent(content) else _texts(content),
     "group": lambda content, _: read_id(content) or None,
     "expires": _time,
-    "available_from": _time,
+    "available_from": lambda content, settings: _time(content, settings, _FAR_FUTURE),
     "hidden": lambda content, _: read_flag(content),
     "embedding": lambda content, _: _embedding(content),
 }

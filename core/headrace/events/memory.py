@@ -29,15 +29,15 @@ def to_events(events: Any, settings: EventSettings) -> Events:
     if isinstance(events, pl.LazyFrame):
         events = events.collect()
     if isinstance(events, pl.DataFrame):
-        batch, errors, _ = _read_frame(flat_columns(events), settings)
+        batch, errors, *_ = _read_frame(flat_columns(events), settings)
     elif hasattr(events, "iloc") and hasattr(events, "columns"):
         table = {name: _from_pandas(column) for name, column in events.items()}
         if any("." in name and name not in table for name in chosen_fields(settings) if name):
             rows = zip(*table.values(), strict=True)
             return to_events([dict(zip(table, row, strict=True)) for row in rows], settings)
-        batch, errors, _ = _read_frame(table, settings)
+        batch, errors, *_ = _read_frame(table, settings)
     else:
-        batch, errors, _ = read_records(_mappings(events), settings)
+        batch, errors, *_ = read_records(_mappings(events), settings)
     errors = {row: row_error for row, row_error in errors.items() if not row_error.skipped}
     if errors:
         others = f" ({len(errors) - 1:,} more are bad)" if len(errors) > 1 else ""

@@ -12,10 +12,10 @@ import numpy as np
 
 from headrace.arrays import Array, Bools, Doubles, Ints, Keys, Longs, name_key
 from headrace.events import identity
-from headrace.events.batch import RowError, RowErrors, numbered
-from headrace.events.cells.numbers import read_share, read_value
+from headrace.events.batch import Dropped, RowError, RowErrors, numbered
+from headrace.events.cells.numbers import read_price, read_share, read_value
 from headrace.events.cells.times import NO_TIME, read_time, read_unix_times
-from headrace.events.cells.values import Ambiguous, Invalid, are_clean_ids, read_id, shown
+from headrace.events.cells.values import Ambiguous, Invalid, are_clean_ids, read_id, settled, shown
 from headrace.events.fields import is_guess
 from headrace.settings.event_types import CLICK, event_type
 from headrace.settings.events import EventSettings
@@ -40,6 +40,7 @@ class FieldReader:
         self.columns, self.size, self.settings = columns, size, settings
         self.errors: RowErrors = {}
         self.names: dict[int, str] = {}
+        self.dropped: Dropped = {}
 
     def ids(
         self, field: str, required: bool = False, rule: Callable[[Any], str] = read_id
@@ -114,19 +115,22 @@ class FieldReader:
             times = np.array(each, np.int64)
         return self._spread("timestamp", times)
 
-    def optional_values(self, field: str) -> Doubles | None:
-        """None if no row has one."""
-        values = self.values(field) if field in self.columns else None
+    def optional_values(self, field: str, together: bool) -> Doubles | None:
+        """None if no row has one. Rows that are read `together` share a decimal mark."""
+        values = self.values(field, together) if field in self.columns else None
         return None if values is None or np.isnan(values).all() else values
 
-    def values(self, field: str = "value") -> Doubles:
+    def values(self, field: str = "value", together: bool = False) -> Doubles:
         if field not in self.columns:
             return np.full(self.size, np.nan)
-        cells, mark = self.columns[field].cells, self.settings.decimal_mark
+        cells = self.columns[field].cells
+        mark: str = self.settings.decimal_mark
         numbers = _as_numbers(cells)
-        rule = read_share if field == "progress" else read_value
-        is_bad = np.isinf if rule is read_value else lambda shares: (shares < 0) | (shares > 1)
+        rule = {"progress": read_share, "price": read_price}.get(field, read_value)
+        is_bad = np.isinf if rule is not read_share else lambda shares: (shares < 0) | (shares > 1)
         if numbers is None or is_bad(numbers).any():
+            if together and mark == "auto" and any("," in str(cell) for cell in cells):
+                mark = settled("decimal_mark", cells, rule) or mark
             numbers = np.array(self._each(field, cells, lambda cell: rule(cell, mark), np.nan))
         return self._spread(field, numbers.astype(np.float64))
 
@@ -146,9 +150,13 @@ class FieldReader:
                     f"{field} {shown(cell)} {error}{hint}", ambiguous=setting
                 )
                 results.append(filler)
-        if errors and not is_guess(field, self.settings):
+        if errors:
             positions = self._spread(field, np.arange(len(cells)))
-            for row in np.flatnonzero(np.isin(positions, list(errors))).tolist():
+            rows = np.flatnonzero(np.isin(positions, list(errors))).tolist()
+            if is_guess(field, self.settings):
+                self.dropped[field] = len(rows), errors[positions[rows[0]]].reason
+                return results
+            for row in rows:
                 self.errors.setdefault(row, errors[positions[row]])
         return results
 

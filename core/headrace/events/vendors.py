@@ -178,7 +178,9 @@ def read_vendor_records(
         if any(cell is not None for cell in column)
     }
     times = record_times_ms and [record_times_ms[row] for row in origins]
-    events, flat_errors, kept = assemble(columns, len(flat), _in_vendors_zone(settings), times)
+    events, flat_errors, kept, dropped = assemble(
+        columns, len(flat), _in_vendors_zone(settings), times
+    )
     if any(lines := [flat[at].get("line", 0) for at in kept.tolist()]):
         # Two lines of one order may hold one product, as in two sizes. Each repeat adds one.
         keys = events.fingerprint + (kept - lines).astype(np.uint64) * ODD
@@ -193,7 +195,7 @@ def read_vendor_records(
             reason = f"a {flat[at].get('event')} event has no {field} (looked for: {names})"
             row_error = row_error._replace(reason=reason, skipped=False)
         errors.setdefault(origins[at], row_error)
-    return ParseResult(events, errors, np.array(origins, np.int64)[kept])
+    return ParseResult(events, errors, np.array(origins, np.int64)[kept], dropped)
 
 
 def _in_vendors_zone(settings: EventSettings) -> EventSettings:

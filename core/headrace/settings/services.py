@@ -53,6 +53,8 @@ class RefitSettings(Section):
 class CatalogSettings(Section):
     kafka_catalog_topic: TopicName | None = None
     """A topic of catalogue records that workers also read. An empty one removes its item."""
+    catalog_columns: dict[str, str] = Field({})
+    """For catalogue files, fields by a column or a condition: `{ hidden = "online != 1" }`."""
 
 
 class ApiSettings(Section):

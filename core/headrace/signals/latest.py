@@ -4,6 +4,7 @@ An item that has neither is the newest of all, unless the catalogue had it at th
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,15 @@ import numpy as np
 from headrace.arrays import Array, Doubles, Floats, Ints, Keys, name_key
 from headrace.data.catalog import Listing, attribute_of, quantity
 from headrace.data.counts import FIRST_CLOCK, FIRST_TIME, ItemCounts
+from headrace.events.cells.times import as_time
+from headrace.events.cells.values import Ambiguous
 from headrace.signals.shared.base import Feature, UserBatch
 from headrace.signals.shared.chart import Chart
 from headrace.signals.shared.fitting import Fitter, TrainingData
 from headrace.signals.shared.tables import State
 
-_LONGEST_DATE = 9999_12_31
+_SECONDS = range(10**8, 2**33)
+"""A number outside these is no time, or one in another form."""
 
 
 class Latest(Chart):
@@ -80,7 +84,9 @@ def _published(listing: Listing) -> float:
     """In Unix seconds; 0 if it has no date."""
     if (value := attribute_of(listing, "published")) is None:
         value = listing.available_from
-    if 0 < (seconds := quantity(value) or 0) <= _LONGEST_DATE:
-        digits = f"{seconds:.0f}"  # Such as 20270301.
-        return quantity(f"{digits[:4]}-{digits[4:6]}-{digits[6:]}") or 0
-    return seconds
+    if value and int(quantity(value) or 0) not in _SECONDS:
+        with suppress(Ambiguous):
+            value = as_time(value)
+    seconds = quantity(value) or 0
+    is_date = isinstance(value, str) and "-" in value[1:]
+    return seconds if is_date or seconds >= _SECONDS.start else 0

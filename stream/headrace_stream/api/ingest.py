@@ -32,7 +32,7 @@ KAFKA_SECONDS = 10
 
 def read_posted(records: list[Record], settings: EventSettings) -> tuple[Events, int]:
     """The events, and how many records were skipped as their type carries no item."""
-    events, errors, _ = read_records(records, settings)
+    events, errors, *_ = read_records(records, settings)
     refuse_any([_problem(row, error) for row, error in sorted(errors.items()) if not error.skipped])
     place_timeless(events, np.arange(len(events)), lambda: randbits(64))
     return events.split(), len(errors)

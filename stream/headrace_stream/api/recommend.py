@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import repeat
 from typing import Generic, TypeVar
 
@@ -13,13 +14,15 @@ import numpy as np
 from headrace.answers import Cause, Entry, ItemList, Why
 from headrace.arrays import name_key
 from headrace.client.requests import CursorOptions, ListOptions
-from headrace.conditions.columns import value_of
+from headrace.conditions.columns import FIELDS, PLAIN_NUMBER, spelt, value_of
 from headrace.data.catalog import Attribute, Listing
 from headrace.data.histories import Histories, visit
 from headrace.data.lists import TRENDING
 from headrace.data.query import Query
+from headrace.events.edits import LABEL_NAME
 from headrace.outcomes.attribution import Given, Origin, list_id, source_name
 from headrace.outcomes.experiments import Assignment
+from headrace.ranking.catalog_index import CatalogIndex
 from headrace.ranking.rules.storefronts import is_established
 from headrace.settings import Settings
 from headrace.store.histories.codec import concatenated
@@ -105,8 +108,11 @@ class ListService:
             answer = ItemList(entries, source, generation, promotion, revisions[at], seconds)
             answer.degraded = degraded
             if request.fields:
+                engine = self._live.engine
                 for entry in entries:
-                    entry.fields = fields_of(self._live.engine.listing(entry.item), request.fields)
+                    entry.fields = fields_of(
+                        engine.catalog, engine.listing(entry.item), request.fields
+                    )
             if request.options.explain and items:
                 self._explain(request, entries, histories.of_user(at), now)
             if isinstance(request.options, CursorOptions) and length == query.k:
@@ -145,8 +151,29 @@ class ListService:
             entry.reasons = why
 
 
-def fields_of(listing: Listing | None, names: tuple[str, ...]) -> dict[str, Attribute]:
-    return {name: value for name in names if (value := value_of(listing, name)) is not None}
+def fields_of(
+    catalog: CatalogIndex, listing: Listing | None, names: tuple[str, ...]
+) -> dict[str, Attribute]:
+    found = ((name, value_of(listing, name)) for name in names)
+    return {name: _typed(catalog, name, value) for name, value in found if value is not None}
+
+
+def _typed(catalog: CatalogIndex, name: str, value: Attribute) -> Attribute:
+    """A CSV file gives only text, but an attribute has one type whatever its source."""
+    if isinstance(value, float):
+        return spelt(value) if _is_label(name) else value
+    if not isinstance(value, str) or name in FIELDS:
+        return value
+    if PLAIN_NUMBER.fullmatch(value) and not _is_label(name):
+        column = catalog.column(name)
+        return float(value) if column.has_number or not column.has_text else value
+    return _TRUTHS.get(value, value)
+
+
+_is_label = lru_cache(1024)(LABEL_NAME.search)
+_TRUTHS = {
+    case(str(truth)): truth for truth in (True, False) for case in (str.lower, str.upper, str)
+}
 
 
 def _followed_by(histories: Histories, items: list[Sequence[str]], now: int) -> Histories:

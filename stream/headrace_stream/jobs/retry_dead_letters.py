@@ -52,7 +52,7 @@ def _decode(decoder: Decoder, page: _Page) -> tuple[Events, list[DeadLetter]]:
     times = [letter.record_time or arrival // 1000 for letter, arrival in page]
     letters = [letter for letter, _ in page]
     payloads, keys = [letter.raw for letter in letters], [letter.key for letter in letters]
-    events, errors, sources = decoder.read(payloads, times, keys)
+    events, errors, sources, _ = decoder.read(payloads, times, keys)
     staying = {at for at, row_error in errors.items() if not row_error.skipped}
     # A file's row with no time is known by its place in the file. Stored from here, it would be
     # doubled when the file is run again.

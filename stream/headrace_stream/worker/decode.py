@@ -107,7 +107,7 @@ class EventDecoder:
         lap = self._counters.steps.stopwatch(running=bool(records))
         values, times = [each.value for each in records], [each.timestamp for each in records]
         keys = [record.key for record in records] if self._keyed else None
-        events, faults, _ = self._decoder.read(values, times, keys)
+        events, faults, *_ = self._decoder.read(values, times, keys)
         dead_letters = [
             DeadLetter(origin(records[at]), raw, why, records[at].key, times[at], user=user)
             for at, raw, why, user in refusals_of(faults, values)

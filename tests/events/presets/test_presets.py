@@ -62,7 +62,7 @@ def saved(path, records, form):
 @pytest.mark.parametrize(("preset", "records"), [*RECORDS.items(), ("snowplow", SNOWPLOW_TSV)])
 def test_a_visit_gives_its_item_events_one_skip_and_one_dead_letter(preset, records):
     payloads = list(map(as_bytes, records))
-    events, errors, rows = Decoder(Settings(preset=preset)).read(payloads, [1, 2, 3, 4])
+    events, errors, rows, _ = Decoder(Settings(preset=preset)).read(payloads, [1, 2, 3, 4])
     assert summary(events) == EXPECTED
     assert (rows.tolist(), events.sent.tolist(), events.served) == (
         [1, 2, 2, 2],
@@ -289,7 +289,7 @@ def damaged(draw, content):
 def test_a_damaged_record_is_accounted_for_and_costs_no_other(preset, data):
     good = RECORDS[preset][2]
     payloads = list(map(msgpack.packb, [data.draw(damaged(good)), good]))
-    events, errors, rows = Decoder(Settings(preset=preset)).read(payloads, [0, 0])
+    events, errors, rows, _ = Decoder(Settings(preset=preset)).read(payloads, [0, 0])
     assert summary(events)[-3:] == EXPECTED[1:] and 1 not in errors
     assert 0 in errors or 0 in rows
 

@@ -1,17 +1,17 @@
 """Which of a catalogue file's columns hold what."""
 
 import re
-from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from itertools import filterfalse
 from pathlib import Path
+from typing import Any
 
 from headrace.errors import HeadraceError
+from headrace.events.catalogs.definitions import Definitions, column_named
 from headrace.events.catalogs.layouts import GOOGLE_PREFIX, PRIVATE_COLUMNS, SHOPS, ShopLayout
-from headrace.events.cells.numbers import read_price
-from headrace.events.cells.times import read_time
-from headrace.events.cells.values import CHOICES, Invalid, is_absent, shown
+from headrace.events.catalogs.quantities import read_quantities
+from headrace.events.catalogs.states import unread_state
+from headrace.events.cells.values import is_absent, shown
 from headrace.events.edits import listing_fields
 from headrace.events.fields import USUAL_NAMES, NameIndex, advice
 from headrace.events.presets.base import Record
@@ -20,32 +20,80 @@ from headrace.settings.events import EventSettings
 
 _MARKUP = {"<>": "XML with text before it", ":": "YAML", "[]": "TOML or INI", "[[]]": "TOML"}
 """By the punctuation of a line that could be mistaken for a header, such as `<item>`."""
-_STATUS_COLUMNS = "status active is_active enabled visible visibility draft archived"
+_TEXT_FIELDS = "item", "title", "categories", "group", "hidden", "embedding"
+MEANINGS = "\0meanings"
+"""Under this name, a record of a shop's export holds its cells by their meaning."""
 
 
 class CatalogColumns:
     """A file's columns, matched to an item's fields and, in a shop's export, to its layout."""
 
-    def __init__(self, names: list[str], item_field: str | None, shop: ShopLayout | None) -> None:
-        self.names, self.item_field, self.shop = names, item_field, shop
+    def __init__(
+        self, names: list[str], item_field: str | None, shop: ShopLayout | None, own: dict[str, str]
+    ) -> None:
+        self.names, self.item_field, self.shop, self._own = names, item_field, shop, own
         self._index = NameIndex(names, GOOGLE_PREFIX)
-        fields = listing_fields(tuple(names), item_field)
-        self._by_field = {field: name for name, field in fields.items() if field}
-        self.item = self._by_field.get("item", "")
-        self.by_meaning: dict[str, list[str]] = {}
-        """The columns that are read by the shop's layout."""
-        self.others = fields
+        self._sources = {field: column_named(text, names) for field, text in own.items()}
+        replaced = {*self._sources.values(), *self._index.find(" ".join(map(plain, own)))}
+        kept = [name for name in names if name not in replaced or name == item_field]
+        defined = [field for field, text in own.items() if text and field != "skip"]
+        self.others = listing_fields((*defined, *kept), item_field)
         """The columns that are read as in any catalogue: each one's field, or None."""
-        if shop:
-            found = {meaning: self._index.find(usual) for meaning, usual in shop.columns.items()}
-            found["item"] = [name for name in names if plain(name) == plain(self.item)]
-            self.by_meaning = {meaning: each for meaning, each in found.items() if each}
-            used, left_out = self._shop_columns(), self._index.find(f"{PRIVATE_COLUMNS} price")
-            self.others = {
-                name: field
-                for name, field in fields.items()
-                if (name not in used if field else shop.keeps_others and name not in left_out)
-            }
+        self._by_field = {field: name for name, field in self.others.items() if field}
+        self.item = self._by_field.get("item", "")
+        self._of_shop: set[str] = set()
+        self._remarks: list[str] = []
+        self.skipped: list[bool] = []
+        """By record: whether a definition of `skip` leaves it out."""
+
+    def read(self, path: Path, records: list[Any], settings: EventSettings) -> EventSettings:
+        """Rewrites the records, and returns the settings that their cells settle."""
+        stored = {name: name for name in self.names} | {c: f for f, c in self._sources.items() if c}
+        texts = {*_TEXT_FIELDS, self.item, *map(self._by_field.get, _TEXT_FIELDS)}
+        stored = {name: field for name, field in stored.items() if field not in texts}
+        settings, self._remarks = read_quantities(records, stored, settings)
+        own = Definitions(self.names, records)
+        for field, text in self._own.items():
+            if text:
+                own.add_own(field, text)
+        cells, is_state_read = own.cells, "hidden" in self._own or "hidden" in self._by_field
+        if self.shop:
+            meanings = self._meanings(self.shop, records, own)
+            is_state_read |= "hidden" in meanings
+            rows = zip(*meanings.values(), strict=True)
+            cells = cells | {MEANINGS: [dict(zip(meanings, row, strict=True)) for row in rows]}
+            cells |= {"skip": meanings["skip"]} if "skip" in meanings else {}
+        unread = [name for name in self.names if not self.others.get(name)]
+        if not is_state_read and (problem := unread_state(unread, records)):
+            raise HeadraceError(f"{path} {problem}")
+        self.skipped = [cell is True for cell in cells.pop("skip", [False] * len(records))]
+        if cells or self._own:
+            for at, record in enumerate(records):
+                kept = {name: record[name] for name in self.others if name in record}
+                records[at] = {name: each[at] for name, each in cells.items()}
+                records[at] |= {name: cell for name, cell in kept.items() if name not in cells}
+        return settings
+
+    def _meanings(
+        self, shop: ShopLayout, records: list[Record], own: Definitions
+    ) -> dict[str, list[Any]]:
+        """The cells that the layout defines. The site's own definitions come first."""
+        known = Definitions(self.names, records)
+        known.add_known("item", plain(self.item))
+        for meaning, definition in shop.definitions.items():
+            if meaning in own.cells:
+                known.cells[meaning] = own.cells[meaning]
+            elif meaning not in self._own:
+                known.add_known(meaning, definition)
+        self._of_shop, private = known.used, self._index.find(f"{PRIVATE_COLUMNS} price item")
+
+        def is_kept(name: str, field: str | None) -> bool:
+            if name in own.cells:
+                return name not in known.cells
+            return name not in known.used if field else shop.keeps_others and name not in private
+
+        self.others = {name: field for name, field in self.others.items() if is_kept(name, field)}
+        return known.cells
 
     def check_is_catalogue(self, path: Path, records: list[Record]) -> None:
         names, find = self.names, self._index.find
@@ -70,8 +118,13 @@ class CatalogColumns:
 
     def notes(self) -> list[str]:
         """How the file is read, for the person who loads it."""
-        item, others, of_shop = self.item, self.others, self._shop_columns()
-        used = [f"{field} from {name}" for name, field in others.items() if field and name != item]
+        item, others, of_shop = self.item, self.others, self._of_shop
+        used = [
+            f"{field} from {name}"
+            for name, field in others.items()
+            if field and name not in (item, *self._own)
+        ]
+        used += [f"{field} from {text}" for field, text in self._own.items() if text]
         notes = [", ".join([f"item from {item}", *used])]
         if self.shop:
             also = [name for name in self.names if name in of_shop and name != item]
@@ -80,33 +133,16 @@ class CatalogColumns:
             name for name in others if name and not (others[name] or name in of_shop)
         ]:
             notes.append(f"attributes from {_listed(attributes)}")
-        if unread := [name for name in self.names if name not in of_shop and name not in others]:
+        if unread := [
+            name for name in self.names if name not in {*of_shop, *others, *self._sources.values()}
+        ]:
             notes.append(f"not read: {_listed(unread)}")
         find = NameIndex(attributes, GOOGLE_PREFIX).find
         if not self.item_field and (ids := find(USUAL_NAMES["item"] + " id")):
             notes.append(f'if your events use {ids[0]}, not {item}, add --item-column "{ids[0]}"')
-        if "hidden" not in self._by_field and (states := find(_STATUS_COLUMNS)):
-            notes.append(f"{states[0]} hides no item; only a column named hidden does")
-        return notes
-
-    def resolve_ambiguity(self, settings: EventSettings, records: list[Record]) -> EventSettings:
-        """Where a cell has two readings, as 02/03/2031 and 1,299 have, others may rule one out."""
-        times = [*filter(None, map(self._by_field.get, ("expires", "available_from")))]
-        times += self._index.find("date_sale_price_starts date_sale_price_ends")
-        for setting, names, rule in (
-            ("time_format", times, read_time),
-            ("decimal_mark", price_columns(tuple(self.names)), read_price),
-        ):
-            if getattr(settings, setting) == "auto":
-                cells = (row.get(name) for name in names for row in records)
-                texts = {cell for cell in cells if isinstance(cell, str)}
-                both = [settings.model_copy(update={setting: each}) for each in CHOICES[setting]]
-                one, other = (_readable(texts, rule, each) for each in both)
-                settings = both[0] if one > other else both[1] if other > one else settings
-        return settings
-
-    def _shop_columns(self) -> set[str]:
-        return {name for names in self.by_meaning.values() for name in names}
+        if skipped := sum(self.skipped):
+            notes.append(f"rows that are no item's own, and are skipped: {skipped:,}")
+        return notes + self._remarks
 
 
 def find_shop(names: list[str]) -> ShopLayout | None:
@@ -143,12 +179,3 @@ def price_columns(names: tuple[str, ...]) -> list[str]:
 
 def _listed(names: list[str]) -> str:
     return ", ".join(filter(None, names))[:1000]
-
-
-def _readable(texts: set[str], rule: Callable[..., object], settings: EventSettings) -> set[str]:
-    found = set()
-    for text in texts:
-        with suppress(Invalid):
-            rule(text, settings)
-            found.add(text)
-    return found

@@ -11,8 +11,8 @@ _GOOGLE = "base.google.com/ns/1.0"
 _ROOTS = ("rss", "feed", "RDF")
 _PRODUCTS = ("item", "entry")
 _STEP_BYTES = 1 << 16
-_ALWAYS = dict.fromkeys(("id", "sale_price", "sale_price_effective_date"), "")
-"""A feed leaves out a sale that is over, and that must clear the stored one."""
+_ALWAYS = dict.fromkeys(("id", "sale_price", "sale_price_effective_date", "expiration_date"), "")
+"""A feed leaves out a sale or an expiry that is over, and that must clear the stored one."""
 
 Product = tuple[int, dict[str, Any]]
 """Its line, and its elements by name. One that is repeated is a list."""
@@ -90,6 +90,8 @@ class _Feed:
             texts = self._elements[_GOOGLE in tag].setdefault(name, [])
             texts += filter(None, ["".join(self._text).strip()])
         elif self._depth and len(self._open) > self._depth:
+            if name == "content":  # As in <g:structured_title>.
+                self._elements[True][self._open[-1]] = ["".join(self._text).strip()]
             self._text.clear()  # The price inside <g:shipping> is not the product's.
         elif self._depth:
             self.check_is_googles()

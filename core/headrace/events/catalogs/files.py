@@ -16,13 +16,15 @@ from headrace.events.catalogs.columns import (
     item_column,
     price_columns,
 )
+from headrace.events.catalogs.definitions import column_named
 from headrace.events.catalogs.feeds import feed_products
 from headrace.events.catalogs.variants import whole_records
-from headrace.events.cells.numbers import normalize_price
+from headrace.events.cells.numbers import as_number
 from headrace.events.cells.values import Invalid, is_absent, read_cell
 from headrace.events.edits import BadField, Edit, to_edit
 from headrace.events.formats.readers import Records, file_records
 from headrace.events.presets.base import Record
+from headrace.settings import Settings
 from headrace.settings.events import EventSettings
 
 _TOTAL = re.compile(r"(grand |sub-?)?(totals?|sum)\s*(\(.*\))?:?", re.IGNORECASE)
@@ -44,29 +46,44 @@ class ListingFile(NamedTuple):
     """How the file was read."""
 
 
-def read_listings(
-    path: Path, settings: EventSettings, item_field: str | None = None
-) -> ListingFile:
+def read_listings(path: Path, settings: Settings, item_field: str | None = None) -> ListingFile:
     """Reads the whole file. A bad row is a refusal; a file that cannot be read is an error."""
+    own = dict(settings.catalog_columns)
+    item_field = item_field or own.get("item")
+    own.pop("item", None)
     rows = _filled_rows(path, settings, item_field)
     held = deque(islice(rows, _ROWS_LOOKED_AT))
     top, names = _records(held)
+    if not top:
+        return _edits(chain(held, rows), settings, item_field, [])
     if shop := find_shop(names):
         item_field = item_field or item_column(path, shop, names, top)
-    if top:
-        CatalogColumns(names, item_field, shop).check_is_catalogue(path, top)
+    item_field = item_field and (column_named(item_field, names) or item_field)
+    CatalogColumns(names, item_field, shop, own).check_is_catalogue(path, top)
     held += rows
+    totals = (
+        [f"line {held.pop()[0]} is a row of totals, not an item"]
+        if held[-1][1] is _TOTALS_ERROR
+        else []
+    )
     records, names = _records(held)
-    columns = CatalogColumns(names, item_field, shop)
-    notes = columns.notes() if top else []
-    if held and held[-1][1] is _TOTALS_ERROR:
-        notes.append(f"line {held.pop()[0]} is a row of totals, not an item")
-    settings = columns.resolve_ambiguity(settings, records)
+    columns = CatalogColumns(names, item_field, shop, own)
+    settled = columns.read(path, records, settings)
+    rows = _rewritten(held, deque(zip(records, columns.skipped, strict=True)))
     records.clear()  # So that each row is freed as it becomes an edit.
-    rows = (held.popleft() for _ in range(len(held)))
     if shop:
-        rows, item_field = whole_records(shop, columns, rows, settings), "item"
-    return _edits(rows, settings, item_field, notes)
+        rows, item_field = whole_records(shop, columns, rows, settled), "item"
+    return _edits(rows, settled, item_field, columns.notes() + totals)
+
+
+def _rewritten(
+    held: deque[tuple[int, Record | RowError]], records: deque[tuple[Record, bool]]
+) -> Records:
+    while held:
+        line, row = held.popleft()
+        record, is_skipped = (row, False) if isinstance(row, RowError) else records.popleft()
+        if not is_skipped:
+            yield line, record
 
 
 def _filled_rows(path: Path, settings: EventSettings, item_field: str | None) -> Records:
@@ -120,16 +137,16 @@ def _edits(
 def _edit(row: Record, settings: EventSettings, item_field: str | None) -> Edit | RowError:
     try:
         names = price_columns(tuple(row))
-        prices = {name: read_cell(name, row[name], normalize_price, settings) for name in names}
+        prices = {
+            name: read_cell(name, row[name], as_number, settings.decimal_mark) for name in names
+        }
         return to_edit({**row, **prices}, settings, item_field)
     except (BadField, Invalid) as error:
         return RowError(str(error))
 
 
 def _continued(earlier: Edit, edit: Edit) -> Edit:
-    """An untitled row under a titled one is a variant's, whose empty cells clear nothing."""
-    if edit.fields.get("title") != "" or not earlier.fields.get("title"):
-        return edit
+    """Within one file, the empty cells of an item's later row clear nothing."""
     fields = {name: value for name, value in edit.fields.items() if value not in ("", (), None)}
     attributes = {name: value for name, value in edit.attributes.items() if value is not None}
     return Edit(edit.item, earlier.fields | fields, earlier.attributes | attributes)

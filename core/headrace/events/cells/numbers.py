@@ -8,7 +8,6 @@ from typing import Any
 from unicodedata import normalize
 
 from headrace.events.cells.values import NO_VALUE, Ambiguous, Invalid, is_number
-from headrace.settings.events import EventSettings
 
 _GROUPING = str.maketrans("", "", " '\xa0\u202f")
 _NUMBER = r"[+-]?([1-9]\d{{0,2}}([{0} '\xa0\u202f]\d{{3}})+|\d*)([{1}]\d*)?([eE][+-]?\d+)?"
@@ -62,23 +61,25 @@ def read_share(content: Any, decimal_mark: str) -> float:
     return share
 
 
-def read_price(text: str, settings: EventSettings) -> float:
-    """A number that may have a currency, as in "15.00 USD" and "1.299,00 €"."""
-    if not (parts := _PRICE.fullmatch(normalize("NFKC", text).strip())):
-        raise Invalid("is not a price")
-    if settings.decimal_mark == "auto" and THOUSANDS_OR_FRACTION.fullmatch(parts["amount"].strip()):
-        raise Ambiguous("decimal_mark")
-    return float(read_number(parts["amount"], settings.decimal_mark))
+def read_price(content: Any, decimal_mark: str) -> float:
+    """As `read_value`, but it may have a currency, as in "15.00 USD" and "1.299,00 €"."""
+    if isinstance(content, str) and (parts := _PRICE.fullmatch(normalize("NFKC", content).strip())):
+        amount = parts["amount"].strip()
+        is_written = amount != content.strip()  # A bare 1.299 is what a program writes.
+        if decimal_mark == "auto" and is_written and THOUSANDS_OR_FRACTION.fullmatch(amount):
+            raise Ambiguous("decimal_mark")
+        content = amount
+    return read_value(content, decimal_mark)
 
 
-def normalize_price(content: Any, settings: EventSettings) -> Any:
-    """A price that filters would misread becomes a number. Anything else stays as it is."""
-    if not isinstance(content, str):
+def as_number(content: Any, decimal_mark: str) -> Any:
+    """A number that filters would misread as text. Anything else stays as it is."""
+    if not isinstance(content, str) or not any(map(str.isdecimal, content)):
         return content
-    if settings.decimal_mark != "comma" and re.fullmatch(r"-?[\d.]+", content.strip()):
+    if decimal_mark != "comma" and re.fullmatch(r"-?[\d.]+", content.strip()):
         return content
     try:
-        return read_price(content, settings)
+        return read_price(content, decimal_mark)
     except Ambiguous:
         raise
     except Invalid:

@@ -1,5 +1,6 @@
 """The rules for an event's time. Every form becomes Unix microseconds."""
 
+import math
 import re
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -23,11 +24,20 @@ _DEFAULTS = EventSettings()
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+"""The zones that a feed's dates may name, by RFC 822."""
+_NEVER = re.compile(
+    r"never|forever|unlimited|indefinite|\+?inf(inity)?|no expir\w+|nie|jamais|nunca"
+)
+_ZERO = re.compile(r"0000-00-00.*|00[./]00[./]0000.*|0+|-1?|-inf(inity)?|false")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(\.0)?")
+_EARLIEST_UNIX = 10**8 * 10**6
+"""A smaller number in a catalogue is a flag, a year or a count, and not a time before 1973."""
 _WRITTEN = re.compile(
     r"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\s)?
     (?P<a>\d{1,4}|[a-z]{3,9})(?P<mark>[-/.\s])\s?(?P<b>\d{1,2}|[a-z]{3,9})[-/.,\s]\s?(?P<c>\d{1,4})
     (?:(?:T|,?\s+)(?P<hour>\d{1,2})(?P<rest>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s?(?P<half>[ap]m)?)?
-    \s?(?P<utc>Z|UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)?""",
+    \s?(?P<zone>Z|UTC?|GMT|[ECMP][SD]T)?(?P<offset>[+-]\d\d(?::?\d\d)?)?""",
     re.VERBOSE | re.IGNORECASE,
 )
 
@@ -38,6 +48,39 @@ def read_time(content: Any, settings: EventSettings) -> int:
     if time != NO_TIME and abs(time) >= TIME_LIMIT:
         raise Invalid("is outside the years 1698 to 2241")
     return time
+
+
+def read_bound(content: Any, settings: EventSettings) -> float | None:
+    """The Unix seconds at which something starts or ends. "Never" and 9999-12-31 are infinity."""
+    word = content.strip().lower() if isinstance(content, str) else ""
+    if _NEVER.fullmatch(word):
+        return math.inf
+    time = NO_TIME if _ZERO.fullmatch(word) else _read(content, settings)
+    if time == OUT_OF_RANGE:
+        raise Invalid("is too large for a time")
+    # 20270301 or a spreadsheet's day number would be a time in 1970.
+    is_guess = settings.time_format in ("auto", "day-first", "month-first")
+    if is_guess and 30_000 * 10**6 < time < 22_000_000 * 10**6:
+        raise Invalid("may be a date written as a number; write it as 2027-03-01")
+    return None if time <= -TIME_LIMIT else math.inf if time >= TIME_LIMIT else time / 1e6
+
+
+def as_time(content: Any, settings: EventSettings = _DEFAULTS) -> Any:
+    """A time that filters would misread becomes ISO text. Anything else stays as it is."""
+    if compact := _COMPACT.fullmatch(str(content)):
+        return "-".join(compact.groups()[:3])
+    try:
+        time = read_time(content, settings)
+    except Ambiguous:
+        raise
+    except Invalid:
+        return content
+    is_iso = re.match(r"\d{4}-\d\d-\d\d(?!.*(UTC|GMT))", str(content))
+    is_bare = re.fullmatch(r"-?[\d.]+", str(content)) and str(content).count(".") < 2
+    is_seconds = is_bare and (time < _EARLIEST_UNIX or abs(float(content) - time / 1e6) < 1)
+    if time == NO_TIME or is_seconds or (is_iso and settings.time_zone == "UTC"):
+        return content
+    return (_EPOCH + time * _MICROSECOND).isoformat().replace("+00:00", "Z")
 
 
 def as_moment(content: Any) -> Any:
@@ -136,7 +179,9 @@ def _read_date(text: str, time_format: str) -> datetime | None:
         hour = int(parts["hour"] or 0)
         if parts["half"]:
             hour = hour % 12 + 12 * (parts["half"].lower() == "pm")
-        zone = parts["offset"] or ("Z" if parts["utc"] else "")
+        zone = parts["offset"] or (
+            f"{_HOURS.get(name.upper(), 0):+03}" if (name := parts["zone"]) else ""
+        )
         day = _read_day(parts, time_format)
         return datetime.fromisoformat(f"{day}T{hour:02}{parts['rest'] or ''}{zone}")
     except Ambiguous:

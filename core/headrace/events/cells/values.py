@@ -3,7 +3,8 @@
 import math
 import numbers
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from itertools import filterfalse
 from typing import Any
@@ -56,6 +57,18 @@ def read_cell(name: str, content: Any, rule: Callable[..., Any], *options: Any) 
         return rule(content, *options)
     except Invalid as error:
         raise Invalid(f"{name} {shown(content)} {error}") from error
+
+
+def settled(setting: str, cells: Iterable[Any], rule: Callable[[str, str], object]) -> str | None:
+    """The one of a setting's two choices that reads all that the other reads, and more."""
+    readable: dict[str, set[str]] = {choice: set() for choice in CHOICES[setting]}
+    for text in {cell for cell in cells if isinstance(cell, str)}:
+        for choice, texts in readable.items():
+            with suppress(Invalid):
+                rule(text, choice)
+                texts.add(text)
+    (first, one), (second, other) = readable.items()
+    return first if one > other else second if other > one else None
 
 
 def is_placeholder(content: Any) -> bool:

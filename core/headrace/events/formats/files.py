@@ -18,6 +18,7 @@ from headrace.events.batch import (
     FIRST_ROWS,
     NO_ROWS,
     REFUSALS_KEPT,
+    Dropped,
     Events,
     InputRows,
     RejectedRow,
@@ -65,6 +66,7 @@ class EventFile:
     columns: Layout = field(default_factory=dict)
     outsized: Counter[str] = field(default_factory=Counter)
     undated: int = 0
+    dropped: Dropped = field(default_factory=dict)
     padded: str | None = None
     """An id with spaces around it, which looks like the id without them but is another."""
     unknown_statuses: set[tuple[str, str]] = field(default_factory=set)
@@ -91,6 +93,8 @@ class EventFile:
                 f"has purchases whose status is {', '.join(repr(each) for _, each in statuses)}; "
                 f"to leave some out, list all such statuses, as in --cancelled-column {flag}"
             )
+        for name, (count, reason) in self.dropped.items():
+            yield f"has a {name} that is left out in {count:,} of its rows: {reason}"
         if self.padded:
             yield f"has ids with spaces around them, such as {self.padded!r}; they are kept so"
 
@@ -250,7 +254,10 @@ def _read_source(source: Source, blocks: Iterator[Block], file: EventFile) -> No
     rows, extremes, order_lines = 0, list[int](), OrderLines()
     part = f" (in {source.name})" if len(file.sources) > 1 else ""
     for block in blocks:
-        (events, errors, origins), lines, *_ = block
+        (events, errors, origins, dropped), lines, *_ = block
+        for name, (count, reason) in dropped.items():
+            earlier, reason = file.dropped.get(name, (0, reason))
+            file.dropped[name] = earlier + count, reason
         for row in sorted(errors):
             if (error := errors[row]).ambiguous:
                 raise _AmbiguousFile(

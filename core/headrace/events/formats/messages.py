@@ -43,7 +43,7 @@ class Decoder:
         self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
     ) -> tuple[Events, list[RejectedRow]]:
         """The events, in order, and a refusal for each bad payload. A skipped one is in neither."""
-        events, errors, _ = self.read(payloads, record_times_ms, keys)
+        events, errors, *_ = self.read(payloads, record_times_ms, keys)
         return events.split(), refusals_of(errors, payloads)
 
     def read(
@@ -60,11 +60,15 @@ class Decoder:
                 except Invalid as error:
                     users.append(None)
                     bad_keys[row] = RowError(f"the record's key is the user, and {error}")
-        events, errors, rows = read_records(records, self._settings, record_times_ms, users)
+        events, errors, rows, dropped = read_records(
+            records, self._settings, record_times_ms, users
+        )
         errors |= {row: bad_keys[row] for row in bad_keys if row in errors and errors[row].missing}
         for row, row_error in unparsed.items():
             errors[row] = row_error._replace(user=errors[row].user)
-        return ParseResult(replace(events, sent=record_micros(record_times_ms)[rows]), errors, rows)
+        return ParseResult(
+            replace(events, sent=record_micros(record_times_ms)[rows]), errors, rows, dropped
+        )
 
     def parse(self, payloads: Payloads) -> tuple[list[Record], RowErrors]:
         """The fields of a catalogue's records."""

@@ -20,9 +20,10 @@ async def find_items(api: Service, query: ItemQuery, access: Access) -> FoundIte
     """Items by title, id or category. Hidden and unpublished ones need the write key."""
     names, sees_all = checked_fields(api, query.fields), access >= Access.WRITE
     matches = await api.items.find(query.q, query.category, query.k, sees_all)
+    index = api.live.engine.catalog
     listings = [api.live.catalog.get(item) or Listing(item) for item in matches.items]
     items = [
-        FoundItem(each.item, each.title, fields_of(each, names) if names else None, withheld)
+        FoundItem(each.item, each.title, fields_of(index, each, names) if names else None, withheld)
         for each in listings
         if not (withheld := is_withheld(each)) or sees_all  # It may have been hidden meanwhile.
     ]
