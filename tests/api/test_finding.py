@@ -86,3 +86,16 @@ def test_bad_input_is_refused_in_plain_words(start):
         (("POST", "/v1/batch", {"users": []}), "users: it is empty"),
     ]:
         assert api.call(*request)[1]["error"]["message"] == message
+
+
+def test_a_field_has_one_type_whether_it_came_as_text_or_not(start):
+    api = start().fill()
+    as_text = {"price": "9.90", "stock": "3", "new": "TRUE", "sku": "12", "size": "42"}
+    typed = {"price": 5, "new": False, "sku": 13, "size": "M"}
+    api.ok("POST", "/v1/items", [{"item": "jug-a"} | as_text, {"item": "jug-b"} | typed])
+    path = "/v1/items?q=jug-&fields=price,stock,new,sku,size"
+    api.until(lambda: len(api.items("/v1/items?q=jug-")) == 2)
+    assert {each["item"]: each["fields"] for each in api.get(path)["items"]} == {
+        "jug-a": {"price": 9.9, "stock": 3, "new": True, "sku": "12", "size": "42"},
+        "jug-b": {"price": 5, "new": False, "sku": "13", "size": "M"},
+    }

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 from headrace import HeadraceError, Recommender, Settings
+from headrace.data.catalog import Listing
 from headrace.data.query import Query
 from headrace.data.updates import Updates
 from headrace.engine import Engine
@@ -202,6 +203,15 @@ def test_latest_goes_by_publication_or_else_by_first_event():
     recommender.refit()
     recommender.update_catalog([{"item": "just added"}, {"item": "c", "published": "2001-01-01"}])
     assert items(recommender.recommend("u", placement="latest")) == ["just added", "b", "a", "c"]
+
+
+def test_latest_reads_a_stored_date_in_any_form():
+    dates = {"a": "Mon, 01 Feb 2021 10:00:00 GMT", "b": 1.62e12, "c": "15.06.2021", "d": "20210701"}
+    recommender = Recommender()
+    recommender.update_catalog(
+        [Listing(item, attributes={"published": dates[item]}) for item in "bdac"]
+    )
+    assert items(recommender.recommend("u", placement="latest")) == list("dcba")
 
 
 def test_recently_viewed_is_the_users_own_newest_first_even_if_nobody_else_met_them():

@@ -20,7 +20,8 @@ _WITHHELD = (
     "|deleted|geloe?scht|discontinued|recalled|private|trash|offline|versteckt|gesperrt|ocult"
     f"|nascost|masque|(in|un|de|des|not|non|nicht|非)({_SHOWN})"
 )
-_STATE = "(status|statut|state|estado|stato|etat|situacao|статус|状态|ステータス)$"
+_STATE = "(status|statut|статус|状态|ステータス)$"
+_STATE_OR_PLACE = "(state|estado|stato|etat|situacao)$"
 _PREFIX = "(is|ist|product|produkt|item|artikel|post|listing|variant)?"
 _ENDING = (
     "e?d?|[aeio]|[ai]d[ao]|at[ao]|l[eyo]|[ae]l|icht|ie?rt|ility|keit|ite|lidad|owany|ny|[^a-z]{1,4}"
@@ -34,7 +35,9 @@ def unread_state(names: list[str], records: list[Record]) -> str | None:
     """What to tell about the first such column among `names` that may hide an item."""
     for name in names:
         withholds = re.match(f"{_PREFIX}({_WITHHELD})", _bare(name))
-        is_named = withholds or re.match(f"{_PREFIX}({_SHOWN}|{_STATE})", _bare(name))
+        is_named = withholds or re.match(
+            f"{_PREFIX}({_SHOWN}|{_STATE}|{_STATE_OR_PLACE})", _bare(name)
+        )
         cells = (row.get(name) for row in (records if is_named else records[:1000]))
         counts = Counter(read_label(cell).strip() for cell in cells if not is_absent(cell))
         states = [state for state, _ in counts.most_common()]
@@ -47,7 +50,7 @@ def unread_state(names: list[str], records: list[Record]) -> str | None:
         is_exact = re.fullmatch(
             f"{_PREFIX}({_STATE}|({_SHOWN}|{_WITHHELD})({_ENDING}))", _bare(name)
         )
-        is_state = is_exact or (is_named and (is_flag or is_told)) or (on and is_told)
+        is_state = is_exact or (is_named and (is_flag or is_told or on)) or (on and is_told)
         if is_state and len(on) < len(states):
             column = name if name.isidentifier() else f'"{name}"'
             listed = ", ".join(
