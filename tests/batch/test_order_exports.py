@@ -101,6 +101,19 @@ def test_events_whose_fingerprints_lack_their_order_are_not_doubled(
     assert (report.stored, report.duplicates) == (2, 2)
 
 
+def test_a_line_that_was_stored_without_its_orders_time_is_not_doubled(store, settings, written):
+    path = written("user,item,date,order\nann,pot,2024-03-01T10:00:07Z,1\nann,cup,,1\n")
+    assert import_file(store, path, settings.model_copy(update={"order_field": ""})).stored == 2
+    assert import_file(store, path, settings).stored == 0
+
+
+def test_an_unread_column_is_named_if_it_marks_an_order_that_the_status_does_not(written):
+    text = "user,item,order,Status,Refund Amount,Storno\nann,cup,1,paid,2,\nbo,cup,2,{},0,ja\n"
+    assert len(read_events(written(text.format("refunded")), Settings()).events) == 1
+    with pytest.raises(HeadraceError, match="--cancelled-column Storno"):
+        read_events(written(text.format("paid")), Settings())
+
+
 def test_a_click_does_not_hide_a_purchase_on_its_date(store, settings, written):
     import_file(store, written("user,item,date\nbo,cup,2024-03-01\n"), settings)
     assert import_file(store, written(LINES), settings).stored == 4

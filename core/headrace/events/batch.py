@@ -16,7 +16,13 @@ FORGET = np.uint64(name_key(""))
 ANONYMOUS = "anonymous events"
 """Why a row is skipped whose sender had no id for its user."""
 _COLUMNS = "item", "kind", "time", "value", "fingerprint", "sent", "stated"
-_OPTIONAL = {"price": np.nan, "progress": np.nan, "undated": False, "order_line": False}
+_OPTIONAL = {
+    "price": np.nan,
+    "progress": np.nan,
+    "undated": False,
+    "order_line": False,
+    "former": np.uint64(0),
+}
 """The columns that only some batches have, and what stands for them in the others' rows."""
 _TEXTS = "served", "orders", "currencies", "storefronts"
 
@@ -71,7 +77,9 @@ class InputRows:
     order_line: Bools | None = None
     """The rows that have an order and are known by their time, so that two may be alike."""
     stated: Keys | None = None
-    """The types as fingerprints cover them, while some rows wait for `place_timeless`."""
+    """The types as fingerprints cover them, for the rows that are known by their place."""
+    former: Keys | None = None
+    """For a line that took its order's time, the fingerprint that it has without one; else 0."""
     place: Longs | None = None
     """Each row's place in its input, if `split` has moved some rows out."""
 

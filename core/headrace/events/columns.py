@@ -92,7 +92,7 @@ def assemble(
         served=reader.texts("list"),
         orders=orders,
         order_line=None if settings.preset else order_line,
-        stated=stated if NO_TIME in time else None,
+        stated=stated if orders or NO_TIME in time else None,
         currencies=reader.texts("currency", read_currency),
         storefronts=reader.texts("storefront", read_storefront),
         price=reader.optional_values("price", together=record_times_ms is None),

@@ -13,10 +13,10 @@ from headrace.events.fields import Layout, NameIndex
 from headrace.settings.event_types import StandardType, plain, standard_type
 from headrace.settings.events import EventSettings
 
-_USUAL_NAMES = """
-    status state order_status order_state financial_status payment_status post_status item_status
-    cancelled canceled is_cancelled is_canceled cancelled_at canceled_at
-    refunded is_refunded returned is_returned"""
+_STATUS_NAME = re.compile(
+    r"(order|financial|payment|post|(line)?item|fulfill?ment|bestell|zahlungs)?(status|state)"
+    r"|(is|order|date)?(cancell?(ed|ation)?|refunded|returned|voided|storniert)(at|on|date|am)?"
+)
 FLAG_NAME = re.compile(r"cancel|refund|return|void|storn|annul|retour|rembours")
 """In a column so named, any date or "yes" marks its row. Other columns hold a status."""
 _UNSOLD = re.compile(
@@ -34,16 +34,19 @@ _SHARED_BY_LINES = ("timestamp", "event", "currency", "storefront")
 
 def status_columns(names: Iterable[Any], settings: EventSettings) -> list[str]:
     """Those that may mark an order as cancelled or refunded."""
-    if settings.cancelled_field is None:
-        return [] if settings.preset else NameIndex(names).find(_USUAL_NAMES)
-    name = settings.cancelled_field.partition("=")[0]
-    return (NameIndex(names).like(name) or [name]) if name else []
+    if settings.cancelled_field == "":
+        return []
+    texts, chosen = list(map(str, names)), (settings.cancelled_field or "").partition("=")[0]
+    own = (NameIndex(texts).like(chosen) or [chosen]) if chosen else []
+    usual = [] if settings.preset else [n for n in texts if _STATUS_NAME.fullmatch(plain(n))]
+    return list(dict.fromkeys(own + usual))
 
 
 def is_cancelled(name: str, cell: Any, settings: EventSettings) -> bool:
     text = str(cell).strip().lower()
-    if statuses := (settings.cancelled_field or "").partition("=")[2]:
-        return plain(text) in map(plain, statuses.split(","))
+    chosen, _, statuses = (settings.cancelled_field or "").partition("=")
+    if statuses and plain(chosen) == plain(name) and plain(text) in map(plain, statuses.split(",")):
+        return True
     if FLAG_NAME.search(plain(name)) and "stat" not in plain(name):
         return text not in NO_VALUE | NO | {"nein", "non"} and bool(text.strip("0.,:- "))
     return _UNSOLD.match(plain(text)) is not None

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
+from itertools import starmap
 from shlex import quote
 from typing import Any
 
@@ -24,7 +25,7 @@ from headrace.events.cells.times import NO_TIME, read_time
 from headrace.events.cells.values import NO_VALUE, Ambiguous, Invalid, is_absent
 from headrace.events.fields import FIELDS, Layout, chosen_fields, find_layout
 from headrace.events.identity import user_fingerprints
-from headrace.events.orders import FLAG_NAME, is_cancelled, status_columns
+from headrace.events.orders import is_cancelled, status_columns
 from headrace.events.presets.base import Record
 from headrace.events.records import first_present
 from headrace.events.tables import Cells, Table, is_exported_table, needs_preset, objects
@@ -56,6 +57,8 @@ _ORDER_NAME = re.compile(
     r"(amazon|merchant|sales)?(order|invoice|receipt|bestell|commande|pedido)(number|nummer|no|nr|id)"
     r"|incrementid|invoice|ordername"
 )
+_NO_STATUS_NAME = re.compile(r"name|title|descr|product|categor|note|customer|mail|city|address")
+_AMOUNT_NAME = re.compile(r"amount|total|qty|quantity|tax|reason")
 _ITEM_LIST = re.compile(r"([^\W\d]*-?)\d+(?P<gap> |[,;|] ?)\1\d+((?P=gap)\1\d+)*")
 """Ids of one form, such as N1 N2 N3."""
 
@@ -80,12 +83,13 @@ def columns_used(source: str, table: Table, settings: EventSettings) -> Layout:
     }
     unread = {name: cells for name, cells in sample.items() if name not in taken}
     is_orders = "event" not in used and ("order" in used or settings.default_event == "purchase")
-    has_status = any(name.lower() != "state" for name in statuses)  # A state may be a place.
     problems = [
         _unread_time(unread, read.get("timestamp", []), used, settings),
         _unread_type(unread, read.get("event", []), settings),
         _unread_order(unread, used, settings),
-        _unread_status(unread, settings) if is_orders and not has_status else "",
+        _unread_status(unread, {name: sample.get(name, []) for name in statuses}, settings)
+        if is_orders
+        else "",
         _joined_items(read.get("item", []), settings),
         _unread_rating(unread, read.get("value", []), settings),
         _merged_visitors(sample, read.get("user", []), used, settings),
@@ -188,13 +192,22 @@ def _unread_order(unread: Sample, used: Layout, settings: EventSettings) -> str:
     return _suggestion("order", "gives no orders", names, 'read none with --order-column ""')
 
 
-def _unread_status(unread: Sample, settings: EventSettings) -> str:
+def _unread_status(unread: Sample, statuses: Sample, settings: EventSettings) -> str:
+    """Notices a column that marks a row which the columns that are read do not."""
+    if settings.cancelled_field is not None:
+        return ""
+
+    def marked(name: str, cells: list[Any]) -> set[int]:
+        held = ((row, cell) for row, cell in enumerate(cells) if _holds_something(cell))
+        return {row for row, cell in held if is_cancelled(name, cell, settings)}
+
+    known = set[int]().union(*starmap(marked, statuses.items()))
     names = [
         name
         for name, cells in unread.items()
-        if settings.cancelled_field is None
-        and (FLAG_NAME.search(plain(name)) or len(set(map(str, cells))) <= 20)
-        and any(is_cancelled(name, cell, settings) for cell in filter(_holds_something, cells))
+        if not _NO_STATUS_NAME.search(plain(name))
+        and not (statuses and _AMOUNT_NAME.search(plain(name)))  # A refund may be partial.
+        and marked(name, cells) - known
     ]
     otherwise = 'keep every order with --cancelled-column ""'
     return _suggestion("cancelled", "gives no cancellations", names, otherwise)

@@ -55,8 +55,8 @@ class EventSettings(Section):
     progress_field: str | None = None
     """The field with the share that was watched or read, if not progress. "" reads none."""
     cancelled_field: str | None = None
-    """A file's column that marks an order as cancelled or refunded, if not status or the like.
-    Status=closed,lost also names the statuses that do. "" reads none."""
+    """A file's column that marks an order as cancelled or refunded, besides status and the like.
+    Status=closed,lost adds statuses that do. "" reads none."""
     default_event: str | None = None
     """The type of events that name none. If unset, it is purchase with an order, else click."""
     item_separator: str | None = None

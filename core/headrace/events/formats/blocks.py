@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 import msgspec
 import polars as pl
 
-from headrace.arrays import Longs
+from headrace.arrays import Bools, Longs
 from headrace.errors import HeadraceError
 from headrace.events.batch import ParseResult, RowError, RowErrors
 from headrace.events.cells.numbers import THOUSANDS_OR_FRACTION
@@ -55,6 +55,7 @@ class Block(NamedTuple):
     raw: Callable[[int], bytes]
     columns: Layout
     unknown_statuses: Set[tuple[str, str]] = frozenset()
+    dated_by_order: Bools | None = None
 
 
 class BlockReader:
@@ -146,10 +147,15 @@ class BlockReader:
 
     def _from_table(self, table: Table, chunk: Chunk) -> Block:
         source, settings = self._source.name, self._settings
-        table = self._with_orders_filled(table)
+        given, table = table, self._with_orders_filled(table)
         reading = read_table(source, table, settings, self._vocabulary)
         statuses = {name: table[name] for name in self._statuses(table) if name in table}
-        return self._block(reading, chunk, columns_used(source, table, settings), statuses)
+        block = self._block(reading, chunk, columns_used(source, table, settings), statuses)
+        if table is given or not (names := block.columns.get("timestamp")):
+            return block
+        times = pl.DataFrame({name: given[name] for name in names})
+        undated = times.select(pl.all_horizontal(pl.all().is_null())).to_series()
+        return block._replace(dated_by_order=undated.to_numpy()) if undated.any() else block
 
     def _from_csv(self, table: Table, chunk: Chunk) -> Block:
         source, settings = self._source.name, self._settings

@@ -32,7 +32,7 @@ from headrace.events.formats.blocks import Block, BlockReader
 from headrace.events.formats.readers import reading
 from headrace.events.formats.sources import Source, find_sources
 from headrace.events.formats.spill import SHARDS, Spill
-from headrace.events.identity import WRITTEN_PATTERN, OrderLines
+from headrace.events.identity import WRITTEN_PATTERN, OrderLines, by_place
 from headrace.events.survey import check_ids, outsized_users
 from headrace.events.vocabulary import Vocabulary
 from headrace.kernels.jit import kernel
@@ -88,10 +88,10 @@ class EventFile:
         if self.undated and "timestamp" in self.columns:
             yield f"has no time in {self.undated:,} of its rows, so those are dated now"
         if statuses := sorted(self.unknown_statuses)[:10]:
-            flag = quote("=".join(statuses[0]) + ",cancelled,refunded")
+            flag = quote("=".join(statuses[0]))
             yield (
                 f"has purchases whose status is {', '.join(repr(each) for _, each in statuses)}; "
-                f"to leave some out, list all such statuses, as in --cancelled-column {flag}"
+                f"to leave some out, list their statuses, as in --cancelled-column {flag}"
             )
         for name, (count, reason) in self.dropped.items():
             yield f"has a {name} that is left out in {count:,} of its rows: {reason}"
@@ -277,6 +277,11 @@ def _read_source(source: Source, blocks: Iterator[Block], file: EventFile) -> No
             extremes += times.min(), times.max()
         place_timeless(events, rows + origins, lambda: source.content_hash)
         order_lines.separate(events)
+        if block.dated_by_order is not None and events.stated is not None:
+            former = np.zeros(len(events), np.uint64)
+            source_hash = np.uint64(source.content_hash)
+            by_place(former, events.item, events.stated, source_hash, rows + origins)
+            events = replace(events, former=former * block.dated_by_order[origins])
         file.columns |= block.columns
         file.unknown_statuses |= block.unknown_statuses
         undated_rows = undated if undated.any() else None

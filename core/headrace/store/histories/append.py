@@ -68,6 +68,9 @@ class PendingBlocks:
             if self._order is not None:
                 forms.append(forms[0] - self._order[rows])
                 new = ~_stored_without_order(forms[0], forms[1], owners(offsets), known)
+                if events.former is not None:
+                    forms.append(events.former[rows])
+                    new &= ~np.isin(forms[-1], known.fingerprint)
             for at, fingerprints in (long or {}).items():
                 own = slice(offsets[at], offsets[at + 1])
                 for form in forms:
