@@ -26,7 +26,7 @@ from headrace_batch.refit import refit
 from headrace_cli.servers import LocalRedis
 from headrace_cli.servers.process import free_port
 
-K, CHANGES_A_SECOND, USERS, BOUGHT = 10, 100, 20_000, 0.2
+K, CHANGES_A_SECOND, USERS, BOUGHT, STORES = 10, 100, 20_000, 0.2, 50
 RULES = {
     "filter": "price < 80 AND stock > 0 AND brand != 'brand-1'",
     "boosts": [{"where": "brand = 'brand-0'", "by": 1.3}, {"where": "stock > 15", "by": 1.2}],
@@ -52,7 +52,8 @@ def fill(settings, items):
                 str(at),
                 f"Product {at}",
                 (f"aisle-{at // AISLE}",),
-                {"price": f"{price}.99", "stock": str(stock), "brand": f"brand-{brand}"},
+                {"price": f"{price}.99", "stock": str(stock), "brand": f"brand-{brand}"}
+                | {"stores": tuple(f"s{(at * step) % STORES}" for step in (1, 3, 7, 11, 13))},
             )
             for at, (price, stock, brand) in enumerate(cells)
         )

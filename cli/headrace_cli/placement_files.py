@@ -6,6 +6,7 @@ import msgspec
 
 from headrace.errors import HeadraceError
 from headrace.placements.definition import SitePlacement, SitePlacements
+from headrace.ranking.checks import check_stored
 from headrace.store.placements import PlacementSet
 from headrace.store.serving.loaded_engine import LoadedEngine
 from headrace_cli.context import CommandContext
@@ -22,6 +23,7 @@ def apply_file(context: CommandContext, file: Path, dry_run: bool) -> str:
         before.followed_by(wanted, before.stamp)  # It raises if the new set is not valid.
         engine = LoadedEngine.load(context.store, context.settings).engine
         engine.check_placements(wanted, before.changed_by(wanted))
+        check_stored(context.settings.list_placement, wanted)
         if dry_run:
             return f"{_differences(before, wanted)}; nothing was written"
         if replace_placements(journal, before, wanted) is None:

@@ -298,7 +298,7 @@ def _query(k: int | None, filters: Filters) -> Query:
         window=window_days(given["window"]) if "window" in given else None,
         categories=_labels(given.get("categories", ())),
         attributes=_pairs(given.get("attributes", {})),
-        params=_pairs(given.get("params", {})),
+        params=_pairs({k: own for k, own in given.get("params", {}).items() if own is not None}),
         storefront=_id(given["storefront"], "storefront") if given.get("storefront") else "",
         relevance=relevance,
         personal=given.get("personal"),

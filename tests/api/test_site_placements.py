@@ -286,3 +286,16 @@ def test_patch_changes_only_the_fields_that_it_names_and_all_items_or_none(start
     assert "available_from" in api.get("/v1/items/tea-1")
     assert api.ok("PATCH", "/v1/items", {"items": changes[:1]})["accepted"] == 1
     assert api.get("/v1/items/tea-1").keys() == {"item", "categories", "attributes"}
+
+
+def test_a_request_must_give_the_parameters_that_any_variant_reads(shop):
+    shop.ok("PUT", "/v1/placements/kind", {"filter": "category = param.kind AND price < 2"})
+    variants = [{"placement": "kind", "share": 0.001}]
+    shop.ok("PUT", "/v1/placements/home", {"variants": variants})
+    for kind in "tea", "saw":
+        found = shop.items(ours(placement="kind", param=f"kind:{kind}"))
+        assert sorted(found) == [f"{kind}-0", f"{kind}-1"]
+    for options in {"placement": "kind"}, {"placement": "home"}, {"filter": "item = param.kind"}:
+        status, found = shop.call("GET", ours(**options))
+        assert (status, found["error"]["field"]) == (400, "param")
+        assert "param.kind" in found["error"]["message"]

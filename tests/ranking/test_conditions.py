@@ -258,7 +258,7 @@ def test_a_filter_follows_the_catalogue():
         ("price > 'cheap'", "where a number or a date"),
         ("brand = NULL", "IS NULL"),
         ("price > cart.price", "min, max"),
-        ("shop.price > 1", "only item. or cart."),
+        ("shop.price > 1", "only item., cart. or param."),
         ("published > now() - INTERVAL '1 fortnight'", "one number and one of"),
         ("   ", "empty"),
         ("(" * 500 + "price < 1" + ")" * 500, "levels of brackets"),

@@ -31,6 +31,9 @@ def recommend(
         str | None,
         typer.Option("--filter", metavar="SQL", help="A condition, such as 'price < 20'."),
     ] = None,
+    param: Annotated[
+        list[str] | None, typer.Option(metavar="NAME:VALUE", help="For a condition's param.NAME.")
+    ] = None,
     seen: Annotated[
         str | None, typer.Option(metavar="HOW", help="hide, keep or only the user's own items.")
     ] = None,
@@ -70,6 +73,8 @@ def recommend(
         options["placement"] = placement
     if condition:
         options["filters"] = (condition,)
+    if param:
+        options["params"] = tuple(pair.partition(":")[::2] for pair in param)
     if seen is not None:
         check_seen(seen)
         options["seen"] = seen

@@ -24,6 +24,7 @@ from headrace.conditions.columns import (
 )
 from headrace.conditions.syntax import read_tree, refusal
 from headrace.data.catalog import Listing, attribute_values, quantity
+from headrace.errors import HeadraceError
 
 MOST_SEARCHES = 5
 """Terms such as LIKE, which read all of a column's text."""
@@ -66,10 +67,12 @@ _EVERYWHERE = np.ones(1, np.bool_)
 _MOST_COMPARED = 40
 """The entries of an IN that one look-up cannot find together."""
 _MOST_TERMS = 8
+_TABLES = "", "item", "cart", "param"
 
 
 InHand = tuple[tuple[tuple[str, str], Content], ...]
-"""The values of some names, each after `item` or `cart`."""
+"""The values of some names, each after `item`, `cart` or `param`."""
+Params = tuple[tuple[str, str], ...]
 
 
 @dataclass
@@ -80,7 +83,9 @@ class Work:
     """Over all the rows."""
     values: int = 0
     carts: int = 0
-    """How often it goes through the cart."""
+    """How often it goes through the cart, or a parameter's values."""
+    numbers: set[str] = field(default_factory=set)
+    """The parameters that it reads as one number."""
     searches: list[tuple[CatalogColumn, str]] = field(default_factory=list)
     pairs: list[tuple[CatalogColumn, CatalogColumn]] = field(default_factory=list)
 
@@ -99,16 +104,18 @@ class Condition:
         self.names = frozenset(column.name for column in columns if not column.table)
         """What it reads of each item."""
         self.columns = {(each.name, _case_of(each)) for each in columns if not each.table}
-        self.hand = frozenset(column.name for column in columns if column.table)
+        given = {(column.table.lower(), column.name) for column in columns if column.table}
+        self._of_hand = {(table, name) for table, name in given if table != "param"}
+        self.hand = frozenset(name for _, name in self._of_hand)
         """What it reads of the item or cart in hand."""
         self.timed = bool(tree.find(*_NOW, exp.CurrentDate))
-        self._of_hand = {(column.table.lower(), column.name) for column in columns if column.table}
+        self.params = sorted(name for table, name in given if table == "param")
 
     @cached_property
     def terms(self) -> list["Condition"]:
         """Those that AND joins, so that each one's result is kept for as long as it holds."""
-        joined = list(self.tree.flatten()) if isinstance(self.tree, exp.And) else []
-        return list(map(Condition, joined)) if 0 < len(joined) <= _MOST_TERMS else [self]
+        joined = _joined(self.tree)
+        return list(map(Condition, joined)) if 1 < len(joined) <= _MOST_TERMS else [self]
 
     @cached_property
     def work(self) -> Work:
@@ -123,6 +130,19 @@ class Condition:
             for table, name in self._of_hand
         )
 
+    def given(self, params: Params) -> InHand:
+        """The values of the parameters that it reads. Refuses a missing or an unfit one."""
+        found = []
+        for name in self.params:
+            values = tuple(value for key, value in params if key == name and value)
+            if not values:
+                raise HeadraceError(f"a condition reads param.{name}; give it, as {name}:VALUE")
+            if name in self.work.numbers and (len(values) > 1 or quantity(values[0]) is None):
+                shown = ", ".join(values)[:80]
+                raise HeadraceError(f"param.{name} is {shown!r}; give one number or date")
+            found.append((("param", name), values))
+        return tuple(found)
+
     def holds(self, context: Context) -> Bools:
         """By row, or one for all. As in SQL, a comparison with a missing value never holds."""
         with np.errstate(all="ignore"):
@@ -134,14 +154,19 @@ def parse(text: str) -> Condition:
     """Raises `HeadraceError` for anything but comparisons and plain functions."""
     tree = read_tree(text)
     for column in tree.find_all(exp.Column):
-        if column.table.lower() not in ("", "item", "cart") or column.db or not column.name:
-            raise refusal("but only item. or cart. goes before a name", column.sql())
+        if column.table.lower() not in _TABLES or column.db or not column.name:
+            raise refusal("but only item., cart. or param. goes before a name", column.sql())
     if len(list(tree.find_all(exp.Like, exp.ILike, *_PATTERNS, *_CASES))) > MOST_SEARCHES:
         raise refusal(f"which searches text more than {MOST_SEARCHES} times", text)
     condition = Condition(tree)
     for term in condition.terms:
         _ = term.work  # The trial also finds every mistake.
     return condition
+
+
+def _joined(node: exp.Expr) -> list[exp.Expr]:
+    node = node.unnest()
+    return _joined(node.left) + _joined(node.right) if isinstance(node, exp.And) else [node]
 
 
 def _where(node: exp.Expr, truth: bool, context: Context) -> Bools:
@@ -306,7 +331,7 @@ def _content(node: exp.Expr, context: Context) -> Content:
         return tuple(case(spelt(value)) for value in _content(node.this, context))
     match node:
         case exp.Column() if node.table:
-            context.work.carts += node.table.lower() == "cart"
+            context.work.carts += node.table.lower() != "item"
             return context.in_hand.get((node.table.lower(), node.name), ())
         case exp.Literal():
             return (node.name.encode(errors="replace").decode(),)
@@ -363,6 +388,8 @@ def _number(node: exp.Expr, context: Context) -> Doubles | float:
         case exp.Column() if node.table.lower() == "cart":
             raise refusal("but a cart has several; use min, max, sum or avg of it", node.sql())
         case exp.Column():
+            if node.table.lower() == "param":
+                context.work.numbers.add(node.name)
             return _in_unit(_column(node, context).numbers, context)
         case exp.Literal() if (number := quantity(node.name)) is not None:
             return _in_unit(number, context)

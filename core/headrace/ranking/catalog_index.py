@@ -9,7 +9,7 @@ import numpy as np
 
 from headrace.arrays import Bools, Bytes, Ints, Longs
 from headrace.conditions.columns import FIELDS, Case, CatalogColumn, Value, readings
-from headrace.conditions.condition import Condition, Context, InHand, Work, parse
+from headrace.conditions.condition import Condition, Context, InHand, Params, Work, parse
 from headrace.data.catalog import Listing
 from headrace.data.histories import FOREVER, SECOND
 from headrace.data.products import Listings, Products
@@ -136,13 +136,14 @@ class CatalogIndex:
             return shown
         terms = (term for text in query.filters for term in parse(text).terms)
         used = (term for term in terms if not (term.hand and cart == ANY_CART))
-        conditions = tuple(self.bind(term, now, cart) for term in used)
+        conditions = tuple(self.bind(term, now, cart, query.params) for term in used)
         return self._filtered(query.categories, query.attributes, conditions, self._on_show[0])
 
-    def bind(self, condition: Condition, now: int, cart: tuple[int, ...]) -> Bound:
+    def bind(self, condition: Condition, now: int, cart: tuple[int, ...], params: Params) -> Bound:
+        in_hand = condition.in_hand(list(map(self.by_id.get, cart))) if condition.hand else ()
         return Bound(
             condition,
-            condition.in_hand(list(map(self.by_id.get, cart))) if condition.hand else (),
+            in_hand + condition.given(params),
             now // SECOND if condition.timed else 0,
             (self.version, *(self.column(*each).version for each in condition.columns)),
         )

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 
+from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.outcomes.experiments import planned
 from headrace.placements.built_in import placement_named, window_days
 from headrace.placements.definition import SitePlacement, SitePlacements
+from headrace.ranking.many_lists import arms_of
 from headrace.ranking.rules.base import within
-from headrace.ranking.rules.registry import RULES
+from headrace.ranking.rules.registry import RULES, conditions_of
 from headrace.ranking.site import Site
 
 
@@ -25,6 +27,17 @@ def check_placements(site: Site, placements: SitePlacements, changed: Iterable[s
             if plan and {name, *(arm.placement for arm in plan.arms)}.intersection(changed):
                 for rules in plan.rules:
                     _check(site, SitePlacement(filter=rules.filter))
+
+
+def check_stored(name: str, placements: SitePlacements) -> None:
+    """Stored lists are made with no request, so their rules cannot read its parameters."""
+    if name in placements:
+        for query in arms_of(Query(placement=name), placements):
+            if read := [param for each in conditions_of(query) for param in each.params]:
+                raise HeadraceError(
+                    f"list_placement is {name!r}, and stored lists have no request to give its "
+                    f"param.{read[0]}; read the parameter in another placement"
+                )
 
 
 def _check(site: Site, placement: SitePlacement) -> None:

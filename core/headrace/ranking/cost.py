@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from headrace.conditions.columns import Case
-from headrace.conditions.condition import Condition
+from headrace.conditions.condition import Condition, Params
 from headrace.data.query import Query
 from headrace.ranking.catalog_index import CatalogIndex, attribute_column
 from headrace.ranking.rules.registry import RULES, conditions_of
@@ -36,16 +36,21 @@ def allowed_seconds(catalog: CatalogIndex, lists: int) -> float:
 
 
 def estimated_seconds(catalog: CatalogIndex, queries: Iterable[Query], cart_size: int) -> float:
-    """Lists share a condition's result, unless it reads the item or cart in hand."""
-    tests, passes = Counter[Condition](), 0
+    """Lists share a condition's result, unless it reads the item or cart in hand, or parameters
+    in which they differ."""
+    tests, passes = Counter[tuple[Condition, Params]](), 0
     for query, lists in Counter(queries).items():
         conditions = conditions_of(query)
         for condition in conditions:
-            tests[condition] = tests[condition] + lists if condition.hand else 1
+            key = condition, query.params if condition.params else ()
+            tests[key] = tests[key] + lists if condition.hand else 1
         each = _PASSES_A_LIST + sum(rule.passes * len(rule.conditions(query)) for rule in RULES)
         each += _PASSES_AN_ATTRIBUTE * len(dict(query.attributes))
         passes += each * (lists if any(condition.hand for condition in conditions) else 1)
-    tested = sum(times * _one_test(catalog, each, cart_size) for each, times in tests.items())
+    tested = sum(
+        times * _one_test(catalog, each, max(cart_size, len(params)))
+        for (each, params), times in tests.items()
+    )
     return tested + passes * _one_pass(catalog)
 
 

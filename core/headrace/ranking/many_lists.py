@@ -25,6 +25,13 @@ def queries_for(
     return query.resolved(placements)
 
 
+def arms_of(query: Query, placements: SitePlacements) -> list[Query]:
+    """Every resolved query that someone may get: one with no user's, and each variant's."""
+    experiment = experiment_of(query.placement, placements)
+    assignments = experiment.assignments if experiment else []
+    return [query.resolved(placements), *(query.assigned(each, placements) for each in assignments)]
+
+
 def as_frame(users: Sequence[str], lists: Lists) -> pl.DataFrame:
     """A row for each entry: user, rank, item and score. The first rank is 1."""
     filled = lists.filled()

@@ -12,6 +12,7 @@ from headrace.outcomes.attribution import STORED, Origin, source_name
 from headrace.outcomes.experiments import Assignment, experiment_of
 from headrace.placements.built_in import PLACEMENTS
 from headrace.placements.definition import SitePlacements
+from headrace.ranking.checks import check_stored
 from headrace.ranking.many_lists import queries_for
 from headrace.settings import Settings
 from headrace.store.lists.documents import Labels
@@ -23,13 +24,14 @@ _NOTE_SECONDS = 60
 
 
 class StoredPlacement:
-    """What `list_placement` names. If it is removed, the rules that were last seen go on."""
+    """What `list_placement` names. If it is removed or unfit, its last rules go on."""
 
     def __init__(self, settings: Settings, placements: SitePlacements) -> None:
         self._query = Query(settings.list_size, settings.list_placement)
         self._seen, self._note_at = placements, 0.0
         self._assignments: list[Assignment] = []
         self._sources: list[str] = []
+        check_stored(settings.list_placement, placements)
         try:
             self._use(placements)
         except HeadraceError as error:
@@ -41,7 +43,11 @@ class StoredPlacement:
         if placements is not self._seen:
             self._seen, name = placements, self._query.placement
             if name in placements:
-                self._use(placements)
+                try:
+                    check_stored(name, placements)
+                    self._use(placements)
+                except HeadraceError as error:
+                    log.error("list_placement keeps its last rules", name=name, reason=str(error))
             elif name not in PLACEMENTS:
                 log.error("list_placement is not in the store; its last rules are kept", name=name)
 

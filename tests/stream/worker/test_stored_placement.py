@@ -43,5 +43,9 @@ def test_stored_lists_follow_the_placement_and_outlast_its_removal(settings):
                 assert answer["variant"] == {"tea": "a", "pot": "b"}[answer["items"][0]["item"]]
             place(home=dear)
             assert listed() == {("pot",)}
+            place(home=SitePlacement(filter="price < param.budget"))
+            with pytest.raises(HeadraceError, match=r"list_placement is .home.*param.budget"):
+                Step(store, settings, Counters())
+            assert listed() == {("pot",)}
             place()
             assert listed() == {("pot",)}

@@ -75,7 +75,8 @@ class BoostRule(Rule):
 
     def _bounds(self, scope: Scope) -> Bounds:
         bind, boosts = self.site.catalog.bind, in_force(self.query.rules.boosts, scope.now)
-        return tuple((bind(parse(each.where), scope.now, scope.cart), each.by) for each in boosts)
+        given = scope.now, scope.cart, self.query.params
+        return tuple((bind(parse(each.where), *given), each.by) for each in boosts)
 
 
 class BoostCache:

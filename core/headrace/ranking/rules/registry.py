@@ -30,7 +30,14 @@ RULES: tuple[type[Rule], ...] = (
 
 
 def rules_for(site: Site, query: Query) -> list[Rule]:
+    check_params(query)
     return [kind(site, query) for kind in RULES if kind.applies(site, query)]
+
+
+def check_params(query: Query) -> None:
+    """Also for a boost that is not in force, so that requests do not begin to fail at its start."""
+    for condition in conditions_of(query):
+        condition.given(query.params)
 
 
 def conditions_of(query: Query) -> list[Condition]:

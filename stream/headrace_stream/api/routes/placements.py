@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from headrace.answers import Ended, Ending, Removed, SavedPlacement, SavedPlacements
 from headrace.placements.definition import SitePlacement
+from headrace.ranking.checks import check_stored
 from headrace.store.placements import PlacementSet, Saved, check_name
 from headrace_stream.api.errors import ApiError, shown_to_caller
 from headrace_stream.api.state import Service
@@ -81,6 +82,7 @@ async def _change(
         with shown_to_caller("body" if definition else "name"):
             before.followed_by(wanted, before.stamp)
             api.live.engine.check_placements(wanted, before.changed_by(wanted))
+            check_stored(api.settings.list_placement, wanted)
         after = await api.change(replace_placements, before, wanted)
     api.breaker.catch_up()
     return after

@@ -8,11 +8,13 @@ from headrace.answers import ItemList
 from headrace.arrays import name_key
 from headrace.client.requests import CursorOptions, ListOptions
 from headrace.data.query import Query
-from headrace.outcomes.experiments import assign, experiment_of
+from headrace.outcomes.experiments import assign
 from headrace.placements.built_in import PLACEMENTS, Seen, check_seen, placement_named, window_days
 from headrace.placements.definition import SitePlacements
 from headrace.ranking.cost import allowed_seconds, columns_read, estimated_seconds
+from headrace.ranking.many_lists import arms_of
 from headrace.ranking.pipeline import reads_cart
+from headrace.ranking.rules.registry import check_params
 from headrace_stream.api.auth import Access
 from headrace_stream.api.cursors import FIRST_PAGE, follow_cursor
 from headrace_stream.api.errors import ApiError, shown_to_caller
@@ -103,20 +105,17 @@ class CheckedOptions:
         if query.filters:
             with shown_to_caller("filter"):
                 self._api.live.engine.check(Query(filters=query.filters))
+        if query.filters or placement in self._placements:
+            with shown_to_caller("param"):
+                for each in arms_of(query, self._placements):
+                    check_params(each)
         return query
 
     def _require_history(self) -> None:
         """Every variant is checked, so that a key works for all users or for none."""
         if self._access >= Access.HISTORY:
             return
-        query, placements = self.query, self._placements
-        experiment = experiment_of(query.placement, placements)
-        arms = (
-            [query.assigned(each, placements) for each in experiment.assignments]
-            if experiment
-            else []
-        )
-        for each in query.resolved(placements), *arms:
+        for each in arms_of(self.query, self._placements):
             what = "this list can show a named user's history, so it"
             self._access.require(access_for(each), what)
 
