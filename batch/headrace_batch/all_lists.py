@@ -19,7 +19,6 @@ from headrace.events.cells.values import read_label
 from headrace.kernels.threads import ahead
 from headrace.models.saving import replacing
 from headrace.outcomes.experiments import assign
-from headrace.placements.definition import SitePlacement
 from headrace.ranking.item_cap import ItemCap
 from headrace.ranking.many_lists import as_frame
 from headrace.settings.model import ModelSettings
@@ -68,11 +67,11 @@ def write_lists(
         raise HeadraceError(f"the share is {max_share:g}; give one above 0 and up to 1, as 0.1")
     with replacing(path) as draft:
         loaded = LoadedEngine.load(store, settings)
-        query.resolved(loaded.placements)
+        rules = query.resolved(loaded.placements).rules
         loaded.engine.check(query)
         loaded.engine.check_names(fields or ())
         if fields is None:
-            fields = loaded.placements.get(query.placement, SitePlacement()).fields
+            fields = rules.fields
         if not (accounts := _accounts(store)):
             raise HeadraceError("the store has no users; check redis_url and key_prefix")
 

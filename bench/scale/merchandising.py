@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 import uvloop
 
 from bench.harness import commands
@@ -33,6 +34,8 @@ RULES = {
     "pins": [{"item": "7", "position": 2, "always": True}],
 }
 IN_HAND = {"filter": "category = item.category AND price > item.price / 2"}
+LOCAL = {"filter": "stores = param.store"}
+AFFORDABLE = {"filter": "stores = param.store AND price < param.budget"}
 
 
 def fill(settings, items):
@@ -66,6 +69,11 @@ def fill(settings, items):
     return np.unique(user).tolist()
 
 
+def cpu_seconds(pid):
+    process = psutil.Process(pid)
+    return sum(sum(each.cpu_times()[:2]) for each in [process, *process.children(True)])
+
+
 def add_options(parser):
     parser.add_argument("--items", type=int, default=200_000)
     parser.add_argument("--seconds", type=float, default=1.5)
@@ -89,25 +97,37 @@ def run(given):
             changes = [{"item": str(at), "stock": int(random.integers(20))} for at in chosen]
             send(port, "PATCH", "items", changes)
 
-        def rate(placement, changes=False):
+        stores = [f"&param=store:s{at}" for at in random.integers(STORES, size=len(paths))]
+        budgets = [f"{store}&param=budget:{random.uniform(20, 100):.2f}" for store in stores]
+
+        def rate(placement, changes=False, params=("",)):
+            """Requests a second, and the server's CPU seconds for each."""
             full = placement not in PLACEMENTS or PLACEMENTS[placement].seen != "only"
-            load = Load(port, paths, K, f"&placement={placement}", source=None, full=full)
+            options = " ".join(f"&placement={placement}{each}" for each in params)
+            load = Load(port, paths, K, options, source=None, full=full)
+            before = cpu_seconds(server.pid)
             with meanwhile(change_stock, CHANGES_A_SECOND) if changes else nullcontext():
                 waits, took = uvloop.run(load.run(given.seconds))
-            return len(waits) / took
+            return len(waits) / took, (cpu_seconds(server.pid) - before) / load.count
 
         ways = {name: (name,) for name in PLACEMENTS} | {
             "a filter, two boosts and a pin": ("home",),
             "the same, while stock changes": ("home", True),
             "a filter on the item in hand": ("dearer",),
+            f"a parameter with {STORES} values": ("local", False, stores),
+            "the same, and a new budget each time": ("affordable", False, budgets),
         }
         with commands.Running(settings, "serve") as server:
             server.wait_for(lambda: commands.fetch(port, "/readyz") is not None, pause=0.1)
-            for name, rules in ("home", RULES), ("dearer", IN_HAND):
+            own = {"home": RULES, "dearer": IN_HAND, "local": LOCAL, "affordable": AFFORDABLE}
+            for name, rules in own.items():
                 send(port, "PUT", f"placements/{name}", rules)
-                commands.fetch(port, f"{paths[0]}?placement={name}")  # It reads the columns.
+                # The first request reads the columns.
+                commands.fetch(port, f"{paths[0]}?placement={name}{budgets[0]}")
             rates = alternate(given.repeats, *(partial(rate, *way) for way in ways.values()))
-    header("placement", "requests a second", "range", "of for-you")
-    for name, own in zip(ways, rates, strict=True):
-        share = np.median(own) / np.median(rates[0])
-        row(name, f"{np.median(own):,.0f}", f"{min(own):,.0f} to {max(own):,.0f}", f"{share:.0%}")
+    header("placement", "requests a second", "range", "of for-you", "CPU a request, us")
+    plain = np.median(rates[0], axis=0)[0]
+    for name, runs in zip(ways, rates, strict=True):
+        (usual, cpu), (low, _), (high, _) = np.median(runs, axis=0), min(runs), max(runs)
+        spread = f"{low:,.0f} to {high:,.0f}"
+        row(name, f"{usual:,.0f}", spread, f"{usual / plain:.0%}", f"{cpu * 1e6:,.0f}")

@@ -67,12 +67,14 @@ class Connection(asyncio.Protocol):
 
 class Load:
     def __init__(self, port, paths, k, options="", source="personal", full=True):
+        """Several `options`, with spaces between, take turns."""
         self.port, self.counts = port, range(k * full, k + 1)
+        self.count = 0
         self.source = f'"source":"{source}"'.encode() if source else b""
         self.requests = cycle(
             [
-                f"GET {path}?k={k}{options} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode()
-                for path in paths
+                f"GET {path}?k={k}{own} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n".encode()
+                for path, own in zip(paths, cycle(options.split(" ")))
             ]
         )
 
@@ -84,7 +86,7 @@ class Load:
             and b'"degraded"' not in body
         ):
             self.wrong.append(head[:12] + body[-300:])
-        now = time.perf_counter()
+        now, self.count = time.perf_counter(), self.count + 1
         if connection.due >= self.start:
             self.waits.append(now - connection.due)
         if self.backlog:

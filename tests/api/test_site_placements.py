@@ -293,7 +293,7 @@ def test_a_request_must_give_the_parameters_that_any_variant_reads(shop):
     variants = [{"placement": "kind", "share": 0.001}]
     shop.ok("PUT", "/v1/placements/home", {"variants": variants})
     for kind in "tea", "saw":
-        found = shop.items(ours(placement="kind", param=f"kind:{kind}"))
+        found = shop.items(ours(placement="kind", param=f"kind:{kind}", seen="keep"))
         assert sorted(found) == [f"{kind}-0", f"{kind}-1"]
     for options in {"placement": "kind"}, {"placement": "home"}, {"filter": "item = param.kind"}:
         status, found = shop.call("GET", ours(**options))

@@ -18,7 +18,8 @@ def api(page, address):
         return answer.json()
 
     yield call
-    for name in call("GET", "placements")["placements"]:
+    saved = call("GET", "placements")["placements"]
+    for name in sorted(saved, key=lambda name: saved[name]["base"] not in saved):
         call("DELETE", f"placements/{name}")
 
 
@@ -143,3 +144,17 @@ def test_two_editors_keep_both_their_changes_and_a_refresh_loses_none(page, addr
     expect(button(page, "Undo last save")).to_be_visible()
     saved = api("GET", "placements/home")
     assert (saved["base"], saved["filter"]) == ("trending", "price < 50")
+
+
+def test_an_heir_is_previewed_with_parameters_and_keeps_its_base(page, address, api):
+    api("PUT", "placements/home", {"filter": "category = param.kind"})
+    api("PUT", "placements/local", {"base": "home"})
+    page.goto(f"{address}/#placements/local")
+    expect(page.get_by_label("Kind of list")).to_have_value("home")
+    expect(page.get_by_text("param.kind; give it").first).to_be_visible()
+    page.get_by_label("With these parameters").fill("kind:Coffee")
+    expect(titles(page, "As saved").first).to_be_visible()
+    page.get_by_label("Show only items where").fill("title IS NOT NULL")
+    button(page, "Save").click()
+    expect(page.locator(".head .badge")).to_have_text("Saved")
+    assert api("GET", "placements/local")["base"] == "home"

@@ -84,3 +84,29 @@ def test_the_cost_of_a_condition_counts_once_for_each_value_of_its_parameter():
         return estimated_seconds(index(), queries, 1)
 
     assert cost("aaaa") == cost("a") == pytest.approx(cost("abcd") / 4)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "price > item.price / 2",
+        "NOT price < param.budget",
+        "coalesce(brand, 'b1') != item.brand",
+        "param.budget > 10",
+        "(brand LIKE '%1' OR price = item.price)",
+        "(brand = shelf OR brand IN cart.brand)",
+        "price < 300",
+    ],
+)
+def test_testing_only_the_rows_that_a_look_up_leaves_gives_the_same_items(rest):
+    def listing(at):
+        brand = {"brand": f"b{at % 3}", "shelf": f"b{at % 7}"} if at % 9 else {}
+        attributes = {"price": float(at), "store": f"s{at % 20}"} | brand
+        return Listing(str(at), attributes=attributes, hidden=at == 223)
+
+    catalog, params = index(list(map(listing, range(400)))), (("store", "s3"), ("budget", "99"))
+    few, whole = (
+        catalog.eligible(Query(filters=(f"{first} AND {rest}",), params=params), 0, (103,))
+        for first in ("store = param.store", "store = 's3'")
+    )
+    assert len(few.rows) and [each.tolist() for each in few] == [each.tolist() for each in whole]

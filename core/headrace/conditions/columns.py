@@ -4,12 +4,13 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from headrace.arrays import Bools, Doubles, Ints
+from headrace.arrays import Bools, Doubles, Ints, Longs
 from headrace.data.catalog import Attribute, Listing, attribute_of, attribute_values, quantity
 
 if TYPE_CHECKING:
@@ -99,6 +100,12 @@ class CatalogColumn:
             self.codes[places] = codes
             self.numbers[places] = list(map(self._number_of.__getitem__, codes))
             self.version = object()
+
+    def part(self, rows: Longs) -> "CatalogColumn":
+        """Only these rows, for reading."""
+        part = copy(self)
+        part.codes, part.numbers = self.codes.take(rows), self.numbers.take(rows)
+        return part
 
     def having(self, values: Iterable[Value], numbers: Iterable[float] = ()) -> Bools:
         """By row: whether it holds one of the values, or spells one of the numbers."""

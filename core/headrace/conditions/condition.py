@@ -108,6 +108,8 @@ class Condition:
         self._of_hand = {(table, name) for table, name in given if table != "param"}
         self.hand = frozenset(name for _, name in self._of_hand)
         """What it reads of the item or cart in hand."""
+        self.looks_up = bool(given) and isinstance(tree, exp.EQ | exp.In)
+        """Whether it asks for the items with a request's value, which are usually few."""
         self.timed = bool(tree.find(*_NOW, exp.CurrentDate))
         self.params = sorted(name for table, name in given if table == "param")
 
@@ -387,9 +389,13 @@ def _number(node: exp.Expr, context: Context) -> Doubles | float:
             return _number(node.this, context)
         case exp.Column() if node.table.lower() == "cart":
             raise refusal("but a cart has several; use min, max, sum or avg of it", node.sql())
-        case exp.Column():
+        case exp.Column() if node.table:
             if node.table.lower() == "param":
                 context.work.numbers.add(node.name)
+            values = _content(node, context)
+            one = number_in(node.name, values[0]) if len(values) == 1 else None
+            return np.nan if one is None else _in_unit(one, context)
+        case exp.Column():
             return _in_unit(_column(node, context).numbers, context)
         case exp.Literal() if (number := quantity(node.name)) is not None:
             return _in_unit(number, context)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from headrace.outcomes.experiments import Assignment
 from headrace.placements.built_in import Seen, placement_named, window_days
 from headrace.placements.definition import SitePlacement, SitePlacements
+from headrace.placements.inheritance import with_inherited
 
 _NO_RULES = SitePlacement()
 
@@ -73,9 +74,10 @@ class Query(NamedTuple):
 
         The query's own options come before the placement's, and both filters apply.
         """
-        if (own := placements.get(self.placement)) is None:
+        if self.placement not in placements:
             placement_named(self.placement, placements)
             return self
+        own = with_inherited(self.placement, placements)
         return self._replace(
             placement=own.base,
             filters=(own.filter, *self.filters) if own.filter else self.filters,

@@ -12,6 +12,7 @@ from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
 from headrace.placements.built_in import PLACEMENTS
 from headrace.placements.definition import SitePlacement, SitePlacements, Variant
+from headrace.placements.inheritance import with_inherited
 
 CONTROLLED = "for-you"
 """The built-in placement on which the setting `control_share` is an experiment."""
@@ -96,11 +97,12 @@ def planned(name: str, placements: SitePlacements, inherit: bool = True) -> Expe
     own = placements.get(name)
     if not (own and own.variants):
         return None
+    own = with_inherited(name, placements)
     rest = round(1 - sum(variant.share for variant in own.variants), 9)
     arms = (Variant(name, rest), *own.variants) if rest > 0 else own.variants
     rules = []
     for arm in arms:
-        theirs = placements.get(arm.placement, SitePlacement(arm.placement))
+        theirs = with_inherited(arm.placement, placements)
         theirs = replace(theirs, variants=(), public=False, fields=theirs.fields or own.fields)
         rules.append(_with_filter_of(own, theirs) if inherit else theirs)
     return Experiment(name, arms, tuple(rules))

@@ -1,4 +1,4 @@
-"""A site's own placements: a built-in one, with rules."""
+"""A site's own placements: another one, with more rules."""
 
 from collections.abc import Mapping
 from typing import Annotated
@@ -6,6 +6,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from headrace.placements.built_in import Seen
+
+MOST_BOOSTS, MOST_PINS = 20, 100
 
 Time = str | float | None
 """An ISO date or time, in UTC unless it says otherwise, or Unix seconds."""
@@ -33,10 +35,10 @@ class Variant(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class SitePlacement(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    base: Annotated[str, Meta(description="A built-in placement.")] = "for-you"
+    base: Annotated[str, Meta(description="The placement that it adds its rules to.")] = "for-you"
     filter: Annotated[str, Meta(description="An SQL condition on the catalogue.")] = ""
-    boosts: Annotated[tuple[Boost, ...], Meta(max_length=20)] = ()
-    pins: Annotated[tuple[Pin, ...], Meta(max_length=100)] = ()
+    boosts: Annotated[tuple[Boost, ...], Meta(max_length=MOST_BOOSTS)] = ()
+    pins: Annotated[tuple[Pin, ...], Meta(max_length=MOST_PINS)] = ()
     seen: Seen | None = None
     window: float | str | None = None
     per_category: Annotated[int, Meta(ge=1)] | None = None

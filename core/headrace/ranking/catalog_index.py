@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import and_
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,9 @@ from headrace.data.profile import FILTERED, IN_CATALOG
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
 
-_CACHED = 64
+_CACHED, _CACHED_FEW = 64, 256
+_FEW = 8
+"""Testing chosen rows is quicker than testing all, if they are under one in so many."""
 ANY_CART = (-2,)
 """In place of a cart's rows: the terms that read the item or cart in hand are left out."""
 
@@ -63,6 +66,7 @@ class CatalogIndex:
         """By row: from when, and until when, it is on show."""
         self._in_catalog: Bytes = np.zeros(0, np.uint8)
         self.matching = lru_cache(_CACHED)(self._match)
+        self._few_matching = lru_cache(_CACHED_FEW)(self._match_few)
         self._filtered = lru_cache(_CACHED)(self._filter)
         self.make_room(1)
 
@@ -207,6 +211,21 @@ class CatalogIndex:
         context = Context(self.column, dict(bound.in_hand), bound.seconds, Work())
         return bound.condition.holds(context) & (self._in_catalog > 0)
 
+    def _match_few(self, bound: Bound) -> Longs | None:
+        """The rows that meet the condition, unless they are many."""
+        holds = self.matching(bound)
+        return np.flatnonzero(holds) if np.count_nonzero(holds) * _FEW < len(holds) else None
+
+    def _match_among(self, bound: Bound, rows: Longs) -> Bools:
+        """For each of some rows. A result that every request shares is kept for all rows."""
+        if not bound.in_hand or bound.condition.work.searches or bound.condition.work.pairs:
+            return self.matching(bound).take(rows)
+
+        def column(name: str, case: Case) -> CatalogColumn:
+            return self.column(name, case).part(rows)
+
+        return bound.condition.holds(Context(column, dict(bound.in_hand), bound.seconds, Work()))
+
     def _filter(
         self,
         categories: tuple[str, ...],
@@ -217,15 +236,23 @@ class CatalogIndex:
         wanted: dict[str, list[Value]] = {"categories": [*categories]} if categories else {}
         for name, text in attributes:
             wanted.setdefault(attribute_column(name), []).extend(readings(text))
-        passes = self.on_show(now).ids == IN_CATALOG
-        for name, values in wanted.items():
-            passes &= self.column(name).having(values)
-        for condition in conditions:
-            passes &= self.matching(condition)
-        flags = self._in_catalog | (~passes).view(np.uint8) * np.uint8(FILTERED)
+        shown = self.on_show(now).ids
+        masks = [self.column(name).having(values) for name, values in wanted.items()]
+        # After a term such as `stores = param.store`, the others test only the rows that it leaves.
+        first = next((each for each in conditions if each.condition.looks_up), None)
+        if first and (rows := self._few_matching(first)) is not None:
+            masks = [mask.take(rows) for mask in masks]
+            masks += [self._match_among(each, rows) for each in conditions if each is not first]
+            rows = rows.compress(reduce(and_, masks, shown.take(rows) == IN_CATALOG))
+            flags = self._in_catalog | np.uint8(FILTERED)
+            flags[rows] = IN_CATALOG
+        else:
+            passes = reduce(and_, [*masks, *map(self.matching, conditions)], shown == IN_CATALOG)
+            rows = np.flatnonzero(passes)
+            flags = self._in_catalog | (~passes).view(np.uint8) * np.uint8(FILTERED)
         if (products := self._by_product(flags)) is not flags:
-            passes = products == IN_CATALOG
-        return Eligible(products, flags, np.flatnonzero(passes).astype(np.int32))
+            rows = np.flatnonzero(products == IN_CATALOG)
+        return Eligible(products, flags, rows.astype(np.int32))
 
 
 def _update(listings: dict[int, Listing], changes: Listings) -> None:

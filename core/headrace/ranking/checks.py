@@ -7,6 +7,7 @@ from headrace.errors import HeadraceError
 from headrace.outcomes.experiments import planned
 from headrace.placements.built_in import placement_named, window_days
 from headrace.placements.definition import SitePlacement, SitePlacements
+from headrace.placements.inheritance import lineage, with_inherited
 from headrace.ranking.many_lists import arms_of
 from headrace.ranking.rules.base import within
 from headrace.ranking.rules.registry import RULES, conditions_of
@@ -15,10 +16,17 @@ from headrace.ranking.site import Site
 
 def check_placements(site: Site, placements: SitePlacements, changed: Iterable[str]) -> None:
     changed = list(changed)
+    for name in placements:
+        with within(f"placement {name!r}"), within("base"):
+            _check_base(name, placements)
+            if {*lineage(name, placements)[1:]}.intersection(changed):
+                changed.append(name)
     for name in changed:
         if name in placements:
             with within(f"placement {name!r}"):
                 _check(site, placements[name])
+                with within("base"):  # The two filters may be too much together.
+                    _check(site, SitePlacement(filter=with_inherited(name, placements).filter))
     for name, placement in placements.items():
         with within(f"placement {name!r}"), within("variants"):
             _check_variants(name, placement, placements)
@@ -41,14 +49,22 @@ def check_stored(name: str, placements: SitePlacements) -> None:
 
 
 def _check(site: Site, placement: SitePlacement) -> None:
-    with within("base"):
-        placement_named(placement.base)
     if placement.window is not None:
         window_days(placement.window)
     with within("fields"):
         site.catalog.check_names(placement.fields)
     for rule in RULES:
         rule.check(site, placement)
+
+
+def _check_base(name: str, placements: SitePlacements) -> None:
+    own = placements[name]
+    if own.base not in placements:
+        placement_named(own.base, placements)
+    elif own.public and not placements[own.base].public:
+        raise HeadraceError(
+            f'visitors would get the rules of {own.base!r}, so set "public": true on it too'
+        )
 
 
 def _check_variants(name: str, placement: SitePlacement, placements: SitePlacements) -> None:

@@ -16,6 +16,7 @@ from headrace.outcomes.experiments import (
 )
 from headrace.placements.built_in import PLACEMENTS
 from headrace.placements.definition import SitePlacement, SitePlacements
+from headrace.placements.inheritance import lineage
 from headrace.store.redis.clock import new_stamp, own_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import script
@@ -110,6 +111,11 @@ class PlacementSet(msgspec.Struct, frozen=True):
             raise HeadraceError(f"{kept[:60]!r} is not in the experiment; keep one of {choices}")
         if own := wanted.get(name):
             rules = own if kept == name else experiment.rules[arms.index(kept)]
+            # It goes on following its base, if the variant has that base too.
+            bases = lineage(name, wanted)[1:]
+            if bases and kept != name and bases[0] in lineage(kept, wanted):
+                plan = planned(name, {each: wanted[each] for each in wanted if each not in bases})
+                rules = plan.rules[arms.index(kept)] if plan else rules
             wanted[name] = replace(rules, variants=(), public=own.public)
         ended = replace(experiment, end=_time_of(stamp), kept=kept)
         experiments = tuple(ended if each == experiment else each for each in self.experiments)

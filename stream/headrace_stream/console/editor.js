@@ -6,7 +6,7 @@ import { button, field, problem, select, writing } from "./forms.js";
 import { itemPicker } from "./pickers.js";
 import { Preview } from "./preview.js";
 import { checkbox, condition, number, schedule } from "./rules.js";
-import { BASES, deletePlacement, faultOf, rulesOf, savePlacement } from "./saved.js";
+import { BASES, BUILT_IN, deletePlacement, faultOf, rulesOf, savePlacement } from "./saved.js";
 import { swap } from "./swap.js";
 
 const differ = (one, other) => JSON.stringify(one) !== JSON.stringify(other);
@@ -56,9 +56,9 @@ export class Editor {
   }
 
   // Takes what the server has now, which is nothing if the placement has been deleted.
-  update(latest, columns) {
+  update(latest, columns, bases) {
     const isNews = latest?.revision !== this.latest?.revision;
-    Object.assign(this, { latest, columns });
+    Object.assign(this, { latest, columns, bases });
     if (isNews && this.saved && this.isChanged) this.showConflict();
     else if (isNews) return this.start(latest);
     this.preview.show(rulesOf(this.saved), this.form.checkValidity() && this.draft, columns);
@@ -72,12 +72,13 @@ export class Editor {
 
   draw() {
     const { draft, columns } = this;
-    const base = select(BASES, draft.base);
+    const own = [...new Set([...this.bases, draft.base])].filter((name) => !Object.hasOwn(BUILT_IN, name));
+    const base = select([...BASES, ...own.map((name) => [name, `${name}: with all its rules`])], draft.base);
     base.oninput = () => (draft.base = base.value);
     const open = checkbox("Public: visitors' browsers may ask for it", draft, "public", false);
     this.faults = new Map();
     const parts = [
-      element("div.part-of-form", {}, field("Kind of list", base), open),
+      element("div.part-of-form", {}, field("Kind of list", base), open, this.fault("base")),
       section(
         "Filter",
         "Leave it empty to let every item through.",

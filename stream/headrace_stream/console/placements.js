@@ -3,7 +3,7 @@
 import { badge, code, element, empty, note, panel, route, table } from "./dom.js";
 import { Editor } from "./editor.js";
 import { button, field, offer, problem, select, writing } from "./forms.js";
-import { BASES, isInExperiment, readPlacements, rulesOf, savePlacement } from "./saved.js";
+import { BASES, follows, isInExperiment, readPlacements, rulesOf, savePlacement } from "./saved.js";
 
 const editors = new Map(); // By name, so that unsaved edits outlast a visit to another view.
 let known = new Map();
@@ -33,7 +33,8 @@ export const placements = {
     }
     if (!editors.has(name)) editors.set(name, new Editor(name, reload, afterDeleting));
     const editor = editors.get(name);
-    editor.update(known.get(name), columns);
+    const bases = [...known.keys()].filter((other) => !follows(other, name, known));
+    editor.update(known.get(name), columns, bases);
     editor.warning.hidden = !isInExperiment(name, known);
     if (!host.firstChild) host.append(editor.node);
   },

@@ -3,7 +3,7 @@
 import { call, LIST } from "./api.js";
 import { card } from "./card.js";
 import { badge, element, empty, name, note, panel } from "./dom.js";
-import { button } from "./forms.js";
+import { button, field } from "./forms.js";
 import { itemPicker, userPicker } from "./pickers.js";
 
 const PAUSE_MS = 200;
@@ -27,7 +27,13 @@ export class Preview {
         choose: (entry) => this.choose(this.user, [...this.without(entry), entry]),
       }),
     ];
-    const top = element("div.part-of-form", {}, element("div.row", {}, pickers), this.chosen);
+    this.params = element("input", {
+      placeholder: "store:s3, budget:20",
+      autocapitalize: "off",
+      oninput: () => this.show(...this.shown),
+    });
+    const params = field("With these parameters", this.params);
+    const top = element("div.part-of-form", {}, element("div.row", {}, pickers), this.chosen, params);
     this.node = panel(
       "Preview",
       null,
@@ -73,7 +79,7 @@ export class Preview {
     this.asking.abort();
     const { signal } = (this.asking = new AbortController());
     await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
-    const fields = LIST.fields.filter((field) => columns.includes(field));
+    const fields = LIST.fields.filter((each) => columns.includes(each));
     const [before, after] = await Promise.all(
       [saved, draft].map((rules) => (rules ? this.list(rules, fields, signal) : {})),
     );
@@ -108,7 +114,8 @@ export class Preview {
 
   // Each list is a separate request, since the lists of one page never share an item.
   list(rules, fields, signal) {
-    const slot = { k: LIST.k, fields, rules: { ...rules, variants: [] } };
+    const param = this.params.value.split(",").flatMap((pair) => pair.trim() || []);
+    const slot = { k: LIST.k, fields, param, rules: { ...rules, variants: [] } };
     const body = { user: this.user, items: this.cart.map((entry) => entry.item), placements: [slot] };
     return call("page", { body, signal }).then(
       ({ lists }) => lists[0],

@@ -25,9 +25,13 @@ export async function readPlacements(signal) {
 
 export const rulesOf = ({ revision, previous, ...rules }) => structuredClone(rules);
 
+// Whether `heir` is that placement, or inherits its rules.
+export const follows = (heir, name, placements) =>
+  heir === name || (placements.has(heir) && follows(placements.get(heir).base, name, placements));
+
 export const isInExperiment = (name, placements) =>
   [...placements].some(([owner, { variants }]) =>
-    variants.some(({ placement }) => [owner, placement].includes(name)),
+    variants.some(({ placement }) => [owner, placement].some((each) => follows(each, name, placements))),
   );
 
 // Both fail with the status 409 unless the placement still has that revision; 0 is for a new one.

@@ -85,6 +85,8 @@ class PinRule(Rule):
         out, found = set(left_out(site, query, now)), []
         for pin in sorted(in_force(query.rules.pins, now), key=lambda pin: pin.position):
             place = pin.position - 1 - query.offset
+            if found and found[-1][0] == place:
+                continue  # An heir's pin comes before its base's.
             if place >= 0 and (query.candidates is None or pin.item in query.candidates):
                 obeyed = query.without_rules() if pin.always else query
                 ids = passing_ids(site, obeyed, [pin.item], now, cart)

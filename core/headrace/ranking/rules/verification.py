@@ -65,6 +65,10 @@ def _filter_unverified(
     flags: Bytes, counts: ItemCounts, by_sales: bool, needed: int, flag: int, out: Bytes
 ) -> None:
     """Buyers who come in a rush are not counted as a trend, but their sales are."""
+    if needed == _NO_NUMBER:  # Reading every item's counts takes longer than making a list.
+        for row in range(len(flags)):
+            out[row] = flags[row] | flag * (flags[row] & IN_CATALOG == 0)
+        return
     for row in range(len(flags)):
         people = counts.people[row] - counts.newcomers[row, UNCOUNTED] * _DOUBT * (not by_sales)
         out[row] = flags[row] | flag * ((people < needed) & (flags[row] & IN_CATALOG == 0))

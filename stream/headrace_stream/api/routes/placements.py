@@ -44,7 +44,7 @@ async def put_placement(api: Service, name: str, body: SavedPlacement) -> SavedP
 
 
 async def delete_placement(api: Service, name: str, query: Expected) -> Removed:
-    """Removes a placement, unless another has it as a variant."""
+    """Removes a placement, unless another has it as a base or a variant."""
     with shown_to_caller("name"):
         check_name(name)
     await _change(api, name, None, query.revision)
@@ -63,7 +63,9 @@ async def end_experiment(api: Service, name: str, body: Ending) -> Ended:
             raise ApiError(message, "number", HTTPStatus.CONFLICT)
         change = partial(before.keeping, running, body.keep)
         with shown_to_caller("keep"):
-            change(before.stamp)
+            wanted = change(before.stamp).current
+            heirs = [other for other in wanted if wanted[other].base == name]
+            api.live.engine.check_placements(wanted, heirs)
         after = await api.change(change_placements, before, change)
     api.breaker.catch_up()
     return Ended(name, body.keep, after.current.get(name, SitePlacement(name)))
