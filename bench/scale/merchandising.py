@@ -3,6 +3,7 @@
 One API process serves a generated shop. The placements take turns, each for the same users.
 """
 
+import os
 import tempfile
 import time
 from contextlib import nullcontext
@@ -11,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import psutil
 import uvloop
 
 from bench.harness import commands
@@ -70,8 +70,10 @@ def fill(settings, items):
 
 
 def cpu_seconds(pid):
-    process = psutil.Process(pid)
-    return sum(sum(each.cpu_times()[:2]) for each in [process, *process.children(True)])
+    """Of a process and those that it has started."""
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children))
 
 
 def add_options(parser):

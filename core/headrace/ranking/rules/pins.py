@@ -82,7 +82,7 @@ class PinRule(Rule):
 
     def _find(self, now: int, cart: tuple[int, ...]) -> list[tuple[int, int, int]]:
         site, query = self.site, self.query
-        out, found = set(left_out(site, query, now)), []
+        out, found = set(left_out(site, query, now)), list[tuple[int, int, int]]()
         for pin in sorted(in_force(query.rules.pins, now), key=lambda pin: pin.position):
             place = pin.position - 1 - query.offset
             if found and found[-1][0] == place:
