@@ -20,7 +20,9 @@ PAGES = [
     [["matcha"]],
     [{"matcha", "gyokuro"}],
     [["whisk", ANY, ANY, ANY]],
+    [["sencha", "matcha", "mug"]],
     [["hamper", *[ANY] * 6]],
+    [["assam", "matcha"]],
     [["storm", "derby"], ["bridge", "rates"]],
 ]
 """What the guide says of each page's lists. It gives no order for a set."""
@@ -43,7 +45,7 @@ def check(commands, url, read, described):
 
 
 def items_of(page, described):
-    lists = zip(page["lists"], described, strict=True)
+    lists = zip(page.get("lists", [page]), described, strict=True)
     return [type(kind)(entry["item"] for entry in each["items"]) for each, kind in lists]
 
 
@@ -58,7 +60,7 @@ def test_the_guides_commands_give_the_lists_that_it_describes(settings):
     settings, pages = Settings(**settings.model_dump(exclude_unset=True) | given), iter(PAGES)
     with serve_in_background(settings, status) as url:
         for block in blocks:
-            if "api POST page" in block:
+            if re.search("api POST (page|rank)", block):
                 check(function + block, url, items_of, next(pages))
             elif "/v1/outcomes" in block:
                 check(block, url, verdicts_of, [None, "too early"])

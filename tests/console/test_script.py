@@ -118,8 +118,10 @@ def test_the_script_sends_its_storefront_and_a_lists_parameters(page, site):
     page.goto(site.origin)
     options = "{token: () => token, storefront: 'de', url: new URL('.', document.scripts[0].src)}"
     page.evaluate(f"(token) => {{ de = new Headrace({options}) }}", sign_token(USER, SECRET))
-    with page.expect_request(lambda request: "budget" in (request.post_data or "")) as asked:
-        assert page.evaluate("de.list('home', {param: ['budget:2']})")["items"]
+    site.client.put_placement("dear", {"filter": "price > param.least", "public": True})
+    with page.expect_request(lambda request: "least" in (request.post_data or "")) as asked:
+        found = page.evaluate("de.list('dear', {param: ['least:6']})")["items"]
+    assert [entry["item"] for entry in found] == ["tea-7"]
     assert asked.value.post_data_json["placements"][0]["storefront"] == "de"
 
 
