@@ -62,8 +62,7 @@ def assemble(
     anonymous = RowError(ANONYMOUS, missing="user", skipped=True)
     reader.errors.update(dict.fromkeys(blanked["user"], anonymous))
     users, user = reader.ids("user", required=True)
-    orders = reader.texts("order")
-    order = identity.order_keys(orders, size)
+    orders, order = reader.texts("order"), reader.keys("order")
     kind, purchases = _kinds(reader, order)
     links = _links(reader, kind, users, user)
     item = _items(reader, kind, list(links))
@@ -75,7 +74,7 @@ def assemble(
             time[rows[time[rows] == NO_TIME]] = 0
     if record_times_ms is not None and NO_TIME in time:
         time = np.where(time == NO_TIME, record_micros(record_times_ms), time)
-    event_id, order_line = reader.event_ids(), None
+    event_id, order_line = reader.keys("id"), None
     if orders:
         order_line = (order != 0) & (time != NO_TIME) & (fingerprint | event_id == identity.UNSET)
     # Stored fingerprints cover the type as it was written, and a click where none was.

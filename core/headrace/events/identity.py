@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from headrace.arrays import ODD, Doubles, Keys, Longs, name_key
+from headrace.arrays import ODD, Doubles, Keys, Longs
 from headrace.events.batch import InputRows
 from headrace.events.cells.times import NO_TIME
 from headrace.kernels.jit import inline, kernel
@@ -46,13 +46,6 @@ def read_fingerprint(content: Any) -> int:
     """The identity that `write_fingerprints` wrote, or UNSET for anything else."""
     ours = isinstance(content, str) and _WRITTEN.fullmatch(content)
     return int(content[-16:], 16) if ours else UNSET
-
-
-def order_keys(orders: dict[int, str], size: int) -> Keys:
-    """By row, its order's key, or 0."""
-    keys = np.zeros(size, np.uint64)
-    keys[list(orders)] = np.fromiter(map(name_key, orders.values()), np.uint64, len(orders))
-    return keys
 
 
 def repeats(keys: Keys, earlier: Keys | None = None) -> Keys:

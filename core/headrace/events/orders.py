@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from headrace.events.batch import InputRows, ParseResult, RowError, distinct, numbered
+from headrace.arrays import Longs
+from headrace.events.batch import InputRows, ParseResult, RowError, distinct
 from headrace.events.cells.values import NO, NO_VALUE
 from headrace.events.fields import Layout, NameIndex
+from headrace.events.vocabulary import numbered_texts
 from headrace.settings.event_types import StandardType, plain, standard_type
 from headrace.settings.events import EventSettings
 
@@ -76,12 +78,16 @@ def without_cancelled(
     events, unknown = reading.accepted, set[tuple[str, str]]()
     purchases = _rows_of(events, StandardType.PURCHASE)
     # A refund that is an event of its own needs its purchase, or it would undo an earlier one.
-    if refunded := set(map(events.orders.get, _rows_of(events, StandardType.REFUND))) - {None}:
-        purchases = [row for row in purchases if events.orders.get(row) not in refunded]
-    rows, gone = reading.rows[purchases].tolist(), np.zeros(len(events), bool)
-    for name, column in statuses.items() if rows else ():
-        cells = column if isinstance(column, list) else column.to_list()
-        texts, codes = numbered(["" if cells[row] is None else str(cells[row]) for row in rows])
+    refunds = _rows_of(events, StandardType.REFUND).tolist()
+    if refunded := set(map(events.orders.get, refunds)) - {None}:
+        purchases = purchases[[events.orders.get(row) not in refunded for row in purchases]]
+    rows, gone = reading.rows[purchases], np.zeros(len(events), bool)
+    for name, cells in statuses.items() if len(rows) else ():
+        if isinstance(cells, list) or cells.dtype != pl.String:
+            cells = pl.Series(
+                [None if cell is None else str(cell) for cell in cells], dtype=pl.String
+            )
+        texts, codes = numbered_texts(cells.gather(rows).fill_null(""))
         marks = np.array([is_cancelled(name, text, settings) for text in texts], bool)
         gone[purchases] |= marks[codes]
         if "status" in plain(name) and settings.cancelled_field is None:
@@ -95,6 +101,6 @@ def without_cancelled(
     return reading, unknown
 
 
-def _rows_of(events: InputRows, kind: StandardType) -> list[int]:
+def _rows_of(events: InputRows, kind: StandardType) -> Longs:
     keys = [key for key in distinct(events.kind) if standard_type(events.names[int(key)]) == kind]
-    return np.flatnonzero(np.isin(events.kind, keys)).tolist()
+    return np.flatnonzero(np.isin(events.kind, keys))

@@ -78,10 +78,11 @@ class FieldReader:
         untyped = codes == (names.index("") if "" in names else -1)
         return self.named(list(map(event_type, names)), codes), untyped
 
-    def event_ids(self) -> Keys:
-        if "id" not in self.columns:
+    def keys(self, field: str) -> Keys:
+        """Each row's hash of an optional id, or 0."""
+        if field not in self.columns:
             return np.zeros(self.size, np.uint64)
-        names, codes = self.ids("id")
+        names, codes = self.ids(field)
         keys = np.array(list(map(name_key, names)), np.uint64)
         if "" in names:
             keys[names.index("")] = identity.UNSET

@@ -7,7 +7,6 @@ import numpy as np
 
 from headrace.arrays import ODD, Bools, Keys, Longs, name_key, owners, split
 from headrace.events.batch import Events
-from headrace.events.identity import order_keys
 from headrace.settings.event_types import CLICK
 from headrace.store.histories import details
 from headrace.store.histories.codec import Records, write_blocks
@@ -42,7 +41,9 @@ class PendingBlocks:
         """The events that an erasure has kept out of their blocks."""
         self._offsets, self._rows = by_user(events.user, len(events.users))
         self._text, self._text_spans = details.encode(events)
-        self._order = order_keys(events.orders, len(events)) if events.orders else None
+        self._order = None
+        if events.orders:
+            self._order = details.numbers(self._text.tobytes(), self._text_spans)["order"]
 
     def counts(self) -> Longs:
         return np.diff(self._offsets)
