@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from headrace.data.histories import Histories
 from headrace.data.weights import are_unknown, observed, type_counts
 from headrace.events.batch import Events, RejectedRow, Skips
 from headrace.events.fields import Layout
-from headrace.events.formats.files import read_events
+from headrace.events.formats.files import EventFile, read_events
 from headrace.kernels.threads import ahead
 from headrace.settings import Settings
 from headrace.settings.event_types import CLICK
@@ -75,6 +76,18 @@ class ImportReport:
     """The users with so many of the rows that they may be no one."""
     warnings: list[str] = field(default_factory=list)
 
+    @classmethod
+    def of(cls, file: EventFile) -> Self:
+        """What is known once the file has been read."""
+        return cls(
+            refused=file.refused,
+            refusals=file.refusals,
+            skips=file.skips,
+            columns=file.columns,
+            outsized=file.outsized,
+            warnings=list(file.warnings()),
+        )
+
     def count(self, events: Events, settings: Settings) -> None:
         """Adds a batch's ratings and unknown types."""
         old, new = self.ratings, count_ratings(events, settings)
@@ -96,14 +109,7 @@ def import_file(
 ) -> ImportReport:
     """Safe to run again, whole or after a failure. Calls `on_progress(rows done, rows in all)`."""
     file = read_events(path, settings)
-    report = ImportReport(
-        refused=file.refused,
-        refusals=file.refusals,
-        skips=file.skips,
-        columns=file.columns,
-        outsized=file.outsized,
-        warnings=list(file.warnings()),
-    )
+    report = ImportReport.of(file)
 
     def tell(done: int) -> None:
         if on_progress:

@@ -29,14 +29,7 @@ def try_files(paths: Sequence[Path], settings: Settings) -> int:
             f"{path}: {file.accepted:,} events read, {len(file.skips):,} skipped, "
             f"{file.refused:,} refused; nothing was written"
         )
-        report = ImportReport(
-            refused=file.refused,
-            refusals=file.refusals,
-            skips=file.skips,
-            columns=file.columns,
-            outsized=file.outsized,
-            warnings=list(file.warnings()),
-        )
+        report = ImportReport.of(file)
         for batch in file.batches():
             report.count(batch.split(), settings)
         tell_of_import(path, report, settings)
