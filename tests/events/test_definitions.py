@@ -111,6 +111,11 @@ def test_a_cell_with_two_readings_is_counted_and_named(read):
     assert "published is not read in 1 rows" in read.notes[-1]
 
 
+def test_a_word_among_amounts_is_named_and_costs_only_itself(read):
+    assert quantities(read("item;stock\na;2,00\nb;plenty\nc;\n"), "stock") == [2, None, None]
+    assert "stock is not read in 1 rows: 'plenty'" in read.notes[-1]
+
+
 @pytest.mark.parametrize(
     "cell",
     [f"{NEW_YEAR}000", "Fri, 31 Dec 2021 19:00:00 EST", "01.01.2022", "1/1/2022", "20220101"],

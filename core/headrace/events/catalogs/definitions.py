@@ -3,11 +3,12 @@
 import re
 import time
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from headrace.conditions.columns import Case, CatalogColumn
+from headrace.conditions.columns import Case, CatalogColumn, Content
 from headrace.conditions.condition import Context, Work, parse
 from headrace.errors import HeadraceError
 from headrace.events.catalogs.layouts import GOOGLE_PREFIX
@@ -50,9 +51,14 @@ class Definitions:
         """A layout's definition. It is left out if the file has none of its columns."""
         if isinstance(definition, str):
             found = list(map(self._column, self._index.find(definition)))
-            cells = [
-                next((c for c in row if not is_absent(c)), "") for row in zip(*found, strict=True)
-            ]
+            cells = (
+                found[0]
+                if len(found) == 1
+                else [
+                    next((c for c in row if not is_absent(c)), "")
+                    for row in zip(*found, strict=True)
+                ]
+            )
         else:
             known = ((text, self._known_columns(text)) for text in definition)
             found = [self._tested(text, columns) for text, columns in known if columns]
@@ -75,9 +81,13 @@ class Definitions:
     def _tested(self, text: str, columns: Mapping[str, list[Any]]) -> list[bool | None]:
         size = len(self._records)
 
+        def content(cell: Any) -> Content:
+            return () if is_absent(cell) else (cell if isinstance(cell, str) else read_label(cell),)
+
+        @cache
         def column(name: str, case: Case) -> CatalogColumn:
             made, cells = CatalogColumn("", case, size), columns.get(name, [None] * size)
-            made.write(range(size), (() if is_absent(c) else (read_label(c),) for c in cells))
+            made.write(range(size), map(content, cells))
             return made
 
         context = Context(column, {}, int(time.time()), Work())

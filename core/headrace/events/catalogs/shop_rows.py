@@ -8,7 +8,14 @@ from typing import Any
 from headrace.events.catalogs.layouts import IN_STOCK, SOLD_OUT
 from headrace.events.cells.numbers import read_price
 from headrace.events.cells.times import read_bound
-from headrace.events.cells.values import NO_VALUE, is_number, read_cell, read_flag, read_label
+from headrace.events.cells.values import (
+    NO_VALUE,
+    is_absent,
+    is_number,
+    read_cell,
+    read_flag,
+    read_label,
+)
 from headrace.settings.events import EventSettings
 
 _STRUCTURED = re.compile(r'(?:default|trained_algorithmic_media)?:"?(.*?)"?')
@@ -20,11 +27,13 @@ Cells = dict[str, Any]
 
 def cell_of(meaning: str, cell: Any) -> Any:
     """Its text, unless it is a condition's answer or a price that has been read."""
+    if is_absent(cell):
+        return ""
     if isinstance(cell, list):
         return "\n".join(map(read_label, cell if meaning == "paths" else cell[:1]))
-    if meaning == "hidden" and cell not in (None, ""):
+    if meaning == "hidden":
         return read_cell(meaning, cell, read_flag)
-    is_read = isinstance(cell, bool) or (meaning.endswith("price") and is_number(cell))
+    is_read = isinstance(cell, str | bool) or (meaning.endswith("price") and is_number(cell))
     return cell if is_read else read_label(cell)
 
 

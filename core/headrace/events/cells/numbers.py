@@ -76,7 +76,7 @@ def as_number(content: Any, decimal_mark: str) -> Any:
     """A number that filters would misread as text. Anything else stays as it is."""
     if not isinstance(content, str) or not any(map(str.isdecimal, content)):
         return content
-    if decimal_mark != "comma" and re.fullmatch(r"-?[\d.]+", content.strip()):
+    if re.fullmatch(r"-?\d+" if decimal_mark == "comma" else r"-?[\d.]+", content.strip()):
         return content
     try:
         return read_price(content, decimal_mark)

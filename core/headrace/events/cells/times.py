@@ -30,6 +30,7 @@ _NEVER = re.compile(
     r"never|forever|unlimited|indefinite|\+?inf(inity)?|no expir\w+|nie|jamais|nunca"
 )
 _ZERO = re.compile(r"0000-00-00.*|00[./]00[./]0000.*|0+|-1?|-inf(inity)?|false")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:[\d:.]+(Z|[+-][\d:]+)?)?$")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-3]\d)(\.0)?")
 _EARLIEST_UNIX = 10**8 * 10**6
 """A smaller number in a catalogue is a flag, a year or a count, and not a time before 1973."""
@@ -65,8 +66,15 @@ def read_bound(content: Any, settings: EventSettings) -> float | None:
     return None if time <= -TIME_LIMIT else math.inf if time >= TIME_LIMIT else time / 1e6
 
 
+def is_plain_time(content: Any, settings: EventSettings) -> bool:
+    """ISO text, which filters read as it is."""
+    return settings.time_zone == "UTC" and _ISO.match(str(content)) is not None
+
+
 def as_time(content: Any, settings: EventSettings = _DEFAULTS) -> Any:
     """A time that filters would misread becomes ISO text. Anything else stays as it is."""
+    if is_plain_time(content, settings):
+        return content
     if compact := _COMPACT.fullmatch(str(content)):
         return "-".join(compact.groups()[:3])
     try:
@@ -75,10 +83,9 @@ def as_time(content: Any, settings: EventSettings = _DEFAULTS) -> Any:
         raise
     except Invalid:
         return content
-    is_iso = re.match(r"\d{4}-\d\d-\d\d(?!.*(UTC|GMT))", str(content))
     is_bare = re.fullmatch(r"-?[\d.]+", str(content)) and str(content).count(".") < 2
     is_seconds = is_bare and (time < _EARLIEST_UNIX or abs(float(content) - time / 1e6) < 1)
-    if time == NO_TIME or is_seconds or (is_iso and settings.time_zone == "UTC"):
+    if time == NO_TIME or is_seconds:
         return content
     return (_EPOCH + time * _MICROSECOND).isoformat().replace("+00:00", "Z")
 

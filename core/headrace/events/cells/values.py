@@ -62,7 +62,7 @@ def read_cell(name: str, content: Any, rule: Callable[..., Any], *options: Any) 
 def settled(setting: str, cells: Iterable[Any], rule: Callable[[str, str], object]) -> str | None:
     """The one of a setting's two choices that reads all that the other reads, and more."""
     readable: dict[str, set[str]] = {choice: set() for choice in CHOICES[setting]}
-    for text in {cell for cell in cells if isinstance(cell, str)}:
+    for text in {cell for cell in cells if isinstance(cell, str) and not cell.isdecimal()}:
         for choice, texts in readable.items():
             with suppress(Invalid):
                 rule(text, choice)
