@@ -51,8 +51,8 @@ def test_rules_are_made_previewed_and_saved_by_keyboard_on_a_phone(page, address
     expect(page.get_by_label("Position")).to_be_focused()
     for label in "Even if the filter leaves it out", "Public":
         page.get_by_label(label).press("Space")
-    enter("As this user", "shopper-3")
-    expect(button(page, "Remove shopper-3")).to_be_visible()
+    enter("As this user", "shopper-6")
+    expect(button(page, "Remove shopper-6")).to_be_visible()
     expect(titles(page, "With your changes").first).to_have_text("Birch tent")
     expect(page.get_by_text("Leaves").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
@@ -62,14 +62,14 @@ def test_rules_are_made_previewed_and_saved_by_keyboard_on_a_phone(page, address
     expect(page.locator(".head .badge")).to_have_text("Saved")
     saved = api("GET", "placements/home-page")
     assert saved["pins"] == [{"item": "sku-1", "position": 1, "always": True}] and saved["public"]
-    served = api("GET", "users/shopper-3/recommendations?placement=home-page&track=false&k=10")
+    served = api("GET", "users/shopper-6/recommendations?placement=home-page&track=false&k=10")
     for heading in "As saved", "With your changes":
         expect(titles(page, heading)).to_have_text([entry["title"] for entry in served["items"]])
 
     page.get_by_label("Kind of list").select_option("similar")
     enter("With this item, or a cart of several", "sku-50")
     rules = {"base": "similar", "filter": saved["filter"], "pins": saved["pins"]}
-    asked = {"user": "shopper-3", "items": ["sku-50"], "placements": [{"k": 10, "rules": rules}]}
+    asked = {"user": "shopper-6", "items": ["sku-50"], "placements": [{"k": 10, "rules": rules}]}
     (alike,) = api("POST", "page", asked)["lists"]
     expect(titles(page, "With your changes")).to_have_text([e["title"] for e in alike["items"]])
     assert api("GET", "outcomes")["sources"] == counted
