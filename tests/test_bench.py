@@ -99,9 +99,9 @@ def column(rows, place, key=0):
 
 
 def test_daily_looks_at_an_experiment_seldom_give_a_false_win_and_find_a_true_one(bench):
-    cases = [(0.1, 0, 1.2), (0.5, 1, 2.5)]
+    cases = [(0.1, 0, 1.2, True), (0.5, 1, 2.5, True)]
     rows = bench("experiments", "--users", 2000, "--runs", 100, CASES=cases)[1:]
-    (win, loss, *_, ordinary), (found, *_) = ([float(cell[:-1]) for cell in r[3:]] for r in rows)
+    (win, loss, *_, ordinary), (found, *_) = ([float(cell[:-1]) for cell in r[4:]] for r in rows)
     assert win + loss <= 5 < ordinary and found > 90
 
 

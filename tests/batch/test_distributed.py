@@ -114,12 +114,17 @@ def test_events_of_one_time_are_each_learned_once_in_bounded_chunks(store, setti
 
     def learn(sharded):
         assert len(sharded) <= 2 * recipe.LONGEST_TAIL + 2 * timeline.CHUNK
+        teach = sharded.engine.signals.learn
+        sharded.engine.signals.learn = lambda some: (weights.append(some.weight), teach(some))
         sharded.advance(len(sharded))
         return sharded.engine
 
+    weights = []
     engine = on_cluster(learn, shared, EVERYTHING)
     assert sorted(engine.names) == sorted(local.engine.names)
-    np.testing.assert_allclose(engine.signals.counts.clock, local.engine.signals.counts.clock)
+    # Taken before trust cuts them, since that depends on the order of events of one time.
+    expected = local.updates(0, len(local)).weight
+    assert sorted(np.concatenate(weights)) == sorted(expected)
 
 
 def test_every_rating_is_fitted_though_few_are_gathered(store, settings, shared, monkeypatch):

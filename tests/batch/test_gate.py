@@ -134,7 +134,7 @@ def test_backfill_from_before_the_newest_event_is_compared(store, settings, load
     refit(store, settings)
     LOG.write_csv(path := tmp_path / "old.csv")
     run_file(path, settings)
-    spoil(blur_ranker)
+    spoil(lambda engine: invert_ranker(engine, "for-you"))
     with pytest.raises(Rejected, match="of the current generation"):
         refit(store, settings)
     spoil(unchanged)

@@ -15,6 +15,8 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 
 from headrace import Recommender
 from headrace.engine import Engine
+from headrace.events.memory import to_events
+from headrace.settings import Settings
 from headrace.store.redis.connection import Server
 from headrace_stream.api import serve_in_background
 from headrace_stream.kafka.topics import COMPACTED, Topics
@@ -104,7 +106,17 @@ def exported(site):
 
 
 def assert_whole(site, url):
-    assert exported(site) == sorted(ANSWERS["events"], key=str)
+    # A purchase that is read from Kafka again gets a fingerprint that covers its order.
+    found, written = (
+        sorted(str(each | {"fingerprint": ""} if "order" in each else each) for each in events)
+        for events in (exported(site), ANSWERS["events"])
+    )
+    assert found == written
+    with site.store() as store:
+        assert (
+            store.histories.load(to_events(ANSWERS["events"], Settings(identify_event="identify")))
+            == 0
+        )
     for item, listing in ANSWERS["items"].items():
         assert has_all_of(get(url, f"/v1/items/{item}"), listing), item
     assert get(url, "/v1/items/gone") == get(url, "/v1/items/recalled") == 404

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headrace.events.cells.times import TIME_LIMIT
-from headrace.events.cells.values import MAX_ID_CHARACTERS, MAX_RECORD_BYTES
+from headrace.events.cells.values import MAX_ID_CHARACTERS, MAX_RECORD_BYTES, is_placeholder
 from headrace.events.export import json_records
 from headrace.events.formats.messages import Decoder
 from headrace.settings.events import EventSettings
@@ -163,7 +163,9 @@ def test_a_record_is_read_the_same_alone_and_in_any_batch(batch):
     assert np.unique(events.user).tolist() == list(range(len(set(events.users))))
 
 
-names = st.text(min_size=1, max_size=6).filter(str.strip)
+names = st.text(min_size=1, max_size=6).filter(
+    lambda text: text.strip() and not is_placeholder(text)
+)
 sound = st.fixed_dictionaries(
     {"user": names, "item": names, "timestamp": st.integers(1 - TIME_LIMIT, TIME_LIMIT - 10)},
     optional={

@@ -69,9 +69,12 @@ class PendingBlocks:
             if self._order is not None:
                 forms.append(forms[0] - self._order[rows])
                 new = ~_stored_without_order(forms[0], forms[1], owners(offsets), known)
+                # An earlier version's export gives fingerprints that lack their order.
+                forms.append(forms[0] + self._order[rows])
                 if events.former is not None:
                     forms.append(events.former[rows])
-                    new &= ~np.isin(forms[-1], known.fingerprint)
+                for form in forms[2:]:
+                    new &= ~np.isin(form, known.fingerprint) | (form == forms[0])
             for at, fingerprints in (long or {}).items():
                 own = slice(offsets[at], offsets[at + 1])
                 for form in forms:
