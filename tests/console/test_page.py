@@ -1,12 +1,14 @@
 """What every view of the console shares, in Chromium, against the real API."""
 
 import signal
+import time
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from pydantic import SecretStr
 
+from headrace.client import Client
 from headrace.reports.status import status
 from headrace.settings import Settings
 from headrace_cli.servers import LocalRedis
@@ -46,21 +48,69 @@ def test_every_view_has_a_title_fits_the_screen_and_passes_axe(page, address, on
     assert faults == []
 
 
-def test_a_refresh_keeps_the_focus_and_typed_text(page, address):
-    page.clock.install()
-    page.goto(f"{address}/#user/shopper-0")
-    page.get_by_role("combobox").fill("half typ")
-    link = page.locator(".events a").nth(2)
-    link.focus()
-    before = link.element_handle()
-    page.clock.fast_forward(11_000)
-    before.wait_for_element_state("hidden")
-    expect(link).to_be_focused()
-    expect(page.get_by_role("combobox")).to_have_value("half typ")
+def refreshed(page, seconds=11):
+    """A refresh removes what the view did not draw, which shows that it has happened."""
+    page.evaluate("document.querySelector('#result').append(document.createElement('hr'))")
+    page.clock.fast_forward(1000 * seconds)
+    expect(page.locator("#result > hr")).to_have_count(0)
 
+
+@pytest.fixture
+def own_site(settings):
+    own = settings.model_copy(update={"api_port": 0, "remake_share": 0})
+    with serve_in_background(own, status=status) as address, Client(address, timeout=60) as client:
+        yield address, client
+
+
+def test_a_refresh_holds_the_list_in_use_and_catches_up_afterwards(page, own_site):
+    address, client = own_site
+    users, first = ["user-0"], page.locator(".tiles a").first
+    client.send([{"user": users[0], "item": "tea"}])
+    page.clock.install()
+    page.goto(f"{address}/#user")
+    box, pause = page.get_by_role("combobox"), page.locator("#pause")
+    box.fill("half typ")
+    for use, leave in [
+        (first.focus, first.blur),
+        (first.hover, lambda: page.mouse.move(0, 0)),
+        (first.select_text, lambda: page.evaluate("getSelection().empty()")),
+        (pause.click, pause.click),
+    ]:
+        use()
+        users.append(f"user-{len(users)}")
+        client.send([{"user": users[-1], "item": "tea", "timestamp": time.time() + len(users)}])
+        refreshed(page)
+        assert first.inner_text() == users[-2]
+        leave()
+        first.blur()
+        refreshed(page)
+        expect(first).to_have_text(users[-1])
+    expect(box).to_have_value("half typ")
+
+
+def test_neither_pause_nor_a_selection_holds_back_an_alarm(page, own_site):
+    address, client = own_site
+    client.send({"user": "ann", "item": f"tea-{n}"} for n in range(3))
+    page.clock.install()
+    page.goto(f"{address}/#user")
     page.get_by_role("button", name="Pause").click()
-    page.clock.fast_forward(125_000)
-    expect(page.locator("#age")).to_have_text("Updated 2 minutes ago")
+    page.get_by_role("link", name="Overview").click()
+    heading = page.get_by_role("group", name="Redis").get_by_role("heading")
+    heading.dblclick(position={"x": 5, "y": 5})
+    refreshed(page)
+    assert page.evaluate("String(getSelection())") == "Redis"
+
+    def in_trouble(route):
+        answer = route.fetch().json()
+        route.fulfill(
+            json=answer | {"findings": [f | {"state": "trouble"} for f in answer["findings"]]}
+        )
+
+    page.locator("#result").select_text()
+    page.route("**/v1/overview", in_trouble)
+    refreshed(page)
+    expect(page.locator(".summary").first).to_contain_text("In trouble")
+    expect(page.get_by_role("group", name="Redis")).to_contain_text("trouble")
 
 
 def test_a_hung_server_times_out_and_no_history_stands_under_another_id(page, address):

@@ -1,5 +1,7 @@
 // Calls to the API, and asking for its key.
 
+import { parameters } from "./address.js";
+
 const TIMEOUT_SECONDS = 12; // Longer than the server waits for Kafka, so that it can say so.
 const KEYS = { read: "the read key or the write key", write: "the write key" };
 
@@ -44,10 +46,7 @@ export async function call(path, options = {}) {
 const sentence = (text) => text.replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase()).replace(/(?<![.?])$/, ".");
 
 async function send(path, { query = {}, body, method = body ? "POST" : "GET", signal }) {
-  const pairs = Object.entries(query).flatMap(([name, values]) =>
-    [values ?? []].flat().map((value) => [name, value]),
-  );
-  const url = `v1/${path}${pairs.length ? `?${new URLSearchParams(pairs)}` : ""}`;
+  const url = `v1/${path}${parameters(query)}`;
   const headers = { ...(key && { Authorization: `Bearer ${key}` }) };
   if (body) headers["Content-Type"] = "application/json";
   const timeout = AbortSignal.timeout(1000 * TIMEOUT_SECONDS);

@@ -1,5 +1,9 @@
 // Building the page. A string always becomes a text node, so no id or title is read as markup.
 
+import { route } from "./address.js";
+
+export { route };
+
 export function element(tag, properties = {}, ...children) {
   const [name, ...classes] = tag.split(".");
   const node = Object.assign(document.createElement(name), properties);
@@ -7,8 +11,6 @@ export function element(tag, properties = {}, ...children) {
   node.append(...children.flat(Infinity).filter(Boolean));
   return node;
 }
-
-export const route = (view, id) => `#${view}/${encodeURIComponent(id)}`;
 
 export const name = (entry) => element("bdi", {}, entry.title || entry.item);
 

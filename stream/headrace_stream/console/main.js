@@ -1,29 +1,36 @@
-// Shows the view that the address names, #VIEW or #VIEW/ID, and keeps it fresh.
+// Shows the view that the address names, and keeps it fresh.
 
+import { here, route } from "./address.js";
 import { expectKey, isRefusal } from "./api.js";
-import { ago, announce, element, route } from "./dom.js";
-import { isInUse, released, swap } from "./swap.js";
+import { ago, announce, element } from "./dom.js";
+import { hasLists, refresh, released, swap } from "./swap.js";
 import { VIEWS } from "./views.js";
 
 const [age, pause, controls, trouble, result] = ["age", "pause", "controls", "trouble", "result"].map(
   (id) => document.getElementById(id),
 );
-let view, id, loadedAt, dueAt;
+const scrolls = new Map(); // How far each entry of the browser's history was scrolled.
+let view, id, entry, loadedAt, dueAt, held;
 let loading = new AbortController();
 let paused = false;
 
-function place() {
-  const [name, id = ""] = location.hash.slice(1).split("/");
-  try {
-    return Object.hasOwn(VIEWS, name) ? [name, decodeURIComponent(id)] : [Object.keys(VIEWS)[0], ""];
-  } catch {
-    return [name, id];
-  }
+async function show() {
+  scrolls.set(entry, scrollY);
+  if (!history.state) history.replaceState(Math.random(), "");
+  entry = history.state;
+  const place = here();
+  const name = Object.hasOwn(VIEWS, place.view) ? place.view : Object.keys(VIEWS)[0];
+  const open = (next) => (next === id ? load() : location.assign(route(name, next)));
+  // Where only the query has changed, the old result stays until the new one comes.
+  if (view !== VIEWS[name] || id !== place.id) enter(name, place.id);
+  swap(controls, view.controls?.(id, open, load));
+  const opened = entry;
+  await load();
+  if (entry === opened && scrolls.has(entry)) scrollTo(0, scrolls.get(entry));
 }
 
-function show() {
-  const [name, named] = place();
-  [view, id, loadedAt] = [VIEWS[name], named, null];
+function enter(name, named) {
+  [view, id, loadedAt, held] = [VIEWS[name], named, null, false];
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   }
@@ -31,15 +38,9 @@ function show() {
   heading.textContent = view.title;
   document.title = [id, view.title, "Headrace"].filter(Boolean).join(" · ");
   expectKey(view.key);
-  pause.hidden = !view.refresh;
-
-  const open = (next) => (next === id ? load() : location.assign(route(name, next)));
-  const losesFocus = document.activeElement.closest("#controls, #trouble, #result");
-  controls.replaceChildren(element("div.stack", {}, view.controls?.(id, open, load)));
-  trouble.replaceChildren();
-  result.replaceChildren();
-  if (losesFocus) heading.focus();
-  load();
+  if (document.activeElement.closest("#controls, #trouble, #result")) heading.focus();
+  for (const box of [controls, trouble, result]) box.replaceChildren();
+  showAge();
 }
 
 // A new load aborts the one before, so a slow answer never replaces a newer one.
@@ -63,9 +64,9 @@ async function load({ quietly = false } = {}) {
   if (error) return report(error);
   if (trouble.contains(document.activeElement)) result.focus();
   trouble.replaceChildren();
-  if (quietly && isInUse(result)) return;
-  swap(result, element("div.stack", {}, content));
-  loadedAt = Date.now();
+  held = quietly && refresh(result, content, paused);
+  if (!quietly) swap(result, content);
+  if (!held) loadedAt = Date.now();
   showAge();
   if (!quietly) announce(`${view.title} loaded`);
 }
@@ -78,20 +79,25 @@ function report({ message }) {
 }
 
 function showAge() {
-  age.textContent = loadedAt ? `Updated ${ago(loadedAt / 1000)}` : "";
+  const why = held && !paused ? ". What you are using is held still" : "";
+  age.textContent = loadedAt ? `Updated ${ago(loadedAt / 1000)}${why}` : "";
+  pause.hidden = !view.refresh || !hasLists(result);
 }
 
+// A paused page goes on asking, so that it can raise an alarm.
 function tick() {
   showAge();
-  if (Date.now() >= dueAt && !paused && !document.hidden) load({ quietly: true });
+  if (Date.now() >= dueAt && !document.hidden) load({ quietly: true });
 }
 
 pause.onclick = () => {
   paused = !paused;
   pause.textContent = paused ? "Resume" : "Pause";
+  if (!paused) load({ quietly: true });
 };
 const links = Object.entries(VIEWS).map(([name, { title }]) => element("a", { href: `#${name}` }, title));
 document.querySelector("nav").append(...links);
+history.scrollRestoration = "manual"; // The browser would scroll before the view has loaded.
 addEventListener("hashchange", show);
 setInterval(tick, 1000);
 show();
