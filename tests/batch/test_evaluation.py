@@ -1,4 +1,5 @@
 from collections import Counter, defaultdict
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ from headrace_batch.evaluation.baselines import (
     PRIORS,
     best_counting,
     covisitation,
+    fitted_factors,
     fold_in_run,
     trending,
 )
@@ -64,12 +66,12 @@ def test_no_list_changes_when_its_own_instant_and_the_future_do():
         log = as_log(events)
         timeline = log.replay(SETTINGS)
         cases = Cases.at(timeline, np.arange(cut - 100, cut + 1))
-        trend = trending(timeline, cases, 10, 3600)
+        trend, fitted = trending(timeline, cases, 10, 3600), partial(fitted_factors, timeline)
         return [
             run_engine(log, SETTINGS, cases, 10, [slice(0, len(cases))]).lists,
             trend,
             covisitation(timeline, cases, 3600, trend, 10)[0].lists,
-            fold_in_run(timeline, cases, 10, 10, 20).lists,
+            fold_in_run(timeline, fitted, 10, cases, cases.instants[0], 10, 20).lists,
         ]
 
     events = clicks_by_taste(3000).unique(maintain_order=True)
@@ -182,6 +184,9 @@ def test_personal_contenders_find_tastes_and_the_splits_add_up():
     for groups in found.splits.values():
         total = sum(group.cases * group.ndcg["Headrace"].value for group in groups)
         assert total / found.cases == pytest.approx(found.contenders["Headrace"].ndcg.value)
+    # Nobody buys or repeats here, so a user's own items would be a baseline that flatters.
+    again = found.placements["next-purchase"]
+    assert again.baseline in ("co-visitation", "fold-in") and again.lift.value < 0.3
     new_users = found.splits["history_length"][0]
     assert new_users.label == "new user"
     assert found.contenders["Headrace"].cold_start.value == new_users.cases / found.cases

@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import product
+from functools import lru_cache, partial
+from itertools import pairwise, product
 
 import numpy as np
 
 from headrace.arrays import Array, Bools, Doubles, Floats, Ints, Longs, owners, rows_between
 from headrace.data.histories import RECENT, SECOND
 from headrace.data.orders import order_starts
-from headrace.data.profile import CART, PURCHASE
+from headrace.data.profile import CART, PURCHASE, VISIT
 from headrace.kernels.jit import inline, no_alloc
 from headrace.models.als import ALS
 from headrace.models.als.fold_in import eigenbasis, fold_in, fold_in_scratch
 from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline, Timeline
 from headrace_batch.evaluation.metrics import MISSED, gains, spread
-from headrace_batch.evaluation.protocol import DAY, HOUR, Run, Track
+from headrace_batch.evaluation.protocol import DAY, HOUR, MOST_REFITS, Run, Track
 
 HALF_LIVES = (600, HOUR, 6 * HOUR, DAY, 7 * DAY, 60 * DAY, 400 * DAY)
 """In seconds."""
@@ -39,6 +40,49 @@ _FACTORS, _ITERATIONS, _SCORES_AT_ONCE = 64, 10, 4_000_000
 
 Votes = Iterator[tuple[Ints, Doubles]]
 """By case: items, which may repeat, and an amount for each."""
+
+
+Factors = Callable[[int, float, float], tuple[Floats, Floats]]
+"""`fitted_factors` for one timeline."""
+
+
+class Baselines:
+    """Runs them for any placement, which then share the fits of ALS at the `refits` instants."""
+
+    def __init__(self, timeline: LocalTimeline, k: int, refits: list[int], track: Track) -> None:
+        self._timeline, self._k, self._refits, self._track = timeline, k, refits, track
+        fits = len(ALPHAS) * len(RIDGES) + MOST_REFITS
+        self._factors = lru_cache(fits)(partial(fitted_factors, timeline))
+
+    def runs(self, cases: Cases, placement: str = "for-you") -> dict[str, Run]:
+        """Each by its name, at the settings that do best on `cases`."""
+        timeline, k = self._timeline, self._k
+        half_life, top = best_trending(timeline, cases, k)
+        memories = self._track(f"Co-visitation, {placement}", MEMORIES)
+        pairs = (
+            run for at in memories for run in covisitation(timeline, cases, half_life, top, at)
+        )
+        runs = {
+            "co-visitation": _best(pairs, cases),
+            "trending": Run(top, np.ones(len(cases), np.bool_), {"half_life_seconds": half_life}),
+            "fold-in": self._fold_in(cases, placement),
+        }
+        if placement != "for-you":
+            runs |= [best_counting(timeline, cases, k, placement)]
+        return runs
+
+    def _fold_in(self, cases: Cases, placement: str) -> Run:
+        """Settings compete over all cases on the first refit; the winner gets the later refits."""
+        timeline, k, (first, *later) = self._timeline, self._k, self._refits
+        fold = partial(fold_in_run, timeline, self._factors, k)
+        grid = self._track(f"Fold-in, {placement}", list(product(ALPHAS, RIDGES)))
+        best = _best((fold(cases, first, alpha, ridge) for alpha, ridge in grid), cases)
+        bounds = cases.instants.searchsorted([*later, len(timeline)])
+        for refit, (start, stop) in zip(later, pairwise(bounds), strict=True):
+            run = fold(cases[start:stop], refit, **best.settings)
+            best.lists[start:stop], best.cold[start:stop] = run.lists, run.cold
+        best.lists[best.cold] = trending(timeline, cases, k, np.inf)[best.cold]
+        return best
 
 
 def _best(runs: Iterable[Run], cases: Cases) -> Run:
@@ -101,8 +145,8 @@ class Lister:
         self, timeline: Timeline, cases: Cases, k: int, placement: str = "for-you"
     ) -> None:
         self.lists, self._cases = np.full((len(cases), k), MISSED, np.int32), cases
-        repeats = {"for-you": timeline.engine.settings.repeats, "next-purchase": True}
-        hides = cases.events.weight < 0 if repeats.get(placement) else True
+        repeats = timeline.engine.settings.repeats or placement == "next-purchase"
+        hides = (cases.events.weight < 0) | (cases.events.kind == VISIT) if repeats else True
         self._hidden_rows = np.where(hides, cases.events.row, MISSED).astype(np.int32)
         self._hidden = np.zeros(len(timeline.engine.items), np.bool_)
         self._every_item = np.arange(len(self._hidden), dtype=np.int32)
@@ -250,25 +294,16 @@ def shared_orders(
         yield items[others[known]], (weights / (np.bincount(source, weights) + 1)[source])[order]
 
 
-def best_covisitation(
-    timeline: LocalTimeline, cases: Cases, half_life: float, top: Ints, track: Track
-) -> Run:
-    """`top` holds the lists of the trending baseline at `half_life`."""
-    memories = track("Co-visitation", MEMORIES)
-    runs = (run for each in memories for run in covisitation(timeline, cases, half_life, top, each))
-    return _best(runs, cases)
-
-
 def covisitation(
     timeline: LocalTimeline, cases: Cases, half_life: float, top: Ints, memory: float
 ) -> list[Run]:
     """A run for each prior. A vote is 0.7^age * a pair's count / (its row's counts + 3)."""
-    liked = np.sort(timeline.order)
     ages = (timeline.times - timeline.times[0]) / (half_life * memory * SECOND)
     first = int(ages.searchsorted(ages[cases.instants[0]] - _HORIZON))
-    pairs, ends, slots, amounts = _pairs_from(timeline, liked, ages, first)
+    pairs, ends, slots, amounts = _pairs_from(timeline, ages, first)
     bounds = pairs.searchsorted(np.arange(len(timeline.engine.items) + 1) << 32)
     partners, counts = pairs.astype(np.int32), np.full(len(pairs), -np.inf)
+    liked = np.flatnonzero((cases.events.weight > 0) & (cases.events.row >= 0))
     starts, stops = liked.searchsorted(cases.starts), liked.searchsorted(cases.stops)
 
     def votes() -> Votes:
@@ -276,7 +311,7 @@ def covisitation(
         for start, stop, instant in zip(starts, stops, cases.instants, strict=True):
             new, counted = slice(counted, ends[instant - first]), ends[instant - first]
             add_counts(counts, slots[new], amounts[new], 0.0)
-            context = timeline.encoded.row[liked[max(start, stop - _CONTEXT) : stop]][::-1]
+            context = cases.events.row[liked[max(start, stop - _CONTEXT) : stop]][::-1]
             found, by_age = rows_between(bounds[context], bounds[context + 1])
             known = counts[found] > -np.inf  # A pair that is yet to come has a slot already.
             found, age = found[known], owners(by_age)[known]
@@ -294,7 +329,7 @@ def covisitation(
 
 
 def _pairs_from(
-    timeline: LocalTimeline, liked: Longs, ages: Doubles, first: int
+    timeline: LocalTimeline, ages: Doubles, first: int
 ) -> tuple[Longs, Longs, Ints, Doubles]:
     """The pairs, as source << 32 | target, and what the events from position `first` on add.
 
@@ -302,6 +337,7 @@ def _pairs_from(
     earlier item and the event's, and half of that to the reverse.
     """
     offsets, events = timeline.histories.offsets, timeline.order[first:]
+    liked = np.sort(timeline.order)
     place = np.cumsum(np.bincount(liked, minlength=offsets[-1] + 1)) - 1
     user_start = np.repeat(liked.searchsorted(offsets[:-1]), np.diff(offsets))
     depths = np.minimum(place[events] - user_start[events], _STEPS)
@@ -314,31 +350,30 @@ def _pairs_from(
     return pairs, np.append(0, 2 * depths.cumsum()), slots.astype(np.int32), amounts.ravel()
 
 
-def best_fold_in(
-    timeline: LocalTimeline, cases: Cases, k: int, periods: list[slice], track: Track
-) -> Run:
-    """Settings compete over all cases on the first refit; the winner gets the later refits."""
-    popular = trending(timeline, cases, k, np.inf)
-    grid = track("Fold-in, choosing settings", list(product(ALPHAS, RIDGES)))
-    best = _best((fold_in_run(timeline, cases, k, alpha, ridge) for alpha, ridge in grid), cases)
-    for period in track("Fold-in, refitting", periods[1:]):
-        run = fold_in_run(timeline, cases[period], k, **best.settings)
-        best.lists[period], best.cold[period] = run.lists, run.cold
-    best.lists[best.cold] = popular[best.cold]
-    return best
-
-
-def fold_in_run(
-    timeline: LocalTimeline, cases: Cases, k: int, alpha: float, regularization: float
-) -> Run:
-    """Against factors fitted before the first case. A cold user's list is left empty."""
-    matrix = timeline.matrix_before(int(cases.instants[0]))
+def fitted_factors(
+    timeline: LocalTimeline, refit: int, alpha: float, regularization: float
+) -> tuple[Floats, Floats]:
+    """Item factors from the events before position `refit`, and the diagonal to fold in with."""
+    matrix = timeline.matrix_before(refit)
     matrix.data[:] = 1
     als = ALS(_FACTORS, alpha, regularization, iterations=_ITERATIONS).fit(matrix)
     factors, eigenvalues = eigenbasis(als.item_factors)
-    diagonal = eigenvalues + np.float32(regularization)
+    return factors, eigenvalues + np.float32(regularization)
+
+
+def fold_in_run(
+    timeline: LocalTimeline,
+    fitted: Factors,
+    k: int,
+    cases: Cases,
+    refit: int,
+    alpha: float,
+    regularization: float,
+) -> Run:
+    """Against the factors of one refit. A cold user's list is left empty."""
+    factors, diagonal = fitted(refit, alpha, regularization)
     users, cold = np.zeros((len(cases), _FACTORS), np.float32), np.ones(len(cases), np.bool_)
-    scratch, encoded = fold_in_scratch(_FACTORS), timeline.encoded
+    scratch, encoded = fold_in_scratch(_FACTORS), cases.events
     for case, (start, stop) in enumerate(zip(cases.starts, cases.stops, strict=True)):
         rows = encoded.row[start:stop]
         rows = np.unique(rows[(encoded.weight[start:stop] > 0) & (rows < len(factors))])

@@ -10,7 +10,8 @@ from headrace.models import MODELS
 from headrace.settings.model import ModelSettings
 from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline
-from headrace_batch.evaluation import baselines, metrics, protocol
+from headrace_batch.evaluation import metrics, protocol
+from headrace_batch.evaluation.baselines import Baselines
 from headrace_batch.evaluation.metrics import MISSED, Bootstrap
 from headrace_batch.evaluation.models import run_models
 from headrace_batch.evaluation.protocol import Log, Run, Track
@@ -41,7 +42,8 @@ def evaluate(
     shop = protocol.placement_cases(timeline, refits[0], samples)
     steps = track("Headrace, refitting and ranking", periods)
     engine = protocol.run_placements(log, settings, {"for-you": cases, **shop}, k, steps)
-    tuned = _run_baselines(timeline, cases, k, periods, track)
+    baselines = Baselines(timeline, k, refits, track)
+    tuned = baselines.runs(cases)
     runs = {HEADRACE: engine["for-you"]} | tuned
 
     rated = timeline.has_ratings(timeline.time_at(refits[0]))
@@ -76,32 +78,19 @@ def evaluate(
         },
         ratings=errors,
         placements={
-            name: _beside_baseline(timeline, shop[name], engine[name], name)
-            for name in track("Counting baselines", list(shop))
+            name: _beside_best(each, engine[name], baselines.runs(each, name))
+            for name, each in shop.items()
         },
     )
 
 
-def _beside_baseline(
-    timeline: LocalTimeline, cases: Cases, run: Run, placement: str
-) -> PlacementResult:
-    name, baseline = baselines.best_counting(timeline, cases, run.lists.shape[1], placement)
-    ours, theirs = (metrics.gains(each.lists, cases.answers) for each in (run, baseline))
+def _beside_best(cases: Cases, run: Run, baselines: dict[str, Run]) -> PlacementResult:
+    gains = {name: metrics.gains(each.lists, cases.answers) for name, each in baselines.items()}
+    best = max(gains, key=lambda name: gains[name].mean())
+    ours, theirs = metrics.gains(run.lists, cases.answers), gains[best]
     bootstrap = Bootstrap(cases.users)
-    against = name, bootstrap.mean(theirs), baseline.settings, bootstrap.lift(ours, theirs)
+    against = best, bootstrap.mean(theirs), baselines[best].settings, bootstrap.lift(ours, theirs)
     return PlacementResult(len(cases), bootstrap.users, bootstrap.mean(ours), *against)
-
-
-def _run_baselines(
-    timeline: LocalTimeline, cases: Cases, k: int, periods: list[slice], track: Track
-) -> dict[str, Run]:
-    for _ in track("Trending", [None]):
-        half_life, lists = baselines.best_trending(timeline, cases, k)
-    return {
-        "co-visitation": baselines.best_covisitation(timeline, cases, half_life, lists, track),
-        "trending": Run(lists, np.ones(len(cases), np.bool_), {"half_life_seconds": half_life}),
-        "fold-in": baselines.best_fold_in(timeline, cases, k, periods, track),
-    }
 
 
 def score(run: Run, wanted: Ints, bits: Doubles, bootstrap: Bootstrap) -> Scores:

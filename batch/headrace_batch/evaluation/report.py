@@ -109,7 +109,7 @@ def _baselines(found: Evaluation) -> dict[str, str]:
 def _settings(found: Evaluation) -> dict[str, str]:
     chosen = {
         name: scores.settings for name, scores in (found.contenders | found.models).items()
-    } | {each.baseline: each.baseline_settings for each in found.placements.values()}
+    } | {f"{at.baseline} for {name}": at.baseline_settings for name, at in found.placements.items()}
     if not found.first_case:  # Seconds mean nothing in a log with no times.
         chosen = {
             name: kept

@@ -126,7 +126,7 @@ def _placement_table(found: Evaluation) -> Table:
     rows: list[list[str | Estimate]] = [
         ["Events", *(f"{each.cases:,}" for each in results)],
         [f"NDCG@{found.k}", *(_cell(each.ndcg, ".4f") for each in results)],
-        ["Baseline", *(each.baseline for each in results)],
+        ["Best baseline", *(each.baseline for each in results)],
         ["Its NDCG", *(_cell(each.baseline_ndcg, ".4f") for each in results)],
         ["Lift", *(_cell(each.lift, "+.1%") for each in results)],
     ]
