@@ -53,7 +53,9 @@ def test_an_experiment_is_started_judged_only_on_enough_data_and_ended(page, sit
     page.get_by_label("Try instead").select_option("trending")
     page.get_by_label("For this % of users").press("Enter")
     live = page.locator("table", has_text="Rules that are live").locator("tbody tr")
-    expect(live).to_have_text(["home50%for-you, per_category 3", "trending50%trending"])
+    expect(live).to_have_text(
+        ["home50%Kind of list: for-youMost of one category: 3", "trending50%Kind of list: trending"]
+    )
 
     users = [f"user-{number}" for number in range(400)]
     answers = call("POST", "batch", {"users": users, "placement": "home"})["lists"]

@@ -1,160 +1,248 @@
-"""Editing placements, in Chromium."""
+"""Editing placements, in Chromium. Each change is checked against the lists that the API serves."""
 
 import re
 
+import httpx
 import pytest
 from playwright.sync_api import expect
 
 from .conftest import MARKUP, ODD_ID, PHONE
 
-UNTOUCHED = {"seen": "keep", "per_category": 50, "fields": ["brand"], "public": True}
+LAUNCH = "2099-01-02T03:04"
 
 
 @pytest.fixture
-def api(page, address):
-    def call(method, path, body=None):
-        answer = page.request.fetch(f"{address}/v1/{path}", method=method, data=body)
-        assert answer.ok, answer.text()
-        return answer.json()
+def api(address):
+    with httpx.Client(base_url=f"{address}/v1/", timeout=60) as client:
 
-    yield call
-    saved = call("GET", "placements")["placements"]
-    for name in sorted(saved, key=lambda name: saved[name]["base"] not in saved):
-        call("DELETE", f"placements/{name}")
+        def call(method, path, body=None):
+            answer = client.request(method, path, json=body)
+            assert answer.is_success, answer.text
+            return answer.json()
+
+        yield call
+        saved = call("GET", "placements")["placements"]
+        for name in sorted(saved, key=lambda name: name != "home"):  # It may use the others.
+            call("DELETE", f"placements/{name}")
+
+
+def served(api, options="", placement="home", user="shopper-6"):
+    query = f"placement={placement}&track=false&fields=brand,price,category&{options}"
+    return api("GET", f"users/{user}/recommendations?{query}")["items"]
 
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
-def titles(page, heading):
-    return page.locator(".compared > div", has_text=heading).locator(".title")
+def group(page, name):
+    return page.get_by_role("group", name=name, exact=True)
 
 
-@pytest.mark.slow
-def test_rules_are_made_previewed_and_saved_by_keyboard_on_a_phone(page, address, api):
-    def enter(label, text):
-        page.get_by_label(label, exact=True).first.focus()
-        page.keyboard.type(text)
-        page.keyboard.press("Enter")
+def state(page):
+    return page.locator(".editor .head .badge")
 
-    counted = api("GET", "outcomes")["sources"]
+
+def save(page):
+    button(page, "Save").click()
+    expect(button(page, "Undo last save")).to_be_visible()
+
+
+def add_condition(part, column, test, *values):
+    button(part, "Add a condition").click()
+    fill_condition(part.locator(".clause").last, column, test, *values)
+
+
+def fill_condition(clause, column, test, *values):
+    clause.get_by_role("combobox", name="Column").select_option(column)
+    clause.get_by_role("combobox", name="Test").select_option(test)
+    for at, value in enumerate(values):
+        clause.locator("input").nth(at).fill(value)
+
+
+def choose(page, label, text):
+    page.get_by_label(label, exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def expect_list(page, side, entries):
+    assert entries
+    titles = page.locator(".compared > div").nth(side).locator(".title")
+    expect(titles).to_have_text([entry["title"] for entry in entries])
+
+
+def test_a_filter_is_built_changed_and_undone_with_no_sql_on_a_phone(page, address, api):
     page.set_viewport_size(PHONE)
     page.goto(f"{address}/#placements")
-    enter("Name", "Home page")
-    enter("Value", "Coffee")
-    expect(page.get_by_label("Show only items where")).to_have_value("category = 'Coffee'")
-    page.get_by_label("Pin an item").press_sequentially("birch tent")
-    expect(page.get_by_role("option", name="Birch tent")).to_be_visible()
-    page.keyboard.press("ArrowDown")
-    page.keyboard.press("Enter")
-    expect(page.get_by_label("Position")).to_be_focused()
-    for label in "Even if the filter leaves it out", "Public":
-        page.get_by_label(label).press("Space")
-    enter("As this user", "shopper-6")
-    expect(button(page, "Remove shopper-6")).to_be_visible()
-    expect(titles(page, "With your changes").first).to_have_text("Birch tent")
-    expect(page.get_by_text("Leaves").first).to_be_visible()
+    choose(page, "Name", "Home")
+    part = group(page, "Filter")
+    add_condition(part, "brand", "is one of", "row")
+    expect(part.locator("datalist option[value=Rowan]").first).to_have_attribute(
+        "label", "12 items"
+    )
+    expect(part).to_contain_text("No item has this brand")
+    part.get_by_label("Or this value").fill("Elm")
+    part.get_by_label("Value", exact=True).fill("rowan")
+    save(page)  # At once, with the value still in its box.
+    expect(part).to_contain_text("24 of 97 items pass")
+    expect(page.locator(".editor .head .badge.good")).to_have_text("Saved")
+    assert {entry["fields"]["brand"] for entry in served(api, "k=99")} == {"Rowan", "Elm"}
+
+    add_condition(part, "price", "is below", "30")
+    add_condition(part, "price", "is below", "100")
+    expect(group(part, "Condition 3")).to_contain_text("The same items pass without this")
+    button(group(part, "Condition 2"), "Remove this condition").click()
+    fill_condition(group(part, "Condition 2"), "price", "is above")
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
-    assert api("GET", "placements/home-page")["filter"] == ""
+    save(page)
+    assert min(entry["fields"]["price"] for entry in served(api, "k=99")) > 100
 
-    button(page, "Save").press("Enter")
-    expect(page.locator(".head .badge")).to_have_text("Saved")
-    saved = api("GET", "placements/home-page")
-    assert saved["pins"] == [{"item": "sku-1", "position": 1, "always": True}] and saved["public"]
-    served = api("GET", "users/shopper-6/recommendations?placement=home-page&track=false&k=10")
-    for heading in "As saved", "With your changes":
-        expect(titles(page, heading)).to_have_text([entry["title"] for entry in served["items"]])
-
-    page.get_by_label("Kind of list").select_option("similar")
-    enter("With this item, or a cart of several", "sku-50")
-    rules = {"base": "similar", "filter": saved["filter"], "pins": saved["pins"]}
-    asked = {"user": "shopper-6", "items": ["sku-50"], "placements": [{"k": 10, "rules": rules}]}
-    (alike,) = api("POST", "page", asked)["lists"]
-    expect(titles(page, "With your changes")).to_have_text([e["title"] for e in alike["items"]])
-    assert api("GET", "outcomes")["sources"] == counted
+    asked = []
+    page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.accept()))
+    button(page, "Undo last save").click()
+    expect(part.locator(".clause")).to_have_count(1)
+    brands = "brand is one of Rowan, Elm"
+    assert f"Filter: “{brands} and price is above 100” becomes “{brands}”" in asked[0]
+    assert min(entry["fields"]["price"] for entry in served(api, "k=99")) < 100
 
 
-@pytest.mark.slow
-def test_a_bad_rule_is_explained_in_place_and_a_save_can_be_undone(page, address, api):
+def test_a_rule_that_empties_the_list_or_does_nothing_is_never_green(page, address, api):
+    api("PUT", "placements/home", {"filter": "(category = 'Coffee')"})
+    page.goto(f"{address}/#placements/home")
+    part = group(page, "Filter")
+    add_condition(part, "category", "is one of", "Camping")
+    with page.expect_event("dialog", lambda dialog: not dialog.dismiss()) as asked:
+        button(page, "Save").click()
+    assert "the list will be empty" in asked.value.message and served(api)
+    button(part, "Allow either value").first.click()
+    button(page, "Add a boost").click()
+    button(page, "Save").click()
+    expect(page.locator(".actions")).to_contain_text("Give each boost a condition")
+    boost = group(page, "Boost 1")
+    fill_condition(boost, "title", "contains", "Guitar")
+    save(page)
+    expect(state(page)).to_have_text("Saved, with warnings")
+    expect(boost).to_contain_text("No item that passes the filter gets this boost")
+    kinds = {entry["fields"]["category"][0] for entry in served(api, "k=99")}
+    assert kinds == {"Coffee", "Camping"}
+
+    fill_condition(boost, "title", "contains", "Tamper")
+    boost.get_by_label("Multiply by").fill("1000000")
+    save(page)
+    expect(page.locator(".editor .head .badge.good")).to_have_text("Saved")
+    assert "tamper" in served(api)[0]["title"]
+
+
+def test_every_field_is_edited_and_what_was_written_by_hand_is_kept(page, address, api):
+    by_hand = "price between 5 and 90 OR title = 'a AND (b'"
     pin = {"item": ODD_ID, "position": 2, "always": True, "start": "2020-01-01T09:00+01:00"}
-    first = api("PUT", "placements/home", UNTOUCHED | {"pins": [pin]})
+    api("PUT", "placements/local", {"filter": "category = param.kind", "public": True})
+    api("PUT", "placements/home", {"filter": by_hand, "pins": [pin]})
     page.goto(f"{address}/#placements/home")
     expect(page.locator("legend")).to_have_text(MARKUP)
     expect(page.get_by_label("From (UTC")).to_have_value("2020-01-01T08:00")
-    button(page, "Add a boost").click()
-    page.keyboard.type("prize < 20")
-    boost = page.get_by_role("group", name="Boost 1")
-    expect(boost.get_by_role("alert")).to_have_text(
-        re.compile("^The catalogue .* mean 'price'[?]$")
-    )
-    button(page, "Save").click()
-    expect(page.locator(".actions")).to_contain_text("Not saved")
+    part = group(page, "Filter")
+    expect(part).to_contain_text(f"Written by hand: {by_hand}")
+    add_condition(part, "price", "is below the parameter", "budget")
+    page.get_by_label("Kind of list").select_option("local")
+    expect(page.locator(".inherited")).to_contain_text("category matches the parameter kind")
+    page.get_by_label("Public").check()
+    page.get_by_label("Items that the user has seen").select_option("keep")
+    page.get_by_label("Most items of one category").fill("50")
+    page.get_by_label("Period of best sellers").fill("7d")
+    page.get_by_role("checkbox", name="brand").check()
+    expect(page.locator(".compared")).to_contain_text("Fill in the parameter")
+    for name, value in ("kind", "Coffee"), ("budget", "30"):
+        page.get_by_label(f"Parameter {name}").fill(value)
+    choose(page, "As this user", "shopper-6")
+    save(page)
+    wanted = {"base": "local", "filter": f"({by_hand}) AND price < param.budget", "pins": [pin]}
+    wanted |= {"seen": "keep", "per_category": 50, "window": "7d", "fields": ["brand"]}
+    assert api("GET", "placements/home").items() >= (wanted | {"public": True}).items()
+    expect_list(page, 0, served(api, "k=10&param=kind:Coffee&param=budget:30"))
 
-    boost.get_by_label("Items where").fill("price < 20")
-    boost.get_by_label("Multiply by").fill("1000")
-    boost.get_by_label("Until").fill("2099-01-02T03:04")
-    expect(
-        page.locator(".compared").get_by_text(re.compile(r"^(New|Up \d+)$")).first
-    ).to_be_visible()
-    button(page, "Save").click()
-    expect(button(page, "Undo last save")).to_be_visible()
-    saved = api("GET", "placements/home")
-    assert saved["boosts"] == [{"where": "price < 20", "by": 1000, "end": "2099-01-02T03:04"}]
-    assert saved.items() >= (UNTOUCHED | {"pins": [pin]}).items()
-
-    button(page, "Undo last save").click()
-    expect(boost).to_have_count(0)
+    part.get_by_text("Edit as SQL").click()
+    page.get_by_label("Show only items where").fill("prize < 20")
+    expect(part.get_by_role("alert")).to_have_text(re.compile("^The catalogue .* mean 'price'[?]$"))
+    button(page, "Discard").click()
+    before = api("GET", "placements/home")
     page.once("dialog", lambda dialog: dialog.accept())
     button(page, "Delete").click()
-    expect(page.get_by_text("There are none yet")).to_be_visible()
     button(page, "Undo").click()
     expect(page.get_by_role("link", name="home")).to_be_visible()
-    assert api("GET", "placements/home") | {"revision": first["revision"]} == first
+    history = {key: before[key] for key in ("revision", "previous")}
+    assert api("GET", "placements/home") | history == before
 
 
-@pytest.mark.slow
+def test_the_preview_says_why_a_pin_is_absent_and_follows_the_date(page, address, api):
+    api("PUT", "placements/home", {"filter": "category = 'Coffee'"})
+    counted = api("GET", "outcomes")["sources"]
+    page.goto(f"{address}/#placements/home")
+    choose(page, "As this user", "shopper-6")
+    expect(button(page, "Remove shopper-6")).to_be_visible()
+    page.get_by_label("Items that the user has seen").select_option("keep")
+    choose(page, "Pin an item", "sku-1")
+    pin, absent = group(page, "Birch tent"), page.locator(".absent").last
+    expect(pin).to_contain_text("The filter leaves its item out")
+    pin.get_by_label("Even if the filter").check()
+    pin.get_by_label("From (UTC").fill(LAUNCH)
+    expect(absent).to_contain_text("Birch tent is not pinned at 1. The pin has not started")
+    page.get_by_label("On a later date").fill(LAUNCH)
+    expect(page.locator(".compared > div").last.locator("li").first).to_contain_text("tentPinned")
+    assert served(api)[0]["item"] != "sku-1"
+
+    pin.get_by_label("From (UTC").fill("")
+    page.get_by_label("On a later date").fill("")
+    save(page)
+    assert served(api)[0]["item"] == "sku-1"
+    expect_list(page, 0, served(api, "k=10"))
+    assert api("GET", "outcomes")["sources"] == counted
+
+
+def test_a_user_is_previewed_in_their_group_and_either_side_can_be_kept(page, address, api):
+    api("PUT", "placements/cheap", {"filter": "price < 30"})
+    api("PUT", "placements/home", {})
+    page.goto(f"{address}/#placements/home")
+    button(page, "Add a variant").click()
+    page.get_by_label("Try instead").select_option("cheap")
+    page.get_by_label("For this % of users").fill("50")
+    save(page)
+    users = [f"shopper-{number}" for number in range(40)]
+    lists = api("POST", "batch", {"users": users, "placement": "home"})["lists"]
+    user = users[[each["variant"] for each in lists].index("cheap")]
+    choose(page, "As this user", user)
+    expect(page.get_by_role("heading", name="As saved, in the group cheap")).to_be_visible()
+    cheap = served(api, "k=10", "cheap", user)
+    expect_list(page, 0, cheap)
+
+    page.locator(".note").get_by_role("link", name="Earnings").click()
+    panel = page.locator("section", has_text="Experiment on home")
+    expect(panel.locator("table", has_text="are live")).to_contain_text("price is below 30")
+    expect(button(panel, "Keep the original")).to_be_visible()
+    with page.expect_event("dialog", lambda dialog: not dialog.accept()) as asked:
+        button(page, "Keep cheap").click()
+    assert "Filter: price is below 30" in asked.value.message
+    expect(page.get_by_text("Ended: experiment on home")).to_contain_text("kept cheap")
+    kept = served(api, "k=10", "home", user)
+    assert [entry["item"] for entry in kept] == [entry["item"] for entry in cheap]
+
+
 def test_two_editors_keep_both_their_changes_and_a_refresh_loses_none(page, address, api):
     api("PUT", "placements/home", {})
-    other = page.context.browser.new_page()
     page.clock.install()
-    for editor in page, other:
-        editor.goto(f"{address}/#placements/home")
-    condition = page.get_by_label("Show only items where")
-    page.get_by_role("combobox", name="Column").select_option("item")
-    page.get_by_label("Value", exact=True).fill("12")
-    button(page, "Add").click()
-    expect(condition).to_have_value("item = '12'")
-    condition.fill("price < 50")
+    page.goto(f"{address}/#placements/home")
+    add_condition(group(page, "Filter"), "price", "is below", "50")
     with page.expect_response("**/v1/placements"):
         page.clock.fast_forward(11_000)
     page.get_by_role("link", name="Placements").click()
     page.get_by_role("row", name="unsaved changes").get_by_role("link").click()
-    expect(condition).to_have_value("price < 50")
+    expect(page.get_by_label("Value", exact=True)).to_have_value("50")
 
-    other.get_by_label("Kind of list").select_option("trending")
-    button(other, "Save").click()
-    expect(button(other, "Undo last save")).to_be_visible()
-    other.close()
+    api("PUT", "placements/home", {"base": "trending"})
     button(page, "Save").click()
     expect(page.locator(".actions")).to_contain_text("Someone else has changed the kind of list")
     assert api("GET", "placements/home")["filter"] == ""
     button(page, "Keep my edits").click()
-    page.keyboard.press("Enter")
-    expect(button(page, "Undo last save")).to_be_visible()
+    save(page)
     saved = api("GET", "placements/home")
     assert (saved["base"], saved["filter"]) == ("trending", "price < 50")
-
-
-def test_an_heir_is_previewed_with_parameters_and_keeps_its_base(page, address, api):
-    api("PUT", "placements/home", {"filter": "category = param.kind"})
-    api("PUT", "placements/local", {"base": "home"})
-    page.goto(f"{address}/#placements/local")
-    expect(page.get_by_label("Kind of list")).to_have_value("home")
-    expect(page.get_by_text("param.kind; give it").first).to_be_visible()
-    page.get_by_label("With these parameters").fill("kind:Coffee")
-    expect(titles(page, "As saved").first).to_be_visible()
-    page.get_by_label("Show only items where").fill("title IS NOT NULL")
-    button(page, "Save").click()
-    expect(page.locator(".head .badge")).to_have_text("Saved")
-    assert api("GET", "placements/local")["base"] == "home"

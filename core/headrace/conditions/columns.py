@@ -119,6 +119,22 @@ class CatalogColumn:
         texts = self._as_text()
         return self._rows_with(texts["code"].filter(texts["text"].str.contains(pattern)).to_numpy())
 
+    def commonest(self, part: str, most: int) -> list[tuple[str, int]]:
+        """The values that contain `part` in any letter case, each with its number of rows.
+
+        Those that equal it come first.
+        """
+        import polars as pl
+
+        texts, part, lower = self._as_text(), part.lower(), pl.col("text").str.to_lowercase()
+        rows = np.bincount(self.codes, minlength=len(self.contents))[texts["code"].to_numpy()]
+        held = texts.with_columns(rows=rows).filter(
+            rows > 0, lower.str.contains(part, literal=True)
+        )
+        counts = held.group_by("text").agg(pl.sum("rows"))
+        order = lower != part, -pl.col("rows"), "text"
+        return counts.lazy().sort(order).head(most).collect().rows()
+
     def equals(self, other: "CatalogColumn") -> Bools:
         """By row: whether the two spell one number, or else share a value."""
         import polars as pl

@@ -71,25 +71,27 @@ class ListService:
         return (self._users if request.user else self._visits).submit(request)
 
     def for_users(self, requests: list[ListRequest]) -> list[ItemList]:
-        snapshot = self._breaker.read([request.user or "" for request in requests])
-        if snapshot is None:
-            return self.for_visits(requests)
-        histories, now = snapshot.histories, snapshot.now
-        if any(request.items for request in requests):
-            histories = _followed_by(histories, [request.items for request in requests], now)
-        return self._answer(requests, histories, now, snapshot.revisions.tolist())
+        return self.answer(requests, *self.histories_for(requests))
 
     def for_visits(self, requests: list[ListRequest]) -> list[ItemList]:
         """For requests with no user. It does not need Redis."""
-        now = time.time_ns() // 1000
-        histories = concatenated([visit(request.items, now) for request in requests])
-        return self._answer(requests, histories, now, [0] * len(requests))
+        return self.answer(requests, *_visits(requests))
+
+    def histories_for(self, requests: list[ListRequest]) -> tuple[Histories, int, list[int]]:
+        """With the time and their revisions. While Redis is down, every user is a visitor."""
+        snapshot = self._breaker.read([request.user or "" for request in requests])
+        if snapshot is None:
+            return _visits(requests)
+        histories, now = snapshot.histories, snapshot.now
+        if any(request.items for request in requests):
+            histories = _followed_by(histories, [request.items for request in requests], now)
+        return histories, now, snapshot.revisions.tolist()
 
     def title(self, item: str) -> str:
         listing = self._live.engine.listing(item)
         return listing.title if listing else ""
 
-    def _answer(
+    def answer(
         self, requests: list[ListRequest], histories: Histories, now: int, revisions: list[int]
     ) -> list[ItemList]:
         engine, breaker = self._live.engine, self._breaker
@@ -174,6 +176,11 @@ _is_label = lru_cache(1024)(LABEL_NAME.search)
 _TRUTHS = {
     case(str(truth)): truth for truth in (True, False) for case in (str.lower, str.upper, str)
 }
+
+
+def _visits(requests: list[ListRequest]) -> tuple[Histories, int, list[int]]:
+    now = time.time_ns() // 1000
+    return concatenated([visit(each.items, now) for each in requests]), now, [0] * len(requests)
 
 
 def _followed_by(histories: Histories, items: list[Sequence[str]], now: int) -> Histories:

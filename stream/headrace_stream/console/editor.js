@@ -1,13 +1,13 @@
-// Editing one placement. The draft holds all its fields, so those with no control are saved unchanged.
+// Editing one placement: its draft, and saving, undoing and deleting it.
 
-import { about } from "./api.js";
-import { announce, badge, element, name as titleOf, note, panel } from "./dom.js";
-import { button, field, problem, select, writing } from "./forms.js";
-import { itemPicker } from "./pickers.js";
+import { parametersOf } from "./conditions.js";
+import { announce, badge, element, note, panel } from "./dom.js";
+import { button, problem, writing } from "./forms.js";
 import { Preview } from "./preview.js";
-import { checkbox, condition, number, schedule } from "./rules.js";
-import { BASES, BUILT_IN, deletePlacement, faultOf, rulesOf, savePlacement } from "./saved.js";
+import { deletePlacement, faultOf, isInExperiment, lineage, rulesOf, savePlacement } from "./saved.js";
+import { Sheet } from "./sheet.js";
 import { swap } from "./swap.js";
+import { changes, fieldName } from "./words.js";
 
 const differ = (one, other) => JSON.stringify(one) !== JSON.stringify(other);
 const changedFields = (from, to) => Object.keys(to).filter((key) => differ(from[key], to[key]));
@@ -15,7 +15,7 @@ const changedFields = (from, to) => Object.keys(to).filter((key) => differ(from[
 export class Editor {
   constructor(name, reload, afterDeleting) {
     Object.assign(this, { name, reload, afterDeleting });
-    this.preview = new Preview((error) => this.showFault(error));
+    this.preview = new Preview(name, (answer) => this.report(answer));
     this.form = element("form", {
       oninput: () => this.edited(),
       onsubmit: (event) => event.preventDefault(),
@@ -41,12 +41,15 @@ export class Editor {
       element("div.row", {}, Object.values(this.buttons)),
     );
     this.warning = note(
-      "An experiment is using this placement. Saving other rules ends it and starts a new one, from nothing. The filter of the placement that it runs on applies to all its groups.",
+      "An experiment is using this placement, and saving other rules starts it again from nothing. To see its result, or to end it and keep either side, go to ",
+      element("a", { href: "#outcomes" }, "Earnings"),
+      ".",
     );
+    const toPreview = button("See the preview", () => this.preview.node.scrollIntoView(), ".to-preview");
     this.node = element(
       "div.editor",
       {},
-      panel(name, this.state, this.warning, this.form, footer),
+      panel(name, [this.state, toPreview], this.warning, this.form, footer),
       this.preview.node,
     );
   }
@@ -55,13 +58,15 @@ export class Editor {
     return differ(rulesOf(this.saved), this.draft);
   }
 
-  // Takes what the server has now, which is nothing if the placement has been deleted.
-  update(latest, columns, bases) {
+  // Takes the placements that the server has now. This one is missing if it has been deleted.
+  update(known, columns) {
+    const latest = known.get(this.name);
     const isNews = latest?.revision !== this.latest?.revision;
-    Object.assign(this, { latest, columns, bases });
+    Object.assign(this, { latest, known, columns });
+    this.warning.hidden = !isInExperiment(this.name, known);
     if (isNews && this.saved && this.isChanged) this.showConflict();
     else if (isNews) return this.start(latest);
-    this.preview.show(rulesOf(this.saved), this.form.checkValidity() && this.draft, columns);
+    this.showPreview();
   }
 
   start(saved, draft = rulesOf(saved)) {
@@ -71,131 +76,68 @@ export class Editor {
   }
 
   draw() {
-    const { draft, columns } = this;
-    const own = [...new Set([...this.bases, draft.base])].filter((name) => !Object.hasOwn(BUILT_IN, name));
-    const base = select([...BASES, ...own.map((name) => [name, `${name}: with all its rules`])], draft.base);
-    base.oninput = () => (draft.base = base.value);
-    const open = checkbox("Public: visitors' browsers may ask for it", draft, "public", false);
-    this.faults = new Map();
-    const parts = [
-      element("div.part-of-form", {}, field("Kind of list", base), open, this.fault("base")),
-      section(
-        "Filter",
-        "Leave it empty to let every item through.",
-        condition("Show only items where", draft, "filter", columns),
-        this.fault("filter"),
-      ),
-      section(
-        "Boosts",
-        "2 doubles an item's chance, and 0.5 halves it.",
-        draft.boosts.map(this.boost, this),
-        this.boostAdder(),
-      ),
-      section(
-        "Pins",
-        "A pinned item keeps its place while it passes the filter.",
-        draft.pins.map(this.pin, this),
-        this.pinAdder(),
-      ),
-    ];
-    swap(this.form, element("div", {}, parts));
+    this.sheet = new Sheet(this);
+    swap(this.form, this.sheet.node);
     this.edited();
-  }
-
-  boost(boost, at) {
-    const by = number("Multiply by", boost, "by", { min: 1e-6, max: 1e6, step: "any" });
-    return this.rule(
-      "boosts",
-      at,
-      `Boost ${at + 1}`,
-      condition("Items where", boost, "where", this.columns),
-      by,
-    );
-  }
-
-  pin(pin, at) {
-    const title = element("span", {}, titleOf(pin));
-    // The id stands in for a title that cannot be had.
-    about("items", pin.item, "").then(
-      (listing) => title.replaceChildren(titleOf(listing)),
-      () => {},
-    );
-    const position = number("Position", pin, "position", { min: 1, max: 1000 });
-    return this.rule("pins", at, title, position, checkbox("Even if the filter leaves it out", pin, "always"));
-  }
-
-  rule(kind, at, title, ...fields) {
-    const remove = () => {
-      this.draft[kind].splice(at, 1);
-      this.draw();
-    };
-    const parts = [
-      fields,
-      schedule(this.draft[kind][at]),
-      this.fault(`${kind}[${at}]`),
-      button("Remove", remove, ".small.remove"),
-    ];
-    return element(`fieldset.${kind}`, {}, element("legend", {}, title), parts);
-  }
-
-  boostAdder() {
-    return button("Add a boost", () => this.add("boosts", { where: "", by: 2 }), "", {
-      disabled: this.draft.boosts.length >= 20,
-    });
-  }
-
-  pinAdder() {
-    const choose = ({ item }) => {
-      let position = 1;
-      while (this.draft.pins.some((pin) => pin.position === position)) position++;
-      this.add("pins", { item, position });
-    };
-    return itemPicker({ label: "Pin an item", choose, clear: true });
-  }
-
-  add(kind, rule) {
-    this.draft[kind].push(rule);
-    this.draw();
-    [...this.form.querySelectorAll(`.${kind}`)].at(-1).querySelector("textarea, input").focus();
-  }
-
-  fault(part) {
-    return this.faults.set(part, problem()).get(part);
-  }
-
-  // Shows a refusal beside the rule that caused it, or none. False if it is about no one rule.
-  showFault(error) {
-    const { part, reason } = error ? faultOf(error) : {};
-    for (const [name, box] of this.faults) {
-      const text = name === part ? reason : "";
-      if (box.textContent !== text) box.textContent = text;
-    }
-    return this.faults.has(part);
   }
 
   edited() {
     const { isChanged, buttons } = this;
-    this.state.replaceChildren(isChanged ? badge("Unsaved changes", "bad") : badge("Saved", "good"));
+    this.findings = null;
+    this.showState();
     // A disabled button would lose the focus, so these are only marked as disabled.
     buttons.save.ariaDisabled = buttons.discard.ariaDisabled = String(!isChanged);
     buttons.undo.hidden = isChanged || !this.saved.previous;
     this.failure.textContent = "";
-    this.preview.show(rulesOf(this.saved), this.form.checkValidity() && this.draft, this.columns);
+    this.showPreview();
+  }
+
+  showPreview() {
+    const { draft, saved, known, columns } = this;
+    const others = [draft.base, saved.base, ...saved.variants.map((variant) => variant.placement)];
+    const related = others.flatMap((other) => lineage(other, known)).map((other) => known.get(other));
+    const conditions = [draft, saved, ...related].flatMap(({ filter, boosts }) => [
+      filter,
+      ...boosts.map((boost) => boost.where),
+    ]);
+    const params = [...new Set(conditions.flatMap(parametersOf))];
+    this.preview.show({ draft: this.isFinished && draft, columns, params });
+  }
+
+  get isFinished() {
+    return this.form.checkValidity() && this.draft.boosts.every((boost) => boost.where);
+  }
+
+  report(answer) {
+    this.findings = this.sheet.showEffects(answer, this.preview.now);
+    this.showState();
+    return this.sheet.showFault(answer.error);
+  }
+
+  // Green says that every rule has been tried on the catalogue, and does something.
+  showState() {
+    const { hasWarnings, isComplete } = this.findings ?? {};
+    const saved = hasWarnings ? badge("Saved, with warnings", "bad") : badge("Saved", isComplete ? "good" : "plain");
+    this.state.replaceChildren(this.isChanged ? badge("Unsaved changes", "bad") : saved);
   }
 
   async save() {
     if (!this.isChanged || !this.form.reportValidity()) return;
+    if (!this.isFinished) throw new Error("Not saved. Give each boost a condition, or remove it.");
+    await this.sheet.settled();
+    await this.preview.settled();
+    const { isEmpty, hasWarnings } = this.findings ?? {};
+    if (isEmpty && !confirm("No item passes the filter, so the list will be empty. Save anyway?")) return;
+    const ends = this.saved.variants.length && !this.draft.variants.length;
+    if (ends && !confirm(`This ends the experiment. All users of ${this.name} will get the rules on this page. Save?`))
+      return;
     await this.write(this.draft);
-    return "Saved";
+    return hasWarnings ? "Saved, with warnings" : "Saved";
   }
 
   async undo() {
-    const { previous, variants } = this.saved;
-    if (
-      differ(previous.variants ?? [], variants) &&
-      !confirm("This also starts or stops an experiment. Undo?")
-    )
-      return;
+    const { previous } = this.saved;
+    if (!confirm(["Undo the last save? The site changes at once.", ...changes(this.saved, previous)].join("\n"))) return;
     await this.write(previous);
     return "The last save is undone";
   }
@@ -224,7 +166,7 @@ export class Editor {
     if (error.field === "name" && error.message.includes("variants")) {
       throw new Error("An experiment uses this placement. End it under Earnings first.");
     }
-    throw this.showFault(error) ? new Error(`Not saved. ${faultOf(error).reason}`) : error;
+    throw this.sheet.showFault(error) ? new Error(`Not saved. ${faultOf(error).reason}`) : error;
   }
 
   showConflict() {
@@ -238,8 +180,7 @@ export class Editor {
       this.buttons.save.focus();
       announce("Check the preview, then save");
     };
-    const names = { base: "kind of list", variants: "experiment", public: "public setting" };
-    const words = theirs.map((key) => names[key] ?? key);
+    const words = theirs.map(fieldName);
     const text = latest
       ? `Someone else has changed the ${new Intl.ListFormat("en").format(words) || "placement"}. Keep your edits to add them to that version; where you both changed a part, yours replaces theirs. Or discard yours to see it.`
       : "Someone else has deleted this placement. Keep your edits and save to bring it back.";
@@ -247,9 +188,4 @@ export class Editor {
       element("div.notice", { role: "alert" }, element("span", {}, text), button("Keep my edits", keep)),
     );
   }
-}
-
-function section(title, hint, ...body) {
-  const head = element("div", {}, element("h3", {}, title), element("p.because", {}, hint));
-  return element("div.part-of-form", {}, head, body);
 }

@@ -2,10 +2,10 @@
 
 import { call } from "./api.js";
 import { badge, code, count, element, money, note, panel, table, term } from "./dom.js";
-import { button, field, offer, plain, problem, select, writing } from "./forms.js";
+import { button, field, lines, offer, plain, problem, select, writing } from "./forms.js";
 import { BUILT_IN, faultOf, isInExperiment, rulesOf, savePlacement } from "./saved.js";
+import { described, percent } from "./words.js";
 
-const percent = (share) => `${Number((100 * share).toFixed(1))}%`;
 const signed = (share) => `${share < 0 ? "−" : "+"}${percent(Math.abs(share))}`;
 const range = ({ low, high }) => `${signed(low)} to ${high > 10 ? "over +1,000%" : signed(high)}`;
 const decimal = (number) => number.toFixed(2);
@@ -38,22 +38,34 @@ function runningPanel(report, reload) {
   const keeper = (keep) => {
     const end = async () => {
       const rules = keep === placement ? "its own rules" : `the rules of ${keep}`;
-      if (!confirm(`End the experiment? All users of ${placement} will get ${rules}.`)) return;
+      if (!confirm(endingInWords(report, keep, rules))) return;
       await call("placements/-/end", { query: { id: placement }, body: { keep, number } });
       await reload();
       return `The experiment has ended, and ${placement} has ${rules}`;
     };
-    return button(keep === placement ? "Keep the original" : `Keep ${keep}`, writing(failure, end), ".small");
+    return button(keep === placement ? "Keep the original" : `Keep ${keep}`, writing(failure, end));
   };
   const choices = new Set([placement, ...(isBuiltIn ? [] : groups.map((group) => group.placement))]);
   return panel(
     `Experiment on ${placement}`,
-    [badge("Running", "accent"), [...choices].map(keeper)],
-    failure,
+    badge("Running", "accent"),
     isBuiltIn && note("The setting ", code("control_share"), " starts this. Remove it before you end the experiment."),
     result(report),
     rulesTable(groups, "Rules that are live"),
+    element("div.row.ending", {}, "End it, and give everyone one side's rules:", [...choices].map(keeper)),
+    failure,
   );
+}
+
+function endingInWords({ placement, groups }, keep, rules) {
+  const kept = groups.find((group) => group.placement === keep);
+  const winner = groups.find((group) => group.verdict === "better");
+  const isLoser = winner ? kept?.verdict !== "better" : kept?.verdict === "worse";
+  return [
+    `End the experiment? All users of ${placement} will get ${rules}.`,
+    ...(kept?.rules ? described(kept.rules) : []),
+    ...(isLoser ? [`${(winner ?? groups[0]).placement} did better than these rules.`] : []),
+  ].join("\n");
 }
 
 function endedPanel(report) {
@@ -66,17 +78,10 @@ function endedPanel(report) {
 
 // An experiment that an earlier version ended has no rules on record.
 function rulesTable(groups, heading) {
-  const describe = ({ base = "for-you", filter, boosts = [], pins = [], ...options }) => [
-    base,
-    filter && [", only where ", code(filter)],
-    boosts.map(({ where, by }) => [`, ×${by} where `, code(where)]),
-    pins.map(({ item, position }) => [", ", code(item), ` pinned at ${position}`]),
-    Object.entries(options).map(([name, value]) => `, ${name} ${value}`),
-  ];
   const rows = groups
     .filter((group) => group.rules)
-    .map(({ placement, share, rules }) => [placement, percent(share), describe(rules)]);
-  return rows.length > 0 && table(["Group", "Users", heading], rows);
+    .map(({ placement, share, rules }) => [placement, percent(share), lines(described(rules))]);
+  return rows.length > 0 && element("div.rules", {}, table(["Group", "Users", heading], rows));
 }
 
 async function start(name, saved, variants, reload) {
@@ -121,13 +126,13 @@ function result(report) {
         badge(...VERDICTS[verdict]),
       ];
     });
-    const lines = [
+    const said = [
       element("p", {}, finding(variant, report.running)),
       element("p.muted", {}, compared),
       warnings.splice(0),
     ];
     return [
-      element("div.verdict", {}, element(`h3.${tone}`, {}, words), lines),
+      element("div.verdict", {}, element(`h3.${tone}`, {}, words), said),
       table(["Measure", base.placement, variant.placement, "Likely change", "Verdict"], rows),
       capping(report, [base, variant]),
       !report.recountable && note("An earlier version counted some of this. No refund or purge corrects that part."),

@@ -21,6 +21,13 @@ export function offer(menu, options, chosen = menu.value) {
 
 export const problem = () => element("p.problem", { role: "alert" });
 
+// A box that is given the same text again would be read aloud again.
+export function say(box, text) {
+  if (box.textContent !== text) box.textContent = text;
+}
+
+export const lines = (texts) => texts.map((text) => element("div", {}, text));
+
 // For a button or a form: runs `write` once however often it is pressed, and shows a failure in `box`.
 export function writing(box, write) {
   let busy = false;

@@ -1,9 +1,10 @@
 // The site's placements: a list of them, or the editor of one.
 
+import { inWords } from "./conditions.js";
 import { badge, code, element, empty, note, panel, route, table } from "./dom.js";
 import { Editor } from "./editor.js";
 import { button, field, offer, problem, select, writing } from "./forms.js";
-import { BASES, follows, isInExperiment, readPlacements, rulesOf, savePlacement } from "./saved.js";
+import { BASES, isInExperiment, readPlacements, rulesOf, savePlacement } from "./saved.js";
 
 const editors = new Map(); // By name, so that unsaved edits outlast a visit to another view.
 let known = new Map();
@@ -33,9 +34,7 @@ export const placements = {
     }
     if (!editors.has(name)) editors.set(name, new Editor(name, reload, afterDeleting));
     const editor = editors.get(name);
-    const bases = [...known.keys()].filter((other) => !follows(other, name, known));
-    editor.update(known.get(name), columns, bases);
-    editor.warning.hidden = !isInExperiment(name, known);
+    editor.update(known, columns);
     if (!host.firstChild) host.append(editor.node);
   },
 };
@@ -93,7 +92,7 @@ function overview() {
       editors.get(name)?.isChanged && badge("unsaved changes", "bad"),
     ],
     base,
-    filter ? code(filter) : "none",
+    inWords(filter) || "none",
     String(boosts.length),
     String(pins.length),
   ]);

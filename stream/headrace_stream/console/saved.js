@@ -25,9 +25,12 @@ export async function readPlacements(signal) {
 
 export const rulesOf = ({ revision, previous, ...rules }) => structuredClone(rules);
 
+// The placement, its base, that one's base and so on, for as long as they are the site's own.
+export const lineage = (name, placements) =>
+  placements.has(name) ? [name, ...lineage(placements.get(name).base, placements)] : [];
+
 // Whether `heir` is that placement, or inherits its rules.
-export const follows = (heir, name, placements) =>
-  heir === name || (placements.has(heir) && follows(placements.get(heir).base, name, placements));
+export const follows = (heir, name, placements) => lineage(heir, placements).includes(name);
 
 export const isInExperiment = (name, placements) =>
   [...placements].some(([owner, { variants }]) =>
@@ -43,6 +46,6 @@ export const deletePlacement = (name, revision) =>
 
 // Which part of a placement a refusal is about, such as `pins[0]`, and the reason alone.
 export function faultOf({ message }) {
-  const [, part, reason] = message.match(/^Placement '.*?': (\w+(?:\[\d+\])?): (.*)/s) ?? [];
-  return { part, reason: reason ? reason[0].toUpperCase() + reason.slice(1) : message };
+  const [, placement, part, reason] = message.match(/^Placement '(.*?)': (\w+(?:\[\d+\])?): (.*)/s) ?? [];
+  return { placement, part, reason: reason ? reason[0].toUpperCase() + reason.slice(1) : message };
 }

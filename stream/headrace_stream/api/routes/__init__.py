@@ -2,7 +2,7 @@
 
 from headrace_stream.api.auth import Access
 from headrace_stream.api.endpoint import Endpoint
-from headrace_stream.api.routes import health, items, lists, outcomes, placements, users
+from headrace_stream.api.routes import health, items, lists, outcomes, placements, previews, users
 
 ENDPOINTS = [
     Endpoint("GET", "/v1/users/{user}/recommendations", Access.READ, lists.recommendations),
@@ -26,6 +26,8 @@ ENDPOINTS = [
     Endpoint("PUT", "/v1/placements/{name}", Access.WRITE, placements.put_placement),
     Endpoint("DELETE", "/v1/placements/{name}", Access.WRITE, placements.delete_placement),
     Endpoint("POST", "/v1/placements/{name}/end", Access.WRITE, placements.end_experiment),
+    Endpoint("POST", "/v1/placements/{name}/preview", Access.WRITE, previews.preview),
+    Endpoint("GET", "/v1/columns/{name}", Access.WRITE, previews.column_values),
     Endpoint("POST", "/v1/events", Access.WRITE, users.post_events),
     Endpoint("POST", "/v1/aliases", Access.WRITE, users.link_alias),
     Endpoint("GET", "/v1/users", Access.WRITE, users.active_users),
