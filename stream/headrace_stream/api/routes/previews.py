@@ -9,6 +9,7 @@ from headrace.answers import Id, ItemList
 from headrace.client.requests import Ids, PageSlot, Text
 from headrace.data.histories import DAY, SECOND
 from headrace.placements.built_in import USUAL_WINDOW
+from headrace.placements.definition import SitePlacements
 from headrace.placements.inheritance import with_inherited
 from headrace.ranking.preview import AbsentPin, Effects, Reach
 from headrace_stream.api.auth import Access
@@ -50,12 +51,12 @@ async def column_values(api: Service, name: str, query: ValueSearch) -> Values:
 
 async def preview(api: Service, name: str, body: Trial) -> Preview:
     """A user's list at a chosen time, with their group's rules or unsaved ones, never counted."""
-    placements = api.live.placements
+    placements: SitePlacements = api.live.placements
     if body.rules:
-        placements = {**placements, name: body.rules}
         with shown_to_caller("rules"):
-            api.live.engine.check_placements(placements, [name])
-        placements[name] = replace(body.rules, variants=())  # A save would draw new groups.
+            api.live.engine.check_placements({**placements, name: body.rules}, [name])
+        # A save would draw new groups, so the user's group is not known.
+        placements = {**placements, name: replace(body.rules, variants=())}
     # Only a tracked request is given its user's group.
     tracked = replace(body, placement=name, track=True)
     options = CheckedOptions(api, tracked, Access.WRITE, placements=placements)
