@@ -28,8 +28,8 @@ def test_import_accounts_for_every_row_and_is_safe_to_rerun(store, settings, tmp
     path, progress = tmp_path / "log.csv", []
     path.write_text(LOG, encoding="utf-8")
     report = import_file(store, path, settings, lambda *counts: progress.append(counts))
-    assert (report.stored, report.duplicates, report.refused) == (3, 1, 1)
-    assert [refusal.position for refusal in report.refusals] == [5]
+    assert (report.stored, report.duplicates, report.file.refused) == (3, 1, 1)
+    assert [refusal.position for refusal in report.file.refusals] == [5]
     assert report.unknown_types == {"share": 1} and progress[-1] == (5, 5)
     again = import_file(store, path, settings)
     assert (again.stored, again.duplicates) == (0, 4)
@@ -64,7 +64,7 @@ def test_exported_links_come_back_except_those_of_a_user_forgotten_since(store, 
         export_links(store, out)
     linking = settings.model_copy(update={"identify_event": "login"})
     with Store.open(linking.model_copy(update={"key_prefix": settings.key_prefix + "-2"})) as copy:
-        assert import_file(copy, path, linking).refused == 0
+        assert import_file(copy, path, linking).file.refused == 0
         assert copy.aliases.everything() == {"007": "ann", "phone": "ann", "7": "bo"}
     store.histories.forget("phone")
     import_file(store, path, linking)
@@ -87,6 +87,6 @@ def test_a_file_held_in_several_batches_is_stored_as_if_in_one(settings, tmp_pat
         with Store.open(own) as store:
             report = import_file(store, path, own)
             assert import_file(store, path, own).stored == 0
-            counts = report.stored, report.duplicates, report.refused
+            counts = report.stored, report.duplicates, report.file.refused
             results.append((counts, sorted(report.forgotten), exported(store), in_order))
     assert results[0] == results[1] and results[0][1] == ["u1", "u2"]

@@ -61,7 +61,7 @@ def test_it_opens_whole_and_gives_a_list(settings, load):
         assert [letter.raw for letter in store.dead_letters.read()] == [b"bo,,", b"\xff\x00"]
         for name in ("events.jsonl", "erased.jsonl"):
             report = import_file(store, FOLDER / name, settings)
-            assert (report.stored, report.refused) == (0, 0)
+            assert (report.stored, report.file.refused) == (0, 0)
         if load is load_keys:
             assert [generation.number for generation in found.generations] == [1]
             assert found.trail_bytes and stored_list(store, "007")["items"]

@@ -37,31 +37,34 @@ def import_files(
 
         raise typer.Exit(try_files(files, context.settings))
 
-    from headrace_batch.importing import import_file
-    from headrace_cli.file_notes import skipped, tell_of_import
-
-    refused = 0
     # To erase a user, the store must have all their aliases. It must also know of a lifted ban.
     if context.settings.forget_event or context.store.histories.any_erased():
         with context.open_journal() as journal:
             journal.try_to_catch_up()
-    for file in files:
-        with progress_bar(file.name) as progress:
-            report = import_file(context.store, file, context.settings, progress)
-        if report.forgotten:
-            from headrace_stream.changes.erase import send_tombstones
-
-            send_tombstones(context.store, context.settings, report.forgotten)
-        say(
-            f"{file}: {report.stored:,} events stored, {report.duplicates:,} duplicates, "
-            f"{skipped(len(report.skips))}{report.refused:,} refused"
-        )
-        tell_of_import(file, report, context.settings)
-        refused += report.refused
+    refused = sum(_import(context, file) for file in files)
     if context.settings.rating_scale:
         say("The scale is not stored with the events: `headrace refit` needs rating_scale too.")
     if refused:
         raise typer.Exit(ROWS_REFUSED)
+
+
+def _import(context: CommandContext, path: Path) -> int:
+    """Returns the number of refused rows."""
+    from headrace_batch.importing import import_file
+    from headrace_cli.file_notes import skipped, tell_of_import
+
+    with progress_bar(path.name) as progress:
+        report = import_file(context.store, path, context.settings, progress)
+    if report.forgotten:
+        from headrace_stream.changes.erase import send_tombstones
+
+        send_tombstones(context.store, context.settings, report.forgotten)
+    say(
+        f"{path}: {report.stored:,} events stored, {report.duplicates:,} duplicates, "
+        f"{skipped(len(report.file.skips))}{report.file.refused:,} refused"
+    )
+    tell_of_import(path, report, context.settings)
+    return report.file.refused
 
 
 @app.command()

@@ -61,15 +61,14 @@ def worker(
 @with_settings(KAFKA, COLUMNS)
 def produce(context: CommandContext, file: Annotated[Path, typer.Argument(help=FILE_HELP)]) -> None:
     """Send a file's events to the Kafka topic, in time order."""
-    from headrace_cli.file_notes import tell_of_skips, warn_of_refusals
+    from headrace_cli.file_notes import tell_of_other_rows
     from headrace_stream.jobs.produce import produce_file
 
     with progress_bar(file.name) as progress:
-        produced = produce_file(file, context.settings, progress)
-    say(f"{file}: {produced.sent:,} events sent to {context.settings.kafka_topic}")
-    tell_of_skips(file, produced.skips)
-    warn_of_refusals(file, produced.refused, produced.refusals)
-    if produced.refused:
+        sent, read = produce_file(file, context.settings, progress)
+    say(f"{file}: {sent:,} events sent to {context.settings.kafka_topic}")
+    tell_of_other_rows(file, read)
+    if read.refused:
         raise typer.Exit(ROWS_REFUSED)
 
 

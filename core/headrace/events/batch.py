@@ -1,7 +1,7 @@
 """A batch of events as columns, and the errors of the rows that are not events."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain, count, pairwise
 from typing import Any, NamedTuple, Self
@@ -254,6 +254,15 @@ class ParseResult(NamedTuple):
     """Where in the input each accepted row was."""
     dropped: Dropped
 
+    def refusals(
+        self, raw: Callable[[int], bytes | None], lines: Sequence[int] | Longs | None = None
+    ) -> Iterator[RejectedRow]:
+        """The errors that are no skips, in order. A position is the row, unless it has a line."""
+        for row, error in sorted(self.errors.items()):
+            if not error.skipped:
+                position = row if lines is None else int(lines[row])
+                yield RejectedRow(position, raw(row) or b"", error.reason, error.user)
+
 
 FIRST_ROWS = 10
 """How many records a dry run shows."""
@@ -264,8 +273,7 @@ _TYPES_NAMED = 1000
 @dataclass(slots=True)
 class Skips:
     by_type: Counter[str] = field(default_factory=Counter)
-    lines: dict[int, str] = field(default_factory=dict)
-    """The type on each of the first skipped lines, and on the first line of every type."""
+    first_line: dict[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return self.by_type.total()
@@ -273,6 +281,5 @@ class Skips:
     def add(self, line: int, kind: str) -> None:
         if kind not in self.by_type and len(self.by_type) >= _TYPES_NAMED:
             kind = "(other types)"
-        if kind not in self.by_type or len(self.lines) < FIRST_ROWS:
-            self.lines[line] = kind
+        self.first_line.setdefault(kind, line)
         self.by_type[kind] += 1

@@ -6,9 +6,8 @@ from contextlib import closing
 from aiokafka import TopicPartition
 
 from headrace.errors import HeadraceError
-from headrace.events.batch import FIRST_ROWS
+from headrace.events.batch import FIRST_ROWS, ParseResult
 from headrace.events.formats.messages import Decoder
-from headrace.events.formats.preview import Outcome, record_outcomes
 from headrace.settings import Settings
 from headrace_stream.kafka.connection import new_consumer, within
 from headrace_stream.kafka.topics import Topics
@@ -18,14 +17,15 @@ from headrace_stream.worker.decode import origin
 _WAIT_SECONDS = 30
 
 
-def topic_outcomes(settings: Settings) -> list[Outcome]:
+def read_first_records(settings: Settings) -> tuple[ParseResult, list[str]]:
+    """What they give, and where each is in the topic."""
     records = asyncio.run(_first_records(settings))
     reading = Decoder(settings).read(
         [record.value for record in records],
         [record.timestamp for record in records],
         [record.key for record in records],
     )
-    return record_outcomes(reading, list(map(origin, records)))
+    return reading, list(map(origin, records))
 
 
 async def _first_records(settings: Settings) -> list[KafkaRecord]:

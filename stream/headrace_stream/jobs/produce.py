@@ -12,9 +12,9 @@ import structlog
 from aiokafka.partitioner import murmur2
 
 from headrace.arrays import Longs, joined
-from headrace.events.batch import Events, InputRows, RejectedRow, Skips
+from headrace.events.batch import Events, InputRows
 from headrace.events.export import json_records
-from headrace.events.formats.files import read_events
+from headrace.events.formats.files import EventFile, read_events
 from headrace.kernels.threads import ahead
 from headrace.settings import Settings
 from headrace.store.journal.erasures import forgotten_among
@@ -29,11 +29,7 @@ _FEWEST_KEYS_FOR_NUMPY = 16
 
 class Produced(NamedTuple):
     sent: int
-    refused: int
-    """Rows that are not events, and were not sent."""
-    refusals: list[RejectedRow]
-    """The first of those."""
-    skips: Skips
+    file: EventFile
 
 
 def produce_file(
@@ -52,7 +48,7 @@ def produce_file(
         progress(sent + file.refused, file.total)
 
     asyncio.run(_send(batches, settings, on_sent))
-    return Produced(sent, file.refused, file.refusals, file.skips)
+    return Produced(sent, file)
 
 
 def produce_events(events: Events, settings: Settings) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from headrace.arrays import Longs
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
-from headrace.events.formats.messages import Decoder, refusals_of
+from headrace.events.formats.messages import Decoder
 from headrace.settings import Settings
 from headrace.settings.events import EventSettings
 from headrace.store.histories.dead_letters import DeadLetter
@@ -107,10 +107,10 @@ class EventDecoder:
         lap = self._counters.steps.stopwatch(running=bool(records))
         values, times = [each.value for each in records], [each.timestamp for each in records]
         keys = [record.key for record in records] if self._keyed else None
-        events, faults, *_ = self._decoder.read(values, times, keys)
+        events, faults, *_ = reading = self._decoder.read(values, times, keys)
         dead_letters = [
             DeadLetter(origin(records[at]), raw, why, records[at].key, times[at], user=user)
-            for at, raw, why, user in refusals_of(faults, values)
+            for at, raw, why, user in reading.refusals(values.__getitem__)
         ]
         skipped = len(faults) - len(dead_letters)
         self._config_guard.check(len(events), dead_letters, skipped)

@@ -42,5 +42,5 @@ def test_table_and_records_give_the_same_events(odd, is_regular, tmp_path, monke
     monkeypatch.setattr(blocks, "regular_table", lambda _: None)
     slow = read_events(path, Settings())
     np.testing.assert_equal(asdict(fast.rows), asdict(slow.rows))
-    for name in "refusals", "skips", "first_lines", "columns", "outsized", "undated", "padded":
+    for name in "refusals", "skips", "columns", "outsized", "undated", "padded":
         assert getattr(fast, name) == getattr(slow, name)

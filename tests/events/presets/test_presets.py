@@ -80,7 +80,7 @@ def test_a_file_gives_the_events_and_identities_of_kafka(preset, form, tmp_path)
     file = read_events(saved(tmp_path / "log", RECORDS[preset], form), Settings(preset=preset))
     assert json_records(file.events) == json_records(decode(RECORDS[preset], preset=preset)[0])
     header = form == "csv"
-    assert (list(file.skips.lines), [each.position for each in file.refusals]) == (
+    assert (list(file.skips.first_line.values()), [each.position for each in file.refusals]) == (
         [1 + header],
         [4 + header],
     )
@@ -245,7 +245,7 @@ def test_with_no_preset_only_a_type_with_no_weight_may_lack_its_item(tmp_path):
     options = Settings(weights={"like": 1})
     for form in ("lines", "parquet"):
         file = read_events(saved(tmp_path / "log", records, form), options)
-        assert (len(file.events), file.skips.lines) == (1, {1: "login"})
+        assert (len(file.events), file.skips.first_line) == (1, {"login": 1})
         assert [(each.position, each.user) for each in file.refusals] == [
             (2, "u"),
             (3, "u"),

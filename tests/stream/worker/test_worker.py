@@ -161,7 +161,7 @@ def test_produce_creates_the_topic_keys_by_user_and_reports_bad_rows(
     file.write_text("\n".join(["user,item,timestamp", *lines, "ann,,1700000000"]))
 
     produced = produce_file(file, site.settings)
-    assert (produced.sent, produced.refused, produced.refusals[0].position) == (90, 1, 92)
+    assert (produced.sent, produced.file.refused, produced.file.refusals[0].position) == (90, 1, 92)
     times = [], []
     for record in site.records(site.topic):
         event = json.loads(record.value)

@@ -61,8 +61,8 @@ class EventFile:
     refusals: list[RejectedRow] = field(default_factory=list)
     """The first of those, by line number, with the start of their bytes."""
     skips: Skips = field(default_factory=Skips)
-    first_lines: list[int] = field(default_factory=list)
-    """The line of each event of the first rows."""
+    top: list[Block] = field(default_factory=list)
+    """The blocks that hold the first rows, for a dry run."""
     columns: Layout = field(default_factory=dict)
     outsized: Counter[str] = field(default_factory=Counter)
     undated: int = 0
@@ -269,8 +269,8 @@ def _read_source(source: Source, blocks: Iterator[Block], file: EventFile) -> No
                 file.refused += 1
         for line, raw, reason, user in islice(_refusals(block), REFUSALS_KEPT - len(file.refusals)):
             file.refusals.append(RejectedRow(line, raw[:_RAW_BYTES_KEPT], reason + part, user))
-        if source is file.sources[0]:
-            file.first_lines += [int(lines[row]) for row in origins[rows + origins < FIRST_ROWS]]
+        if source is file.sources[0] and rows < FIRST_ROWS:
+            file.top.append(block)
         undated = events.time == NO_TIME
         file.undated += int(undated.sum())
         if len(times := events.time[~undated]):
@@ -292,9 +292,7 @@ def _read_source(source: Source, blocks: Iterator[Block], file: EventFile) -> No
 
 
 def _refusals(block: Block) -> Iterator[RejectedRow]:
-    for row, error in sorted(block.reading.errors.items()):
-        if not error.skipped:
-            yield RejectedRow(int(block.lines[row]), block.raw(row), error.reason, error.user)
+    return block.reading.refusals(block.raw, block.lines)
 
 
 def _check_times_are_not_numeric_dates(source: Source, earliest: int, latest: int) -> None:

@@ -1,19 +1,15 @@
 """Events from the records of a topic."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from headrace.events.batch import Events, ParseResult, RejectedRow, RowError, RowErrors
 from headrace.events.cells.values import MAX_RECORD_BYTES, Invalid, read_id
 from headrace.events.columns import record_micros
-from headrace.events.formats.parsing import FORMATS, Format, parse_records
-from headrace.events.formats.registry.frames import (
-    is_framed,
-    is_glue,
-    parse_unregistered,
-    refuse_glue,
-)
+from headrace.events.formats.parsing import parse_records
+from headrace.events.formats.registry.frames import is_framed, is_glue, parse_message
 from headrace.events.presets.base import Record
 from headrace.events.records import read_records
 from headrace.settings.events import EventSettings
@@ -29,27 +25,28 @@ class Decoder:
 
     def __init__(self, settings: EventSettings) -> None:
         self._settings = settings
-        self._formats = self._catalog_formats = _formats(parse_unregistered)
+        self._parse = self._parse_item = parse_message
         if url := settings.schema_registry_url:
             # Imported here: most topics need neither Avro nor HTTP.
             from headrace.events.formats.registry.client import Registry
             from headrace.events.formats.registry.schemas import Schemas
 
             registry = Registry(url, settings)
-            self._formats = _formats(Schemas(registry).read)
-            self._catalog_formats = _formats(Schemas(registry, keep_zeros=True).read)
+            events, items = Schemas(registry), Schemas(registry, keep_zeros=True)
+            self._parse = partial(parse_message, registered=events.read)
+            self._parse_item = partial(parse_message, registered=items.read)
 
     def decode(
         self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
     ) -> tuple[Events, list[RejectedRow]]:
         """The events, in order, and a refusal for each bad payload. A skipped one is in neither."""
-        events, errors, *_ = self.read(payloads, record_times_ms, keys)
-        return events.split(), refusals_of(errors, payloads)
+        reading = self.read(payloads, record_times_ms, keys)
+        return reading.accepted.split(), list(reading.refusals(payloads.__getitem__))
 
     def read(
         self, payloads: Payloads, record_times_ms: Sequence[int], keys: Payloads | None = None
     ) -> ParseResult:
-        records, unparsed = parse_records(payloads, self._formats)
+        records, unparsed = parse_records(payloads, self._parse)
         users: list[str | None] | None = None
         bad_keys = RowErrors()
         if self._settings.user_from_key:
@@ -72,7 +69,7 @@ class Decoder:
 
     def parse(self, payloads: Payloads) -> tuple[list[Record], RowErrors]:
         """The fields of a catalogue's records."""
-        return parse_records(payloads, self._catalog_formats)
+        return parse_records(payloads, self._parse_item)
 
     def key_id(self, key: bytes | None) -> str:
         """The id in a record's key. Raises `Invalid`."""
@@ -80,7 +77,7 @@ class Decoder:
         if key and len(key) > MAX_RECORD_BYTES:
             raise Invalid("it is too long")
         if key and is_framed(key) and self._settings.schema_registry_url:
-            user = self._formats["confluent"].parse(key)
+            user = self._parse(key)
             if isinstance(user, dict) and len(user) == 1:
                 (user,) = user.values()
         elif key and (b"\0" in key or is_framed(key) or is_glue(key)):
@@ -92,19 +89,3 @@ class Decoder:
         if not name:
             raise Invalid("it has none")
         return name
-
-
-def _formats(parse_framed: Callable[[bytes], Any]) -> dict[str, Format]:
-    framed = {
-        "confluent": Format(is_payload=is_framed, parse=parse_framed),
-        "glue": Format(is_payload=is_glue, parse=refuse_glue),
-    }
-    return framed | FORMATS  # Tried first, since their bytes may hold tabs.
-
-
-def refusals_of(errors: RowErrors, payloads: Payloads) -> list[RejectedRow]:
-    return [
-        RejectedRow(row, payloads[row] or b"", row_error.reason, row_error.user)
-        for row, row_error in sorted(errors.items())
-        if not row_error.skipped
-    ]

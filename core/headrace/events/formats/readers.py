@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice, pairwise
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any, NamedTuple, cast
 from warnings import catch_warnings
 from zipfile import BadZipFile
 
@@ -20,8 +20,9 @@ import polars as pl
 from headrace.errors import HeadraceError
 from headrace.events.batch import RowError
 from headrace.events.cells.values import MAX_RECORD_BYTES
+from headrace.events.formats.avro import container_records
 from headrace.events.formats.delimited import HeaderScore, csv_chunks
-from headrace.events.formats.parsing import FORMATS, Chunk, parse_records
+from headrace.events.formats.parsing import Chunk, parse_records
 from headrace.events.formats.sources import (
     BLOCK_CHARACTERS,
     Source,
@@ -30,7 +31,7 @@ from headrace.events.formats.sources import (
     find_sources,
 )
 from headrace.events.presets.base import Record
-from headrace.events.presets.snowplow import is_tsv_header
+from headrace.events.presets.snowplow import is_tsv_file, is_tsv_header
 from headrace.settings.events import EventSettings
 
 Records = Iterator[tuple[int, Record | RowError]]
@@ -60,23 +61,25 @@ def reading(name: object, *damage: type[Exception]) -> Iterator[None]:
 def format_of(source: Source, settings: EventSettings) -> str:
     with source.open() as file:
         start = file.read(512)
-    for name, each in FORMATS.items():
-        if each.magic and re.match(each.magic, start):
+    for name, (sign, *_) in FORMATS.items():
+        if isinstance(sign, bytes) and re.match(sign, start):
             return name
     top = next(source.text_blocks(settings.encoding), (1, ""))[1][:100_000]
-    return next(n for n, each in FORMATS.items() if each.is_text and each.is_text(top, settings))
+    for name, (sign, *_) in FORMATS.items():
+        if sign(top, settings) if callable(sign) else isinstance(sign, str) and re.match(sign, top):
+            return name
+    return "csv"
 
 
 def read_chunks(source: Source, settings: EventSettings, score: HeaderScore) -> Iterator[Chunk]:
     name, rows = format_of(source, settings), 0
-    if not FORMATS[name].reader:
+    _, read, is_csv = FORMATS[name]
+    if not read:
         raise HeadraceError(f"{source.name} is {name}; give CSV, JSON, Parquet, Avro or xlsx")
     if source.partition and name != "parquet":
         raise HeadraceError(f"{source.name} has columns in its folders' names, and is not Parquet")
-    chunks = globals()[FORMATS[name].reader](source, settings)
-    if FORMATS[name].is_csv:
-        chunks = csv_chunks(source.name, chunks, score, settings.columns)
-    for chunk in chunks:
+    chunks = read(source, settings)
+    for chunk in csv_chunks(source.name, chunks, score, settings.columns) if is_csv else chunks:
         rows += len(chunk.lines)
         # A compressed log takes 5 to 10 bytes a row. With far fewer, it could fill memory.
         if name != "parquet" and rows > max(_FREE_ROWS, source.path.stat().st_size):
@@ -175,9 +178,7 @@ def parquet_frames(source: Source, settings: EventSettings) -> Iterator[Chunk]:
 
 
 def avro_records(source: Source, settings: EventSettings) -> Iterator[Chunk]:
-    from headrace.events.formats.avro import container_records
-
-    # The library has no error of its own for a damaged file.
+    # A damaged file raises errors of many kinds.
     with source.open() as file, reading(source.name, Exception):
         values, done = container_records(file), 0
         while some := list(islice(values, _OBJECT_ROWS)):
@@ -269,3 +270,38 @@ def _split(parts: Iterator[bytes]) -> Iterator[list[bytes]]:
         if closing:
             return
     raise msgspec.DecodeError("the file is cut short")
+
+
+class Format(NamedTuple):
+    sign: bytes | str | Callable[[str, EventSettings], bool]
+    """How a file starts: a pattern for its bytes, a pattern for its text, or a test of its text."""
+    read: Callable[[Source, EventSettings], Iterator[Any]] | None = None
+    """Gives the file's chunks. A file whose format has none is refused by the format's name."""
+    is_csv: bool = False
+    """If true, `read` gives blocks of CSV text with their first line numbers, not chunks."""
+
+
+FORMATS = {
+    "parquet": Format(b"PAR1", parquet_frames),
+    "avro": Format(b"Obj\x01", avro_records),
+    "xlsx": Format(rb"PK\x03\x04", sheet_rows, is_csv=True),
+    "a workbook of the old kind (xls)": Format(rb"\xd0\xcf\x11\xe0"),
+    "compressed with xz": Format(rb"\xfd7zX"),
+    "compressed with bzip2": Format(rb"BZh\d1AY"),
+    "compressed twice, or with lz4": Format(rb"\x1f\x8b|\x28\xb5\x2f\xfd|\x04\x22M\x18"),
+    "a tar, 7z or RAR archive": Format(rb"(?s:.{257})ustar[\0 ]|7z\xbc\xaf|Rar!\x1a"),
+    "an Arrow or ORC file": Format(rb"ARROW1|ORC[\0-\x1f]"),
+    "a SQLite or DuckDB database": Format(rb"SQLite format|(?s:.{8})DUCK.\0"),
+    "a SQL dump": Format(rb"PGDMP|(--\s+)+\w+ (database )?dump|CREATE TABLE|INSERT INTO"),
+    "a PDF or an image": Format(rb"%PDF-|\x89PNG|\xff\xd8\xff|GIF8[79]a"),
+    "a pickle or a NumPy array": Format(rb"\x80[\2-\5]|\x93NUMPY"),
+    "an HTML page": Format(r"(?i)\s*<(!doctype html|html|table)"),
+    "XML": Format(r"\s*<([?!]|[\w:]+(\s|>\s*<))"),
+    "json": Format(r"\s*+(\[\s*+[{\]]|\{\n )", array_values),
+    "snowplow": Format(is_tsv_file, snowplow_lines),
+    # The first line may be damaged, as `tail -c` leaves it.
+    "json lines": Format(r'\s*+(\Z|\{|.*\n\{")', line_blocks),
+    "binary, or UTF-16 that needs --encoding": Format(r".*\0"),
+    "csv": Format("", csv_text, is_csv=True),
+}
+"""For event files and catalogue files alike. The first that fits is taken."""
