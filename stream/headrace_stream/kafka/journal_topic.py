@@ -48,8 +48,10 @@ class JournalTopic:
         return await ensure_journal(self._topics, self.settings)
 
     async def send(self, records: Iterable[Record]) -> None:
+        pairs = list(records)
+        columns = [key.encode() for key, _ in pairs], [value for _, value in pairs]
         async with within(_TIMEOUT, self.settings):
-            await self._sender.send_partitioned({0: list(records)})
+            await self._sender.send_columns({0: columns})
 
     async def end(self) -> int:
         async with within(_TIMEOUT, self.settings):

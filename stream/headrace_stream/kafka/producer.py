@@ -38,25 +38,20 @@ class Sender:
 
     async def send(self, records: Iterable[Record]) -> None:
         """Returns once every in-sync replica has them. Records of one key keep their order."""
-        partitions, by_partition = await self.partitions(), defaultdict(list)
-        for record in records:
-            by_partition[key_hash(record[0]) % partitions].append(record)
-        await self.send_partitioned(by_partition)
+        partitions = await self.partitions()
+        by_partition = defaultdict[int, tuple[list[bytes], list[bytes | None]]](lambda: ([], []))
+        for key, value in records:
+            keys, values = by_partition[key_hash(key) % partitions]
+            keys.append(key.encode())
+            values.append(value)
+        await self.send_columns(by_partition)
 
     async def partitions(self) -> int:
         async with within(_TIMEOUT, self._settings):
             return len(await self._producer.partitions_for(self._topic))
 
-    async def send_partitioned(self, by_partition: Mapping[int, Sequence[Record]]) -> None:
-        """As `send`, for records that the caller has divided among the partitions."""
-        await self.send_columns(
-            {
-                partition: ([key.encode() for key, _ in records], [value for _, value in records])
-                for partition, records in by_partition.items()
-            }
-        )
-
     async def send_columns(self, by_partition: Mapping[int, Columns]) -> None:
+        """As `send`, for records that the caller has divided among the partitions."""
         async with within(_TIMEOUT, self._settings):
             await asyncio.gather(*(self._send_to(*each) for each in by_partition.items()))
 

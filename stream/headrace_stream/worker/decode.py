@@ -55,7 +55,8 @@ class ConfigGuard:
             return
         if not self._verified_settings.is_known():
             self.holding = self._settings.stop_after_failures > 0
-            self._count_failures(accepted, dead_letters, skipped)
+            if self.holding:
+                self._count_failures(accepted, dead_letters, skipped)
             if not accepted:
                 return
             self._verified_settings.record()
@@ -64,8 +65,6 @@ class ConfigGuard:
     def _count_failures(
         self, accepted: int, dead_letters: Sequence[DeadLetter], skipped: int
     ) -> None:
-        if not self.holding:
-            return
         self._failures.update((letter.origin, letter.reason) for letter in dead_letters)
         if nearly_all_fail(accepted, len(self._failures), self._settings):
             origin, reason = next(iter(self._failures.items()))

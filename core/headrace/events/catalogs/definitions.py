@@ -15,6 +15,7 @@ from headrace.events.catalogs.layouts import GOOGLE_PREFIX
 from headrace.events.cells.values import is_absent, read_label
 from headrace.events.fields import NameIndex
 from headrace.events.presets.base import Record
+from headrace.events.records import first_present
 
 # Exports put an apostrophe before what a spreadsheet would take for a formula or a number.
 _FORMULA_GUARD = re.compile(r"^'(?=[-+=@]|\d+$)")
@@ -51,14 +52,7 @@ class Definitions:
         """A layout's definition. It is left out if the file has none of its columns."""
         if isinstance(definition, str):
             found = list(map(self._column, self._index.find(definition)))
-            cells = (
-                found[0]
-                if len(found) == 1
-                else [
-                    next((c for c in row if not is_absent(c)), "")
-                    for row in zip(*found, strict=True)
-                ]
-            )
+            cells = first_present(found) if found else []
         else:
             known = ((text, self._known_columns(text)) for text in definition)
             found = [self._tested(text, columns) for text, columns in known if columns]

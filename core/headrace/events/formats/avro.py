@@ -78,7 +78,7 @@ def _converter(node: dict[str, Any]) -> Callable[[Any], Any] | None:
     return None
 
 
-class _Cursor:
+class Cursor:
     """Reads primitive values from bytes. It raises `IndexError` at their end."""
 
     def __init__(self, data: bytes) -> None:
@@ -138,7 +138,7 @@ class _Cursor:
         return list(unpack(f"<{len(content) // calcsize(code)}{code}", content))
 
 
-class _FileCursor(_Cursor):
+class _FileCursor(Cursor):
     """Reads a file's header, and the counts and sizes between its blocks."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -148,7 +148,7 @@ class _FileCursor(_Cursor):
         content = self.take(1)
         while content[-1] >= 0x80 and len(content) < _LONG_BYTES:
             content += self.take(1)
-        return _Cursor(content).long()
+        return Cursor(content).long()
 
     def take(self, size: int) -> bytes:
         if size < 0 or len(content := self._file.read(size)) < size:
@@ -156,17 +156,17 @@ class _FileCursor(_Cursor):
         return content
 
 
-_Read = Callable[[_Cursor], Any]
+_Read = Callable[[Cursor], Any]
 
 _PRIMITIVES: dict[str, _Read] = {
-    "null": _Cursor.empty,
+    "null": Cursor.empty,
     "boolean": lambda cursor: cursor.take(1) != b"\0",
-    "int": _Cursor.long,
-    "long": _Cursor.long,
+    "int": Cursor.long,
+    "long": Cursor.long,
     "float": lambda cursor: unpack("<f", cursor.take(4))[0],
     "double": lambda cursor: unpack("<d", cursor.take(8))[0],
     "bytes": lambda cursor: cursor.take(cursor.long()),
-    "string": _Cursor.string,
+    "string": Cursor.string,
 }
 
 
@@ -188,7 +188,7 @@ class AvroReader:
 
     def records(self, body: bytes, number: int) -> Iterator[Any]:
         """The `number` values that fill `body`. Raises `Invalid`."""
-        cursor = _Cursor(body)
+        cursor = Cursor(body)
         try:
             for _ in range(number):
                 yield self._read(cursor)
@@ -210,7 +210,7 @@ class AvroReader:
                 branches[node.index("null")] = lambda cursor: None
             return lambda cursor: branches[cursor.long()](cursor)
         if node["type"] == "array" and node["items"] in ("float", "double"):
-            return partial(_Cursor.floats, code=node["items"][0])
+            return partial(Cursor.floats, code=node["items"][0])
         if node["type"] == "array":
             item = self._compile(node["items"], space)
             return lambda cursor: [item(cursor) for _ in cursor.entries()]
@@ -231,7 +231,7 @@ class AvroReader:
         elif node["type"] == "fixed":
             size = int(node["size"])
             read = _converted(lambda cursor: cursor.take(size), node)
-            self._named[name] = read if size else _Cursor.empty
+            self._named[name] = read if size else Cursor.empty
         else:
             # The record is named before its fields are compiled, since it may hold itself.
             fields: list[tuple[str, _Read]] = []
@@ -246,7 +246,7 @@ class AvroReader:
         raise Invalid(f"the type {shown(name)} is not defined")
 
 
-def _read_record(fields: list[tuple[str, _Read]], cursor: _Cursor) -> dict[str, Any]:
+def _read_record(fields: list[tuple[str, _Read]], cursor: Cursor) -> dict[str, Any]:
     start, record = cursor.at, {}
     for name, read in fields:
         record[name] = read(cursor)

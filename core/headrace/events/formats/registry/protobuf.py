@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from importlib import import_module
 from operator import attrgetter
@@ -15,7 +16,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from headrace.events.cells.values import Invalid, shown
-from headrace.events.formats.avro import decimal, moment
+from headrace.events.formats.avro import Cursor, decimal, moment
 
 BUILT_IN = ("confluent/", "google/protobuf/", "google/type/")
 """Imports that serializers do not register."""
@@ -185,15 +186,10 @@ def _place(body: bytes) -> tuple[tuple[int, ...], int]:
 
     A count of 0 stands for the first message of the file.
     """
-    numbers: list[int] = []
-    number = shift = 0
-    for end, byte in enumerate(body[:256], 1):
-        number, shift = number | (byte & 0x7F) << shift, shift + 7
-        if byte < 0x80:
-            if number & 1:
-                break
-            numbers.append(number >> 1)
-            number = shift = 0
-            if len(numbers) > numbers[0]:
-                return tuple(numbers[1:]) or (0,), end
+    cursor = Cursor(body[:256])  # Avro writes its numbers in the same way.
+    with suppress(IndexError, Invalid):
+        count = cursor.long()
+        place = tuple([cursor.long() for _ in range(count)]) or (0,)
+        if min(count, *place) >= 0:
+            return place, cursor.at
     raise Invalid("it does not start with the indexes of a message")
