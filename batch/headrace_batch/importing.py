@@ -105,6 +105,8 @@ def import_file(
 
     erased, credited = list[str](), set[str]()
     report.stored = store.histories.load(ahead(counted()), tell, erased.extend)
+    if report.stored:
+        store.refits.record_import()
     store.outcomes.recount(credited)
     report.duplicates -= report.stored
     report.forgotten = list(dict.fromkeys(report.forgotten + erased))

@@ -1,5 +1,6 @@
 """`refit`, `rollback` and `status`."""
 
+import asyncio
 import os
 import signal
 import threading
@@ -72,10 +73,11 @@ def rollback(context: CommandContext) -> None:
 @app.command()
 @with_settings(REDIS)
 def status(context: CommandContext, as_json: AsJson = False) -> None:
-    """Show generations, the last refit, the store and outcomes."""
+    """Show what needs attention, generations, the last refit, the store and outcomes."""
     from headrace.reports import status as job
+    from headrace_stream.kafka.backlog import watch_briefly
 
-    found = job.status(context.store)
+    found = job.status(context.store, asyncio.run(watch_briefly(context.store, context.settings)))
     if as_json:
         show_json(found)
     else:

@@ -1,6 +1,6 @@
 """Generations in words: what each holds, how it passed the gate, and what needs attention."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Literal
 
 import msgspec
@@ -9,10 +9,13 @@ from headrace.reports.findings import Finding, State
 from headrace.reports.table import Rows
 from headrace.reports.words import counted, duration
 from headrace.store.generations.manifest import Generation, Manifest, Pair, Verdict
-from headrace.store.generations.refit_lock import RefitOutcome
+from headrace.store.generations.refit_lock import RefitOutcome, Refits
+from headrace.store.workers import Process
 
 OVERDUE_SECONDS = 36 * 3600
 """As in the alert HeadraceRefitOverdue."""
+LOADING_SECONDS = 120
+"""How long a process may take to load a generation that was just promoted."""
 _CURRENT = "the current generation"
 
 
@@ -41,24 +44,46 @@ def judgements(gate: Verdict) -> Iterator[Judgement]:
 
 
 def model_findings(
-    manifest: Manifest, last: RefitOutcome | None, now: float, damaged: Mapping[int, str] = {}
+    refits: Refits, manifest: Manifest, damaged: list[int], processes: list[Process], now: float
 ) -> list[Finding]:
-    """All that needs attention, the gravest first, or else one finding that all is well."""
-    intact = [each for each in manifest.generations if each.number not in damaged]
-    if not intact:
-        detail = "Lists follow recent events only, and know nothing of long-term taste."
-        advice = "Run `headrace refit`, and keep `headrace refit --nightly` running."
-        headline = "No generation is intact" if damaged else "No generation yet"
-        state: State = "trouble" if damaged else "warning"
-        return [Finding("Model", state, headline, detail, advice), *_refit_failure(last, now)]
-    served = intact[0]
-    serving = f"Generation {served.number} is serving, made {duration(now - served.created)} ago."
-    found = [*_concerns(manifest, served, serving, last, now), *_refit_failure(last, now, serving)]
-    if skipped := _not_compared(served.gate):
-        checks = f"There was too little data to check {' or '.join(skipped)}."
+    """One on the model that answers, and one on the refit that is running or ran last."""
+    last, step = refits.last_outcome(), "Run `headrace refit`."
+    if refits.running():
+        step = "Wait for the refit that is running."
+        detail = "Its model will be served only if it passes the checks."
+        found = [Finding("Refit", "unknown", "Running now", detail)]
+    elif last and not last.succeeded:
+        found = [_refit_failure(last, now)]
+        step = "Follow the step under Refit, since the last one made no model."
     else:
-        checks = "It passed the checks that a refit must pass."
-    return found or [Finding("Model", "good", f"Generation {served.number}", f"{serving} {checks}")]
+        newest = manifest.generations[:1] if last and last.generation == manifest.served else ()
+        found = [_refit_success(each) for each in newest if not each.gate.faults]
+    intact = [each for each in manifest.generations if each.number not in damaged]
+    if not manifest.generations:
+        detail = "The store has events, but no model has been fitted to them."
+        return [Finding("Model", "warning", "No generation yet", detail, step), *found]
+    answering = {each.generation for each in processes if each.generation is not None}
+    serving = _serving(manifest, answering, now)
+    if manifest.served in damaged:
+        fallback = f"generation {intact[0].number}" if intact else "no model"
+        detail = f"{serving} A process that starts now gets {fallback}."
+        headline = f"Generation {manifest.served} is damaged"
+        return [Finding("Model", "trouble", headline, detail, step), *found]
+    served = intact[0]
+    state: State = "good" if answering == {served.number} else "unknown"
+    concerns = _concerns(manifest, answering, serving, step, last, refits.last_import(), now)
+    return [next(concerns, Finding("Model", state, f"Generation {served.number}", serving)), *found]
+
+
+def _serving(manifest: Manifest, answering: set[int], now: float) -> str:
+    """What the running processes say, whatever was promoted."""
+    served = manifest.generations[0]
+    if answering == {served.number}:
+        return f"Generation {served.number} is serving, made {duration(now - served.created)} ago."
+    if not answering:
+        return "No API server or worker is running, so nothing serves it."
+    names = (f"generation {number}" if number else "no model" for number in sorted(answering))
+    return f"Running processes answer with {' and '.join(names)}."
 
 
 def _not_compared(gate: Verdict) -> list[str]:
@@ -71,56 +96,77 @@ def _not_compared(gate: Verdict) -> list[str]:
 
 
 def _concerns(
-    manifest: Manifest, served: Generation, serving: str, last: RefitOutcome | None, now: float
+    manifest: Manifest,
+    answering: set[int],
+    serving: str,
+    refit_step: str,
+    last: RefitOutcome | None,
+    imported: int,
+    now: float,
 ) -> Iterator[Finding]:
-    if served.number != manifest.served:
-        headline = f"Generation {manifest.served} is damaged"
-        yield Finding("Model", "trouble", headline, serving, "Run `headrace refit` to replace it.")
+    """About an intact model, the gravest first."""
+    served, change = manifest.generations[0], next(iter(manifest.changes), None)
+    since = now - (change.time if change else served.created)
+    if answering - {served.number} and since > LOADING_SECONDS:
+        advice = "Restart the process whose `headrace_generation` metric differs."
+        headline = f"Generation {served.number} is not loaded"
+        yield Finding("Model", "trouble", headline, serving, advice)
     if faults := served.gate.faults:
         detail = f"{serving} It failed the checks, so its lists may be worse, but was forced."
-        back = served is not manifest.generations[-1]
+        back = len(manifest.generations) > 1
         mend = "run `headrace rollback`" if back else "mend the cause and run `headrace refit`"
         advice = f"Unless that was meant, {mend}."
         yield Finding("Model", "trouble", "Forced past the checks", detail, advice, faults)
-    if served.gate.scores.trending and "for-you" in _not_compared(served.gate):
-        detail = f"{serving} Too few events could be scored for both, so its lists may be worse."
-        advice = "Look at some lists, and if they are worse, run `headrace rollback`."
-        yield Finding("Model", "warning", "Not compared with the generation before", detail, advice)
-    for change in manifest.changes[:1]:
-        if change.kind == "rollback":
-            detail = (
-                f"Generation {change.replaced} was dropped {duration(now - change.time)} ago. "
-                f"{serving}"
-            )
-            advice = (
-                f"Mend what spoiled generation {change.replaced} before the next refit, which "
-                "learns from the same events. Then run `headrace refit`."
-            )
-            yield Finding("Model", "warning", "Rolled back", detail, advice)
-    # A refit that ran lately and failed, or was rolled back, has a finding of its own.
+    if change and change.kind == "rollback":
+        detail = f"Generation {change.replaced} was dropped {duration(since)} ago. {serving}"
+        advice = (
+            f"Mend what spoiled generation {change.replaced} before the next refit, which "
+            "learns from the same events. Then run `headrace refit`."
+        )
+        yield Finding("Model", "warning", "Rolled back", detail, advice)
+    if imported > served.cut:
+        detail = f"{serving} Events were imported since, and only a refit learns from those."
+        yield Finding("Model", "warning", "Older than the last import", detail, refit_step)
+    # A refit that ran lately and failed has a finding of its own.
     if (idle := now - max(served.created, last.started if last else 0)) > OVERDUE_SECONDS:
-        detail = f"{serving} It still learns from events, but a refit is due every night."
-        advice = "Run `headrace refit`, and see why `headrace refit --nightly` is not running."
-        yield Finding("Model", "warning", f"No refit for {duration(idle)}", detail, advice)
+        detail = (
+            f"{serving} It still learns from events, but a refit is due every night, as "
+            "`headrace refit --nightly` does it."
+        )
+        yield Finding("Model", "warning", f"No refit for {duration(idle)}", detail, refit_step)
 
 
-def _refit_failure(last: RefitOutcome | None, now: float, serving: str = "") -> Iterator[Finding]:
-    if not last or last.succeeded:
-        return
-    began = f"{serving} The refit of {duration(now - last.started)} ago changed nothing".lstrip()
+def _refit_success(made: Generation) -> Finding:
+    skipped, began = _not_compared(made.gate), f"It made generation {made.number}."
+    if made.gate.scores.trending and "for-you" in skipped:
+        detail = (
+            f"{began} Too few events could be scored for both it and the generation before, so "
+            "its lists may be worse."
+        )
+        advice = "Look at some lists, and if they are worse, run `headrace rollback`."
+        return Finding("Refit", "warning", "Could not be judged", detail, advice)
+    checks = "It passed the checks that a refit must pass."
+    if skipped:
+        checks = f"There was too little data to check {' or '.join(skipped)}."
+    if "for-you" in skipped:
+        return Finding("Refit", "unknown", "Could not be judged", f"{began} {checks}")
+    first = next(judgements(made.gate))
+    words = {"better": "Better than", "worse": "Worse than"}.get(first.verdict, "About as good as")
+    return Finding("Refit", "good", f"{words} {first.rival}", f"{began} {checks}")
+
+
+def _refit_failure(last: RefitOutcome, now: float) -> Finding:
+    began = f"The refit of {duration(now - last.started)} ago changed nothing"
     if last.gate:
         advice = (
             "Look for a changed setting or bad data, such as a crawler, and run `headrace refit`. "
-            "If the change was meant, run `headrace refit --force`."
+            "If the change was meant, add `--force`."
         )
         detail = f"{began}, since its model failed the checks."
         headline = "The last refit was rejected"
-        yield Finding("Model", "warning", headline, detail, advice, last.gate.faults)
-    else:
-        advice = "Mend the cause, which the refit's log tells more of, and run `headrace refit`."
-        yield Finding(
-            "Model", "warning", "The last refit failed", f"{began}: {last.error}.", advice
-        )
+        return Finding("Refit", "warning", headline, detail, advice, last.gate.faults)
+    advice = "Mend that cause, and run `headrace refit`."
+    return Finding("Refit", "warning", "The last refit failed", f"{began}: {last.error}.", advice)
 
 
 def ratings_row(generation: Generation) -> tuple[str, str]:

@@ -1,29 +1,19 @@
 """What the store holds, how the last refit went, and what the served lists led to."""
 
-from importlib.metadata import version
-
 import msgspec
 from rich.filesize import decimal
 
-from headrace.errors import HeadraceError, Outage
 from headrace.outcomes.report import Report
-from headrace.reports.findings import Finding, redis_finding
-from headrace.reports.generations import (
-    Judgement,
-    describe,
-    gate_rows,
-    judgements,
-    model_findings,
-    ratings_row,
-)
+from headrace.reports.damage import find_damage
+from headrace.reports.diagnosis import diagnose
+from headrace.reports.findings import Finding, State
+from headrace.reports.generations import Judgement, describe, gate_rows, judgements, ratings_row
 from headrace.reports.outcomes import outcome_rows
 from headrace.reports.table import Rows
+from headrace.reports.traffic import Kafka
 from headrace.reports.words import utc_time
-from headrace.settings.model import ModelSettings
-from headrace.store.generations.blobs import checked_chunks
-from headrace.store.generations.manifest import Checkpoint, Generation, Promotion
+from headrace.store.generations.manifest import Generation, Promotion
 from headrace.store.generations.refit_lock import RefitOutcome
-from headrace.store.redis.guard import why_writes_fail
 from headrace.store.store import Store
 
 
@@ -43,32 +33,25 @@ class Status(msgspec.Struct, frozen=True):
     watermarks: dict[str, dict[int, int]]
     redis_bytes: int
     outcomes: Report
+    state: State
+    summary: str
     findings: list[Finding]
-    """What is serving, how it came to be, and what to do."""
+    """These three are the diagnosis."""
     judgements: dict[int, list[Judgement]]
     """By generation. Two generations' own scores are of different events, and do not compare."""
     changes: list[Promotion]
 
 
-def status(store: Store) -> Status:
-    manifest, dead_letters = store.generations.manifest(), store.dead_letters.counts()
-    intact, damaged = [], {}
-    for saved, number in manifest.saved():
-        if not (damage := _damage(store, saved)):
-            intact.append(number)
-        elif number and saved is not manifest.checkpoint:
-            damaged[number] = str(damage)
-    serving, last_refit = next(iter(intact), None), store.refits.last_outcome()
-    unusable = {number: why for number, why in damaged.items() if number != serving}
-    findings = model_findings(manifest, last_refit, store.seconds(), unusable)
-    if cause := why_writes_fail(store.server):
-        findings.insert(0, redis_finding(cause))
+def status(store: Store, kafka: Kafka = None) -> Status:
+    damage, dead_letters = find_damage(store), store.dead_letters.counts()
+    manifest = damage.manifest
+    diagnosis = diagnose(store, kafka, damage)
     return Status(
         promotion=manifest.promotion,
         generations=list(manifest.generations),
-        serving=serving,
-        damaged=damaged,
-        last_refit=last_refit,
+        serving=damage.serving,
+        damaged=damage.reasons,
+        last_refit=store.refits.last_outcome(),
         refit_running=store.refits.running(),
         trail_bytes=store.trail.size(),
         dead_letters=dead_letters.kept,
@@ -76,29 +59,19 @@ def status(store: Store) -> Status:
         watermarks=store.watermarks.everything(),
         redis_bytes=store.used_memory(),
         outcomes=store.outcomes.report().summary(),
-        findings=findings,
+        state=diagnosis.state,
+        summary=diagnosis.summary,
+        findings=diagnosis.findings,
         judgements={each.number: [*judgements(each.gate)] for each in manifest.generations},
         changes=list(manifest.changes),
     )
 
 
-def _damage(store: Store, saved: Checkpoint) -> HeadraceError | None:
-    """A checksum is enough for what this version saved. Loading it would have to import numba."""
-    if saved.blob.version != version("headrace"):
-        from headrace.store.serving.loaded_engine import load_saved
-
-        loaded = load_saved(store, saved, ModelSettings())
-        return loaded if isinstance(loaded, HeadraceError) else None
-    try:
-        checked_chunks(store.server, saved.blob)
-    except Outage:
-        raise
-    except HeadraceError as error:
-        return error
-    return None
-
-
 def status_rows(status: Status) -> Rows:
+    yield "Health", status.summary
+    for each in status.findings:
+        if each.state in ("trouble", "warning"):
+            yield f"  {each.subject}", f"{each.headline}. {each.detail} {each.advice}"
     if not status.generations:
         yield "Serving", "no generation yet"
     elif status.serving is None:
@@ -120,9 +93,6 @@ def status_rows(status: Status) -> Rows:
         yield label, text
         if label == "Serving":
             yield ratings_row(generation)
-    for finding in status.findings:
-        if finding.advice:
-            yield "Attention", f"{finding.headline}. {finding.detail} {finding.advice}"
     if last := status.last_refit:
         outcome = "succeeded" if last.succeeded else f"failed: {last.error}"
         if last.succeeded and last.gate and last.gate.faults:

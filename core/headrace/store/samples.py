@@ -49,6 +49,15 @@ class DriftReference(msgspec.Struct, frozen=True):
     """The slowly fading peak of the number of active items."""
 
 
+def read_figures(server: Server) -> dict[str, dict[str, float]]:
+    """What `Monitoring.save` last saved, by stage."""
+    found = server.call(("HMGET", server.keys.monitoring + "state", *STAGES))
+    return {
+        stage: msgspec.json.decode(figures or b"{}", type=dict[str, float])
+        for stage, figures in zip(STAGES, found, strict=True)
+    }
+
+
 class Monitoring:
     def __init__(self, server: Server, window: int, list_size: int) -> None:
         self._server, self._stem, self._window = server, server.keys.monitoring, window
@@ -83,14 +92,6 @@ class Monitoring:
     def save(self, stage: str, figures: dict[str, float], reference: DriftReference) -> None:
         field, encode = f"reference:{stage}:{self._shape}", msgspec.json.encode
         self._server.call(("HSET", self._state, stage, encode(figures), field, encode(reference)))
-
-    def figures(self) -> dict[str, dict[str, float]]:
-        """By stage."""
-        found = self._server.call(("HMGET", self._state, *STAGES))
-        return {
-            stage: msgspec.json.decode(figures or b"{}", type=dict[str, float])
-            for stage, figures in zip(STAGES, found, strict=True)
-        }
 
     def _push(self, name: str, values: list[bytes]) -> None:
         if values:

@@ -74,6 +74,11 @@ class Store:
         """The Unix time, which all processes share."""
         return read_time(self.server) // 1_000_000
 
+    def has_events(self) -> bool:
+        """Whether any was ever stored. Their items' names show it with no scan."""
+        buckets = self.server.keys.buckets
+        return any(self.server.pipeline(*(("EXISTS", bucket.names) for bucket in buckets)))
+
     def last_restore(self) -> bytes | None:
         """A value that differs after each restore, which may wipe what a process has written."""
         found: bytes | None = self.server.call(("HGET", self.server.keys.state, "restore"))

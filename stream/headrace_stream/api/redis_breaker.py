@@ -40,6 +40,7 @@ class RedisBreaker:
         except BaseException:
             self.store.close()
             raise
+        monitor.caught_up(self.live, time.time_ns() // 1000)
         self.up = True
         self.trouble: FaultCause | None = None
         """Why Redis is not `up`, or else why it refuses writes."""

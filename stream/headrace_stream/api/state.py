@@ -16,6 +16,8 @@ from headrace.client.requests import ListOptions
 from headrace.data.query import Query
 from headrace.errors import HeadraceError
 from headrace.events.batch import Events
+from headrace.reports.damage import DamageWatch
+from headrace.reports.traffic import Kafka
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.api.ingest import ToKafka, ToRedis
@@ -32,7 +34,7 @@ log = structlog.get_logger()
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-StatusOf = Callable[[Store], object]
+StatusOf = Callable[[Store, Kafka], object]
 
 COUNT_SECONDS = 0.25
 MOST_UNCOUNTED = 500_000
@@ -49,7 +51,7 @@ class Service:
         self.journal, self.store, self.live = journal, journal.store, breaker.live
         self.lists = ListService(breaker, settings)
         self.items = ItemSearch(breaker.live)
-        self.backlog = BacklogWatch()
+        self.backlog, self.damage = BacklogWatch(), DamageWatch(self.store)
         self.to_kafka: ToKafka | None = ToKafka(settings) if settings.has_kafka else None
         self.to_redis = None if self.to_kafka else ToRedis(self.store, settings, breaker.monitor)
         # Changes may wait for Kafka, and must not use up the threads that reads need.
@@ -63,6 +65,10 @@ class Service:
             self.to_kafka = self.to_kafka or ToKafka(settings)
         assert self.to_kafka
         return await self.to_kafka.send(events)
+
+    async def kafka(self) -> Kafka:
+        self.breaker.require_redis()
+        return await self.backlog.look(self.store, self.journal.settings)
 
     async def in_thread(
         self, work: Callable[Arguments, Result], *given: Arguments.args, **named: Arguments.kwargs

@@ -2,27 +2,23 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
 
 from headrace.errors import HeadraceError
+from headrace.reports.traffic import LATE_SECONDS, Backlog, Kafka, NoTopic
 from headrace.settings import Settings
 from headrace.store.store import Store
 from headrace_stream.kafka.connection import new_consumer, within
+from headrace_stream.kafka.finding import with_workers_kafka
 from headrace_stream.kafka.topics import Topics
 
 _TIMEOUT_SECONDS = 3
 _MOST_SAMPLES = 500
-
-
-class Backlog(NamedTuple):
-    records: int
-    seconds: float
-    """The oldest record has waited at least this long, since an earlier sample saw it."""
-    earlier: int
-    """How many records were waiting in that earlier sample."""
 
 
 class _Sample(NamedTuple):
@@ -41,7 +37,15 @@ class BacklogWatch:
         self._samples: list[_Sample] = []
         """The earlier samples whose records are still waiting."""
 
-    async def look(self, store: Store, settings: Settings) -> Backlog:
+    async def look(self, store: Store, find_settings: Callable[[], Settings]) -> Kafka:
+        """An error is given back, since it is part of the diagnosis."""
+        try:
+            settings = await asyncio.to_thread(find_settings)
+            return await self._sample(store, settings) if settings.has_kafka else None
+        except HeadraceError as error:
+            return error
+
+    async def _sample(self, store: Store, settings: Settings) -> Backlog:
         async with within(_TIMEOUT_SECONDS, settings), self._lock:
             try:
                 topic, firsts, ends = await self._offsets(settings)
@@ -62,7 +66,8 @@ class BacklogWatch:
         now = time.monotonic()
         thinned = samples[:: 1 + len(samples) // _MOST_SAMPLES]
         self._samples = [*thinned, _Sample(now, topic, ends, records)]
-        return Backlog(records, now - self._samples[0].time, self._samples[0].records)
+        held = sum(ends.values()) - sum(firsts.values())
+        return Backlog(records, now - self._samples[0].time, self._samples[0].records, held)
 
     async def close(self) -> None:
         self._clients = None
@@ -77,8 +82,25 @@ class BacklogWatch:
             await consumer.start()
         topics, consumer = self._clients
         if not (topic := await topics.find(settings.kafka_topic)):
-            raise HeadraceError(f"Kafka has no topic {settings.kafka_topic} yet")
+            raise NoTopic(f"Kafka has no topic {settings.kafka_topic} yet")
         named = [TopicPartition(topic.name, at) for at in range(topic.partitions)]
         both = await consumer.beginning_offsets(named), await consumer.end_offsets(named)
         firsts, ends = ({at.partition: offset for at, offset in each.items()} for each in both)
         return f"{topic.name}/{topic.id}", firsts, ends
+
+
+async def watch_briefly(store: Store, settings: Settings) -> Kafka:
+    """For a command, which has no earlier samples: it sees whether a worker takes what waits."""
+    watch = BacklogWatch()
+    look = partial(watch.look, store, partial(with_workers_kafka, store, settings))
+    try:
+        found = await look()
+        if not any(each.is_worker for each in store.workers.running()):
+            return found
+        while isinstance(found, Backlog) and found.records and found.seconds < LATE_SECONDS:
+            await asyncio.sleep(0.5)
+            if isinstance(found := await look(), Backlog) and not found.seconds:
+                break
+        return found
+    finally:
+        await watch.close()

@@ -13,7 +13,7 @@ from headrace.arrays import name_key
 from headrace.data.lists import TRENDING, Lists
 from headrace.data.products import Products
 from headrace.settings import Settings
-from headrace.store.samples import STAGES, Listed, Monitoring
+from headrace.store.samples import STAGES, Listed, Monitoring, read_figures
 from headrace.store.store import Store
 from headrace_stream.monitoring.coverage import survey
 from headrace_stream.monitoring.item_stats import ItemStats
@@ -92,7 +92,7 @@ class Fleet:
                 self._unsurveyed.remove(stage)
         surveyed = [
             Reading(name, (stage,), value)
-            for stage, figures in shared.figures().items()
+            for stage, figures in read_figures(store.server).items()
             for name, value in figures.items()
         ]
         return [*surveyed, *_store_readings(store)]

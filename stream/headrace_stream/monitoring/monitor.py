@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from operator import sub
+from secrets import token_hex
 
 import numpy as np
 import structlog
@@ -16,6 +17,7 @@ from headrace.arrays import Floats, Longs
 from headrace.settings import Settings
 from headrace.store.activity import Tally
 from headrace.store.store import Store
+from headrace.store.workers import Process
 from headrace_stream.monitoring.fleet import Clock
 from headrace_stream.monitoring.item_stats import SURGE_PEOPLE, ItemStats, factor_readings
 from headrace_stream.monitoring.observer import Observer, never_raises
@@ -69,7 +71,7 @@ class Monitor(Observer):
         self._requests = Histograms("api_request_seconds", WORK)
         self._fleet_readings: tuple[float, list[Reading]] = 0, []
         self._factor_readings: tuple[Floats | None, list[Reading]] = None, []
-        self._surging = ""
+        self._surging, self._name = "", token_hex(8)
 
     def answered(self, route: str, status: int, seconds: float) -> None:
         self._requests.observe((route,), seconds)
@@ -81,6 +83,13 @@ class Monitor(Observer):
         self.counters.share(store)
         readings = self.fleet.exchange(store, self.item_stats, last)
         self._fleet_readings = self.clock(), readings
+        if last:
+            return store.workers.leave(self._name)
+        following = self.clock() - (self.caught_up_at or 0) < STALE_SECONDS
+        is_worker, generation = isinstance(self, WorkerMonitor), self.generation
+        store.workers.report(
+            self._name, Process(is_worker, generation if following else None, self.store_lost)
+        )
 
     @contextmanager
     def syncing(self, store: Store) -> Iterator[None]:

@@ -10,7 +10,7 @@ import msgspec
 
 from headrace.errors import HeadraceError
 from headrace.store.generations.manifest import Lock, Verdict
-from headrace.store.redis.clock import NEXT_STAMP, own_time
+from headrace.store.redis.clock import NEXT_STAMP, new_stamp, own_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import if_holds, script
 
@@ -81,6 +81,13 @@ class Refits:
 
     def lost_events(self) -> int:
         return int(self._server.call(("HGET", self._keys.state, "lost_events")) or 0)
+
+    def record_import(self) -> None:
+        self._server.call(("HSET", self._keys.state, "imported", new_stamp(self._server)))
+
+    def last_import(self) -> int:
+        """Its stamp, to compare with a generation's cut."""
+        return int(self._server.call(("HGET", self._keys.state, "imported")) or 0)
 
     def record_start(self, lock: Lock, started: float) -> None:
         """Records a failure, which is shown if the refit dies before `record_end`."""

@@ -19,7 +19,7 @@ class FaultCause(NamedTuple):
 NOT_ANSWERING = FaultCause("not answering", "start it, or wait for the failover")
 LOADING = FaultCause("loading its data", "wait until it has finished")
 BUSY = FaultCause("busy with a long script", "wait until it has finished")
-FULL = FaultCause("full", "raise Redis's maxmemory, or purge old events")
+FULL = FaultCause("full", "raise Redis's maxmemory")
 EVICTING = FaultCause("set to evict keys", "set its maxmemory-policy to noeviction")
 READ_ONLY = FaultCause("a read-only replica", "wait for the failover, or give redis_url the master")
 CANNOT_SAVE = FaultCause("unable to write to its disk", "free some space there")
