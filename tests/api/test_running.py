@@ -101,7 +101,7 @@ def test_a_redis_that_answers_but_cannot_be_used_is_reported_with_the_true_cause
         assert reason.startswith(f"Redis is {state}; ") and str(own_redis.port) not in reason
         refusal = shop.call("POST", "/v1/events", {"user": "a", "item": "b"})
         assert refusal == (503, {"error": {"message": reason}})
-        assert shop.get("/v1/overview")["findings"][-1]["headline"] == state.capitalize()
+        assert shop.get("/v1/overview")["findings"][0]["headline"] == state.capitalize()
         assert shop.get(OURS)["source"] == source
         if source == "personal":
             assert shop.get("/v1/status")["findings"][0]["headline"] == state.capitalize()

@@ -108,10 +108,14 @@ def test_promoted_engine_is_what_fit_gives(store, settings, load):
     np.testing.assert_equal(store.generations.read(generation.blob), expected)
 
 
+def refit_finding(store):
+    return next(each for each in status(store).findings if each.subject == "Refit")
+
+
 def test_healthy_refits_pass_with_many_few_or_no_new_events(store, settings, load):
     load(LOG[:12_000])
     assert refit(store, settings).gate.scores.current is None
-    assert "It passed the checks" in status(store).findings[0].detail
+    assert "It passed the checks" in refit_finding(store).detail
     for stop in (15_900, 16_000, 16_000):
         load(LOG[:stop])
         gate = refit(store, settings).gate
@@ -140,7 +144,7 @@ def test_backfill_from_before_the_newest_event_is_compared(store, settings, load
     spoil(unchanged)
     scores = refit(store, settings).gate.scores
     assert scores.current.events > 0.9 * scores.events
-    assert "too little data to check next-purchase or" in status(store).findings[0].detail
+    assert "too little data to check next-purchase or" in refit_finding(store).detail
 
 
 @pytest.mark.usefixtures("brief_training")
@@ -149,8 +153,8 @@ def test_refit_that_could_not_be_compared_is_not_said_to_have_passed(store, sett
     refit(store, settings)
     # The stored results are for another task, and there is no new event to replay.
     assert not refit(store, settings.model_copy(update={"repeats": True})).gate.scores.current
-    (found,) = status(store).findings
-    assert (found.state, found.headline) == ("warning", "Not compared with the generation before")
+    found = refit_finding(store)
+    assert (found.state, found.headline) == ("warning", "Could not be judged")
     assert "passed" not in found.detail
 
 
@@ -189,7 +193,7 @@ def test_each_learned_placement_is_judged_by_itself(store, settings, load, spoil
     spoil(unchanged)
     gate = refit(store, settings).gate
     assert gate.faults == ()
-    assert status(store).findings[0].detail.endswith("too little data to check for-you.")
+    assert refit_finding(store).detail.endswith("too little data to check for-you.")
     rows = dict(status_rows(status(store)))
     for placement, scores in gate.scores.placements.items():
         # The first generation's record has the older cases, and it replays the 300 new ones.
@@ -276,7 +280,7 @@ def test_too_little_data_is_promoted_with_a_note(store, settings, load, events):
     for number in (1, 2):
         generation = refit(store, settings)
         assert generation.number == number and "too little data" in generation.gate.notes[0]
-        assert "passed" not in status(store).findings[0].detail
+        assert "passed" not in refit_finding(store).detail
 
 
 def against(ours, margin):

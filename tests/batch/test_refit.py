@@ -187,7 +187,7 @@ def test_damaged_generation_gives_way_to_the_one_before(store, settings):
     assert [(entry["log_level"], entry["generation"]) for entry in logs] == [("error", 2)]
     now = status(store)
     assert (now.serving, list(now.damaged)) == (1, [2])
-    damaged, served = list(status_rows(now))[:2]
+    damaged, served = (row for row in status_rows(now) if row[0] in ("Damaged", "Serving"))
     assert damaged[0] == "Damaged" and "generation 2" in damaged[1] and "checksum" in damaged[1]
     assert served[0] == "Serving" and "generation 1" in served[1]
     assert rollback(store, settings).number == 1

@@ -192,9 +192,8 @@ def test_a_redis_that_is_full_or_evicts_is_named_with_its_own_mend(well, redis):
 
 
 def test_the_model_is_fine_only_if_it_is_intact_and_is_the_one_answering(site, monkeypatch):
-    assert status(site.fill().store).state != "good" and "nothing serves it" in next(
-        each.detail for each in status(site.store).findings if each.subject == "Model"
-    )
+    idle = status(site.fill().store).findings
+    assert [each.state for each in idle if "nothing serves it" in each.detail] == ["unknown"]
     blob = site.store.server.keys.blob
     site.store.server.call(("DEL", blob + refit(site.store, site.settings).blob.id))
     site.serve().client.send(clicks(100, 110))

@@ -102,9 +102,8 @@ def test_neither_pause_nor_a_selection_holds_back_an_alarm(page, own_site):
 
     def in_trouble(route):
         answer = route.fetch().json()
-        route.fulfill(
-            json=answer | {"findings": [f | {"state": "trouble"} for f in answer["findings"]]}
-        )
+        findings = [each | {"state": "trouble"} for each in answer["findings"]]
+        route.fulfill(json=answer | {"summary": "In trouble: Redis.", "findings": findings})
 
     page.locator("#result").select_text()
     page.route("**/v1/overview", in_trouble)

@@ -85,9 +85,8 @@ def _memory(store: Store) -> Finding:
                 "of events or a new model."
             )
             return Finding("Redis", "warning", "Nearly full", detail, "Raise Redis's `maxmemory`.")
-    return Finding(
-        "Redis", "good", "Taking writes", f"It uses {store.used_memory() / 1e6:,.0f} MB."
-    )
+    detail = f"It uses {store.used_memory() / 1e6:,.0f} MB."
+    return Finding("Redis", "good", "Taking writes", detail)
 
 
 def _loss(

@@ -1,10 +1,14 @@
-// A finding of the server's: what is so, and what to do about it.
+// The server's diagnosis: what is so, and what to do about it.
 
 import { badge, code, element } from "./dom.js";
 
 const MARKS = { good: ["fine", "good"], warning: ["look at this", "warn"], trouble: ["trouble", "bad"] };
 
 const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? code(part) : part));
+
+export const needsAttention = ({ state }) => state === "trouble" || state === "warning";
+
+export const summary = ({ state, summary }) => element(`p.summary.${MARKS[state]?.[1] ?? "muted"}`, {}, summary);
 
 export function finding({ subject, state, headline, detail, advice, reasons }) {
   return element(

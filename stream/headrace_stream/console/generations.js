@@ -2,9 +2,10 @@
 
 import { call } from "./api.js";
 import { badge, count, date, element, note, panel, table, term } from "./dom.js";
-import { finding } from "./finding.js";
+import { finding, needsAttention } from "./finding.js";
 
 const RIVALS = ["the generation before", "trending"];
+const SUBJECTS = ["Model", "Refit"];
 const TONES = { better: "good", worse: "bad" };
 const GENERATION = "The model that one refit made. A refit learns afresh from all events, usually every night.";
 const NDCG = "A score for how high a list put the item that the user chose next: 1 for first place, 0.5 for third, 0 if it was not among the first ten.";
@@ -15,10 +16,11 @@ export const generations = {
 
   async load(_, signal) {
     const status = await call("status", { signal });
-    const running = status.refit_running && element("p.summary.accent", {}, "A refit is running now.");
+    const own = status.findings.filter((each) => SUBJECTS.includes(each.subject));
+    // Without those two, the first finding says why: the store is empty, lost or out of order.
+    const shown = own.length ? own : status.findings.filter(needsAttention).slice(0, 1);
     return [
-      running,
-      status.findings.map(finding),
+      element("div.findings.wide", {}, shown.map(finding)),
       status.generations.length > 0 && kept(status),
       status.changes.length > 0 && changes(status),
     ];

@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { count, element, panel } from "./dom.js";
-import { finding } from "./finding.js";
+import { finding, needsAttention, summary } from "./finding.js";
 
 const KINDS = { stored: "Stored", duplicates: "Left out, such as repeats", dead_letters: "Dead letters" };
 
@@ -11,28 +11,17 @@ export const overview = {
   refresh: 5,
 
   async load(_, signal) {
-    const { findings, minutes } = await call("overview", { signal });
-    const having = (...states) => findings.filter((each) => states.includes(each.state));
+    const diagnosis = await call("overview", { signal });
+    const { findings, minutes } = diagnosis;
+    const others = findings.filter((each) => !needsAttention(each));
     return [
-      summary(having),
-      ["trouble", "warning"].map((state) => having(state).map(finding)),
-      element("div.findings", {}, having("good", "unknown").map(finding)),
+      summary(diagnosis),
+      findings.filter(needsAttention).map(finding),
+      others.length > 0 && element("div.findings", {}, others.map(finding)),
       minutes.some(total) && chart(minutes),
     ];
   },
 };
-
-function summary(having) {
-  const subjects = (state) => [...new Set(having(state).map((each) => each.subject))].join(", ");
-  const [troubles, warnings] = ["trouble", "warning"].map(subjects);
-  return element(
-    "p.summary",
-    {},
-    troubles && element("span.bad", {}, `In trouble: ${troubles}. `),
-    warnings && element("span.warn", {}, `To look at: ${warnings}.`),
-    !troubles && !warnings && element("span.good", {}, "All is well."),
-  );
-}
 
 const total = (minute) => Object.keys(KINDS).reduce((sum, kind) => sum + minute[kind], 0);
 

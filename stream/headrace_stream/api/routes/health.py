@@ -22,9 +22,8 @@ async def status(api: Service) -> Record:
     """What `headrace status --json` prints."""
     if not api.status:
         raise ApiError("this server was started without a status", "path", HTTPStatus.NOT_FOUND)
-    found: Record = msgspec.to_builtins(
-        await api.in_thread(api.status, api.store, await api.kafka())
-    )
+    kafka = await api.kafka()
+    found: Record = msgspec.to_builtins(await api.in_thread(api.status, api.store, kafka))
     return found
 
 
