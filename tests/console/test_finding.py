@@ -20,7 +20,9 @@ def everything_in(settings):
     with redis.Redis.from_url(settings.redis_url.get_secret_value()) as client:
         # Reading a hash can change the order in which it is dumped.
         hashes = {key: client.hgetall(key) for key in client.scan_iter(_type="hash")}
-        return {key: client.dump(key) for key in client.scan_iter()} | hashes
+        found = {key: client.dump(key) for key in client.scan_iter()} | hashes
+    # Each running process reports there every second.
+    return {key: value for key, value in found.items() if not key.endswith(b":processes")}
 
 
 @pytest.mark.slow

@@ -282,7 +282,7 @@ def test_nine_days_with_no_refit_are_told(shop):
 
 
 def test_with_kafka_each_step_is_named_from_setup_to_a_stalled_worker_and_a_lost_store(
-    page, redis, kafka, monkeypatch
+    page, redis, kafka, monkeypatch, tmp_path
 ):
     going, append = threading.Event(), Step.append
     monkeypatch.setattr(Step, "append", lambda *given: going.wait() and append(*given))
@@ -298,9 +298,11 @@ def test_with_kafka_each_step_is_named_from_setup_to_a_stalled_worker_and_a_lost
         site.fill().tells("Lag", "No worker is running", "Start headrace worker.")
 
         going.set()
-        site.enter_context(worker_in_background(site.settings))
-        site.callback(going.set)
+        working = site.enter_context(ExitStack())
+        working.enter_context(worker_in_background(site.settings))
+        working.callback(going.set)
         site.make_well()
+        back_up(site.store, backup := tmp_path / "backup")
 
         going.clear()
         site.client.send(clicks(200, 230))
@@ -312,9 +314,14 @@ def test_with_kafka_each_step_is_named_from_setup_to_a_stalled_worker_and_a_lost
         site.says(WELL)
 
         redis.client.flushall()
-        site.tells("Redis", "Lost its data", "Kafka still has the events", "Run headrace refit.")
+        site.tells("Redis", "Lost its data", "Stop the workers", "headrace restore")
+        working.close()
+        redis.client.flushall()
+        restore(site.settings, backup)
         refit(site.store, site.settings)
+        site.enter_context(worker_in_background(site.settings))
         site.says(WELL)
+        site.shows("Events a minute", "fine90")
 
 
 def test_a_kafka_that_does_not_answer_is_named(page, settings):

@@ -3,15 +3,13 @@
 Causes are checked before their effects. A cause that would spoil the later findings ends it.
 """
 
-from typing import get_args
-
 import msgspec
 
 from headrace.reports import traffic
 from headrace.reports.damage import Damage
 from headrace.reports.findings import Finding, State
 from headrace.reports.generations import model_findings
-from headrace.reports.traffic import Backlog, Kafka
+from headrace.reports.traffic import Kafka
 from headrace.store.activity import Tally
 from headrace.store.generations.manifest import Manifest
 from headrace.store.redis.faults import FaultCause
@@ -57,7 +55,7 @@ def without_redis(cause: FaultCause) -> Diagnosis:
 
 
 def _summed_up(findings: list[Finding], minutes: list[Tally]) -> Diagnosis:
-    findings = sorted(findings, key=lambda each: get_args(State).index(each.state))
+    findings = sorted(findings, key=lambda each: (each.state != "trouble", each.state != "warning"))
     parts = [
         f"{words}: {', '.join(subjects)}."
         for state, words in (("trouble", "In trouble"), ("warning", "To look at"))
@@ -96,18 +94,20 @@ def _loss(
     lost = store.refits.lost_events()
     if manifest.generations or not (lost or any(each.store_lost for each in processes)):
         return None
-    detail = "The histories and the model are gone. Only running processes still have the model."
+    detail = (
+        "The histories are gone, and the model is left only in running processes, so do not "
+        "restart the API. If you have no backup, see HeadraceStoreLost in the runbook."
+    )
     restore = "`headrace restore` with the newest backup"
-    if isinstance(kafka, Backlog) and kafka.held >= max(lost, 1):
-        detail += f" Kafka still has the events, and {kafka.records:,} are left to read again."
-        advice = "Let `headrace worker` finish." if kafka.records else "Run `headrace refit`."
-    elif kafka is not None:
-        advice = f"Stop the workers, delete the keys under `key_prefix`, and run {restore}."
-    elif store.has_events():
-        detail += " New events have arrived since, and a restore needs an empty store."
+    if kafka is not None:  # Kafka may have every event that was streamed, but no imported one.
         advice = (
-            "Stop sending events, `headrace export` the new ones, and delete the keys under "
-            f"`key_prefix`. Run {restore}, and `headrace import` that file."
+            f"Stop the workers, delete the keys under `key_prefix`, and run {restore}. Once "
+            "started again, they read the newer events from Kafka."
+        )
+    elif store.has_events():  # A restore needs an empty store.
+        advice = (
+            "Stop sending events, save the new ones with `headrace export > new.jsonl`, and delete "
+            f"the keys under `key_prefix`. Run {restore}, and `headrace import new.jsonl`."
         )
     else:
         advice = f"Run {restore}."

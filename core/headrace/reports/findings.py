@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 State = Literal["trouble", "warning", "good", "unknown"]
-"""In the order in which findings are shown. Only evidence makes one good."""
+"""Only evidence makes a finding good. Without any it is unknown."""
 
 
 class Finding(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from headrace.errors import HeadraceError, Outage
 from headrace.reports.findings import Finding, State
-from headrace.reports.words import duration
+from headrace.reports.words import counted, duration
 from headrace.store.activity import Hour, Tally
 from headrace.store.redis.faults import RedisFault
 from headrace.store.samples import PUBLISHED, SERVED, read_figures
@@ -29,7 +29,7 @@ NO_EVENTS = Finding(
     "Run `headrace import FILE` on a log of them. If you have none, send events to "
     "`POST /v1/events`.",
 )
-_STAGES = {SERVED: "that the API served", PUBLISHED: "that were stored"}
+_STAGES = {SERVED: "that the API served", PUBLISHED: "stored"}
 
 
 class Backlog(NamedTuple):
@@ -39,8 +39,6 @@ class Backlog(NamedTuple):
     """The oldest record has waited at least this long, since an earlier sample saw it."""
     earlier: int
     """How many records were waiting in that earlier sample."""
-    held: int
-    """All that Kafka still has, read or not."""
 
 
 class NoTopic(HeadraceError):
@@ -151,14 +149,15 @@ def lists(store: Store) -> list[Finding]:
         return [
             Finding(each, "unknown", "No lists yet", detail) for each in ("Cold start", "Coverage")
         ]
-    which = f"the last {count:,.0f} lists {_STAGES[stage]}"
+    which = f"the last {counted(round(count), 'list')} {_STAGES[stage]}"
     return [_cold_start(figures["cold_start_ratio"], count, which), _coverage(figures, which)]
 
 
 def _cold_start(share: float, count: float, lists: str) -> Finding:
     detail = f"Of {lists}, this share was not personal, but what is popular."
     if share <= MOST_COLD_START or count < FEWEST_LISTS:
-        return Finding("Cold start", "good", f"{share:.0%}", detail)
+        state: State = "good" if share <= MOST_COLD_START else "unknown"
+        return Finding("Cold start", state, f"{share:.0%}", detail)
     advice = (
         "Unless most visitors are new or are meant to get trending, check that lists are asked "
         "for with the same user ids as the events carry."

@@ -66,8 +66,7 @@ class BacklogWatch:
         now = time.monotonic()
         thinned = samples[:: 1 + len(samples) // _MOST_SAMPLES]
         self._samples = [*thinned, _Sample(now, topic, ends, records)]
-        held = sum(ends.values()) - sum(firsts.values())
-        return Backlog(records, now - self._samples[0].time, self._samples[0].records, held)
+        return Backlog(records, now - self._samples[0].time, self._samples[0].records)
 
     async def close(self) -> None:
         self._clients = None
