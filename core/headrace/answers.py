@@ -134,6 +134,14 @@ class FoundItem(Struct, omit_defaults=True):
     title: str = ""
     fields: dict[str, Attribute] | None = None
     withheld: Annotated[bool, Meta(description="Hidden, or not yet available.")] = False
+    unlisted: Annotated[
+        list[str],
+        Meta(description="Why it is in no list: recalled, hidden, removed, embargoed or expired."),
+    ] = []
+
+
+class Variants(Struct):
+    items: Annotated[list[FoundItem], Meta(description="The product's own record is first.")]
 
 
 class Category(Struct):
@@ -145,6 +153,9 @@ class FoundItems(Struct):
     items: list[FoundItem]
     total: Annotated[int, Meta(description="How many match in all.")]
     categories: Annotated[list[Category], Meta(description="The largest among q's matches.")]
+    corrected: Annotated[
+        bool | UnsetType, Meta(description="Some items match only if q has a typo.")
+    ] = UNSET
 
 
 class Accepted(Struct):

@@ -74,6 +74,65 @@ def test_active_users_come_newest_first_and_a_forgotten_one_is_gone(shop, monkey
         assert all(users(f"visitor-{n}", 1) == [f"visitor-{n}"] for n in range(10))
 
 
+def test_typos_plurals_hyphens_and_categories_find_an_item(start):
+    api = start()
+    titles = ["Espresso cup", "Tent", "Contents", "Fishtnet", "Sleeping bag", "T-shirt", "Battery"]
+    items = [{"item": f"n{n}", "title": title} for n, title in enumerate([*titles, "Rent"])]
+    api.ok("POST", "/v1/items", [*items, {"item": "peg", "categories": ["Camping gear"]}])
+    api.until(lambda: api.items("/v1/items?q=peg"))
+    for q, titles, corrected in [
+        ("expresso", ["Espresso cup"], True),
+        ("tnet", ["Tent", "Fishtnet"], True),
+        ("tent", ["Tent", "Contents"], None),
+        ("tents", ["Tent", "Contents"], None),
+        ("batteries", ["Battery"], None),
+        ("sleeping-bags", ["Sleeping bag"], None),
+        ("sleepingbag", ["Sleeping bag"], True),
+        ("tshirt", ["T-shirt"], True),
+        ("camping gaer", [None], True),
+        ("n9", [], None),
+    ]:
+        answer = api.get(f"/v1/items?q={quote(q)}")
+        assert [each.get("title") for each in answer["items"]] == titles, q
+        assert answer.get("corrected") == corrected, q
+
+
+def test_a_recall_outlasts_feeds_and_its_end_changes_nothing_else(start):
+    api = start(api_read_key=READ, api_write_key=WRITE).fill(key=WRITE)
+    teas = [{"item": f"tea-{n}", "group": "tea", "hidden": n == 1} for n in range(3)]
+
+    def listed():
+        return set(api.items("/v1/trending?k=50&track=false", key=READ))
+
+    def reasons(answer):
+        return {each.item: each.unlisted for each in answer.items}
+
+    with Client(f"http://{api.address}", key=WRITE, timeout=60) as client:
+        client.put_items(teas[:2])
+        api.until(lambda: len(client.variants("tea-0").items) == 2)
+        assert reasons(client.recall("tea-0")) == {
+            "tea-0": ["recalled"],
+            "tea-1": ["recalled", "hidden"],
+        }
+        client.recall("saw-0")  # Only events name it.
+        client.delete_item("tea-0")
+        client.put_items([*teas, {"item": "saw-1", "hidden": True}])  # With a new variant.
+        client.patch_items({"item": "tea-0", "hidden": False, "recalled": False})
+        api.until(lambda: "saw-1" not in listed())
+        assert not listed() & {"tea-0", "tea-1", "tea-2", "saw-0"}
+        hidden = reasons(client.find_items(unlisted=True))
+        assert hidden.keys() == {"tea-0", "tea-1", "saw-0", "saw-1"}
+        assert api.refusal("GET", "/v1/items?unlisted=true", key=READ) == (403, "Authorization")
+        for item in "tea-0", "tea-2", "tea", "unknown":
+            assert api.refusal("GET", f"/v1/items/{item}/variants", key=READ) == (404, "item")
+        assert api.refusal("PUT", "/v1/items/unknown/recall", key=WRITE) == (404, "item")
+
+        lifted = reasons(client.lift_recall("tea"))
+        assert lifted == {"tea-0": [], "tea-1": ["hidden"], "tea-2": []}
+        assert reasons(client.lift_recall("saw-0")) == {"saw-0": []}
+        api.until(lambda: "saw-0" in listed() and listed() & {"tea-0", "tea-2"})
+
+
 def test_bad_input_is_refused_in_plain_words(start):
     api = start()
     for request, message in [

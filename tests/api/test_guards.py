@@ -24,6 +24,7 @@ READABLE = {
     "batch",
     "page",
     "get_item",
+    "variants",
     "predict",
 }
 

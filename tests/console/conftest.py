@@ -6,6 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from headrace.client import Client
 from headrace.data.catalog import Listing
 from headrace.events.memory import to_events
 from headrace.reports.status import status
@@ -57,6 +58,14 @@ def shop():
 def address(shop):
     with serve_in_background(shop, status=status) as address:
         yield address
+
+
+@pytest.fixture
+def own_site(settings):
+    """An empty site that a test may change: its address, and a client."""
+    own = settings.model_copy(update={"api_port": 0, "remake_share": 0})
+    with serve_in_background(own, status=status) as address, Client(address, timeout=60) as client:
+        yield address, client
 
 
 @pytest.fixture

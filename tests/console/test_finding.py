@@ -8,6 +8,7 @@ import pytest
 import redis
 from playwright.sync_api import expect
 
+from chaos.waiting import until
 from headrace.client import Client
 from headrace_stream.api import serve_in_background
 
@@ -48,7 +49,7 @@ def test_a_trial_visit_by_keyboard_changes_the_list_and_stores_nothing(page, add
     for view in "user/shopper-0", "user/nobody", "item/sku-0":
         page.goto(f"{address}/#{view}")
         page.reload()
-        expect(page.locator(".list li")).to_have_count(10)
+        expect(page.locator(".list").last.locator("li")).to_have_count(10)
     time.sleep(0.6)  # The API would have counted its lists by now.
     assert everything_in(shop) == before
 
@@ -114,6 +115,81 @@ def test_an_item_is_found_by_title_or_category_and_an_unknown_one_has_no_neighbo
     expect(page.locator(".empty")).to_contain_text("No item has the id lantern")
     expect(page.locator(".tiles a")).to_have_text([re.compile("lantern")] * 8)
     expect(page.locator(".list")).to_have_count(0)
+
+
+def test_the_address_holds_a_search_a_visit_and_an_id_with_slashes_and_back_scrolls(page, address):
+    page.set_viewport_size(PHONE)
+    page.goto(f"{address}/#item")
+    page.get_by_role("combobox").fill("cofee")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Show more").click()
+    expect(page.locator(".tiles li")).to_have_count(48)
+    page.reload()
+    expect(page.get_by_role("combobox")).to_have_value("cofee")
+    link = page.locator(".tiles a").nth(40)
+    link.scroll_into_view_if_needed()
+    scrolled = page.evaluate("scrollY")
+    link.click()
+    expect(page.get_by_role("heading", name="Similar items")).to_be_visible()
+    assert page.evaluate("scrollY") == 0 < scrolled
+    page.go_back()
+    expect(link).to_be_in_viewport()
+    assert page.evaluate("scrollY") == scrolled
+
+    page.goto(f"{address}/#trial?item=sku-0")
+    page.locator(".list .link").first.click()
+    visit = page.locator(".events a")
+    expect(visit).to_have_text(["Alder tent", re.compile(".")])
+    titles = visit.all_inner_texts()
+    page.reload()
+    expect(visit).to_have_text(titles)
+
+    page.goto(f"{address}/#user/shopper-0/1042")
+    expect(page.locator(".empty")).to_contain_text("No events are stored for shopper-0/1042")
+
+
+def test_a_recall_takes_a_product_out_of_the_apis_lists_until_it_is_lifted(page, own_site):
+    address, client = own_site
+    sizes = [{"item": f"cot-{n}", "title": f"Cot {n}", "group": "cot"} for n in range(3)]
+    feed = [sizes[0] | {"hidden": False}, sizes[1], sizes[2] | {"hidden": True}]
+    client.put_items([*feed, {"item": "sheet", "title": "Sheet"}])
+    client.put_placement("home", {"pins": [{"item": "cot-1", "position": 1, "always": True}]})
+    client.send(
+        {"user": f"u{n}", "item": item, "event": "purchase", "order": f"o{n}"}
+        for n in range(10)
+        for item in (f"cot-{n % 3}", "sheet", "pillow")
+    )
+
+    def have_cot():
+        lists = [
+            client.trending(),
+            client.recommend("new", placement="home"),
+            client.for_items(["sheet"], placement="bought-together"),
+        ]
+        return {any(each.item.startswith("cot") for each in one.items) for one in lists}
+
+    def panel(title):
+        return page.locator(".panel", has=page.get_by_role("heading", name=title, exact=True))
+
+    until(lambda: have_cot() == {True}, "the cot in every list", 30)
+    page.goto(f"{address}/#item/cot-0")
+    expect(panel("Bought together")).to_contain_text("Sheet")
+    expect(panel("Variants").locator(".title")).to_have_text(["Cot 0", "Cot 1", "Cot 2hidden"])
+    page.get_by_role("button", name="Take out of all lists").click()
+    expect(panel("Recalled")).to_contain_text("cot-2 will stay out of lists, since the catalogue")
+    client.put_items([*feed, {"item": "sheet", "title": "Sheet 2"}])
+    until(lambda: client.find_items("sheet 2").items, "the next feed", 30)
+    assert have_cot() == {False}
+
+    page.get_by_role("link", name="Items", exact=True).click()
+    page.get_by_role("button", name="Show what is hidden").click()
+    hidden = ["Cot 0recalled", "Cot 1recalled", "Cot 2recalledhidden"]
+    expect(page.locator(".tiles .title")).to_have_text(hidden)
+    page.get_by_role("link", name="Cot 1").click()
+    page.get_by_role("button", name="Lift the recall").click()
+    expect(panel("Recall")).to_contain_text("cot-2 is in no list, since the catalogue hides it")
+    until(lambda: have_cot() == {True}, "the cot back in every list", 30)
+    assert client.item("cot-2").hidden
 
 
 def test_a_user_is_reached_with_no_id_on_a_phone_by_keyboard(page, address):

@@ -8,7 +8,6 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from pydantic import SecretStr
 
-from headrace.client import Client
 from headrace.reports.status import status
 from headrace.settings import Settings
 from headrace_cli.servers import LocalRedis
@@ -41,7 +40,7 @@ def test_every_view_has_a_title_fits_the_screen_and_passes_axe(page, address, on
         expect(page.locator("#trouble")).to_be_empty()
     for view in "item/sku-0", "user/shopper-0":
         page.goto(f"{address}/#{view}")
-        expect(page.locator(".list li")).to_have_count(10)
+        expect(page.locator(".list").last.locator("li")).to_have_count(10)
         page.get_by_role("combobox").fill("s")
         expect(page.get_by_role("option")).to_have_count(8)
         check()
@@ -53,13 +52,6 @@ def refreshed(page, seconds=11):
     page.evaluate("document.querySelector('#result').append(document.createElement('hr'))")
     page.clock.fast_forward(1000 * seconds)
     expect(page.locator("#result > hr")).to_have_count(0)
-
-
-@pytest.fixture
-def own_site(settings):
-    own = settings.model_copy(update={"api_port": 0, "remake_share": 0})
-    with serve_in_background(own, status=status) as address, Client(address, timeout=60) as client:
-        yield address, client
 
 
 def test_a_refresh_holds_the_list_in_use_and_catches_up_afterwards(page, own_site):

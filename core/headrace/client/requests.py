@@ -124,8 +124,13 @@ class UserSearch(_Input, frozen=True):
     k: Annotated[int, Meta(ge=1, le=100, description="How many users.")] = 20
 
 
+class FieldOptions(_Input, frozen=True):
+    fields: Fields = []
+
+
 class ItemQuery(_Input, frozen=True):
-    q: Annotated[Text, Meta(description="Words, or parts of words, of the title or the id.")] = ""
+    q: Annotated[Text, Meta(description="Parts of the title, the id or a category.")] = ""
     category: Annotated[Id | None, Meta(description="An item must be in it.")] = None
     k: Annotated[Count, Meta(description="How many items.")] = 20
     fields: Fields = []
+    unlisted: Annotated[bool, Meta(description="Whether to find only what is in no list.")] = False

@@ -22,6 +22,7 @@ from headrace.answers import (
     SavedPlacement,
     SavedPlacements,
     UserData,
+    Variants,
 )
 from headrace.client.calls import Call, route, route_taking
 from headrace.client.requests import (
@@ -107,6 +108,19 @@ class Routes:
     @route
     def delete_item(self, item: str) -> Call[Removed]:
         return Call(Removed, "DELETE", "items/-", {"id": item})
+
+    @route
+    def variants(self, item: str) -> Call[Variants]:
+        return Call(Variants, "GET", "items/-/variants", {"id": item})
+
+    @route
+    def recall(self, item: str) -> Call[Variants]:
+        """Takes the item and all its variants out of every list, whatever later feeds say."""
+        return Call(Variants, "PUT", "items/-/recall", {"id": item})
+
+    @route
+    def lift_recall(self, item: str) -> Call[Variants]:
+        return Call(Variants, "DELETE", "items/-/recall", {"id": item})
 
     @route
     def placements(self) -> Call[SavedPlacements]:

@@ -34,20 +34,28 @@ class Listing(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fi
     """Little-endian 32-bit floats. Any sequence of numbers may be given for them."""
     removed: bool = False
     """The item was removed while it was withheld. It stays out of lists until it is added again."""
+    recalled: bool = False
+    """Its whole product is hidden, whatever a feed says, until the recall is lifted."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.embedding, bytes):
             packed = struct.pack(f"<{len(self.embedding)}f", *self.embedding)
             msgspec.structs.force_setattr(self, "embedding", packed)
 
+    @property
+    def is_hidden(self) -> bool:
+        return self.hidden or self.removed or self.recalled
+
     def is_withheld(self, seconds: float) -> bool:
         """Whether it is hidden or yet to be published, so that only the site may know of it."""
-        return self.hidden or self.removed or (self.available_from or 0) > seconds
+        return self.is_hidden or (self.available_from or 0) > seconds
 
     def emptied(self, seconds: float) -> "Listing":
-        """Only its hiding and its embargo. They last until a write says otherwise."""
+        """Only its hiding, recall and embargo. They last until a write says otherwise."""
         embargo = self.available_from if (self.available_from or 0) > seconds else None
-        return Listing(self.item, hidden=self.hidden, available_from=embargo)
+        return Listing(
+            self.item, hidden=self.hidden, recalled=self.recalled, available_from=embargo
+        )
 
     def after_removal(self, seconds: float) -> "Listing | None":
         rest = self.emptied(seconds)

@@ -40,6 +40,8 @@ def product_named(catalog: Catalog, name: str) -> Product:
         return Product(name, own, [], [])
     if parent := own if own and not own.group else None:
         variants = [_under(parent, each) for each in variants]
+    if (parent and parent.recalled) or any(each.recalled for each in variants):
+        variants = [replace(each, recalled=True) for each in variants]  # Also those added since.
     first = variants[0]
     common = {
         key: value

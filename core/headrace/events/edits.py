@@ -216,4 +216,4 @@ _READERS: dict[str, Callable[[Any, EventSettings], Any]] = {
     "hidden": lambda content, _: read_flag(content),
     "embedding": lambda content, _: _embedding(content),
 }
-_KEPT = tuple(_READERS)[1:]
+_KEPT = (*tuple(_READERS)[1:], "recalled")

@@ -267,7 +267,7 @@ def attribute_column(name: str) -> str:
 
 
 def _shown_between(listing: Listing | None) -> tuple[int, int]:
-    if listing is None or listing.hidden or listing.removed:
+    if listing is None or listing.is_hidden:
         return -FOREVER, -FOREVER if listing else FOREVER
     return microseconds(listing.available_from, -FOREVER), microseconds(listing.expires, FOREVER)
 

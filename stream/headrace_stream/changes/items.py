@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from headrace.data.catalog import Listing
 from headrace.events.edits import MAX_ATTRIBUTES, BadField, Edit
 from headrace.store.catalog import StoredItem, pack
@@ -22,6 +24,8 @@ class Mode(Enum):
     """What an edit leaves out stays as it was."""
     PATCH = auto()
     """As `MERGE`, but the item must exist."""
+    RECALL = auto()
+    """Each edit sets only `recalled`, which no site's record can."""
 
 
 class Change(NamedTuple):
@@ -32,8 +36,9 @@ class Change(NamedTuple):
     """If it comes from the catalogue's topic: the record's time in microseconds, and its offset."""
 
     @property
-    def is_recall(self) -> bool:
-        return self.edit is not None and self.edit.fields.get("hidden") is True
+    def hides(self) -> bool:
+        fields = self.edit.fields if self.edit else {}
+        return True in (fields.get("hidden"), fields.get("recalled"))
 
 
 class Changed(NamedTuple):
@@ -47,16 +52,21 @@ def change_items(
 ) -> Changed:
     """Makes the changes in order. `all_or_none` holds for up to 1,000."""
     count, refused = 0, dict[int, BadField]()
-    is_recall = all(change.is_recall for change in changes)
+    is_urgent = all(change.hides for change in changes)
     for page in pages(enumerate(changes)):
-        with journal.changing(urgent=is_recall):
+        with journal.changing(urgent=is_urgent):
             step = _Step(journal, dict(page), mode, all_or_none)
             items = list({change.item for _, change in page})
-            count += journal.store.catalog.edit(items, step.decide, even_if_full=is_recall)
+            count += journal.store.catalog.edit(items, step.decide, even_if_full=is_urgent)
             # Unchanged items too, so that a second try fills the journal after a failure.
             journal.append(listings.entries(step.written))
         refused |= step.refused
     return Changed(count, refused)
+
+
+def set_recalled(journal: Journal, items: Sequence[str], recalled: bool) -> None:
+    changes = [Change(item, Edit(item, {"recalled": recalled}, {})) for item in items]
+    change_items(journal, changes, Mode.RECALL)
 
 
 class _Step:
@@ -92,6 +102,11 @@ def _packed(change: Change, old: Listing | None, mode: Mode, seconds: float) -> 
     if not (edit := change.edit):
         rest = old and old.after_removal(seconds)
         return pack(rest) if rest else b""
+    if mode is Mode.RECALL:
+        # An item that the catalogue lacks has a listing only for as long as it is recalled.
+        absent = Listing(change.item, removed=True)
+        new = replace(old or absent, **edit.fields)
+        return b"" if new == absent else pack(new)
     if mode is Mode.PATCH and (not old or old.removed):
         raise BadField("item", f"{NO_SUCH_ITEM}; add it with POST")
     new = edit.in_place_of(old, seconds) if mode is Mode.REPLACE else edit.onto(old)

@@ -8,6 +8,8 @@ export function parameters(query) {
   return pairs.length ? `?${new URLSearchParams(pairs)}` : "";
 }
 
+export const search = (view, query) => `#${view}${parameters(query)}`;
+
 export function here() {
   const [, view, id = "", query] = location.hash.match(/^#?([^/?]*)(?:\/(.*)|\?(.*))?/);
   return { view, id: decoded(id), query: new URLSearchParams(query) };

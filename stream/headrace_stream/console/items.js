@@ -1,100 +1,61 @@
-// Searching and browsing the catalogue, and one item beside those like it.
+// Searching and browsing the catalogue. The search is in the address.
 
-import { about, LIST, unlessMissing } from "./api.js";
-import { card, picture } from "./card.js";
-import { badge, code, columns, count, date, element, empty, itemLink, note, panel, route } from "./dom.js";
-import { listPanel } from "./list.js";
+import { here, search } from "./address.js";
+import { count, element, empty, note, panel } from "./dom.js";
+import { itemPage, tiles } from "./item.js";
 import { findItems, itemPicker } from "./pickers.js";
 
 const PAGE = 24;
 const MOST_ITEMS = 500;
-let search = { q: "", category: null, k: PAGE };
 
 export const item = {
   title: "Items",
   key: "read",
   refresh: 30,
 
-  controls: (id, open) =>
+  controls: (_, open) =>
     itemPicker({
-      value: id ? "" : search.q,
+      value: asked().q ?? "",
       choose: (entry) => open(entry.item),
-      submit(q) {
-        search = { q, category: null, k: PAGE };
-        open("");
-      },
+      submit: (q) => location.assign(search("item", { q, unlisted: asked().unlisted })),
     }),
 
-  load: (id, signal, reload) => (id.trim() ? one(id, signal) : browse(signal, reload)),
+  load: (id, signal, reload) => (id.trim() ? itemPage(id, signal, reload) : browse(signal)),
 };
 
-async function browse(signal, reload) {
-  const { q, category, k } = search;
-  const { items, total, categories } = await findItems(search, signal);
-  const button = (kind, text, change, properties) => {
-    const onclick = () => {
-      search = { ...search, k: PAGE, ...change };
-      reload();
-    };
-    return element(kind, { onclick, ...properties }, text);
-  };
+function asked() {
+  const { query } = here();
+  return Object.fromEntries(["q", "category", "unlisted", "k"].map((name) => [name, query.get(name) || null]));
+}
+
+async function browse(signal) {
+  const query = asked();
+  const { q, category, unlisted } = query;
+  const k = Number(query.k) || PAGE;
+  const { items, total, categories, corrected } = await findItems({ ...query, k }, signal);
+  const changed = (change) => search("item", { ...query, k: null, ...change });
+  const button = (kind, text, change, properties) =>
+    element(kind, { onclick: () => location.assign(changed(change)), ...properties }, text);
   const chip = (text, value) =>
     button("button.chip", text, { category: value }, { ariaPressed: String(value === category) });
   if (category && !categories.some(({ name }) => name === category)) categories.push({ name: category, items: total });
   const chips = categories.map(({ name, items }) => chip([name, element("span", {}, ` ${count(items)}`)], name));
-  const next = k < MOST_ITEMS && button("button.link", "Show more", { k: Math.min(4 * k, MOST_ITEMS) });
+  const onclick = () => location.replace(changed({ k: Math.min(4 * k, MOST_ITEMS) }));
+  const more = k < MOST_ITEMS && element("button.link", { onclick }, "Show more");
   return panel(
-    [q ? `Matches for “${q}”` : "Items", category && ` in ${category}`],
-    q && button("button", "Clear the search", { q: "" }),
+    [unlisted ? "Hidden items" : "Items", q && ` that match “${q}”`, category && ` in ${category}`],
+    [
+      q && button("button", "Clear the search", { q: null }),
+      button("button", unlisted ? "Show all items" : "Show what is hidden", { unlisted: unlisted ? null : true }),
+    ],
+    corrected && note("Words with a similar spelling are included."),
     chips.length > 0 && element("div.chips", { role: "group", ariaLabel: "Categories" }, chip("All", null), chips),
-    items.length ? tiles(items) : empty(q || category ? "No item matches." : "There are no items yet. Load a catalogue, or send events."),
-    total > items.length && note(`These are the first ${items.length} of ${count(total)}. `, next),
+    items.length ? tiles(items) : empty(nothing(query)),
+    total > items.length && note(`These are the first ${items.length} of ${count(total)}. `, more),
   );
 }
 
-async function one(id, signal) {
-  const listing = await about("items", id, "", { signal }).catch(unlessMissing);
-  if (!listing) {
-    // An item that is only in events has neighbours too.
-    const { items } = await findItems({ q: id, k: 10 }, signal);
-    if (items[0]?.item !== id) return unknownPanel(id, items);
-  }
-  const list = await about("items", id, "/similar", { query: LIST, signal });
-  if (list.source === "trending") list.items = [];
-  const nothing = "Nothing is known to be like this item yet.";
-  return columns(listingPanel(id, listing), listPanel("Similar items", list, { nothing }));
-}
-
-function tiles(items) {
-  const heading = (entry) => [itemLink(entry), entry.withheld && badge("hidden", "bad")];
-  const tile = (entry) => element("li", {}, card(entry, heading(entry), entry.title && entry.item));
-  return element("ul.tiles", {}, items.map(tile));
-}
-
-function unknownPanel(id, items) {
-  const text = empty("No item has the id ", code(id), ".", items.length > 0 && " These match it:");
-  return panel("Unknown item", null, text, items.length > 0 && tiles(items));
-}
-
-function listingPanel(id, listing) {
-  const title = element("bdi", {}, listing?.title || id);
-  if (!listing) return panel(title, null, empty("This item is in events, but not in the catalogue."));
-  const categories = (listing.categories ?? []).map((category, at) => {
-    const onclick = () => (search = { q: "", category, k: PAGE });
-    return [at > 0 && ", ", element("a", { href: route("item", ""), onclick }, category)];
-  });
-  const facts = [
-    ["id", id],
-    ["categories", categories.length > 0 && categories],
-    ["group", listing.group],
-    ["available from", listing.available_from && date(listing.available_from)],
-    ["expires", listing.expires && date(listing.expires)],
-    ...Object.entries(listing.attributes ?? {}).map(([name, value]) => [name, [value].flat().join(", ")]),
-  ];
-  const rows = facts
-    .filter(([, value]) => value)
-    .map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]);
-  const image = picture(listing);
-  image?.classList.add("large");
-  return panel(title, listing.hidden && badge("hidden", "bad"), image, element("dl", {}, rows));
+function nothing({ q, category, unlisted }) {
+  if (q || category) return unlisted ? "No hidden item matches." : "No item matches.";
+  return unlisted ? "No item is recalled, hidden or expired." : "There are no items yet. Load a catalogue, or send events.";
 }

@@ -15,7 +15,7 @@ export const findItems = (query, signal) =>
 export const itemPicker = ({ label = "Find an item", ...options }) =>
   picker({
     label,
-    placeholder: "Title or id",
+    placeholder: "Title, id or category",
     nothing: "No item matches.",
     search: async (q, signal) => (await findItems({ q, k: OFFERED }, signal)).items,
     idOf: (entry) => entry.item,

@@ -1,13 +1,14 @@
-// A visit that exists only in this page: each list is asked for by its items, with no user.
+// A visit that exists only in the address: each list is asked for by its items, with no user.
 
+import { here, search } from "./address.js";
 import { call, LIST } from "./api.js";
 import { card } from "./card.js";
 import { announce, badge, element, empty, name, note, panel } from "./dom.js";
 import { listPanel } from "./list.js";
-import { itemPicker } from "./pickers.js";
+import { findItems, itemPicker } from "./pickers.js";
 import { swap } from "./swap.js";
 
-let visit = [];
+let visit = []; // The entries of the items that the address names.
 let listed = null;
 
 export const trial = {
@@ -18,7 +19,10 @@ export const trial = {
     itemPicker({ label: "Add an item to the visit", clear: true, choose: (entry) => add(entry, reload) }),
 
   async load(_, signal, reload) {
-    const items = visit.map(({ item }) => item);
+    const items = [...new Set(here().query.getAll("item"))];
+    const entries = await Promise.all(items.map((id) => entryOf(id, signal)));
+    signal.throwIfAborted();
+    visit = entries;
     const list = await (items.length
       ? call("recommendations", { body: { items, ...LIST }, signal })
       : call("trending", { query: LIST, signal }));
@@ -33,6 +37,11 @@ export const trial = {
   },
 };
 
+async function entryOf(id, signal) {
+  const isIt = ({ item }) => item === id;
+  return visit.find(isIt) ?? (await findItems({ q: id, k: 1 }, signal)).items.find(isIt) ?? { item: id };
+}
+
 function add(entry, reload) {
   if (visit.some(({ item }) => item === entry.item)) return;
   announce(`Added ${entry.title || entry.item}`);
@@ -42,6 +51,7 @@ function add(entry, reload) {
 // The visit is drawn at once, and does not wait for its list.
 function change(entries, reload) {
   visit = entries;
+  history.replaceState(history.state, "", search("trial", { item: visit.map(({ item }) => item) }));
   const visitBox = document.getElementById("visit");
   if (visitBox) swap(visitBox, visitPanel(reload));
   reload();

@@ -8,24 +8,22 @@ import { userPicker } from "./pickers.js";
 
 const FIRST_EVENTS = 10;
 const MOST_EVENTS = 500;
-let shown = FIRST_EVENTS;
+const unfolded = new Map(); // By user, how many events are shown, so that Back finds them again.
 
 export const user = {
   title: "Users",
   refresh: 10,
 
-  controls(id, open) {
-    shown = FIRST_EVENTS;
-    return userPicker({ value: id, choose: open });
-  },
+  controls: (id, open) => userPicker({ value: id, choose: open }),
 
   async load(id, signal, reload) {
     if (!id.trim()) return recentPanel(await call("users", { query: { k: 24 }, signal }));
     // The history goes first: it asks for the key that the list's reasons need too.
+    const shown = unfolded.get(id) ?? FIRST_EVENTS;
     const k = Math.min(shown + 1, MOST_EVENTS);
     const { events } = await about("users", id, "/history", { query: { k }, signal });
     const list = await about("users", id, "/recommendations", { query: LIST, signal });
-    return element("div.columns.wide-first", {}, listPanel("Their list", list), historyPanel(id, events, reload));
+    return element("div.columns.wide-first", {}, listPanel("Their list", list), historyPanel(id, events, shown, reload));
   },
 };
 
@@ -36,18 +34,18 @@ function recentPanel({ users, sampled }) {
     element("li", {}, element("div.title", {}, userLink(user)), element("div.because", {}, ago(timestamp))),
   );
   const body = tiles.length
-    ? element("ul.tiles", {}, tiles)
+    ? element("ul.tiles.narrow", {}, tiles)
     : empty("No user has been active yet. They appear here as their events arrive.");
-  return panel("Recently active", null, body, sampled && note("These are from a sample of the users. To see anyone else, enter their id."));
+  return panel("Recently active", null, body, sampled && note("Few users have had events since the store was restored or upgraded, so some of these are from a sample. To see anyone else, enter their id."));
 }
 
-function historyPanel(id, events, reload) {
+function historyPanel(id, events, shown, reload) {
   if (!events.length) {
     const hint = id === id.trim() ? "Ids are case-sensitive." : ["Did you mean ", userLink(id.trim()), ", with no space?"];
     return panel("History", null, empty("No events are stored for ", code(id), ", so they get what is trending. ", hint));
   }
   const onclick = () => {
-    shown = shown === FIRST_EVENTS ? 100 : MOST_EVENTS;
+    unfolded.set(id, shown === FIRST_EVENTS ? 100 : MOST_EVENTS);
     reload();
   };
   const rows = events.slice(0, shown).map(eventRow);

@@ -40,6 +40,9 @@ class PendingBlocks:
         self.suppressed = np.zeros(len(events), np.bool_)
         """The events that an erasure has kept out of their blocks."""
         self._offsets, self._rows = by_user(events.user, len(events.users))
+        self.newest = np.zeros(len(events.users), np.int64)
+        """By user, the time of their newest event."""
+        np.maximum.at(self.newest, events.user, events.time)
         self._text, self._text_spans = details.encode(events)
         self._order = None
         if events.orders:
@@ -108,21 +111,25 @@ def _stored_without_order(fingerprint: Keys, bare: Keys, user: Longs, known: Rec
 _QUARTER_HOUR = 900 * 10**6
 """Midnight in every time zone is a multiple of this."""
 _EVENTS_A_STEP = 50_000
+ACTIVE_USERS = 10_000
+"""The buckets together remember this many users, those with the newest events."""
 
-# KEYS: the watermarks, the erasures, each user's history and, if they are to be dropped, lists.
+# KEYS: the watermarks, the erasures, the active users, each user's history and, if they are to be
+# dropped, lists.
 # ARGV: the spans, the revisions that were read, the suppressions' version in two parts,
-# whether to drop lists, each user's block.
+# whether to drop lists, where the id starts in a history's key, the users' newest times,
+# the highest rank of an active user to drop, each user's block.
 # Returns the users whose history or suppressions changed meanwhile, or nil if Redis was rewound.
 _APPEND = rf"""#!lua{CHECK_WATERMARKS}
 local KEYS, ARGV, call, sub = KEYS, ARGV, redis.call, string.sub
-local revisions, users, conflicts = ARGV[2], #ARGV - 5, {{}}
+local revisions, users, conflicts = ARGV[2], #ARGV - 8, {{}}
 local drops_lists = ARGV[5] == '1'
 local same_purges = call('HLEN', KEYS[2]) == tonumber(ARGV[3])
 -- An empty history has no revision to show that it was filled and erased in the meantime.
 local empty = (call('HGET', KEYS[2], 'last') or '') == ARGV[4] and '\0\0\0\0\0\0\0\0' or ''
 -- Lua hashes every byte that it reads, so a worker rewrites only shorter histories than an import.
 local short = drops_lists and 2048 or 256
-local from, lists = tostring(-short), {{}}
+local from, lists, active, id_start = tostring(-short), {{}}, {{}}, tonumber(ARGV[6])
 local function append(key, block, as_read)
   if as_read == empty and call('SET', key, block, 'NX') then return true end
   local tail = call('GETRANGE', key, from, '-1')
@@ -132,16 +139,22 @@ local function append(key, block, as_read)
   return true
 end
 for user = 1, users do
-  local block = ARGV[5 + user]
+  local block = ARGV[8 + user]
   if block ~= '' then
-    if same_purges and append(KEYS[2 + user], block, sub(revisions, 8 * user - 7, 8 * user)) then
-      if drops_lists then lists[#lists + 1] = KEYS[2 + users + user] end
+    if same_purges and append(KEYS[3 + user], block, sub(revisions, 8 * user - 7, 8 * user)) then
+      if drops_lists then lists[#lists + 1] = KEYS[3 + users + user] end
+      active[#active + 1] = struct.unpack('<i8', ARGV[7], 8 * user - 7)
+      active[#active + 1] = sub(KEYS[3 + user], id_start)
     else
       conflicts[#conflicts + 1] = user - 1
     end
   end
 end
 for first = 1, #lists, 1000 do call('DEL', unpack(lists, first, math.min(first + 999, #lists))) end
+for first = 1, #active, 1000 do
+  call('ZADD', KEYS[3], 'GT', unpack(active, first, math.min(first + 999, #active)))
+  call('ZREMRANGEBYRANK', KEYS[3], 0, ARGV[8])
+end
 if #conflicts == 0 then raise_watermarks() end
 return conflicts
 """
@@ -227,7 +240,8 @@ class Appender:
             blocks, added = self._pending.blocks(rows, known, stamp, None, suppressions)
             revisions = known.revisions()
             revisions[revisions >= stamp] = -1  # The script refuses these, so they are redone.
-            session.send(*self._writes(groups, revisions, blocks, suppressions, packed_spans(None)))
+            newest, spans = self._newest(rows, stamp), packed_spans(None)
+            session.send(*self._writes(groups, revisions, newest, blocks, suppressions, spans))
             if unconfirmed:
                 yield confirm(*unconfirmed)
             unconfirmed = rows, groups, added
@@ -256,7 +270,8 @@ class Appender:
         blocks, added = self._pending.blocks(
             rows, known, stamp, lease.fingerprints(users), suppressions
         )
-        writes = self._writes(groups, revisions, blocks, suppressions, spans)
+        newest = self._newest(rows, stamp)
+        writes = self._writes(groups, revisions, newest, blocks, suppressions, spans)
         if progress:  # The watermarks of buckets that get no events are checked and raised too.
             written = {bucket.watermarks for bucket in buckets}
             writes += advance_commands((k for k in keys.watermarks if k not in written), spans)
@@ -281,22 +296,29 @@ class Appender:
     def _named(self, rows: Longs) -> list[str]:
         return list(map(self._users.__getitem__, rows.tolist()))
 
+    def _newest(self, rows: Longs, stamp: int) -> Longs:
+        return np.minimum(self._pending.newest[rows], stamp)
+
     def _writes(
         self,
         groups: list[BucketUsers],
         revisions: Longs,
+        newest: Longs,
         blocks: list[bytes],
         suppressions: Suppressions,
         spans: bytes,
     ) -> list[Command]:
-        writes = []
+        writes, kept = [], ACTIVE_USERS // len(self._keys.buckets)
         for group in groups:
             bucket, users, own = group.bucket, group.users, group.pick(blocks)
-            touched = [bucket.watermarks, bucket.erasures, *map(bucket.history.__add__, users)]
+            touched = [bucket.watermarks, bucket.erasures, bucket.active]
+            touched += map(bucket.history.__add__, users)
             if self._drop_lists:
                 touched += map(bucket.list.__add__, users)
             as_read = group.take(revisions).tobytes(), *suppressions.version(bucket)
-            writes.append(script(_APPEND, touched, spans, *as_read, int(self._drop_lists), *own))
+            active = len(bucket.history.encode()) + 1, group.take(newest).tobytes(), -kept - 1
+            drops = int(self._drop_lists)
+            writes.append(script(_APPEND, touched, spans, *as_read, drops, *active, *own))
         return writes
 
 

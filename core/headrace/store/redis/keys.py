@@ -24,6 +24,7 @@ class Bucket:
         self.list = stem + "list:"
 
         self.names = stem + "names"
+        self.active = stem + "active"
         self.erasure_records = stem + "marks"
         self.erasures = stem + "erasures"
         self.joint_revisions = stem + "joint-revisions"

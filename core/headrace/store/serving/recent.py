@@ -1,5 +1,6 @@
 """What is stored for one user, in words, and the users who have had events lately."""
 
+from collections.abc import Iterable
 from itertools import chain, islice, pairwise
 
 import msgspec
@@ -13,7 +14,7 @@ from headrace.store.histories import details
 from headrace.store.histories.names import names_in_any_bucket
 from headrace.store.histories.reading import read_whole
 from headrace.store.histories.suppression import ALWAYS, mask, read_erasure_records
-from headrace.store.redis.session import history_revisions, scan_users
+from headrace.store.redis.session import as_dict, history_revisions, scan_users
 from headrace.store.store import Store
 from headrace.store.users.aliases import find_linked
 from headrace.store.users.credits import CreditRecord
@@ -89,19 +90,30 @@ def user_data(store: Store, user: str, count: int | None, cursor: str | None = N
 
 
 def recent_users(store: Store, part: str, count: int) -> tuple[list[tuple[str, int]], bool]:
-    """Users whose id holds `part`, with their newest event's time, and whether they are a sample.
+    """Users whose id holds `part`, with their newest event's time, and whether some may be missing.
 
-    They are found from the histories themselves, so workers keep no record of who is active,
-    and an erasure has none to clear.
+    If the active users are too few, as after a restore, a sample of all users is added.
     """
+
+    def matching(users: Iterable[str]) -> list[str]:
+        return [user for user in users if part.casefold() in user.casefold()]
+
     with store.server.session() as session:
-        sample = list(islice(chain.from_iterable(scan_users(session)), SAMPLED_USERS + 1))
-        users = list({part, *(user for user in sample if part.casefold() in user.casefold())})
-        revisions = history_revisions(session, users)
-        # An import changes many histories at once, so the final order is by the events' own times.
-        changed = sorted(users, key=lambda user: (user != part, -revisions[user], user))
-        records = read_whole(session, changed := changed[:_USERS_READ])
-    spans = zip(changed, pairwise(records.offsets.tolist()), strict=True)
-    found = [(user, int(records.time[a:b].max())) for user, (a, b) in spans if a < b]
+        asked = (("ZRANGE", b.active, 0, -1, "WITHSCORES") for b in session.keys.buckets)
+        active = {
+            user.decode(): float(time)
+            for reply in session.pipeline(*asked)
+            for user, time in as_dict(reply).items()
+        }
+        users, sample = matching(sorted(active, key=active.__getitem__, reverse=True)), []
+        if len(users) < count:
+            sample = list(islice(chain.from_iterable(scan_users(session)), SAMPLED_USERS + 1))
+            revisions = history_revisions(session, matching(sample))
+            users += sorted(revisions, key=revisions.__getitem__, reverse=True)
+        # A purge may have taken a user's newest events, so the histories have the last word.
+        users = list(dict.fromkeys([part, *users]))[:_USERS_READ]
+        records = read_whole(session, users)
+    spans, times = zip(users, pairwise(records.offsets.tolist()), strict=True), records.times()
+    found = [(user, int(times[a:b].max())) for user, (a, b) in spans if a < b]
     found.sort(key=lambda pair: (pair[0] != part, -pair[1]))
     return found[:count], len(sample) > SAMPLED_USERS

@@ -15,7 +15,7 @@ from headrace.store.redis.session import Argument, Session, script
 from headrace.store.users.credits import ADD_TABLES, MARK_DUE
 
 # KEYS: the erasures, the erasure records, the joint revisions, the credit records, the users who
-# are due to be credited again, then each user's history and list.
+# are due to be credited again, the active users, then each user's history and list.
 # ARGV: the stamp, whether to keep lists, then for each user: the id, the revisions of the history
 # and of the erasure record as they were read, the new history, the erasure record's field and its
 # new value, if any.
@@ -24,7 +24,7 @@ _REWRITE = rf"""#!lua flags=allow-oom{ADD_TABLES}{MARK_DUE}
 local call, sub, none, conflicts = redis.call, string.sub, '\0\0\0\0\0\0\0\0', {{}}
 local function head(revision) return string.format('{{"revision":%.0f,', revision) end
 for user = 0, (#ARGV - 2) / 5 - 1 do
-  local history, list = KEYS[6 + 2 * user], KEYS[7 + 2 * user]
+  local history, list = KEYS[7 + 2 * user], KEYS[8 + 2 * user]
   local id, revisions, rest, field, erasure = unpack(ARGV, 3 + 5 * user, 7 + 5 * user)
   local revision = call('GETRANGE', history, -8, -1)
   if revision == '' then revision = none end
@@ -38,6 +38,7 @@ for user = 0, (#ARGV - 2) / 5 - 1 do
       if credited then add_tables(KEYS[4] .. ':', cmsgpack.unpack(credited)[1], -1) end
       call('HDEL', KEYS[4], id)
       call('HDEL', KEYS[5], id)
+      call('ZREM', KEYS[6], id)
     elseif credited then
       mark_due(KEYS[5], id)
     end
@@ -88,7 +89,7 @@ def rewrite(
         for group in groups:
             bucket = group.bucket
             touched = [bucket.erasures, bucket.erasure_records, bucket.joint_revisions]
-            touched += bucket.credits, bucket.credits_due
+            touched += bucket.credits, bucket.credits_due, bucket.active
             arguments: list[Argument] = [stamp, int(keep_lists)]
             for at in group.pick(changed):
                 read = np.array([revisions[at], erasures[at].revision], np.int64).tobytes()

@@ -1,10 +1,15 @@
 """The catalogue."""
 
+import time
 from http import HTTPStatus
 
-from headrace.answers import Accepted, Category, FoundItem, FoundItems, Problem, Removed
-from headrace.client.requests import ItemQuery, Record, Records
-from headrace.data.catalog import Listing
+from msgspec import UNSET
+
+from headrace.answers import Accepted, Category, FoundItem, FoundItems, Problem, Removed, Variants
+from headrace.client.requests import FieldOptions, ItemQuery, Record, Records
+from headrace.data.catalog import Catalog, Listing
+from headrace.data.items import UNKNOWN
+from headrace.data.variants import product_named
 from headrace.events.edits import BadField, to_edit
 from headrace_stream.api.auth import Access
 from headrace_stream.api.endpoint import records_in
@@ -13,21 +18,39 @@ from headrace_stream.api.privacy import is_withheld
 from headrace_stream.api.recommend import fields_of
 from headrace_stream.api.routes.queries import checked_fields
 from headrace_stream.api.state import Service
-from headrace_stream.changes.items import NO_SUCH_ITEM, Change, Mode, change_items
+from headrace_stream.changes.items import NO_SUCH_ITEM, Change, Mode, change_items, set_recalled
 
 
 async def find_items(api: Service, query: ItemQuery, access: Access) -> FoundItems:
     """Items by title, id or category. Hidden and unpublished ones need the write key."""
-    names, sees_all = checked_fields(api, query.fields), access >= Access.WRITE
-    matches = await api.items.find(query.q, query.category, query.k, sees_all)
-    index = api.live.engine.catalog
+    if query.unlisted and access < Access.WRITE:
+        raise ApiError("unlisted needs the write key", "Authorization", HTTPStatus.FORBIDDEN)
+    names = checked_fields(api, query.fields)
+    matches = await api.items.find(query, access >= Access.WRITE)
     listings = [api.live.catalog.get(item) or Listing(item) for item in matches.items]
-    items = [
-        FoundItem(each.item, each.title, fields_of(index, each, names) if names else None, withheld)
-        for each in listings
-        if not (withheld := is_withheld(each)) or sees_all  # It may have been hidden meanwhile.
-    ]
-    return FoundItems(items, matches.total, [Category(*each) for each in matches.categories])
+    items = _found(api, listings, names, access)
+    categories = [Category(*each) for each in matches.categories]
+    return FoundItems(items, matches.total, categories, matches.corrected or UNSET)
+
+
+async def variants(api: Service, item: str, query: FieldOptions, access: Access) -> Variants:
+    """The items of this item's product. One with no group is its product's only item."""
+    names = checked_fields(api, query.fields)
+    items = _found(api, listings := await _product(api, item), names, access)
+    is_concealed = item in {each.item for each in listings} - {each.item for each in items}
+    if is_concealed or not items:
+        raise ApiError(NO_SUCH_ITEM, "item", HTTPStatus.NOT_FOUND)
+    return Variants(items)
+
+
+async def recall(api: Service, item: str) -> Variants:
+    """Takes an item and all its variants out of every list. No feed brings them back."""
+    return await _set_recalled(api, item, True)
+
+
+async def lift_recall(api: Service, item: str) -> Variants:
+    """Ends a recall. A variant that is hidden for another reason stays so, and says why."""
+    return await _set_recalled(api, item, False)
 
 
 async def get_item(api: Service, item: str, access: Access) -> Listing:
@@ -62,6 +85,45 @@ async def delete_item(api: Service, item: str) -> Removed:
     """Drops what the catalogue says of an item. To keep it out of lists, hide it first."""
     await api.change(change_items, [Change(item, None)], Mode.REPLACE)
     return Removed(item)
+
+
+async def _product(api: Service, item: str) -> list[Listing]:
+    """The listings are read from Redis, so they show a change that was made a moment ago."""
+    known, stored = api.live.catalog, Catalog()
+    name = known.product_of(item)
+    ids = list({item, name, *(each.item for each in known.variants_of(name))})
+    stored.update(filter(None, await api.in_thread(api.store.catalog.get, ids)))
+    name = stored.product_of(item)
+    own, variants = stored.get(name), product_named(stored, name).variants
+    if listings := [own, *variants] if own and not own.group else variants:
+        return listings
+    if api.live.engine.items.rows_of([item])[0] == UNKNOWN:
+        raise ApiError(NO_SUCH_ITEM, "item", HTTPStatus.NOT_FOUND)
+    return [Listing(item)]  # Only events name it.
+
+
+async def _set_recalled(api: Service, item: str, recalled: bool) -> Variants:
+    await api.change(set_recalled, [each.item for each in await _product(api, item)], recalled)
+    return await variants(api, item, FieldOptions(), Access.WRITE)
+
+
+def _found(
+    api: Service, listings: list[Listing], names: tuple[str, ...], access: Access
+) -> list[FoundItem]:
+    index, now, found = api.live.engine.catalog, time.time(), []
+    for each in listings:
+        reasons = {
+            "recalled": each.recalled,
+            "hidden": each.hidden,
+            "removed": each.removed,
+            "embargoed": (each.available_from or 0) > now,
+            "expired": each.expires is not None and each.expires <= now,
+        }
+        if not (withheld := each.is_withheld(now)) or access >= Access.WRITE:
+            fields = fields_of(index, each, names) if names else None
+            unlisted = [reason for reason, holds in reasons.items() if holds]
+            found.append(FoundItem(each.item, each.title, fields, withheld, unlisted))
+    return found
 
 
 async def _change_one(api: Service, item: str, body: Record, mode: Mode) -> Listing:

@@ -58,7 +58,7 @@ async def export_user(api: Service, user: str, query: HistoryOptions) -> UserDat
 
 
 async def active_users(api: Service, query: UserSearch) -> ActiveUsers:
-    """Users who have had events lately, newest first. A large store gives those of a sample."""
+    """Users who have had events lately, newest first."""
     users, sampled = await api.in_thread(recent_users, api.store, query.q, query.k)
     return ActiveUsers([ActiveUser(user, time / 1e6) for user, time in users], sampled)
 
