@@ -1,17 +1,17 @@
 """The timeline of events that shards hold.
 
-The coordinator has an index of the newest events and the histories of the users that the refit
-samples. Updates pass through it a chunk at a time.
+The coordinator has an index of the events that a refit replays, whose number is bounded, and the
+histories of the users that the refit samples. Updates pass through it a chunk at a time.
 """
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Sequence
 from copy import copy
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from headrace.arrays import Array, Bytes, Doubles, Ints, Keys, Longs
+from headrace.arrays import Array, Bytes, Ints, Keys, Longs
 from headrace.data.catalog import Catalog
 from headrace.data.histories import Histories
 from headrace.data.items import UNKNOWN
@@ -24,30 +24,20 @@ from headrace.settings.model import ModelSettings
 from headrace.store.histories.codec import between, concatenated
 from headrace.store.store import Store
 from headrace.training.invented import invented_items
-from headrace.training.thinning import LONGEST_TAIL
 from headrace.training.timeline import CHUNK, Arguments, LocalTimeline, Result, Timeline, by_product
 from headrace_batch.distributed.als import ShardedAlsTrainer
 from headrace_batch.distributed.shards import Shard, Shards
-
-
-class ShardItems(NamedTuple):
-    """A shard's items, in order of their first events, and those events' times."""
-
-    keys: Keys
-    names: list[str]
-    times: Longs
-    """Items that have only low ratings come last, and have no time."""
 
 
 class EventIndex(NamedTuple):
     """A row per event."""
 
     time: Longs
-    item: Ints
+    item: Keys
     targets: Bytes
     user: Longs
     """The user's number in their shard, times the count of shards, plus the shard's number."""
-    place: Longs
+    place: Ints
     """The event's index in its user's history."""
 
 
@@ -65,38 +55,32 @@ def read_timeline(
     if isinstance(catalog, ProductCatalog):
         catalog.products.sold = sum(shards.call(_merge_variants, catalog.products), Counter[int]())
     ignored = invented_items(shards.on("histories").call, catalog)
-    return ShardedTimeline(Engine(settings), shards, shards.call(_start_timeline, model, ignored))
+    names = ChainMap(*shards.call(_start_timeline, model, ignored))
+    return ShardedTimeline(Engine(settings), shards, dict(names))
 
 
 class ShardedTimeline(Timeline):
     most_gathered = 2_000_000
 
-    def __init__(self, engine: Engine, shards: Shards, items: list[ShardItems]) -> None:
-        self._shards, self._timelines = shards, shards.on("timeline")
-        self._names: dict[int, str] = {}
-        for part in items:
-            self._names.update(zip(part.keys.tolist(), part.names, strict=True))
-        keys, times = _merged([(part.keys[: len(part.times)], part.times) for part in items], 1)
-        unliked = sorted(key for part in items for key in part.keys[len(part.times) :].tolist())
-        self._keys = np.array(list(dict.fromkeys(keys.tolist() + unliked)), np.uint64)
-        self.first_time = int(times[0]) if len(times) else 0
+    def __init__(self, engine: Engine, shards: Shards, names: dict[int, str]) -> None:
+        self._shards, self._timelines, self._names = shards, shards.on("timeline"), names
+        count = len(shards)
+        parts = self._timelines.call_each(_event_index, [(at, count) for at in range(count)])
+        self.times, keys, self.targets, self._users, self._places = _merged(parts)
+        self._positions = [np.flatnonzero(self._users % count == at) for at in range(count)]
+        """By shard: those of its events."""
+        # Items get the rows that `LocalTimeline` would give them.
+        for first in range(0, len(keys), CHUNK):
+            engine.add_items(keys[first : first + CHUNK], names)
+        engine.add_items(np.array(sorted(names), np.uint64), names)
+        self._keys, self._items = engine.items.keys, engine.items.rows(keys)
         shards.call(_number_items, self._keys)
-
-        self._bounds = self._chunk_bounds()
-        starts = self._bounds.sum(axis=1)
-        # The gate replays up to twice the longest tail through the current generation.
-        first = max(starts.searchsorted(starts[-1] - 2 * LONGEST_TAIL, "right") - 1, 0)
-        self._older_by_shard, self._chunk_starts = self._bounds[first], starts - starts[first]
-        calls = [(older, index, len(shards)) for index, older in enumerate(self._older_by_shard)]
-        self._index = EventIndex._make(_merged(self._timelines.call_each(_event_index, calls), 0))
-        self.times = self._index.time
-
         self._fetched: Longs = np.zeros(0, np.int64)
         self.histories = concatenated(self.each(_histories_of, self._fetched))
         self._start(engine)
 
     def events_at(self, positions: Longs) -> Longs:
-        count, users = len(self._shards), self._index.user[positions]
+        count, users = len(self._shards), self._users[positions]
         if len(missing := np.setdiff1d(users, self._fetched)):
             wanted = [missing[missing % count == index] for index in range(count)]
             parts = self._timelines.call_each(_histories_of, [(some // count,) for some in wanted])
@@ -105,23 +89,13 @@ class ShardedTimeline(Timeline):
             self.encoded = self.engine.encode(self.histories)
         order = self._fetched.argsort()
         starts = self.histories.offsets[order[self._fetched.searchsorted(users, sorter=order)]]
-        return starts + self._index.place[positions]
+        return starts + self._places[positions]
 
     def items_at(self, positions: Longs | slice) -> Ints:
-        return self._rows[self._index.item[positions]]
+        return self._rows[self._items[positions]]
 
     def users_at(self, positions: slice) -> Longs:
-        return self._index.user[positions]
-
-    def targets(self) -> Bytes:
-        return self._index.targets
-
-    def older_counts(self, half_life: float) -> Doubles:
-        calls = [(older, int(self.times[0]), half_life) for older in self._older_by_shard]
-        by_shard = self._timelines.call_each(_decayed_counts, calls)
-        counts = super().older_counts(half_life)
-        counts[self._rows[:-1]] = np.logaddexp2.reduce(by_shard)
-        return counts
+        return self._users[positions]
 
     def als_trainer(self) -> ShardedAlsTrainer:
         return ShardedAlsTrainer(self._shards, self._stops, self.engine.settings)
@@ -136,48 +110,28 @@ class ShardedTimeline(Timeline):
         other._start(engine)
         return other
 
+    def updates(self, start: int, stop: int) -> UpdateColumns:
+        spans = zip(self._stops(start), self._stops(stop), strict=True)
+        parts = self._timelines.call_each(LocalTimeline.updates, spans)
+        found = UpdateColumns._make(_merged(parts))
+        return found._replace(item=self._rows[found.item], context=self._rows[found.context])
+
     def _start(self, engine: Engine) -> None:
-        super().__init__(engine, int(self._older_by_shard.sum()))
+        super().__init__(engine)
         engine.add_items(self._keys, self._names)
         self.encoded = engine.encode(self.histories)
         # Maps the shards' item rows to this engine's. `UNKNOWN` is -1, so it is placed last.
         self._rows: Ints = np.append(engine.items.rows(self._keys), np.int32(UNKNOWN))
 
-    def _chunk_at(self, position: int) -> tuple[int, UpdateColumns]:
-        chunk = int(self._chunk_starts.searchsorted(position, "right")) - 1
-        parts = self._timelines.call_each(LocalTimeline.updates, self._bounds[chunk : chunk + 2].T)
-        updates = UpdateColumns._make(_merged(parts, UpdateColumns._fields.index("time")))
-        item, context = self._rows[updates.item], self._rows[updates.context]
-        return int(self._chunk_starts[chunk]), updates._replace(item=item, context=context)
-
-    def _chunk_bounds(self) -> Longs:
-        """(chunks + 1, shards): each shard's position at the start of each chunk.
-
-        A chunk has at most about twice `CHUNK` events, however many of them share one time.
-        """
-        count = len(self._shards)
-        step = -(-CHUNK // count)
-        samples = [
-            (times, np.full(len(times), index), np.arange(len(times)) * step)
-            for index, times in enumerate(self.each(_sampled_times, step))
-        ]
-        cuts = [column[::count] for column in _merged(samples, by=0)]
-        calls = [(index, *cuts) for index in range(count)]
-        return np.stack(self._timelines.call_each(_events_before, calls), axis=1)
-
     def _stops(self, position: int) -> Longs:
         """Each shard's own position when the timeline is at this one."""
-        count = len(self._shards)
-        newer = np.bincount(self._index.user[:position] % count, minlength=count)
-        stops: Longs = self._older_by_shard + newer
-        return stops
+        return np.array([own.searchsorted(position) for own in self._positions])
 
 
-def _merged(parts: Sequence[Sequence[Array]], by: int) -> list[Array]:
-    """The shards' columns, sorted by the one that holds times. Ties go in the order of shards."""
-    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    order = np.argsort(columns[by], kind="stable")
-    return [column.take(order, axis=0) for column in columns]
+def _merged(parts: Sequence[EventIndex | UpdateColumns]) -> list[Array]:
+    """The shards' columns, in order of time. Ties go in the order of shards."""
+    order = np.argsort(np.concatenate([part.time for part in parts]), kind="stable")
+    return [np.concatenate(column).take(order, axis=0) for column in zip(*parts, strict=True)]
 
 
 # The functions below run on the Dask workers.
@@ -194,13 +148,11 @@ def _merge_variants(shard: Shard, products: Products) -> Counter[int]:
     return sold
 
 
-def _start_timeline(shard: Shard, model: ModelSettings, ignored: Keys) -> ShardItems:
-    held = shard.histories, shard.names, shard.summed
-    timeline = shard.timeline = LocalTimeline(Engine(model), *held, ignored)
-    # Rows are handed out in order, so the highest so far rises at each item's first event.
-    highest, items = np.maximum.accumulate(timeline.items_at(slice(None))), timeline.engine.items
-    firsts = highest.searchsorted(range(highest.max(initial=-1) + 1))
-    return ShardItems(items.keys, items.names, timeline.times[firsts])
+def _start_timeline(shard: Shard, model: ModelSettings, ignored: Keys) -> dict[int, str]:
+    """Returns the names of the shard's items."""
+    engine = Engine(model)
+    shard.timeline = LocalTimeline(engine, shard.histories, shard.names, shard.summed, ignored)
+    return dict(zip(engine.items.keys.tolist(), engine.names, strict=True))
 
 
 def _number_items(shard: Shard, keys: Keys) -> None:
@@ -210,40 +162,12 @@ def _number_items(shard: Shard, keys: Keys) -> None:
     shard.timeline = shard.timeline.through(engine)
 
 
-def _sampled_times(timeline: LocalTimeline, step: int) -> Longs:
-    return timeline.times[::step].copy()
-
-
-def _events_before(
-    timeline: LocalTimeline, index: int, times: Longs, owners: Longs, positions: Longs
-) -> Longs:
-    """How many of shard `index`'s events come before each given one, and then how many it has.
-
-    Events of one time go in the order of their shards.
-    """
-    earlier, no_later = (timeline.times.searchsorted(times, side) for side in ("left", "right"))
-    before = np.select([index < owners, index == owners], [no_later, positions], earlier)
-    return np.append(before, len(timeline))
-
-
-def _event_index(timeline: LocalTimeline, start: int, index: int, count: int) -> EventIndex:
-    events, offsets = timeline.order[start:], timeline.histories.offsets
-    users = offsets.searchsorted(events, "right") - 1
-    items, targets = timeline.items_at(slice(start, None)), timeline.targets()[start:]
-    places = events - offsets[users]
-    return EventIndex(timeline.times[start:], items, targets, users * count + index, places)
+def _event_index(timeline: LocalTimeline, index: int, count: int) -> EventIndex:
+    events, users, histories = timeline.order, timeline.users_at(slice(None)), timeline.histories
+    items, places = histories.item[events], (events - histories.offsets[users]).astype(np.int32)
+    return EventIndex(timeline.times, items, timeline.targets, users * count + index, places)
 
 
 def _histories_of(timeline: LocalTimeline, users: Longs) -> Histories:
     offsets = timeline.histories.offsets
     return between(timeline.histories, offsets[users], offsets[users + 1])
-
-
-def _decayed_counts(timeline: LocalTimeline, stop: int, origin: int, half_life: float) -> Doubles:
-    """By item: log2 of the sum of 2^((time - origin) / half-life) before position `stop`."""
-    rows, ages = timeline.items_at(slice(stop)), (timeline.times[:stop] - origin) / half_life
-    newest = np.full(len(timeline.engine.items), -np.inf)
-    np.maximum.at(newest, rows, ages)
-    sums = np.bincount(rows, np.exp2(ages - newest[rows]), len(newest))
-    counts: Doubles = newest + np.log2(sums.clip(1))
-    return counts

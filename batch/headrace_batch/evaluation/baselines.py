@@ -90,7 +90,7 @@ def _best(runs: Iterable[Run], cases: Cases) -> Run:
 
 
 def _half_lives(timeline: Timeline) -> Iterable[float]:
-    span = max(int(timeline.times[-1]) - timeline.first_time, 1) / SECOND
+    span = max(int(timeline.times[-1] - timeline.times[0]), 1) / SECOND
     # The events of a log with no times are a microsecond apart.
     return HALF_LIVES if span > HOUR else [span / 4**step for step in range(6)]
 
@@ -129,8 +129,7 @@ class DecayedCounts:
             events = timeline.events_at(np.arange(len(timeline)))
             sold = np.isin(timeline.encoded.kind[events], (CART, PURCHASE))
             self._amounts += sold * math.log2(_VIEWS_A_SALE)
-        self.counts = timeline.older_counts(half_life * SECOND)
-        self.total = float(np.logaddexp2.reduce(self.counts)) if timeline.older else -math.inf
+        self.counts, self.total = np.full(len(timeline.engine.items), -np.inf), -math.inf
         self._rows, self._position = timeline.items_at(slice(None)), 0
 
     def advance(self, stop: int) -> None:

@@ -36,7 +36,7 @@ def score(candidate: Candidate, incumbent: Incumbent | None) -> GateScores:
     )
     if incumbent:
         counted = sum(timeline.each(counted_under, incumbent.engine.settings))
-        scores = replace(scores, counted=Pair(timeline.older + len(timeline), counted))
+        scores = replace(scores, counted=Pair(len(timeline), counted))
     if "for-you" not in judged:
         return scores
     users = np.unique(for_you.cases.users)

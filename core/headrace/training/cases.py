@@ -95,7 +95,7 @@ def targets_in(timeline: Timeline, positions: Longs, placement: str) -> Longs:
 
     Where hardly anything is bought, the next purchase is whatever is played or read next.
     """
-    targets = positions[timeline.targets()[positions] >> LEARNED.index(placement) & 1 > 0]
+    targets = positions[timeline.targets[positions] >> LEARNED.index(placement) & 1 > 0]
     if placement == "next-purchase" and len(targets) < len(positions) * LEAST_PURCHASES:
         return positions
     return targets

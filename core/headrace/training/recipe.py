@@ -117,7 +117,7 @@ def _is_due(signal: Signal, window: int, windows: int) -> bool:
 def _windows(timeline: Timeline, stop: int) -> tuple[list[int], dict[str, Cases]]:
     """The windows' bounds, and each learned placement's cases in them."""
     pool = _balanced(timeline, stop)
-    events = timeline.older + max(stop - 2 * LONGEST_TAIL, 0) + len(pool)
+    events = max(stop - 2 * LONGEST_TAIL, 0) + len(pool)
     tail = min(int(events * TAIL_SHARE), LONGEST_TAIL, len(pool))
     windows = max(1, round(tail / max(events * WINDOW_SHARE, 1)))
     starts = [int(pool[-(tail * n // windows)]) for n in range(1, windows + 1) if tail]

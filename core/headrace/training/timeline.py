@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
 from typing import Self, TypeVar, TypeVarTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from headrace.arrays import ODD, Bools, Bytes, Doubles, Floats, Ints, Keys, Longs
+from headrace.arrays import ODD, Bools, Bytes, Floats, Ints, Keys, Longs
 from headrace.data.catalog import Catalog
 from headrace.data.damping import Contacts
 from headrace.data.encoding import free_to_list
@@ -35,29 +36,27 @@ Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 CHUNK = 50_000
-"""About how many updates are built at a time."""
+"""How many updates are built at a time."""
 _END = int(np.iinfo(np.int64).max)
 
 
 class Timeline(ABC):
     """Replays the liked events through an engine. A position is an index into `times`.
 
-    `LocalTimeline` holds every event. Another kind may hold only the newest: the `older` ones
-    then have negative positions, and can be learned and counted but not looked at.
+    `LocalTimeline` holds every history. Another kind may fetch only those that are asked for.
     """
 
     times: Longs
-    first_time: int
-    """The time of the oldest event, even if that is not held."""
+    targets: Bytes
+    """By position: bit i says whether the placement `LEARNED[i]` should predict the event."""
     histories: Histories
     """They include the user of every event that has been passed to `events_at`."""
     encoded: EncodedHistories
     most_gathered: int | None = None
     """The most cells of a matrix that may be brought into this process."""
 
-    def __init__(self, engine: Engine, older: int = 0) -> None:
-        self.engine, self.older = engine, older
-        self.position = self._chunk_stop = -older
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.position, self._chunk_stop = engine, 0, 0
         self._ratings_until = -_END
 
     def __len__(self) -> int:
@@ -74,10 +73,6 @@ class Timeline(ABC):
     @abstractmethod
     def users_at(self, positions: slice) -> Longs:
         """A number for each event's user."""
-
-    @abstractmethod
-    def targets(self) -> Bytes:
-        """By position: bit i says whether the placement `LEARNED[i]` should predict the event."""
 
     @abstractmethod
     def als_trainer(self) -> AlsTrainer:
@@ -97,12 +92,8 @@ class Timeline(ABC):
         """The same events from their start, for another engine with the same weights."""
 
     @abstractmethod
-    def _chunk_at(self, position: int) -> tuple[int, UpdateColumns]:
-        """A chunk of updates that includes the one at `position`, and where the chunk starts."""
-
-    def older_counts(self, half_life: float) -> Doubles:
-        """By item: log2 of the older events' sum of 2^((time - `times[0]`) / `half_life`)."""
-        return np.full(len(self.engine.items), -np.inf)
+    def updates(self, start: int, stop: int) -> UpdateColumns:
+        """The updates from the events at positions `start:stop`, with the engine's item rows."""
 
     def start_of_instant(self, position: int) -> int:
         """The first position with the same time, so that a basket is never cut in two."""
@@ -118,12 +109,10 @@ class Timeline(ABC):
         """Learns every event before position `stop`."""
         while self.position < stop:
             if self.position >= self._chunk_stop:
-                self._chunk_start, self._chunk = self._chunk_at(self.position)
-                self._chunk_stop = self._chunk_start + len(self._chunk.item)
-            last = min(stop, self._chunk_stop)
-            first = self._chunk_start
-            updates = self._chunk.part(slice(self.position - first, last - first))
-            self.engine.signals.learn(updates)
+                self._chunk_stop = self.position + CHUNK
+                self._chunk = self.updates(self.position, self._chunk_stop)
+            first, last = self._chunk_stop - CHUNK, min(stop, self._chunk_stop)
+            self.engine.signals.learn(self._chunk.part(slice(self.position - first, last - first)))
             if self.engine.signals.rating.model:
                 self._learn_ratings(last)
             self.position = last
@@ -163,7 +152,6 @@ class LocalTimeline(Timeline):
         self._contacts = Contacts.of(histories, np.zeros(len(weights), np.bool_), engine.settings)
         self.order = in_time_order(histories, self.counted(weights > 0))
         self.times = histories.time[self.order]
-        self.first_time = int(self.times[0]) if len(self.times) else 0
         # Every item gets its row now. No signal offers an item before its first event.
         for first in range(0, len(self.order), CHUNK):
             engine.add_items(histories.item[self.order[first : first + CHUNK]], names)
@@ -224,7 +212,8 @@ class LocalTimeline(Timeline):
             return self.predictable()
         return free_to_list(self.histories, self.encoded.row, self.encoded.until)[self.order]
 
-    def targets(self) -> Bytes:
+    @cached_property
+    def targets(self) -> Bytes:  # type: ignore[override]
         """A user's carts and purchases of an item within a day are one decision, and one target.
 
         Of a large order, only about `_TARGETS_AN_ORDER` lines are.
@@ -270,7 +259,6 @@ class LocalTimeline(Timeline):
         return type(self)(engine, self.histories, self._names, self._summed, self._ignored)
 
     def updates(self, start: int, stop: int) -> UpdateColumns:
-        """The updates from the events at positions `start:stop`, with the engine's item rows."""
         updates = build_updates(self.order[start:stop], self._contacts, self.encoded.weight)
         return self.engine.look_up(updates)
 
@@ -282,9 +270,6 @@ class LocalTimeline(Timeline):
         """The updates from the ratings between two times. Items are given as keys, not rows."""
         events = self._rated[slice(*self._rating_times.searchsorted([since, until]))]
         return build_rating_updates(events, self._contacts, self.encoded.rating)
-
-    def _chunk_at(self, position: int) -> tuple[int, UpdateColumns]:
-        return position, self.updates(position, position + CHUNK)
 
 
 def by_product(
