@@ -90,7 +90,7 @@ def busiest(matrix, axis, most):
 
 def all_neighbours(model, matrix):
     model.fit(matrix)
-    return model.table if isinstance(model, ItemKNN) else model.nearest(range(matrix.shape[0]))
+    return model.table if isinstance(model, ItemKNN) else model._space.table(model.neighbours)
 
 
 def same_neighbours(ours, row_of_peer):

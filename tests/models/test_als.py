@@ -116,18 +116,6 @@ def test_result_depends_on_the_seed_but_not_on_the_threads(monkeypatch):
     assert not np.allclose(other.item_factors, fits[0].item_factors)
 
 
-def test_warm_start_carries_on_and_leaves_its_input_alone():
-    matrix = clicks()
-    first = ALS(10).fit(matrix)
-    users, items = first.user_factors.copy(), first.item_factors.copy()
-    both = ALS(10, iterations=1).fit(matrix, item_factors=items, user_factors=users)
-    half = ALS(10, iterations=1).fit(matrix, item_factors=items)
-    cold = ALS(10, iterations=1).fit(matrix)
-    assert both.loss(matrix) < first.loss(matrix) < half.loss(matrix) < cold.loss(matrix)
-    np.testing.assert_array_equal(users, first.user_factors)
-    np.testing.assert_array_equal(items, first.item_factors)
-
-
 @pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 @pytest.mark.parametrize("layout", ["csr", "csc", "coo", "lil", "dok", "bsr", "dia"])
 @pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float64])
@@ -205,20 +193,6 @@ def test_anything_but_a_real_sparse_matrix_is_refused(matrix):
 def test_bad_setting_is_named(name, value):
     with pytest.raises(HeadraceError, match=f"^{name} must"):
         ALS(**{name: value})
-
-
-@pytest.mark.parametrize(
-    "start",
-    [
-        {"item_factors": np.ones((3, 2))},
-        {"item_factors": np.full((200, 2), np.nan)},
-        {"item_factors": np.zeros((200, 2))},
-        {"user_factors": np.ones((300, 2))},
-    ],
-)
-def test_bad_start_is_refused(start):
-    with pytest.raises(HeadraceError, match="item_factors"):
-        ALS(2).fit(clicks(), **start)
 
 
 def test_loss_needs_a_fit_of_the_same_shape():

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from headrace.models.als.cg import LOOKAHEAD, STEPS, Rows, improve_rows
+from headrace.models.als.cg import STEPS, improve_rows
 from headrace.models.als.dense import BLOCK, add_gram, pack_rotation, rotate
+from headrace.models.als.half_step import entries_of
 from headrace.models.als.objective import balance
 
 K = 48
@@ -45,11 +46,7 @@ def test_improve_rows_takes_preconditioned_conjugate_gradient_steps():
     lengths = np.array([*range(BLOCK - 1), 2000])
     boosts = abs(normal(BLOCK, 2000)) * (np.arange(2000) < lengths[:, None])
     matrix, ridges, eigenvalues = sparse.csr_array(boosts), abs(normal(BLOCK)), 1 + abs(normal(K))
-    rows = Rows(
-        matrix.indptr.astype(np.int64),
-        *(np.pad(each, (0, LOOKAHEAD)) for each in (matrix.indices, matrix.data)),
-        ridges,
-    )
+    rows = entries_of(matrix), ridges
     factors, fixed, axes = normal(BLOCK, K), normal(2000, K) / 8, normal(K, K) / 8
     expected, gram = factors @ axes, np.zeros((K, K), np.float32)
     expected[0] = 0
@@ -59,7 +56,7 @@ def test_improve_rows_takes_preconditioned_conjugate_gradient_steps():
         target = (boosts[row] + (boosts[row] > 0)) @ fixed
         expected[row] = conjugate_gradients(system, target, expected[row], diagonal)
     rotation = pack_rotation(axes, K)
-    improve_rows(factors, 0, BLOCK, scratch(), gram, rows, fixed, rotation, eigenvalues, (0, 0, 0))
+    improve_rows(factors, 0, BLOCK, scratch(), gram, *rows, fixed, rotation, eigenvalues, (0, 0, 0))
     np.testing.assert_allclose(factors, expected, atol=1e-4)
     np.testing.assert_allclose(np.triu(gram), np.triu(expected.T @ expected), atol=1e-3)
 

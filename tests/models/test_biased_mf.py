@@ -3,7 +3,8 @@ import pytest
 from scipy.sparse import csr_array
 
 from headrace import BiasedMF, HeadraceError
-from headrace.models.ratings.als import Ratings, equations_scratch, solve_rows
+from headrace.models.base import Csr
+from headrace.models.ratings.als import equations_scratch, solve_rows
 from headrace.models.ratings.items import learn_rating
 from headrace.models.ratings.sgd import descend
 
@@ -53,7 +54,7 @@ def test_rows_are_solved_as_numpy_solves_them(width):
     seen = random.random((37, 150)) < np.linspace(0, 1, 37)[:, None]
     matrix = sparse(random.normal(size=seen.shape), seen)
     fixed, expected = (random.normal(size=(n, width)).astype(np.float32) for n in (150, 37))
-    ratings = Ratings(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
+    ratings = Csr.of(matrix)
     solved = expected.copy()
     solve_rows(solved, 0, 36, ratings, fixed, RIDGES, equations_scratch(width))
     for row in range(36):

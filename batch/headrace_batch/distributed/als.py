@@ -7,12 +7,13 @@ them, so the coordinator takes its conjugate-gradient steps and the shards suppl
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from headrace.arrays import Doubles, Floats, Longs
 from headrace.kernels.jit import in_parallel
 from headrace.kernels.simd import LANES, aligned_zeros
 from headrace.models.als.cg import SOLVED, STEPS, sweep_rows
-from headrace.models.als.half_step import NO_ENTRIES, AlsSide, Entries, alternate
+from headrace.models.als.half_step import AlsSide, alternate, entries_of
 from headrace.settings.model import ModelSettings
 from headrace.training.als import LocalAlsTrainer, als_for
 from headrace_batch.distributed.shards import Shard, Shards
@@ -60,7 +61,7 @@ class _ShardedSide(AlsSide):
         self, shards: Shards, used: list[Longs], settings: ModelSettings, factors: Floats
     ) -> None:
         self._shards, self._used, self._ridge = shards, used, settings.regularization
-        entries = NO_ENTRIES._replace(starts=np.zeros(len(factors) + 1, np.int64))
+        entries = entries_of(csr_array((len(factors), 0), dtype=np.float32))
         super().__init__(entries, self._ridge, settings.factors, factors)
 
     def ridge_gram(self) -> Doubles:
@@ -149,7 +150,7 @@ class ShardTrainer(LocalAlsTrainer):
     def begin(self, warm: bool) -> Longs:
         """Starts a fit, and returns the items that this shard's users have."""
         used = np.flatnonzero(np.bincount(self.boosts.indices))
-        entries = Entries.of(self.boosts[:, used])
+        entries = entries_of(self.boosts[:, used])
         self._users, self._items = self.sides(entries, len(used), None, warm)
         return used
 

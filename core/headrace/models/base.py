@@ -107,6 +107,19 @@ def _sorted_cells(matrix: Any, name: str) -> csr_array:
     return csr_array((values, columns.astype(np.int32), starts.astype(np.int32)), matrix.shape)
 
 
+class Csr(NamedTuple):
+    """A sparse matrix as kernels read it. Row r has the entries `starts[r]:starts[r + 1]`."""
+
+    starts: Longs
+    columns: Ints
+    values: Array
+
+    @classmethod
+    def of(cls, matrix: csr_array) -> Self:
+        starts, columns = np.asarray(matrix.indptr, np.int64), np.asarray(matrix.indices, np.int32)
+        return cls(starts, columns, matrix.data)
+
+
 class Top(NamedTuple):
     """A list, best first."""
 

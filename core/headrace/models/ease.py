@@ -12,9 +12,8 @@ from headrace.errors import HeadraceError
 from headrace.kernels.jit import in_parallel, no_alloc
 from headrace.kernels.linalg import TILE_ROWS, add_product
 from headrace.kernels.simd import LANES, aligned_zeros, padded, pointer
-from headrace.models.base import Model, likes_of
+from headrace.models.base import Csr, Model, likes_of
 from headrace.models.item_scores import PARTNERS, ItemScores, blank_signal
-from headrace.models.similarity import Csr, rows_of
 
 _PIVOTS = 128
 _CACHED_COLUMNS = 768
@@ -24,7 +23,7 @@ def inverse_gram(likes: csr_array, ridge: float) -> Floats:
     """inverse(likes' likes + ridge I), for a matrix of ones with sorted rows."""
     items, by_item = likes.shape[1], likes.T.tocsr()
     gram = aligned_zeros(padded(items), padded(items))
-    sides = rows_of(likes), rows_of(by_item)
+    sides = Csr.of(likes), Csr.of(by_item)
     in_parallel(partial(_subtract_pairs, gram, *sides), items, 64)
     diagonal = np.diff(by_item.indptr) + ridge
     np.fill_diagonal(gram, -np.pad(diagonal, (0, len(gram) - items), constant_values=1))

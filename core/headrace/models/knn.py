@@ -2,23 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from headrace.arrays import Doubles, Floats, Ints
-from headrace.models.base import Model, indices_of
+from headrace.models.base import Csr, Model
 from headrace.models.item_scores import PARTNERS, ItemScores, blank_signal
-from headrace.models.similarity import (
-    Csr,
-    InvertedIndex,
-    Nearest,
-    Space,
-    nearest,
-    norms_of,
-    rows_of,
-)
+from headrace.models.similarity import InvertedIndex, Nearest, Space, nearest, norms_of
 
 _USER_RIDGE, _ITEM_RIDGE, _ROUNDS = 15, 10, 10
 
@@ -67,12 +59,6 @@ class _KNN(Model):
     similarity: Literal["cosine", "pearson"] = "cosine"
     shrinkage: float = 20
 
-    def nearest(self, indices: Any) -> Nearest:
-        """The neighbours of each of these, best first. One that was not fitted has none."""
-        self._shape()
-        known = indices_of(indices, self._space.vectors.shape[0], "indices").ravel()
-        return self._space.around(known, self.neighbours).best_first()
-
     def _oriented(self, matrix: csr_array) -> csr_array:
         """`matrix` with a row for each of the things that are compared."""
         return matrix.T if self._of_items else matrix
@@ -98,7 +84,7 @@ class _KNN(Model):
 
     @cached_property
     def _residuals(self) -> Csr:
-        return rows_of(self._oriented(self._baselines.residuals).T.tocsr())
+        return Csr.of(self._oriented(self._baselines.residuals).T.tocsr())
 
 
 @dataclass(eq=False)
@@ -117,8 +103,7 @@ class ItemKNN(_KNN):
 
     def _fit(self, matrix: csr_array, times: Doubles | None, features: csr_array | None) -> None:
         super()._fit(matrix, times, features)
-        space, items = self._space, np.arange(matrix.shape[1], dtype=np.int32)
-        self.table = nearest(space.index, space.vectors, items, self.neighbours)
+        self.table = self._space.table(self.neighbours)
 
     def _score_items(self, items: Ints, values: Floats) -> Floats:
         partners, weights = self.table.indices[items], self.table.similarities[items]
@@ -160,7 +145,7 @@ class UserKNN(_KNN):
 
     def _signal(self) -> ItemScores:
         items, norms = self._shape()[1], norms_of(self.matrix)
-        shares = rows_of(diags_array(1 / np.where(norms > 0, norms, 1)) @ self.matrix)
+        shares = Csr.of(diags_array(1 / np.where(norms > 0, norms, 1)) @ self.matrix)
         # With no norms and a shrinkage of 1, cosine is the plain product.
         products = InvertedIndex(shares, np.zeros(items, np.float32), np.float32(1), pearson=False)
         everyone = np.arange(items, dtype=np.int32)

@@ -1,6 +1,5 @@
 """Cosine and Pearson similarity of sparse vectors, one against all, by an inverted index."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,17 +9,10 @@ from headrace.arrays import Floats, Ints, Longs
 from headrace.kernels.jit import in_parallel, inline, no_alloc
 from headrace.kernels.simd import LANES, Pointer, pointer, prefetch
 from headrace.kernels.topk import select_best
+from headrace.models.base import Csr
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _AHEAD = 8
-
-
-class Csr(NamedTuple):
-    """A CSR matrix."""
-
-    starts: Ints
-    columns: Ints
-    values: Floats
 
 
 class InvertedIndex(NamedTuple):
@@ -191,18 +183,6 @@ class Nearest(NamedTuple):
     indices: Ints
     similarities: Floats
 
-    def best_first(self) -> "Nearest":
-        keys = (~self.similarities.view(np.uint32)).astype(np.uint64) << np.uint64(32)
-        keys |= self.indices.view(np.uint32)
-        keys.sort()
-        bits = ~(keys >> np.uint64(32)).astype(np.uint32)
-        return Nearest(keys.astype(np.int32), bits.view(np.float32))
-
-
-def rows_of(matrix: csr_array) -> Csr:
-    starts, columns = (np.asarray(part, np.int32) for part in (matrix.indptr, matrix.indices))
-    return Csr(starts, columns, np.asarray(matrix.data, np.float32))
-
 
 def norms_of(matrix: csr_array) -> Floats:
     squares = csr_array(
@@ -213,7 +193,7 @@ def norms_of(matrix: csr_array) -> Floats:
 
 def nearest(index: InvertedIndex, queries: csr_array, own: Ints, count: int) -> Nearest:
     """Each query's `count` nearest vectors, in no order, leaving out its `own` (-1 for none)."""
-    shape, rows = (len(own), min(count, len(index.norms))), rows_of(queries)
+    shape, rows = (len(own), min(count, len(index.norms))), Csr.of(queries)
     found = Nearest(np.zeros(shape, np.int32), np.zeros(shape, np.float32))
 
     def some(first: int, last: int) -> None:
@@ -227,21 +207,22 @@ def nearest(index: InvertedIndex, queries: csr_array, own: Ints, count: int) -> 
 class Space:
     def __init__(self, vectors: csr_array, shrinkage: float, *, pearson: bool) -> None:
         """`vectors` may be a transposed view."""
-        self.vectors, postings = vectors.tocsr(), rows_of(vectors.T.tocsr())
+        self.vectors, postings = vectors.tocsr(), Csr.of(vectors.T.tocsr())
         least = float(np.finfo(np.float32).tiny)
         self.index = InvertedIndex(
             postings, norms_of(self.vectors), np.float32(max(shrinkage, least)), pearson
         )
 
-    def around(self, rows: Ints, count: int) -> Nearest:
-        """The nearest others to each of these vectors; none for -1."""
-        return nearest(self.index, self._or_empty[rows], rows, count)
+    def table(self, count: int) -> Nearest:
+        """Each vector's nearest others."""
+        everyone = np.arange(self.vectors.shape[0], dtype=np.int32)
+        return nearest(self.index, self.vectors, everyone, count)
 
     def votes(self, residuals: Csr, rows: Ints, columns: Ints, count: int) -> Floats:
         """For each cell, the weighted mean residual of its row's nearest that have its column."""
         cells = np.flatnonzero((rows >= 0) & (columns >= 0))
         cells = cells[np.argsort(rows[cells])]
-        out, vectors = np.zeros(len(rows), np.float32), rows_of(self.vectors)
+        out, vectors = np.zeros(len(rows), np.float32), Csr.of(self.vectors)
 
         def some(first: int, last: int) -> None:
             part, scratch = cells[first:last], buffers_for(self.index)
@@ -252,10 +233,3 @@ class Space:
 
         in_parallel(some, len(cells), 64)
         return out
-
-    @cached_property
-    def _or_empty(self) -> csr_array:
-        """The vectors and an empty one after them, which is where -1 points."""
-        (count, width), starts = self.vectors.shape, self.vectors.indptr
-        parts = self.vectors.data, self.vectors.indices, np.append(starts, starts[-1])
-        return csr_array(parts, (count + 1, width))

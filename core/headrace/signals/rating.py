@@ -16,7 +16,6 @@ from headrace.data.updates import RatingUpdates
 from headrace.errors import HeadraceError
 from headrace.kernels.jit import inline, no_alloc
 from headrace.kernels.simd import LANES, aligned_zeros, pointer
-from headrace.models.content import item_features
 from headrace.models.ratings.als import equations_scratch
 from headrace.models.ratings.items import (
     HIGH,
@@ -137,8 +136,7 @@ class Rating(Signal):
         if not data.has_ratings or not (self.enabled or self.name == PREDICTOR):
             return None
         model = "biased-mf" if self.name == PREDICTOR else self.name
-        features = item_features(data.catalog, data.names) if model == "fm" else None
-        return lambda stop: named(data.fitted(model, stop, features), self._prefix)
+        return lambda stop: named(data.fitted(model, stop), self._prefix)
 
     def grow(self, capacity: int) -> None:
         self._capacity = capacity

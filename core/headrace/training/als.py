@@ -6,13 +6,16 @@ import numpy as np
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
-from headrace.arrays import Array, Floats, Ints
+from headrace.arrays import Floats
 from headrace.kernels.jit import in_parallel, no_alloc
 from headrace.models.als import ALS
 from headrace.models.als.fold_in import fold_in, fold_in_scratch
-from headrace.models.als.half_step import NO_ENTRIES, AlsSide, Entries, alternate, padded_factors
+from headrace.models.als.half_step import AlsSide, alternate, entries_of, padded_factors, transposed
 from headrace.models.als.objective import loss_of
+from headrace.models.base import Csr
 from headrace.settings.model import ModelSettings
+
+_NO_ENTRIES = Csr.of(csr_array((0, 0)))
 
 
 def als_for(settings: ModelSettings) -> ALS:
@@ -26,21 +29,21 @@ class LocalAlsTrainer:
     def __init__(self, matrix_before: Callable[[int], csr_array], settings: ModelSettings) -> None:
         self._matrix_before, self.settings = matrix_before, settings
         self.boosts: csr_array = None
-        self.entries = NO_ENTRIES
+        self.entries = _NO_ENTRIES
         """The arrays of `boosts`, with the padding that the kernels need."""
         self.users: Floats | None = None
         """As `padded_factors`."""
 
     def load(self, stop: int) -> int:
-        self.boosts, self.entries = None, NO_ENTRIES  # Frees the old matrix before the new one.
+        self.boosts, self.entries = None, _NO_ENTRIES  # Frees the old matrix before the new one.
         boosts = self._matrix_before(stop)
         boosts.data *= np.float32(self.settings.alpha)
-        self.entries, self.boosts = Entries.of(boosts), boosts
+        self.entries, self.boosts = entries_of(boosts), boosts
         boosts.indices, boosts.data = (each[: boosts.nnz] for each in self.entries[1:])
         return int(boosts.shape[1])
 
     def sides(
-        self, entries: Entries, count: int, items: Floats | None, warm: bool
+        self, entries: Csr, count: int, items: Floats | None, warm: bool
     ) -> tuple[AlsSide, AlsSide]:
         """The users' side, from their last factors if `warm`, and a side of `count` items."""
         ridge, k = self.settings.regularization, self.settings.factors
@@ -48,7 +51,7 @@ class LocalAlsTrainer:
         if warm and self.users is not None:
             users.take_over(self.users)
         self.users = users.factors
-        return users, AlsSide(entries.transposed(count), ridge, k, items)
+        return users, AlsSide(transposed(entries, count), ridge, k, items)
 
     def fit(self, iterations: int, items: Floats | None) -> Floats:
         count = self.boosts.shape[1]
@@ -62,8 +65,8 @@ class LocalAlsTrainer:
         users = self.users = padded_factors(len(starts) - 1, width)
 
         def solve(first: int, last: int) -> None:
-            rows = starts[first : last + 1], items, boosts
-            _fold_in_users(factors, diagonal, *rows, fold_in_scratch(width), users[first:])
+            rows = Csr(starts[first : last + 1], items, boosts)
+            _fold_in_users(factors, diagonal, rows, fold_in_scratch(width), users[first:])
 
         in_parallel(solve, len(starts) - 1, 1000)
         users[:, self.settings.factors :] = 0
@@ -78,14 +81,9 @@ class LocalAlsTrainer:
 
 @no_alloc
 def _fold_in_users(
-    factors: Floats,
-    diagonal: Floats,
-    starts: Array,
-    items: Ints,
-    boosts: Floats,
-    scratch: Floats,
-    users: Floats,
+    factors: Floats, diagonal: Floats, rows: Csr, scratch: Floats, users: Floats
 ) -> None:
+    starts, items, boosts = rows
     for user in range(len(starts) - 1):
         start, count = starts[user], starts[user + 1] - starts[user]
         if count:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,9 @@ from headrace.data.catalog import Catalog
 from headrace.data.weights import observed
 from headrace.kernels.simd import aligned_zeros
 from headrace.models import MODELS, WITH_FEATURES
-from headrace.models.base import Model
+from headrace.models.base import Csr, Model
 from headrace.models.content import item_features
-from headrace.models.ratings.als import Ratings, equations_scratch, solve_rows
+from headrace.models.ratings.als import equations_scratch, solve_rows
 from headrace.models.ratings.items import MEAN, SPREAD, RatedItems, resized
 from headrace.settings.model import ModelSettings
 from headrace.signals.shared.fitting import AlsTrainer
@@ -36,13 +36,15 @@ class TimelineData:
     def als(self) -> AlsTrainer:
         return self._timeline.als_trainer()
 
-    def fitted(self, model: str, stop: int, features: csr_array | None = None) -> Any:
+    def fitted(self, model: str, stop: int) -> Any:
         timeline, new = self._timeline, new_model(model, self._timeline.engine.settings)
         cells = (ratings_before if new.needs_ratings else likes_before)(timeline, stop)
-        if features is None and model in WITH_FEATURES:
-            features = item_features(self.catalog, self.names)
-        kept = fit_cells(new, cells, features).signal()
+        kept = fit_cells(new, cells, self._features if model in WITH_FEATURES else None).signal()
         return refined(timeline, stop, kept) if model == "biased-mf" and not cells.whole else kept
+
+    @cached_property
+    def _features(self) -> csr_array | None:
+        return item_features(self.catalog, self.names)
 
 
 def new_model(name: str, settings: ModelSettings, **changes: object) -> Model:
@@ -158,8 +160,8 @@ def _equations(shard: LocalTimeline, items: RatedItems, before: int, block: slic
     matrix, width = own_ratings(shard, before).matrix, items.vectors.shape[1]
     users = aligned_zeros(matrix.shape[0], width)
     matrix.data = (matrix.data - items.scale[MEAN]) / items.scale[SPREAD]
-    ratings = Ratings(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
-    solve_rows(users, 0, len(users), ratings, items.vectors, items.ridges, equations_scratch(width))
+    scratch = equations_scratch(width)
+    solve_rows(users, 0, len(users), Csr.of(matrix), items.vectors, items.ridges, scratch)
     biases, users[:, 0] = users[:, 0].copy(), 1
     by_item = matrix[:, block].T.tocsr()
     sums = np.empty((by_item.shape[0], width, width + 1), np.float32)

@@ -7,11 +7,9 @@ In the eigenbasis of the fixed side's Gram matrix a row x with entries Y and boo
 D is also the preconditioner (Takács, Pilászy and Tikk, 2011, describe the unrotated method).
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Longs, Single
+from headrace.arrays import Floats, Single
 from headrace.kernels.jit import inline, kernel
 from headrace.kernels.linalg import add_scaled, clear
 from headrace.kernels.simd import (
@@ -27,25 +25,17 @@ from headrace.kernels.simd import (
     total,
 )
 from headrace.models.als.dense import BLOCK, add_block_gram, rotate_block
+from headrace.models.base import Csr
 
 # From a warm start, a third step gains less than it costs.
 STEPS = 2
 _ZERO, _ONE = np.float32(0), np.float32(1)
 SOLVED = np.float32(1e-24)
-# How many entries ahead the fixed side's vectors are fetched.
+# How many entries ahead the fixed side's vectors are fetched. A matrix has so many spare ones.
 LOOKAHEAD = 32
 # A row's vectors stay in cache between passes up to about this many numbers.
 _CACHED = 1 << 16
 _FIRST_SO_MANY = np.repeat(np.array([1, 0], np.float32), LANES)
-
-
-class Rows(NamedTuple):
-    """One side's matrix, as CSR. `columns` and `boosts` have LOOKAHEAD spare entries."""
-
-    starts: Longs
-    columns: Ints
-    boosts: Floats
-    ridges: Floats
 
 
 @kernel
@@ -55,7 +45,8 @@ def improve_rows(
     stop: int,
     scratch: Floats,
     gram: Floats,
-    rows: Rows,
+    rows: Csr,
+    ridges: Floats,
     fixed: Floats,
     rotation: Floats,
     eigenvalues: Floats,
@@ -68,8 +59,8 @@ def improve_rows(
     """
     k = len(shape) * LANES
     work, vectors, spectrum = pointer(scratch, 0), pointer(fixed, 0), pointer(eigenvalues, 0)
-    starts, ridges = pointer(rows.starts, 0), pointer(rows.ridges, 0)
-    all_columns, all_boosts = pointer(rows.columns, 0), pointer(rows.boosts, 0)
+    starts, ridge = pointer(rows.starts, 0), pointer(ridges, 0)
+    all_columns, all_boosts = pointer(rows.columns, 0), pointer(rows.values, 0)
     own, axes, sums = pointer(factors, 0), pointer(rotation, 0), pointer(gram, 0)
     for first in range(start, stop, BLOCK):
         block = pointer(own, first * k)
@@ -78,7 +69,7 @@ def improve_rows(
             x, count = pointer(own, row * k), starts[row + 1] - starts[row]
             columns, boosts = pointer(all_columns, starts[row]), pointer(all_boosts, starts[row])
             if count:
-                _improve(x, shape, vectors, columns, boosts, count, spectrum, ridges[row], work)
+                _improve(x, shape, vectors, columns, boosts, count, spectrum, ridge[row], work)
             else:
                 clear(x, k)
         add_block_gram(block, block, k, sums)
@@ -88,7 +79,7 @@ def improve_rows(
 def sweep_rows(
     vectors: Floats,
     first: int,
-    rows: Rows,
+    rows: Csr,
     fixed: Floats,
     shape: tuple[int, ...],
     target: Single,
@@ -106,7 +97,7 @@ def sweep_rows(
     for at in range(len(vectors)):
         start = rows.starts[first + at]
         count = rows.starts[first + at + 1] - start
-        columns, boosts = pointer(rows.columns, start), pointer(rows.boosts, start)
+        columns, boosts = pointer(rows.columns, start), pointer(rows.values, start)
         v, out = pointer(vectors, at * k), pointer(sums, at * k)
         curves[at] = _sweep(v, shape, others, columns, boosts, count, target, True, add, out, dots)
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
-from headrace.arrays import Doubles, Floats, Ints, Longs
+from headrace.arrays import Doubles, Floats
 from headrace.errors import HeadraceError
 from headrace.kernels.jit import in_parallel, no_alloc
 from headrace.kernels.simd import LANES, aligned_zeros, padded
-from headrace.models.als.cg import LOOKAHEAD, Rows, improve_rows
+from headrace.models.als.cg import LOOKAHEAD, improve_rows
 from headrace.models.als.dense import BLOCK, add_gram, pack_rotation, rotate
 from headrace.models.als.fold_in import principal_axes
 from headrace.models.als.objective import balance
+from headrace.models.base import Csr
 
 Result = TypeVar("Result")
 
@@ -25,32 +26,22 @@ _LEAST_SPAN_COST = 50_000
 _GRAM_BUDGET = 1 << 26
 
 
-class Entries(NamedTuple):
-    """A matrix of boosts, as `Rows` holds it."""
-
-    starts: Longs
-    columns: Ints
-    boosts: Floats
-
-    @classmethod
-    def of(cls, boosts: csr_array) -> Self:
-        parts = np.asarray(boosts.indices, np.int32), boosts.data
-        return cls(
-            boosts.indptr.astype(np.int64), *(np.pad(each, (0, LOOKAHEAD)) for each in parts)
-        )
-
-    def transposed(self, columns: int) -> "Entries":
-        starts = np.zeros(columns + 2, np.int64)
-        out = Entries(starts, np.zeros_like(self.columns), np.zeros_like(self.boosts))
-        _transpose(self, out)
-        return out._replace(starts=out.starts[:-1])
+def entries_of(boosts: csr_array) -> Csr:
+    """A copy with the spare entries that `improve_rows` reads."""
+    starts, columns, values = Csr.of(boosts)
+    return Csr(starts, np.pad(columns, (0, LOOKAHEAD)), np.pad(values, (0, LOOKAHEAD)))
 
 
-NO_ENTRIES = Entries(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.float32))
+def transposed(entries: Csr, columns: int) -> Csr:
+    """scipy's transpose would have to be copied to get its spare entries."""
+    starts = np.zeros(columns + 2, np.int64)
+    out = Csr(starts, np.zeros_like(entries.columns), np.zeros_like(entries.values))
+    _transpose(entries, out)
+    return out._replace(starts=out.starts[:-1])
 
 
 @no_alloc
-def _transpose(entries: Entries, out: Entries) -> None:
+def _transpose(entries: Csr, out: Csr) -> None:
     """A counting sort. `out.starts` has one place to spare, in which the counts begin shifted."""
     for column in entries.columns[: entries.starts[-1]]:
         out.starts[column + 2] += 1
@@ -59,7 +50,7 @@ def _transpose(entries: Entries, out: Entries) -> None:
     for row in range(len(entries.starts) - 1):
         for entry in range(entries.starts[row], entries.starts[row + 1]):
             place = out.starts[entries.columns[entry] + 1]
-            out.columns[place], out.boosts[place] = row, entries.boosts[entry]
+            out.columns[place], out.values[place] = row, entries.values[entry]
             out.starts[entries.columns[entry] + 1] += 1
 
 
@@ -70,12 +61,10 @@ def padded_factors(count: int, k: int) -> Floats:
 class AlsSide:
     """One side's rows and factors, padded with zeros to whole blocks and whole vectors."""
 
-    def __init__(
-        self, entries: Entries, ridges: Doubles | float, k: int, start: Floats | None
-    ) -> None:
+    def __init__(self, entries: Csr, ridges: Doubles | float, k: int, start: Floats | None) -> None:
         self.count, self.k, self.width = len(entries.starts) - 1, k, padded(k)
         self.shape = (0,) * (self.width // LANES)
-        self.rows = Rows(*entries, np.full(self.count, ridges, np.float32))
+        self.rows, self.ridges = entries, np.full(self.count, ridges, np.float32)
         self.factors = padded_factors(self.count, k)
         self._bounds = self._spans()
         self.gram = np.zeros((k, k))
@@ -94,7 +83,7 @@ class AlsSide:
 
     def measure(self) -> None:
         """Brings `gram` up to date with factors that were written from outside."""
-        self.gram = self._weighted_gram(np.ones(self.count, np.float32))
+        self.gram = self._sum_grams(add_gram, np.ones(self.count, np.float32))
 
     def improve(self, fixed: "AlsSide", *, rebalance: bool) -> None:
         """Rotates both sides into `fixed`'s eigenbasis, then improves this side's factors.
@@ -112,7 +101,7 @@ class AlsSide:
     def solve(self, fixed: "AlsSide", axes: Doubles, eigenvalues: Floats) -> None:
         """Rotates by `axes` into the eigenbasis that `fixed` is in, and improves each row."""
         basis = fixed.factors, pack_rotation(axes, self.width), eigenvalues
-        self.gram = self._sum_grams(improve_rows, self.rows, *basis, self.shape)
+        self.gram = self._sum_grams(improve_rows, self.rows, self.ridges, *basis, self.shape)
 
     def rotate(self, axes: Doubles) -> None:
         rotation = pack_rotation(axes, self.width)
@@ -120,12 +109,9 @@ class AlsSide:
         self.gram = axes.T @ self.gram @ axes
 
     def ridge_gram(self) -> Doubles:
-        ridges = self.rows.ridges
-        largest = float(ridges.max(initial=0))
-        return largest * self.gram if (ridges == largest).all() else self._weighted_gram(ridges)
-
-    def _weighted_gram(self, weights: Floats) -> Doubles:
-        return self._sum_grams(add_gram, weights)
+        if (self.ridges == (largest := float(self.ridges.max(initial=0)))).all():
+            return largest * self.gram
+        return self._sum_grams(add_gram, self.ridges)
 
     def _sum_grams(self, work: Callable[..., None], *arguments: object) -> Doubles:
         """Runs a kernel that leaves the upper triangle of a Gram matrix, over every span."""

@@ -5,14 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from headrace.arrays import Array, Floats
+from headrace.arrays import Doubles, Floats
 from headrace.errors import HeadraceError
 from headrace.models.als.fold_in import eigenbasis
-from headrace.models.als.half_step import AlsSide, Entries, alternate
+from headrace.models.als.half_step import AlsSide, alternate, entries_of, transposed
 from headrace.models.als.objective import boosts_of, is_clean, loss_of, ridges_of
 from headrace.models.als.recommend import TopItems, top_items
 from headrace.models.als.search import ItemFactors, arrange
-from headrace.models.base import check_settings
+from headrace.models.base import Csr, check_settings
 from headrace.settings.base import check_setting
 
 _START_LENGTH = 0.01
@@ -55,31 +55,22 @@ class ALS:
         if self.regularization == 0:
             raise HeadraceError("regularization must be above 0, or the factors have no bound")
 
-    def fit(
-        self, matrix: Any, *, item_factors: Array | None = None, user_factors: Array | None = None
-    ) -> Self:
-        """Fits a scipy.sparse matrix of users by items, from scratch or from the given factors.
+    def fit(self, matrix: Any) -> Self:
+        """Fits a scipy.sparse matrix of users by items.
 
         The result depends on the seed but not on the number of threads.
         """
         boosts = boosts_of(matrix, self.alpha)
-        if item_factors is not None and boosts.nnz and not np.any(item_factors):
-            raise HeadraceError("item_factors are all zero and would stay so; leave them out")
-        if item_factors is None:
-            if user_factors is not None:
-                raise HeadraceError("user_factors alone are no start; pass item_factors too")
-            item_factors = self.first_factors(boosts.shape[1])
-        by_user = Entries.of(boosts)
-        users = self._side(boosts, by_user, "user_factors", user_factors)
-        items = self._side(
-            boosts.T, by_user.transposed(boosts.shape[1]), "item_factors", item_factors
-        )
+        by_user, count = entries_of(boosts), boosts.shape[1]
+        users = AlsSide(by_user, self._ridges(boosts), self.factors, None)
+        start = self.first_factors(count)
+        items = AlsSide(transposed(by_user, count), self._ridges(boosts.T), self.factors, start)
         alternate(users, items, self.iterations)
         self.user_factors, self.item_factors = users.result(), items.result()
         return self
 
     def first_factors(self, items: int) -> Floats:
-        """The item factors that a fit from scratch starts with."""
+        """The item factors that a fit starts with."""
         start = np.random.default_rng(self.seed).standard_normal((items, self.factors), np.float32)
         start *= _START_LENGTH / np.sqrt(self.factors)
         return start
@@ -107,9 +98,8 @@ class ALS:
             raise HeadraceError(f"the matrix has {matrix.shape[1]} items, but ALS fitted {fitted}")
         if self._arranged is None or self._arranged[0] is not self.item_factors:
             self._arranged = self.item_factors, arrange(*eigenbasis(self.item_factors))
-        starts, columns = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
-        ridges = ridges_of(matrix, self.regularization, self.regularization_exponent)
-        return top_items(self._arranged[1], starts, columns, boosts, ridges, min(int(k), fitted))
+        rows = Csr.of(matrix)._replace(values=boosts)
+        return top_items(self._arranged[1], rows, self._ridges(matrix), min(int(k), fitted))
 
     def loss(self, matrix: Any) -> float:
         """The sum above, for the fitted factors."""
@@ -120,9 +110,5 @@ class ALS:
             raise HeadraceError(f"the matrix has shape {boosts.shape}, but ALS fitted {fitted}")
         return loss_of(boosts, *sides, self.regularization, self.regularization_exponent)
 
-    def _side(self, boosts: Any, entries: Entries, name: str, start: Array | None) -> AlsSide:
-        shape = (boosts.shape[0], self.factors)
-        if start is not None and (np.shape(start) != shape or not np.isfinite(start).all()):
-            raise HeadraceError(f"{name} must be finite numbers in an array of shape {shape}")
-        ridges = ridges_of(boosts, self.regularization, self.regularization_exponent)
-        return AlsSide(entries, ridges, self.factors, start)
+    def _ridges(self, boosts: Any) -> Doubles:
+        return ridges_of(boosts, self.regularization, self.regularization_exponent)

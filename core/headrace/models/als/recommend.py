@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Doubles, Floats, Ints, Longs
+from headrace.arrays import Doubles, Floats, Ints
 from headrace.data.candidates import Candidates, empty_candidates
 from headrace.data.profile import HIDDEN
 from headrace.kernels.jit import in_parallel, kernel
@@ -12,6 +12,7 @@ from headrace.kernels.linalg import dot
 from headrace.kernels.topk import keep_best
 from headrace.models.als.fold_in import fold_in, fold_in_scratch
 from headrace.models.als.search import ItemFactors, add_nearest
+from headrace.models.base import Csr
 
 
 class TopItems(NamedTuple):
@@ -22,10 +23,8 @@ class TopItems(NamedTuple):
     lengths: Ints
 
 
-def top_items(
-    fitted: ItemFactors, starts: Longs, columns: Ints, boosts: Floats, ridges: Doubles, k: int
-) -> TopItems:
-    """For users in CSR form. `fitted.diagonal` holds no ridge, since each user has their own."""
+def top_items(fitted: ItemFactors, boosts: Csr, ridges: Doubles, k: int) -> TopItems:
+    """`fitted.diagonal` holds no ridge, since each user has their own."""
     users, (items, rank) = len(ridges), fitted.factors.shape
     top = TopItems(
         np.zeros((users, k), np.int32), np.zeros((users, k), np.float32), np.zeros(users, np.int32)
@@ -33,8 +32,7 @@ def top_items(
 
     def some(first: int, last: int) -> None:
         candidates = empty_candidates(np.zeros(items, np.uint8), k)
-        scratch = fold_in_scratch(rank)
-        _rank(fitted, starts, columns, boosts, ridges, first, last, candidates, scratch, *top)
+        _rank(fitted, boosts, ridges, first, last, candidates, fold_in_scratch(rank), top)
 
     in_parallel(some, users, 32)
     return top
@@ -43,18 +41,15 @@ def top_items(
 @kernel
 def _rank(
     fitted: ItemFactors,
-    starts: Longs,
-    columns: Ints,
-    boosts: Floats,
+    matrix: Csr,
     ridges: Doubles,
     first: int,
     last: int,
     candidates: Candidates,
     scratch: Floats,
-    items: Ints,
-    scores: Floats,
-    lengths: Ints,
+    top: TopItems,
 ) -> None:
+    (starts, columns, boosts), (items, scores, lengths) = matrix, top
     rank, k = len(fitted.diagonal), items.shape[1]
     vector, diagonal = np.empty(rank, np.float32), np.empty(rank, np.float32)
     for user in range(first, last):

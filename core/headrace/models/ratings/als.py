@@ -9,12 +9,12 @@ One such system is too small to keep the processor busy, so each lane gets one o
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from headrace.arrays import Doubles, Floats, Ints, Longs, Single
+from headrace.arrays import Floats, Single
 from headrace.kernels.jit import in_parallel, inline, no_alloc
 from headrace.kernels.linalg import TILE_ROWS, add_product
 from headrace.kernels.simd import (
@@ -29,17 +29,10 @@ from headrace.kernels.simd import (
     store,
     transpose,
 )
+from headrace.models.base import Csr
 
 _CHUNK = 64
 _FIRST_LANE = np.eye(1, 2 * LANES, dtype=np.float32)[0]
-
-
-class Ratings(NamedTuple):
-    """One side's ratings, as CSR."""
-
-    starts: Longs
-    columns: Ints
-    values: Doubles
 
 
 def equations_scratch(width: int) -> Floats:
@@ -62,13 +55,7 @@ def ridge_of(ridges: Pointer, count: float) -> Single:
 
 @no_alloc
 def solve_rows(
-    out: Floats,
-    first: int,
-    last: int,
-    ratings: Ratings,
-    fixed: Floats,
-    ridges: Floats,
-    scratch: Floats,
+    out: Floats, first: int, last: int, ratings: Csr, fixed: Floats, ridges: Floats, scratch: Floats
 ) -> None:
     """Replaces each m in out[first:last] by its x."""
     width, (starts, columns, values) = out.shape[1], ratings
@@ -194,9 +181,8 @@ class Side:
 
     def observe(self, matrix: Any) -> None:
         """Takes the CSR matrix that this side's rows are fitted to from now on."""
-        starts = matrix.indptr.astype(np.int64)
-        self.ratings = Ratings(starts, matrix.indices.astype(np.int32, copy=False), matrix.data)
-        self.counts = np.diff(starts).astype(np.float32)
+        self.ratings = Csr.of(matrix)
+        self.counts = np.diff(starts := self.ratings.starts).astype(np.float32)
         cost = starts + _ROW_COST * np.arange(len(starts))
         cuts = np.searchsorted(cost, np.arange(0, cost[-1], _LEAST_SPAN_COST)) // LANES * LANES
         self._bounds = [0, *cuts[1:].tolist(), len(self.vectors)]
@@ -209,16 +195,9 @@ class Side:
         """Half a sweep of ALS."""
 
         def some(first: int, last: int) -> None:
-            scratch, bounds = equations_scratch(self.vectors.shape[1]), self._bounds
-            solve_rows(
-                self.vectors,
-                bounds[first],
-                bounds[last],
-                self.ratings,
-                fixed.vectors,
-                ridges,
-                scratch,
-            )
+            start, stop = self._bounds[first], self._bounds[last]
+            scratch = equations_scratch(self.vectors.shape[1])
+            solve_rows(self.vectors, start, stop, self.ratings, fixed.vectors, ridges, scratch)
 
         self.vectors[:] = self.traits.matrix @ self.trait_vectors if self.traits else 0
         in_parallel(some, len(self._bounds) - 1, 1)

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from scipy.sparse import csr_array
-
 from headrace.arrays import Floats, Longs
 from headrace.data.catalog import Catalog
 from headrace.signals.shared.tables import State
@@ -40,7 +38,7 @@ class TrainingData(Protocol):
 
     def als(self) -> AlsTrainer: ...
 
-    def fitted(self, model: str, stop: int, features: csr_array | None = None) -> Any:
+    def fitted(self, model: str, stop: int) -> Any:
         """What a generation keeps of one of `MODELS`, fitted to the events before `stop`."""
 
 
