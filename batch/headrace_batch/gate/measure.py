@@ -75,9 +75,6 @@ def _against_trending(timeline: Timeline, held_out: HeldOut) -> Comparison | Non
 
 def _coverage(timeline: Timeline, users: Longs) -> int:
     """How many distinct items the engine lists for those users, as of now."""
-    listed: set[int] = set()
-    for user in users[spread(len(users), _COVERAGE_LISTS)].tolist():
-        events = timeline.encoded.of_users(np.array([user]))
-        lists = timeline.engine.rank(events, QUERY, int(timeline.times[-1]))
-        listed.update(lists.rows[0, : lists.lengths[0]].tolist())
-    return len(listed)
+    events = timeline.encoded.of_users(users[spread(len(users), _COVERAGE_LISTS)])
+    lists = timeline.engine.rank(events, QUERY, int(timeline.times[-1]))
+    return len(np.unique(lists.rows[lists.filled()]))

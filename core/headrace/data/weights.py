@@ -27,26 +27,32 @@ def observed(histories: Histories, settings: ModelSettings) -> Doubles:
 
 def standing(histories: Histories, ratings: Doubles) -> Floats:
     """`ratings`, with NaN for each that a later one of the same user and item has replaced."""
-    kept, longest = ratings.astype(np.float32), int(np.diff(histories.offsets).max(initial=0))
-    _drop_replaced(histories.offsets, histories.item, np.full(2 * longest + 1, -1), kept)
+    kept = ratings.astype(np.float32)
+    replaced = previous_events(histories.offsets, histories.item, ~np.isnan(kept))
+    kept[replaced[replaced >= 0]] = np.nan
     return kept
 
 
+def previous_events(offsets: Longs, keys: Keys, chosen: Bools) -> Longs:
+    """For each chosen event, its user's last chosen one before it with the same key. Else -1."""
+    longest, found = int((offsets[1:] - offsets[:-1]).max(initial=0)), np.full(len(keys), -1)
+    _link_events(offsets, keys, chosen, np.full(2 * longest + 1, -1), found)
+    return found
+
+
 @no_alloc
-def _drop_replaced(offsets: Longs, item: Keys, table: Longs, ratings: Floats) -> None:
+def _link_events(offsets: Longs, keys: Keys, chosen: Bools, table: Longs, found: Longs) -> None:
     """`table` is a hash table of events. Earlier users' events count as empty places."""
     for user in range(len(offsets) - 1):
         start, stop = offsets[user], offsets[user + 1]
         places = 2 * (stop - start) + 1
         for event in range(start, stop):
-            if np.isnan(ratings[event]):
+            if not chosen[event]:
                 continue
-            place = np.int64(((item[event] >> np.uint64(32)) * np.uint64(places)) >> np.uint64(32))
-            while table[place] >= start and item[table[place]] != item[event]:
+            place = np.int64(((keys[event] >> np.uint64(32)) * np.uint64(places)) >> np.uint64(32))
+            while table[place] >= start and keys[table[place]] != keys[event]:
                 place = (place + 1) % places
-            if table[place] >= start:
-                ratings[table[place]] = np.nan
-            table[place] = event
+            found[event], table[place] = table[place] if table[place] >= start else -1, event
 
 
 FIRST_UNDOING = int(min(UNDOES))
@@ -60,48 +66,27 @@ _SUBJECT = np.array(
 
 def zero_undone(histories: Histories, types: Bytes, weights: Floats) -> None:
     """Zeroes the weight of each event that a later one of its user and item undoes."""
-    offsets = histories.offsets
-    longest = int((offsets[1:] - offsets[:-1]).max())
-    table, below = np.full(2 * longest + 1, -1), np.empty(longest, np.int64)
-    _zero_undone(offsets, histories.item, histories.value, types, table, below, weights)
+    subjects = _SUBJECT.take(types)
+    # An undoing type that the settings give a weight is an event like any other.
+    chosen = (subjects > 0) & ((types < FIRST_UNDOING) | (weights == 0))
+    below = previous_events(histories.offsets, histories.item + subjects, chosen)
+    _zero_undone(histories.value, types, below, weights)
 
 
 @no_alloc
-def _zero_undone(
-    offsets: Longs,
-    item: Keys,
-    value: Doubles,
-    types: Bytes,
-    table: Longs,
-    below: Longs,
-    weights: Floats,
-) -> None:
+def _zero_undone(value: Doubles, types: Bytes, below: Longs, weights: Floats) -> None:
     """A refund takes back one purchase, and other undoings all. Part of an amount takes back none.
 
-    `table` is a hash table of the newest event of each item and subject, where earlier users'
-    count as empty places. `below` chains each event to the newest earlier one that stands.
+    `below` is made to chain each event to the newest earlier one that stands.
     """
-    for user in range(len(offsets) - 1):
-        start, stop = offsets[user], offsets[user + 1]
-        places = 2 * (stop - start) + 1
-        for event in range(start, stop):
-            subject, undoes = _SUBJECT[types[event]], types[event] >= FIRST_UNDOING
-            if subject == 0 or (undoes and weights[event] != 0):
-                continue
-            place = np.int64(item[event] % np.uint64(places))
-            while table[place] >= start and (
-                item[table[place]] != item[event] or _SUBJECT[types[table[place]]] != subject
-            ):
-                place = (place + 1) % places
-            last = table[place]
-            if last >= start and types[last] >= FIRST_UNDOING:
-                last = below[last - start]
-            while undoes and last >= start and not abs(value[event]) < abs(value[last]):
-                weights[last] = 0
-                last = below[last - start]
-                if subject == _PURCHASE:
-                    break
-            table[place], below[event - start] = event, last
+    for event, last in enumerate(below):
+        if last >= 0 and types[last] >= FIRST_UNDOING:
+            last = below[last]
+        undoes = types[event] >= FIRST_UNDOING
+        while undoes and last >= 0 and not abs(value[event]) < abs(value[last]):
+            weights[last] = 0
+            undoes, last = types[last] != _PURCHASE, below[last]
+        below[event] = last
 
 
 _TYPES_NAMED = 5

@@ -23,7 +23,7 @@ from headrace.data.updates import (
     build_updates,
     in_time_order,
 )
-from headrace.data.weights import weighed
+from headrace.data.weights import previous_events, weighed
 from headrace.engine import Engine
 from headrace.kernels.jit import no_alloc
 from headrace.settings.model import ModelSettings
@@ -52,8 +52,6 @@ class Timeline(ABC):
     histories: Histories
     """They include the user of every event that has been passed to `events_at`."""
     encoded: EncodedHistories
-    most_gathered: int | None = None
-    """The most cells of a matrix that may be brought into this process."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.position, self._chunk_stop = engine, 0, 0
@@ -201,10 +199,7 @@ class LocalTimeline(Timeline):
         """By position: whether a list could have held the event's item."""
         if self.engine.settings.repeats:
             return np.ones(len(self), np.bool_)
-        first = np.zeros(len(self.encoded.row), np.bool_)
-        last_user = np.full(len(self.engine.items), -1, np.int64)
-        _flag_first_contacts(self.encoded, last_user, first)
-        return first[self.order]
+        return self._previous(self.encoded.weight != 0) < 0
 
     def listable(self) -> Bools:
         """As `predictable`, with the repeats that `repeat_after_days` allows."""
@@ -218,15 +213,23 @@ class LocalTimeline(Timeline):
 
         Of a large order, only about `_TARGETS_AN_ORDER` lines are.
         """
-        events, decisions = self.encoded, np.zeros(len(self.encoded.row), np.bool_)
-        _flag_decisions(events, np.full((len(self.engine.items), 2), -1), decisions)
+        decides = np.isin(self.encoded.kind, (CART, PURCHASE))
+        last = self._previous(decides)
+        is_new = (last < 0) | (self.times - self.histories.time[last] > DAY)
         in_orders = np.zeros(len(self), np.bool_)
         if len(orders := self._contacts.order):
             orders = orders[self.order]
             sizes = np.bincount(orders[orders >= 0], minlength=1)[orders.clip(0)] * (orders >= 0)
             draws = (self.histories.item[self.order] + self.times.view(np.uint64)) * ODD >> 40
             in_orders = (sizes > 1) & (draws.view(np.int64) % sizes.clip(1) < _TARGETS_AN_ORDER)
-        return np.packbits([self.listable(), decisions[self.order], in_orders], 0, "little")[0]  # type: ignore[no-any-return]
+        bits = self.listable(), decides[self.order] & is_new, in_orders
+        return np.packbits(bits, 0, "little")[0]  # type: ignore[no-any-return]
+
+    def _previous(self, chosen: Bools) -> Longs:
+        """By position: as `previous_events`, for the engine's products."""
+        offsets, rows = self.encoded.offsets, self.encoded.row
+        found = previous_events(offsets, rows.astype(np.uint64) * ODD, chosen & (rows >= 0))
+        return found[self.order]
 
     def matrix_before(self, stop: int) -> csr_array:
         """Users by items: log2(1 + the weights of the events before position `stop`)."""
@@ -311,25 +314,3 @@ def _sum_cells(
                     used += 1
                 values[places[row]] += events.weight[event]
         starts[user + 1] = used
-
-
-@no_alloc
-def _flag_first_contacts(encoded: EncodedHistories, last_user: Longs, first: Bools) -> None:
-    offsets = encoded.offsets
-    for user in range(len(offsets) - 1):
-        for event in range(offsets[user], offsets[user + 1]):
-            row = encoded.row[event]
-            if row >= 0 and encoded.weight[event] != 0:
-                first[event] = last_user[row] != user
-                last_user[row] = user
-
-
-@no_alloc
-def _flag_decisions(events: EncodedHistories, last: Longs, decisions: Bools) -> None:
-    """`last` holds, by item, the user and the time of its last cart or purchase."""
-    for user in range(len(events.offsets) - 1):
-        for event in range(events.offsets[user], events.offsets[user + 1]):
-            row, time = events.row[event], events.time[event]
-            if row >= 0 and events.kind[event] in (CART, PURCHASE):
-                decisions[event] = last[row, 0] != user or time - last[row, 1] > DAY
-                last[row, 0], last[row, 1] = user, time
