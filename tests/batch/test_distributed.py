@@ -28,7 +28,7 @@ from headrace.training import recipe
 from headrace.training.cases import Cases
 from headrace.training.matrices import ratings_before
 from headrace.training.timeline import LocalTimeline
-from headrace_batch.distributed import als, cluster, timeline
+from headrace_batch.distributed import als, cluster
 from headrace_batch.distributed.cluster import connected, on_cluster
 from headrace_batch.evaluation.baselines import DecayedCounts
 from headrace_batch.gate.counts import store_counts
@@ -126,15 +126,16 @@ def test_events_of_one_time_are_each_learned_once_in_bounded_chunks(store, setti
     assert max(map(len, weights)) == 1_000
 
 
-def test_every_rating_is_fitted_though_few_are_gathered(store, settings, shared, monkeypatch):
-    monkeypatch.setattr(timeline.ShardedTimeline, "most_gathered", 1_000)
+def test_every_rating_is_fitted_and_only_raters_get_a_row(store, settings, shared):
     stars = {"rating_scale": (1, 5), "factors": 8, "challengers": ["item-knn"]}
     log = star_log(6_000)
     store.histories.load(to_events(rated(("a", "flop", 1), ("b", "dud", 1)), settings))
+    store.histories.load(to_events([{"user": "looker", "item": "flop"}], settings))
     local = load(store, settings.model_copy(update=stars), log[:5_000])
 
     def fit(sharded):
-        assert ratings_before(sharded, len(sharded)).matrix.nnz < 1_200
+        ours, theirs = (ratings_before(each, len(each)).matrix for each in (sharded, local))
+        assert ours.nnz == theirs.nnz and ours.shape[0] == theirs.shape[0] - 1
         recipe.fit_until(sharded, len(sharded))
         return sharded.engine
 

@@ -60,8 +60,6 @@ def read_timeline(
 
 
 class ShardedTimeline(Timeline):
-    most_gathered = 2_000_000
-
     def __init__(self, engine: Engine, shards: Shards, names: dict[int, str]) -> None:
         self._shards, self._timelines, self._names = shards, shards.on("timeline"), names
         count = len(shards)

@@ -1,22 +1,18 @@
 """A timeline's events as the matrices that `BiasedMF` and the challengers are fitted to."""
 
-from collections.abc import Callable
 from dataclasses import fields
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from headrace.arrays import Array, Floats, Longs
+from headrace.arrays import Array, Longs
 from headrace.data.catalog import Catalog
 from headrace.data.weights import observed
-from headrace.kernels.simd import aligned_zeros
 from headrace.models import MODELS, WITH_FEATURES
-from headrace.models.base import Csr, Model
+from headrace.models.base import Model
 from headrace.models.content import item_features
-from headrace.models.ratings.als import equations_scratch, solve_rows
-from headrace.models.ratings.items import MEAN, SPREAD, RatedItems, resized
 from headrace.settings.model import ModelSettings
 from headrace.signals.shared.fitting import AlsTrainer
 from headrace.training.timeline import LocalTimeline, Timeline
@@ -39,8 +35,7 @@ class TimelineData:
     def fitted(self, model: str, stop: int) -> Any:
         timeline, new = self._timeline, new_model(model, self._timeline.engine.settings)
         cells = (ratings_before if new.needs_ratings else likes_before)(timeline, stop)
-        kept = fit_cells(new, cells, self._features if model in WITH_FEATURES else None).signal()
-        return refined(timeline, stop, kept) if model == "biased-mf" and not cells.whole else kept
+        return fit_cells(new, cells, self._features if model in WITH_FEATURES else None).signal()
 
     @cached_property
     def _features(self) -> csr_array | None:
@@ -60,51 +55,44 @@ class Cells(NamedTuple):
     matrix: csr_array
     times: csr_array
     """The same cells' times, in Unix microseconds."""
-    whole: bool = True
-    """False if these are only some of the users, because one process may not hold them all."""
-
-
-ShardCells = Callable[[LocalTimeline, int, int], Cells]
 
 
 def fit_cells(model: Model, cells: Cells, features: csr_array | None) -> Model:
     """An item that has features gets a column, even if it has no event yet."""
-    matrix, times, _ = cells if features is None else _widened(cells, features.shape[0])
+    matrix, times = cells if features is None else _widened(cells, features.shape[0])
     return model.fit(matrix, times=times, features=features)
 
 
 def ratings_before(timeline: Timeline, stop: int) -> Cells:
     """Each user's latest rating of each item, from before the instant at position `stop`."""
-    return _gathered(timeline, own_ratings, stop)
+    return _stacked(timeline.each(_own_ratings, timeline.time_at(stop)))
 
 
 def likes_before(timeline: Timeline, stop: int) -> Cells:
     """1 for each item that a user had liked by then. Items that are yet to come have no column."""
-    return _gathered(timeline, _own_likes, stop)
+    return _stacked(timeline.each(_own_likes, timeline.time_at(stop)))
 
 
-def own_ratings(shard: LocalTimeline, before: int, every: int = 1) -> Cells:
-    """The ratings of one user in `every`, at times earlier than `before`."""
+def _own_ratings(shard: LocalTimeline, before: int) -> Cells:
     ratings = observed(shard.histories, shard.engine.settings)
     events = shard.counted(~np.isnan(ratings))
-    cells = _latest(shard, events[shard.histories.time[events] < before], ratings, every)
+    cells = _latest(shard, events[shard.histories.time[events] < before], ratings)
     return _widened(cells, len(shard.engine.items))
 
 
-def _own_likes(shard: LocalTimeline, before: int, every: int) -> Cells:
+def _own_likes(shard: LocalTimeline, before: int) -> Cells:
     events = np.sort(shard.order[: shard.times.searchsorted(before)])
-    return _latest(shard, events, np.sign(shard.encoded.weight), every)
+    return _latest(shard, events, np.sign(shard.encoded.weight))
 
 
-def _latest(shard: LocalTimeline, events: Longs, values: Array, every: int) -> Cells:
+def _latest(shard: LocalTimeline, events: Longs, values: Array) -> Cells:
     """`events` ascend, so of one cell's events the last is the latest."""
     histories = shard.histories
     users = histories.offsets.searchsorted(events, "right") - 1
-    events, users = events[users % every == 0], users[users % every == 0] // every
     pairs = users << 32 | shard.encoded.row[events]
     order = np.argsort(pairs, kind="stable")
     last = order[np.diff(pairs[order], append=-1) != 0]
-    events, count = events[last], -(-len(histories) // every)
+    events, count = events[last], len(histories)
     columns, starts = shard.encoded.row[events], users[last].searchsorted(np.arange(count + 1))
     shape = count, int(columns.max(initial=-1)) + 1
     matrix = csr_array((values[events].astype(np.float32), columns, starts), shape)
@@ -112,62 +100,17 @@ def _latest(shard: LocalTimeline, events: Longs, values: Array, every: int) -> C
 
 
 def _widened(cells: Cells, items: int) -> Cells:
-    for matrix in cells[:2]:
+    for matrix in cells:
         matrix.resize(cells.matrix.shape[0], items)
     return cells
 
 
-def _gathered(timeline: Timeline, own: ShardCells, stop: int) -> Cells:
-    """Stacks the shards' cells. If they are too many, only one user in `every` is taken."""
-    before, every = timeline.time_at(stop), 1
-    if timeline.most_gathered:
-        every = max(-(-sum(timeline.each(_size, own, before)) // timeline.most_gathered), 1)
-    parts = timeline.each(own, before, every)
-    items = max(part.matrix.shape[1] for part in parts)
-    matrices, times, _ = zip(*(_widened(part, items) for part in parts), strict=True)
-    return Cells(vstack(matrices, "csr"), vstack(times, "csr"), every == 1)
-
-
-def _size(shard: LocalTimeline, own: ShardCells, before: int) -> int:
-    return int(own(shard, before, 1).matrix.nnz)
-
-
-SWEEPS = 2
-BLOCK = 50_000
-"""So many items' equations are summed at a time: 54 MB from each shard."""
-
-
-def refined(timeline: Timeline, stop: int, items: RatedItems) -> RatedItems:
-    """Improves a fit to a sample of the users by ALS sweeps over all ratings before `stop`."""
-    before, (count, width) = timeline.time_at(stop), items.vectors.shape
-    for _ in range(SWEEPS):
-        solved = resized(items, count)
-        for first in range(0, count, BLOCK):
-            block = slice(first, first + BLOCK)
-            by_shard = timeline.each(_equations, items, before, block)
-            sums = reduce(np.add, by_shard).astype(np.float64)
-            solved.counts[block] = counts = sums[:, 0, 0].copy()
-            sums[:, 0, 0] += items.ridges[0]
-            for factor in range(1, width):
-                sums[:, factor, factor] += items.ridges[1] + items.ridges[2] * counts
-            solved.vectors[block] = np.linalg.solve(sums[..., :-1], sums[..., -1:])[..., 0]
-        items = solved
-    return items
-
-
-def _equations(shard: LocalTimeline, items: RatedItems, before: int, block: slice) -> Floats:
-    """By item, F'F and then F'(z - b) of `ratings/als.py`, over this shard's users."""
-    matrix, width = own_ratings(shard, before).matrix, items.vectors.shape[1]
-    users = aligned_zeros(matrix.shape[0], width)
-    matrix.data = (matrix.data - items.scale[MEAN]) / items.scale[SPREAD]
-    scratch = equations_scratch(width)
-    solve_rows(users, 0, len(users), Csr.of(matrix), items.vectors, items.ridges, scratch)
-    biases, users[:, 0] = users[:, 0].copy(), 1
-    by_item = matrix[:, block].T.tocsr()
-    sums = np.empty((by_item.shape[0], width, width + 1), np.float32)
-    by_item.data -= biases[by_item.indices]
-    sums[..., -1] = by_item @ users
-    by_item.data[:] = 1
-    for factor in range(width):
-        sums[..., factor] = by_item @ (users * users[:, factor, None])
-    return sums
+def _stacked(shards: list[Cells]) -> Cells:
+    """Thinning bounds the cells but not the users, so a cluster's users with none get no row."""
+    if len(shards) == 1:
+        return shards[0]
+    items = max(each.matrix.shape[1] for each in shards)
+    sides = zip(*(_widened(each, items) for each in shards), strict=True)
+    matrix, times = (vstack(side, "csr") for side in sides)
+    users = np.flatnonzero(np.diff(matrix.indptr))
+    return Cells(matrix[users], times[users])
