@@ -17,7 +17,7 @@ from headrace.placements.definition import SitePlacement, Variant
 from headrace.reports.status import status, status_rows
 from headrace.settings import Settings
 from headrace.store.backup import back_up
-from headrace.store.lists import outcome_keys
+from headrace.store.lists import counts as stored_counts
 from headrace.store.restore import restore
 from headrace.store.store import Store
 
@@ -186,7 +186,7 @@ def test_a_click_that_comes_before_its_list_is_counted_is_kept(store):
 def test_foreign_garbled_and_made_up_ids_count_for_nothing_and_take_bounded_room(
     store, redis_url, monkeypatch
 ):
-    monkeypatch.setattr(outcome_keys, "MOST_TRUSTED", 20)
+    monkeypatch.setattr(stored_counts, "MOST_TRUSTED", 20)
     real = serve(store)
     garbled = [real[:at] + "7" + real[at + 1 :] for at in range(len(real) - 1) if real[at] != "7"]
     cut = [real[:at] for at in range(1, len(real))]
@@ -291,7 +291,7 @@ def test_a_backup_holds_days_and_experiments_and_no_key_holds_a_user(
         stem = restored.server.keys.outcomes
         assert all(client.ttl(key) > 0 for key in client.keys(stem + ":*:*"))
         with restored.server.session() as session:
-            assert "user-" not in str(list(outcome_keys.saved_keys(session)))
+            assert "user-" not in str(list(stored_counts.saved_keys(session)))
 
 
 @pytest.mark.parametrize(

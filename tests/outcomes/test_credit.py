@@ -27,7 +27,6 @@ from headrace.settings import Settings
 from headrace.store.backup import back_up
 from headrace.store.histories.suppression import EventFilter
 from headrace.store.lists import outcomes
-from headrace.store.lists.outcome_keys import OutcomeKeys
 from headrace.store.redis.session import Session
 from headrace.store.restore import restore
 from headrace.store.store import Store
@@ -179,16 +178,17 @@ def test_a_long_history_is_counted_whole(store):
 
 
 def test_an_earlier_versions_counts_are_kept_marked_and_not_counted_again(store):
-    served, keys = serve(store), OutcomeKeys(store.server.keys)
+    served, keys = serve(store), store.server.keys
     store.histories.append(to_events([purchase(served, price=5)], Settings()))
     row = "source:personal:1"
-    store.server.call(("HSET", keys.totals, f"{row}:purchases", 1, f"{row}:thousandths", 5000))
+    store.server.call(("HSET", keys.outcomes, f"{row}:purchases", 1, f"{row}:thousandths", 5000))
     started = '{"experiment":{"placement":"home","arms":%s},"time":1700000000}'
     arms = '[{"placement":"home","share":0.5},{"placement":"new","share":0.5}]'
     number = start(store).running["home"].__replace__(from_release=True).number
     sums = ("1:revenue:events", 1, "1:revenue:total", 5, "1:revenue:squares", 25)
-    store.server.call(("HSET", keys.experiments, number, started % arms))
-    store.server.call(("HSET", keys.experiment(number), "last", 1_700_086_400, *sums))
+    store.server.call(("HSET", keys.earlier_experiments, number, started % arms))
+    counted = f"{keys.outcomes}:experiment:{number}"
+    store.server.call(("HSET", counted, "last", 1_700_086_400, *sums))
     store.outcomes.begin()
     deliver(store, purchase(served, "b", price=2))
     report = store.outcomes.report()

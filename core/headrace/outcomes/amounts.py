@@ -65,6 +65,8 @@ class Exchange(NamedTuple):
     """The one in which revenue is reported; empty for amounts that name none."""
     rates: Mapping[str, float]
     """What one unit of each other currency is worth in it."""
+    absurd: Mapping[str, float] = {}
+    """By currency, the size in thousandths above which a purchase is set apart."""
 
     def rate(self, currency: str) -> float:
         """0 for a currency that cannot be converted, and so is never added."""

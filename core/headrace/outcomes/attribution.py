@@ -32,7 +32,7 @@ STORED: Given = "stored"
 _ORIGIN = struct.Struct("<IIB")
 _ID = re.compile(r"([a-z_-]{1,24})\.(\d{1,9})\.([\w-]{23,1400})", re.ASCII)
 _ID_WITHOUT_MARKS = re.compile(
-    r"([a-z_-]{1,24})\.(\d{1,9})\.(?:n|([ct])(\d{1,2})-(\d{1,7}))\.[0-9a-f]{20}", re.ASCII
+    r"([a-z_-]{1,24})\.(\d{1,9})\.(?:n|[ct]\d{1,2}-\d{1,7})\.[0-9a-f]{20}", re.ASCII
 )
 
 
@@ -69,8 +69,6 @@ class ListId(NamedTuple):
     arm: int = 0
     salt: int = 0
     marks: bytes = b""
-    bucket: str = ""
-    """In the older form: its group, control share and bucket of users, as they are stored."""
 
     def position(self, item: str) -> int | None:
         """From 1; None if the list did not have the item."""
@@ -129,7 +127,4 @@ def _read_without_marks(text: str) -> ListId | None:
     found = _ID_WITHOUT_MARKS.fullmatch(text)
     if not found or xxh32_hexdigest(text[:-8].encode()) != text[-8:]:
         return None
-    source, generation, group, bucket, millionths = found.groups()
-    name = "control" if group == "c" else "treated"
-    stored = f"{name}:{int(millionths) / 1e6}:{int(bucket)}" if group else ""
-    return ListId(source, int(generation), bucket=stored)
+    return ListId(found[1], int(found[2]))

@@ -33,7 +33,7 @@ Tables = dict[str, dict[str, int]]
 """By table, which is `TOTALS`, `day:N` or `experiment:N`, and then by `ROW:MEASURE`."""
 
 
-class Action(NamedTuple):
+class PastAction(NamedTuple):
     """A purchase, a refund, or an event that has a `list`."""
 
     time: int
@@ -67,14 +67,16 @@ class Rules(NamedTuple):
     """By number."""
     gaps: Sequence[tuple[int, int]]
     """The periods whose counts of lists were lost."""
-    admitted: Container[str]
+    since: int
+    """An earlier version has counted the events before this time."""
+    admitted: Container[str] = ()
     """The sources' rows, placements' rows and storefronts that may be counted."""
 
 
 @dataclass(slots=True)
 class _Sale:
-    purchase: Action
-    click: Action | None
+    purchase: PastAction
+    click: PastAction | None
     """The event whose list has the credit, which may be the purchase itself."""
     bought: float
     kept: float
@@ -88,12 +90,15 @@ def source_row(listed: ListId) -> str:
 
 
 def credit(
-    actions: Iterable[Action], visits: Mapping[str, Visits], since: Mapping[str, int], rules: Rules
+    actions: Iterable[PastAction],
+    visits: Mapping[str, Visits],
+    since: Mapping[str, int],
+    rules: Rules,
 ) -> dict[str, Tables]:
     """What each of a person's linked ids adds, by its events from its time in `since` on."""
     added = {user: _Tally(rules, since[user]) for user in visits}
     sales: dict[str, list[_Sale]] = defaultdict(list)
-    last_clicks: dict[str, Action] = {}
+    last_clicks: dict[str, PastAction] = {}
     seen: set[tuple[ListId | None, str, int]] = set()
     for action in sorted(actions, key=lambda each: each[:4]):
         tally, listed = added[action.user], action.listed
@@ -121,7 +126,7 @@ def credit(
     return {user: tally.with_experiments(user, visits[user]) for user, tally in added.items()}
 
 
-def _take_back(refund: Action, sales: list[_Sale]) -> None:
+def _take_back(refund: PastAction, sales: list[_Sale]) -> None:
     """From its own order first, and else the newest. With no quantity, one whole purchase goes."""
     standing = [sale for sale in reversed(sales) if sale.kept]
     if refund.order:
@@ -141,12 +146,12 @@ class _Tally:
         self._clicks: list[int] = []
         self._sales: list[_Sale] = []
 
-    def stray(self, action: Action) -> None:
+    def stray(self, action: PastAction) -> None:
         if action.time >= self._since:
             measure = "not_in_list" if action.listed else "unknown_ids"
             self._tables[TOTALS][f"{EVERYTHING}:{measure}"] += 1
 
-    def event(self, action: Action, is_credited: bool) -> None:
+    def event(self, action: PastAction, is_credited: bool) -> None:
         if action.kind == CLICK:
             self._clicks.append(action.time)
         if not is_credited:
@@ -184,7 +189,7 @@ class _Tally:
             self._put(f"experiment:{number}", experiment.arm(user), amounts)
         return {name: dict(table) for name, table in self._tables.items() if table}
 
-    def _add(self, action: Action, click: Action, amounts: dict[str, int]) -> None:
+    def _add(self, action: PastAction, click: PastAction, amounts: dict[str, int]) -> None:
         """Credits `action` to the list of `click`."""
         rules, listed = self._rules, click.listed
         if not listed or action.time < self._since:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -12,8 +12,6 @@ from headrace.outcomes.amounts import Exchange, read_bins
 DAY = 86_400
 
 Counts = defaultdict[str, float]
-Stored = Mapping[str, str | float]
-"""By `ROW:MEASURE`."""
 
 
 class Rates(msgspec.Struct, frozen=True):
@@ -37,13 +35,11 @@ class Rates(msgspec.Struct, frozen=True):
     """Clicks and purchases whose lists a restore lost. The means per list leave them out."""
 
 
-class Money(NamedTuple):
-    exchange: Exchange
-    absurd: Mapping[str, float]
-    """By currency, the size in thousandths above which a purchase is set apart."""
+Labelled = TypeVar("Labelled", bound=Rates)
 
 
-def by_row(*stored: Stored) -> dict[str, Counts]:
+def by_row(*stored: Mapping[str, str | float]) -> dict[str, Counts]:
+    """Sums counts that are stored by `ROW:MEASURE`."""
     rows: dict[str, Counts] = defaultdict(lambda: defaultdict(float))
     for each in stored:
         for field, amount in each.items():
@@ -52,25 +48,21 @@ def by_row(*stored: Stored) -> dict[str, Counts]:
     return rows
 
 
-RateFields = tuple[
-    int, int, int, int, float, float, float, dict[str, float], float, int, float, int
-]
-
-
-def rates(counts: Counts, money: Money) -> RateFields:
+def rates(kind: type[Labelled], counts: Counts, exchange: Exchange, *labels: Any) -> Labelled:
+    """`labels` are the fields that `kind` adds to `Rates`."""
     names = "lists", "clicks", "purchases", "others", "gap_clicks", "gap_purchases"
     lists, clicks, purchases, others, gap_clicks, gap_purchases = (int(counts[n]) for n in names)
-    rate, earned = money.exchange.rate, defaultdict[str, float](float)
+    rate, earned = exchange.rate, defaultdict[str, float](float)
     earned[""] = counts["thousandths"]  # As an earlier version counted revenue.
     apart = apart_revenue = 0.0
     for currency, each in read_bins(counts, "revenue"):
-        if each.size > money.absurd.get(currency, each.size):
+        if each.size > exchange.absurd.get(currency, each.size):
             apart, apart_revenue = apart + each.members, apart_revenue + each.total * rate(currency)
         else:
             earned[currency] += each.total
     refunds = (field for field in counts if field.startswith("refunded/"))
     refunded = sum(counts[field] * rate(field.removeprefix("refunded/")) for field in refunds)
-    return (
+    return kind(
         *(lists, clicks, purchases, others),
         (clicks - gap_clicks) / max(lists, 1),
         (purchases - gap_purchases) / max(lists, 1),
@@ -80,6 +72,7 @@ def rates(counts: Counts, money: Money) -> RateFields:
         int(apart),
         round(apart_revenue) / 1000,
         gap_clicks + gap_purchases,
+        *labels,
     )
 
 

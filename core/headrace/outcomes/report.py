@@ -10,7 +10,7 @@ import msgspec
 from headrace.outcomes.amounts import Bin, Exchange, absurd_above, read_bins
 from headrace.outcomes.attribution import Given, Row
 from headrace.outcomes.credit import EVERYTHING
-from headrace.outcomes.rates import DAY, Counts, Money, Rates, by_row, date_of, rates
+from headrace.outcomes.rates import DAY, Counts, Rates, by_row, date_of, rates
 from headrace.outcomes.results import Counted, ExperimentReport, counted_by_list, result
 
 GENERATIONS_REPORTED = 10
@@ -83,7 +83,8 @@ def report(
     now: float,
 ) -> DailyReport:
     """`gaps` and `since` are in Unix microseconds, and `now` in seconds."""
-    money, by_day = _money(totals, counted, exchange), {day: _summed(days[day]) for day in days}
+    exchange = _completed(exchange, totals, counted)
+    by_day = {day: _summed(days[day]) for day in days}
     by_generation: dict[tuple[int, str], Counts] = {}
     buckets: dict[tuple[float, str], list[Counts]] = defaultdict(list)
     for row, counts in totals.items():
@@ -96,44 +97,46 @@ def report(
     by_source = _summed((name, counts) for (_, name), counts in by_generation.items())
     newest = sorted({number for number, _ in by_generation}, reverse=True)[:GENERATIONS_REPORTED]
     by_list = (
-        counted_by_list(share, money, buckets[share, "treated"], buckets[share, "control"])
+        counted_by_list(share, exchange, buckets[share, "treated"], buckets[share, "control"])
         for share in sorted({share for share, _ in buckets})
     )
     strays = by_row(totals[EVERYTHING], totals[_STRAYS])[""]
     credited = (counts[name] for counts in totals.values() for name in _CREDITS)
     return DailyReport(
-        [SourceRates(*rates(by_source[source], money), source) for source in sorted(by_source)],
+        [rates(SourceRates, by_source[source], exchange, source) for source in sorted(by_source)],
         [
-            GenerationRates(*rates(by_generation[number, source], money), source, number or None)
+            rates(GenerationRates, by_generation[number, source], exchange, source, number or None)
             for number in newest
             for source in sorted(by_source)
             if (number, source) in by_generation
         ],
-        [*(result(each, money, now) for each in counted), *by_list],
-        _placements(_summed(pair for rows in by_day.values() for pair in rows.items()), money),
+        [*(result(each, exchange, now) for each in counted), *by_list],
+        _placements(_summed(pair for rows in by_day.values() for pair in rows.items()), exchange),
         any(credited),
         int(strays["not_in_list"]),
         int(strays["unknown_ids"]),
-        money.exchange.currency,
+        exchange.currency,
         [(_moment(start), _moment(end)) for start, end in gaps],
         _moment(since) if since else None,
         waiting,
-        [Day(date_of(day * DAY), _placements(rows, money)) for day, rows in by_day.items()],
+        [Day(date_of(day * DAY), _placements(rows, exchange)) for day, rows in by_day.items()],
     )
 
 
-def _money(totals: dict[str, Counts], counted: Sequence[Counted], exchange: Exchange) -> Money:
+def _completed(
+    exchange: Exchange, totals: dict[str, Counts], counted: Sequence[Counted]
+) -> Exchange:
     """Unless the site names its currency, it is the one with the most purchases and buyers."""
     purchases, uses = defaultdict[str, list[Bin]](list), Counter[str]()
     for currency, each in read_bins(totals[EVERYTHING], "revenue"):
         purchases[currency].append(each)
         uses[currency] += int(each.members)
-    for counts in (row for each in counted for row in by_row(*each.counts).values()):
+    for counts in (row for each in counted for row in each.rows.values()):
         for currency, each in read_bins(counts, "spent"):
             uses[currency] += int(each.members)
     if not exchange.currency:
         exchange = Exchange(max(sorted(uses), key=uses.__getitem__, default=""), {})
-    return Money(exchange, {currency: absurd_above(bins) for currency, bins in purchases.items()})
+    return exchange._replace(absurd={name: absurd_above(bins) for name, bins in purchases.items()})
 
 
 def _summed(parts: Iterable[tuple[Key, Counts]]) -> dict[Key, Counts]:
@@ -144,14 +147,13 @@ def _summed(parts: Iterable[tuple[Key, Counts]]) -> dict[Key, Counts]:
     return sums
 
 
-def _placements(rows: Mapping[Row, Counts], money: Money) -> list[PlacementRates]:
-    def positions(counts: Counts) -> list[int]:
-        last = max(map(int, filter(str.isdigit, counts)), default=0)
-        return [int(counts.get(str(position), 0)) for position in range(1, last + 1)]
+def _placements(rows: Mapping[Row, Counts], exchange: Exchange) -> list[PlacementRates]:
+    def placement(row: Row) -> PlacementRates:
+        last = max(map(int, filter(str.isdigit, rows[row])), default=0)
+        clicks = [int(rows[row].get(str(position), 0)) for position in range(1, last + 1)]
+        return rates(PlacementRates, rows[row], exchange, *row, clicks)
 
-    return [
-        PlacementRates(*rates(rows[row], money), *row, positions(rows[row])) for row in sorted(rows)
-    ]
+    return list(map(placement, sorted(rows)))
 
 
 def _moment(microseconds: int) -> str:

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from headrace.outcomes.amounts import Bin, cap_of, capped, read_bins
+from headrace.outcomes.amounts import Bin, Exchange, cap_of, capped, read_bins
 from headrace.outcomes.experiments import Experiment
 from headrace.outcomes.lift import Lift, Sums, Verdict, is_uneven, lift
-from headrace.outcomes.rates import DAY, Counts, Money, Rates, Stored, by_row, date_of, rates
+from headrace.outcomes.rates import DAY, Counts, Rates, by_row, date_of, rates
 from headrace.outcomes.wording import summary
 from headrace.placements.definition import SitePlacement
 
@@ -21,7 +21,7 @@ _FEWEST_STRAYS, _MOST_STRAY_SHARE = 20, 0.1
 
 class Counted(NamedTuple):
     experiment: Experiment
-    counts: tuple[Stored, ...]
+    rows: dict[str, Counts]
     served: list[int]
     """By arm, about how many users got a list."""
     users: list[int]
@@ -92,8 +92,8 @@ def sums_of(share: float, bins: list[Bin]) -> Sums:
     return Sums(share, members, total, sum(each.size * each.total for each in bins))
 
 
-def result(counted: Counted, money: Money, now: float) -> ExperimentReport:
-    experiment, rows, exchange = counted.experiment, by_row(*counted.counts), money.exchange
+def result(counted: Counted, exchange: Exchange, now: float) -> ExperimentReport:
+    experiment, rows = counted.experiment, counted.rows
     first, last, arms = experiment.start / 1e6, experiment.end / 1e6 or now, experiment.arms
     days, own = max(last - first, 0) / DAY, [rows[str(arm)] for arm in range(len(arms))]
     spent = [exchange.converted(read_bins(counts, "spent")) for counts in own]
@@ -131,7 +131,7 @@ def result(counted: Counted, money: Money, now: float) -> ExperimentReport:
     groups = []
     for arm, variant in enumerate(arms):
         revenue, conversion, clicks = (measure(arm, name) for name in MEASURES)
-        credited, over = Rates(*rates(own[arm], money)), [b for b in spent[arm] if b.size > cap]
+        credited, over = rates(Rates, own[arm], exchange), [b for b in spent[arm] if b.size > cap]
         usual = sums(0, "revenue").total * variant.share / arms[0].share
         group = GroupResult(
             *(variant.placement, variant.share, counted.served[arm], credited),
@@ -196,7 +196,7 @@ def _warnings(groups: list[GroupResult], crossed: int) -> Iterator[str]:
         )
 
 
-def counted_by_list(share: float, money: Money, *groups: list[Counts]) -> ExperimentReport:
+def counted_by_list(share: float, exchange: Exchange, *groups: list[Counts]) -> ExperimentReport:
     """From a store's older counts, where each group is some buckets of users."""
     treated, control = (by_row(*group)[""] for group in groups)
 
@@ -210,5 +210,5 @@ def counted_by_list(share: float, money: Money, *groups: list[Counts]) -> Experi
             return None
         return lift(sums(groups[0], treated, name), sums(groups[1], control, name))
 
-    both = Rates(*rates(treated, money)), Rates(*rates(control, money))
+    both = rates(Rates, treated, exchange), rates(Rates, control, exchange)
     return ExperimentReport("for-you", share, *both, lift_in("clicks"), lift_in("purchases"))

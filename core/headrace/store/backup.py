@@ -17,7 +17,7 @@ from xxhash import xxh3_128
 from headrace.errors import HeadraceError
 from headrace.store.histories.suppression import HORIZON, read_erasures
 from headrace.store.journal import stored_entries
-from headrace.store.lists.outcome_keys import saved_keys
+from headrace.store.lists.counts import saved_keys
 from headrace.store.redis.session import Session, pages, scan_hash, scan_users
 from headrace.store.store import Store
 from headrace.store.users.credits import closed_tables

@@ -22,7 +22,7 @@ from headrace.store.histories.names import name_commands
 from headrace.store.histories.suppression import HORIZON, ErasureRecord, set_erasure_field
 from headrace.store.journal import erasures, links, listings, placements
 from headrace.store.journal.entries import JournalEntry, Recovery
-from headrace.store.lists.outcome_keys import SavedKey, restore_keys
+from headrace.store.lists.counts import SavedKey, restore_keys
 from headrace.store.placements import PlacementSet
 from headrace.store.redis.connection import Server
 from headrace.store.redis.guard import FORMAT_SECONDS, RESTORING, check_server, store_format

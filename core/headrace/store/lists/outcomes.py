@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -17,8 +17,7 @@ from headrace.outcomes.rates import DAY, Counts, by_row
 from headrace.outcomes.report import DailyReport, report
 from headrace.settings.connections import StoreSettings
 from headrace.store.histories.suppression import HORIZON
-from headrace.store.lists.experiment_counts import enrolling, read_counted
-from headrace.store.lists.outcome_keys import MOST_STOREFRONTS, OutcomeKeys, admit, fields
+from headrace.store.lists.counts import MOST_STOREFRONTS, admit, enrolling, fields, read_counted
 from headrace.store.redis.clock import read_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Command, Session, even_if_full, scan_hash, scan_users
@@ -33,7 +32,7 @@ from headrace.store.users.credits import (
 if TYPE_CHECKING:
     from headrace.events.batch import Events
     from headrace.store.histories.snapshot import Snapshot
-    from headrace.store.lists.crediting import Crediting, ReadListings
+    from headrace.store.lists.crediting import ReadListings
 
 USUAL_DAYS = 30
 _USERS_A_STEP, _REST, _IDLE_SECONDS = 200, 5, 1
@@ -45,15 +44,6 @@ Served = tuple[Origin, str | None]
 """A list's origin and its user."""
 
 
-class _State(NamedTuple):
-    rules: Rules
-    since: int
-    """An earlier version has counted the events before this time."""
-    is_used: bool
-    """Whether anybody may have a credit record."""
-    any_links: bool
-
-
 class Outcomes:
     def __init__(
         self,
@@ -62,21 +52,18 @@ class Outcomes:
         listings: "ReadListings",
         experiments: Callable[[], Sequence[Experiment]],
     ) -> None:
-        self._server, self._settings = server, settings
+        self._server, self._keys, self._settings = server, server.keys, settings
         self._listings, self._read_experiments = listings, experiments
         self._experiments: tuple[bytes | None, Sequence[Experiment]] = None, ()
         """With the stamp of the placements that they were read from."""
         self._due_at = 0.0
-
-    @property
-    def _keys(self) -> OutcomeKeys:
-        return OutcomeKeys(self._server.keys)
 
     def served(self, lists: Sequence[Served]) -> None:
         users: dict[Origin, list[str]] = defaultdict(list)
         for origin, user in lists:
             users[origin].append(user or "")
         today, keys, counts = int(time.time()) // DAY, self._keys, Counter[tuple[str, str]]()
+        day = f"{keys.outcomes}:day:{today}"
         enrolled: dict[tuple[int, int], list[str]] = defaultdict(list)
         with self._server.session() as session:
             named = {"@" + each.storefront: each.established for each in users if each.storefront}
@@ -86,24 +73,24 @@ class Outcomes:
                 source = source_row(ListId(origin.source, origin.generation or 0))
                 storefront = "@" + origin.storefront
                 row = f"{origin.row().key()}{storefront if storefront in storefronts else ''}"
-                counts.update({(keys.totals, source): len(some), (keys.day(today), row): len(some)})
+                counts.update({(keys.outcomes, source): len(some), (day, row): len(some)})
                 if experiment := origin.assignment.experiment:
                     enrolled[experiment.number, origin.assignment.arm] += some
             session.pipeline(
-                *_naming(keys, users),
+                *self._naming(users),
                 *(("HINCRBYFLOAT", key, f"{row}:lists", n) for (key, row), n in counts.items()),
-                ("EXPIREAT", keys.day(today), (today + DAYS_KEPT) * DAY),
+                ("EXPIREAT", day, (today + DAYS_KEPT) * DAY),
                 *enrolling(keys, enrolled, served=True),
             )
 
     def stored(self, origins: Sequence[Origin]) -> None:
         """Lists of these origins are being stored. That counts none, but gives their rows names."""
-        self._server.pipeline(*_naming(self._keys, origins))
+        self._server.pipeline(*self._naming(origins))
 
     def begin(self) -> None:
         """Notes, once, up to when an earlier version has counted the events."""
-        keys, last = self._keys, ("HGET", self._server.keys.state, "stamp")
-        asked = ("HKEYS", keys.totals), ("EXISTS", keys.experiments), last
+        keys, last = self._keys, ("HGET", self._keys.state, "stamp")
+        asked = ("HKEYS", keys.outcomes), ("EXISTS", keys.earlier_experiments), last
         measures, any_experiments, stamp = self._server.pipeline(*asked)
         if any_experiments or not all(each.endswith(b":lists") for each in measures):
             self._server.call(even_if_full("HSETNX", keys.crediting, "since", int(stamp or 0) + 1))
@@ -111,7 +98,7 @@ class Outcomes:
     def restored(self) -> None:
         """Notes that the lists since the backup's last write are lost, unlike their events."""
         self.begin()
-        asked = ("HGET", self._server.keys.state, "stamp"), ("EXISTS", self._keys.totals)
+        asked = ("HGET", self._keys.state, "stamp"), ("EXISTS", self._keys.outcomes)
         stamp, any_lists = self._server.pipeline(*asked)
         if stamp and any_lists:
             gap = b"gap:" + stamp, read_time(self._server)
@@ -127,57 +114,55 @@ class Outcomes:
         if not (events.total or is_time):
             return
         with self._server.session() as session:
-            state = self._state(session)
-            users = _affected(events, state)
-            if state.is_used and (events.links or events.forgets) and snapshot.joined:
+            rules, is_used = self._rules(session)
+            users = _affected(events, rules, is_used)
+            if is_used and (events.links or events.forgets) and snapshot.joined:
                 users.update(snapshot.joined.users)
             if users:
-                session.pipeline(self._keys.using(), *marking_due(session, list(users)))
+                using = even_if_full("HSET", self._keys.crediting, "used", 1)
+                session.pipeline(using, *marking_due(session, list(users)))
             if is_time:
-                is_more = (state.is_used or users) and self._settle_some(session, state)
+                is_more = (is_used or users) and self._settle_some(session, rules)
                 now = time.monotonic()
                 self._due_at = now + (_REST * (now - started) if is_more else _IDLE_SECONDS)
 
     def affected(self, events: "Events") -> set[str]:
         """The users whom `recount` needs once these events are loaded."""
         with self._server.session() as session:
-            return _affected(events, self._state(session))
+            return _affected(events, *self._rules(session))
 
     def recount(self, users: Collection[str] | None = None) -> None:
         """Makes the figures what the stored events give: those of `users`, or of everybody."""
         with self._server.session() as session:
-            state = self._state(session)
-            if users or (users is None and (state.is_used or state.rules.experiments)):
+            rules, is_used = self._rules(session)
+            if users or (users is None and (is_used or rules.experiments)):
                 self.begin()
-                crediting = self._crediting(session, self._state(session))
+                rules, _ = self._rules(session)
                 for page in [users] if users else scan_users(session):
-                    crediting.settle(page)
+                    self._settle(session, rules, page)
 
     def close(self, horizon: int) -> None:
         """Keeps what the events before `horizon` have earned, since they are about to go."""
         with self._server.session() as session:
-            state = self._state(session)
-            buckets = session.keys.buckets
-            hashes = (key for each in buckets for key in (each.credits_due, each.credits))
+            rules, _ = self._rules(session)
+            hashes = (key for b in self._keys.buckets for key in (b.credits_due, b.credits))
             for rows in scan_hash(session, *hashes):
-                self._crediting(session, state).settle([user.decode() for user, _ in rows], horizon)
+                self._settle(session, rules, [user.decode() for user, _ in rows], horizon)
 
     def report(self, days: int = USUAL_DAYS, storefront: str = "") -> DailyReport:
         """The last of the `days` is today. A `storefront` narrows the placements and the days."""
         keys, now, settings = self._keys, time.time(), self._settings
         asked = range(int(now) // DAY - days + 1, int(now) // DAY + 1)
         with self._server.session() as session:
-            state, stop = self._state(session), time.monotonic() + _REPORT_SECONDS
-            while time.monotonic() < stop and self._settle_some(session, state):
+            (rules, _), stop = self._rules(session), time.monotonic() + _REPORT_SECONDS
+            while time.monotonic() < stop and self._settle_some(session, rules):
                 pass
-            waiting = sum(
-                session.pipeline(*(("HLEN", b.credits_due) for b in session.keys.buckets))
-            )
-            wanted = keys.totals, keys.rows, *map(keys.day, asked)
+            waiting = sum(session.pipeline(*(("HLEN", b.credits_due) for b in keys.buckets)))
+            wanted = keys.outcomes, keys.outcome_rows, *(f"{keys.outcomes}:day:{d}" for d in asked)
             totals, names, *daily = map(fields, session.pipeline(*(("HGETALL", k) for k in wanted)))
             tables = read_tables(session, [TOTALS, *(f"day:{day}" for day in asked)])
             counted = list(read_counted(session, self._experiments[1]))
-            horizon = session.call(("HGET", session.keys.buckets[0].erasures, HORIZON))
+            horizon = session.call(("HGET", keys.buckets[0].erasures, HORIZON))
 
         def named(rows: dict[str, Counts]) -> Iterator[tuple[Row, Counts]]:
             for row, counts in rows.items():
@@ -190,14 +175,13 @@ class Outcomes:
             for day, lists in zip(asked, daily, strict=True)
         }
         exchange = Exchange(settings.currency or "", {"": 1, **settings.currency_rates})
-        marks = state.rules.gaps, max(state.since, int(horizon or 0)), waiting
+        marks = rules.gaps, max(rules.since, int(horizon or 0)), waiting
         return report(by_row(totals, tables[TOTALS]), by_day, counted, exchange, *marks, now)
 
-    def _state(self, session: Session) -> _State:
-        noted, stamp, any_links = session.pipeline(
-            ("HGETALL", self._keys.crediting),
-            ("HGET", session.keys.state, "placements"),
-            ("EXISTS", session.keys.aliases),
+    def _rules(self, session: Session) -> tuple[Rules, bool]:
+        """Also tells whether anybody may have a credit record. If not, a batch costs little."""
+        noted, stamp = session.pipeline(
+            ("HGETALL", self._keys.crediting), ("HGET", self._keys.state, "placements")
         )
         if stamp != self._experiments[0]:
             self._experiments = stamp, self._read_experiments()
@@ -208,39 +192,38 @@ class Outcomes:
             for each in self._experiments[1]
         }
         gaps = sorted((int(name[4:]), end) for name, end in marks.items() if name[:4] == "gap:")
-        rules = Rules(round(self._settings.credit_days * DAY * 1e6), experiments, gaps, ())
-        return _State(rules, since, "used" in marks, bool(any_links))
+        window = round(self._settings.credit_days * DAY * 1e6)
+        return Rules(window, experiments, gaps, since), "used" in marks
 
-    def _crediting(self, session: Session, state: _State) -> "Crediting":
+    def _settle(
+        self, session: Session, rules: Rules, users: Collection[str], horizon: int = 0
+    ) -> None:
         # Here, since it brings in numba, which `status` need not wait for.
-        from headrace.store.lists.crediting import Crediting
+        from headrace.store.lists.crediting import settle
 
-        return Crediting(session, state.rules, state.since, self._listings, state.any_links)
+        settle(session, rules, self._listings, users, horizon)
 
-    def _settle_some(self, session: Session, state: _State) -> bool:
+    def _settle_some(self, session: Session, rules: Rules) -> bool:
         """Credits some of those who are due, and says whether there were any."""
         if due := some_due(session, _USERS_A_STEP):
-            # The links are looked for after the users are, since a link makes its users due.
-            self._crediting(session, state._replace(any_links=True)).settle(due)
+            self._settle(session, rules, due)
             session.pipeline(*no_longer_due(session, due))
         return bool(due)
 
+    def _naming(self, origins: Iterable[Origin]) -> Iterator[Command]:
+        for row in map(Origin.row, origins):
+            yield "HSET", self._keys.outcome_rows, f"{row.key()}:lists", msgspec.json.encode(row)
 
-def _affected(events: "Events", state: _State) -> set[str]:
+
+def _affected(events: "Events", rules: Rules, is_used: bool) -> set[str]:
     """The users whose credit these events may change."""
-    experiments = state.rules.experiments.values()
-    if not (events.served or state.is_used or experiments):
+    if not (events.served or is_used or rules.experiments):
         return set()
     from headrace.store.lists.crediting import are_sales
 
-    rows = are_sales(events.kind) & (state.is_used or bool(events.served))
+    rows = are_sales(events.kind) & (is_used or bool(events.served))
     rows[list(events.served)] = True
-    for each in experiments:
+    for each in rules.experiments.values():
         rows |= (events.time >= each.start) & (events.time < (each.end or 2**63 - 1))
     users = (events.users[at] for at in set(events.user[rows].tolist()))
-    return set(chain(users, events.links.users if state.is_used else ()))
-
-
-def _naming(keys: OutcomeKeys, origins: Iterable[Origin]) -> Iterator[Command]:
-    for row in map(Origin.row, origins):
-        yield "HSET", keys.rows, f"{row.key()}:lists", msgspec.json.encode(row)
+    return set(chain(users, events.links.users if is_used else ()))
