@@ -83,6 +83,20 @@ def test_what_was_imported_while_redis_lacked_a_ban_goes_with_the_catch_up(store
     assert held(store) == []
 
 
+def test_a_ban_that_overtakes_a_link_leaves_the_account_its_next_list(store, monkeypatch):
+    link = store.aliases.link
+
+    def overtaken(alias, user):
+        ban(store, alias)
+        return link(alias, user)
+
+    monkeypatch.setattr(store.aliases, "link", overtaken)
+    with pytest.raises(HeadraceError, match="forgotten for good"):
+        links.link(store, "phone", "ann")
+    assert store.aliases.everything() == {}
+    assert all(publish(store, store.histories.append(batch([row("tea", now())]))))
+
+
 def test_a_ban_reaches_an_alias_whose_link_redis_lacked(store, settings):
     _, entries = links.link(store, "phone", "ann")
     wipe(store)

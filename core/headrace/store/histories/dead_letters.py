@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
@@ -11,7 +12,6 @@ import structlog
 from xxhash import xxh3_128_digest
 
 from headrace.store.histories.suppression import (
-    ALWAYS,
     LAST,
     read_erasure_records,
     read_erasures,
@@ -136,11 +136,10 @@ class DeadLetters:
         evicted = None if letters else 0
         while evicted is None:
             erasures = read_erasures(session, [self._bucket])
-            owners = list(map(owners_of, letters)) if erasures else []
-            asked = _asked(session, list(set().union(*owners)))
+            refused = _forgotten(session, letters) if erasures else [False] * len(letters)
             fields: list[Argument] = [self._most_bytes, erasures.get(LAST, b"")]
             for at, letter in enumerate(letters):
-                if not (asked and _is_forgotten(letter, owners[at], asked)):
+                if not refused[at]:
                     arrival = arrivals[at] if arrivals else ""
                     fields += _id(letter), msgspec.msgpack.encode(letter), arrival
             evicted = session.call(self._script(_ADD, fields))
@@ -170,20 +169,18 @@ class DeadLetters:
     def sent_by(self, session: Session, users: Sequence[str]) -> list[DeadLetter]:
         """Those that forgetting these users would remove."""
         letters = (letter for page in self.scan(session) for letter, _ in page)
-        return [letter for letter in letters if not owners_of(letter).isdisjoint(users)]
+        return [letter for letter in letters if not _owners(letter).isdisjoint(users)]
 
     def remove(self, session: Session, letters: Sequence[DeadLetter]) -> int:
         return int(session.call(self._script(_REMOVE, list(map(_id, letters))))) if letters else 0
 
-    def drop_forgotten(self, session: Session, users: list[str]) -> int:
-        """Removes what `users` sent before they were forgotten, and returns how many letters."""
+    def drop_forgotten(self, session: Session, is_meant: Callable[[str], bool]) -> int:
+        """Removes what some users sent before they were forgotten, and returns how many letters."""
         # Whoever is adding a letter now must look again, whichever buckets had the erasure.
         set_erasure_field(session, [self._bucket], LAST, new_stamp(session))
-        asked = _asked(session, users)
-        return sum(
-            self.remove(session, [x for x, _ in page if _is_forgotten(x, owners_of(x), asked)])
-            for page in self.scan(session)
-        )
+        pages = ([letter for letter, _ in page] for page in self.scan(session))
+        gone = (list(compress(page, _forgotten(session, page, is_meant))) for page in pages)
+        return sum(self.remove(session, letters) for letters in gone)
 
     def counts(self) -> DeadLetterCounts:
         kept, evicted = self._server.pipeline(
@@ -206,18 +203,22 @@ def _id(letter: DeadLetter) -> bytes:
     return xxh3_128_digest(msgspec.msgpack.encode((letter.origin, letter.raw)))
 
 
-def owners_of(letter: DeadLetter) -> set[str]:
+def _owners(letter: DeadLetter) -> set[str]:
     if letter.catalog:
         return set()
     return {letter.user} if letter.user else likely_owners(letter.raw, letter.key)
 
 
-def _asked(session: Session, users: list[str]) -> dict[str, int]:
-    """When each of those who were forgotten asked for it."""
+def _forgotten(
+    session: Session, letters: Sequence[DeadLetter], is_meant: Callable[[str], bool] | None = None
+) -> list[bool]:
+    """Which were sent before an owner asked to be forgotten. `is_meant` narrows the owners."""
+    owners = [set(filter(is_meant, _owners(letter))) for letter in letters]
+    users = list(set().union(*owners))
     found = zip(users, read_erasure_records(session, users), strict=True)
-    return {user: erasure.bounds()[1] for user, erasure in found if erasure.asked != ALWAYS}
-
-
-def _is_forgotten(letter: DeadLetter, owners: set[str], asked: dict[str, int]) -> bool:
-    """A letter from a file has no time, so it counts as sent before any request to forget."""
-    return any(1000 * (letter.record_time or 0) <= asked[user] for user in owners if user in asked)
+    asked = {user: erasure.bounds()[1] for user, erasure in found}
+    # A letter from a file has no time, so it counts as sent before any request to forget.
+    return [
+        any(1000 * (letter.record_time or 0) <= asked[user] for user in own)
+        for letter, own in zip(letters, owners, strict=True)
+    ]

@@ -1,7 +1,7 @@
 """Entries for `forget` and `purge`: their erasure records and filters, which name no user."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, starmap
 
 import msgspec
@@ -10,16 +10,15 @@ from xxhash import xxh3_64_hexdigest
 
 from headrace.store.histories import suppression
 from headrace.store.histories.codec import Records
-from headrace.store.histories.dead_letters import owners_of
 from headrace.store.histories.suppression import ALWAYS, ErasureRecord, bucket_of, pseudonym
 from headrace.store.journal.entries import JournalEntry, Recovery
 from headrace.store.redis.clock import new_stamp, read_time
 from headrace.store.redis.session import STEP, Session, pages, scan_hash, scan_users, script
 from headrace.store.store import Store
-from headrace.store.users.aliases import dissolve, renew
+from headrace.store.users.aliases import unlink
 from headrace.store.users.forget import RESTORED
-from headrace.store.users.removals import publishing_removals
-from headrace.store.users.rewrite import Decide, Decision, rewrite
+from headrace.store.users.removals import remove_events
+from headrace.store.users.rewrite import Decision
 
 USER, PURGE = "mark/", "purge/"
 
@@ -113,7 +112,9 @@ def redo_purges(recovery: Recovery, values: list[bytes]) -> None:
             return Decision(np.logical_or.reduce(each), {})
 
         if due:
-            recovery.relisted += _remove_events(recovery, session, decide, lambda _: True)
+            steps = scan_users(session)
+            for removed in remove_events(store.server, session, recovery.settings, steps, decide):
+                recovery.relisted += removed
             items = [item for wanted in filters.values() for item in wanted.items]
             recovery.relisted += chain.from_iterable(store.lists.remove_items(items))
         for purge in due.items():  # Last, since it shows that the purge was done.
@@ -152,7 +153,7 @@ def record_entries(name: bytes, erasure: ErasureRecord) -> Iterator[JournalEntry
 
 
 def _remove_recorded(recovery: Recovery, session: Session, erasures: ErasureRecords) -> list[str]:
-    """Only a pseudonym is known, so every id must be tried."""
+    """Only pseudonyms are known, so every id is tried. Returns those whose lists it dropped."""
 
     def decide(users: list[str], records: Records, stored: list[ErasureRecord]) -> Decision:
         gone = np.zeros(len(records.item), np.bool_)
@@ -166,33 +167,20 @@ def _remove_recorded(recovery: Recovery, session: Session, erasures: ErasureReco
             gone[own] |= stored[at].is_banned
         return Decision(gone, {})
 
-    return _remove_events(recovery, session, decide, lambda user: pseudonym(user) in erasures)
-
-
-def _remove_events(
-    recovery: Recovery, session: Session, decide: Decide, may_lose: Callable[[str], bool]
-) -> list[str]:
-    """Returns the users whose lists it dropped."""
-    server, losers = recovery.store.server, list[str]()
-    with publishing_removals(server, recovery.settings, decide) as decide_and_note:
-        for page in scan_users(session):
-            losers += rewrite(session, list(filter(may_lose, page)), decide_and_note)
-    linked, _ = renew(session, losers, drop_lists=True)
-    return [*losers, *linked]
+    steps = ([u for u in page if pseudonym(u) in erasures] for page in scan_users(session))
+    removed = remove_events(recovery.store.server, session, recovery.settings, steps, decide)
+    return list(chain.from_iterable(removed))
 
 
 def _remove_traces(store: Store, session: Session, erasures: ErasureRecords) -> list[str]:
     """The dead letters and links of forgotten users. Returns those who were linked."""
     if not erasures:
         return []
-    letters = (letter for page in store.dead_letters.scan(session) for letter, _ in page)
-    owners = set[str]().union(*map(owners_of, letters))
-    if senders := [user for user in owners if pseudonym(user) in erasures]:
-        store.dead_letters.drop_forgotten(session, senders)
+    store.dead_letters.drop_forgotten(session, lambda user: pseudonym(user) in erasures)
     ends = set(chain.from_iterable(store.aliases.everything().items()))
     linked = [user for user in ends if pseudonym(user) in erasures]
     for page in pages(linked):
-        dissolve(session, page)
+        unlink(session, page)
     return linked
 
 

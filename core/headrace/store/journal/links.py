@@ -13,7 +13,7 @@ from headrace.store.journal.erasures import user_entries
 from headrace.store.redis.clock import read_time
 from headrace.store.redis.session import Session, pages
 from headrace.store.store import Store
-from headrace.store.users.aliases import add_links, dissolve, find_linked, renew
+from headrace.store.users.aliases import add_links, find_linked, renew, unlink
 from headrace.store.users.forget import forget_now
 
 LINK = "link/"
@@ -34,8 +34,7 @@ def link(store: Store, alias: str, user: str) -> tuple[str, list[JournalEntry]]:
             account = store.aliases.link(alias, user)
             if not _ban(session, (alias, account)):  # One may have come since the check.
                 return account, [entry(LinkEntry(alias, account, time))] if account != alias else []
-            dissolve(session, [alias])
-            renew(session, [account], drop_lists=True)
+            unlink(session, [alias], account)
     raise HeadraceError(
         f"{alias!r} or {user!r} is forgotten for good, so they are not linked; "
         "if the person agrees, lift that with `headrace forget --lift`"
@@ -55,8 +54,7 @@ def unlink_placeholders(store: Store, users: Iterable[str]) -> tuple[list[str], 
         leaving = aliases if user == account else [user]
         if leaving:
             with store.server.session() as session:
-                dissolve(session, [account, *leaving])
-                renew(session, [account], drop_lists=True)
+                unlink(session, leaving, account)
             parted += [account, *aliases]
             entries += withdrawals(leaving)
     return parted, entries
@@ -84,8 +82,7 @@ def redo(recovery: Recovery, values: list[bytes]) -> None:
                 recovery.relisted += renewed
                 # An end may have been forgotten between the check and the link.
                 for late in _erased(session, due):
-                    dissolve(session, [late.alias])
-                    renew(session, [late.account], drop_lists=True)
+                    unlink(session, [late.alias], late.account)
             for link in erased:
                 if link.alias not in linked:
                     _finish_erasure(recovery, session, link)

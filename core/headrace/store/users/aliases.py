@@ -79,10 +79,6 @@ def add_links(session: Session, pairs: Iterable[Sequence[str]]) -> list[Any]:
     return session.pipeline(*(_script(session, _LINK, *pair, MAX_ALIASES) for pair in pairs))
 
 
-def remove_links(session: Session, aliases: Sequence[str]) -> None:
-    session.call(_script(session, _UNLINK, *aliases))
-
-
 def find_linked(session: Session, users: Sequence[str]) -> dict[str, LinkedIds]:
     """By member, for those of `users` who are linked and for all whom they are linked with."""
     linked: dict[str, LinkedIds] = {}
@@ -132,12 +128,12 @@ def renew(
         linked = find_linked(session, asked)
         if linked == raised:
             return linked, revision
-        drop_joint_revisions(session, [user for user in raised if user not in linked])
+        _drop_joint_revisions(session, [user for user in raised if user not in linked])
         _raise(session, list(linked), stamp, drop_lists or bool(raised))
         raised, revision, asked = linked, stamp, list(linked)
 
 
-def drop_joint_revisions(session: Session, users: Sequence[str]) -> None:
+def _drop_joint_revisions(session: Session, users: Sequence[str]) -> None:
     """Drops the users' lists. From here on, each goes by the revision of its own history."""
     _raise(session, users, 0, drop_lists=True)
 
@@ -150,7 +146,7 @@ def drop_orphans(session: Session, users: Sequence[str]) -> None:
     if joint := list(read_revisions(session, users)):
         linked = find_linked(session, joint)
         if orphans := [user for user in joint if user not in linked]:
-            drop_joint_revisions(session, orphans)
+            _drop_joint_revisions(session, orphans)
             renew(session, orphans, drop_lists=True)  # One may have been linked meanwhile.
 
 
@@ -207,10 +203,13 @@ class Aliases:
             return {alias.decode(): account.decode() for page in pages for alias, account in page}
 
 
-def dissolve(session: Session, members: Sequence[str]) -> None:
-    """Removes the links among `members`, and their lists."""
+def unlink(session: Session, aliases: Sequence[str], account: str | None = None) -> None:
+    """Removes the links of `aliases`, and their lists. Name their `account` if it is to stay."""
+    members = [*aliases, account] if account else aliases
     # First, because a retry finds no members once the links are gone. Then again, in case a
     # worker has raised a revision in between.
-    drop_joint_revisions(session, members)
-    remove_links(session, members)
-    drop_joint_revisions(session, members)
+    _drop_joint_revisions(session, members)
+    session.call(_script(session, _UNLINK, *aliases))
+    _drop_joint_revisions(session, members)
+    if account:
+        renew(session, [account], drop_lists=True)

@@ -29,7 +29,7 @@ from headrace.store.histories.suppression import (
 )
 from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.session import Session, even_if_full, pages
-from headrace.store.users.aliases import dissolve, find_linked
+from headrace.store.users.aliases import find_linked, unlink
 from headrace.store.users.rewrite import Decision, rewrite
 
 
@@ -63,9 +63,9 @@ def forget_now(session: Session, dead_letters: DeadLetters, user: str, ban: int 
         events += sum(rewrite(session, pending, everything).values())
         erased += pending
         pending = [other for other in find_linked(session, [user]) if other not in erased]
-    letters = dead_letters.drop_forgotten(session, erased)
+    letters = dead_letters.drop_forgotten(session, erased.__contains__)
     if len(erased) > 1:
-        dissolve(session, erased)
+        unlink(session, erased)
     return Forgotten(events, letters, tuple(erased[1:]))
 
 
@@ -87,7 +87,7 @@ class ForgetRequests:
         """
         erased = [u for page in pages(self.users) for u in rewrite(session, page, self.decide)]
         if self.users:  # Also for a request that was seen before: a crash may have come between.
-            dead_letters.drop_forgotten(session, self.users)
+            dead_letters.drop_forgotten(session, self._rows.__contains__)
         return erased
 
     def is_new(self, user: str, erasure: ErasureRecord, now: int) -> bool:

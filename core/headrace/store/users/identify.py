@@ -1,6 +1,5 @@
 """What a batch does to links: identify events make them, and requests to forget end them."""
 
-from collections.abc import Sequence
 from itertools import groupby
 
 import numpy as np
@@ -11,23 +10,13 @@ from headrace.events.batch import Events, InputRows
 from headrace.store.histories.dead_letters import DeadLetters
 from headrace.store.histories.suppression import (
     ALWAYS,
-    ErasureRecord,
     latest,
     read_erasure_records,
     sent_times,
 )
 from headrace.store.redis.clock import read_time
 from headrace.store.redis.session import Session, pages
-from headrace.store.users.aliases import (
-    MAX_ALIASES,
-    add_links,
-    dissolve,
-    drop_joint_revisions,
-    drop_orphans,
-    find_linked,
-    remove_links,
-    renew,
-)
+from headrace.store.users.aliases import MAX_ALIASES, add_links, drop_orphans, find_linked, unlink
 from headrace.store.users.forget import ForgetRequests, Receipt
 
 log = structlog.get_logger()
@@ -73,14 +62,12 @@ class IdentifyEvents:
         late = zip(pairs, replies, self._forgotten_since(links, rows), strict=True)
         for (alias, _), reply, is_late in late:
             if is_late and reply and reply[1]:
-                remove_links(session, [alias])
-                drop_joint_revisions(session, [alias, reply[0].decode()])
-                renew(session, [reply[0].decode()], drop_lists=True)
+                unlink(session, [alias], reply[0].decode())
 
     def _forgotten_since(self, links: InputRows, rows: Longs) -> Bools:
         """Which of these links have an end that was forgotten after them."""
         ends = [user for pair in _pairs(links, rows) for user in pair]
-        erasures, now = self._read_erasures(ends)
+        erasures, now = read_erasure_records(self._session, ends), read_time(self._session)
         bounds = np.array([erasure.bounds() for erasure in erasures], np.int64)
         cutoff, asked = bounds.reshape(-1, 2, 2).max(axis=1).T
         time, sent = links.time[rows], sent_times(links, rows, now)
@@ -95,7 +82,7 @@ class IdentifyEvents:
         session, forgets = self._session, events.forgets
         users = [forgets.users[user] for user in forgets.user[rows].tolist()]
         linked = find_linked(session, users)
-        erasures, now = self._read_erasures(users)
+        erasures, now = read_erasure_records(session, users), read_time(session)
         for row, user, erasure in zip(rows.tolist(), users, erasures, strict=True):
             receipt = Receipt(session, user, forgets.fingerprint[row : row + 1])
             named, linked_ids = receipt.read(), linked.get(user, ())
@@ -103,27 +90,16 @@ class IdentifyEvents:
                 ForgetRequests(events, {user: [row]}).is_new(user, erasure, now)
                 or (named is None and receipt.is_lost(erasure, int(forgets.time[row]), now))
             )
-            unlink = linked_ids if is_due else ()
-            others = self._erase(events, row, user, [*(named or ()), *unlink], unlink)
-            if others != named:
-                receipt.write(others)
-
-    def _erase(
-        self, events: Events, row: int, asker: str, ids: Sequence[str], unlink: Sequence[str]
-    ) -> list[str]:
-        """Erases `ids` other than the user who asked, and returns them."""
-        others = {other: [row] for other in ids if other != asker}
-        requests = ForgetRequests(events, others)
-        self.forgotten += requests.carry_out(self._session, self._dead_letters)
-        if unlink:
-            dissolve(self._session, unlink)
-        elif others:
-            drop_orphans(self._session, [asker, *others])
-        self.erased += others
-        return list(others)
-
-    def _read_erasures(self, users: Sequence[str]) -> tuple[list[ErasureRecord], int]:
-        return read_erasure_records(self._session, users), read_time(self._session)
+            ending = linked_ids if is_due else ()
+            others = {other: [row] for other in (*(named or ()), *ending) if other != user}
+            self.forgotten += ForgetRequests(events, others).carry_out(session, self._dead_letters)
+            if ending:
+                unlink(session, ending)
+            elif others:
+                drop_orphans(session, [user, *others])
+            self.erased += others
+            if list(others) != named:
+                receipt.write(list(others))
 
 
 def _pairs(links: InputRows, rows: Longs) -> list[tuple[str, str]]:

@@ -21,8 +21,7 @@ from headrace.store.histories.suppression import (
 from headrace.store.redis.clock import new_stamp, read_time
 from headrace.store.redis.connection import Server
 from headrace.store.redis.session import Session, pages, scan_users, script
-from headrace.store.users.aliases import renew
-from headrace.store.users.removals import publishing_removals
+from headrace.store.users.removals import remove_events
 from headrace.store.users.rewrite import Decision, rewrite
 
 log = structlog.get_logger()
@@ -59,7 +58,7 @@ def purge_events(
         gone = records.matching(wanted, users)
         return Decision(gone, _noted(users, records, erasures, gone))
 
-    with publishing_removals(server, settings, decide) as noting, server.session() as session:
+    with server.session() as session:
         steps = pages(dict.fromkeys(users)) if users else scan_users(session)
         if dry_run:
             for some in steps:
@@ -70,10 +69,7 @@ def purge_events(
         # The filter is stored first, so that no worker adds such an event where the scan has been.
         dated = msgspec.msgpack.encode(msgspec.structs.replace(wanted, asked=read_time(session)))
         set_erasure_field(session, server.keys.buckets, PURGE + b"%d" % new_stamp(session), dated)
-        for some in steps:
-            removed = rewrite(session, some, noting)
-            linked, _ = renew(session, list(removed), drop_lists=True)
-            yield dict.fromkeys(linked, 0) | removed
+        yield from remove_events(server, session, settings, steps, decide)
 
 
 def expire(server: Server, days: float, close: Close | None = None) -> int:

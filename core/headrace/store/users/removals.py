@@ -1,7 +1,6 @@
-"""Tells running engines, on the trail, how many people each item lost when events were removed."""
+"""Removing events from many histories, and telling running engines what each item has lost."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator
 
 import numpy as np
 
@@ -17,15 +16,20 @@ from headrace.store.histories.dedupe import in_time_order
 from headrace.store.histories.suppression import NEVER, ErasureRecord
 from headrace.store.redis.clock import new_stamp
 from headrace.store.redis.connection import Server
-from headrace.store.redis.session import even_if_full
-from headrace.store.users.rewrite import Decide, Decision
+from headrace.store.redis.session import Session, even_if_full
+from headrace.store.users.aliases import renew
+from headrace.store.users.rewrite import Decide, Decision, rewrite
 
 _ROWS_AN_ENTRY = 100_000
 
 
-@contextmanager
-def publishing_removals(server: Server, settings: Settings, decide: Decide) -> Iterator[Decide]:
-    """Wraps `decide`. What it removed is put on the trail at the end, even after a failure."""
+def remove_events(
+    server: Server, session: Session, settings: Settings, steps: Iterable[list[str]], decide: Decide
+) -> Generator[dict[str, int], None, None]:
+    """Yields, step by step, the users whose list is dropped, and how many events each lost.
+
+    What was removed is put on the trail at the end, even after a failure.
+    """
     lost: dict[str, Purged] = {}  # By user, since one whose history changes is decided again.
 
     def noting(users: list[str], records: Records, erasures: list[ErasureRecord]) -> Decision:
@@ -35,7 +39,10 @@ def publishing_removals(server: Server, settings: Settings, decide: Decide) -> I
         return decision
 
     try:
-        yield noting
+        for users in steps:
+            if removed := rewrite(session, users, noting):
+                linked, _ = renew(session, list(removed), drop_lists=True)
+                yield dict.fromkeys(linked, 0) | removed
     finally:
         trail = Trail(server, settings.trail_megabytes)
         columns = [*map(np.concatenate, zip(blank_purged(0), *lost.values(), strict=True))]
