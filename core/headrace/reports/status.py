@@ -79,9 +79,9 @@ def status_rows(status: Status) -> Rows:
     for generation in status.generations:
         label = "Serving" if generation.number == status.serving else "Kept"
         text = f"{describe(generation)}; {_date(generation.created)}"
-        for each in status.judgements[generation.number]:
-            if each.placement == "for-you":
-                text += f"; against {each.rival}: {each.verdict}"
+        for judged in status.judgements[generation.number]:
+            if judged.placement == "for-you":
+                text += f"; against {judged.rival}: {judged.verdict}"
         if generation.index_recall:
             text += f"; indexed, recall@20 {generation.index_recall:.3f}"
         if generation.gate.faults:

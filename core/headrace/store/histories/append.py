@@ -270,8 +270,8 @@ class Appender:
         blocks, added = self._pending.blocks(
             rows, known, stamp, lease.fingerprints(users), suppressions
         )
-        newest = self._newest(rows, stamp)
-        writes = self._writes(groups, revisions, newest, blocks, suppressions, spans)
+        active = self._newest(rows, stamp)
+        writes = self._writes(groups, revisions, active, blocks, suppressions, spans)
         if progress:  # The watermarks of buckets that get no events are checked and raised too.
             written = {bucket.watermarks for bucket in buckets}
             writes += advance_commands((k for k in keys.watermarks if k not in written), spans)
