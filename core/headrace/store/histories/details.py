@@ -53,7 +53,9 @@ def numbers(data: bytes, spans: Longs) -> dict[str, Array]:
         return found
     codes, (at, stop) = np.frombuffer(data, np.uint8), spans[rows].T
     for name, tag, missing in _WORDS:
-        if (has := (at < stop) & (codes[at] == tag[0])).any():
+        has = at < stop  # The last record may end where the data does.
+        has[has] = codes[at[has]] == tag[0]
+        if has.any():
             words = np.ndarray(len(data) - 7, missing.dtype, data, strides=1)  # One at each byte.
             found[name] = np.full(len(spans), missing)
             found[name][rows[has]] = words[at[has] + 1]
