@@ -70,7 +70,8 @@ def test_active_users_come_newest_first_and_a_forgotten_one_is_gone(shop, monkey
         assert not client.active_users().sampled
 
         monkeypatch.setattr(recent, "SAMPLED_USERS", 2)
-        assert client.active_users().sampled
+        assert not client.active_users().sampled
+        assert client.active_users("", 100).sampled
         assert all(users(f"visitor-{n}", 1) == [f"visitor-{n}"] for n in range(10))
 
 

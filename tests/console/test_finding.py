@@ -122,6 +122,7 @@ def test_the_address_holds_a_search_a_visit_and_an_id_with_slashes_and_back_scro
     page.goto(f"{address}/#item")
     page.get_by_role("combobox").fill("cofee")
     page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="cofee")).to_be_visible()
     page.get_by_role("button", name="Show more").click()
     expect(page.locator(".tiles li")).to_have_count(48)
     page.reload()

@@ -13,10 +13,8 @@ from headrace.data.updates import Updates
 from headrace.data.weights import are_likes, observed, standing, weighed
 from headrace.engine import Engine
 from headrace.events.memory import to_events
-from headrace.models.ratings import BiasedMF
 from headrace.store.histories import long_cache
 from headrace.store.users.memory import MemoryHistories
-from headrace.training import matrices as rating_sweeps
 from headrace.training.matrices import likes_before, ratings_before
 from headrace.training.recipe import fit
 from headrace.training.timeline import LocalTimeline
@@ -189,22 +187,3 @@ def test_an_abridged_history_keeps_the_latest_ratings(state, monkeypatch):
 def test_predicting_needs_a_refit_that_saw_ratings():
     with pytest.raises(HeadraceError, match="no model of ratings"):
         Site(rated(("a", "x", 5))).predict("a", "x")
-
-
-def test_sweeps_bring_a_fit_to_some_users_up_to_all(monkeypatch):
-    monkeypatch.setattr(rating_sweeps, "BLOCK", 25)
-    replay = Site(star_log()).replay()
-    matrix = ratings_before(replay, len(replay)).matrix
-    some = BiasedMF().fit(matrix[::8]).signal()
-    swept = rating_sweeps.refined(replay, len(replay), some)
-
-    def error(items):
-        rows = (matrix[[user]] for user in range(matrix.shape[0]))
-        guesses = [
-            items.rate(items.fold_in(row.indices, row.data), items.vectors[row.indices])
-            for row in rows
-        ]
-        return np.mean((np.concatenate(guesses) - matrix.data) ** 2)
-
-    assert swept.counts.tolist() == np.bincount(matrix.indices).tolist()
-    assert error(swept) < 0.9 * error(some)

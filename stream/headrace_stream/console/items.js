@@ -33,7 +33,8 @@ async function browse(signal) {
   const { q, category, unlisted } = query;
   const k = Number(query.k) || PAGE;
   const { items, total, categories, corrected } = await findItems({ ...query, k }, signal);
-  const changed = (change) => search("item", { ...query, k: null, ...change });
+  // A button may be pressed while the answer to a newer search is on its way.
+  const changed = (change) => search("item", { ...asked(), k: null, ...change });
   const button = (kind, text, change, properties) =>
     element(kind, { onclick: () => location.assign(changed(change)), ...properties }, text);
   const chip = (text, value) =>
