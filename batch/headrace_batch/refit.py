@@ -3,7 +3,7 @@
 import threading
 import time
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 
 import structlog
@@ -29,10 +29,9 @@ from headrace_batch.gate.candidate import Candidate
 from headrace_batch.gate.counts import event_types_error, store_counts
 from headrace_batch.gate.incumbent import Incumbent
 from headrace_batch.gate.rules import judge
+from headrace_batch.schedule import RETRY_SECONDS, next_run
 
 log = structlog.get_logger()
-
-_RETRY_SECONDS = 300.0
 
 
 class Rejected(HeadraceError):
@@ -171,19 +170,13 @@ def refit_nightly(store: Store, settings: Settings, stop: threading.Event) -> No
             )
         except Outage as error:
             log.error("the refit failed and will be retried", reason=str(error))
-            due = time.time() + _RETRY_SECONDS
+            due = time.time() + RETRY_SECONDS
             continue
         except HeadraceError as error:
             log.error("the refit failed", reason=str(error))
         except Exception:
             log.exception("the refit failed")
         due = _schedule(settings)
-
-
-def next_run(now: datetime, refit_at: str) -> datetime:
-    hour, minute = map(int, refit_at.split(":"))
-    today = now.astimezone(UTC).replace(hour=hour, minute=minute, second=0, microsecond=0)
-    return today if today > now else today + timedelta(days=1)
 
 
 def _schedule(settings: Settings) -> float:

@@ -21,6 +21,7 @@ from headrace_cli.commands import (
     refit,
     repairs,
     services,
+    up,
 )
 from headrace_cli.terminal import printable
 
@@ -34,6 +35,7 @@ app = typer.Typer(
 # In the order of --help: trying it, filling it, running it, then looking after it.
 for group in (
     demo,
+    up,
     evaluate,
     import_export,
     catalog,

@@ -61,15 +61,19 @@ Config = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="The settings file; headrace.toml by default."),
 ]
+Data = Annotated[
+    Path | None, typer.Option("--data", metavar="DIR", help="The folder of `headrace up`.")
+]
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Any setting; repeatable.")
 ]
 
 
-def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
+def with_settings(*groups: Mapping[str, str], fills: bool = False) -> Callable[[Command], Command]:
     """Gives a command the groups' flags, `--set` and `--config`, in place of its first parameter.
 
-    That parameter receives a `CommandContext` with the loaded settings.
+    That parameter receives a `CommandContext` with the loaded settings. Only a command that `fills`
+    a store may make a new one with `--data`, so that a typing error does not pass for an erasure.
     """
     named = {name: text for group in groups for name, text in group.items()}
     options: dict[str, object] = {
@@ -77,6 +81,8 @@ def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
         for name, text in named.items()
     }
     options |= {"assignments": Assignments, "config": Config}
+    if REDIS in groups:
+        options["folder"] = Data
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command, assigned=("__name__", "__doc__"))
@@ -92,6 +98,11 @@ def with_settings(*groups: Mapping[str, str]) -> Callable[[Command], Command]:
             with CommandContext(
                 load_settings(config, flags | given).model_copy(update=unread)
             ) as context:
+                if path := arguments.pop("folder", None):
+                    from headrace_cli.up.folder import DataFolder
+
+                    folder = context.enter_context(DataFolder(path))
+                    context.settings = folder.open_for_command(context.settings, fills)
                 command(context, **arguments)
 
         _, *own = inspect.signature(command).parameters.values()

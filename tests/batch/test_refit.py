@@ -240,7 +240,7 @@ def test_nightly_refit_outlives_failures(store, settings, monkeypatch):
     store.histories.load(batch(SHOP))
     while_fitting(monkeypatch, fail_at_first)
     monkeypatch.setattr(job, "next_run", lambda now, _: now)
-    monkeypatch.setattr(job, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(job, "RETRY_SECONDS", 0)
     refit_nightly(store, settings, stop)
     assert numbers(store) == [1]
 

@@ -31,7 +31,7 @@ def backup(
 
 
 @app.command()
-@with_settings(REDIS)
+@with_settings(REDIS, fills=True)
 def restore(
     context: CommandContext,
     file: Annotated[Path, typer.Argument(help="What backup wrote.")],

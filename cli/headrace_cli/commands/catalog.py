@@ -28,7 +28,7 @@ _FIELDS = ("line", "item", "title", "categories", "group", *_TIMES, "hidden", "a
 
 
 @app.command()
-@with_settings(REDIS, _READING)
+@with_settings(REDIS, _READING, fills=True)
 def catalog(
     context: CommandContext,
     file: Annotated[Path, typer.Argument(help=_FILE_HELP)],

@@ -25,7 +25,7 @@ app = typer.Typer()
 
 
 @app.command("import")
-@with_settings(REDIS, COLUMNS, RATINGS)
+@with_settings(REDIS, COLUMNS, RATINGS, fills=True)
 def import_files(
     context: CommandContext,
     files: Annotated[list[Path], typer.Argument(help=FILE_HELP)],

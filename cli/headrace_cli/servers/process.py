@@ -1,4 +1,4 @@
-"""A server process that cannot outlive the process that started it."""
+"""Processes that cannot outlive the process that started them."""
 
 import random
 import signal
@@ -9,7 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from headrace.errors import HeadraceError
 
@@ -18,7 +18,7 @@ START_SECONDS = 120
 STOP_SECONDS = 60
 
 # Reading ends when the owner's end of the pipe closes, which even `kill -9` brings about.
-# `kill 0` is the watchdog's own process group: itself and the server.
+# `kill 0` is the watchdog's own process group: itself and what was started in it.
 WATCHDOG = 'trap "" HUP; read -r _; command -p rm -rf "$0"; kill -KILL 0'
 
 _ports_given: set[int] = set()
@@ -38,6 +38,22 @@ def free_port() -> int:
             return port
 
 
+class ProcessGroup:
+    """Its processes are killed, and `scratch` is removed, when this process ends in any way."""
+
+    def __init__(self, scratch: Path | str = "") -> None:
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", WATCHDOG, scratch], stdin=subprocess.PIPE, process_group=0
+        )
+
+    def start(self, command: Sequence[str | Path], **options: Any) -> subprocess.Popen[bytes]:
+        group = self._watchdog.pid
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, process_group=group, **options)
+
+    def close(self) -> None:
+        self._watchdog.communicate(b"\n")
+
+
 class ServerProcess(ABC):
     """`with` starts it and, at the end, removes it and its data.
 
@@ -48,15 +64,15 @@ class ServerProcess(ABC):
     ready_line: str
     """What its log says once it serves. An open port might belong to another program."""
     environment: Mapping[str, str] | None = None
+    inherited_files: Sequence[int] = ()
+    start_seconds: float = START_SECONDS
 
     def __init__(self) -> None:
         self.port = free_port()
         self.directory = Path(tempfile.mkdtemp(prefix=f"headrace-{self.name.lower()}-"))
         self.log = self.directory / "server.log"
         self._process: subprocess.Popen[bytes] | None = None
-        self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", WATCHDOG, self.directory], stdin=subprocess.PIPE, process_group=0
-        )
+        self._group = ProcessGroup(self.directory)
 
     @abstractmethod
     def command(self) -> Sequence[str | Path]:
@@ -68,16 +84,15 @@ class ServerProcess(ABC):
             return
         command = self.command()
         with self.log.open("wb") as log:
-            self._process = subprocess.Popen(
+            self._process = self._group.start(
                 command,
                 cwd=self.directory,
                 env=self.environment,
-                stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                process_group=self._watchdog.pid,
+                pass_fds=self.inherited_files,
             )
-        deadline = time.monotonic() + START_SECONDS
+        deadline = time.monotonic() + self.start_seconds
         while not self.ready():
             if not self.running or time.monotonic() > deadline:
                 self.kill()
@@ -85,7 +100,7 @@ class ServerProcess(ABC):
             time.sleep(0.02)
 
     def ready(self) -> bool:
-        return self.ready_line.encode() in self.log.read_bytes()
+        return self.ready_line.lower().encode() in self.log.read_bytes().lower()
 
     def log_tail(self) -> str:
         return "\n".join(self.log.read_text(errors="replace").splitlines()[-20:])
@@ -108,7 +123,7 @@ class ServerProcess(ABC):
 
     def close(self) -> None:
         self.kill()
-        self._watchdog.communicate(b"\n")
+        self._group.close()
 
     def _end(self, number: signal.Signals) -> None:
         if self._process is not None:

@@ -1,6 +1,8 @@
 """A local Redis."""
 
+import math
 from pathlib import Path
+from typing import BinaryIO
 
 from headrace_cli.servers.install import redis_program
 from headrace_cli.servers.process import HOST, ServerProcess
@@ -25,3 +27,21 @@ class LocalRedis(ServerProcess):
     def command(self) -> list[str | Path]:
         defaults = ["--bind", HOST, "--port", str(self.port), "--save", ""]
         return [self._program, *defaults, *self.arguments]
+
+
+class DurableRedis(LocalRedis):
+    """Opens no port, and keeps an append-only file beside its `socket`."""
+
+    start_seconds = math.inf  # It reads the whole store first.
+
+    def __init__(self, socket: Path, lock: BinaryIO) -> None:
+        """It holds `lock` too, so that no other Redis gets the file before this one has gone."""
+        place = "--port", "0", "--unixsocket", socket, "--dir", socket.parent
+        super().__init__(*place, "--appendonly", "yes", "--appendfsync", "everysec")
+        self.inherited_files = [lock.fileno()]
+
+    def close(self) -> None:
+        try:
+            self.stop()
+        finally:
+            super().close()

@@ -1,0 +1,1 @@
+"""`headrace up`: a whole site from one command and one folder."""
