@@ -98,7 +98,6 @@ def invert_ranker(engine, placement):
     weights.linear[:], weights.output[:] = -weights.linear, -weights.output
 
 
-@pytest.mark.slow
 def test_promoted_engine_is_what_fit_gives(store, settings, load):
     load(LOG[:14_000])
     refit(store, settings)
@@ -124,7 +123,6 @@ def test_healthy_refits_pass_with_many_few_or_no_new_events(store, settings, loa
     assert gate.scores.current.ours == gate.scores.current.theirs
 
 
-@pytest.mark.slow
 def test_refit_passes_after_an_import_of_older_events(store, settings, load):
     load(LOG)
     refit(store, settings)
@@ -158,7 +156,6 @@ def test_refit_that_could_not_be_compared_is_not_said_to_have_passed(store, sett
     assert "passed" not in found.detail
 
 
-@pytest.mark.slow
 def test_site_that_turns_unpredictable_is_not_locked_to_its_old_generation(store, settings, load):
     load(LOG)
     before = refit(store, settings).gate.scores.ndcg
@@ -167,7 +164,6 @@ def test_site_that_turns_unpredictable_is_not_locked_to_its_old_generation(store
     assert refit(store, settings).gate.scores.ndcg < before / 2
 
 
-@pytest.mark.slow
 def test_current_generation_is_not_replayed_over_events_it_has_seen(store, settings, load):
     load(LOG[:15_000])
     seen, names = store.histories.everything(2**62)
@@ -232,7 +228,7 @@ def test_released_generation_is_judged_by_its_record_and_by_replay(settings):
     assert all(gate.scores.by_placement()[placement].current for placement in LEARNED)
 
 
-@pytest.mark.parametrize("seen", [pytest.param(12_000, marks=pytest.mark.slow), 16_000])
+@pytest.mark.parametrize("seen", [12_000, 16_000])
 def test_worse_lists_are_rejected_until_forced(store, settings, load, spoil, seen):
     load(LOG[:seen])
     refit(store, settings)
@@ -309,7 +305,7 @@ def test_only_a_clear_step_back_is_a_fault(measured, fault):
     assert [fault in found for found in faults] == ([True] if fault else [])
 
 
-@pytest.mark.parametrize("bots", [2, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("bots", [2, 3])
 def test_bots_do_not_blind_the_gate(store, settings, load, spoil, bots):
     """Three bots keep their ids in the model, and still weigh no more than other heavy users."""
     load(LOG)

@@ -19,7 +19,6 @@ def site(settings):
         yield address
 
 
-@pytest.mark.slow
 def test_an_experiment_is_started_judged_only_on_enough_data_and_ended(page, site):
     def call(method, path, body=None):
         answer = page.request.fetch(f"{site}/v1/{path}", method=method, data=body)

@@ -23,7 +23,6 @@ class TlsCluster(LocalCluster):
         return super().add()
 
 
-@pytest.mark.slow
 def test_nodes_that_announce_addresses_may_have_a_certificate_for_the_given_name(tmp_path):
     authority, ca, pair = trustme.CA(), tmp_path / "ca.pem", tmp_path / "pair.pem"
     authority.cert_pem.write_to_path(ca)

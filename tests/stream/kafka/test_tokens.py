@@ -96,7 +96,6 @@ def token_of(**given):
         return asyncio.run(token_provider(settings).token())
 
 
-@pytest.mark.slow
 def test_a_worker_outlives_its_tokens_and_logs_none(secured, tokens, caplog, capfd):
     caplog.set_level(logging.DEBUG)
     tokens.seconds = 3
@@ -111,7 +110,6 @@ def test_a_worker_outlives_its_tokens_and_logs_none(secured, tokens, caplog, cap
     assert not [secret for secret in (SECRET, *tokens.issued) if secret in logged]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "mend"),
     [
