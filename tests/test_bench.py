@@ -221,7 +221,7 @@ def test_the_release_is_run_from_its_own_code(commands, monkeypatch, tmp_path):
     code = release.folders()
     asked = [sys.executable, "-c", "import headrace_cli; print(headrace_cli.__file__)"]
     found = subprocess.check_output(asked, env=commands.environment(Settings(), code), text=True)
-    assert Path(found).is_relative_to(code[-1]) and release.folders() == code
+    assert Path(found).is_relative_to(code[3]) and release.folders() == code
 
 
 @pytest.mark.slow

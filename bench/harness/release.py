@@ -1,6 +1,7 @@
 """An earlier release, unpacked from git's history. A ratio to it does not move with the host."""
 
 import subprocess
+import sys
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -8,9 +9,14 @@ from platformdirs import user_cache_path
 
 from bench.harness.measure import require
 
-COMMIT = "eaf919c"
+COMMIT = "fefabf2"
 NAME = f"release {COMMIT}"
 FOLDERS = "core", "stream", "batch", "cli"
+REQUIRED = (
+    *("cloudpickle", "confluent-kafka", "fastavro", "loky", "lz4", "msgpack"),
+    *("pydantic-settings", "python-dotenv", "zstandard"),
+)
+"""The packages that it needs and this version does not."""
 
 
 def folders():
@@ -25,5 +31,7 @@ def folders():
         )
         unfinished = Path(mkdtemp(dir=tree.parent))
         subprocess.run(["tar", "x"], cwd=unfinished, input=archive.stdout, check=True)
+        install = ["install", "--quiet", "--no-deps", "--target", unfinished / "required"]
+        subprocess.run([sys.executable, "-m", "pip", *install, *REQUIRED], check=True)
         unfinished.rename(tree)
-    return [tree / folder for folder in FOLDERS]
+    return [tree / folder for folder in (*FOLDERS, "required")]
