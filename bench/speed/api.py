@@ -33,7 +33,7 @@ OPEN_RATE = 2000
 EVENTS_A_SECOND, EVENTS_A_POST = 1000, 100
 WARM_POSTS = 16
 """So that every process has had one, and has loaded what it needs for them."""
-PEER_WAYS = {"each": ("a call a request", None), "gathered": ("gathered calls", 3)}
+PEER_WAYS = {"each": ("a call a request", None), "gathered": ("gathered calls", 5)}
 SETTLE_SECONDS = 2
 """For the other processes to start, once one answers."""
 
@@ -71,7 +71,7 @@ def compare(stage, repeats):
     for (label, target), own in zip(PEER_WAYS.values(), theirs, strict=False):
         yield Result(f"API, beside {label}", "requests/s", rates, target, "implicit", own)
     if stage.release:
-        yield Result("API, beside the release", "requests/s", rates, None, release.NAME, theirs[-1])
+        yield Result("API, beside the release", "requests/s", rates, 1.8, release.NAME, theirs[-1])
     for rank, target in (50, None), (99, 20):
         waits = [1000 * float(np.percentile(run, rank)) for run in runs]
         yield Result(f"API at {OPEN_RATE:,}/s, p{rank}", "ms", waits, target)

@@ -7,6 +7,7 @@ import polars as pl
 
 from headrace.events.memory import to_events
 from headrace.settings import Settings
+from headrace_stream.worker.from_file import FileWorker
 
 
 def batches_of(events):
@@ -20,7 +21,5 @@ def seconds_for(worker, batches):
 
 
 if __name__ == "__main__":
-    from headrace_stream.replay import Replay
-
-    with Replay(Settings(redis_url=sys.argv[1])) as replay:
-        print(seconds_for(replay, batches_of(pl.read_parquet(sys.argv[2]))))
+    with FileWorker(Settings(redis_url=sys.argv[1])) as worker:
+        print(seconds_for(worker, batches_of(pl.read_parquet(sys.argv[2]))))

@@ -9,14 +9,15 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from statistics import median
 
 import numpy as np
 import polars as pl
 import redis
 
-from bench.harness import commands
-from bench.harness.measure import require
+from bench.harness import commands, release
+from bench.harness.measure import alternate, require
 from bench.speed.producer import Producer, encode, json_lines
 from bench.speed.results import Result
 from bench.speed.workers import OUR_LISTS, peak_rate, ready_worker
@@ -29,23 +30,26 @@ AFTER_SWAP_SECONDS = 1
 
 
 def steady(stage, repeats, rate=None):
-    """The targets are for half of the release's peak, which is the rate unless one is given."""
+    """The rate is half of the release's peak, unless one is given."""
     load, requests = _schedule(stage, stage.options.latency_seconds, rate)
-    runs = [_run(stage, requests, refit=False) for _ in range(repeats)]
-    for rank, target in (50, 10), (99, 30):
-        waits = [float(np.percentile(run, rank)) for run in runs]
-        label = f"Click to list at {load}, p{rank}"
-        yield Result(label, "ms", waits, None if rate else target)
+    versions = filter(None, (stage.ours, stage.release))
+    runs = alternate(repeats, *(partial(_run, stage, each, requests) for each in versions))
+    for rank, target in (50, 4), (99, 3):
+        ours, *theirs = ([float(np.percentile(run, rank)) for run in own] for own in runs)
+        beside = (target, release.NAME, *theirs) if theirs else ()
+        yield Result(f"Click to list at {load}, p{rank}", "ms", ours, *beside)
 
 
 def during_refit(stage, repeats, rate=None):
-    load, requests = _schedule(stage, 10 + 7 * stage.ours.refit_seconds, rate)
-    runs = [_run(stage, requests, refit=True) for _ in range(repeats)]
-    seconds = median(map(len, runs)) * TICK * TICKS_A_PROBE
-    note = f"they took {seconds:.0f} s; the worst wait was {max(map(max, runs)):,.0f} ms."
-    waits = [float(np.percentile(run, 99)) for run in runs]
-    label = f"In a refit and swap at {load}, p99"
-    yield Result(label, "ms", waits, None if rate else 250, note=note)
+    slowest = max(each.refit_seconds for each in (stage.ours, stage.release) if each)
+    load, requests = _schedule(stage, 10 + 7 * slowest, rate)
+    versions = filter(None, (stage.ours, stage.release))
+    runs = alternate(repeats, *(partial(_run, stage, each, requests, True) for each in versions))
+    seconds = median(map(len, runs[0])) * TICK * TICKS_A_PROBE
+    note = f"they took {seconds:.0f} s; the worst wait was {max(map(max, runs[0])):,.0f} ms."
+    ours, *theirs = ([float(np.percentile(run, 99)) for run in own] for own in runs)
+    beside = (None, release.NAME, *theirs) if theirs else ()
+    yield Result(f"In a refit and swap at {load}, p99", "ms", ours, *beside, note=note)
 
 
 def _schedule(stage, seconds, rate):
@@ -69,12 +73,12 @@ def _schedule(stage, seconds, rate):
     return load, requests
 
 
-def _run(stage, requests, refit):
+def _run(stage, version, requests, refit=False):
     """Each probe's wait in milliseconds. With `refit`, from its start until after the swap."""
     with (
-        ready_worker(stage) as (worker, _),
-        stage.redis.client() as client,
-        _stored_probes(stage.redis.port) as stored,
+        ready_worker(stage, version) as (worker, _),
+        version.redis.client() as client,
+        _stored_probes(version.redis.port) as stored,
         Producer(
             stage.kafka.bootstrap, worker.settings.kafka_topic, acknowledged=False
         ) as producer,
@@ -84,7 +88,8 @@ def _run(stage, requests, refit):
             time.sleep(max(start + tick * TICK - time.perf_counter(), 0))
             producer.produce(request)
             if refit and tick == WARM_TICKS:
-                job = stage.enter_context(commands.Running(worker.settings, "refit", "--force"))
+                job = commands.Running(worker.settings, "refit", "--force", code=version.code)
+                stage.enter_context(job)
             if job and not end and tick % 50 == 0 and job.poll() is not None:
                 job.check()
                 newest = client.get(f"{OUR_LISTS}{PROBE}{next(reversed(stored.copy()))}")

@@ -85,7 +85,7 @@ def from_kafka(stage, repeats):
 
     ours = partial(_clear_backlog, stage, stage.ours)
     released = partial(_clear_backlog, stage, stage.release)
-    yield from _compare(stage, "Worker, from Kafka", repeats, ours, (theirs, 4), (released, 1.6))
+    yield from _compare(stage, "Worker, from Kafka", repeats, ours, (theirs, 4), (released, 1.3))
 
 
 def _compare(stage, label, repeats, ours, implicit, released):

@@ -30,7 +30,7 @@ from headrace.ranking.candidates import check_search, finish_candidates, for_pip
 from headrace.ranking.catalog_index import CatalogIndex
 from headrace.ranking.checks import check_placements
 from headrace.ranking.explain import explain
-from headrace.ranking.pipeline import ranking, reads_cart
+from headrace.ranking.pipeline import Plan, Plans, plan_for, reads_cart
 from headrace.ranking.scoring import OTHER_VERSION, Scorers
 from headrace.ranking.site import Site
 from headrace.settings.model import ModelSettings
@@ -60,7 +60,13 @@ class Engine:
         """The first so many items have ALS factors."""
         return len(self.signals.factors.fitted.factors)
 
-    def recommend(self, histories: Histories, queries: Query | Sequence[Query], now: int) -> Lists:
+    def recommend(
+        self,
+        histories: Histories,
+        queries: Query | Sequence[Query],
+        now: int,
+        plans: Plans | None = None,
+    ) -> Lists:
         """A list for each user, by one query or by their own. `now` is in Unix microseconds."""
         queries = [queries] * len(histories) if isinstance(queries, Query) else queries
         if len(queries) != len(histories):
@@ -73,7 +79,9 @@ class Engine:
                 users_of[query].append(user)
             _join_storefronts(users_of, events)
         found = [
-            self.rank(events.of_users(np.array(users)), for_pipeline(query), now)
+            plan_for(self.site, for_pipeline(query), now, plans).rank(
+                events.of_users(np.array(users)), now
+            )
             for query, users in users_of.items()
         ]
         names = self.items.ids.names
@@ -96,15 +104,13 @@ class Engine:
 
     def rank(self, events: EncodedHistories, query: Query, now: int) -> Lists:
         """As `recommend`, for histories that are encoded already."""
-        with self.ranking(events, query, now) as (lists, ready):
-            list(ready)
-        return lists
+        return Plan(self.site, query, now).rank(events, now)
 
     def ranking(
         self, events: EncodedHistories, query: Query, now: int
     ) -> AbstractContextManager[tuple[Lists, Iterator[slice]]]:
         """As `rank`, but gives each run of users as soon as their lists are ready."""
-        return ranking(self.site, events, query, now)
+        return Plan(self.site, query, now).ranking(events, now)
 
     def similar(self, item: str, query: Query, now: int) -> Lists:
         """The items most like one, outside its group. An unknown item gets none."""

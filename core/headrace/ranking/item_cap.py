@@ -11,7 +11,7 @@ from headrace.arrays import Bools, Floats, Ints, Longs
 from headrace.data.lists import Lists, empty_lists
 from headrace.data.profile import EncodedHistories
 from headrace.data.query import Query
-from headrace.ranking.pipeline import MAX_K, ranking, reads_cart
+from headrace.ranking.pipeline import MAX_K, Plan, reads_cart
 from headrace.ranking.rules.diversity import DiversityRule
 from headrace.ranking.rules.pins import PinRule
 from headrace.ranking.rules.variants import VariantRule
@@ -65,8 +65,7 @@ class ItemCap:
         while len(waiting):
             used_up = [self._site.items.names[row] for row in np.flatnonzero(room <= 0)]
             wider = query._replace(k=depth, exclude=(*query.exclude, *used_up))
-            with ranking(self._site, events.of_users(waiting), wider, now) as (drafts, ready):
-                list(ready)
+            drafts = Plan(self._site, wider, now).rank(events.of_users(waiting), now)
             allowed = self._allowed(drafts, query, lists, waiting)
             refused = _allot(drafts, allowed, room, lists, waiting)
             waiting = waiting[refused & (lists.lengths[waiting] < query.k)]

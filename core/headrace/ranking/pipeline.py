@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
 
-import numpy as np
-
 from headrace.arrays import Bools, Floats, Ints
+from headrace.data.histories import SECOND
 from headrace.data.items import UNKNOWN
 from headrace.data.lists import Lists, empty_lists
 from headrace.data.profile import FILTERED, VISIT, EncodedHistories
@@ -27,51 +26,83 @@ from headrace.ranking.rules.registry import conditions_of, rules_for
 from headrace.ranking.rules.verification import VerificationRule
 from headrace.ranking.scoring import Scope
 from headrace.ranking.site import Site
-from headrace.ranking.views import cart_of, in_carts, view
+from headrace.ranking.views import cart_of, in_carts, mode_of, view
 
 MAX_K = 10_000
 _USERS_A_THREAD = 32
+_MOST_PLANS, _PLAN_LASTS = 64, SECOND // 10
+"""A plan may hold a byte for each item, and its schedules and expiries are those of its time."""
 
 
-@contextmanager
-def ranking(
-    site: Site, events: EncodedHistories, query: Query, now: int
-) -> Iterator[tuple[Lists, Iterator[slice]]]:
-    """Gives lists that other threads are still filling, and each run of users once it is ready."""
-    check_k(query.k)
-    events = concealed(site, events, query, now)
-    viewed, mode = view(events, query, site.settings.repeats)
-    rules = rules_for(site, query)
-    scorer, depth = site.scorers.of(query.placement), max(rule.depth for rule in rules)
-    names = site.items.names if query.as_products else site.items.ids.names
-    lists = empty_lists(len(events.offsets) - 1, query.k, names)
+class Plan:
+    """What is the same for every list of one query. It holds until the engine changes."""
 
-    def scope_for(cart: tuple[int, ...]) -> Scope:
-        whole = Scope(now, mode, query.window, cart=cart)
-        return reduce(lambda scope, rule: rule.narrow(scope), rules, whole)
+    def __init__(self, site: Site, query: Query, now: int) -> None:
+        check_k(query.k)
+        self._site, self._query, self.made_at = site, query, now
+        self._whole = Scope(now, mode_of(query, site.settings.repeats), query.window)
+        self._rules, self._scorer = rules_for(site, query), site.scorers.of(query.placement)
+        self._depth = query.k * max(rule.depth for rule in self._rules)
+        self._names = site.items.names if query.as_products else site.items.ids.names
+        self._scope = None if reads_cart(query) else self._scope_for(())
 
-    def rank(first: int, last: int, scope: Scope) -> None:
-        some = viewed._replace(offsets=viewed.offsets[first : last + 1])
-        drafts, out = scorer.best(some, scope, depth * query.k), lists.part(slice(first, last))
-        for rule in rules:
-            rule.apply(drafts, some, scope)
+    @contextmanager
+    def ranking(
+        self, events: EncodedHistories, now: int
+    ) -> Iterator[tuple[Lists, Iterator[slice]]]:
+        """Gives lists that other threads are still filling, and each run of users once ready."""
+        site, query = self._site, self._query
+        events = concealed(site, events, query, now)
+        viewed, _ = view(events, query, site.settings.repeats)
+        lists = empty_lists(len(events.offsets) - 1, query.k, self._names)
+
+        def rank(first: int, last: int, scope: Scope) -> None:
+            some = viewed._replace(offsets=viewed.offsets[first : last + 1])
+            self._rank(some, scope._replace(now=now), lists.part(slice(first, last)))
+
+        def rank_some(first: int, last: int) -> slice:
+            if self._scope:
+                rank(first, last, self._scope)
+            else:
+                for user in range(first, last):
+                    rank(user, user + 1, self._scope_for(cart_of(events, user)))
+            return slice(first, last)
+
+        with under_way(rank_some, len(lists), _USERS_A_THREAD) as ready:
+            yield lists, ready
+
+    def rank(self, events: EncodedHistories, now: int) -> Lists:
+        with self.ranking(events, now) as (lists, ready):
+            list(ready)
+        return lists
+
+    def _scope_for(self, cart: tuple[int, ...]) -> Scope:
+        whole = self._whole._replace(cart=cart)
+        return reduce(lambda scope, rule: rule.narrow(scope), self._rules, whole)
+
+    def _rank(self, events: EncodedHistories, scope: Scope, out: Lists) -> None:
+        drafts = self._scorer.best(events, scope, self._depth)
+        for rule in self._rules:
+            rule.apply(drafts, events, scope)
         _top_k((drafts.rows, drafts.scores, drafts.lengths), (out.rows, out.scores, out.lengths))
         out.sources[:] = drafts.sources
-        for rule in rules:
-            rule.finish(out, some, scope)
+        for rule in self._rules:
+            rule.finish(out, events, scope)
 
-    shared = None if reads_cart(query) else scope_for(())
 
-    def rank_some(first: int, last: int) -> slice:
-        if shared:
-            rank(first, last, shared)
-        else:
-            for user in range(first, last):
-                rank(user, user + 1, scope_for(cart_of(events, user)))
-        return slice(first, last)
+Plans = dict[Query, Plan]
+"""Those that a caller keeps between calls. It must clear them whenever the engine changes."""
 
-    with under_way(rank_some, len(lists), _USERS_A_THREAD) as ready:
-        yield lists, ready
+
+def plan_for(site: Site, query: Query, now: int, kept: Plans | None) -> Plan:
+    if kept is None:
+        return Plan(site, query, now)
+    if not (plan := kept.get(query)) or abs(now - plan.made_at) > _PLAN_LASTS:
+        plan = Plan(site, query, now)
+        if len(kept) >= _MOST_PLANS:
+            kept.clear()
+        kept[query] = plan
+    return plan
 
 
 def check_k(k: int) -> None:
@@ -96,7 +127,8 @@ def kept_out(site: Site, query: Query, now: int) -> Bools:
 
 def reads_cart(query: Query) -> bool:
     """Whether a rule's condition refers to the item or cart in hand."""
-    return any(condition.hand for condition in conditions_of(query))
+    has_any = query.filters or query.rules.boosts  # Most have none, and every request asks.
+    return bool(has_any) and any(condition.hand for condition in conditions_of(query))
 
 
 def concealed(site: Site, events: EncodedHistories, query: Query, now: int) -> EncodedHistories:
@@ -108,7 +140,7 @@ def concealed(site: Site, events: EncodedHistories, query: Query, now: int) -> E
     if not query.conceals:
         return events
     is_about_cart = placement_named(query.placement).reads == "cart" or reads_cart(query)
-    in_hand = np.flatnonzero(in_carts(events) if is_about_cart else events.kind == VISIT)
+    (in_hand,) = (in_carts(events) if is_about_cart else events.kind == VISIT).nonzero()
     ids = events.id_rows()
     if withheld := [at for at in in_hand.tolist() if site.is_withheld(ids.item(at), now)]:
         events = events._replace(row=events.row.copy())

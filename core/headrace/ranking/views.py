@@ -11,26 +11,32 @@ from headrace.placements.built_in import check_seen, placement_named
 from headrace.ranking.kernel import ListMode
 
 
+def mode_of(query: Query, repeats: bool) -> ListMode:
+    """`repeats` is the setting."""
+    placement = placement_named(query.placement)
+    check_seen(query.seen)
+    seen, fills = query.seen or placement.seen, placement.ranker not in ("bestsellers", "latest")
+    return ListMode(
+        seen != "hide" if seen else repeats, query.own_only, placement.only_bought, fills
+    )
+
+
 def view(
     events: EncodedHistories, query: Query, repeats: bool
 ) -> tuple[EncodedHistories, ListMode]:
-    """`repeats` is the setting. A cart's own items are never listed for it."""
-    placement = placement_named(query.placement)
-    check_seen(query.seen)
-    seen = query.seen or placement.seen
-    own_only = query.own_only
-    if seen:
-        events, repeats = events._replace(until=NO_RULES), seen != "hide"
-    if placement.reads != "history" and not own_only:
+    """A cart's own items are never listed for it."""
+    placement, mode = placement_named(query.placement), mode_of(query, repeats)
+    if query.seen or placement.seen:
+        events = events._replace(until=NO_RULES)
+    if placement.reads != "history" and not mode.own_only:
         events = events.compact()
         in_cart = np.zeros(len(events.row), np.bool_)
         if placement.reads == "cart":
             _find_carts(events, in_cart)
-            until = events.until if len(events.until) else -FOREVER if repeats else FOREVER
+            until = events.until if len(events.until) else -FOREVER if mode.repeats else FOREVER
             events = events._replace(until=np.where(in_cart, FOREVER, until))
         events = events._replace(weight=np.where(in_cart, events.weight, events.weight.clip(max=0)))
-    fills = placement.ranker not in ("bestsellers", "latest")
-    return events, ListMode(repeats, own_only, placement.only_bought, fills)
+    return events, mode
 
 
 def cart_of(events: EncodedHistories, user: int) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Posted events: read by the worker's rules, then handed to Kafka or to the worker's own step."""
 
 import asyncio
+import time
 from contextlib import AsyncExitStack, suppress
 from secrets import randbits
 
@@ -18,10 +19,9 @@ from headrace.settings import Settings
 from headrace.settings.events import EventSettings
 from headrace.store.store import Store
 from headrace_stream.api.errors import refuse_any
-from headrace_stream.concurrency import StepThread
+from headrace_stream.api.redis_breaker import RedisBreaker
 from headrace_stream.kafka.errors import KafkaOutage
 from headrace_stream.kafka.producer import Sender, open_sender
-from headrace_stream.monitoring.monitor import Monitor
 from headrace_stream.worker.remake import Remaker
 from headrace_stream.worker.step import Step
 from headrace_stream.worker.stored_placement import StoredPlacement
@@ -81,11 +81,11 @@ class ToKafka:
 
 
 class ToRedis:
-    """The step has an engine of its own, which is loaded when it is first needed."""
+    """The worker's step and sweeps, on the API's own engine."""
 
-    def __init__(self, store: Store, settings: Settings, monitor: Monitor) -> None:
-        self._store, self._settings, self._monitor = store, settings, monitor
-        self._thread = StepThread()
+    def __init__(self, store: Store, settings: Settings, breaker: RedisBreaker) -> None:
+        self._store, self._settings = store, settings
+        self._monitor, self._live = breaker.monitor, breaker.live
         self._step: Step | None = None
         self._upkeep: Upkeep | None = None
         # Now, so that a wrong name stops the start and not the first event.
@@ -93,8 +93,7 @@ class ToRedis:
 
     async def send(self, events: Events) -> int:
         """Gives how many were dropped, as duplicates or erased."""
-        stored: int = await self._thread.call(self._run, events)
-        return len(events) - stored
+        return len(events) - await self._live.in_thread(self._run, events)
 
     async def keep_lists_fresh(self) -> None:
         """Events share the thread, so each waits for one page of lists at most."""
@@ -103,15 +102,7 @@ class ToRedis:
             await asyncio.sleep(pause)
             pause = WATCH_SECONDS
             with suppress(HeadraceError):  # The breaker reports an outage.
-                pause = await self._thread.call(self._remake_some)
-
-    async def close(self) -> None:
-        await self._thread.call(self._close_step)  # It may still be loading.
-        self._thread.shutdown(cancel_futures=True)
-
-    def _close_step(self) -> None:
-        if self._step:
-            self._step.close()
+                pause = await self._live.in_thread(self._remake_some)
 
     def _loaded(self) -> Step:
         self._step = self._step or Step(
@@ -120,11 +111,15 @@ class ToRedis:
             self._monitor.counters,
             observer=self._monitor,
             placement=self._placement,
+            live=self._live,
         )
         return self._step
 
     def _run(self, events: Events) -> int:
-        appended = self._loaded().run(events)
+        step, began = self._loaded(), time.monotonic()
+        appended = step.run(events)
+        if self._upkeep:
+            self._upkeep.note_batch(began)
         return int(np.count_nonzero(appended.snapshot.histories.fresh))
 
     def _remake_some(self) -> float:

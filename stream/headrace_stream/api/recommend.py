@@ -95,7 +95,8 @@ class ListService:
         self, requests: list[ListRequest], histories: Histories, now: int, revisions: list[int]
     ) -> list[ItemList]:
         engine, breaker = self._live.engine, self._breaker
-        lists = engine.recommend(histories, [request.query for request in requests], now)
+        queries = [request.query for request in requests]
+        lists = engine.recommend(histories, queries, now, self._live.plans)
         generation, promotion, seconds = self._live.generation, self._live.promotion, now // 10**6
         titled = len(self._live.catalog) > 0
         lengths, fell_back = lists.lengths.tolist(), (lists.sources == TRENDING).tolist()

@@ -11,8 +11,8 @@ from headrace.store.histories.snapshot import Snapshot
 from headrace.store.redis.faults import FULL, FaultCause, RedisFault, RedisOutage, cause_of
 from headrace.store.redis.guard import why_writes_fail
 from headrace.store.redis.rewinds import RewindWatch
-from headrace.store.serving.live_engine import LiveEngine
 from headrace.store.store import Store
+from headrace_stream.api.shared_engine import SharedEngine
 from headrace_stream.changes.journal import Journal
 from headrace_stream.monitoring.monitor import Monitor
 
@@ -23,11 +23,8 @@ WRITE_CHECK_SECONDS = 1
 
 
 class RedisBreaker:
-    """Reads, ranking and learning all run on the loop, so learning runs alone and needs no lock.
-
-    A Redis that hangs blocks the loop for one short timeout. After that only a thread tries it,
-    until it answers again.
-    """
+    """A Redis that hangs blocks the loop for one short timeout. After that only a thread tries it,
+    until it answers again."""
 
     def __init__(self, settings: Settings, monitor: Monitor, journal: Journal) -> None:
         self.monitor, self._journal = monitor, journal
@@ -36,7 +33,7 @@ class RedisBreaker:
         self.store = Store.open(settings.model_copy(update=short_timeout))
         try:
             self._rewinds = RewindWatch(self.store.server)
-            self.live = LiveEngine(self.store, settings, checkpoints=False)
+            self.live = SharedEngine(self.store, settings)
         except BaseException:
             self.store.close()
             raise
@@ -65,8 +62,8 @@ class RedisBreaker:
                 self._trip(error)
         return None
 
-    def catch_up(self) -> None:
-        self.live.catch_up()
+    async def catch_up(self) -> None:
+        await self.live.catch_up_in_turn()
         self.monitor.caught_up(self.live, time.time_ns() // 1000)
 
     async def follow(self) -> None:
@@ -81,7 +78,7 @@ class RedisBreaker:
                 if is_rewound or epoch != self._rewinds.epoch or not self.up:
                     # Redis may have lost that an item is hidden, so the journal is read first.
                     await asyncio.to_thread(self._journal.try_to_catch_up)
-                self.catch_up()
+                await self.catch_up()
                 if not self.up or time.monotonic() > self._write_check_due:
                     self._check_writes()
             except Exception as error:
@@ -91,8 +88,8 @@ class RedisBreaker:
                 log.info("Redis answers again")
             self.up = True
 
-    def close(self) -> None:
-        self.live.close()
+    async def aclose(self) -> None:
+        await self.live.stop()
         self.store.close()
 
     def _check_writes(self) -> None:

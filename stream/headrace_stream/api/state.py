@@ -5,7 +5,7 @@ import gc
 import signal
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from multiprocessing import parent_process
 from typing import Concatenate, ParamSpec, TypeVar
@@ -53,7 +53,7 @@ class Service:
         self.items = ItemSearch(breaker.live)
         self.backlog, self.damage = BacklogWatch(), DamageWatch(self.store)
         self.to_kafka: ToKafka | None = ToKafka(settings) if settings.has_kafka else None
-        self.to_redis = None if self.to_kafka else ToRedis(self.store, settings, breaker.monitor)
+        self.to_redis = None if self.to_kafka else ToRedis(self.store, settings, breaker)
         # Changes may wait for Kafka, and must not use up the threads that reads need.
         self._changing = ThreadPoolExecutor(_CHANGING_THREADS, "headrace-change")
 
@@ -114,7 +114,7 @@ class Service:
         while share := self.settings.control_share:
             try:
                 if await self.change(start_control, share):
-                    return self.breaker.catch_up()
+                    return await self.breaker.catch_up()
             except HeadraceError as error:
                 log.warning("control_share is not stored yet", reason=str(error))
                 await asyncio.sleep(_START_SECONDS)
@@ -137,12 +137,12 @@ async def running(
     """Starts the service and its tasks. It has a `reporter` if it runs in a process of its own."""
     if reporter:
         gc.set_threshold(20_000)  # The default would scan a loading catalogue and every batch.
-    with (
-        Store.open(settings) as store,
-        Journal(store, settings) as journal,
-        closing(RedisBreaker(settings, monitor, journal)) as breaker,
-        monitor.syncing(store),
-    ):
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(Store.open(settings))
+        journal = stack.enter_context(Journal(store, settings))
+        breaker = RedisBreaker(settings, monitor, journal)
+        stack.push_async_callback(breaker.aclose)
+        stack.enter_context(monitor.syncing(store))
         service = Service(settings, journal, breaker, status)
         service.warm_up()
         tasks = [asyncio.create_task(job) for job in (breaker.follow(), service.keep_counting())]
@@ -161,9 +161,8 @@ async def running(
             for task in tasks:
                 task.cancel()
             await service.count_served()
-            for events in service.to_kafka, service.to_redis:
-                if events:
-                    await events.close()
+            if service.to_kafka:
+                await service.to_kafka.close()
             await service.backlog.close()
             if reporter:
                 reporter.report(monitor.readings())

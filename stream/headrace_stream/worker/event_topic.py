@@ -31,8 +31,10 @@ _SPARE_SECONDS = 0.25
 """A rebalance or a stop waits no longer than this for stored lists."""
 _BACKLOG_SECONDS = 2
 """How soon a worker with a backlog gets back to reporting its health."""
-_BUSY_RECORDS, _BACKLOG_RECORDS = 64, 1000
+_BACKLOG_RECORDS = 1000
 """A batch is what came during the one before, so its size shows the load."""
+_EMPTY_SECONDS = 0.2
+"""How often a batch with no records is run, to find a rewind or another worker's updates."""
 
 
 class _Stored(NamedTuple):
@@ -63,7 +65,7 @@ class EventTopic(GroupLoop):
         self._decoder = EventDecoder(self.store, settings, metrics.counters)
         remaker = Remaker(self.store, step.live, step.placement, list_topic)
         self._upkeep = Upkeep(remaker, settings.remake_share, metrics.counters)
-        self._loop = asyncio.get_running_loop()
+        self._loop, self._ran_at = asyncio.get_running_loop(), 0.0
 
     def _run(self, consumer: GroupConsumer, offsets: Offsets, first: Fetched, more: bool) -> None:
         """The path of every event: append, learn, publish, and only then commit.
@@ -109,17 +111,21 @@ class EventTopic(GroupLoop):
             await self._thread.call(self._step.catch_up, time.time_ns() // 1000)
             self.metrics.progressed()
             return
-        size, more = len(batch.records), consumer.has_records
-        await self._thread.call(self._run, consumer, offsets, batch, more)
+        size, more, began = len(batch.records), consumer.has_records, time.monotonic()
+        if size or began > self._ran_at + _EMPTY_SECONDS:
+            await self._thread.call(self._run, consumer, offsets, batch, more)
+            self._ran_at = began
+        if size:
+            self._upkeep.note_batch(began)
         if not more and size < min(self._step.batch_size, _BACKLOG_RECORDS):
-            await self._use_spare_time(consumer, is_busy=size >= _BUSY_RECORDS)
+            await self._use_spare_time(consumer)
 
-    async def _use_spare_time(self, consumer: GroupConsumer, is_busy: bool) -> None:
+    async def _use_spare_time(self, consumer: GroupConsumer) -> None:
         """Remakes stored lists. A record that arrives waits for one page of them at most."""
         until = time.monotonic() + _SPARE_SECONDS
         while not self._upkeep.pause():
             consumer.fetch_now()
-            await self._thread.call(self._upkeep.work, is_busy)
+            await self._thread.call(self._upkeep.work)
             if consumer.has_records or time.monotonic() > until:
                 return
 

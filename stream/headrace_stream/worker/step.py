@@ -61,6 +61,7 @@ class Step:
         announce: Announce | None = None,
         observer: Observer | None = None,
         placement: StoredPlacement | None = None,
+        live: LiveEngine | None = None,
     ) -> None:
         self._store = store
         self._settings = settings
@@ -72,7 +73,8 @@ class Step:
         self.batch_size = min(_SAFE_BATCH, settings.batch_size)
         """The most events that the next batch should have."""
         store.outcomes.begin()
-        self.live = LiveEngine(store, settings, checkpoints=True)
+        self.live = live or LiveEngine(store, settings, checkpoints=False)
+        self.live.take_checkpoints(store)
         warm_kernels(self.live.engine, settings)
 
     def run(self, events: Events, progress: Progress | None = None) -> Appended:

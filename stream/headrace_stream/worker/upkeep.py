@@ -1,5 +1,6 @@
 """Keeping stored lists fresh in a process's spare time: which are due, and when to work on them."""
 
+import math
 import time
 from itertools import chain, compress
 
@@ -19,6 +20,8 @@ log = structlog.get_logger()
 
 WATCH_SECONDS = 1.0
 """How often a process that has nothing to do looks for a change."""
+_SOME_LOAD, _BUSY_LOAD = 0.0005, 0.2
+"""Shares of about the last second that went to events."""
 MISSING, WITHDRAWN, OUTDATED, STALE = REMAKE_CAUSES
 
 
@@ -30,7 +33,7 @@ class Upkeep:
         self._store, self._live = remaker.store, remaker.live
         self._sweeps = Sweeps(self._store.server)
         self._work_at = time.monotonic() + WATCH_SECONDS
-        self._rest_until = 0.0
+        self._rest_until = self._load = self._load_at = 0.0
         self._withdrawn: Bools = np.zeros((0, 0), np.bool_)
         """By arm of the stored placement, and by row: the items that no list may hold now."""
         counters.ages.observe_all((), np.zeros(0))  # Or Prometheus would miss the first sweep.
@@ -42,19 +45,28 @@ class Upkeep:
     def pause(self) -> float:
         return max(self._work_at - time.monotonic(), 0) if self._share else WATCH_SECONDS
 
-    def work(self, is_busy: bool = False) -> None:
+    def note_batch(self, began: float) -> None:
+        """A batch of events has just ended."""
+        now = time.monotonic()
+        self._load, self._load_at = self._load_as_of(now) + now - began, now
+
+    def _load_as_of(self, now: float) -> float:
+        return self._load * math.exp(self._load_at - now)
+
+    def work(self) -> None:
         """At most one page of users. After a routine one it rests, to keep to its share.
 
-        A process that `is_busy` with events takes a short page, and rests after an urgent one too.
+        While events come, one may be waiting, so pages are short. A busy process rests after an
+        urgent page too.
         """
-        began = time.monotonic()
+        load = self._load_as_of(began := time.monotonic())
         try:
             self._watch()
             if began >= self._rest_until and not self._live.store_lost:
-                page = self._sweeps.take(short=is_busy)
+                page = self._sweeps.take(short=load > _SOME_LOAD)
                 if page:
                     self._work_on(page, self._outdated_until)
-                if is_busy or not (page and page.is_urgent):
+                if load > _BUSY_LOAD or not (page and page.is_urgent):
                     self._rest_until = began + (time.monotonic() - began) / self._share
             pause = max(self._rest_until - time.monotonic(), self._sweeps.pause())
         except HeadraceError as error:  # An outage is left for the batches to report.

@@ -157,11 +157,12 @@ def test_a_busy_process_takes_short_pages_and_rests_in_an_urgent_sweep_too(
     )
     sparing, pages = upkeep.Upkeep(shop.remaker, 1e-6, shop.counters), []
     monkeypatch.setattr(sparing, "_work_on", lambda page, _: pages.append(page))
-    for is_busy in False, False, True, True:
-        sparing.work(is_busy)
-    *whole, short = pages
-    assert len(whole) == 2 and all(page.is_urgent for page in pages)
-    assert len(short.users) < 50 < len(whole[0].users)
+    for seconds_of_events in 0, 0, 0.05, 0.05, 100, 100:
+        if seconds_of_events:
+            sparing.note_batch(time.monotonic() - seconds_of_events)
+        sparing.work()
+    assert all(page.is_urgent for page in pages)
+    assert [len(page.users) < 50 for page in pages] == [False, False, True, True, True]
 
 
 def test_an_item_that_purged_users_pushed_leaves_other_lists(open_shop):

@@ -15,7 +15,7 @@ from headrace.data.profile import HIDDEN, IN_CATALOG, EncodedHistories
 from headrace.data.query import Query
 from headrace.placements.built_in import PLACEMENTS
 from headrace.ranking.rules.base import Rule
-from headrace.ranking.scoring import Scope
+from headrace.ranking.scoring import NO_ROWS, Scope
 from headrace.ranking.site import Site
 
 KNOWN_AFTER = 10
@@ -23,7 +23,7 @@ KNOWN_AFTER = 10
 PRIOR_SHOWINGS = 20
 SAMPLE, ARMS = 256, 16
 LISTS_A_DRAW = 8
-"""A draw, and each call of the kernel, costs more than a list, so a few lists share them."""
+"""A draw costs more than a list, so a few lists share it."""
 YOUNG, MOST_GAIN = 128, 20
 _RECENT = 3
 """The time scale of the counts by which newness is judged."""
@@ -36,6 +36,8 @@ class ExplorationRule(Rule):
         self._chance = min(site.settings.explore_share * query.k / (query.k - 1), 1)
         self._bandit = site.shared(Bandit, site.settings.seed)
         self._bandit.grow(site.signals.capacity)
+        self._draw: tuple[Bytes | None, Ints, int] = None, NO_ROWS, 0
+        """The flags that the arms were drawn under, and for how many more lists they serve."""
 
     @staticmethod
     def applies(site: Site, query: Query) -> bool:
@@ -45,35 +47,38 @@ class ExplorationRule(Rule):
         return is_open and PLACEMENTS[query.placement].explores
 
     def apply(self, drafts: Lists, events: EncodedHistories, scope: Scope) -> None:
-        site, k, bandit = self.site, self.query.k, self._bandit
+        k, bandit = self.query.k, self._bandit
         slots = bandit.random.binomial(k - 1, self._chance, len(drafts))
-        if not slots.any():
-            return
-        if (as_of := (site.catalog.version, scope.now // _NEWNESS_LASTS)) != bandit.newness_as_of:
-            times = site.signals.latest.times(site.signals.counts)
-            bandit.newness, bandit.newness_as_of = newness_of(site.signals.counts, times), as_of
-        among = len(site.items) if scope.passed is None else scope.passed
-        explorers = np.flatnonzero(slots)
+        (explorers,) = slots.nonzero()
         for first in range(0, len(explorers), LISTS_A_DRAW):
             users = explorers[first : first + LISTS_A_DRAW]
-            own = events.of_users(users)
-            arms = scope._replace(given=bandit.arms(site.signals.counts, scope.flags, among))
-            liked, scored = (
-                each.best(own, arms, ARMS) for each in (site.scorers["liking"], self.scorer)
-            )
+            arms = scope._replace(given=self._arms(scope, len(users)))
+            liked = self.site.scorers["liking"].best(events.of_users(users), arms, ARMS)
             for at, user in enumerate(users.tolist()):
                 # The arms that best suit the user's taste.
-                rows, scores = drafts.columns(user)
-                real = dict(zip(*scored.columns(at), strict=True))
-                new = [row for row in liked.columns(at)[0] if row in real and row not in rows[:k]]
-                bandit.shown[chosen := new[: slots[user]]] += 1
-                entries = dict(zip(rows[:1], scores[:1], strict=True))
+                (rows, scores), (offered, _) = drafts.columns(user), liked.columns(at)
+                listed = set(rows[:k])
+                chosen = [row for row in offered if row not in listed][: slots[user]]
+                bandit.shown[chosen] += 1
                 # They come early in the draft so that they stay, and score lowest so that they end
                 # the list.
-                lowest = float(np.nextafter(np.float32(min(scores, default=np.inf)), -np.inf))
-                entries |= {row: min(real[row], lowest) for row in chosen}
+                lowest = float(np.nextafter(np.float32(min(scores, default=0)), -np.inf))
+                entries = dict(zip(rows[:1], scores[:1], strict=True))
+                entries |= dict.fromkeys(chosen, lowest)
                 entries |= zip(rows, scores, strict=True)
                 drafts.write(user, entries)
+
+    def _arms(self, scope: Scope, lists: int) -> Ints:
+        site, bandit, (flags, arms, left) = self.site, self._bandit, self._draw
+        if flags is not scope.flags or left < lists:
+            counts, as_of = site.signals.counts, (site.catalog.version, scope.now // _NEWNESS_LASTS)
+            if as_of != bandit.newness_as_of:
+                bandit.newness = newness_of(counts, site.signals.latest.times(counts))
+                bandit.newness_as_of = as_of
+            among = len(site.items) if scope.passed is None else scope.passed
+            arms, left = bandit.arms(counts, scope.flags, among), LISTS_A_DRAW
+        self._draw = scope.flags, arms, left - lists
+        return arms
 
 
 class Newness(NamedTuple):

@@ -274,6 +274,8 @@ class Records:
         time = self.times()
         offsets, rows, fresh = in_time_order(self.offsets, time, self.stamp, until, known)
         columns = self.item[rows], self.kind[rows], time[rows], self.value[rows], fresh
+        if self.text_spans[:, 0].max(initial=-1) < 0:
+            return Histories(offsets, *columns)
         found = details.numbers(self.data, self.text_spans)
         if (keys := details.text_keys(self.data, self.text_spans, "storefronts")).any():
             found["storefront"] = keys

@@ -27,8 +27,9 @@ class LiveEngine:
     def __init__(self, store: Store, settings: Settings, checkpoints: bool = True) -> None:
         self._store, self._settings = store, settings
         self._loaded = LoadedEngine.load(store, settings)
-        seconds, position = settings.checkpoint_seconds, self._loaded.manifest.trail_position()
-        self._checkpointer = Checkpointer(store, seconds, position) if checkpoints else None
+        self._checkpointer: Checkpointer | None = None
+        if checkpoints:
+            self.take_checkpoints(store)
         self._background = ThreadPoolExecutor(1, thread_name_prefix="headrace-store")
         self._job: Future[LoadedEngine] | Future[None] | None = None
 
@@ -58,6 +59,11 @@ class LiveEngine:
     def store_lost(self) -> bool:
         """Redis no longer has what the engine came from. It is kept until Redis has another."""
         return self._loaded.store_lost
+
+    def take_checkpoints(self, store: Store) -> None:
+        """From now on it is one of the engines that may be saved."""
+        position = self._loaded.manifest.trail_position()
+        self._checkpointer = Checkpointer(store, self._settings.checkpoint_seconds, position)
 
     def catch_up(self) -> None:
         """Takes in what is new on the trail and in the catalogue. It may change `engine`."""

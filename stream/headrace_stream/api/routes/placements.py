@@ -67,7 +67,7 @@ async def end_experiment(api: Service, name: str, body: Ending) -> Ended:
             heirs = [other for other in wanted if wanted[other].base == name]
             api.live.engine.check_placements(wanted, heirs)
         after = await api.change(change_placements, before, change)
-    api.breaker.catch_up()
+    await api.breaker.catch_up()
     return Ended(name, body.keep, after.current.get(name, SitePlacement(name)))
 
 
@@ -80,13 +80,13 @@ async def _change(
         _check_revision(before.saved.get(name), revision)
         others = {other: each for other, each in before.current.items() if other != name}
         wanted = others | {name: definition} if definition else others
-        api.breaker.catch_up()  # The items and attributes that it names may have just come.
+        await api.breaker.catch_up()  # The items and attributes that it names may have just come.
         with shown_to_caller("body" if definition else "name"):
             before.followed_by(wanted, before.stamp)
             api.live.engine.check_placements(wanted, before.changed_by(wanted))
             check_stored(api.settings.list_placement, wanted)
         after = await api.change(replace_placements, before, wanted)
-    api.breaker.catch_up()
+    await api.breaker.catch_up()
     return after
 
 
