@@ -148,7 +148,7 @@ class Journal:
         done = store.watermarks.read(source, [0])[0]
         highest, epoch = store.watermarks.highest(source, [0])[0], store.server.epoch
         position, is_torn = _Position(source, done, epoch, restore), done != highest
-        if (highest or 0) > (end := self._run(self._topic.end)):
+        if (highest or 0) > (end := self._run(self._topic.end, highest or 0)):
             store.watermarks.reset(source, 0)  # Kafka has lost some, and reuses their offsets.
             done, is_torn = None, True
         if done is None:  # So that `restore` knows where the data that follows came from.

@@ -56,6 +56,13 @@ _LOGIN_ERRORS = (
     errors.UnsupportedSaslMechanismError,
     errors.IllegalSaslStateError,
 )
+_PASSING_ERRORS = (
+    OSError,
+    errors.KafkaTimeoutError,
+    errors.RequestTimedOutError,
+    errors.OutOfOrderSequenceNumber,
+)
+"""A retry may help after these too, although aiokafka does not say so."""
 _LOGIN_HINTS = {
     "OAUTHBEARER": "kafka_oauth_token_url, kafka_oauth_scope, kafka_oauth_extensions",
     "AWS_MSK_IAM": "that the AWS role may connect to the cluster,",
@@ -78,6 +85,8 @@ def connection_options(settings: Settings) -> dict[str, Any]:
         tls = tls_context("kafka", *files, _reveal(settings.kafka_key_password) or "")
     return {
         "client_id": client_name(settings),
+        # Only this ends the wait for a broker that is cut off. Joining a group may take a session.
+        "request_timeout_ms": int(1500 * settings.kafka_session_timeout),
         "security_protocol": settings.kafka_security_protocol,
         "ssl_context": tls,
         "sasl_mechanism": "OAUTHBEARER" if tokens else settings.kafka_sasl_mechanism,
@@ -106,7 +115,7 @@ def kafka_errors(settings: Settings) -> Iterator[None]:
         if refusal := untrusted(kafka, error, "kafka_ca_file"):
             raise HeadraceError(refusal) from None
         cause = str(error) or type(error).__name__
-        if isinstance(error, OSError | errors.RequestTimedOutError) or error.retriable:
+        if isinstance(error, _PASSING_ERRORS) or error.retriable:
             raise KafkaOutage(
                 f"{kafka} is not answering ({cause}); check that it runs, "
                 "and kafka_bootstrap and kafka_security_protocol"
@@ -127,6 +136,8 @@ def new_consumer(settings: Settings, **options: Any) -> AIOKafkaConsumer:
         bootstrap_servers=settings.kafka_bootstrap,
         enable_auto_commit=False,
         isolation_level="read_committed",
+        # How soon added partitions are seen, and a leader that does not know it was replaced.
+        metadata_max_age_ms=5000,
         fetch_max_wait_ms=100,  # A poll of quiet partitions holds up a busy one this long.
         **connection_options(settings) | options,
     )

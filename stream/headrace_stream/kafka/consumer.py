@@ -56,7 +56,6 @@ class GroupConsumer(ConsumerRebalanceListener):  # type: ignore[misc]
             auto_offset_reset="none",
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 4, 500),  # How soon a rebalance is heard of.
-            metadata_max_age_ms=5000,  # How soon added partitions are seen.
         )
         self.partitions: list[int] | None = None
         """None while the group is rebalancing."""

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+from aiokafka.errors import NotLeaderForPartitionError
 
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
@@ -53,9 +54,13 @@ class JournalTopic:
         async with within(_TIMEOUT, self.settings):
             await self._sender.send_columns({0: columns})
 
-    async def end(self) -> int:
+    async def end(self, known: int = 0) -> int:
+        """It is lower than `known` only if Kafka has lost records."""
         async with within(_TIMEOUT, self.settings):
-            return int((await self._consumer.end_offsets([self._partition]))[self._partition])
+            end = int((await self._consumer.end_offsets([self._partition]))[self._partition])
+            if end < known <= await self._topics.end(*self._partition):
+                raise NotLeaderForPartitionError(self._partition.topic)
+        return end
 
     async def read(self, start: int, end: int) -> dict[str, bytes | None]:
         """The last value of each key, in their order."""

@@ -1,6 +1,7 @@
 """Copies lists to a compacted topic, so that a user's last record there is their newest list."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import AsyncExitStack, contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from headrace_stream.kafka.finding import with_workers_kafka
 from headrace_stream.kafka.producer import Sender, open_sender
 
 _Run = Callable[[Coroutine[Any, Any, None]], None]
+_RECENT_USERS = 20_000
 
 
 class ListTopic:
@@ -21,24 +23,32 @@ class ListTopic:
         self._store = store
         self._sender = sender
         self._run = run or _on_loop(asyncio.get_running_loop())
-        self.unconfirmed: list[str] = []
+        self._unconfirmed: list[str] = []
         """The users of an `announce` that an outage cut short."""
+        self._recent, self._epoch = deque[str](maxlen=_RECENT_USERS), store.server.epoch
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return bool(self._unconfirmed) or self._epoch != self._store.server.epoch
 
     def announce(self, users: list[str], published: Published) -> None:
-        self.resend_unconfirmed()
-        self.unconfirmed = users
+        self.resend_doubtful()
+        self._unconfirmed = users
+        self._recent += users
         rows = published.stored.nonzero()[0].tolist()
         self.mirror(users, {users[row]: published.payloads[row] for row in rows})
-        self.unconfirmed = []
+        self._unconfirmed = []
 
-    def resend_unconfirmed(self) -> None:
-        """Sends the present lists of the users whose last send failed.
+    def resend_doubtful(self) -> None:
+        """Sends the present lists of the users whose older ones may have reached Kafka last.
 
-        Another worker may have redone the failed batch already. This process's older lists may
-        then have reached Kafka last, so they must be corrected.
+        After a failed send, another worker may have redone the batch. After a failover, the latest
+        sends may have been compared with a master that the other workers had left already.
         """
-        self.mirror(self.unconfirmed, {})
-        self.unconfirmed = []
+        epoch = self._store.server.epoch
+        recent = self._recent if epoch != self._epoch else ()
+        self.mirror(list({*self._unconfirmed, *recent}), {})
+        self._unconfirmed, self._epoch = [], epoch
 
     def mirror(self, users: list[str], sent: Mapping[str, bytes | None]) -> None:
         """Sends `sent`, and for the other `users` what Redis has: their list, or a tombstone.

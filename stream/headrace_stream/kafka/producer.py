@@ -4,15 +4,16 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 from functools import lru_cache
 from typing import Any
 
 from aiokafka import AIOKafkaProducer
+from aiokafka.errors import OutOfOrderSequenceNumber
 from aiokafka.partitioner import murmur2
 
 from headrace.settings import Settings
-from headrace_stream.kafka.connection import connection_options, kafka_errors, within
+from headrace_stream.kafka.connection import connection_options, within
 from headrace_stream.kafka.topics import COMPACTED, Topics
 
 Record = tuple[str, bytes | None]
@@ -31,10 +32,10 @@ def key_hash(key: str) -> int:
 
 
 class Sender:
-    def __init__(self, producer: AIOKafkaProducer, topic: str, settings: Settings) -> None:
-        self._producer = producer
-        self._topic = topic
-        self._settings = settings
+    def __init__(self, topic: str, settings: Settings) -> None:
+        self._topic, self._settings = topic, settings
+        self._producer: Any = None
+        self._starting = asyncio.Lock()
 
     async def send(self, records: Iterable[Record]) -> None:
         """Returns once every in-sync replica has them. Records of one key keep their order."""
@@ -48,26 +49,45 @@ class Sender:
 
     async def partitions(self) -> int:
         async with within(_TIMEOUT, self._settings):
-            return len(await self._producer.partitions_for(self._topic))
+            return len(await (await self._started()).partitions_for(self._topic))
 
     async def send_columns(self, by_partition: Mapping[int, Columns]) -> None:
         """As `send`, for records that the caller has divided among the partitions."""
         async with within(_TIMEOUT, self._settings):
-            await asyncio.gather(*(self._send_to(*each) for each in by_partition.items()))
+            producer = await self._started()
+            sends = (self._send_to(producer, *each) for each in by_partition.items())
+            try:
+                await asyncio.gather(*sends)
+            except OutOfOrderSequenceNumber:
+                # aiokafka drops a batch that has had no leader for long, and leaves a gap in its
+                # numbering. Kafka then refuses all that this producer sends to the partition.
+                if producer is self._producer:
+                    await self.aclose()
+                raise
 
-    async def _send_to(self, partition: int, columns: Columns) -> None:
-        now, batch = time.time_ns() // 1_000_000, self._producer.create_batch()
+    async def aclose(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            await _stop(producer)
+
+    async def _started(self) -> Any:
+        async with self._starting:
+            self._producer = self._producer or await _start(self._settings)
+            return self._producer
+
+    async def _send_to(self, producer: Any, partition: int, columns: Columns) -> None:
+        now, batch = time.time_ns() // 1_000_000, producer.create_batch()
         for key, value in zip(*columns, strict=True):
             # `append` gives None if the batch is full. An empty batch takes a record of any size.
             while batch.append(timestamp=now, key=key, value=value) is None:
-                await self._send_batch(batch, partition)
-                batch = self._producer.create_batch()
+                await self._send_batch(producer, batch, partition)
+                batch = producer.create_batch()
         if batch.record_count():
-            await self._send_batch(batch, partition)
+            await self._send_batch(producer, batch, partition)
 
-    async def _send_batch(self, batch: Any, partition: int) -> None:
+    async def _send_batch(self, producer: Any, batch: Any, partition: int) -> None:
         batch.close()
-        await (await self._producer.send_batch(batch, self._topic, partition=partition))
+        await (await producer.send_batch(batch, self._topic, partition=partition))
 
 
 @asynccontextmanager
@@ -77,6 +97,12 @@ async def open_sender(
     """Creates the topic if it is missing."""
     with closing(Topics(settings)) as topics:
         await topics.ensure(topic, configs=COMPACTED if compacted else {})
+    async with aclosing(Sender(topic, settings)) as sender:
+        await sender.partitions()  # So that a refusal comes now.
+        yield sender
+
+
+async def _start(settings: Settings) -> AIOKafkaProducer:
     codec = settings.kafka_compression
     producer = AIOKafkaProducer(
         bootstrap_servers=settings.kafka_bootstrap,
@@ -87,10 +113,14 @@ async def open_sender(
         **connection_options(settings),
     )
     try:
-        with kafka_errors(settings):
-            await producer.start()
-        yield Sender(producer, topic, settings)
-    finally:
-        # Whatever is still unsent was never reported as sent, so it may be left behind.
-        with suppress(TimeoutError):
-            await asyncio.wait_for(producer.stop(), 5)
+        await producer.start()
+    except BaseException:
+        await _stop(producer)
+        raise
+    return producer
+
+
+async def _stop(producer: AIOKafkaProducer) -> None:
+    # Whatever is still unsent was never reported as sent, so it may be left behind.
+    with suppress(TimeoutError):
+        await asyncio.wait_for(producer.stop(), 5)

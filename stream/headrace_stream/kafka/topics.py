@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from io import BytesIO
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.protocol.abstract import AbstractType
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest_v4
+from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.types import Boolean, CompactArray, CompactString, Int16, Int32, Schema
 
 from headrace.settings import Settings
@@ -104,8 +105,8 @@ class DescribeTopic(Request[MetadataRequest_v4 | _MetadataRequestV10]):
 
 COMPACTED = {"cleanup.policy": "compact"}
 
-_TIMEOUT_MS = 10_000
 _REPLICAS = 3
+_LATEST = -1
 
 
 class Topic(NamedTuple):
@@ -122,7 +123,7 @@ class Topics:
         self._settings = settings
         self._options = connection_options(settings)
         self._connection: Any = None
-        self._brokers = 1
+        self._brokers: list[tuple[str, int]] = []
 
     async def find(self, name: str) -> Topic | None:
         with kafka_errors(self._settings):
@@ -133,7 +134,7 @@ class Topics:
             except TimeoutError:
                 self.close()
                 raise
-            self._brokers = len(answer["brokers"])
+            self._brokers = [(broker["host"], broker["port"]) for broker in answer["brokers"]]
             (topic,) = answer["topics"]
             error = errors.for_code(topic["error_code"])
             if error is errors.UnknownTopicOrPartitionError:
@@ -154,6 +155,15 @@ class Topics:
                 return topic
             await asyncio.sleep(0.05)
         raise KafkaOutage(f"Kafka created the topic {name} but does not list it yet; try again")
+
+    async def end(self, name: str, partition: int) -> int:
+        """Asks every broker, since a leader that is cut off from the others gives an old offset."""
+        await self.find(name)
+        with kafka_errors(self._settings):
+            ends = [await self._end_at(broker, name, partition) for broker in self._brokers]
+            if max(ends) < 0:
+                raise errors.LeaderNotAvailableError(name)
+        return max(ends)
 
     async def cleanup_policy(self, name: str) -> str:
         """Empty if this login may not ask."""
@@ -182,12 +192,19 @@ class Topics:
         failure: Exception = errors.NoBrokersAvailable()
         for host, port, _ in collect_hosts(self._settings.kafka_bootstrap):
             try:
-                return await create_conn(
-                    host, port, request_timeout_ms=_TIMEOUT_MS, **self._options
-                )
+                return await create_conn(host, port, **self._options)
             except (errors.KafkaError, OSError) as error:
                 failure = error
         raise failure
+
+    async def _end_at(self, broker: tuple[str, int], name: str, partition: int) -> int:
+        """-1 unless the broker takes itself for the leader."""
+        with closing(await create_conn(*broker, **self._options)) as connection:
+            answer = await connection.send(OffsetRequest(-1, 0, [(name, [(partition, _LATEST)])]))
+        (found,) = answer.to_object()["topics"][0]["partitions"]
+        if errors.for_code(found["error_code"]) is errors.LeaderNotAvailableError:
+            raise errors.LeaderNotAvailableError(name)  # It has only just taken over.
+        return int(found["offset"])
 
     @asynccontextmanager
     async def _admin(self) -> AsyncIterator[AIOKafkaAdminClient]:
@@ -201,10 +218,13 @@ class Topics:
                 await admin.close()
 
     async def _create(self, name: str, configs: Mapping[str, str], partitions: int) -> None:
-        replicas = min(_REPLICAS, self._brokers)
-        topic = NewTopic(name, partitions, replicas, topic_configs=dict(configs))
         async with self._admin() as admin:
-            ((_, code, message),) = (await admin.create_topics([topic])).topic_errors
-            error = errors.for_code(code)
+            # A broker that is away is not listed, but can be given a replica.
+            for replicas in range(_REPLICAS, 0, -1):
+                topic = NewTopic(name, partitions, replicas, topic_configs=dict(configs))
+                ((_, code, message),) = (await admin.create_topics([topic])).topic_errors
+                error = errors.for_code(code)
+                if error is errors.NoError or replicas <= len(self._brokers):
+                    break
             if error not in (errors.NoError, errors.TopicAlreadyExistsError):
                 raise error(f"the topic {name} is missing and cannot be created: {message}")

@@ -105,8 +105,8 @@ class EventTopic(GroupLoop):
             batch = asyncio.run_coroutine_threadsafe(taking, self._loop).result()
 
     async def process(self, consumer: GroupConsumer, offsets: Offsets) -> None:
-        if self._list_topic and self._list_topic.unconfirmed:
-            await self._thread.call(self._list_topic.resend_unconfirmed)
+        if self._list_topic and self._list_topic.is_in_doubt:
+            await self._thread.call(self._list_topic.resend_doubtful)
         if not (batch := await consumer.take(self._step.batch_size)):  # The group is rebalancing.
             await self._thread.call(self._step.catch_up, time.time_ns() // 1000)
             self.metrics.progressed()

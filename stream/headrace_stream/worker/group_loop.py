@@ -73,7 +73,12 @@ class GroupLoop(ABC):
             await finish_shielded(consumer.close())
 
     async def _keep_processing(self, consumer: GroupConsumer, topic: Topic) -> None:
-        offsets, backoff = Offsets(self.store, self.settings.kafka_group, topic), Backoff()
+        async def find_end(partition: int) -> int:
+            with closing(Topics(self.settings)) as topics:
+                return await topics.end(topic.name, partition)
+
+        group, backoff = self.settings.kafka_group, Backoff()
+        offsets = Offsets(self.store, group, topic, lambda at: asyncio.run(find_end(at)))
         while True:
             self.health.heartbeat()
             try:

@@ -1,5 +1,7 @@
 """How far Redis has come in each partition, and so where reading must start."""
 
+from collections.abc import Callable
+
 import structlog
 
 from headrace.store.histories.watermarks import OffsetSpan, Progress
@@ -17,8 +19,10 @@ class Offsets:
     events and older lists, and look whole.
     """
 
-    def __init__(self, store: Store, group: str, topic: Topic) -> None:
-        self._store = store
+    def __init__(
+        self, store: Store, group: str, topic: Topic, find_end: Callable[[int], int]
+    ) -> None:
+        self._store, self._find_end = store, find_end
         self._events = f"{group}/{topic.name}/{topic.id}/events"
         self._lists = f"{group}/{topic.name}/{topic.id}/lists"
         self._expected: dict[str, dict[int, int | None]] = {}
@@ -53,7 +57,9 @@ class Offsets:
         watermarks = [expected[partition] for expected in self._expected.values()]
         in_redis, committed = min(each or 0 for each in watermarks), bounds.committed or 0
         start = min(in_redis, committed)
-        if max(each or 0 for each in (*watermarks, self._highest[partition])) > bounds.end:
+        read = max(each or 0 for each in (*watermarks, self._highest[partition]))
+        # The end may be from a replaced leader, or from before a replaced worker's last batch.
+        if read > bounds.end and read > self._find_end(partition):
             log.error(
                 "Kafka's partition is shorter than what was read from it; reading it again",
                 partition=partition,

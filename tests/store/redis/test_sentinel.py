@@ -4,6 +4,7 @@ import pytest
 import trustme
 
 from chaos.redises import SERVICE, Node, Redises, SentinelNode
+from chaos.waiting import until
 from headrace.errors import HeadraceError, Outage
 from headrace.settings import Settings
 from headrace.store.store import Store
@@ -22,6 +23,22 @@ def test_open_store_follows_a_failover_and_knows_of_it():
         revisions = store.histories.read(["early", "late", "after"]).revisions
         assert list(revisions > 0) == [True, False, True]
         assert store.server.epoch != before
+
+
+def test_replaced_master_is_left_although_it_and_the_first_sentinel_still_answer():
+    def port():
+        return [int(info["tcp_port"]) for info in store.server.info("server").values()]
+
+    failed_over = [f"sentinel config-epoch {SERVICE} 1", "sentinel current-epoch 1"]
+    with Node() as old, Node() as new, SentinelNode(old) as stale:
+        informed = SentinelNode(new, failed_over)
+        url = f"redis+sentinel://127.0.0.1:{stale.port},127.0.0.1:{informed.port}/{SERVICE}"
+        with Store.open(Settings(redis_url=url)) as store:
+            assert port() == [old.port]
+            before = store.server.epoch
+            with informed:
+                until(lambda: port() == [new.port], "the new master", 30)
+            assert store.server.epoch != before
 
 
 def test_passwords_database_and_a_dead_sentinel():

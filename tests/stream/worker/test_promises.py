@@ -46,7 +46,8 @@ class World:
 
     def worker(self, partition):
         """Yields between writes, and each time whether it has nothing left to read."""
-        offsets, own = Offsets(self.store, "group", TOPIC), self.owners[partition]
+        offsets = Offsets(self.store, "group", TOPIC, lambda _: RECORDS)
+        own = self.owners[partition]
         while True:
             with suppress(Outage, Rewound):
                 bounds = Bounds(0, RECORDS, self.committed[partition])

@@ -40,6 +40,7 @@ class Server:
         try:
             self._nodes.discover()
         except exceptions.RedisError as error:
+            self.close()
             raise self._explained(error) from None
         self.keys = KeyNames(settings.key_prefix, CLUSTER_BUCKETS if self._nodes.owners else 1)
         """The keys of a new store. `Store.open` replaces them if Redis has a store already."""

@@ -1,15 +1,18 @@
 """The Redis servers that a process knows: their pools, their slots, and whether any restarted."""
 
 import random
+import threading
 from itertools import count
 from typing import Any
 
 from redis import ConnectionPool, exceptions
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS
+from redis.sentinel import SentinelConnectionPool
 
 from headrace.errors import HeadraceError
 from headrace.settings.connections import StoreSettings
 from headrace.store.redis.pools import address_of, open_pool, seed_hosts
+from headrace.store.redis.sentinels import follow_master
 from headrace.store.redis.session import Session
 
 
@@ -18,7 +21,7 @@ class Nodes:
         self._settings = settings
         self._pools: dict[str, ConnectionPool] = {}
         self._identities: dict[str, str] = {}
-        self._changes = count(1)
+        self._changes, self._closed = count(1), threading.Event()
         self.epoch = "0"
         self.seeds = [self._add(host) for host in seed_hosts(settings)]
         self.owners: list[str] = []
@@ -47,6 +50,7 @@ class Nodes:
         self.masters |= {address}
 
     def close(self) -> None:
+        self._closed.set()
         for pool in list(self._pools.values()):
             pool.disconnect()
 
@@ -79,6 +83,8 @@ class Nodes:
 
         pool, address = open_pool(self._settings, on_connect, host)
         self._pools.setdefault(address, pool)
+        if isinstance(pool, SentinelConnectionPool):
+            threading.Thread(target=follow_master, args=(pool, self._closed), daemon=True).start()
         return address
 
 
