@@ -7,27 +7,39 @@ import tempfile
 import time
 from pathlib import Path
 
-from chaos.run import Run, schedule
-from headrace_cli.servers import LocalKafka
+from chaos import network
+from chaos.network_run import network_run
+from chaos.run import crash_run
+
+PROFILES = {"crashes": crash_run, "network": network_run}
 
 
 def main():
     parser = argparse.ArgumentParser(prog="chaos", description=__doc__)
+    parser.add_argument("--profile", choices=PROFILES, default="crashes")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--rounds", type=int, default=7, help="how often each fault is tried")
+    parser.add_argument("--faults", type=int, default=150, help="how many must strike")
     parser.add_argument("--events", type=int, default=1_000_000, help="the least to send")
+    parser.add_argument("--rate", type=int, default=2500, help="events a second")
+    parser.add_argument("--minutes", type=float, default=60, help="start no fault after this")
     options, started = parser.parse_args(), time.monotonic()
+    if options.profile == "network" and not network.is_isolated():
+        network.start_again_isolated()
     logs = Path(tempfile.mkdtemp(prefix="headrace-chaos-"))
     print(f"logs in {logs}", flush=True)
-    with LocalKafka() as kafka, Run(kafka, logs, options.seed) as run:
-        for name in schedule(options.seed, options.rounds):
-            outcome = "" if run.strike(name) else " (did not strike)"
-            print(f"{time.monotonic() - started:5.0f} s  {name}{outcome}", flush=True)
-        report = run.finish(options.events)
+    with PROFILES[options.profile](logs, options.seed, options.rate) as run:
+        for step in run.schedule(options.seed):
+            for name, struck in run.play(step):
+                outcome = "" if struck else " (did not strike)"
+                print(f"{time.monotonic() - started:5.0f} s  {name}{outcome}", flush=True)
+            is_done = run.fired().total() >= options.faults and run.traffic.sent >= options.events
+            if is_done or time.monotonic() - started > 60 * options.minutes:
+                break
+        report = run.finish()
     print(
         f"\n{report.events:,} events of {report.users:,} users, {report.generations} generations, "
         f"{report.forgotten} ids forgotten, {report.feed_writes:,} writes of the feed, "
-        f"{report.fired.total()} faults "
+        f"{report.purchases:,} purchases, {report.fired.total()} faults "
         f"({report.missed.total()} more did not strike), "
         f"{time.monotonic() - started:.0f} s"
     )

@@ -14,7 +14,8 @@ from headrace.settings.loading import as_environment
 
 
 class Member:
-    def __init__(self, role, name, settings, directory, flaws=()):
+    def __init__(self, role, name, settings, directory, flaws=(), host=None):
+        self.host = host
         self.log, self._fired = directory / f"{name}.log", directory / f"{name}.fired"
         self._fired.touch()
         self._command = [sys.executable, "-m", "chaos.launch", role, self._fired, *flaws]
@@ -26,7 +27,7 @@ class Member:
     def start(self):
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                self._command,
+                [*(self.host.enter if self.host else ()), *self._command],
                 bufsize=0,
                 cwd=self.log.parent,
                 env=self._environment,
@@ -42,6 +43,11 @@ class Member:
     def fired(self):
         return self._fired.read_text().splitlines()
 
+    def logged_since(self, start):
+        with self.log.open("rb") as log:
+            log.seek(start)
+            return log.read()
+
     def end(self):
         self.process.kill()
         self.process.wait()
@@ -49,10 +55,10 @@ class Member:
 
 
 class Crew:
-    def __init__(self, settings, directory, flaws=(), workers=3, refits=True):
+    def __init__(self, settings, directory, flaws=(), hosts=(None,) * 3, refits=True):
         self.workers = [
-            Member("worker", f"worker-{number}", settings, directory, flaws)
-            for number in range(workers)
+            Member("worker", f"worker-{number}", settings, directory, flaws, host)
+            for number, host in enumerate(hosts)
         ]
         self.refits = [Member("refit", "refit", settings, directory)] if refits else []
         self.crashes = 0

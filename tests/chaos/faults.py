@@ -34,7 +34,7 @@ def spring(run, action, step):
 def freeze(run, step):
     """Past its session, so that it wakes with a batch that another worker has taken over."""
     if worker := spring(run, "freeze", step):
-        time.sleep(run.settings.kafka_session_timeout + 2)
+        time.sleep(run.settings.kafka_session_timeout + 1.5)
     return worker
 
 
@@ -61,16 +61,16 @@ def replay_from_zero(run):
     return moves_on(run) and run.redises.master.client.delete(*run.store.server.keys.watermarks)
 
 
-def moves_on(run):
+def moves_on(run, seconds=_TRAP_SECONDS):
     """Waits until workers have published more."""
-    before = _published(run)
-    return within(_TRAP_SECONDS, lambda: _published(run) > before)
+    readings = []
 
+    def has_risen():
+        with suppress(Outage):
+            readings.append(published(run.watched))
+        return readings and readings[-1] > min(readings)
 
-def _published(run):
-    with suppress(Outage):
-        return published(run.store)
-    return 0
+    return within(seconds, has_risen)
 
 
 def restart_redis(run):

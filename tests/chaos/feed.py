@@ -76,9 +76,14 @@ class Feed(ExitStack):
         self._wrong_answers += answer.status not in (200, 404) or found != model.listing(item)
 
     def _ask(self, method, item, body=None):
-        url, deadline = f"{self._url}/v1/items/{item}", time.monotonic() + _PATIENCE_SECONDS
+        return self.request(method, f"items/{item}", body)
+
+    def request(self, method, path, body=None):
+        url, deadline = f"{self._url}/v1/{path}", time.monotonic() + _PATIENCE_SECONDS
         while True:
-            answer = urllib3.request(method, url, json=body, timeout=_PATIENCE_SECONDS)
+            answer = urllib3.request(
+                method, url, json=body, timeout=_PATIENCE_SECONDS, retries=False
+            )
             if answer.status != 503 or time.monotonic() > deadline:
                 return answer
             time.sleep(_PAUSE_SECONDS)

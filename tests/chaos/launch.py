@@ -129,15 +129,17 @@ def refit_again_and_again(traps):
     from headrace_batch.refit import refit
 
     fitting.EXAMPLES, refits.LOCK_SECONDS = 3000, 4
-    settings, laid = load_settings(), False
+    settings, laid, seconds = load_settings(), False, 0
     while True:
-        time.sleep(REFIT_PAUSE_SECONDS)
+        time.sleep(max(REFIT_PAUSE_SECONDS, 3 * seconds))  # It would take a whole core otherwise.
+        started, seconds = time.process_time(), 0
         try:
             with Store.open(settings) as store:
                 refit(store, settings)
         except HeadraceError as error:
             structlog.get_logger().warning("the refit failed", reason=str(error))
             continue
+        seconds = time.process_time() - started
         if not laid:
             traps.lay(REFIT_STEPS)
             laid = True

@@ -33,7 +33,9 @@ def test_short_schedule_loses_and_doubles_nothing(kafka, tmp_path):
 
 
 def test_audit_fails_if_workers_ignore_the_journal(kafka, tmp_path):
-    with Run(kafka, tmp_path, rate=1000, flaws=["ignore-journal"], workers=1, refits=False) as run:
+    with Run(
+        kafka, tmp_path, rate=1000, flaws=["ignore-journal"], hosts=[None], refits=False
+    ) as run:
         until(lambda: run.clerk.forgotten, "an erasure")
         until(lambda: run.feed.writes > 10, "the feed")
         run.clerk.finish()
@@ -48,7 +50,7 @@ def test_audit_fails_if_workers_ignore_the_journal(kafka, tmp_path):
 @pytest.mark.slow
 def test_audit_fails_if_early_commits_are_trusted_over_the_watermarks(kafka, tmp_path, flaws):
     """An early commit alone loses nothing: reading starts from the watermarks if they are lower."""
-    with Run(kafka, tmp_path, rate=1000, flaws=flaws, workers=1, refits=False) as run:
+    with Run(kafka, tmp_path, rate=1000, flaws=flaws, hosts=[None], refits=False) as run:
         run.dismiss_clerk()  # To lose a batch of users who are later erased would do no harm.
         assert run.strike("worker killed before append")
         harm = run.finish().harm

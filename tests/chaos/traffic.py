@@ -38,20 +38,27 @@ def records(events):
 
 
 class Traffic:
-    """Every 20th chunk is sent twice, and has a record that is no event."""
+    """Every 20th chunk is sent twice, and has a record that is no event.
+
+    After an outage it catches up, as a site's own queue would.
+    """
 
     def __init__(self, settings, seed, rate):
         self._settings, self._seed, self._rate = settings, seed, rate
-        self._chunks, self._least = [], None
+        self._chunks, self._started, self._done = [], time.monotonic(), threading.Event()
         self.bad_records = set()
         self.reconnect = threading.Event()
         """Set it to have added partitions used."""
         self._thread = ThreadPoolExecutor(1)
         self._sending = self._thread.submit(asyncio.run, self._send())
 
-    def finish(self, least=0):
-        """Stops after at least so many events, and gives every one that was acknowledged."""
-        self._least = least
+    @property
+    def sent(self):
+        return len(self._chunks) * CHUNK
+
+    def finish(self):
+        """Gives every event that was acknowledged."""
+        self._done.set()
         self._sending.result(180)
         self._thread.shutdown()
         return pl.concat(self._chunks)
@@ -70,7 +77,7 @@ class Traffic:
                 await asyncio.sleep(0.5)
 
     async def _send_chunk(self, sender):
-        started, number = time.monotonic(), len(self._chunks)
+        number = len(self._chunks)
         events = clicks(self._seed, number * CHUNK, CHUNK)
         sent = records(events)
         if number % 20 == 19:
@@ -78,8 +85,7 @@ class Traffic:
             sent += [*sent, ("bad", bad)]
         await sender.send(sent)
         self._chunks.append(events)
-        if self._least is None:
-            await asyncio.sleep(started + CHUNK / self._rate - time.monotonic())
+        await asyncio.sleep(self._started + self.sent / self._rate - time.monotonic())
 
     def _is_done(self):
-        return self._least is not None and len(self._chunks) * CHUNK >= max(self._least, 1)
+        return self._done.is_set() and self._chunks

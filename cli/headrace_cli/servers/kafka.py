@@ -61,6 +61,7 @@ class LocalKafka(ServerProcess):
         self._java: list[str | Path] = [java_program(), *JAVA_OPTIONS, "-cp", kafka_jars() / "*"]
         super().__init__()
         self._format_arguments = format_arguments
+        self.cluster_id = token_hex(11)[:21] + "A"  # 128 bits in base64
         self.bootstrap = f"{HOST}:{self.port}"
         self.addresses = {"PLAINTEXT": self.bootstrap}
         self.addresses |= {protocol: f"{HOST}:{free_port()}" for protocol in listeners}
@@ -93,8 +94,7 @@ class LocalKafka(ServerProcess):
         return [*self._java, f"-Djava.io.tmpdir={self.directory}", "kafka.Kafka", config]
 
     def _format(self, config: Path) -> None:
-        cluster_id = token_hex(11)[:21] + "A"  # 128 bits in base64
-        tool = ["kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", str(config)]
+        tool = ["kafka.tools.StorageTool", "format", "-t", self.cluster_id, "-c", str(config)]
         done = subprocess.run(
             [*self._java, *tool, *self._format_arguments],
             cwd=self.directory,
