@@ -28,6 +28,7 @@ docs: .venv/installed
 
 chaos: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m chaos $(OPTIONS)
+	PYTHONPATH=tests $(BIN)/python -m chaos --profile network $(OPTIONS)
 	PYTHONPATH=tests $(BIN)/python -m chaos.strain
 
 bench: .venv/installed

@@ -127,7 +127,7 @@ def cut_worker(run, way, only_from=None):
     with _cut(run, {victim.host.address}, way, others) as dropped:
         # Another fault may cause the same lines, so the cut also outlasts the worker's timeouts.
         time.sleep(run.settings.kafka_session_timeout + 0.5)
-        return within(_NOTICE_SECONDS, is_noticed, pause=0.1) and dropped()
+        return within(_NOTICE_SECONDS / 3, is_noticed, pause=0.1) and dropped()
 
 
 _LED = {

@@ -128,7 +128,7 @@ def refit_again_and_again(traps):
     from headrace.training import recipe as fitting
     from headrace_batch.refit import refit
 
-    fitting.EXAMPLES, refits.LOCK_SECONDS = 3000, 4
+    fitting.EXAMPLES, refits.LOCK_SECONDS = 3000, 8
     settings, laid, seconds = load_settings(), False, 0
     while True:
         time.sleep(max(REFIT_PAUSE_SECONDS, 3 * seconds))  # It would take a whole core otherwise.

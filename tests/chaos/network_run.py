@@ -64,4 +64,5 @@ def network_run(directory, seed, rate):
         Brokers(network) as kafka,
         NetworkRun(network, kafka, directory, seed, rate) as run,
     ):
+        until(lambda: run.store.generations.manifest().served, "the first generation", 280)
         yield run

@@ -15,6 +15,7 @@ from headrace_stream.kafka.producer import open_sender
 
 START, YEAR_2099 = 1_700_000_000, 4_070_908_800
 CHUNK, ITEMS, SHELVES = 250, 3000, 30
+_MOST_CHUNKS = 20
 
 
 def clicks(seed, first, count):
@@ -46,7 +47,7 @@ class Traffic:
     def __init__(self, settings, seed, rate):
         self._settings, self._seed, self._rate = settings, seed, rate
         self._chunks, self._started, self._done = [], time.monotonic(), threading.Event()
-        self.bad_records = set()
+        self._unsure, self.bad_records = [], set()
         self.reconnect = threading.Event()
         """Set it to have added partitions used."""
         self._thread = ThreadPoolExecutor(1)
@@ -70,22 +71,27 @@ class Traffic:
             try:
                 async with open_sender(self._settings.kafka_topic, self._settings) as sender:
                     while not (self._is_done() or self.reconnect.is_set()):
-                        await self._send_chunk(sender)
+                        await self._send_chunks(sender)
             except Outage:
                 if next(patience) > 2000:
                     raise
                 await asyncio.sleep(0.5)
 
-    async def _send_chunk(self, sender):
-        number = len(self._chunks)
-        events = clicks(self._seed, number * CHUNK, CHUNK)
-        sent = records(events)
-        if number % 20 == 19:
-            self.bad_records.add(bad := f"not an event {number}".encode())
-            sent += [*sent, ("bad", bad)]
+    async def _send_chunks(self, sender):
+        """Those of a send that failed are sent again, since Kafka may have some of them."""
+        due = int((time.monotonic() - self._started) * self._rate - self.sent) // CHUNK
+        while len(self._unsure) < min(max(due, 1), _MOST_CHUNKS):
+            number = len(self._chunks) + len(self._unsure)
+            self._unsure.append(clicks(self._seed, number * CHUNK, CHUNK))
+        sent = []
+        for number, events in enumerate(self._unsure, len(self._chunks)):
+            sent += (own := records(events))
+            if number % 20 == 19:
+                self.bad_records.add(bad := f"not an event {number}".encode())
+                sent += [*own, ("bad", bad)]
         await sender.send(sent)
-        self._chunks.append(events)
+        self._chunks, self._unsure = self._chunks + self._unsure, []
         await asyncio.sleep(self._started + self.sent / self._rate - time.monotonic())
 
     def _is_done(self):
-        return self._done.is_set() and self._chunks
+        return self._done.is_set() and self._chunks and not self._unsure
