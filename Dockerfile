@@ -1,3 +1,6 @@
+# Docker sets it. Podman 4 needs it declared here, and given with --build-arg.
+ARG TARGETARCH
+
 FROM python:3.11.14-slim-bookworm AS slim
 
 # numba keys its cache by CPU, so kernels are compiled for a family and not for the machine that

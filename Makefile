@@ -5,7 +5,7 @@ VENVS ?= .venv/versions
 BIN := .venv/bin
 EXTRAS := aws,dask,index,neural
 
-.PHONY: bench chaos chromium demo docs lint lock test versions
+.PHONY: bench chaos chromium demo docs lint lock manifests stack stand-ins test versions
 
 demo: .venv/installed
 	$(BIN)/headrace demo --exit
@@ -30,6 +30,13 @@ chaos: .venv/installed
 	PYTHONPATH=tests $(BIN)/python -m chaos $(OPTIONS)
 	PYTHONPATH=tests $(BIN)/python -m chaos --profile network $(OPTIONS)
 	PYTHONPATH=tests $(BIN)/python -m chaos.strain
+
+# These take ENGINE=podman, and BUILD_OPTIONS for its `build`. See docs/operate/deployment.md.
+stack manifests: .venv/installed
+	$(BIN)/pytest --exitfirst --verbose --capture no --tb short --timeout 1800 tests/deploy/check_$@.py
+
+stand-ins: .venv/installed
+	PYTHONPATH=tests $(BIN)/python -m deploy.stand_ins
 
 bench: .venv/installed
 	set -f; $(BIN)/python -m bench speed $(ROWS) $(if $(LOG),--log "$(LOG)") $(OPTIONS)

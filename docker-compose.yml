@@ -17,7 +17,8 @@ x-service: &service
   restart: unless-stopped
   security_opt: ["no-new-privileges:true"]
   logging:
-    driver: local # Unlike the default, it rotates.
+    driver: json-file # Docker and podman both have it.
+    options: { max-size: 20m, max-file: "5" }
 
 x-headrace: &headrace
   <<: *service
@@ -38,6 +39,7 @@ x-headrace: &headrace
     redis: { condition: service_healthy }
     setup: { condition: service_completed_successfully }
 
+# A test whose arguments hold spaces is one string, since podman 4 would split those of a list.
 x-check: &check
   interval: 5s
   timeout: 5s
@@ -72,7 +74,7 @@ services:
     healthcheck:
       <<: *check
       # The port opens once the broker serves. Kafka's own tools would start a JVM each time.
-      test: [CMD, bash, -c, ": < /dev/tcp/127.0.0.1/19092"]
+      test: 'bash -c ": < /dev/tcp/127.0.0.1/19092"'
 
   redis:
     <<: *service
@@ -99,11 +101,9 @@ services:
       replicas: ${WORKERS:-2}
     healthcheck:
       <<: *check
-      test:
-        - CMD
-        - python
-        - -c
-        - import httpx2; httpx2.get("http://127.0.0.1:9464/readyz", trust_env=False).raise_for_status()
+      test: >-
+        python -c 'import httpx2;
+        httpx2.get("http://127.0.0.1:9464/readyz", trust_env=False).raise_for_status()'
 
   api:
     <<: *headrace
@@ -116,11 +116,9 @@ services:
     volumes: ["keys:/var/lib/headrace:ro"]
     healthcheck:
       <<: *check
-      test:
-        - CMD
-        - python
-        - -c
-        - import httpx2; httpx2.get("http://127.0.0.1:8000/readyz", trust_env=False).raise_for_status()
+      test: >-
+        python -c 'import httpx2;
+        httpx2.get("http://127.0.0.1:8000/readyz", trust_env=False).raise_for_status()'
 
   refit:
     <<: *headrace
@@ -130,13 +128,9 @@ services:
       interval: 30s
       timeout: 20s
       # It has no port and sleeps until night, so this asks whether it could open the store now.
-      test:
-        - CMD
-        - python
-        - -c
-        - >-
-          from headrace.settings.loading import load_settings;
-          from headrace.store.store import Store; Store.open(load_settings())
+      test: >-
+        python -c 'from headrace.settings.loading import load_settings;
+        from headrace.store.store import Store; Store.open(load_settings())'
 
   traffic:
     <<: *headrace

@@ -1,123 +1,97 @@
-"""The compose file's services as local processes, with addresses and volumes moved."""
+"""The compose file on a container engine, apart from any stack of your own."""
 
+import json
 import os
-import re
 import subprocess
-import sys
-import time
-from collections import defaultdict
-from contextlib import closing
+import threading
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from headrace_cli.servers import LocalKafka, free_port
-from headrace_cli.servers.install import redis_program
-from headrace_cli.servers.process import HOST, ServerProcess
+from deploy.engine import ENGINE, PODMAN, ROOT, build, engine, is_stand_in, run, wait
+from headrace_cli.servers import free_port
+from headrace_cli.servers.install import conda_program
 
-BIN = Path(sys.executable).parent
+PROJECT = IMAGE = "headrace-check"
+OF_PROJECT = "--filter", f"label=com.docker.compose.project={PROJECT}"
 
 
 class Stack:
-    def __init__(self, services, folder, exits):
-        self.services, self.running = services, {}
-        self._folder, self._exits = folder, exits
-        self._ports = defaultdict(free_port)
+    def __init__(self, folder, environment):
+        """Compose runs in `folder`, so that it finds no developer's .env."""
+        self.ports = {name: free_port() for name in ("api", "grafana", "kafka", "prometheus")}
+        lines = [f"{name.upper()}_PORT={port}" for name, port in self.ports.items()]
+        lines.append("NUMBA_DUMP_IR=1")  # A kernel that is compiled shows in the log.
+        (folder / ".env").write_text("\n".join(lines))
+        (folder / "infra").symlink_to(ROOT / "infra")
+        self._environment = environment
+        self._command = [conda_program("docker-compose", "docker-compose"), "--profile", "demo"]
+        self._command += ["--project-name", PROJECT, "--project-directory", folder]
+        self._command += ["--file", ROOT / "docker-compose.yml"]
+        self.services = json.loads(self.compose("config", "--format", "json"))["services"]
+        built = {name: {"image": IMAGE} for name, each in self.services.items() if "build" in each}
+        (folder / "image.json").write_text(json.dumps({"services": built}))
+        self._command += ["--file", folder / "image.json"]
 
-    def address(self, name, port):
-        return f"{HOST}:{self._ports[name, int(port)]}"
+        images = [each["image"] for each in self.services.values() if "build" not in each]
+        if stand_ins := list(filter(is_stand_in, images)):
+            print(f"Grafana is left out, and these are stand-ins: {', '.join(stand_ins)}")
+            del self.services["grafana"]
 
-    def published(self, name):
-        """Where a program on the host finds the service."""
-        (port,) = self.services[name]["ports"]
-        return self.address(name, port["target"])
+    def compose(self, *words, **options):
+        return run(*self._command, *words, env=self._environment, **options)
 
-    def localize(self, name, text):
-        """`text`, as the service `name` means it."""
-        hosts = "|".join([*self.services, r"127\.0\.0\.1", "(?<=//)"])
+    def up(self, *services):
+        self.compose("up", "--no-build", "--wait", "--wait-timeout", "300", *services)
 
-        def moved(found):
-            return self.address(found[1] if found[1] in self.services else name, found[2])
-
-        text = re.sub(rf"({hosts}):(\d+)", moved, text.replace("0.0.0.0", HOST))
-        text = re.sub(
-            rf"(?<=/dev/tcp/)({hosts})/(\d+)", lambda at: moved(at).replace(":", "/"), text
-        )
-        for volume in self.services[name].get("volumes", ()):
-            (self._folder / volume["source"]).mkdir(exist_ok=True)
-            text = text.replace(volume["target"], str(self._folder / volume["source"]))
-        return text
-
-    def environment(self, name):
-        own = {
-            variable: str(self._ports[name, int(text)])
-            if variable.endswith("_PORT")
-            else self.localize(name, text)
-            for variable, text in self.services[name].get("environment", {}).items()
-        }
-        around = {key: text for key, text in os.environ.items() if not key.startswith("HEADRACE_")}
-        path = os.pathsep.join(map(str, [BIN, redis_program().parent, os.environ["PATH"]]))
-        return around | {"PATH": path} | own
-
-    def command(self, name):
-        words = [self.localize(name, word) for word in self.services[name]["command"]]
-        if name == "redis":
-            port = self._ports[name, 6379]
-            return [redis_program(), *words[1:], "--bind", HOST, "--port", str(port)]
-        return [BIN / "headrace", *words]
-
-    def run(self, name, command):
-        environment = self.environment(name)
-        return subprocess.run(command, env=environment, cwd=self._folder, capture_output=True)
-
-    def healthy(self, name):
-        form, *words = self.services[name]["healthcheck"]["test"]
-        assert form == "CMD"
-        return self.run(name, [self.localize(name, word) for word in words]).returncode == 0
-
-    def up(self, name):
-        """Starts a service once those that it depends on are as it wants them."""
-        if name in self.running:
-            return
-        needs = self.services[name].get("depends_on", {})
-        for other in needs:
-            self.up(other)
-        for other, need in needs.items():
-            if need["condition"] == "service_healthy":
-                self.wait(lambda other=other: self.healthy(other))
-            else:
-                assert self.running[other].exit_status() == 0, self.logs()
-        self.running[name] = self._exits.enter_context(Service(self, name))
-
-    def wait(self, condition):
-        deadline = time.monotonic() + 240  # Kernels may have to be compiled.
-        while not (result := condition()):
-            ended = {name for name, service in self.running.items() if not service.running}
-            assert ended <= {"setup"} and time.monotonic() < deadline, self.logs()
-            time.sleep(0.3)
-        return result
-
-    def logs(self):
-        return "\n".join(f"== {name}\n{each.log_tail()}" for name, each in self.running.items())
+    def containers(self):
+        ids = engine("ps", "--all", "--quiet", *OF_PROJECT).split()
+        return json.loads(engine("container", "inspect", *ids))
 
 
-class Service(ServerProcess):
-    def __init__(self, stack, name):
-        self.name, self._stack, self.environment = name, stack, stack.environment(name)
-        super().__init__()
+@contextmanager
+def built_stack(folder):
+    """Nothing is started yet. Leaving removes the containers and their data."""
+    arch = engine("info", "--format={{.Host.Arch}}").strip() if PODMAN else None
+    build(IMAGE, ROOT, *([f"--build-arg=TARGETARCH={arch}"] if arch else []))  # For podman 4.
+    with ExitStack() as exits:
+        environment = {name: text for name, text in os.environ.items() if name != "WORKERS"}
+        if PODMAN:
+            socket = folder / "podman.sock"
+            exits.enter_context(in_background(ENGINE, "system", "service", "-t0", f"unix:{socket}"))
+            wait(socket.exists)
+            environment["DOCKER_HOST"] = f"unix://{socket}"
+            if not Path("/run/systemd/system").exists():
+                exits.enter_context(health_checks())
+        stack = Stack(folder, environment)
+        exits.callback(stack.compose, "down", "--volumes")
+        exits.callback(lambda: (folder / "stack.log").write_text(stack.compose("logs")))
+        print(f"The containers' logs will be in {folder}")
+        yield stack
 
-    def command(self):
-        if self.name != "kafka":
-            return self._stack.command(self.name)
-        # The image turns each KAFKA_A_B into the property a.b, formats the disk and starts.
-        kafka = self._stack._exits.enter_context(closing(LocalKafka()))
-        kafka.properties = {
-            variable.removeprefix("KAFKA_").lower().replace("_", "."): text
-            for variable, text in self.environment.items()
-            if variable in self._stack.services["kafka"]["environment"]
-        }
-        return kafka.command()
 
-    def ready(self):
-        return True  # That is for the health checks to say.
+@contextmanager
+def in_background(*command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
 
-    def exit_status(self):
-        return self._process.wait(120)
+
+@contextmanager
+def health_checks():
+    """Podman leaves the timing of health checks to systemd. This does it where there is none."""
+    stop = threading.Event()
+
+    def check():
+        while not stop.wait(2):
+            for each in engine("ps", "--quiet", *OF_PROJECT, "--filter", "health=starting").split():
+                engine("healthcheck", "run", each, check=False)
+
+    thread = threading.Thread(target=check)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()

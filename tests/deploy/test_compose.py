@@ -28,6 +28,11 @@ def test_every_lasting_service_has_a_health_check(services):
     assert unchecked == {"setup", "traffic"}
 
 
+def test_no_health_check_has_an_argument_that_podman_would_split(services):
+    tests = [each["healthcheck"]["test"] for each in services.values() if "healthcheck" in each]
+    assert [word for test in tests if test[0] == "CMD" for word in test if " " in word] == []
+
+
 def test_headrace_runs_read_only(services):
     assert all(each["read_only"] for each in services.values() if "build" in each)
 
