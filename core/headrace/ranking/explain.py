@@ -138,11 +138,12 @@ def _reasons(
     # A varied history lifts the typical item too, so one of its newest items alone is enough.
     is_personal = own_only or bool(lift[: 1 + NAMED].max() > max(least, LEAST_PERSONAL * rest))
 
-    best = 1 + np.argsort(-lift[1:], kind="stable")[:NAMED]
-    causes = best[lift[best] > max(least, LEAST_SHARE * lift[1:].max(initial=0))].tolist()
-    # Of causes that do about as much, one from the entry's own category is the plainer reason.
+    best = (1 + np.argsort(-lift[1:], kind="stable")[:NAMED]).tolist()
+    causes = [at for at in best if lift[at] > least]
+    # A cause from the entry's own category is the plainer reason, even if another does more.
     kin = [at for at in causes if _categories(site, tried[at - 1]) & _categories(site, row)]
     causes = kin or causes
+    causes = [at for at in causes if lift[at] > LEAST_SHARE * lift[causes[0]]]
 
     first = causes[0] if causes else 0
     speaking = [name for name in helping if name in personal and parts[name][first] > 0]
