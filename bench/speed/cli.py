@@ -1,31 +1,58 @@
-"""`import`, the memory that it takes, and how soon commands start."""
+"""`import`, `refit` and `evaluate` beside the last release's, and how soon commands start."""
 
-from pydantic import SecretStr
+from functools import partial
 
-from bench.harness import commands
+from bench.harness import commands, release
 from bench.harness.measure import require
 from bench.speed.results import Result
 from bench.speed.stage import DEFAULTS, SavedRedis
 from bench.speed.workers import ready_worker
-from headrace.settings.loading import load_settings
+from headrace.settings import Settings
 from headrace.store.redis.keys import KeyNames
 
 
 def importing(stage, repeats):
-    events, rates, sizes = len(stage.events), [], []
-    for _ in range(repeats):
+    events, sizes = len(stage.events), []
+    keys = KeyNames(DEFAULTS.key_prefix).buckets[0].history + stage.events["user"].unique()
+
+    def rate(code):
         with SavedRedis() as server, server.client() as client:
             before = client.info("memory")["used_memory"]
-            settings = load_settings().model_copy(update={"redis_url": SecretStr(server.url)})
-            rates.append(events / commands.run(settings, "import", stage.log).seconds)
-            sizes.append((client.info("memory")["used_memory"] - before) / events)
-            users, prefix = (
-                stage.events["user"].unique(),
-                KeyNames(settings.key_prefix).buckets[0].history,
-            )
-            require(client.exists(*(prefix + users)) == len(users), "import left out a user")
-    yield Result("`import`", "events/s", rates, 300_000)
+            cost = commands.run(Settings(redis_url=server.url), "import", stage.log, code=code)
+            require(client.exists(*keys) == len(keys), "import left out a user")
+            if not code:
+                sizes.append((client.info("memory")["used_memory"] - before) / events)
+        return events / cost.seconds
+
+    yield _in_turn(stage, repeats, "`import`", "events/s", rate, 1.4)
     yield Result("Redis memory for an event", "bytes", sizes, 40)
+
+
+def refitting(stage, repeats):
+    def seconds(code):
+        with SavedRedis() as server:
+            run = partial(commands.run, Settings(redis_url=server.url), code=code)
+            run("import", stage.log)
+            return run("refit").seconds
+
+    yield _in_turn(stage, repeats, "`refit`", "s", seconds, 2)
+
+
+def evaluating(stage, repeats):
+    def seconds(code):
+        return commands.run(DEFAULTS, "evaluate", stage.log, code=code).seconds
+
+    yield _in_turn(stage, repeats, "`evaluate`", "s", seconds, 2)
+
+
+def _in_turn(stage, repeats, label, unit, measure, target):
+    """`measure` takes the folders of a version's packages, or none for this version."""
+    if not stage.has_release:
+        return Result(label, unit, [measure(()) for _ in range(repeats)])
+    ours, theirs = zip(
+        *((measure(()), measure(release.folders())) for _ in range(repeats)), strict=True
+    )
+    return Result(label, unit, list(ours), target, release.NAME, list(theirs))
 
 
 def starting(stage, repeats):

@@ -1,4 +1,4 @@
-"""The speed of the worker, the API, ALS and `import`, beside their peers.
+"""The speed of the worker, the API, ALS and the commands, beside their peers.
 
 Every figure also goes to results.json, where it joins those of earlier runs of the same kind.
 """
@@ -38,6 +38,8 @@ ROWS = {
     "refit-latency-10k": partial(latency.during_refit, rate=10_000),
     "api": api.compare,
     "import": cli.importing,
+    "refit": cli.refitting,
+    "evaluate": cli.evaluating,
     "start": cli.starting,
 }
 
@@ -52,7 +54,12 @@ def add_options(parser):
         help=f"names or patterns: {', '.join(ROWS)}",
     )
     add_log(parser, "--log", default="1000000")
-    add("--no-peers", dest="peers", action="store_false", help="for the rows worker, kafka and api")
+    add(
+        "--no-peers",
+        dest="peers",
+        action="store_false",
+        help="leaves out `implicit` and the release",
+    )
     add("--no-release", dest="release", action="store_false", help="leaves out that peer alone")
     add("--repeats", type=int, default=5)
     add("--out", type=Path, default=Path("bench/results"), help="where results.json goes")

@@ -71,11 +71,13 @@ class Stage(ExitStack):
     def ours(self):
         return Version(self)
 
+    @property
+    def has_release(self):
+        return self.options.peers and self.options.release
+
     @cached_property
     def release(self):
-        """None where it is left out."""
-        wanted = self.options.peers and self.options.release
-        return Version(self, release.folders()) if wanted else None
+        return Version(self, release.folders()) if self.has_release else None
 
     @property
     def redis(self):

@@ -154,3 +154,17 @@ def test_the_recommender_keeps_its_catalogue_over_a_refit():
     )
     with pytest.raises(HeadraceError, match="no filter named category"):
         recommender.recommend(0, category="sale")
+
+
+def test_a_kept_plan_gives_the_same_list_and_lets_an_item_expire():
+    shop, plans = Shop(explore_share=0), {}
+    best = shop.items()[0]
+    shop.put([listing(best, expires=NOW / 1e6 + 0.05)])
+
+    def items(now):
+        lists = shop.engine.recommend(shop.store.read(["0"]), Query(), now, plans)
+        return [int(entry.item) for entry in lists.entries(0)]
+
+    assert items(NOW) == items(NOW + 1) == shop.items() and best in items(NOW)
+    assert [plan.made_at for plan in plans.values()] == [NOW]
+    assert best not in items(NOW + 150_000)

@@ -66,6 +66,8 @@ class Choice(NamedTuple):
     """By row, if any: the log of the item's factor."""
     log_scores: bool
     local: Local
+    answers: Ints
+    """If there are any, features are written only if one of these rows is a candidate."""
 
 
 class Workspace(NamedTuple):
@@ -141,7 +143,8 @@ def rank_users(
         elif retrieves and mode.fills and candidates.filled[0] < k:
             _add_popular(candidates, counts, k - candidates.filled[0])
 
-        rows = candidates.rows[: _fill_last_tile(candidates)]
+        found = candidates.rows[: _fill_last_tile(candidates)]
+        rows = found if _has_answer(candidates, choice.answers) else found[:0]
         clear(pointer(user_features, 0), len(user_features))
         for at in range(len(layout)):
             if layout[at, FEATURE] != UNUSED:
@@ -160,7 +163,15 @@ def rank_users(
             lengths[place] = keep_best(rows, space.scores, count, best[place], scores[place])
             sources[place] = PERSONAL if n_liked else TRENDING
         clear_flags(events.row[start:stop], profile.flags)
-        clear_flags(rows, profile.flags)
+        clear_flags(found, profile.flags)
+
+
+@no_alloc
+def _has_answer(candidates: Candidates, answers: Ints) -> bool:
+    found = len(answers) == 0
+    for row in answers:
+        found |= candidates.flags[row] & CHOSEN > 0
+    return found
 
 
 @no_alloc

@@ -60,6 +60,8 @@ class Scope(NamedTuple):
     cart: tuple[int, ...] = ()
     """The user's, oldest first, if a condition reads it."""
     local: Local = WHOLE_SITE
+    answers: Ints = NO_ROWS
+    """As `Choice.answers`."""
 
     def without(self, rows: list[int]) -> "Scope":
         if not rows:
@@ -97,6 +99,7 @@ class Scorer:
         ]
         self._placement, self.log_scores = placement, placement not in COUNTED
         with_rare = any(signal.rare for signal in used)
+        self.used = {each.name for each in used}
         self.signals = [each for each in signals if with_rare or not each.rare]
         self.features: list[Feature] = []
         user_features: list[str] = []
@@ -182,7 +185,7 @@ class Scorer:
         model = inputs, self._layout, self.ranker.weights, self.ranker.bounds, self._counts
         out = lists.rows, lists.scores, lists.lengths, lists.sources
         rows = extra if given is None else given
-        choice = Choice(given is None, rows, boosts, self.log_scores, scope.local)
+        choice = Choice(given is None, rows, boosts, self.log_scores, scope.local, scope.answers)
         arguments = *model, events, now, mode, choice, space, out
         # numba takes longer to find the types of the model's arrays than to make a list. They
         # never change, so only the other arguments are looked at.

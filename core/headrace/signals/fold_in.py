@@ -100,7 +100,7 @@ def _search_vectors(
 class FoldInInputs(NamedTuple):
     items: ItemFactors
     cold_rows: Ints
-    cold_tiles: Floats
+    cold_tiles: Array
     appeal: Floats
     """By row of `items`: for a cold one, the log of its predicted popularity."""
     boosts: Floats

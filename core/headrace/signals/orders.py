@@ -5,17 +5,17 @@ before it of the same item and of the same order.
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from headrace.arrays import Array, Bytes, Floats, Ints, Longs
 from headrace.data.candidates import Candidates
-from headrace.data.histories import DAY, SECOND, VISIT_GAP
+from headrace.data.histories import DAY, RECENT, SECOND, VISIT_GAP
 from headrace.data.profile import BOUGHT
 from headrace.data.updates import Purged, UpdateColumns
 from headrace.kernels.jit import inline, no_alloc
-from headrace.kernels.linalg import rough_log2
+from headrace.kernels.linalg import prefetch_span, rough_log2
 from headrace.kernels.simd import LANES, Vector, broadcast, load, store
 from headrace.signals.shared.base import Feature, Output, Signal, User, UserBatch
 from headrace.signals.shared.sums import (
@@ -57,6 +57,7 @@ _DAMPING, _SCALE = np.pad(
 )
 _BY_SIZE = np.array(np.arange(LARGEST_ORDER + 1).clip(1)[:, None] ** -_DAMPING, np.float32)
 _SCALES = _SCALE.astype(np.float32)
+_BY_REPEATS = np.array(np.arange(1, 2 * RECENT + 2)[:, None] ** [-1, -0.5], np.float32)
 
 
 class Lines(NamedTuple):
@@ -121,8 +122,9 @@ class OrdersInputs(NamedTuple):
                     np.sqrt(1 + ring[number & last, REPEATS])
                 )
             store(totals, 0, whole + load(_BY_SIZE, 10 * LANES) * broadcast(PRIOR_ORDERS))
-            for number in numbers:
+            for place, number in enumerate(numbers):
                 first = ring[number & last, ORDER]
+                _prefetch_order(ring, numbers[min(place + 2, len(numbers) - 1)])
                 order, weights = ring[first & last], totals[LANES:]
                 store(weights, 0, _weights(ring, number, minute) / load(totals, 0))
                 weights[OVERLAP] = (overlaps[first & last] - 1) * weights[1]
@@ -131,10 +133,9 @@ class OrdersInputs(NamedTuple):
                 while other >= first and used < len(sums.rows) - 1:
                     line = ring[other & last]
                     if line[REPEATS] >= 0:
-                        share = broadcast(1 / (1 + line[REPEATS]))
-                        used = add_to(
-                            sums, line[ITEM], used, damped * share + habit * _root(line[REPEATS])
-                        )
+                        at = min(line[REPEATS], 2 * RECENT)
+                        share, root = broadcast(_BY_REPEATS[at, 0]), broadcast(_BY_REPEATS[at, 1])
+                        used = add_to(sums, line[ITEM], used, damped * share + habit * root)
                     other = line[SAME_ORDER]
         sums.used[0] = used
         for cart_item in found[:items]:
@@ -156,8 +157,10 @@ _ONLY_HABIT = np.eye(LANES, dtype=np.float32)[HABIT].copy()
 
 
 @inline
-def _root(repeats: int) -> Vector:
-    return broadcast(1 / np.sqrt(np.float32(1 + repeats)))
+def _prefetch_order(ring: Ints, number: int) -> None:
+    """An order's lines mostly lie side by side."""
+    first, width = ring[number & len(ring) - 1, ORDER] & len(ring) - 1, MINUTE + 1
+    prefetch_span(ring, first * width, ring[first, SIZE] * width)
 
 
 @inline
@@ -246,6 +249,11 @@ class Orders(Signal):
         np.maximum.at(until, rows, minutes)
         ordered = ring[ring[:, ORDER] & len(ring) - 1, MINUTE]
         ring[(since[ring[:, ITEM]] <= ordered) & (ordered <= until[ring[:, ITEM]]), REPEATS] = -1
+
+    def fork(self) -> Self:
+        other = super().fork()
+        other._ring = self._ring.copy()
+        return other
 
     def state(self, items: int) -> State:
         return super().state(items) | {"orders.ring": self._ring} if self.in_use else {}

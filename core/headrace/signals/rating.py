@@ -4,7 +4,7 @@ Users are folded in. The model that predicts ratings also goes on learning its i
 """
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -137,6 +137,11 @@ class Rating(Signal):
             return None
         model = "biased-mf" if self.name == PREDICTOR else self.name
         return lambda stop: named(data.fitted(model, stop), self._prefix)
+
+    def fork(self) -> Self:
+        other = super().fork()
+        other.load(self.state(self._capacity), self._capacity)
+        return other
 
     def grow(self, capacity: int) -> None:
         self._capacity = capacity

@@ -1,6 +1,7 @@
 """One engine's signals, made from the registry in `headrace.settings.signals`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from copy import copy
 from functools import partial
 from importlib import import_module
 from typing import cast
@@ -38,15 +39,21 @@ CLASSES = {name: _class_of(entry.path) for name, entry in SIGNALS.items()}
 
 class Signals:
     def __init__(self, settings: ModelSettings) -> None:
-        self._by_name = {
-            name: CLASSES[name](name, settings, not setting or name in getattr(settings, setting))
+        self._counts = Tables("trend", empty_counts, "top_items")
+        self.capacity = 1
+        self.version = 0
+        """Rises when scratch that was made for the signals no longer fits them."""
+        self._use(
+            CLASSES[name](name, settings, not setting or name in getattr(settings, setting))
             for name, (_, setting) in SIGNALS.items()
-        }
+        )
+
+    def _use(self, signals: Iterable[Signal]) -> None:
+        self._by_name = {signal.name: signal for signal in signals}
         self.factors = cast(FoldIn, self["fold_in"])
         self.latest = cast(Latest, self["latest"])
         self.bestsellers = cast(Bestsellers, self["bestsellers"])
         self.rating = cast(Rating, self[PREDICTOR])
-        self._counts = Tables("trend", empty_counts, "top_items")
         self.storefront_people = StorefrontLog("people", 150_000)
         """First contacts, with their weights. Those with no storefront make the others older."""
         self.storefront_sales = StorefrontLog("sales", 1_000_000)
@@ -55,9 +62,16 @@ class Signals:
         learners = [each for each in self if each.enabled and type(each).learn is not Signal.learn]
         self._counting = [signal for signal in learners if signal.counted]
         self._descending = [signal for signal in learners if not signal.counted]
-        self.capacity = 1
-        self.version = 0
-        """Rises when scratch that was made for the signals no longer fits them."""
+
+    def fork(self, names: Container[str]) -> "Signals":
+        """A copy in which the counts and the named signals learn apart. The others are off."""
+        other = copy(self)
+        other._counts = self._counts.copy()
+        other._use(
+            each.fork() if each.name in names else type(each)(each.name, each.settings, False)
+            for each in self
+        )
+        return other
 
     def __iter__(self) -> Iterator[Signal]:
         return iter(self._by_name.values())

@@ -1,23 +1,28 @@
 """The ranker's training examples: candidates and features at past moments, and what came next."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from heapq import merge
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
 
 from headrace.arrays import Array, Bools, Floats, Ints, Longs
 from headrace.data.lists import empty_lists
+from headrace.data.profile import EncodedHistories
 from headrace.data.query import Query
 from headrace.kernels.jit import kernel, no_alloc
 from headrace.kernels.simd import LANES, broadcast, pointer, store, widen
 from headrace.ranking.kernel import Workspace
 from headrace.ranking.ranker import UNITS, Ranker, Weights, score
-from headrace.ranking.scoring import Scope
+from headrace.ranking.scoring import Scope, Scorer
 from headrace.ranking.views import view
+from headrace.signals.registry import Signals
 from headrace.training.cases import Cases
 from headrace.training.timeline import Timeline
 
 _UNSCORED = empty_lists(1, 0, [])
+_FIRST_TILES = 10_000
 MISSED = -1
 STEP = np.float32(1 / 1000)
 """Features are kept as 16-bit multiples of this, which halves a refit's largest array."""
@@ -49,41 +54,61 @@ class TrainingSet(NamedTuple):
 
 
 class Collector:
-    """Fills one placement's examples, a case at a time."""
+    """Fills one placement's examples. Several threads may do so, each with its own timeline."""
 
     def __init__(self, timeline: Timeline, placement: str, cases: Cases) -> None:
-        self._timeline, self._query, self._cases = timeline, Query(placement=placement), cases
-        count, scorer = len(cases), timeline.engine.scorers[placement]
-        tiles = np.zeros((0, len(scorer.ranker.features), LANES), np.int16)
-        users = np.zeros((count, len(scorer.ranker.user_features)), np.float32)
-        starts = np.zeros(count, np.int64)
-        counts, labels, sources = np.zeros((3, count), np.int32)
-        self.examples = Examples(users, starts, counts, labels + MISSED, sources, tiles)
-        self._tiles_used = 0
+        engine, self._placement, self._answers = timeline.engine, placement, cases.answers
+        self._events, self._mode = view(
+            cases.events, Query(placement=placement), engine.settings.repeats
+        )
         contexts = np.stack((cases.starts, cases.stops, cases.instants))
         self._firsts: Longs = np.flatnonzero(np.diff(contexts, prepend=-1, append=-1).any(axis=0))
         """Where each run of cases begins, and the last ends. A run, such as one basket,
         has the same candidates and features."""
+        self._runs = runs = cases[self._firsts[:-1]]
+        self._nows = timeline.times[(runs.instants - 1).clip(0)]
+        self._spans = np.column_stack((runs.starts, runs.stops))
+        count, scorer = len(cases), engine.scorers[placement]
+        self._ranker, self.signals = scorer.ranker, scorer.used
+        tiles = np.zeros((_FIRST_TILES, len(scorer.ranker.features), LANES), np.int16)
+        users = np.zeros((count, len(scorer.ranker.user_features)), np.float32)
+        starts = np.zeros(count, np.int64)
+        counts, labels, sources = np.zeros((3, count), np.int32)
+        self.examples = Examples(users, starts, counts, labels + MISSED, sources, tiles)
+        self._tiles_used, self._runs_done, self._lock = 0, 0, Lock()
 
-    def runs(self, start: int, stop: int) -> Iterator[tuple[int, int]]:
-        """Each run that is asked between two positions, and its instant."""
-        instants = self._cases.instants[self._firsts[:-1]]
-        first, last = instants.searchsorted([start, stop]).tolist()
-        return enumerate(instants[first:last].tolist(), first)
+    def collect(self, signals: Signals, start: int, stop: int) -> Iterator[int]:
+        """For the runs between two positions. It yields each one's instant, and goes on once the
+        signals have learned up to there."""
+        scorer = Scorer(signals, self._placement, self._ranker)
+        with scorer.scratch(Scope(0, self._mode)) as scratch:
+            for run in range(*self._runs.instants.searchsorted([start, stop])):
+                yield self._runs.instants.item(run)
+                first, last = self._firsts[run : run + 2].tolist()
+                scope = Scope(self._nows.item(run), self._mode, answers=self._answers[first:last])
+                events = EncodedHistories(self._spans[run], *self._events[1:])
+                scorer.run(events, scope, scratch, _UNSCORED)
+                self._keep(scratch.space, first, last)
 
-    def collect(self, run: int) -> None:
-        (first, stop), engine = self._firsts[run : run + 2].tolist(), self._timeline.engine
-        events, now = self._cases.ask(self._timeline, first)
-        events, mode = view(events, self._query, engine.settings.repeats)
-        scorer, scope = engine.scorers[self._query.placement], Scope(now, mode)
-        with scorer.scratch(scope) as scratch:
-            scorer.run(events, scope, scratch, _UNSCORED)
-            tiles = self.examples.tiles
-            if (needed := self._tiles_used + len(scratch.space.tiles)) > len(tiles):
-                # In place, since a copy would double the largest array.
-                tiles.resize((needed + needed // 32, *tiles.shape[1:]), refcheck=False)
-            kept = self.examples, first, stop, self._tiles_used
-            self._tiles_used += _keep(scratch.space, self._cases.answers, *kept)
+    def _keep(self, space: Workspace, first: int, last: int) -> None:
+        with self._lock:
+            tiles, used = self.examples.tiles, self._tiles_used
+            self._runs_done += 1
+            if (needed := used + len(space.tiles)) > len(tiles):
+                # Room for all the runs, since a later copy would double the largest array.
+                # Pages that are never written cost no memory.
+                expected = needed * len(self._runs) // self._runs_done
+                grown = np.zeros((expected * 2, *tiles.shape[1:]), np.int16)
+                grown[:used] = tiles[:used]
+                self.examples = self.examples._replace(tiles=grown)
+            self._tiles_used += _keep(space, self._answers, self.examples, first, last, used)
+
+
+def collect(collectors: Iterable[Collector], timeline: Timeline, stop: int) -> None:
+    """Every placement's examples from the timeline's position to `stop`, in order of time."""
+    asked = (each.collect(timeline.engine.signals, timeline.position, stop) for each in collectors)
+    for instant in merge(*asked):
+        timeline.advance(instant)
 
 
 @no_alloc
@@ -129,16 +154,20 @@ def answer_ranks(ranker: Weights, examples: Examples) -> Ints:
     ranks = np.full(len(examples.counts), MISSED, np.int32)
     biases = np.empty(UNITS, np.float32)
     zeros, ones = np.zeros_like(ranker.linear), np.ones_like(ranker.linear)
+    scored, scores = -1, np.empty(0, np.float32)
     for example, answer in enumerate(examples.labels):
-        if answer != MISSED:
-            start, count = examples.starts[example], examples.counts[example]
+        if answer == MISSED:
+            continue
+        start, count = examples.starts[example], examples.counts[example]
+        if start != scored:  # The items of one basket share their candidates.
             tiles = np.empty(((count + LANES - 1) // LANES, len(ones), LANES), np.float32)
             unpack_tiles(examples.tiles[start:], zeros, ones, tiles)
-            scores = np.empty(len(tiles) * LANES, np.float32)
+            scored, scores = start, np.empty(len(tiles) * LANES, np.float32)
             units = np.empty((len(tiles), UNITS, LANES), np.float32)
             score(ranker, examples.users[example], tiles, biases, units, scores)
-            ranks[example] = 0
-            for other in range(count):
-                tied_before = scores[other] == scores[answer] and other < answer
-                ranks[example] += scores[other] > scores[answer] or tied_before
+        rank = 0
+        for other in range(count):
+            tied_before = (scores[other] == scores[answer]) & (other < answer)
+            rank += (scores[other] > scores[answer]) | tied_before
+        ranks[example] = rank
     return ranks

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Longs
+from headrace.arrays import Array, Floats, Ints, Longs
 from headrace.kernels.jit import kernel, no_alloc
 from headrace.kernels.linalg import TILE_ROWS, add_product, add_scaled
 from headrace.kernels.simd import (
@@ -40,10 +40,13 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
     random = np.random.default_rng(seed)
     sampled = random.integers(0, count, 4000)
     tiles = examples.starts[sampled] + random.integers(0, examples.counts[sampled]) // LANES
-    mean, spread = _mean_and_spread(examples.tiles[tiles] * STEP, (0, 2))
-    rare = np.count_nonzero(examples.tiles[tiles], (0, 2)) < len(tiles) * LANES * RARE
-    spread[rare], bounds = 1, _bounds(examples)
-    user_mean, user_spread = _mean_and_spread(examples.users, (0,))
+    sample = examples.tiles[tiles].transpose(1, 0, 2).reshape(len(blend.linear), -1)
+    mean, spread = _mean_and_spread(sample * STEP, 1)
+    rare = np.count_nonzero(sample, 1) < len(tiles) * LANES * RARE
+    # The items of one basket share their candidates, and so one pass through the network.
+    runs = np.flatnonzero(np.diff(examples.starts, prepend=-1, append=-1))
+    spread[rare], bounds = 1, _bounds(examples, runs[:-1])
+    user_mean, user_spread = _mean_and_spread(examples.users, 0)
     examples = examples._replace(users=(examples.users - user_mean) / user_spread)
 
     prior = np.concatenate([part.ravel() for part in blend._replace(linear=blend.linear * spread)])
@@ -51,8 +54,6 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
     ranker = _unflatten(weights, blend)
     gradient = np.zeros_like(prior)
     slopes = _unflatten(gradient, blend)
-    # The items of one basket share their candidates, and so one pass through the network.
-    runs = np.flatnonzero(np.diff(examples.starts, prepend=-1, append=-1))
     epochs = min(max(EPOCHS, 20_000 // (len(runs) - 1)), MOST_EPOCHS)
     order = np.concatenate([random.permutation(len(runs) - 1) for _ in range(epochs)])
     scale = np.reciprocal(spread)
@@ -60,7 +61,7 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
 
     # The examples say nothing of a feature that never varies, so it keeps its blend. They do not
     # show how far a rare one goes, so the blend's rare features are not clipped either.
-    idle = np.ptp(examples.tiles[tiles].astype(np.int32), (0, 2)) == 0
+    idle = sample.min(1) == sample.max(1)
     bounds[: len(idle)][idle | rare & (blend.linear > 0)] = UNBOUNDED
     linear = np.where(idle, blend.linear, ranker.linear / spread)
     hidden, by_user = ranker.hidden * ~idle[:, None] / spread[:, None], ranker.by_user.copy()
@@ -71,17 +72,29 @@ def fit_ranker(examples: Examples, start: Ranker, seed: int) -> Ranker:
     return start._replace(weights=learned, bounds=bounds)
 
 
-def _bounds(examples: Examples) -> Floats:
-    tiles, users = examples.tiles[: examples.starts.max() + 1], examples.users
-    lowest = np.append(tiles.min(0).min(1) * STEP, users.min(0))
-    highest = np.append(tiles.max(0).max(1) * STEP, users.max(0))
+def _bounds(examples: Examples, chosen: Longs) -> Floats:
+    low, high = _extremes(examples.tiles, examples.starts[chosen], examples.counts[chosen])
+    lowest = np.append(low.reshape(-1, LANES).min(1) * STEP, examples.users.min(0))
+    highest = np.append(high.reshape(-1, LANES).max(1) * STEP, examples.users.max(0))
     return np.stack((lowest, highest), axis=1)
 
 
-def _mean_and_spread(values: Floats, axes: tuple[int, ...]) -> tuple[Floats, Floats]:
+@kernel
+def _extremes(tiles: Array, starts: Longs, counts: Ints) -> tuple[Array, Array]:
+    """The lowest and the highest value at each place of those examples' tiles."""
+    low, high = tiles[starts[0]].flatten(), tiles[starts[0]].flatten()
+    for example, start in enumerate(starts):
+        for tile in range(start, start + (counts[example] + LANES - 1) // LANES):
+            values = pointer(tiles, tile * len(low))
+            for at in range(len(low)):
+                low[at], high[at] = min(low[at], values[at]), max(high[at], values[at])
+    return low, high
+
+
+def _mean_and_spread(values: Floats, axis: int) -> tuple[Floats, Floats]:
     """A feature that hardly varied, such as a log at its floor, must not blow up when it does."""
-    mean = values.mean(axes, np.float64)
-    spread = np.maximum(values.std(axes, np.float64), np.abs(mean / 6).clip(0.05, 1))
+    mean = values.mean(axis, np.float64)
+    spread = np.maximum(values.std(axis, np.float64), np.abs(mean / 6).clip(0.05, 1))
     return mean.astype(np.float32), spread.astype(np.float32)
 
 

@@ -1,8 +1,6 @@
 """The refit's recipe: from every history to an engine."""
 
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from operator import itemgetter
 
 import numpy as np
 
@@ -20,6 +18,7 @@ from headrace.signals.shared.tables import State
 from headrace.training.ann import choose_search
 from headrace.training.cases import Cases, targets_in
 from headrace.training.examples import Collector, TrainingSet
+from headrace.training.forks import Forks
 from headrace.training.matrices import TimelineData
 from headrace.training.ranker import fit_ranker
 from headrace.training.thinning import LONGEST_TAIL
@@ -64,8 +63,8 @@ def fit_until(
         due = (signal for signal in fitters if _is_due(signal, window, len(cuts) - 1))
         return {signal.name: fitters[signal](cuts[window]) for signal in due}
 
-    # Playing the timeline takes one core, so the next window's signals are fitted beside it.
-    with ThreadPoolExecutor(1) as background:
+    # The next window's signals are fitted while this one's examples are collected.
+    with ThreadPoolExecutor(1) as background, Forks(timeline, len(cuts) - 1) as forks:
         coming = background.submit(fit_signals, 0)
         for window, start in enumerate(cuts):
             timeline.advance(start)
@@ -80,7 +79,7 @@ def fit_until(
                 if len(cuts) == 2:  # A large store's ALS should not be held beside the examples.
                     coming.result()
                     fitters.clear()
-                _collect(collectors.values(), start, cuts[window + 1])
+                forks.collect(collectors.values(), cuts[window + 1])
     training_sets = {
         name: TrainingSet(cases[name], blends[name], each.examples)
         for name, each in collectors.items()
@@ -88,13 +87,6 @@ def fit_until(
     _fit_rankers(engine, training_sets)
     choose_search(timeline, training_sets["for-you"])
     return training_sets
-
-
-def _collect(collectors: Iterable[Collector], start: int, stop: int) -> None:
-    """Every placement's examples of one window, in order of time."""
-    runs = [(instant, run, each) for each in collectors for run, instant in each.runs(start, stop)]
-    for _, run, collector in sorted(runs, key=itemgetter(0)):
-        collector.collect(run)
 
 
 def _fit_rankers(engine: Engine, training_sets: dict[str, TrainingSet]) -> None:

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
+from copy import copy
 from functools import cached_property
 from typing import Self, TypeVar, TypeVarTuple
 
@@ -107,13 +108,25 @@ class Timeline(ABC):
         """Learns every event before position `stop`."""
         while self.position < stop:
             if self.position >= self._chunk_stop:
-                self._chunk_stop = self.position + CHUNK
-                self._chunk = self.updates(self.position, self._chunk_stop)
-            first, last = self._chunk_stop - CHUNK, min(stop, self._chunk_stop)
+                self._draw_until(self.position + CHUNK)
+            first, last = self._chunk_start, min(stop, self._chunk_stop)
             self.engine.signals.learn(self._chunk.part(slice(self.position - first, last - first)))
             if self.engine.signals.rating.model:
                 self._learn_ratings(last)
             self.position = last
+
+    def fork(self, stop: int, signals: Container[str]) -> Self:
+        """A copy to be advanced as far as `stop` in another thread. Only its engine's `signals`
+        are its own, and of those only the named ones are on."""
+        self._draw_until(stop)
+        other = copy(self)
+        other.engine = copy(self.engine)
+        other.engine.signals = self.engine.signals.fork(signals)
+        return other
+
+    def _draw_until(self, stop: int) -> None:
+        self._chunk_start, self._chunk_stop = self.position, stop
+        self._chunk = self.updates(self.position, stop)
 
     def _learn_ratings(self, stop: int) -> None:
         """Ratings are selected by time, because a low rating is no like and has no position."""

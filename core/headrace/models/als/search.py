@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from headrace.arrays import Floats, Ints, Longs
+from headrace.arrays import Array, Floats, Ints, Longs
 from headrace.data.candidates import Candidates, add, add_best
 from headrace.data.profile import HIDDEN
 from headrace.kernels.jit import no_alloc
 from headrace.kernels.linalg import dot
-from headrace.kernels.simd import LANES, aligned_zeros, broadcast, fma, load, padded, store
+from headrace.kernels.simd import LANES, aligned_zeros, broadcast, fma, padded, store, widen
 from headrace.kernels.topk import count_above, select_best
+
+_STEPS = np.float32(2**15 - 1)
 
 
 class ItemFactors(NamedTuple):
@@ -21,8 +23,9 @@ class ItemFactors(NamedTuple):
     norms: Floats
     by_norm: Ints
     """The rows that a search reads, in order of falling norm."""
-    tiles: Floats
-    """(tiles, k, LANES): the factors in that order, a vector of items at a time."""
+    tiles: Array
+    """(tiles, k, LANES): the factors in that order, a vector of items at a time. They are 16-bit
+    fractions of the tile's highest norm, since a search waits mostly for memory."""
 
 
 def arrange(factors: Floats, diagonal: Floats) -> ItemFactors:
@@ -32,10 +35,11 @@ def arrange(factors: Floats, diagonal: Floats) -> ItemFactors:
     wide[:, :rank] = factors
     norms = np.linalg.norm(wide, axis=1)
     by_norm = np.argsort(-norms, kind="stable").astype(np.int32)
-    tiles = aligned_zeros(padded(items) // LANES, padded(rank), LANES)
+    tiles = aligned_zeros(padded(items) // LANES, padded(rank), LANES // 2).view(np.int16)
+    scales = _STEPS / norms[by_norm[::LANES], None].clip(1e-30)
     for lane in range(LANES):
         rows = by_norm[lane::LANES]
-        tiles[: len(rows), :, lane] = wide[rows]
+        tiles[: len(rows), :, lane] = np.rint(wide[rows] * scales[: len(rows)])
     diagonal = np.pad(diagonal.astype(np.float32), (0, padded(rank) - rank), constant_values=1)
     return ItemFactors(wide, diagonal, norms, by_norm, tiles)
 
@@ -57,11 +61,12 @@ def _score_tiles(items: ItemFactors, user: Floats, start: int, stop: int, scores
         a = b = c = d = broadcast(0)
         for index in range(0, rank, 4):
             at = first * rank + index * LANES
-            a = fma(broadcast(user[index]), load(items.tiles, at), a)
-            b = fma(broadcast(user[index + 1]), load(items.tiles, at + LANES), b)
-            c = fma(broadcast(user[index + 2]), load(items.tiles, at + 2 * LANES), c)
-            d = fma(broadcast(user[index + 3]), load(items.tiles, at + 3 * LANES), d)
-        store(scores, first, a + b + (c + d))
+            a = fma(broadcast(user[index]), widen(items.tiles, at), a)
+            b = fma(broadcast(user[index + 1]), widen(items.tiles, at + LANES), b)
+            c = fma(broadcast(user[index + 2]), widen(items.tiles, at + 2 * LANES), c)
+            d = fma(broadcast(user[index + 3]), widen(items.tiles, at + 3 * LANES), d)
+        step = broadcast(items.norms[items.by_norm[first]] / _STEPS)
+        store(scores, first, (a + b + (c + d)) * step)
 
 
 @no_alloc

@@ -1,7 +1,8 @@
 """What a signal declares, and what its kernels are handed."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from copy import copy
+from typing import Any, ClassVar, NamedTuple, Self
 
 from headrace.arrays import Array, Floats, Ints, Single
 from headrace.data.catalog import Listing
@@ -81,7 +82,7 @@ class Signal:
 
     def __init__(self, name: str, settings: ModelSettings, enabled: bool) -> None:
         self.name, self.settings, self.enabled = name, settings, enabled
-        self.tables = self.tables and self.tables.new()
+        self.tables = self.tables and self.tables.copy()
         self.set_up()
 
     def set_up(self) -> None:
@@ -115,6 +116,12 @@ class Signal:
 
     def use_listings(self, changes: Mapping[int, Listing | None]) -> None:
         """Takes each row's new listing, or None for one that has left the catalogue."""
+
+    def fork(self) -> Self:
+        """A copy that learns apart from this one. It shares all that events do not change."""
+        other = copy(self)
+        other.tables = self.tables and self.tables.copy()
+        return other
 
     def grow(self, capacity: int) -> None:
         if self.tables:

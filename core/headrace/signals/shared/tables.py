@@ -1,6 +1,7 @@
 """Arrays that learn between refits, and how they grow, are stored and are loaded."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -35,9 +36,10 @@ class Tables(Generic[Arrays]):
         self._prefix, self._empty, self._hold_rows = name + ".", empty, hold_rows
         self.arrays, self._capacity = empty(1), 1
 
-    def new(self) -> "Tables[Arrays]":
-        """Empty tables of the same kind."""
-        return Tables(self._prefix.removesuffix("."), self._empty, *self._hold_rows)
+    def copy(self) -> "Tables[Arrays]":
+        other = copy(self)
+        other.grow(self._capacity)
+        return other
 
     def grow(self, capacity: int) -> None:
         old, self.arrays, self._capacity = self.arrays, self._empty(capacity), capacity
