@@ -41,8 +41,7 @@ SETTLE_SECONDS = 2
 def compare(stage, repeats):
     users, seconds = _users(stage), stage.options.api_seconds
     with ExitStack() as stack:
-        # Remaking stale lists is a worker's job, and would go on during the peers' turns.
-        server = _serve(stage.ours, stack, remake_share=0)
+        server = _serve(stage.ours, stack)
         paths = [f"/v1/users/{user}/recommendations" for user in users]
         loads = [Load(server.settings.api_port, paths, K)]
         if stage.options.peers:
@@ -94,10 +93,11 @@ def _users(stage):
     return [quote(user, safe="") for user in users]
 
 
-def _serve(version, stack, **more):
+def _serve(version, stack):
+    """Remaking stale lists is a worker's job, and would go on during the other servers' turns."""
     version.redis.restore()
     settings = Settings(
-        redis_url=version.redis.url, api_port=free_port(), api_processes=PROCESSES, **more
+        redis_url=version.redis.url, api_port=free_port(), api_processes=PROCESSES, remake_share=0
     )
     server = stack.enter_context(commands.Running(settings, "serve", code=version.code))
     server.wait_for(lambda: commands.fetch(settings.api_port, "/readyz") is not None, pause=0.1)

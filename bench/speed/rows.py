@@ -34,6 +34,7 @@ ROWS = {
     "fold-in": fold_in.compare,
     "latency": latency.steady,
     "refit-latency": latency.during_refit,
+    "latency-2k": partial(latency.steady, rate=2000),
     "latency-10k": partial(latency.steady, rate=10_000),
     "refit-latency-10k": partial(latency.during_refit, rate=10_000),
     "api": api.compare,

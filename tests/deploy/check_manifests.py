@@ -25,8 +25,11 @@ from headrace_cli.servers.install import conda_program
 
 WRITE_KEY = token_hex(24)
 SECRETS = {
-    "headrace-servers": "HEADRACE_REDIS_URL=redis://redis:6379/0",
-    "headrace-api-keys": f"HEADRACE_API_WRITE_KEY={WRITE_KEY}",
+    "headrace-servers": ["HEADRACE_REDIS_URL=redis://redis:6379/0"],
+    "headrace-api-keys": [
+        f"HEADRACE_API_READ_KEY={token_hex(24)}",
+        f"HEADRACE_API_WRITE_KEY={WRITE_KEY}",
+    ],
 }
 
 
@@ -88,8 +91,8 @@ def pods(kubectl, tmp_path_factory):
     kubectl("create", "namespace", "headrace")
     kubectl("label", "namespace", "headrace", "pod-security.kubernetes.io/enforce=restricted")
     kubectl("create", "serviceaccount", "default")
-    for name, literal in SECRETS.items():
-        kubectl("create", "secret", "generic", name, f"--from-literal={literal}")
+    for name, literals in SECRETS.items():
+        kubectl("create", "secret", "generic", name, *(f"--from-literal={it}" for it in literals))
     print(kubectl("apply", "--validate=strict", "--kustomize", folder))
     kubectl("create", "job", "--from=cronjob/headrace-refit", "first")
 
