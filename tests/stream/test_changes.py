@@ -90,6 +90,23 @@ def test_a_change_that_redis_goes_back_under_is_refused_and_leaves_the_journal_a
         assert store.catalog.get(["tea"]) == [Listing("tea", attributes={"stock": 1}, hidden=True)]
 
 
+def test_an_erasure_that_a_restart_undoes_before_it_is_journalled_is_refused(site):
+    site.click([("ann", "tea"), ("phone", "mug"), ("bo", "tea")])
+    with LocalRedis() as redis:
+        site.configure(redis_url=redis.url)
+        with site.worker():
+            site.settle()
+        with site.store() as store:
+            link(site, store, "phone", "ann")
+            store.server.call(("SAVE",))
+            erase = store.histories.forget
+            store.histories.forget = lambda *given: (erase(*given), redis.kill(), redis.start())[0]
+            with pytest.raises(HeadraceError, match="run the command again"):
+                forget(store, site.settings, "ann")
+            store.histories.forget = erase
+            assert forget(store, site.settings, "ann").events == 2
+
+
 def test_after_a_restore_a_change_catches_up_or_is_refused(site):
     site.click([("ann", "tea"), ("phone", "mug"), ("bo", "tea")])
     with site.store() as store:

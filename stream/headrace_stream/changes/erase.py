@@ -69,7 +69,7 @@ def _announce(journal: Journal, users: list[str], unlinked: Sequence[str] = ()) 
     except HeadraceError as error:
         rest = f", and `headrace forget` for {', '.join(map(repr, unlinked))}" if unlinked else ""
         raise HeadraceError(
-            f"the erasure is done in Redis, but Kafka has no tombstone yet: {error}; "
+            f"the erasure has reached Redis, but is not yet safe in Kafka: {error}; "
             f"then run the command again{rest}"
         ) from None
 

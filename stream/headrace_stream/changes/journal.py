@@ -102,13 +102,16 @@ class Journal:
             _advanced(self.store, self._position, self._position.offset or 0)
 
     def append(self, entries: Iterable[JournalEntry]) -> None:
-        """Returns once Kafka has them, and Redis is known to have kept the change until then."""
+        """Returns once Kafka has them, and Redis is known to have kept the change until then.
+
+        That is checked with no entries too, since a Redis that has lost the change gives none.
+        """
         if self._failure:
             raise self._failure[1]
-        if self._position and (sent := self._send(entries)):
-            offset = self._position.offset or 0
+        if self._position:
+            sent, offset = self._send(entries), self._position.offset or 0
             # Unless another process has appended too, nobody needs to read these back.
-            is_alone = self._run(self._topic.end) == offset + sent
+            is_alone = sent and self._run(self._topic.end) == offset + sent
             self._position = _advanced(self.store, self._position, offset + sent * is_alone)
 
     def fill(self) -> None:
