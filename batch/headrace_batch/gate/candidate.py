@@ -1,5 +1,6 @@
 """The engine that a refit has fitted, and its scores on recent events that were held out."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -7,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from headrace.arrays import ODD, Ints, Keys
+from headrace.arrays import ODD, Bools, Ints, Keys
 from headrace.data.catalog import Catalog
 from headrace.data.query import Query
 from headrace.engine import Engine
@@ -16,7 +17,7 @@ from headrace.signals.shared.tables import State
 from headrace.training.cases import Cases
 from headrace.training.examples import TrainingSet, answer_ranks
 from headrace.training.ranker import fit_ranker
-from headrace.training.recipe import fit_until
+from headrace.training.recipe import fit_rankers, fit_signals_until
 from headrace.training.timeline import Timeline
 from headrace_batch.evaluation.metrics import ndcg
 
@@ -44,16 +45,21 @@ class Candidate:
 
     @classmethod
     def run(cls, timeline: Timeline, catalog: Catalog | None = None) -> Self:
-        return cls.of(timeline, fit_until(timeline, len(timeline), catalog), catalog)
+        learned = fit_signals_until(timeline, len(timeline), catalog)
+        with ThreadPoolExecutor(cores()) as threads:  # One ranker takes only one core.
+            unseen = threads.map(partial(_rank_unseen, timeline.engine), learned.values())
+            fit_rankers(timeline, learned)
+        held_out = _hold_out(timeline.engine, learned, unseen)
+        del learned  # Its memory is needed for ALS.
+        return cls(timeline, held_out, excess_loss(timeline), catalog)
 
     @classmethod
     def of(
         cls, timeline: Timeline, learned: dict[str, TrainingSet], catalog: Catalog | None = None
     ) -> Self:
-        with ThreadPoolExecutor(cores()) as threads:
-            scored = threads.map(partial(_hold_out, timeline.engine), learned, learned.values())
-            held_out = dict(zip(learned, scored, strict=True))
-        del learned  # Its memory is needed for ALS.
+        """For an engine that is fitted already."""
+        unseen = (_rank_unseen(timeline.engine, each) for each in learned.values())
+        held_out = _hold_out(timeline.engine, learned, unseen)
         return cls(timeline, held_out, excess_loss(timeline), catalog)
 
     @property
@@ -77,15 +83,28 @@ class Candidate:
         return record
 
 
-def _hold_out(engine: Engine, placement: str, learned: TrainingSet) -> HeldOut:
-    cases, blend, examples = learned
+def _newest(cases: Cases) -> Bools:
     first = cases.instants[int(len(cases) * (1 - HELD_OUT))] if len(cases) else 0
-    newest = cases.instants >= first
-    unseen = fit_ranker(examples.where(~newest), blend, engine.settings.seed)
-    own = engine.scorers[placement].ranker.over(blend.features, blend.user_features)
-    both = [answer_ranks(each.weights, examples.where(newest)) for each in (unseen, own)]
-    # The engine's own ranker has seen these events, so it counts only if it does worse.
-    return HeldOut(cases[newest], min(both, key=lambda ranks: ndcg(ranks, K).sum()))
+    return np.greater_equal(cases.instants, first)
+
+
+def _rank_unseen(engine: Engine, learned: TrainingSet) -> Ints:
+    """The ranks of the newest examples, under a ranker that is fitted without them."""
+    examples, newest = learned.examples, _newest(learned.cases)
+    ranker = fit_ranker(examples.where(~newest), learned.blend, engine.settings.seed)
+    return answer_ranks(ranker.weights, examples.where(newest))
+
+
+def _hold_out(
+    engine: Engine, learned: dict[str, TrainingSet], unseen: Iterable[Ints]
+) -> dict[str, HeldOut]:
+    """The engine's own ranker has seen these events, so it counts only if it does worse."""
+    held_out = {}
+    for (placement, (cases, blend, examples)), ranks in zip(learned.items(), unseen, strict=True):
+        own = engine.scorers[placement].ranker.over(blend.features, blend.user_features)
+        both = ranks, answer_ranks(own.weights, examples.where(newest := _newest(cases)))
+        held_out[placement] = HeldOut(cases[newest], min(both, key=lambda at: ndcg(at, K).sum()))
+    return held_out
 
 
 def record_names(placement: str) -> tuple[str, str]:

@@ -49,7 +49,16 @@ def fit(
 def fit_until(
     timeline: Timeline, stop: int, catalog: Catalog | None = None
 ) -> dict[str, TrainingSet]:
-    """Fits every part of the timeline's engine to the events before `stop`, here or on a cluster.
+    """Fits all of the timeline's engine to the events before `stop`, here or on a cluster."""
+    training_sets = fit_signals_until(timeline, stop, catalog)
+    fit_rankers(timeline, training_sets)
+    return training_sets
+
+
+def fit_signals_until(
+    timeline: Timeline, stop: int, catalog: Catalog | None
+) -> dict[str, TrainingSet]:
+    """Fits the signals, and collects the rankers' examples on the way.
 
     The rankers' examples come from the newest events, in windows. Each window uses signals that
     were fitted before it, because the ranker would overrate a signal that had seen the answers.
@@ -80,16 +89,15 @@ def fit_until(
                     coming.result()
                     fitters.clear()
                 forks.collect(collectors.values(), cuts[window + 1])
-    training_sets = {
+    return {
         name: TrainingSet(cases[name], blends[name], each.examples)
         for name, each in collectors.items()
     }
-    _fit_rankers(engine, training_sets)
-    choose_search(timeline, training_sets["for-you"])
-    return training_sets
 
 
-def _fit_rankers(engine: Engine, training_sets: dict[str, TrainingSet]) -> None:
+def fit_rankers(timeline: Timeline, training_sets: dict[str, TrainingSet]) -> None:
+    engine = timeline.engine
+
     def fit_one(name: str) -> Ranker:
         _, blend, examples = training_sets[name]
         learns = "ranker" in engine.settings.signals
@@ -99,6 +107,7 @@ def _fit_rankers(engine: Engine, training_sets: dict[str, TrainingSet]) -> None:
         for name, ranker in zip(training_sets, threads.map(fit_one, training_sets), strict=True):
             # A blend follows the signals, some of which may have come into use since the examples.
             engine.scorers.use(name, ranker if ranker is not training_sets[name].blend else None)
+    choose_search(timeline, training_sets["for-you"])
 
 
 def _is_due(signal: Signal, window: int, windows: int) -> bool:

@@ -36,7 +36,7 @@ def arrange(factors: Floats, diagonal: Floats) -> ItemFactors:
     norms = np.linalg.norm(wide, axis=1)
     by_norm = np.argsort(-norms, kind="stable").astype(np.int32)
     tiles = aligned_zeros(padded(items) // LANES, padded(rank), LANES // 2).view(np.int16)
-    scales = _STEPS / norms[by_norm[::LANES], None].clip(1e-30)
+    scales = _STEPS / norms[by_norm[::LANES], None].clip(1e-15)  # Far lower norms underflow.
     for lane in range(LANES):
         rows = by_norm[lane::LANES]
         tiles[: len(rows), :, lane] = np.rint(wide[rows] * scales[: len(rows)])
