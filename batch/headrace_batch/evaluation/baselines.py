@@ -17,7 +17,7 @@ from headrace.models.als.fold_in import eigenbasis, fold_in, fold_in_scratch
 from headrace.training.cases import Cases
 from headrace.training.timeline import LocalTimeline, Timeline
 from headrace_batch.evaluation.metrics import MISSED, gains, spread
-from headrace_batch.evaluation.protocol import DAY, HOUR, MOST_REFITS, Run, Track
+from headrace_batch.evaluation.protocol import DAY, HOUR, MOST_REFITS, Run
 
 HALF_LIVES = (600, HOUR, 6 * HOUR, DAY, 7 * DAY, 60 * DAY, 400 * DAY)
 """In seconds."""
@@ -49,8 +49,8 @@ Factors = Callable[[int, float, float], tuple[Floats, Floats]]
 class Baselines:
     """Runs them for any placement, which then share the fits of ALS at the `refits` instants."""
 
-    def __init__(self, timeline: LocalTimeline, k: int, refits: list[int], track: Track) -> None:
-        self._timeline, self._k, self._refits, self._track = timeline, k, refits, track
+    def __init__(self, timeline: LocalTimeline, k: int, refits: list[int]) -> None:
+        self._timeline, self._k, self._refits = timeline, k, refits
         fits = len(ALPHAS) * len(RIDGES) + MOST_REFITS
         self._factors = lru_cache(fits)(partial(fitted_factors, timeline))
 
@@ -58,24 +58,23 @@ class Baselines:
         """Each by its name, at the settings that do best on `cases`."""
         timeline, k = self._timeline, self._k
         half_life, top = best_trending(timeline, cases, k)
-        memories = self._track(f"Co-visitation, {placement}", MEMORIES)
         pairs = (
-            run for at in memories for run in covisitation(timeline, cases, half_life, top, at)
+            run for at in MEMORIES for run in covisitation(timeline, cases, half_life, top, at)
         )
         runs = {
             "co-visitation": _best(pairs, cases),
             "trending": Run(top, np.ones(len(cases), np.bool_), {"half_life_seconds": half_life}),
-            "fold-in": self._fold_in(cases, placement),
+            "fold-in": self._fold_in(cases),
         }
         if placement != "for-you":
             runs |= [best_counting(timeline, cases, k, placement)]
         return runs
 
-    def _fold_in(self, cases: Cases, placement: str) -> Run:
+    def _fold_in(self, cases: Cases) -> Run:
         """Settings compete over all cases on the first refit; the winner gets the later refits."""
         timeline, k, (first, *later) = self._timeline, self._k, self._refits
         fold = partial(fold_in_run, timeline, self._factors, k)
-        grid = self._track(f"Fold-in, {placement}", list(product(ALPHAS, RIDGES)))
+        grid = product(ALPHAS, RIDGES)
         best = _best((fold(cases, first, alpha, ridge) for alpha, ridge in grid), cases)
         bounds = cases.instants.searchsorted([*later, len(timeline)])
         for refit, (start, stop) in zip(later, pairwise(bounds), strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 
@@ -40,10 +41,18 @@ def evaluate(
     periods = protocol.between_refits(timeline, cases)
     refits = [int(cases.instants[period.start]) for period in periods]
     shop = protocol.placement_cases(timeline, refits[0], samples)
-    steps = track("Headrace, refitting and ranking", periods)
-    engine = protocol.run_placements(log, settings, {"for-you": cases, **shop}, k, steps)
-    baselines = Baselines(timeline, k, refits, track)
-    tuned = baselines.runs(cases)
+    baselines, placements = Baselines(timeline, k, refits), {"for-you": cases, **shop}
+    with ThreadPool(1) as thread:  # Unlike an executor, it does not hold up an interrupt.
+        jobs = {
+            name: thread.apply_async(baselines.runs, (placements[name], name))
+            for name in placements
+        }
+        for job in track("Baselines", list(jobs.values())) if models else ():
+            job.wait()  # The times of fits are compared, so nothing may run beside them.
+        steps = track("Headrace, refitting and ranking", periods)
+        engine = protocol.run_placements(log, settings, placements, k, steps)
+        found = {name: jobs[name].get() for name in track("Baselines", list(jobs))}
+    tuned = found["for-you"]
     runs = {HEADRACE: engine["for-you"]} | tuned
 
     rated = timeline.has_ratings(timeline.time_at(refits[0]))
@@ -77,10 +86,7 @@ def evaluate(
             name: bootstrap.lift(gains[name], gains[HEADRACE]) for name in tuned | others
         },
         ratings=errors,
-        placements={
-            name: _beside_best(each, engine[name], baselines.runs(each, name))
-            for name, each in shop.items()
-        },
+        placements={name: _beside_best(shop[name], engine[name], found[name]) for name in shop},
     )
 
 
