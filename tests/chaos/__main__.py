@@ -5,6 +5,7 @@ import shutil
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 from chaos import network
@@ -14,13 +15,23 @@ from chaos.run import crash_run
 PROFILES = {"crashes": crash_run, "network": network_run}
 
 
+def play(run, options, started):
+    for step in run.schedule(options.seed):
+        for name, struck in run.play(step):
+            outcome = "" if struck else " (did not strike)"
+            print(f"{time.monotonic() - started:5.0f} s  {name}{outcome}", flush=True)
+        is_done = run.fired().total() >= options.faults and run.traffic.sent >= options.events
+        if is_done or time.monotonic() - started > 60 * options.minutes:
+            return
+
+
 def main():
     parser = argparse.ArgumentParser(prog="chaos", description=__doc__)
     parser.add_argument("--profile", choices=PROFILES, default="crashes")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--faults", type=int, default=150, help="how many must strike")
-    parser.add_argument("--events", type=int, default=1_000_000, help="the least to send")
-    parser.add_argument("--rate", type=int, default=2500, help="events a second")
+    parser.add_argument("--faults", type=int, default=250, help="how many must strike")
+    parser.add_argument("--events", type=int, default=2_500_000, help="the least to send")
+    parser.add_argument("--rate", type=int, default=3000, help="events a second")
     parser.add_argument("--minutes", type=float, default=60, help="start no fault after this")
     options, started = parser.parse_args(), time.monotonic()
     if options.profile == "network" and not network.is_isolated():
@@ -28,13 +39,11 @@ def main():
     logs = Path(tempfile.mkdtemp(prefix="headrace-chaos-"))
     print(f"logs in {logs}", flush=True)
     with PROFILES[options.profile](logs, options.seed, options.rate) as run:
-        for step in run.schedule(options.seed):
-            for name, struck in run.play(step):
-                outcome = "" if struck else " (did not strike)"
-                print(f"{time.monotonic() - started:5.0f} s  {name}{outcome}", flush=True)
-            is_done = run.fired().total() >= options.faults and run.traffic.sent >= options.events
-            if is_done or time.monotonic() - started > 60 * options.minutes:
-                break
+        try:
+            play(run, options, started)
+        except Exception:  # What has happened until then is still worth an audit.
+            traceback.print_exc()
+            run.harm["runs cut short"] = 1
         report = run.finish()
     print(
         f"\n{report.events:,} events of {report.users:,} users, {report.generations} generations, "

@@ -14,6 +14,7 @@ from chaos.brokers import OFFSETS
 from chaos.faults import moves_on
 from chaos.redises import SERVICE
 from chaos.waiting import within
+from headrace.errors import Outage
 
 _NOTICE_SECONDS, _RECOVERY_SECONDS = 20, 35
 """The second is below the 40 s that aiokafka would wait for an answer by default."""
@@ -53,10 +54,19 @@ def cut_broker(run, topic, way, only_from_brokers=False):
 def create_topic_without_a_broker(run):
     victim, witness, _ = run.random.sample(run.kafka.all, 3)
     run.kafka.leaders(OFFSETS)
+    name = f"new-{uuid.uuid4().hex[:8]}"
+
+    def created():
+        with suppress(Outage):  # The brokers may be choosing a new controller.
+            witness.create_topic(name)
+            return witness.view(name)[1]
+
     with _cut(run, {victim.host.address}):
         struck = within(_NOTICE_SECONDS, lambda: len(witness.view(OFFSETS)[0]) == 2, pause=0.2)
-        witness.create_topic(name := f"new-{uuid.uuid4().hex[:8]}")
-    _expect(run, "topics short of replicas", len(witness.view(name)[1][0]["replicas"]) == 3)
+        partitions = within(_RECOVERY_SECONDS, created, pause=0.2)
+    _expect(
+        run, "topics short of replicas", bool(partitions) and len(partitions[0]["replicas"]) == 3
+    )
     return struck
 
 
