@@ -63,6 +63,11 @@ def compare(stage, repeats):
             waits, took = run(load)
             return len(waits) / took
 
+        def alone(load):
+            return 1000 * float(np.median(uvloop.run(load.run(seconds, connections=1))[0]))
+
+        versions = [loads[0], loads[-1]] if stage.release else loads[:1]
+        lone, *released = alternate(repeats, *(partial(alone, load) for load in versions))
         rates, *theirs = alternate(repeats, *(partial(rate, load) for load in loads))
         runs = [run(loads[0], OPEN_RATE)[0] for _ in range(repeats)]
     note = f"{K} items each, for {len(users):,} users in turn, with {EVENTS_A_SECOND:,} events/s."
@@ -71,6 +76,8 @@ def compare(stage, repeats):
         yield Result(f"API, beside {label}", "requests/s", rates, target, "implicit", own)
     if stage.release:
         yield Result("API, beside the release", "requests/s", rates, 1.8, release.NAME, theirs[-1])
+    beside = (2, release.NAME, *released) if released else ()
+    yield Result("API, one request alone, p50", "ms", lone, *beside)
     for rank, target in (50, None), (99, 20):
         waits = [1000 * float(np.percentile(run, rank)) for run in runs]
         yield Result(f"API at {OPEN_RATE:,}/s, p{rank}", "ms", waits, target)

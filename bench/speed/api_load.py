@@ -96,7 +96,7 @@ class Load:
         else:
             self.idle.append(connection)
 
-    async def run(self, seconds, rate=None):
+    async def run(self, seconds, rate=None, connections=CONNECTIONS):
         """Each request's wait in seconds, and how long they all took.
 
         With a `rate`, requests fall due on a fixed schedule, and a wait counts from the due time.
@@ -105,12 +105,12 @@ class Load:
         self.rate, self.waits, self.wrong, self.backlog = rate, [], [], deque()
         connect = asyncio.get_running_loop().create_connection
         self.idle = deque()
-        for _ in range(CONNECTIONS):
+        for _ in range(connections):
             self.idle.append((await connect(lambda: Connection(self), "127.0.0.1", self.port))[1])
         first = time.perf_counter()
         self.start, self.end = first + WARM_SECONDS, first + WARM_SECONDS + seconds
         await (self._on_schedule(first) if rate else self._flat_out(first))
-        while len(self.idle) < CONNECTIONS:
+        while len(self.idle) < connections:
             require(time.perf_counter() < self.end + 30, "some requests were never answered")
             await asyncio.sleep(TICK)
         took = time.perf_counter() - self.start
