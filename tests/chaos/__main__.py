@@ -45,6 +45,8 @@ def main():
             traceback.print_exc()
             run.harm["runs cut short"] = 1
         report = run.finish()
+    never = (name for name, tries in report.missed.items() if tries > 2 and not report.fired[name])
+    report.harm["faults that never struck"] = len(list(never))
     print(
         f"\n{report.events:,} events of {report.users:,} users, {report.generations} generations, "
         f"{report.forgotten} ids forgotten, {report.feed_writes:,} writes of the feed, "

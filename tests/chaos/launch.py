@@ -27,7 +27,7 @@ WORKER_STEPS = {
     "publish": "headrace.store.lists.lists:StoredLists.publish",
     "announce": "headrace_stream.kafka.list_topic:ListTopic.mirror",
     "watermark": "headrace_stream.monitoring.monitor:WorkerMonitor.record_waits",
-    "commit": "aiokafka:AIOKafkaConsumer.commit",
+    "commit": "headrace_stream.kafka.unpacking:BoundedConsumer.commit",
 }
 REFIT_STEPS = {
     "read": "headrace.store.users.histories:StoredHistories.everything",
