@@ -31,7 +31,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--faults", type=int, default=250, help="how many must strike")
     parser.add_argument("--events", type=int, default=2_500_000, help="the least to send")
-    parser.add_argument("--rate", type=int, default=3000, help="events a second")
+    parser.add_argument("--rate", type=int, default=2500, help="events a second")
     parser.add_argument("--minutes", type=float, default=60, help="start no fault after this")
     options, started = parser.parse_args(), time.monotonic()
     if options.profile == "network" and not network.is_isolated():
@@ -46,7 +46,8 @@ def main():
             run.harm["runs cut short"] = 1
         report = run.finish()
     never = (name for name, tries in report.missed.items() if tries > 2 and not report.fired[name])
-    report.harm["faults that never struck"] = len(list(never))
+    spared_refits = options.faults >= 100 and not any("refit" in name for name in report.fired)
+    report.harm["faults that never struck"] = len(list(never)) + spared_refits
     print(
         f"\n{report.events:,} events of {report.users:,} users, {report.generations} generations, "
         f"{report.forgotten} ids forgotten, {report.feed_writes:,} writes of the feed, "

@@ -30,7 +30,7 @@ WORKER_STEPS = {
     "commit": "headrace_stream.kafka.unpacking:BoundedConsumer.commit",
 }
 REFIT_STEPS = {
-    "read": "headrace.store.users.histories:StoredHistories.everything",
+    "read": "headrace.store.users.histories:StoredHistories.for_refit",
     "fit": "headrace_batch.gate.candidate:Candidate.run",
     "gate": "headrace.store.generations.manifest:Generations.manifest",
     "write": "headrace.store.generations.manifest:Generations.write",

@@ -183,6 +183,13 @@ def test_a_click_that_comes_before_its_list_is_counted_is_kept(store):
     assert store.outcomes.report().placements[0].clicks == 1
 
 
+def test_what_a_generation_earned_stays_though_redis_has_lost_its_count_of_lists(store):
+    deliver(store, purchase(list_id(origin(generation=1), "abc"), price=9))
+    serve(store, generation=2)
+    (row,) = store.outcomes.report().sources
+    assert (row.lists, row.purchases, row.revenue) == (1, 1, 9)
+
+
 def test_foreign_garbled_and_made_up_ids_count_for_nothing_and_take_bounded_room(
     store, redis_url, monkeypatch
 ):

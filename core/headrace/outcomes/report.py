@@ -88,12 +88,13 @@ def report(
     by_generation: dict[tuple[int, str], Counts] = {}
     buckets: dict[tuple[float, str], list[Counts]] = defaultdict(list)
     for row, counts in totals.items():
-        if counts["lists"]:  # Or else no such list was served, or it is yet to be counted.
-            kind, name, number = row.split(":")
-            if kind == "source":
-                by_generation[int(number), name] = counts
-            else:
-                buckets[float(name), kind].append(counts)
+        kind, _, rest = row.partition(":")
+        name, _, number = rest.partition(":")
+        if kind == "source":
+            by_generation[int(number), name] = counts
+        elif counts["lists"]:
+            buckets[float(name), kind].append(counts)
+    by_generation = _served(by_generation)
     by_source = _summed((name, counts) for (_, name), counts in by_generation.items())
     newest = sorted({number for number, _ in by_generation}, reverse=True)[:GENERATIONS_REPORTED]
     by_list = (
@@ -121,6 +122,16 @@ def report(
         waiting,
         [Day(date_of(day * DAY), _placements(rows, exchange)) for day, rows in by_day.items()],
     )
+
+
+def _served(rows: dict[tuple[int, str], Counts]) -> dict[tuple[int, str], Counts]:
+    """Leaves out the generations and sources that are made up, or are yet to be counted.
+
+    An earlier generation's lists may have no count, if Redis went back. What they earned stays.
+    """
+    counted = [key for key, counts in rows.items() if counts["lists"]]
+    newest, sources = max(counted, default=(0,))[0], {source for _, source in counted}
+    return {key: rows[key] for key in rows if key[0] <= newest and key[1] in sources}
 
 
 def _completed(
