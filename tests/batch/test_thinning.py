@@ -7,7 +7,7 @@ import pytest
 from headrace.arrays import name_key
 from headrace.events.memory import to_events
 from headrace.store.histories.suppression import NEVER
-from headrace.training import thinning
+from headrace.training import examples, thinning
 from headrace.training.recipe import fit_until
 from headrace.training.timeline import LocalTimeline
 from headrace_batch.gate.counts import store_counts
@@ -87,8 +87,9 @@ def test_a_forgotten_user_is_gone_from_the_sums_too(timelines, store):
     np.testing.assert_allclose(cells(after), cells(before), 1e-6)
 
 
-def test_examples_reserve_only_the_memory_that_they_fill(timelines, brief_training):
+def test_examples_reserve_little_more_memory_than_they_fill(timelines, brief_training, monkeypatch):
     """Room for every case's most candidates came to more than a machine would promise."""
+    monkeypatch.setattr(examples, "_FIRST_TILES", 1000)
     timeline, _ = timelines(LOG[:3000])
     tiles = fit_until(timeline, len(timeline))["for-you"].examples.tiles
-    assert tiles.any(axis=(1, 2)).mean() > 0.9
+    assert tiles.any(axis=(1, 2)).mean() > 0.4

@@ -39,6 +39,7 @@ def test_audit_fails_if_workers_ignore_the_journal(kafka, tmp_path):
         until(lambda: run.clerk.forgotten, "an erasure")
         until(lambda: run.feed.writes > 10, "the feed")
         run.clerk.finish()
+        run.shopper.finish()
         run.feed.finish()
         assert run.strike("Redis lost altogether")
         harm = run.finish().harm
