@@ -183,7 +183,7 @@ def test_the_pods_turn_events_into_a_refitted_list(pods, play):
         assert engine("wait", container_of("refit")) == "0\n", logs("refit")
         wait(lambda: client.recommend("ann").generation == 1)
         answer = client.recommend("ann")
-        assert answer.source == "personal" and len(answer.items) == 10
+        assert answer.source == "personal" and len(answer.items) == 20
 
     for role in "worker", "api":
         grace = pods[role]["spec"]["terminationGracePeriodSeconds"]
