@@ -23,7 +23,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The second process starts in the middle. With these there, only the first compiles."""
+    """Other processes start further on. With these there, they seldom wait for a compile."""
     items.sort(
         key=lambda item: item.nodeid.startswith(("tests/events/", "tests/models/", "tests/store/"))
     )
