@@ -13,9 +13,8 @@ demo: .venv/installed
 chromium:
 	sh tests/console/install-chromium.sh
 
-# Three processes keep two cores busy, since many tests wait for a server.
 test: .venv/installed chromium
-	$(BIN)/pytest -q -n 3 --dist worksteal -m "$(MARKS)"
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "$(MARKS)"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

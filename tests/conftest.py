@@ -23,7 +23,7 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """Other processes start further on. With these there, they seldom wait for a compile."""
+    """The second process starts in the middle. With these there, only the first compiles."""
     items.sort(
         key=lambda item: item.nodeid.startswith(("tests/events/", "tests/models/", "tests/store/"))
     )

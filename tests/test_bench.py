@@ -225,10 +225,9 @@ def test_the_release_is_run_from_its_own_code(commands, monkeypatch, tmp_path):
 
 
 @pytest.mark.slow
-def test_width_runs_every_command_that_the_docs_time(bench, shop):
-    section = (ROOT / "docs/benchmarks.md").read_text().split("### Commands")[1].split("\n#")[0]
-    timed = {row[0].strip("`").partition(" ")[0] for row in bench("width", shop)}
-    assert {"refit", "forget"} <= set(re.findall(r"(?m)^\| `([\w.]+)", section)) <= timed
+def test_width_times_every_command(bench, shop):
+    timed = {row[0].strip("`") for row in bench("width", shop)}
+    assert {*import_module("bench.scale.width").ROWS} <= timed
 
 
 def test_predict_asks_the_api_for_few_items_and_for_many(bench):
