@@ -197,7 +197,8 @@ def stay_up(settings: Settings, address: str, through_kafka: bool, simulated: bo
         if simulated:
             say("Simulated shoppers keep coming, so the console's figures move.", "dim")
             send_traffic(address, settings, never)
-        never.wait()
+        while True:  # A signal that reaches another thread would not end one long wait.
+            time.sleep(0.2)
 
 
 class CompileNotice(numba_events.Listener):  # type: ignore[misc]
