@@ -212,9 +212,11 @@ class SiteMachine(RuleBasedStateMachine):
     @rule(which=newest_first)
     def restore(self, which):
         self.stop_worker()
+        self.api.close()  # It could fill the empty store from the journal, which `restore` refuses.
         self.restart_redis(None)
         file, self.knows = self.backups[which % len(self.backups)]
         self.command(True, "restore", file)
+        self.restart_api(told=True)
 
     @rule(told=told)
     def restart_api(self, told):
